@@ -1,0 +1,92 @@
+"""Pure helpers over Kubernetes objects as plain dicts."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import yaml
+
+Object = dict[str, Any]
+
+FINGERPRINT = "accel.fleet/applied"
+HIDDEN = "(hidden)"
+
+
+def dig(value: Any, *path: str, default: Any = None) -> Any:
+    for key in path:
+        if not isinstance(value, Mapping) or value.get(key) is None:
+            return default
+        value = value[key]
+    return value
+
+
+def describe(obj: Mapping[str, Any]) -> str:
+    """Such as "DaemonSet gpu-operator/nvidia-dcgm"."""
+    namespace = dig(obj, "metadata", "namespace")
+    return f"{obj['kind']} {f'{namespace}/' if namespace else ''}{obj['metadata']['name']}"
+
+
+def condition(obj: Mapping[str, Any] | None, kind: str) -> Object:
+    """The status condition of that type, or an empty one."""
+    return next((item for item in dig(obj, "status", "conditions", default=[]) if item.get("type") == kind), {})
+
+
+def plain(value: Any) -> Any:
+    """A deep copy without Ansible's string and container subclasses."""
+    return json.loads(json.dumps(value, default=str))
+
+
+def merged(*layers: Mapping[str, Any]) -> Object:
+    """Later layers win. Maps merge and lists are replaced, as in Helm."""
+    result: Object = {}
+    for layer in layers:
+        for key, value in layer.items():
+            below = result.get(key)
+            result[key] = merged(below if isinstance(below, dict) else {}, value) if isinstance(value, dict) else value
+    return result
+
+
+def differences(wanted: Any, live: Any, path: str = "") -> list[str]:
+    """Paths at which `live` lacks what `wanted` says. The server adds defaults and omits empty values."""
+    if wanted is None or (live is None and not wanted):
+        return []
+    if isinstance(wanted, dict) and isinstance(live, dict | None):
+        found = live or {}
+        return [item for key in wanted for item in differences(wanted[key], found.get(key), f"{path}.{key}")]
+    if isinstance(wanted, list) and isinstance(live, list) and len(wanted) == len(live):
+        return [item for at, one in enumerate(wanted) for item in differences(one, live[at], f"{path}[{at}]")]
+    return [] if wanted == live else [path.lstrip(".")]
+
+
+def essence(obj: Mapping[str, Any] | None) -> Object:
+    """An object without its status and the server's bookkeeping."""
+    if not obj:
+        return {}
+    metadata = {key: dig(obj, "metadata", key) for key in ("name", "namespace", "labels")}
+    metadata["annotations"] = {
+        key: value
+        for key, value in dig(obj, "metadata", "annotations", default={}).items()
+        if key not in (FINGERPRINT, "kubectl.kubernetes.io/last-applied-configuration")
+    }
+    rest = {key: value for key, value in obj.items() if key != "status"}
+    return {**rest, "metadata": {key: value for key, value in metadata.items() if value}}
+
+
+def text_diff(title: str, before: Any, after: Any) -> dict[str, str]:
+    """Two values as the YAML texts that Ansible's --diff shows."""
+    before, after = (yaml.safe_dump(plain(side), width=120) if side else "" for side in (before, after))
+    return {"before_header": title, "after_header": title, "before": before, "after": after}
+
+
+def object_diff(before: Mapping[str, Any] | None, after: Mapping[str, Any] | None) -> dict[str, str]:
+    """A Secret shows which of its keys change, never their values."""
+    old, new = essence(before), essence(after)
+    if (new or old).get("kind") == "Secret":
+        was, now = old.get("data") or {}, new.get("data") or {}
+        if old:
+            old["data"] = dict.fromkeys(was, HIDDEN)
+        if new:
+            new["data"] = {key: HIDDEN if was.get(key, now[key]) == now[key] else "(hidden, changed)" for key in now}
+    return text_diff(describe(new or old), old, new)
