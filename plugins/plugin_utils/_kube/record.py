@@ -1,0 +1,64 @@
+"""What the node plays record on a Node object, and how the cluster plays read it back."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from ...module_utils._errors import FleetError
+
+PREFIX = "accel.fleet/"
+ANNOTATION = PREFIX + "node"
+FORMAT = 1
+COMPONENTS = ("driver", "rdma", "toolkit", "tuning")
+LABELS = (*(f"{PREFIX}{component}-owner" for component in COMPONENTS), PREFIX + "vendor", PREFIX + "model")
+
+
+def read_owners(node: Mapping[str, Any]) -> dict[str, str]:
+    """The recorded owner of each component that has one."""
+    labels = node["metadata"].get("labels") or {}
+    return {name: labels[key] for name in COMPONENTS if (key := f"{PREFIX}{name}-owner") in labels}
+
+
+def read_record(node: Mapping[str, Any]) -> dict[str, Any] | None:
+    """The annotation's fields plus `owners`, `vendor` and `model`. None for a Node that no run has recorded."""
+    metadata = node["metadata"]
+    text = (metadata.get("annotations") or {}).get(ANNOTATION)
+    if text is None:
+        return None
+    where = f"The annotation {ANNOTATION} of Node {metadata['name']}"
+    try:
+        fields = json.loads(text)
+        newer = fields["format"] > FORMAT
+    except (ValueError, TypeError, KeyError):
+        raise FleetError(f"{where} is damaged. Remove it, then run the nodes playbook to write it again.") from None
+    if newer:
+        raise FleetError(f"{where} was written by a newer release of accel.fleet. Upgrade the collection.")
+    labels = metadata.get("labels") or {}
+    return {
+        **fields,
+        "owners": read_owners(node),
+        "vendor": labels.get(PREFIX + "vendor"),
+        "model": labels.get(PREFIX + "model"),
+    }
+
+
+def record_patch(node: Mapping[str, Any], record: Mapping[str, Any] | None) -> dict[str, Any] | None:
+    """The merge patch after which `read_record` gives `record`, or None when it already does."""
+    labels: dict[str, str | None] = dict.fromkeys(LABELS)
+    text = None
+    if record is not None:
+        fields = dict(record)
+        for component, owner in fields.pop("owners").items():
+            labels[f"{PREFIX}{component}-owner"] = owner
+        for key in ("vendor", "model"):
+            labels[PREFIX + key] = fields.pop(key)
+        text = json.dumps({**fields, "format": FORMAT}, sort_keys=True)
+
+    patch = {}
+    for section, wanted in (("labels", labels), ("annotations", {ANNOTATION: text})):
+        present = node["metadata"].get(section) or {}
+        if differing := {key: value for key, value in wanted.items() if present.get(key) != value}:
+            patch[section] = differing
+    return {"metadata": patch} if patch else None
