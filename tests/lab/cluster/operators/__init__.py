@@ -1,0 +1,5 @@
+"""Stand-ins for the operators.
+
+A module may have `reconcile(world)`, `run(pod, node, world)` for its operands' pods, and `resources(node, world)` for
+what its device plugin offers.
+"""

@@ -1,0 +1,1 @@
+"""Simulated results of pods: each module has `run(pod, node, world)`, giving an Outcome or None."""
