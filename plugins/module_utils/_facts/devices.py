@@ -1,0 +1,143 @@
+"""Accelerators, RDMA NICs and NVSwitches, and the paths between them."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Any
+
+from .._host import Host
+from . import pci, pci_ids
+from .pci import Function
+from .text import link_name, names
+
+_INFINIBAND = "/sys/class/infiniband"
+
+
+def read_devices(host: Host, bare_metal: bool) -> dict[str, Any]:
+    functions = pci.scan(host, {*pci_ids.ACCELERATOR_VENDORS, *pci_ids.NIC_VENDORS})
+    by_address = {function.address: function for function in functions}
+    # A card that is split for guests is still one accelerator.
+    gpus = [f for f in functions if _is_accelerator(f) and f.physical_function not in by_address]
+    nvswitches = sum(f.vendor == "10de" and f.pci_class == "0680" and f.pci_id >= "10de:1ac2" for f in functions)
+    nics = [f for f in functions if f.pci_id in pci_ids.NICS or (f.vendor == "15b3" and f.pci_class[:2] == "02")]
+
+    # Product data comes from a slow EEPROM, so it is read only on the boards that can have such NICs.
+    may_hide_switches = any(f.vendor == "10de" and _model(f) in pci_ids.NIC_MANAGED_NVLINK for f in gpus)
+    marks = {f.address: pci.manages_nvlink(host, f.address) for f in nics if may_hide_switches and f.vendor == "15b3"}
+    managers = {address for address, marked in marks.items() if marked}
+    nics = [nic for nic in nics if nic.address not in managers]
+
+    closest = _pair(gpus, [nic for nic in nics if nic.physical_function not in by_address])
+    splits = Counter(function.physical_function for function in functions)
+    return {
+        "accelerators": [
+            {
+                **_describe(gpu, pci_ids.ACCELERATOR_VENDORS[gpu.vendor], _model(gpu)),
+                "vgpu": gpu.vendor == "10de" and not bare_metal and pci.is_vgpu(host, gpu.address),
+                "virtual_functions": splits[gpu.address],
+                "closest_nic": closest[gpu].address if gpu in closest else None,
+                "nic_distance": _distance(gpu, closest[gpu]) if gpu in closest else None,
+            }
+            for gpu in gpus
+        ],
+        "nics": [_describe(nic, pci_ids.NIC_VENDORS[nic.vendor], _nic_model(nic, by_address)) for nic in nics],
+        "rdma_ports": [port for port in _rdma_ports(host) if port["address"] not in managers],
+        "nvswitches": nvswitches,
+        "nvlink_management_nics": None if not managers and None in marks.values() else len(managers),
+        "acs": _acs(host, gpus + nics if gpus else [], bare_metal),
+    }
+
+
+def _is_accelerator(function: Function) -> bool:
+    by_class = function.pci_class in pci_ids.ACCELERATOR_CLASSES.get(function.vendor, ())
+    return by_class or function.pci_id in pci_ids.ACCELERATORS
+
+
+def _model(gpu: Function) -> str:
+    return pci_ids.ACCELERATORS.get(gpu.pci_id, "unknown")
+
+
+def _nic_model(nic: Function, by_address: dict[str, Function]) -> str:
+    return pci_ids.NICS.get(by_address.get(nic.physical_function or "", nic).pci_id, "unknown")
+
+
+def _describe(function: Function, vendor: str, model: str) -> dict[str, Any]:
+    return {
+        "address": function.address,
+        "vendor": vendor,
+        "model": model,
+        "pci_id": function.pci_id,
+        "numa": function.numa,
+        "driver": function.driver,
+        "virtual_function": bool(function.physical_function) or function.pci_id in pci_ids.VIRTUAL_FUNCTIONS,
+        "bridges": list(function.bridges),
+    }
+
+
+def _nearness(gpu: Function, nic: Function) -> tuple[int, bool, bool]:
+    """Shared bridges, then the NUMA node, then the host bridge: a guest may put every node on one root bus."""
+    same_node = gpu.numa == nic.numa
+    same_root = same_node and gpu.root_bus is not None and gpu.root_bus == nic.root_bus
+    return len(set(gpu.bridges) & set(nic.bridges)), same_node, same_root
+
+
+def _distance(gpu: Function, nic: Function) -> str:
+    shared_bridges, same_node, same_root = _nearness(gpu, nic)
+    if shared_bridges:
+        return "switch"
+    if same_root:
+        return "host-bridge"
+    if gpu.numa is None or nic.numa is None:
+        return "unknown"
+    return "numa" if same_node else "remote"
+
+
+def _pair(gpus: list[Function], nics: list[Function]) -> dict[Function, Function]:
+    """Each accelerator's NIC.
+
+    Among equally near ones the model with the most cards wins, since the compute fabric outnumbers the storage and
+    management cards beside it. Accelerators then take turns, so that two behind one switch get a NIC each.
+    """
+    cards = Counter(pci_id for pci_id, _ in {(nic.pci_id, nic.card) for nic in nics})
+    taken: Counter[str] = Counter()
+    pairs = {}
+    for gpu in gpus if nics else ():
+        ranks = {nic: (_nearness(gpu, nic), cards[nic.pci_id], -taken[nic.card]) for nic in nics}
+        pairs[gpu] = max(ranks, key=ranks.__getitem__)
+        taken[pairs[gpu].card] += 1
+    return pairs
+
+
+def _acs(host: Host, functions: list[Function], bare_metal: bool) -> dict[str, Any]:
+    states = {bridge: pci.redirects(host, bridge) for bridge in sorted({b for f in functions for b in f.bridges})}
+    redirecting = [bridge for bridge, state in states.items() if state]
+    # A guest sees none of the real bridges.
+    hidden = None in states.values() or (bool(functions) and not bare_metal)
+    return {"state": "on" if redirecting else "unknown" if hidden else "off", "bridges": redirecting}
+
+
+def _rdma_ports(host: Host) -> list[dict[str, Any]]:
+    ports = []
+    for device in sorted(names(host, _INFINIBAND), key=lambda name: (name.rstrip("0123456789"), len(name), name)):
+        parent = link_name(host, f"{_INFINIBAND}/{device}/device") or ""
+        for number in sorted(int(name) for name in names(host, f"{_INFINIBAND}/{device}/ports") if name.isdigit()):
+            folder = f"{_INFINIBAND}/{device}/ports/{number}"
+            ports.append(
+                {
+                    "device": device,
+                    "port": number,
+                    "address": parent if pci.ADDRESS.fullmatch(parent) else None,
+                    "state": host.value(f"{folder}/state").rpartition(" ")[2].lower() or "unknown",
+                    "link_layer": host.value(f"{folder}/link_layer").lower() or "unknown",
+                    "rate_gbps": _rate(host.value(f"{folder}/rate")),
+                }
+            )
+    return ports
+
+
+def _rate(text: str) -> float | None:
+    try:
+        rate = float(text.partition(" ")[0])
+    except ValueError:
+        return None
+    return int(rate) if rate.is_integer() else rate

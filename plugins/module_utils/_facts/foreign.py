@@ -1,0 +1,17 @@
+"""Other people's files that the controller may have to edit. They can hold passwords, so they are never facts."""
+
+from __future__ import annotations
+
+import base64
+from typing import Any, Mapping
+
+from .._host import Host
+
+_CHRONY = ("/etc/chrony/chrony.conf", "/etc/chrony.conf")
+
+
+def read_foreign(host: Host, facts: Mapping[str, Any]) -> dict[str, str | None]:
+    """Each file in base64, or None where there is none. One that can't be read is an error, never taken as empty."""
+    paths = [*(facts["engine"]["files"] if facts["engine"] else ()), *_CHRONY]
+    contents = {path: host.read_bytes(path) for path in paths}
+    return {path: None if data is None else base64.b64encode(data).decode() for path, data in contents.items()}

@@ -1,0 +1,25 @@
+"""Everything in `ansible_facts.accel`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .._host import Host
+from .devices import read_devices
+from .engine import read_engine
+from .network import management_drivers, rdma_storage
+from .secure_boot import read_secure_boot
+from .system import read_system
+
+
+def gather(host: Host, engine: str | None = None) -> dict[str, Any]:
+    """A machine's facts. What this user may not read is None or "unknown". `engine` overrides detection."""
+    system = read_system(host)
+    return {
+        **system,
+        "secure_boot": read_secure_boot(host),
+        **read_devices(host, system["bare_metal"]),
+        "management_drivers": management_drivers(host),
+        "rdma_storage": rdma_storage(host),
+        **read_engine(host, engine),
+    }
