@@ -1,0 +1,49 @@
+"""The files that give a container engine a vendor's runtime."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from ...module_utils._errors import FleetError
+from . import containerd, crio, docker, rancher
+from .request import Request, Resource
+
+
+def _podman(request: Request) -> list[Resource]:
+    """Podman reads CDI specifications by itself."""
+    if not request.cdi:
+        raise FleetError(
+            f"Podman gets accelerators through CDI, which is off or not offered for {request.name}. "
+            "Use containerd, Docker or CRI-O."
+        )
+    return []
+
+
+_ENGINES: dict[str, Callable[[Request], list[Resource]]] = {
+    "containerd": containerd.configure,
+    "docker": docker.configure,
+    "crio": crio.configure,
+    "podman": _podman,
+    "k3s": rancher.configure,
+    "rke2": rancher.configure,
+    "microk8s": containerd.configure_microk8s,
+}
+
+
+def engine_resources(
+    engine: Mapping[str, Any], files: Mapping[str, str | None], runtime: Mapping[str, Any]
+) -> list[Resource]:
+    """Resources of the types `file` (ours) and `edit` (someone else's), each with its whole new text.
+
+    `engine` is the fact of that name, and `files` the text of the paths in its `files`. `runtime` has `name`, `binary`,
+    `default` and `cdi`, and for CRI-O optionally `crio_name` and `crio_monitor_env`.
+    """
+    if engine["name"] not in _ENGINES:
+        which = "an engine that was not recognised" if engine["name"] == "unknown" else engine["name"]
+        raise FleetError(
+            f"The kubelet starts containers through {which} ({engine.get('socket') or 'socket unknown'}), and "
+            f"accel.fleet configures {', '.join(_ENGINES)}. Name one of these with the option engine, "
+            "or set accel_toolkit_owner: operator."
+        )
+    return _ENGINES[engine["name"]](Request(engine, files, runtime))

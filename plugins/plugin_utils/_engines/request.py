@@ -1,0 +1,63 @@
+"""What every engine's configurer is given, and the resources that it returns."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+Resource = dict[str, Any]
+
+HEADER = "# Written by accel.fleet. Changes made here are overwritten.\n"
+# Sorts after the 99-* files of vendors' tools, so that ours is read last.
+PREFIX = "zz-accel-fleet-"
+
+
+@dataclass(frozen=True)
+class Request:
+    engine: Mapping[str, Any]
+    files: Mapping[str, str | None]
+    runtime: Mapping[str, Any]
+
+    @property
+    def name(self) -> str:
+        return self.runtime["name"]
+
+    @property
+    def binary(self) -> str:
+        return self.runtime["binary"]
+
+    @property
+    def default(self) -> bool:
+        return bool(self.runtime.get("default"))
+
+    @property
+    def cdi(self) -> bool:
+        return bool(self.runtime.get("cdi"))
+
+    @property
+    def version(self) -> tuple[int, ...] | None:
+        """The engine's major and minor version, where it is known."""
+        return tuple(map(int, re.findall(r"\d+", self.engine.get("version") or "")[:2])) or None
+
+    def text(self, path: str) -> str:
+        return self.files.get(path) or ""
+
+    def is_binary(self, configured: Any) -> bool:
+        """A bare name is looked up on the path and finds the same program. Respelling it would cost a restart."""
+        return configured in (self.binary, self.binary.rpartition("/")[2])
+
+    def check(self, *arguments: str) -> list[str] | None:
+        """The engine's own program, asked to read its files."""
+        program = self.engine.get("binary")
+        return [program, *arguments] if program else None
+
+    def resource(self, kind: str, path: str, content: str, validate: list[str] | None = None) -> Resource:
+        return {
+            "type": kind,
+            "path": path,
+            "content": content,
+            "restart": self.engine.get("unit"),
+            "validate": validate,
+        }

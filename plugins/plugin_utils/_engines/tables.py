@@ -1,0 +1,47 @@
+"""Nested settings, as TOML and JSON both give them."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+Key = tuple[str, ...]
+Changes = dict[Key, Any]
+
+
+def get(data: Any, key: Key) -> Any:
+    """The value at a key, or None."""
+    for part in key:
+        data = data.get(part) if isinstance(data, Mapping) else None
+    return data
+
+
+def table(data: Any, key: Key) -> dict[str, Any]:
+    found = get(data, key)
+    return found if isinstance(found, dict) else {}
+
+
+def leaves(data: Mapping[str, Any], above: Key = ()) -> Iterator[tuple[Key, Any]]:
+    for name, value in data.items():
+        if isinstance(value, Mapping):
+            yield from leaves(value, (*above, name))
+        else:
+            yield (*above, name), value
+
+
+def changed(data: Mapping[str, Any], changes: Changes) -> dict[str, Any]:
+    """A copy with the changes made. TypeError where a key leads through something that is no table."""
+    result = copy.deepcopy(dict(data))
+    for key, value in changes.items():
+        parent = result
+        for depth, part in enumerate(key[:-1], 1):
+            parent = parent.setdefault(part, {})
+            if not isinstance(parent, dict):
+                raise TypeError(".".join(key[:depth]))
+        parent[key[-1]] = value
+    return result
+
+
+def differing(data: Mapping[str, Any], changes: Changes) -> Changes:
+    return {key: value for key, value in changes.items() if get(data, key) != value}
