@@ -84,6 +84,7 @@ def commands(folder, settings):
             f"--audit-policy-file={folder}/audit-policy.json",
             f"--audit-log-path={folder}/logs/audit.log",
             "--enable-priority-and-fairness=false",
+            "--enable-aggregator-routing",  # So that no webhook dials a Service address.
             "--profiling=false",
             *(mutating if settings["mutating_policies"] else []),
         ],

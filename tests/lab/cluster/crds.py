@@ -47,7 +47,6 @@ KINDS = [
     olm operators.coreos.com v1alpha1 InstallPlan installplans Namespaced
     olm operators.coreos.com v1alpha1 Subscription subscriptions Namespaced
     olm operators.coreos.com v1 OperatorGroup operatorgroups Namespaced
-    openshift packages.operators.coreos.com v1 PackageManifest packagemanifests Namespaced
     openshift config.openshift.io v1 ClusterVersion clusterversions Cluster
     openshift-scc security.openshift.io v1 SecurityContextConstraints securitycontextconstraints Cluster
     openshift-nfd-operator nfd.openshift.io v1 NodeFeatureDiscovery nodefeaturediscoveries Namespaced

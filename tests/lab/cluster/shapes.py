@@ -64,6 +64,7 @@ def complete(name, own, shape):
     if "provider_id" in state:
         state["provider_id"] = state["provider_id"].format(name=name, uuid=identity, short=identity.hex[:17])
     if "pci" not in state:
+        state["rdma"] = own.get("rdma", "inbox" if own.get("nics") else None)
         state["pci"] = [{"id": "15b3:1021", "class": "0207"}] * own.get("nics", 0)
         if accelerator:
             model = MODELS[accelerator]

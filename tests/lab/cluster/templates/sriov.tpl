@@ -1,0 +1,1 @@
+{{- include "lab.deployment" (list . "sriov-network-operator" .Values.images.operator dict) }}

@@ -1,0 +1,3 @@
+---
+crds: {enabled: false, keep: true}
+tolerations: []

@@ -1,0 +1,2 @@
+---
+images: {operator: nvcr.io/nvidia/mellanox/sriov-network-operator}
