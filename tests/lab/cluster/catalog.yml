@@ -39,7 +39,7 @@ nvidia-network-operator:
 habana-ai-operator:
   source: certified-operators
   channels: {stable: 1.24.0-1007, "1.24": 1.24.0-1007}
-  modes: [OwnNamespace, SingleNamespace]
+  modes: [OwnNamespace]
   definitions: {gaudi-base-operator: 1.24.0-1007}
   deployment: habana-ai-operator-controller-manager
   image: docker.io/intel/gaudi-base-operator

@@ -35,8 +35,8 @@ VARIABLES = {
     "nodewright_chart": "skyhook-operator",
     "gaudi_operator_chart": "habana-ai-operator",
     "amd_operator_chart": "gpu-operator-charts",
-    "amd_operator_cert_manager_chart": "cert-manager",
-    "accel_nfd_chart": NFD,
+    "cert_manager_chart": "cert-manager",
+    "feature_discovery_chart": NFD,
 }
 # These vendors ship their definitions as templates, so that Helm upgrades and removes them.
 TEMPLATED_DEFINITIONS = ("nodewright", "cert-manager")

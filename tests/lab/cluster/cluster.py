@@ -114,7 +114,7 @@ class LabCluster:
     def variables(self):
         """Inventory variables that point the roles at this cluster and at the lab's charts."""
         paths = {variable: str(self.chart(name)) for variable, name in charts.VARIABLES.items()}
-        return {"accel_kubeconfig": str(self.kubeconfig), **paths}
+        return {"accel_kubeconfig": str(self.kubeconfig), "accel_helm": str(self.bin / "helm"), **paths}
 
     def install_crds(self, *components):
         for component in components:

@@ -24,6 +24,7 @@ KINDS = [
     gpu-operator nvidia.com v1alpha1 NVIDIADriver nvidiadrivers Cluster
     gpu-operator nvidia.com v1alpha1 GPUCluster gpuclusters Cluster
     network-operator mellanox.com v1alpha1 NicClusterPolicy nicclusterpolicies Cluster
+    network-operator mellanox.com v1alpha1 NicNodePolicy nicnodepolicies Cluster
     network-operator mellanox.com v1alpha1 MacvlanNetwork macvlannetworks Cluster
     network-operator mellanox.com v1alpha1 IPoIBNetwork ipoibnetworks Cluster
     network-operator mellanox.com v1alpha1 HostDeviceNetwork hostdevicenetworks Cluster

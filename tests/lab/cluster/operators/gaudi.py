@@ -1,4 +1,4 @@
-"""The Intel Gaudi Base Operator. Its node labels are not published, so the one used here is the lab's own."""
+"""The Intel Gaudi Base Operator. Its labels are those of gaudi-feature-discovery."""
 
 from .. import operands
 from ..outcome import RUNNING, crashing
@@ -6,7 +6,7 @@ from ..shapes import devices, usable
 from ..world import dig
 
 POLICIES = "clusterpolicies.habanalabs.habana.ai"
-PRESENT = "lab.accel.fleet/gaudi"
+FAMILY = "habana.ai/device.family"
 ENGINES = {"containerd": "containerd", "cri-o": "crio", "docker": "docker"}
 
 
@@ -19,8 +19,9 @@ def reconcile(world):
     spec, name = policy["spec"], policy["metadata"]["name"]
     dra = spec.get("accelerator_allocation_mode") == "dra"
     for node in world.nodes.values():
-        if operands.ready_pod(world, "gaudi.feature-discovery", node):
-            world.label(node, {PRESENT: "true" if devices(node, "1da3", "") else None})
+        if (cards := devices(node, "1da3")) and operands.ready_pod(world, "gaudi.feature-discovery", node):
+            found = {"habana.ai/device.count": str(len(cards)), "habana.ai/device.id": cards[0]["id"][5:]}
+            world.label(node, {FAMILY: "gaudi", **found})
     parts = {
         "feature-discovery": dig(spec, "feature_discovery.runner"),
         "driver": dig(spec, "driver.enabled", True) and dig(spec, "driver.driver_runner"),
@@ -33,7 +34,7 @@ def reconcile(world):
         operands.daemonset(
             f"{name}-{role}-ds",
             f"gaudi.{role}",
-            spec.get("node_selector", {}) | ({} if role == "feature-discovery" else {PRESENT: "true"}),
+            spec.get("node_selector", {}) | ({} if role == "feature-discovery" else {FAMILY: "gaudi"}),
             f"{part['image']['repository']}:{part['image']['tag']}",
         )
         for role, part in parts.items()

@@ -9,6 +9,7 @@ from ..shapes import devices
 from ..world import dig, labels
 
 POLICIES = "nicclusterpolicies.mellanox.com"
+NODE_POLICIES = "nicnodepolicies.mellanox.com"
 ATTACHMENTS = "network-attachment-definitions.k8s.cni.cncf.io"
 SRIOV = "sriovnetwork.openshift.io"
 WAIT = "network.nvidia.com/operator.mofed.wait"
@@ -48,33 +49,46 @@ def reconcile(world):
         return
     if "nvIpam" in spec and not world.serves("ippools.nv-ipam.nvidia.com"):
         crds.install(world.api, crds.documents("nv-ipam"))
+    policies = [(POLICIES, policy), *((NODE_POLICIES, each) for each in world.list(NODE_POLICIES))]
     for node in world.nodes.values():
         if NIC.items() <= world.labels_of(node).items():
-            waits = "ofedDriver" in spec and _selected(world, node, spec)
+            waits = any("ofedDriver" in x["spec"] and _selected(world, node, x["spec"]) for _, x in policies)
             world.label(node, {WAIT: str(waits and not operands.ready_pod(world, "network.ofed", node)).lower()})
+    wanted = [_daemonsets(resource, each) for resource, each in policies]
+    everything = [daemonset for found in wanted for daemonset in found.values()]
+    waiting = operands.keep(world, "network", namespace, operands.owned_by(POLICIES, policy), everything)
+    for (resource, each), found in zip(policies, wanted, strict=True):
+        upgrades = dig(each, "spec.ofedDriver.upgradePolicy", {})
+        operands.upgrade(world, "network.ofed", "nvidia.com/ofed-driver-upgrade-state", upgrades)
+        states = {name: "notReady" if x["metadata"]["name"] in waiting else "ready" for name, x in found.items()}
+        applied = [{"name": name, "state": state} for name, state in states.items()]
+        state = "notReady" if "notReady" in states.values() else "ready"
+        world.set_status(resource, each, {"state": state, "appliedStates": applied or None})
+
+
+def _daemonsets(resource, policy):
+    """A policy's DaemonSets, by their names in appliedStates."""
+    spec, found = policy["spec"], {}
+    suffix = "" if resource == POLICIES else f"-{policy['metadata']['name']}"
     pod = {"tolerations": [{"key": "nvidia.com/gpu", "operator": "Exists"}, *spec.get("tolerations", [])]}
     if "nodeAffinity" in spec:
         pod["affinity"] = {"nodeAffinity": spec["nodeAffinity"]}
-    wanted = []
-    for key, (role, name, _, selector) in OPERANDS.items():
+    for key, (role, name, state, selector) in OPERANDS.items():
         if part := dig(spec, key):
             image = f"{part.get('repository')}/{part.get('image')}:{part.get('version')}"
+            nodes = selector | spec.get("nodeSelector", {})
             # A change of a plugin's config alone does not restart its pods.
-            wanted.append(operands.daemonset(name, f"network.{role}", selector, image, None, role == "ofed", **pod))
-    waiting = operands.keep(world, "network", namespace, operands.owned_by(POLICIES, policy), wanted)
-    upgrades = dig(spec, "ofedDriver.upgradePolicy", {})
-    operands.upgrade(world, "network.ofed", "nvidia.com/ofed-driver-upgrade-state", upgrades)
-    states = [
-        {"name": state, "state": "ignore" if not dig(spec, key) else "notReady" if name in waiting else "ready"}
-        for key, (_, name, state, _) in OPERANDS.items()
-    ]
-    world.set_status(POLICIES, policy, {"state": "notReady" if waiting else "ready", "appliedStates": states})
+            found[state] = operands.daemonset(
+                name + suffix, f"network.{role}", nodes, image, None, role == "ofed", **pod
+            )
+    return found
 
 
 def _selected(world, node, spec):
-    """Whether the policy's affinity lets the driver onto a node."""
+    """Whether a policy's selector and affinity let the driver onto a node."""
+    have = world.labels_of(node)
     terms = dig(spec, "nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms", [{}])
-    return any(operands.selects(term, world.labels_of(node)) for term in terms)
+    return spec.get("nodeSelector", {}).items() <= have.items() and any(operands.selects(x, have) for x in terms)
 
 
 def _attach(world, resource, network, plugin, prefix):

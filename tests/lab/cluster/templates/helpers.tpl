@@ -33,6 +33,7 @@ metadata:
   labels:
     app.kubernetes.io/name: {{ (index . 0).Chart.Name }}
     app.kubernetes.io/instance: {{ (index . 0).Release.Name }}
+    helm.sh/chart: {{ (index . 0).Chart.Name }}-{{ (index . 0).Chart.Version }}
 spec:
   replicas: 1
   selector: {matchLabels: {app: {{ index . 1 }}}}

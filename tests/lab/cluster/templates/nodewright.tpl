@@ -11,10 +11,10 @@ kind: Deployment
 metadata:
   name: {{ .Chart.Name }}-controller-manager
   namespace: {{ .Release.Namespace }}
-  labels: &labels {control-plane: controller-manager, app.kubernetes.io/name: {{ .Chart.Name }}}
+  labels: {app.kubernetes.io/name: {{ .Chart.Name }}, helm.sh/chart: {{ .Chart.Name }}-{{ .Chart.Version }}}
 spec:
   replicas: 1
-  selector: {matchLabels: *labels}
+  selector: {matchLabels: &labels {control-plane: controller-manager}}
   template:
     metadata: {labels: *labels}
     spec:
