@@ -39,7 +39,7 @@ def read_engine(host: Host, chosen: str | None = None) -> dict[str, Any]:
     if name is None:
         return {"kubelet": agent, "engine": None}
     for_kubelet = agent["present"] and name == detected
-    engine = {
+    engine: dict[str, Any] = {
         "name": name,
         "version": None,
         "unit": None,

@@ -5,12 +5,12 @@ from __future__ import annotations
 import os
 import shlex
 
-from .._host import Host
+from .._host import Host, encode
 
 
 def lines(host: Host, path: str) -> list[str]:
     """A text file's stripped lines, without empty ones and comments. An unreadable file has none."""
-    stripped = (line.strip() for line in host.value(path).lstrip("\ufeff").splitlines())
+    stripped = (line.strip() for line in encode(host.value(path)).decode("utf-8-sig", "replace").splitlines())
     return [line for line in stripped if line and not line.startswith(("#", ";"))]
 
 

@@ -41,7 +41,7 @@ def configure(request: Request) -> list[Resource]:
 
     if request.version is None and schema >= 3:
         return [edit(main, within(runtime_changes(request, _merged(sections), schema)))]
-    if request.version is None or request.version < (2, 0) or schema == 1:
+    if request.version is None or request.version < (2, 0):
         # 1.x takes the whole plugin table from the last file that has one. A drop-in of ours would mask the rest.
         target = next(reversed(sections), main)
         return [edit(target, {**stamp, **within(runtime_changes(request, sections.get(target, {}), schema))})]
@@ -97,6 +97,11 @@ def schema_version(path: str, data: dict[str, Any], release: tuple[int, ...] | N
         raise FleetError(
             f"{path} has version {version}, which containerd {'.'.join(map(str, release))} can't read. "
             "Upgrade containerd, or restore the file that it came with."
+        )
+    if version == 1 and release and release >= (2, 0):
+        raise FleetError(
+            f"{path} counts as version 1, whose CRI settings containerd 2 ignores. "
+            "Rewrite it as version 2 or later (`containerd config default` prints a start), then run again."
         )
     if version == 1 and any(name.startswith("io.containerd.") for name in table(data, ("plugins",))):
         raise FleetError(

@@ -1,0 +1,125 @@
+"""Real containerd and dockerd read the files that we write. They are Debian's builds, and no daemon is started."""
+
+import json
+import os
+import shutil
+import subprocess
+import tomllib
+
+import pytest
+
+from tests.lab.cache import cached
+from tests.lab.errors import must
+from tests.unit.engines.helpers import BINARY, CRI, DAEMON, NVIDIA, configured, differences
+
+SUITES = {"1.6": "bookworm", "1.7": "trixie", "2": "forky"}
+
+
+def debian_program(suite, package, program):
+    """One program of another Debian release, fetched from this machine's mirror with an index of its own."""
+    if not shutil.which("apt-get"):
+        pytest.skip("needs apt, to fetch Debian's builds")
+    origins = must("apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian").split()
+    if not origins:
+        pytest.skip("needs a Debian mirror in apt's index: run apt-get update on Debian")
+
+    def fetch(folder):
+        (folder / "lists/partial").mkdir(parents=True)
+        keyring = "/usr/share/keyrings/debian-archive-keyring.gpg"
+        (folder / "sources.list").write_text(f"deb [signed-by={keyring}] {origins[0]} {suite} main\n")
+        places = {"Etc::SourceList": "sources.list", "Etc::SourceParts": "none", "State::Lists": "lists", "Cache": "."}
+        apt = ["apt-get", *(f"-oDir::{name}={folder / place}" for name, place in places.items())]
+        must(*apt, "-oAcquire::Languages=none", "update")
+        must(*apt, "download", f"{package}/{suite}", cwd=folder)
+        must("dpkg-deb", "-x", next(folder.glob("*.deb")), folder / "root")
+        shutil.rmtree(folder / "lists")
+
+    return next(cached("engine", [suite, package], fetch).glob(f"root/usr/*bin/{program}"))
+
+
+class Containerd:
+    def __init__(self, series, folder):
+        self.program = debian_program(SUITES[series], "containerd", "containerd")
+        self.version = must(self.program, "--version").split()[2].lstrip("v")
+        self.main = str(folder / "config.toml")
+
+    def dump(self, files):
+        for path, text in files.items():
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            with open(path, "w", newline="") as file:
+                file.write(text)
+        return tomllib.loads(must(self.program, "--config", self.main, "config", "dump"))
+
+    def check(self, files, runtime=NVIDIA):
+        """The CRI settings as containerd sees them afterwards. Nothing but runtime keys may have moved."""
+        before = self.dump(files)
+        after = self.dump(configured("containerd", files, runtime, version=self.version, config=self.main))
+        plugin = CRI[after["version"]]
+        ours = ("enable_cdi", "containerd.default_runtime_name", "containerd.runtimes.nvidia.")
+        ours += ("containerd.default_runtime.options.Runtime",)
+        moved = {key: value for key, value in differences(before, after).items() if key != ("imports",)}
+        # A runc table that we have to spell out loses the defaults that only repeat zero values.
+        assert {
+            key: value
+            for key, value in moved.items()
+            if not (key[:2] == ("plugins", plugin) and ".".join(key[2:]).startswith(ours))
+            and not (key[2:5] == ("containerd", "runtimes", "runc") and not value)
+        } == {}
+        cri = after["plugins"][plugin]["containerd"]
+        assert cri["runtimes"]["nvidia"]["options"]["BinaryName"] == BINARY
+        assert cri["runtimes"][cri["default_runtime_name"]]["runtime_type"]
+        return cri
+
+
+SAMPLES = ["aks-v2-nvidia", "cloud-native-stack", "default-1.7", "eks-v2-nvidia", "eks-v2", "microk8s-template"]
+PAIRS = [(name, series) for name in SAMPLES for series in SUITES]
+PAIRS += [("toolkit-v1", "1.6"), ("toolkit-v1", "1.7"), ("eks-v3-nvidia", "2")]
+
+
+@pytest.mark.parametrize(("name", "series"), PAIRS)
+def test_f18_f19_containerd_accepts_every_sample(shared, tmp_path, name, series):
+    containerd = Containerd(series, tmp_path)
+    cri = containerd.check({containerd.main: (shared / f"samples/containerd/{name}.toml").read_text()})
+    assert cri["default_runtime_name"] == "nvidia"
+
+
+@pytest.mark.parametrize("series", SUITES)
+@pytest.mark.parametrize("text", ["", "version = 2\r\n"], ids=["empty", "crlf"])
+def test_runc_stays_the_default_unless_asked(tmp_path, series, text):
+    containerd = Containerd(series, tmp_path)
+    assert containerd.check({containerd.main: text}, {**NVIDIA, "default": False})["default_runtime_name"] == "runc"
+
+
+@pytest.mark.parametrize("series", SUITES)
+def test_settings_from_an_import_carry_over(tmp_path, series):
+    containerd = Containerd(series, tmp_path)
+    site = f'version = 2\n[plugins."{CRI[2]}".containerd.runtimes.runc]\n'
+    site += 'runtime_type = "io.containerd.runc.v2"\noptions.SystemdCgroup = true\n'
+    files = {containerd.main: f'version = 2\nimports = ["{tmp_path}/a/*.toml"]\n', f"{tmp_path}/a/site.toml": site}
+    assert containerd.check(files)["runtimes"]["nvidia"]["options"]["SystemdCgroup"] is True
+
+
+def test_containerd_2_does_ignore_the_version_1_file_that_we_refuse(tmp_path):
+    containerd = Containerd("2", tmp_path)
+    files = configured("containerd", {containerd.main: "oom_score = 0\n"}, config=containerd.main)
+    assert "nvidia" not in containerd.dump(files)["plugins"][CRI[3]]["containerd"]["runtimes"]
+
+
+def dockerd_says(folder, text, *flags):
+    (folder / "daemon.json").write_text(text)
+    argv = [debian_program("trixie", "docker.io", "dockerd"), "--validate", "--config-file", folder / "daemon.json"]
+    return subprocess.run(
+        [*argv, "--userland-proxy-path=/bin/true", *flags], capture_output=True, text=True, check=False
+    ).stderr
+
+
+@pytest.mark.parametrize("name", ["aks-nvidia", "minikube", "soperator", "toolkit"])
+def test_dockerd_accepts_every_sample(shared, tmp_path, name):
+    after = configured("docker", {DAEMON: (shared / f"samples/docker/{name}-daemon.json").read_text()})[DAEMON]
+    assert json.loads(after)["default-runtime"] == "nvidia"
+    assert "configuration OK" in dockerd_says(tmp_path, after)
+
+
+@pytest.mark.parametrize("flag", ["--default-runtime=runc", "--host=fd://"])
+def test_f22_dockerd_does_refuse_what_we_refuse(tmp_path, flag):
+    assert "both as a flag" in dockerd_says(tmp_path, configured("docker", {DAEMON: '{"hosts": []}'})[DAEMON], flag)
