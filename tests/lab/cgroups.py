@@ -1,0 +1,37 @@
+"""A lab's cgroups, on hosts with cgroup v2 alone or beside v1."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+from pathlib import Path
+
+TOP = Path("/sys/fs/cgroup")
+
+
+def group_name(folder: Path) -> str:
+    return "accel-lab-" + hashlib.sha256(os.fsencode(folder)).hexdigest()[:12]
+
+
+def unified() -> Path:
+    return TOP if (TOP / "cgroup.controllers").exists() else TOP / "unified"
+
+
+def members(group: str) -> list[int]:
+    """The processes in a cgroup and below it."""
+    found = []
+    for folder, _, _ in os.walk(unified() / group):
+        with contextlib.suppress(OSError):
+            found += map(int, Path(folder, "cgroup.procs").read_text().split())
+    return found
+
+
+def remove(group: str) -> bool:
+    """Remove a cgroup from every hierarchy. False while some process is still in it."""
+    tops = [TOP / group, *TOP.glob(f"*/{group}")]
+    for top in tops:
+        for folder, _, _ in os.walk(top, topdown=False):
+            with contextlib.suppress(OSError):
+                os.rmdir(folder)
+    return not any(top.exists() for top in tops)

@@ -1,0 +1,83 @@
+---
+# Hardware that a lab machine can have. A lab file may override any key of a type.
+defaults:
+  os: ubuntu-24.04
+  arch: x86_64
+  cpu_vendor: intel
+  cpus: 8
+  memory_gb: 2048
+  virtual: false
+  dmi: {sys_vendor: Supermicro, product_name: Super Server}
+  gpu: null
+  gpus: 0
+  vgpu: false
+  nic: null
+  nics: 0
+  link_layer: InfiniBand
+  nvswitches: 0
+  nvlink_management_nics: 0
+  management_over_nic: false
+  acs: false
+  secure_boot: false
+  dkms_key_enrolled: false
+  cluster: null
+  kubernetes: {}
+  files: {}
+  vars: {}
+
+types:
+  cpu: {memory_gb: 256}
+  pcie-h100: {gpu: h100-pcie, gpus: 1, memory_gb: 256}
+  hgx-h100:
+    gpu: h100
+    gpus: 8
+    nic: connectx-7
+    nics: 8
+    nvswitches: 4
+    dmi: {sys_vendor: Supermicro, product_name: SYS-821GE-TNHR}
+  hgx-b200: {gpu: b200, gpus: 8, nic: connectx-7, nics: 8, nvlink_management_nics: 4}
+  gb200: {gpu: gb200, gpus: 4, nic: connectx-7, nics: 4, arch: aarch64, cpu_vendor: arm, memory_gb: 960}
+  v100: {gpu: v100, gpus: 4, memory_gb: 384}
+  gaudi3: {gpu: gaudi3, gpus: 8}
+  mi300x: {gpu: mi300x, gpus: 8, cpu_vendor: amd}
+  vgpu:
+    gpu: l4
+    gpus: 1
+    vgpu: true
+    virtual: true
+    memory_gb: 64
+    dmi: {sys_vendor: "VMware, Inc.", product_name: "VMware20,1"}
+  aws-p5:
+    gpu: h100
+    gpus: 8
+    nic: efa
+    nics: 8
+    nvswitches: 4
+    virtual: true
+    cpu_vendor: amd
+    dmi: {sys_vendor: Amazon EC2, product_name: p5.48xlarge}
+  gcp-h100:
+    os: cos
+    gpu: h100
+    gpus: 8
+    nvswitches: 4
+    virtual: true
+    dmi: {sys_vendor: Google, product_name: Google Compute Engine}
+
+# `flavours` are the kernel modules that can drive the card; `oldest` and `last` bound the driver's branch.
+gpus:
+  v100: {id: "10de:1db5", class: "030200", product: Tesla V100-SXM2-32GB, memory_mib: 32768, nvlinks: 6,
+         flavours: [proprietary], last: 580}
+  l4: {id: "10de:27b8", class: "030200", product: NVIDIA L4, memory_mib: 23034, nvlinks: 0}
+  h100: {id: "10de:2330", class: "030200", product: NVIDIA H100 80GB HBM3, memory_mib: 81559, nvlinks: 18}
+  h100-pcie: {id: "10de:2331", class: "030200", product: NVIDIA H100 PCIe, memory_mib: 81559, nvlinks: 0}
+  b200: {id: "10de:2901", class: "030200", product: NVIDIA B200, memory_mib: 183359, nvlinks: 18,
+         flavours: [open], oldest: 570}
+  gb200: {id: "10de:2941", class: "030200", product: NVIDIA GB200, memory_mib: 189471, nvlinks: 18,
+          flavours: [open], oldest: 570, rack_fabric: true}
+  gaudi3: {id: "1da3:1060", class: "120000", product: HL-325L, memory_mib: 131072}
+  mi300x: {id: "1002:74a1", class: "120000", product: AMD Instinct MI300X, memory_mib: 196608}
+
+nics:
+  connectx-7: {id: "15b3:1021", rate_gbps: 400}
+  efa: {id: "1d0f:efa1", rate_gbps: 100}

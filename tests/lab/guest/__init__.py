@@ -1,0 +1,1 @@
+"""What runs inside a node, as /opt/lab/guest. Standard library only."""

@@ -1,0 +1,59 @@
+"""Process 1 of a node until systemd takes over: it mounts the simulated kernel and does the initramfs's work."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import os
+import time
+from pathlib import Path
+
+from .bootloader import initramfs
+from .files import SHARED, Refusal, load
+from .kernel import Kernel, modprobe_config, release
+
+BIND = 4096
+READ_ONLY_AGAIN = BIND | 32 | 1
+
+
+def _mount(source: str | Path, target: str, kind: str = "", flags: int = 0) -> None:
+    if ctypes.CDLL(None, use_errno=True).mount(os.fsencode(source), target.encode(), kind.encode(), flags, None):
+        raise OSError(ctypes.get_errno(), f"Could not mount {target}: {os.strerror(ctypes.get_errno())}")
+
+
+def _load_drivers(kernel: Kernel) -> None:
+    """First what the initramfs holds, under its own copy of the blacklist; then udev's pass over the bus."""
+    words = [word.partition("=") for word in Path("/proc/cmdline").read_text().split()]
+    banned = ",".join(value for key, _, value in words if key.endswith("blacklist")).split(",")
+    image = load(initramfs(release()))
+    wanted = dict.fromkeys(name for device in kernel.devices for name in kernel.candidates(device))
+    early = [(name, module) for name, module in image.get("modules", {}).items() if name not in image["blacklist"]]
+    late = [(name, None) for name in wanted if name not in modprobe_config()["blacklist"]]
+    for name, module in early + late:
+        if name in wanted and name not in banned:
+            with contextlib.suppress(Refusal):
+                kernel.insert(name, module=module)
+
+
+def init(_args: list[str]) -> None:
+    os.environ["PATH"] = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+    _mount(SHARED / "boot/sys", "/sys", flags=BIND)
+    _mount("cgroup2", "/sys/fs/cgroup", "cgroup2")
+    for name in ("sys", "cmdline", "cpuinfo", "meminfo", "driver"):
+        _mount(SHARED / "boot/proc" / name, f"/proc/{name}", flags=BIND)
+    if not (SHARED / "provisioned").exists():
+        from .provision import provision
+
+        provision(load(SHARED / "machine.json"))
+        (SHARED / "provisioned").touch()
+    with Kernel.change() as kernel:
+        kernel.memory["started"] = time.time()
+        kernel.log(f"Linux version {release()}")
+        _load_drivers(kernel)
+    if kernel.machine["os"]["manager"] is None:
+        _mount("/usr", "/usr", flags=BIND)
+        _mount("", "/usr", flags=READ_ONLY_AGAIN)
+    # The supervisor hands the cgroup over once the container runs.
+    while not os.access("/sys/fs/cgroup/cgroup.procs", os.W_OK):
+        time.sleep(0.1)
+    os.execv("/lib/systemd/systemd", ["/sbin/init"])

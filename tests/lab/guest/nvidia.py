@@ -1,0 +1,259 @@
+"""Stand-ins for nvidia-smi, nvidia-ctk and NVIDIA's daemons."""
+
+from __future__ import annotations
+
+import contextlib
+import glob
+import json
+import os
+import re
+import sys
+import time
+from pathlib import Path
+
+from .files import Data, Refusal, option, put
+from .kernel import Kernel
+
+NO_DRIVER = (
+    "NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver. "
+    "Make sure that the latest NVIDIA driver is installed and running."
+)
+
+
+def _driver() -> Kernel:
+    """The kernel with a driver that fits the libraries. Like NVIDIA's own programs, this loads it if it can."""
+    kernel = Kernel()
+    if "nvidia" not in kernel.modules:
+        with contextlib.suppress(Refusal), Kernel.change() as kernel:
+            kernel.insert("nvidia")
+    if "nvidia" not in kernel.modules:
+        raise Refusal(NO_DRIVER, 9)
+    library = kernel.nvidia_library()
+    if library is None:
+        raise Refusal("NVIDIA-SMI couldn't find libnvidia-ml.so library in your system.", 12)
+    if library != kernel.version("nvidia"):
+        short = ".".join(library.split(".")[:2])
+        raise Refusal(f"Failed to initialize NVML: Driver/library version mismatch\nNVML library version: {short}", 18)
+    return kernel
+
+
+def _fields(kernel: Kernel) -> list[Data]:
+    """What --query-gpu knows of each GPU."""
+    fabric, units = kernel.fabric(), kernel.memory["units"]
+    return [
+        {
+            "index": str(index),
+            "name": gpu["product"],
+            "uuid": f"GPU-{kernel.machine['system_uuid'][:-2]}{gpu['index']:02x}",
+            "pci.bus_id": f"0000{gpu['address'].upper()}",
+            "driver_version": kernel.version("nvidia"),
+            "count": str(len(kernel.bound("nvidia"))),
+            "memory.total": f"{gpu['memory_mib']} MiB",
+            "persistence_mode": "Enabled" if "nvidia-persistenced" in units else "Disabled",
+            "mig.mode.current": "Disabled",
+            "temperature.gpu": "31",
+            "fabric.state": fabric,
+            "fabric.status": "Success" if fabric == "Completed" else "N/A",
+            "remapped_rows.failure": "Yes" if kernel.faults.get("remap_failed") == gpu["index"] else "No",
+        }
+        for index, gpu in enumerate(kernel.bound("nvidia"))
+    ]
+
+
+def _licence(kernel: Kernel) -> str:
+    return "Licensed (Expiry: N/A)" if kernel.memory["units"].get("nvidia-gridd", {}).get("licensed") else "Unlicensed"
+
+
+def _xml(tree: Data, depth: int) -> str:
+    pad, text = "\t" * depth, ""
+    for tag, value in tree.items():
+        inner = f"\n{_xml(value, depth + 1)}{pad}" if isinstance(value, dict) else value
+        text += f"{pad}<{tag}>{inner}</{tag.split()[0]}>\n"
+    return text
+
+
+def _report(kernel: Kernel) -> str:
+    counters = ("sram_correctable", "sram_uncorrectable_parity", "sram_uncorrectable_secded", "dram_uncorrectable")
+    reasons = ("sw_power_cap", "hw_slowdown", "hw_thermal_slowdown", "hw_power_brake_slowdown", "sw_thermal_slowdown")
+    gpus, vgpu = _fields(kernel), kernel.machine["vgpu"]
+    mode = "VGPU" if vgpu else "Pass-Through" if kernel.machine["virtual"] else "None"
+    log: Data = {"driver_version": kernel.version("nvidia"), "attached_gpus": len(gpus)}
+    for gpu in gpus:
+        log[f'gpu id="{gpu["pci.bus_id"]}"'] = {
+            "product_name": gpu["name"],
+            "persistence_mode": gpu["persistence_mode"],
+            "mig_mode": {"current_mig": "Disabled", "pending_mig": "Disabled"},
+            "uuid": gpu["uuid"],
+            "minor_number": gpu["index"],
+            "gpu_virtualization_mode": {"virtualization_mode": mode},
+            **({"vgpu_software_licensed_product": {"license_status": _licence(kernel)}} if vgpu else {}),
+            "gpu_recovery_action": "None",
+            "pci": {"pci_bus_id": gpu["pci.bus_id"]},
+            "clocks_event_reasons": {f"clocks_event_reason_{reason}": "Not Active" for reason in reasons},
+            "fb_memory_usage": {"total": gpu["memory.total"], "used": "0 MiB"},
+            "ecc_mode": {"current_ecc": "Enabled", "pending_ecc": "Enabled"},
+            "ecc_errors": dict.fromkeys(("volatile", "aggregate"), dict.fromkeys(counters, 0)),
+            "remapped_rows": {
+                "remapped_row_corr": 0,
+                "remapped_row_unc": 0,
+                "remapped_row_pending": "No",
+                "remapped_row_failure": gpu["remapped_rows.failure"],
+            },
+            "temperature": {"gpu_temp": f"{gpu['temperature.gpu']} C"},
+            "fabric": {"state": gpu["fabric.state"], "status": gpu["fabric.status"]},
+        }
+    head = '<?xml version="1.0" ?>\n<!DOCTYPE nvidia_smi_log SYSTEM "nvsmi_device_v13.dtd">\n'
+    return head + _xml({"nvidia_smi_log": log}, 0)
+
+
+def _text_report(kernel: Kernel) -> None:
+    print(f"==============NVSMI LOG==============\n\n{'Driver Version':<42}: {kernel.version('nvidia')}")
+    for gpu in _fields(kernel):
+        print(f"GPU {gpu['pci.bus_id']}\n{'    Product Name':<42}: {gpu['name']}\n    Fabric")
+        print(f"{'        State':<42}: {gpu['fabric.state']}\n{'        Status':<42}: {gpu['fabric.status']}")
+        if kernel.machine["vgpu"]:
+            print(f"    vGPU Software Licensed Product\n{'        License Status':<42}: {_licence(kernel)}")
+
+
+def _query(gpus: list[Data], query: str, form: str) -> None:
+    names = [name.strip() for name in query.split(",")]
+    aliases = {"gpu_name": "name", "gpu_uuid": "uuid", "gpu_bus_id": "pci.bus_id"}
+    for name in names:
+        if aliases.get(name, name) not in gpus[0]:
+            raise Refusal(f'Field "{name}" is not a valid field to query.', 2)
+    if "noheader" not in form:
+        print(", ".join(names))
+    for gpu in gpus:
+        line = ", ".join(gpu[aliases.get(name, name)].replace("N/A", "[N/A]") for name in names)
+        print(line.replace(" MiB", "") if "nounits" in form else line)
+
+
+def _smi(args: list[str]) -> None:
+    while Kernel().faults.get("smi_hangs"):
+        time.sleep(2)
+    kernel = _driver()
+    gpus = _fields(kernel)
+    if not gpus:
+        raise Refusal("No devices were found", 6)
+    if query := option(args, "--query-gpu"):
+        _query(gpus, query, option(args, "--format") or "")
+    elif "-q" in args and "-x" in args:
+        print(_report(kernel), end="")
+    elif "-q" in args:
+        _text_report(kernel)
+    elif args in ([], ["-L"], ["nvlink", "-s"], ["nvlink", "--status"]):
+        links = kernel.machine["gpu"]["nvlinks"] if "nvlink" in args else 0
+        if not args:
+            print(f"Driver Version: {kernel.version('nvidia')} (simulated silicon)")
+        for gpu in gpus if links or "nvlink" not in args else []:
+            print(f"GPU {gpu['index']}: {gpu['name']} (UUID: {gpu['uuid']})")
+            print("".join(f"\t Link {link}: 26.562 GB/s\n" for link in range(links)), end="")
+    else:
+        raise Refusal("Invalid combination of input arguments. Please run 'nvidia-smi -h' for help.", 2)
+
+
+def smi(args: list[str]) -> None:
+    try:
+        _smi(args)
+    except Refusal as refusal:
+        # The real one complains on standard output.
+        print(refusal)
+        sys.exit(refusal.status)
+
+
+def write_cdi(output: str | None, kind: str, device_files: list[str], mounts: list[str]) -> None:
+    """A CDI specification: JSON or YAML by the file's name."""
+    named = {str(index): [path] for index, path in enumerate(device_files)} | {"all": device_files}
+    if output and output.endswith(".json"):
+        devices = [
+            {"name": name, "containerEdits": {"deviceNodes": [{"path": path} for path in paths]}}
+            for name, paths in named.items()
+        ]
+        edits = {"mounts": [{"hostPath": path, "containerPath": path} for path in mounts]}
+        text = json.dumps({"cdiVersion": "0.5.0", "kind": kind, "devices": devices, "containerEdits": edits}, indent=2)
+    else:
+        text = f"---\ncdiVersion: 0.5.0\nkind: {kind}\ndevices:\n"
+        for name, paths in named.items():
+            text += f'    - name: "{name}"\n      containerEdits:\n        deviceNodes:\n'
+            text += "".join(f"            - path: {path}\n" for path in paths)
+        text += "containerEdits:\n    mounts:\n"
+        text += "".join(f"        - hostPath: {path}\n          containerPath: {path}\n" for path in mounts)
+    if output:
+        put(output, text)
+    else:
+        print(text)
+
+
+def ctk(args: list[str]) -> None:
+    if args[:2] != ["cdi", "generate"]:
+        raise Refusal(f"The lab's nvidia-ctk knows only `cdi generate`, not `{' '.join(args)}`.", 3)
+    try:
+        kernel = _driver()
+    except Refusal as refusal:
+        raise Refusal(f'level=error msg="failed to generate CDI spec: {refusal}"') from refusal
+    libraries = sorted(glob.glob(f"/usr/lib*/**/lib*.so.{kernel.version('nvidia')}", recursive=True))
+    gpus = [f"/dev/nvidia{gpu['index']}" for gpu in kernel.bound("nvidia")]
+    write_cdi(option(args, "--output"), "nvidia.com/gpu", gpus, [*libraries, *glob.glob("/usr/bin/nvidia-smi")])
+
+
+def _daemon(unit: str, process: str, **details: object) -> None:
+    """Leave a process behind that holds the driver open, as each of the real daemons does."""
+    with Kernel.change() as kernel:
+        kernel.memory["units"][unit] = details
+    os.set_inheritable(os.open("/dev/nvidiactl", os.O_RDONLY), True)
+    if os.fork() == 0:
+        os.setsid()
+        os.execv("/opt/lab/bin/idle", ["idle", f"/usr/bin/{process}"])
+
+
+def persistenced(_args: list[str]) -> None:
+    _driver()
+    _daemon("nvidia-persistenced", "nvidia-persistenced")
+
+
+def _same_version(program: str, args: list[str]) -> Kernel:
+    """The package's own version comes first on the command line of these stand-ins."""
+    kernel = Kernel()
+    if "--version" in args or "-v" in args:
+        print(f"{program} version is : {args[0]}")
+        sys.exit(0)
+    if "nvidia" not in kernel.modules:
+        raise Refusal(f"{program} failed to open the NVIDIA GPU driver: it is not loaded.")
+    if args[0] != kernel.version("nvidia"):
+        raise Refusal(
+            f"{program} NVIDIA GPU driver interface version {args[0]} don't match with driver version "
+            f"{kernel.version('nvidia')}. Please update with matching NVIDIA driver package."
+        )
+    return kernel
+
+
+def fabric_manager(args: list[str]) -> None:
+    kernel = _same_version("Fabric Manager", args)
+    if kernel.machine["nvlink_management_nics"]:
+        missing = [name for name in ("mlx5_core", "ib_umad") if name not in kernel.modules]
+        missing += [path for path in ("/opt/nvidia/nvlsm/sbin/nvlsm", "/usr/sbin/ibstat") if not os.path.exists(path)]
+        if missing:
+            raise Refusal(f"Detected NVL5+ system, which needs {', '.join(missing)}.")
+    elif not kernel.bound("nvidia", "nvswitch"):
+        raise Refusal("request to query NVSwitch device information failed: Nothing to do [NV_WARN_NOTHING_TO_DO]")
+    _daemon("nvidia-fabricmanager", "nv-fabricmanager")
+
+
+def imex(args: list[str]) -> None:
+    _same_version("IMEX", args)
+    _daemon("nvidia-imex", "nvidia-imex")
+
+
+def host_engine(_args: list[str]) -> None:
+    _driver()
+    _daemon("nvidia-dcgm", "nv-hostengine")
+
+
+def gridd(_args: list[str]) -> None:
+    """It takes a licence at its start, if it finds a token and licensing is not switched off."""
+    _driver()
+    file = Path("/etc/nvidia/gridd.conf")
+    settings = dict(re.findall(r'(?m)^(\w+)="?([^"\n]*)', file.read_text())) if file.exists() else {}
+    folder = Path(settings.get("ClientConfigTokenPath", "/etc/nvidia/ClientConfigToken"))
+    tokens = [token for token in folder.glob("*.tok") if token.stat().st_size]
+    _daemon("nvidia-gridd", "nvidia-gridd", licensed=bool(tokens) and settings.get("FeatureType") != "0")

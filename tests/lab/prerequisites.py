@@ -1,0 +1,50 @@
+"""The system packages that a lab with nodes needs."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import subprocess
+from collections.abc import Callable
+
+from .errors import LabError
+
+# A program or a file, and its package on Debian and Ubuntu.
+NEEDS = {
+    "podman": "podman",
+    "runc": "runc",
+    "slirp4netns": "slirp4netns",
+    "mmdebstrap": "mmdebstrap",
+    "/usr/share/keyrings/debian-archive-keyring.gpg": "debian-archive-keyring",
+    "gpg": "gpg",
+    "gpg-agent": "gpg-agent",
+    "ssh": "openssh-client",
+    "nsenter": "util-linux",
+    "mount": "mount",
+}
+RPM_NEEDS = {"rpmbuild": "rpm", "rpmsign": "rpm", "createrepo_c": "createrepo-c"}
+
+
+def missing(rpm: bool) -> list[str]:
+    needs = {**NEEDS, **(RPM_NEEDS if rpm else {})}
+    return sorted({package for need, package in needs.items() if not shutil.which(need, os.F_OK)})
+
+
+def install(rpm: bool = True, say: Callable[[str], None] = print) -> None:
+    """Name what is missing, then install it where apt can."""
+    root = os.geteuid() == 0
+    if packages := missing(rpm):
+        names = " ".join(packages)
+        if not root or not shutil.which("apt-get"):
+            raise LabError(
+                f"The lab needs these system packages (Debian's names): {names}. Install them and try again."
+            )
+        say(f"The lab needs these system packages, and installs them now with apt-get: {names}")
+        environment = {**os.environ, "DEBIAN_FRONTEND": "noninteractive"}
+        # One stale third-party source fails the update, and need not stop the install.
+        subprocess.run(["apt-get", "-qq", "update"], stdin=subprocess.DEVNULL, check=False)
+        command = ["apt-get", "-qq", "install", "--yes", "--no-install-recommends", *packages]
+        if subprocess.run(command, stdin=subprocess.DEVNULL, env=environment, check=False).returncode:
+            raise LabError(f"apt-get could not install the lab's system packages. Install them by hand: {names}.")
+    if not root:
+        raise LabError("A lab with nodes needs root, to map their users and mount their disks. Run it with sudo.")

@@ -1,0 +1,1 @@
+"""Really signed repositories of stand-in packages, with the vendors' names, versions and dependencies."""
