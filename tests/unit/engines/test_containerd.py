@@ -62,9 +62,10 @@ def test_f18_the_schema_is_the_main_files_own(schema, release, target):
 
 def test_f18_every_file_is_validated_before_the_restart():
     engine = {"name": "containerd", "version": "2.1.0", "binary": "/opt/containerd", "unit": "containerd.service"}
+    check = ["/opt/containerd", "--config", MAIN, "config", "dump"]
     assert [(r["type"], r["restart"], r["validate"]) for r in engine_resources(engine, {MAIN: own(3)}, NVIDIA)] == [
-        (kind, "containerd.service", ["/opt/containerd", "--config", MAIN, "config", "dump"]) for kind in ("file", "edit")
-    ]  # fmt: skip
+        (kind, "containerd.service", check) for kind in ("file", "edit")
+    ]
 
 
 def test_f21_a_lost_entry_is_a_difference_again():
