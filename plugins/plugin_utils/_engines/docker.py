@@ -47,7 +47,11 @@ def configure(request: Request) -> list[Resource]:
 
     # --validate came with 23.0.
     validate = request.check("--validate", "--config-file", path) if (request.version or ()) >= (23,) else None
-    return [request.resource("edit", path, json_text.edit(path, request.text(path), changes), validate)]
+    content = json_text.edit(path, request.text(path), changes)
+    # A diff shows whole lines, and in a compact file ours share theirs with settings such as a proxy's password.
+    rewritten = set(request.text(path).splitlines()) - set(content.splitlines())
+    compact = any(line.count('":') > 1 or line.lstrip().startswith('{"') for line in rewritten)
+    return [{**request.resource("edit", path, content, validate), "secret": compact}]
 
 
 def _refuse_flags(request: Request, path: str, settings: dict[str, Any]) -> None:

@@ -17,7 +17,6 @@ _BETWEEN = " \t\r\n,:"
 
 @dataclass(frozen=True)
 class _Member:
-    start: int
     value_start: int
     end: int
 
@@ -59,7 +58,7 @@ def _members(text: str, brace: int) -> dict[str, _Member]:
         name, after_name = _DECODER.raw_decode(text, at)
         value_start = _skip(text, after_name)
         end = _DECODER.raw_decode(text, value_start)[1]
-        members[name] = _Member(at, value_start, end)
+        members[name] = _Member(value_start, end)
         at = _skip(text, end)
     return members
 
@@ -81,18 +80,18 @@ def _set(text: str, brace: int, key: Key, value: Any) -> str:
     if member:
         return text[: member.value_start] + json.dumps(value) + text[member.end :]
 
+    # New members go first. After the last one they would add a comma to a line that is not ours.
     addition = changed({}, {key: value})
-    last = max(members.values(), key=lambda found: found.end, default=None)
-    if last and "\n" not in text[brace : last.start]:
-        return f"{text[: last.end]}, {json.dumps(addition)[1:-1]}{text[last.end :]}"
+    first = _skip(text, brace + 1)
+    has_lines = "\n" in text[brace:first]
+    if members and not has_lines:
+        return f"{text[:first]}{json.dumps(addition)[1:-1]}, {text[first:]}"
     first_indented = re.search(r'\n([ \t]+)"', text)
     step = first_indented.group(1) if first_indented else "  "
     newline = "\r\n" if "\r\n" in text else "\n"
     outer = _indent(text, brace)
-    indent = _indent(text, last.start) if last else outer + step
+    indent = _indent(text, first) if members else outer + step
     lines = json.dumps(addition, indent=step).split("\n")[1:-1]
     block = "".join(newline + indent + line.removeprefix(step) for line in lines)
-    if last:
-        return f"{text[: last.end]},{block}{text[last.end :]}"
-    closing = "" if "\n" in text[brace : _skip(text, brace + 1)] else newline + outer
-    return text[: brace + 1] + block + closing + text[brace + 1 :]
+    ending = "," if members else "" if has_lines else newline + outer
+    return text[: brace + 1] + block + ending + text[brace + 1 :]

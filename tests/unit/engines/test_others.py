@@ -8,7 +8,7 @@ import yaml
 from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError
 from ansible_collections.accel.fleet.plugins.plugin_utils._engines.configure import engine_resources
 
-from tests.unit.engines.helpers import BINARY, CRI, DAEMON, NVIDIA, configured, differences, only_added
+from tests.unit.engines.helpers import BINARY, CRI, DAEMON, NVIDIA, configured, differences, lost_lines, only_added
 
 HABANA = {"name": "habana", "binary": "/usr/bin/habana-container-runtime", "default": False, "cdi": False}
 OURS = {("runtimes", "nvidia", "path"): BINARY, ("default-runtime",): "nvidia", ("features", "cdi"): True}
@@ -24,7 +24,8 @@ def check_docker(before):
 
 @pytest.mark.parametrize("name", ["aks-nvidia", "minikube", "soperator", "toolkit"])
 def test_f22_real_daemon_json_is_merged(shared, name):
-    check_docker((shared / f"samples/docker/{name}-daemon.json").read_text())
+    before = (shared / f"samples/docker/{name}-daemon.json").read_text()
+    assert lost_lines(before, check_docker(before)) == []
 
 
 @pytest.mark.parametrize(
@@ -37,8 +38,15 @@ def test_f22_daemon_json_however_it_is_spelt(text):
 
 def test_new_keys_follow_the_files_indentation_and_line_ends():
     after = configured("docker", {DAEMON: '{\r\n\t"debug": true\r\n}'}, HABANA)[DAEMON]
-    wanted = {"debug": True, "runtimes": {"habana": {"path": HABANA["binary"]}}}
+    wanted = {"runtimes": {"habana": {"path": HABANA["binary"]}}, "debug": True}
     assert after == json.dumps(wanted, indent="\t").replace("\n", "\r\n")
+
+
+@pytest.mark.parametrize(("indent", "hidden"), [(None, True), (2, False)])
+def test_a_password_never_shares_a_shown_line_with_our_keys(indent, hidden):
+    text = json.dumps({"proxies": {"http-proxy": "http://u:hunter2@proxy"}}, indent=indent)
+    (resource,) = engine_resources({"name": "docker"}, {DAEMON: text}, NVIDIA)
+    assert resource["secret"] is hidden is bool(lost_lines(text, resource["content"]))
 
 
 def test_what_the_toolkit_wrote_costs_no_restart():
