@@ -135,6 +135,16 @@ def _bootloader(style: str | None) -> None:
         put("/etc/kernel/cmdline", "root=/dev/vda1 ro\n")
 
 
+def _native_rpm() -> None:
+    """Undo what Debian does to rpm and dnf: a database in $HOME, a warning, and plugins that EL leaves out."""
+    put("/etc/rpm/macros.lab", "%_dbpath /var/lib/rpm\n")
+    os.rename("/usr/bin/rpm", "/usr/lib/lab/rpm")
+    quiet = 'case " $* " in *" -U "*|*" --install "*) set -- --force-debian "$@" ;; esac\n'
+    _script("/usr/bin/rpm", f'{quiet}exec /usr/lib/lab/rpm "$@"\n')
+    for plugin in ("local", "leaves", "show_leaves"):
+        remove(f"/usr/lib/python3/dist-packages/dnf-plugins/{plugin}.py")
+
+
 def _package_manager(manager: str | None) -> None:
     """Leave only the system's own package manager, and install the packages that it comes with."""
     os.makedirs("/usr/lib/lab")
@@ -152,7 +162,7 @@ def _package_manager(manager: str | None) -> None:
     if manager == "apt":
         subprocess.run(["dpkg", "--install", *packages], check=True)
     elif manager:
-        put("/etc/rpm/macros.lab", "%_dbpath /var/lib/rpm\n")
+        _native_rpm()
         subprocess.run(["rpm", "--import", *glob.glob("/etc/pki/rpm-gpg/*")], check=True)
         subprocess.run(["rpm", "--install", *packages], check=True)
 
