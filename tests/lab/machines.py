@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import functools
+import inspect
 import re
 import uuid
 from collections.abc import Iterable, Mapping
@@ -40,7 +41,7 @@ def _known(what: str, names: Iterable[object], known: Iterable[str]) -> None:
 def _mapping(what: str, value: object) -> dict[str, Any]:
     if not isinstance(value, Mapping | None):
         raise LabError(f"{what} must be a mapping, not {value!r}.")
-    return dict(value or {})
+    return {str(key): item for key, item in (value or {}).items()}
 
 
 def machine(name: str, /, **given: Any) -> dict[str, Any]:
@@ -89,6 +90,10 @@ class Layout:
             check_name("cluster", name): _mapping(f"Cluster {name}", options)
             for name, options in _mapping("clusters", data.get("clusters")).items()
         }
+        for name, options in clusters.items():
+            from .cluster import LabCluster
+
+            _known(f"option of cluster {name}", options, list(inspect.signature(LabCluster.up).parameters)[1:])
         machines = {
             name: machine(name, **_mapping(f"Machine {name}", given))
             for name, given in _mapping("machines", data.get("machines")).items()
