@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import builtins
+import copy
 import hashlib
 import json
 from collections.abc import Iterator, Mapping
@@ -74,6 +75,13 @@ class Cluster:
                 "Set accel_kubeconfig or accel_context."
             )
         return cls(target, check_mode=bool(action._task.check_mode))
+
+    @property
+    def rehearsal(self) -> Cluster:
+        """The same cluster in check mode."""
+        twin = copy.copy(self)
+        twin.check_mode = True
+        return twin
 
     def version(self) -> str:
         """Such as v1.34.3-eks-113cf36."""
@@ -199,25 +207,26 @@ class Cluster:
         try:
             if before is not None:
                 # The server has the last word on what differs: it respells quantities and fills in defaults.
-                foreseen = self._apply(wanted, manager, dry_run=True)
+                foreseen = self.force(wanted, manager, dry_run=True)
                 if essence(foreseen) == essence(before):
                     return None
                 if self.check_mode:
                     return Change(before, foreseen)
-            return Change(before, self._apply(wanted, manager, dry_run=self.check_mode))
+            return Change(before, self.force(wanted, manager, dry_run=self.check_mode))
         except (NotServed, ApiError) as error:
             # In check mode its CRD or namespace may be yet to come.
             if self.check_mode and (not isinstance(error, ApiError) or error.status == 404):
                 return Change(before, wanted)
             raise
 
-    def _apply(self, obj: Object, manager: str, dry_run: bool) -> Object:
+    def force(self, obj: Object, manager: str, dry_run: bool = False) -> Object:
+        """Server-side apply, whether or not anything differs."""
         query = {"fieldManager": manager, "force": "true", "fieldValidation": "Strict"}
         return self.connection.request(
             "PATCH",
             self.path(*_identity(obj)),
             obj,
-            {**query, "dryRun": "All" if dry_run else None},
+            {**query, "dryRun": "All" if dry_run or self.check_mode else None},
             {"Content-Type": "application/apply-patch+yaml"},
         )
 

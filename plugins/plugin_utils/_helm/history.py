@@ -1,0 +1,93 @@
+"""Read releases from the Secrets in which Helm keeps them. That costs no process."""
+
+from __future__ import annotations
+
+import base64
+import gzip
+import json
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from ...module_utils._errors import FleetError
+from .._kube.client import Cluster
+from .._kube.documents import parse
+from .._kube.objects import Object, dig
+
+RELEASE_NAME = "meta.helm.sh/release-name"
+RELEASE_NAMESPACE = "meta.helm.sh/release-namespace"
+
+
+@dataclass(frozen=True)
+class Revision:
+    number: int
+    status: str
+    secret: str
+    created: str
+
+
+class Stored:
+    """One revision's content."""
+
+    def __init__(self, cluster: Cluster, namespace: str, revision: Revision) -> None:
+        try:
+            encoded = dig(cluster.get("v1", "Secret", revision.secret, namespace), "data", "release")
+            content = json.loads(gzip.decompress(base64.b64decode(base64.b64decode(encoded))))
+        except (TypeError, ValueError, OSError, EOFError):
+            raise FleetError(
+                f"Helm's record {namespace}/{revision.secret} is damaged. Restore that Secret from a backup, "
+                "or delete it to fall back on the revision before it."
+            ) from None
+        self.number = revision.number
+        self.chart: Object = dig(content, "chart", "metadata", default={})
+        self.version = str(self.chart.get("version", ""))
+        self.values: Object = content.get("config") or {}
+        self.server_side = content.get("apply_method") == "ssa"
+        self._manifest: str = content.get("manifest", "")
+
+    @cached_property
+    def objects(self) -> list[Object]:
+        return split_manifest(self._manifest)[1]
+
+
+def revisions(cluster: Cluster, name: str, namespace: str) -> list[Revision]:
+    """Oldest first."""
+    secrets = cluster.each("v1", "Secret", namespace, labels=f"owner=helm,name={name}", metadata_only=True)
+    found = [
+        Revision(int(meta["labels"]["version"]), meta["labels"]["status"], meta["name"], meta["creationTimestamp"])
+        for meta in (secret["metadata"] for secret in secrets)
+    ]
+    return sorted(found, key=lambda revision: revision.number)
+
+
+def find_release(cluster: Cluster, name: str, charts: Collection[str]) -> tuple[str, str] | None:
+    """The name and namespace of an installed release of one of these charts, whatever it was called."""
+    pattern = re.compile(rf"({'|'.join(map(re.escape, charts))})-v?\d")
+    for item in cluster.each("apps/v1", "Deployment", labels="helm.sh/chart", metadata_only=True):
+        annotations = dig(item, "metadata", "annotations", default={})
+        if pattern.match(item["metadata"]["labels"]["helm.sh/chart"]) and RELEASE_NAME in annotations:
+            return annotations[RELEASE_NAME], annotations[RELEASE_NAMESPACE]
+    for secret in cluster.each("v1", "Secret", labels=f"owner=helm,name={name}", metadata_only=True):
+        return name, secret["metadata"]["namespace"]
+    return None
+
+
+def split_manifest(text: str) -> tuple[list[Object], list[Object]]:
+    """The CRDs from crds/ folders, which Helm never upgrades, and the release's own objects."""
+    crds: list[Object] = []
+    objects: list[Object] = []
+    source = ""
+    for document in re.split(r"(?m)^---[ \t]*$", text):
+        if named := re.search(r"(?m)^# Source: (.*)$", document):
+            source = named[1]
+        if isinstance(obj := parse(document), dict) and "kind" in obj:
+            (objects if "/templates/" in source or "/crds/" not in source else crds).append(_without_nulls(obj))
+    return crds, objects
+
+
+def _without_nulls(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+    return [_without_nulls(item) for item in value] if isinstance(value, list) else value

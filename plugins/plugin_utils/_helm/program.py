@@ -1,0 +1,128 @@
+"""The helm program, and the kubernetes.core module that drives it."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from ...module_utils._errors import FleetError
+from .._kube.connection import Target
+
+Version = tuple[int, ...]
+RunModule = Callable[[str, dict[str, Any]], Mapping[str, Any]]
+
+OLDEST_HELM = (3, 8)  # The first that reads OCI registries without a switch.
+# The oldest kubernetes.core for each major version of Helm.
+OLDEST_CORE = {3: (3, 0, 0), 4: (6, 4, 0)}
+
+
+def numbers(version: str) -> Version:
+    """(26, 7, 0) for v26.7.0-rc.1."""
+    match = re.search(r"\d+(\.\d+)*", version)
+    return tuple(int(part) for part in match[0].split(".")) if match else ()
+
+
+def check_pair(helm: str, core: str | None) -> None:
+    install = "ansible-galaxy collection install --upgrade kubernetes.core"
+    if core is None:
+        raise FleetError(f"The collection kubernetes.core is not installed. Run: {install} (or: pip install ansible).")
+    oldest = OLDEST_CORE.get(numbers(helm)[0]) if numbers(helm) >= OLDEST_HELM else None
+    if oldest is None:
+        raise FleetError(f"Helm {helm} is not supported. Install Helm 3.8 or later, or Helm 4.")
+    if numbers(core) and numbers(core) < oldest:
+        raise FleetError(
+            f"Helm {helm} does not work with kubernetes.core {core}: it needs {'.'.join(map(str, oldest))} or later. "
+            f"Run: {install}" + (", or point accel_helm at a Helm 3." if numbers(helm)[0] > 3 else ".")
+        )
+
+
+def core_version() -> str | None:
+    """The version of the kubernetes.core that Ansible loads. Empty for a checkout, which states none."""
+    try:
+        folder = Path(next(iter(import_module("ansible_collections.kubernetes.core").__path__)))
+    except ImportError:
+        return None
+    manifest = folder / "MANIFEST.json"
+    return str(json.loads(manifest.read_bytes())["collection_info"]["version"]) if manifest.is_file() else ""
+
+
+class Helm:
+    def __init__(
+        self,
+        target: Target,
+        run_module: RunModule,
+        program: str | None = None,
+        environment: Mapping[str, str] | None = None,
+    ) -> None:
+        self._target = target
+        self._run_module = run_module
+        self._name = os.path.expanduser(program or "helm")
+        self._environment = {**os.environ, **(environment or {}), "KUBECONFIG": target.kubeconfig}
+
+    @cached_property
+    def program(self) -> str:
+        found = shutil.which(self._name, path=self._environment.get("PATH"))
+        if not found:
+            raise FleetError(
+                f"Helm is missing on the control machine: no program '{self._name}' was found. "
+                "Install Helm 3 or 4 (https://helm.sh/docs/intro/install/), or set accel_helm to its path."
+            )
+        return os.path.abspath(found)
+
+    @cached_property
+    def version(self) -> str:
+        """Asking for it also refuses a pair that cannot work."""
+        version = self._run(["version", "--short"], "tell its version").strip().partition("+")[0]
+        check_pair(version, core_version())
+        return version
+
+    def run(self, arguments: Sequence[str], purpose: str, values: Any = None, timeout: float = 300) -> str:
+        """Values travel on standard input, so that no file and no process list shows them."""
+        self.version  # noqa: B018
+        context = ["--kube-context", self._target.context] if self._target.context else []
+        given = [] if values is None else ["--values", "-"]
+        return self._run([*arguments, *context, *given], purpose, json.dumps(values), timeout)
+
+    def module(self, purpose: str, **arguments: Any) -> None:
+        """Run kubernetes.core.helm."""
+        self.version  # noqa: B018
+        connection = {"kubeconfig": self._target.kubeconfig, "context": self._target.context}
+        given = {key: value for key, value in {**arguments, **connection}.items() if value is not None}
+        result = self._run_module("kubernetes.core.helm", {**given, "binary_path": self.program})
+        if result.get("failed"):
+            raise FleetError(f"Helm could not {purpose}: {_complaint(result.get('stderr') or result.get('msg', ''))}")
+
+    def _run(self, arguments: Sequence[str], purpose: str, stdin: str = "", timeout: float = 60) -> str:
+        try:
+            done = subprocess.run(
+                [self.program, *arguments],
+                input=stdin,
+                capture_output=True,
+                encoding="utf-8",
+                errors="replace",
+                env=self._environment,
+                timeout=timeout,
+                check=False,
+            )
+        except subprocess.TimeoutExpired:
+            raise FleetError(f"Helm could not {purpose} within {timeout:g} s.") from None
+        except OSError as error:
+            raise FleetError(f"{self.program} cannot be run: {error.strerror}. Check accel_helm.") from None
+        if done.returncode:
+            raise FleetError(f"Helm could not {purpose}: {_complaint(done.stderr)}")
+        return done.stdout
+
+
+def _complaint(stderr: str) -> str:
+    """Helm's error, without the warnings before it and the advice after it."""
+    text = stderr.partition("Error: ")[2] or stderr
+    text = re.sub(r"://[^/@\s]+@", "://", text.partition("Use --debug")[0])
+    return " ".join(text.split())[:1000].rstrip(".") + "."

@@ -1,0 +1,124 @@
+"""One release: its history, rendering a chart for it, and the Helm commands that change it."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from datetime import datetime
+from functools import cached_property
+
+import yaml
+
+from ...module_utils._errors import FleetError
+from .._kube.client import Cluster, wait_for
+from .._kube.explain import troubled_pods
+from .._kube.objects import Object, dig
+from .chart import Chart
+from .history import Revision, Stored, revisions, split_manifest
+from .program import Helm, numbers
+
+# A pending revision younger than this may belong to a Helm that is still running.
+PATIENCE = 60
+HISTORY = 10
+
+
+class Release:
+    def __init__(self, cluster: Cluster, helm: Helm, name: str, namespace: str) -> None:
+        self._cluster = cluster
+        self._helm = helm
+        self.name = name
+        self.namespace = namespace
+        self.history = revisions(cluster, name, namespace)
+
+    @cached_property
+    def deployed(self) -> Stored | None:
+        """The last revision that went through."""
+        good = [revision for revision in self.history if revision.status in ("deployed", "superseded")]
+        return Stored(self._cluster, self.namespace, good[-1]) if good else None
+
+    @cached_property
+    def current(self) -> Stored | None:
+        """The revision that best tells what runs. A first install that timed out may be running well."""
+        unfinished = self.history and self.history[-1].status != "uninstalled"
+        return self.deployed or (Stored(self._cluster, self.namespace, self.history[-1]) if unfinished else None)
+
+    @property
+    def stuck(self) -> Revision | None:
+        last = self.history[-1] if self.history else None
+        return last if last and last.status not in ("deployed", "uninstalled") else None
+
+    def render(self, chart: Chart, values: Object, kubernetes: str) -> tuple[list[Object], list[Object]]:
+        """The CRDs and the objects. It asks nothing of the cluster that a bare one could not answer."""
+        served = self._cluster.api_versions()
+        for asked in _capabilities(chart):
+            api_version, _, kind = asked.rpartition("/")
+            served |= {asked} if api_version in served and self._cluster.serves(api_version, kind) else set()
+        arguments = ["template", self.name, chart.path, "--namespace", self.namespace, "--include-crds", "--no-hooks"]
+        arguments += ["--kube-version", kubernetes, "--api-versions", ",".join(sorted(served))]
+        text = self._helm.run(
+            [*arguments, *(["--is-upgrade"] if self.deployed else [])], f"render {chart.name}", values
+        )
+        try:
+            return split_manifest(text)
+        except yaml.YAMLError:
+            raise FleetError(f"The chart {chart.name} does not render to YAML with these values.") from None
+
+    def unstick(self, timeout: int, progress: Callable[[str], None]) -> None:
+        """Forget a revision that never finished. Its objects stay, and the next upgrade takes them over."""
+        wait_for(
+            f"the Helm command that holds the release {self.name}", self._in_progress, timeout + PATIENCE, progress
+        )
+        while self.history and self.history[-1].status.startswith(("pending", "uninstalling")):
+            self._cluster.delete("v1", "Secret", self.history.pop().secret, self.namespace)
+
+    def upgrade(self, chart: Chart, values: Object, timeout: int, insist: bool) -> None:
+        """`insist` is for what kubernetes.core cannot do: the same version and values again, or a conflict."""
+        purpose = f"{'upgrade' if self.deployed else 'install'} the release {self.namespace}/{self.name}"
+        try:
+            if insist:
+                arguments = ["upgrade", "--install", self.name, chart.path, "--namespace", self.namespace]
+                arguments += ["--reset-values", "--skip-crds", f"--history-max={HISTORY}", f"--timeout={timeout}s"]
+                arguments += ["--force-conflicts"] if self._applies_server_side() else []
+                self._helm.run(arguments, purpose, values, timeout * 2 + 60)
+            else:
+                self._helm.module(
+                    purpose,
+                    name=self.name,
+                    namespace=self.namespace,
+                    chart_ref=chart.path,
+                    values=values,
+                    skip_crds=True,
+                    history_max=HISTORY,
+                    timeout=f"{timeout}s",
+                )
+        except FleetError as error:
+            raise FleetError("\n  ".join([str(error), *troubled_pods(self._cluster, self.namespace)])) from None
+        self.history = revisions(self._cluster, self.name, self.namespace)
+        if self.stuck or not self.history:
+            raise FleetError(f"Helm did not {purpose}. See: helm history {self.name} -n {self.namespace}")
+
+    def uninstall(self, timeout: int) -> None:
+        """Not through kubernetes.core, which does not see a pending release."""
+        arguments = ["uninstall", self.name, "--namespace", self.namespace, f"--timeout={timeout}s"]
+        self._helm.run(arguments, f"uninstall the release {self.namespace}/{self.name}", timeout=timeout * 2 + 60)
+
+    def _applies_server_side(self) -> bool:
+        """Helm 4 does, unless Helm 3 made the release."""
+        return numbers(self._helm.version) >= (4,) and bool(self.current and self.current.server_side)
+
+    def _in_progress(self) -> list[str]:
+        self.history = revisions(self._cluster, self.name, self.namespace)
+        last = self.stuck
+        if not last or last.status == "failed":
+            return []
+        age = time.time() - datetime.fromisoformat(last.created.replace("Z", "+00:00")).timestamp()
+        jobs = self._cluster.each("batch/v1", "Job", self.namespace)
+        hooked = any(
+            dig(job, "metadata", "annotations", "helm.sh/hook") and dig(job, "status", "ready") for job in jobs
+        )
+        return [f"revision {last.number} is {last.status} since {age:.0f} s"] if age < PATIENCE or hooked else []
+
+
+def _capabilities(chart: Chart) -> set[str]:
+    own = chart.mentions(r'APIVersions\.Has\s+"([^"]+)"')
+    return own.union(*map(_capabilities, chart.subcharts.values()))

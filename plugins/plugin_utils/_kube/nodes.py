@@ -1,0 +1,176 @@
+"""What a Node object tells about its machine, with or without discovery labels."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from .documents import data_file
+from .objects import condition, dig
+from .record import read_record
+
+INSTANCE_TYPE = "node.kubernetes.io/instance-type"
+NFD_PREFIX = "feature.node.kubernetes.io/"
+ARCHITECTURES = {"amd64": "x86_64", "arm64": "aarch64"}
+
+
+@dataclass(frozen=True)
+class Node:
+    """`vendor` is None without an accelerator, `count` where the number is unknown, `record` empty without SSH."""
+
+    name: str
+    labels: Mapping[str, str] = field(default_factory=dict)
+    annotations: Mapping[str, str] = field(default_factory=dict)
+    taints: tuple[str, ...] = ()
+    ready: bool = True
+    address: str | None = None
+    service: str = "none"
+    instance_type: str | None = None
+    os: Mapping[str, Any] = field(default_factory=lambda: _system(""))
+    arch: str = "x86_64"
+    kernel: str = ""
+    engine: str = ""
+    vendor: str | None = None
+    model: str | None = None
+    count: int | None = None
+    mellanox: bool = False
+    offers: Mapping[str, int] = field(default_factory=dict)
+    record: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def discovered(self) -> bool:
+        return any(label.startswith(NFD_PREFIX) for label in self.labels)
+
+    @property
+    def accelerators_offered(self) -> int:
+        """Under any of its vendor's resource names: whole, shared or partitioned."""
+        return sum(count for name, count in self.offers.items() if vendor_of_resource(name) == (self.vendor or ""))
+
+
+def platforms() -> dict[str, Any]:
+    return data_file(Path(__file__).parent / "data" / "platforms.yml")
+
+
+@cache
+def models() -> dict[str, str]:
+    """Every known model's vendor."""
+    return {model: vendor for vendor, entry in platforms()["vendors"].items() for model in entry["models"]}
+
+
+@cache
+def vendor_of_resource(resource: str) -> str | None:
+    return next(
+        (name for name, entry in platforms()["vendors"].items() if re.match(entry["resources"], resource)), None
+    )
+
+
+def read_node(raw: Mapping[str, Any]) -> Node:
+    labels = dig(raw, "metadata", "labels", default={})
+    info = dig(raw, "status", "nodeInfo", default={})
+    record = read_record(raw) or {}
+    allocatable = dig(raw, "status", "allocatable", default={})
+    offers = {name: quantity(count) for name, count in allocatable.items() if "/" in name}
+    instance_type = labels.get(INSTANCE_TYPE) or labels.get("beta.kubernetes.io/instance-type")
+    typed_model, typed_count = _instance(instance_type or "")
+    named = (_model_in(labels[label]) for label in platforms()["model_labels"] if label in labels)
+    model = next(filter(None, named), typed_model)
+    vendor = _vendor(labels, offers, model)
+    addresses = {item["type"]: item["address"] for item in dig(raw, "status", "addresses", default=[])}
+    return Node(
+        name=raw["metadata"]["name"],
+        labels=labels,
+        annotations=dig(raw, "metadata", "annotations", default={}),
+        taints=tuple(taint["key"] for taint in dig(raw, "spec", "taints", default=[])),
+        ready=condition(raw, "Ready").get("status") == "True",
+        address=addresses.get("InternalIP") or addresses.get("ExternalIP"),
+        service=_service(labels, info.get("kubeletVersion", ""), dig(raw, "spec", "providerID", default="")),
+        instance_type=instance_type,
+        os=_system(info.get("osImage", "")),
+        arch=ARCHITECTURES.get(info.get("architecture", "amd64"), info.get("architecture", "")),
+        kernel=info.get("kernelVersion", ""),
+        engine=info.get("containerRuntimeVersion", "").partition(":")[0].replace("cri-o", "crio"),
+        vendor=vendor,
+        model=(model or "unknown") if vendor else None,
+        count=(record.get("accelerators") or typed_count or _counted(labels, offers)) if vendor else None,
+        mellanox=_has_mellanox(labels, record),
+        offers=offers,
+        record=record,
+    )
+
+
+def quantity(text: Any) -> int:
+    """The server writes 1000 as 1k."""
+    match = re.fullmatch(r"(\d+)([kM]?)", str(text))
+    return int(match[1]) * {"": 1, "k": 10**3, "M": 10**6}[match[2]] if match else 0
+
+
+def _service(labels: Mapping[str, str], kubelet: str, provider: str) -> str:
+    evidence = {"label": "\n".join(labels), "kubelet": kubelet, "provider": provider}
+    for service, patterns in platforms()["services"].items():
+        if any(re.search(pattern, evidence[kind], re.MULTILINE) for kind, pattern in patterns.items()):
+            return str(service)
+    return "none"
+
+
+@cache
+def _system(image: str) -> dict[str, Any]:
+    entry = next((item for item in platforms()["systems"] if re.search(item["match"], image)), {})
+    number = re.search(r"\d+(\.\d+)?", image)
+    return {
+        "id": entry.get("id", "unknown"),
+        "version": number[0] if number else "",
+        "family": entry.get("family", "other"),
+        "immutable": entry.get("immutable", False),
+        "name": image,
+    }
+
+
+@cache
+def _model_in(text: str) -> str | None:
+    words = f"-{re.sub(r'[^a-z0-9]+', '-', text.lower())}-"
+    return next((model for model in models() if f"-{model}-" in words), None)
+
+
+@cache
+def _instance(instance_type: str) -> tuple[str | None, int | None]:
+    family, _, size = instance_type.partition(".")
+    if known := platforms()["ec2"].get(family):
+        return known["model"], known["sizes"].get(size)
+    for entry in platforms()["instance_types"]:
+        if match := re.search(entry["match"], instance_type, re.IGNORECASE):
+            count = entry.get("count") or match.groupdict().get("count")
+            return entry.get("model") or _model_in(instance_type), int(count) if count else None
+    return None, None
+
+
+def _vendor(labels: Mapping[str, str], offers: Mapping[str, int], model: str | None) -> str | None:
+    if labels.get("accel.fleet/vendor") in platforms()["vendors"]:
+        return labels["accel.fleet/vendor"]
+    if model:
+        return models()[model]
+    offered = {vendor_of_resource(name) for name, count in offers.items() if count}
+    for vendor, entry in platforms()["vendors"].items():
+        if vendor in offered or any(labels.get(label) == "true" for label in entry["labels"]):
+            return str(vendor)
+    if "cloud.google.com/gke-accelerator" in labels or labels.get("kubernetes.azure.com/accelerator") == "nvidia":
+        return "nvidia"
+    return None
+
+
+def _counted(labels: Mapping[str, str], offers: Mapping[str, int]) -> int | None:
+    """Under MIG, labels and resources count partitions, not GPUs."""
+    if labels.get("nvidia.com/mig.config", "all-disabled") != "all-disabled":
+        return None
+    whole = offers.get("nvidia.com/gpu") or offers.get("habana.ai/gaudi") or offers.get("amd.com/gpu") or 0
+    replicas = quantity(labels.get("nvidia.com/gpu.replicas", 1)) or 1
+    return quantity(labels.get("nvidia.com/gpu.count", 0)) or whole // replicas or None
+
+
+def _has_mellanox(labels: Mapping[str, str], record: Mapping[str, Any]) -> bool:
+    if record.get("nics") and record.get("rdma") != "efa" and record.get("rdma_stack") != "efa":
+        return True
+    return any(labels.get(label) == "true" for label in platforms()["mellanox_labels"])

@@ -1,0 +1,56 @@
+"""Check a custom resource against its CRD, before the cluster has that CRD."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from .._inputs import suggestion
+from .objects import Object, dig
+
+TYPES: dict[str, Any] = {
+    "object": dict,
+    "array": list,
+    "string": str,
+    "boolean": bool,
+    "integer": int,
+    "number": (int, float),
+}
+
+
+def schemas(crds: Iterable[Mapping[str, Any]]) -> dict[tuple[str, str], Object]:
+    """By API version and kind."""
+    return {
+        (f"{crd['spec']['group']}/{version['name']}", crd["spec"]["names"]["kind"]): dig(
+            version, "schema", "openAPIV3Schema", default={}
+        )
+        for crd in crds
+        for version in crd["spec"]["versions"]
+    }
+
+
+def misfits(value: Any, schema: Mapping[str, Any], path: str = "") -> list[str]:
+    """What the API server would drop or refuse. No value is quoted, since it may be a secret."""
+    if value is None or path == ".metadata":
+        return []
+    where = path.lstrip(".")
+    if not isinstance(value, TYPES.get(schema.get("type", ""), object)):
+        return [f"{where} must be of type {schema['type']}."]
+    if "enum" in schema and value not in schema["enum"]:
+        return [f"{where} must be one of: {', '.join(map(str, schema['enum']))}."]
+    if isinstance(value, list):
+        return [
+            text for at, item in enumerate(value) for text in misfits(item, schema.get("items", {}), f"{path}[{at}]")
+        ]
+    if not isinstance(value, dict):
+        return []
+    known, others = schema.get("properties", {}), schema.get("additionalProperties")
+    closed = known and not others and not schema.get("x-kubernetes-preserve-unknown-fields")
+    absent = [key for key in schema.get("required", []) if key not in value and "default" not in known.get(key, {})]
+    found = [f"{where}.{key} is required.".lstrip(".") for key in absent]
+    for key, item in value.items():
+        if key in known or isinstance(others, dict):
+            found += misfits(item, known.get(key, others), f"{path}.{key}")
+        elif closed and item is not None and (path or key not in ("apiVersion", "kind", "metadata")):
+            found.append(f"{where}.{key} is not a field of it.{suggestion(str(key), known)}".lstrip("."))
+    return found
