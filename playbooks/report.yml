@@ -1,0 +1,24 @@
+---
+- name: Survey the fleet
+  ansible.builtin.import_playbook: stages/survey.yml
+
+- name: Report
+  hosts: "{{ 'localhost' if accel_snapshot | default('') else 'accel_nodes:accel_clusters' }}"
+  become: false
+  gather_facts: false
+  strategy: ansible.builtin.linear
+  tasks:
+    - name: Write the report  # noqa: run-once[task]
+      accel.fleet.accel_report:
+        snapshot: "{{ accel_snapshot | default('') }}"
+      run_once: true
+
+- name: Set the exit status
+  hosts: accel_clusters
+  become: false
+  gather_facts: false
+  tasks:
+    - name: Fail where validation or quarantine did
+      ansible.builtin.fail:
+        msg: "{{ __accel_validate_failure | default('') or __accel_quarantine.msg }}"
+      when: __accel_validate_failure is defined or __accel_quarantine | default({}) is failed

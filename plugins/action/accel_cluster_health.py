@@ -1,0 +1,30 @@
+"""Judge a cluster's nodes by their Node objects."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+from ..module_utils._health.findings import accept, status_of
+from ..plugin_utils._action import FleetAction
+from ..plugin_utils._health.inputs import ignored_checks
+from ..plugin_utils._health.nodes import observe
+from ..plugin_utils._kube.client import Cluster
+from ..plugin_utils._report import files
+from ..plugin_utils._validate.validation import still_valid
+
+
+class ActionModule(FleetAction):
+    _requires_connection = False
+
+    def perform(self) -> dict[str, Any]:
+        self.options({})
+        ignored = ignored_checks(self.variable("accel_health_ignore"))
+        nodes = [observe(node) for node in Cluster.named(self).each("v1", "Node")]
+        for node in nodes:
+            node["findings"] = accept(node["findings"], ignored)
+            node["status"] = status_of(node["findings"])
+        path = files.validation_path(self.variable("accel_report_dir"), self.task_vars["inventory_hostname"])
+        uids = {node["uid"] for node in nodes}
+        validation = still_valid(files.load(path, "validation"), uids) if os.path.exists(path) else None
+        return {"changed": False, "nodes": nodes, "validation": validation}

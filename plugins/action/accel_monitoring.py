@@ -1,0 +1,28 @@
+"""Keep the exporters' ServiceMonitors and alert rules."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..plugin_utils._action import FleetAction
+from ..plugin_utils._health.monitoring import reconcile
+from ..plugin_utils._kube.client import Cluster
+
+OPTIONS = {
+    "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
+    "labels": {"type": "dict", "default": {}},
+}
+
+
+class ActionModule(FleetAction):
+    _requires_connection = False
+
+    def perform(self) -> dict[str, Any]:
+        options = self.options(OPTIONS)
+        changes, notes = reconcile(Cluster.named(self), options["state"] == "present", options["labels"])
+        return {
+            "changed": bool(changes),
+            "changes": [change.summary for change in changes],
+            "notes": notes,
+            "diff": [change.diff for change in changes],
+        }

@@ -1,0 +1,55 @@
+"""Carry out this cluster's share of the fleet's quarantine."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..module_utils._errors import FleetError
+from ..plugin_utils._action import FleetAction
+from ..plugin_utils._health import quarantine
+from ..plugin_utils._health.fleet import Machine, machines
+from ..plugin_utils._kube.client import Cluster
+from ..plugin_utils._kube.waiting import abridged
+from ..plugin_utils._report.snapshot import take
+
+
+class ActionModule(FleetAction):
+    _requires_connection = False
+
+    def perform(self) -> dict[str, Any]:
+        maximum = self.options({"max": {"type": "str"}})["max"] or self.variable("accel_quarantine_max")
+        snapshot = take(self.task_vars)
+        seen = [name for name, cluster in snapshot["clusters"].items() if "nodes" in cluster]
+        unseen = [name for name in self.task_vars["groups"].get("accel_clusters", []) if name not in seen]
+        if unseen or not seen:
+            raise FleetError(
+                f"The cap on quarantine is fleet-wide, and {abridged(unseen, 5, ', ') or 'no cluster'} could not be "
+                "counted, so no taint was changed. Run the playbook report with every cluster in reach."
+            )
+        plan = quarantine.plan(machines(snapshot), maximum)
+        cluster, here = Cluster.named(self), self.task_vars["inventory_hostname"]
+
+        def ours(fleet: list[Machine]) -> dict[str, Machine]:
+            return {machine.node["name"]: machine for machine in fleet if machine.cluster == here}
+
+        tainted, released, withheld = ours(plan.taint), ours(plan.release), ours(plan.withheld)
+        marks = {**dict.fromkeys(released), **{name: quarantine.mark_of(each) for name, each in tainted.items()}}
+        for name, mark in marks.items():
+            quarantine.write(cluster, name, mark)
+            self.progress(f"quarantine {name}: {mark['reason']}" if mark else f"release {name}")
+        kept = {machine.node["name"]: reason for machine, reason in plan.kept if machine.cluster == here}
+        for name, reason in kept.items():
+            self.progress(f"{name} stays in quarantine: {reason}")
+        if withheld:
+            self._display.warning(
+                f"{abridged(list(withheld), 10, ', ')} failed and stay schedulable, since at most {plan.cap} of the "
+                "fleet may be in quarantine. Check that the finding is right, then raise accel_quarantine_max."
+            )
+        return {
+            "changed": bool(marks),
+            "tainted": list(tainted),
+            "released": list(released),
+            "withheld": list(withheld),
+            "kept": kept,
+            "marks": {} if self._task.check_mode else marks,
+        }

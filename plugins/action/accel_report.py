@@ -1,0 +1,41 @@
+"""Write the report and the snapshot on the controller."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+from ..module_utils._errors import FleetError
+from ..plugin_utils._action import FleetAction
+from ..plugin_utils._report import files, model, page, snapshot
+
+
+class ActionModule(FleetAction):
+    _requires_connection = False
+
+    def perform(self) -> dict[str, Any]:
+        options = self.options({"dest": {"type": "str"}, "snapshot": {"type": "str"}})
+        folder = files.folder_of(options["dest"] or self.variable("accel_report_dir"))
+        if options["snapshot"]:
+            report = _from_file(options["snapshot"])
+        else:
+            seen = snapshot.take(self.task_vars)
+            if not seen["hosts"] and not seen["clusters"]:
+                raise FleetError("No host or cluster was surveyed. Run the playbook report, or name a snapshot.")
+            files.save(os.path.join(folder, "snapshot.json"), seen)
+            report = model.build(seen)
+        path = os.path.join(folder, "report.html")
+        files.save(os.path.join(folder, "report.json"), report)
+        files.save(path, page.render(report))
+        lines = [*model.headlines(report), f"Report: {path}"]
+        self._display.display("\n".join(lines))
+        return {"changed": False, "path": path, "summary": report["summary"], "lines": lines}
+
+
+def _from_file(path: str) -> dict[str, Any]:
+    try:
+        return model.build(snapshot.read(path))
+    except (LookupError, TypeError, AttributeError, ValueError) as error:
+        raise FleetError(
+            f"The snapshot {path} is damaged ({error!r}). The playbook report writes a new one."
+        ) from error

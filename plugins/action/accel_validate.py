@@ -1,0 +1,34 @@
+"""Run the smoke and bandwidth tests on one cluster."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..plugin_utils._action import FleetAction
+from ..plugin_utils._kube.client import Cluster
+from ..plugin_utils._kube.waiting import abridged
+from ..plugin_utils._report import files
+from ..plugin_utils._validate.options import OPTIONS, parse
+from ..plugin_utils._validate.validation import problems, select, summary, validate
+
+
+class ActionModule(FleetAction):
+    _requires_connection = False
+
+    def perform(self) -> dict[str, Any]:
+        options = parse(self.options(OPTIONS))
+        cluster = Cluster.named(self)
+        if self._task.check_mode:
+            groups = select(cluster, options)[0]
+            return self.told([f"would test {group.name}: {abridged(group.nodes, 8, ', ')}" for group in groups])
+        result = validate(cluster, options, self.progress)
+        path = files.validation_path(self.variable("accel_report_dir"), self.task_vars["inventory_hostname"])
+        files.save(path, files.stamped("validation", result))
+        found = problems(result)
+        failure = {"failed": True, "msg": abridged(found, 10, "\n")} if found else {}
+        return {**self.told(summary(result)), "path": path, "problems": found, **failure}
+
+    def told(self, lines: list[str]) -> dict[str, Any]:
+        for line in lines:
+            self.progress(line)
+        return {"changed": False, "lines": lines}

@@ -1,0 +1,180 @@
+"""Run every check on one machine. It only reads."""
+
+from __future__ import annotations
+
+import re
+from typing import Any, Iterator
+
+from .._errors import FleetError
+from .._host import Host, Output
+from .amd import ROCM_SMI, read_amd
+from .findings import DEGRADED, FAILED, NOTE, RESEAT, UNKNOWN, Finding, finding, unanswered
+from .gaudi import HL_SMI, read_gaudi
+from .logs import fabric_manager_findings, flap_findings, kernel_findings
+from .nvidia import read_nvidia
+from .nvlink import nvlink_findings
+from .rdma import port_findings, read_ports
+from .readings import Readings
+
+_NETWORK_LOG = ["journalctl", "--boot", "--since=-24h", "--unit=systemd-networkd", "--output=cat", "--quiet"]
+_LOG_TAIL = 4 * 1024 * 1024
+
+
+class Checkup:
+    """`options` are the module's: nvidia_smi, timeout, expect, and the controller's knowledge of vendors."""
+
+    def __init__(self, host: Host, facts: dict[str, Any], options: dict[str, Any]) -> None:
+        self.host, self.facts, self.options = host, facts, options
+        self.expect = options["expect"]
+        self.knowledge = options["knowledge"]
+        # A device that is passed through to a guest is the guest's to check.
+        self.own = [device for device in facts["accelerators"] if device["driver"] != "vfio-pci"]
+
+    def run(self) -> dict[str, Any]:
+        vendors = {device["vendor"] for device in self.own} | ({"nvidia"} if self.options["nvidia_smi"] else set())
+        expected, basis = self.expected()
+        # The log comes first: it often holds the reason why the next query hangs.
+        found = list(self.logs()) if vendors or expected else []
+        readers = {"nvidia": self.nvidia, "intel": self.gaudi, "amd": self.amd}
+        readings = [readers[vendor]() for vendor in sorted(vendors)]
+        found += [item for reading in readings for item in reading.findings]
+        answers = [reading.count for reading in readings if reading.count is not None]
+        counts = {
+            "expected": expected,
+            "bus": len(self.facts["accelerators"]),
+            "driver": sum(answers) if len(answers) == len(readings) else None,
+        }
+        devices = [device for reading in readings for device in reading.devices]
+        ports = read_ports(self.host)
+        found += [*self.missing(counts, basis, devices), *port_findings(ports, self.expect), *self.acs()]
+        found += self.skew(vendors, devices)
+        driver = next((reading.driver for reading in readings if reading.driver), None)
+        return {"findings": found, "counts": counts, "devices": devices, "ports": ports, "driver": driver}
+
+    def ask(self, argv: list[str]) -> Output:
+        try:
+            return self.host.run(argv, self.options["timeout"])
+        except FleetError as error:
+            return Output(1, "", str(error))
+
+    def ask_if_installed(self, argv: list[str]) -> Output | None:
+        return self.ask(argv) if self.host.live and self.host.which(argv[0]) else None
+
+    def logs(self) -> Iterator[Finding]:
+        log = self.ask(["dmesg"]) if self.host.live else Output(0, self.tail("/var/log/dmesg"), "")
+        yield from kernel_findings(log.out, self.knowledge["xids"])
+        if not log.ok:
+            yield unanswered("dmesg", log)
+        booted = re.search(r"^btime ([0-9]+)", self.host.value("/proc/stat"), re.MULTILINE)
+        yield from fabric_manager_findings(self.tail("/var/log/fabricmanager.log"), int(booted[1]) if booted else 0)
+        if self.host.glob("/sys/class/net/ib*") and (journal := self.ask_if_installed(_NETWORK_LOG)):
+            yield from flap_findings(journal.out) if journal.ok else [unanswered("journalctl", journal)]
+
+    def tail(self, path: str) -> str:
+        """The end of a log that may be absent, and may be a gigabyte long."""
+        try:
+            with open(self.host.path(path), "rb") as file:
+                file.seek(max(0, file.seek(0, 2) - _LOG_TAIL))
+                return file.read().decode("utf-8", "replace")
+        except FileNotFoundError:
+            return ""
+        except OSError as error:
+            raise FleetError(f"Could not read {path}: {error.strerror}. Run with become: true.") from error
+
+    def nvidia(self) -> Readings:
+        program = self.nvidia_smi()
+        if program is None:
+            if not self.bound("nvidia"):
+                return Readings(count=0)
+            action = "Install it, or name it with the option nvidia_smi or the variable accel_health_nvidia_smi."
+            return Readings([finding("query", UNKNOWN, "nvidia-smi was not found", "It is not on the path.", action)])
+        output = self.ask([*program, "-q", "-x"])
+        readings = read_nvidia(output)
+        links = self.nvlinks(readings.devices)
+        # A second query would only hang or fail as the first did.
+        if output.ok and links != 0 and not any(item["check"] == "lost" for item in readings.findings):
+            readings.findings += nvlink_findings(self.ask([*program, "nvlink", "-s"]), readings.devices, links)
+        return readings
+
+    def nvidia_smi(self) -> list[str] | None:
+        if self.options["nvidia_smi"]:
+            return [self.options["nvidia_smi"]]
+        if not self.host.live:
+            return None
+        if self.host.which("nvidia-smi"):
+            return ["nvidia-smi"]
+        # The GPU Operator's driver container shows its files here.
+        root = "/run/nvidia/driver"
+        return ["chroot", root, "nvidia-smi"] if self.host.which(f"{root}/usr/bin/nvidia-smi") else None
+
+    def nvlinks(self, devices: list[dict[str, Any]]) -> int | None:
+        """Active links that each GPU must have: none on a card, and None where only its neighbours can tell."""
+        if "nvlinks" in self.expect:
+            return int(self.expect["nvlinks"])
+        rules = self.knowledge["nvlink"]
+        if len(self.own) < 2 or not devices or any(re.search(rules["cards"], device["name"]) for device in devices):
+            return 0
+        model = self.own[0]["model"]
+        if model not in rules["links"]:
+            return 0
+        return rules["links"][model] if self.facts["nvswitches"] else None
+
+    def gaudi(self) -> Readings:
+        return read_gaudi(self.host, self.ask_if_installed(HL_SMI))
+
+    def amd(self) -> Readings:
+        return read_amd(self.host, self.bound("amdgpu"), self.ask_if_installed(ROCM_SMI))
+
+    def bound(self, driver: str) -> list[str]:
+        return [device["address"] for device in self.own if device["driver"] == driver]
+
+    def expected(self) -> tuple[int | None, str]:
+        if "accelerators" in self.expect:
+            return self.expect["accelerators"], "accel_health_expect says so"
+        # A guest may be given part of a board.
+        board = self.knowledge["boards"].get(str(self.facts["nvswitches"])) if self.facts["bare_metal"] else None
+        return board, f"a board with {self.facts['nvswitches']} NVSwitches carries that many"
+
+    def missing(self, counts: dict[str, Any], basis: str, devices: list[dict[str, Any]]) -> Iterator[Finding]:
+        if counts["expected"] and counts["bus"] < counts["expected"]:
+            summary = f"{counts['bus']} of {counts['expected']} accelerators are on the bus"
+            present = ", ".join(device["address"] for device in self.facts["accelerators"]) or "none"
+            evidence = f"{counts['expected']} are expected: {basis}. Present: {present}"
+            yield finding("count-bus", FAILED, summary, evidence, RESEAT)
+        if counts["driver"] is not None and counts["driver"] < len(self.own):
+            answering = {device["address"] for device in devices}
+            absent = [d for d in self.own if (d["address"] not in answering if answering else not d["driver"])]
+            evidence = ", ".join(f"{d['address']} (driver: {d['driver'] or 'none'})" for d in absent or self.own)
+            summary = f"The driver has {counts['driver']} of the {len(self.own)} accelerators on the bus"
+            action = RESEAT if counts["driver"] else "Run the playbook site, which installs and loads the driver."
+            device = absent[0]["address"] if len(absent) == 1 else ""
+            yield finding("count-driver", FAILED, summary, evidence, action, device)
+
+    def acs(self) -> Iterator[Finding]:
+        """Virtual machines need ACS, and only GPUDirect suffers from it."""
+        acs, must_be_off = self.facts["acs"], self.expect.get("acs") is False
+        if not must_be_off and not (self.facts["bare_metal"] and self.facts["nics"] and self.own):
+            return
+        if acs["state"] == "on":
+            action = "For GPUDirect RDMA, turn ACS off on these bridges, in the firmware or through the tuning."
+            summary = "ACS redirects peer-to-peer traffic through the CPU"
+            yield finding("acs", DEGRADED if must_be_off else NOTE, summary, ", ".join(acs["bridges"]), action)
+        elif acs["state"] == "unknown":
+            evidence = "The bridges' extended configuration space could not be read."
+            severity = UNKNOWN if must_be_off else NOTE
+            yield finding("acs", severity, "The state of ACS is unknown", evidence, "Run with become: true.")
+
+    def skew(self, vendors: set[str], devices: list[dict[str, Any]]) -> Iterator[Finding]:
+        for module in (self.knowledge["modules"][vendor] for vendor in sorted(vendors)):
+            loaded = self.host.value(f"/sys/module/{module}/version")
+            on_disk = self.ask_if_installed(["modinfo", "-F", "version", module]) if loaded else None
+            # No module on disk means an operator's driver.
+            if on_disk and on_disk.ok and on_disk.out.strip() not in ("", loaded):
+                evidence = f"{module}: {loaded} loaded, {on_disk.out.strip()} on disk"
+                summary = "The loaded driver is not the installed one"
+                yield finding("version-skew", DEGRADED, summary, evidence, "Drain and reboot the node.")
+        for name in sorted({device["name"] for device in devices}):
+            versions = sorted({d["firmware"] for d in devices if d["name"] == name and d.get("firmware")})
+            if len(versions) > 1:
+                action = "Bring them to one firmware version at the next maintenance."
+                yield finding("firmware-skew", NOTE, f"Firmware differs among {name}", ", ".join(versions), action)

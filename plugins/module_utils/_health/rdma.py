@@ -1,0 +1,93 @@
+"""Judge RDMA ports from sysfs, which holds what ibstat prints and needs no package."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Any, Iterator
+
+from .._host import Host
+from .findings import DEGRADED, NOTE, Finding, finding, unreadable
+from .readings import leading_number
+
+_CABLE = "Check the cable, its transceivers and the switch port."
+_STATES = {"active", "active_defer", "init", "armed", "down"}
+
+
+def read_ports(host: Host) -> list[dict[str, Any]]:
+    ports = []
+    for device in host.glob("/sys/class/infiniband/*"):
+        address = host.resolve(f"{device}/device").rsplit("/", 1)[-1]
+        card = host.value(f"{device}/board_id") or host.value(f"{device}/device/device")
+        for folder in host.glob(f"{device}/ports/*") or [f"{device}/ports/1"]:
+            ports.append(
+                {
+                    "name": f"{device.rsplit('/', 1)[-1]}:{folder.rsplit('/', 1)[-1]}",
+                    "address": address if ":" in address else None,
+                    "card": card,
+                    "state": host.value(f"{folder}/state").split(": ")[-1].lower(),
+                    "physical": host.value(f"{folder}/phys_state").split(": ")[-1].lower(),
+                    "link_layer": host.value(f"{folder}/link_layer").lower(),
+                    "rate_gbps": leading_number(host.value(f"{folder}/rate")),
+                }
+            )
+    return ports
+
+
+def port_findings(ports: list[dict[str, Any]], expect: dict[str, Any]) -> list[Finding]:
+    """A port is held to the ports of the same card type and link layer, since storage and compute links differ."""
+    found = []
+    kinds: dict[tuple[str, str], list[dict[str, Any]]] = {}
+    for port in ports:
+        if port["state"] not in _STATES or (_is_up(port) and port["rate_gbps"] is None):
+            found.append(unreadable("ibstat", f"{port['name']} has no state or rate in sysfs.", port["name"]))
+        else:
+            kinds.setdefault((port["card"], port["link_layer"]), []).append(port)
+    for alike in kinds.values():
+        found += _down(alike, counted="rdma_ports" in expect)
+        if "rdma_rate_gbps" not in expect:
+            found += _slow(alike)
+    rate = expect.get("rdma_rate_gbps", 0)
+    wanted = expect.get("rdma_ports", 1 if rate else 0)
+    good = [port for port in ports if _is_up(port) and (port["rate_gbps"] or 0) >= rate]
+    if len(good) < wanted:
+        summary = f"{len(good)} of {wanted} RDMA ports are up" + (f" at {rate} Gb/s" if rate else "")
+        evidence = "; ".join(_describe(port) for port in ports if port not in good) or "No other port exists."
+        found.append(finding("rdma-ports", DEGRADED, summary, evidence, _CABLE))
+    return found
+
+
+def _down(alike: list[dict[str, Any]], counted: bool) -> Iterator[Finding]:
+    up = sum(map(_is_up, alike))
+    for port in alike:
+        name, evidence = port["name"], _describe(port)
+        if port["state"] in ("init", "armed"):
+            action = "Check that a subnet manager runs on this fabric."
+            yield finding("rdma-down", DEGRADED, f"{name} has a link and is not active", evidence, action, name)
+        elif _is_up(port):
+            continue
+        elif not counted and port["physical"] != "disabled" and up * 2 > len(alike):
+            summary = f"{name} is down, and {up} ports like it are up"
+            action = f"{_CABLE} If it is unused, set rdma_ports in accel_health_expect."
+            yield finding("rdma-down", DEGRADED, summary, evidence, action, name)
+        else:
+            action = "None if it is unused. rdma_ports in accel_health_expect says how many must be up."
+            yield finding("rdma-unused", NOTE, f"{name} is down", evidence, action, name)
+
+
+def _slow(alike: list[dict[str, Any]]) -> Iterator[Finding]:
+    up = [port for port in alike if _is_up(port)]
+    rates = Counter(port["rate_gbps"] for port in up)
+    # On a tie the faster rate is the usual one: links train down, never up.
+    usual = max(rates, key=lambda rate: (rates[rate], rate), default=0)
+    for port in up:
+        if port["rate_gbps"] < usual:
+            summary = f"{port['name']} runs at {port['rate_gbps']:g} Gb/s, and ports like it at {usual:g}"
+            yield finding("rdma-rate", DEGRADED, summary, _describe(port), _CABLE, port["name"])
+
+
+def _is_up(port: dict[str, Any]) -> bool:
+    return bool(port["state"].startswith("active"))
+
+
+def _describe(port: dict[str, Any]) -> str:
+    return f"{port['name']}: {port['state']}, {port['physical']}, {port['rate_gbps'] or 0:g} Gb/s, {port['link_layer']}"

@@ -1,0 +1,121 @@
+#!/usr/bin/python
+# Copyright: The accel.fleet maintainers
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: accel_health
+short_description: Check a host's accelerators and RDMA ports
+description:
+  - Judges NVIDIA, Gaudi and AMD devices by the kernel log, sysfs and the vendor's tool. It only reads.
+  - A query that fails or hangs gives C(unknown), never C(healthy). A finding does not fail the task.
+options:
+  root:
+    description:
+      - Read beneath this directory, with C(var/log/dmesg) as the kernel log.
+      - No program runs, except one named by O(nvidia_smi).
+    type: path
+  nvidia_smi:
+    description: The program, where it is off the path. Defaults to the variable C(accel_health_nvidia_smi).
+    type: path
+  timeout:
+    description: Seconds that each command may take. Defaults to the variable C(accel_health_timeout), or 30.
+    type: int
+  expect:
+    description:
+      - What this type of machine has, with any of the keys C(accelerators), C(nvlinks), C(rdma_ports),
+        C(rdma_rate_gbps) and C(acs). Defaults to the variable C(accel_health_expect).
+    type: dict
+  ignore:
+    description:
+      - Checks whose findings are only notes, such as V(xid-109). Defaults to the variable C(accel_health_ignore).
+    type: list
+    elements: str
+  drift:
+    description: Also plan the host's recipe, to see whether its tuning is in force and which changes are pending.
+    type: bool
+    default: false
+  knowledge:
+    description: Vendor data, which the action plugin supplies. Leave it out.
+    type: dict
+attributes:
+  check_mode:
+    description: Runs in check mode, with the same result.
+    support: full
+author: The accel.fleet maintainers
+"""
+
+EXAMPLES = r"""
+- name: Check the host
+  accel.fleet.accel_health:
+    expect: {accelerators: 8, rdma_ports: 8, rdma_rate_gbps: 400}
+  become: true
+  register: health
+  failed_when: health.status != 'healthy'
+"""
+
+RETURN = r"""
+status:
+  description: The worst severity among the findings, in the order failed, unknown, degraded; or healthy.
+  returned: success
+  type: str
+findings:
+  description: Worst first. The severity is failed, unknown, degraded or note.
+  returned: success
+  type: list
+  elements: dict
+  sample:
+    - {check: remap-failure, severity: failed, device: "0000:18:00.0", summary: Row remapping failed,
+       evidence: "remapped_rows/remapped_row_failure: Yes", action: Drain the node and have the accelerator replaced.}
+counts:
+  description: Accelerators expected, on the bus and in the driver. Null is not known.
+  returned: success
+  type: dict
+devices:
+  description: Address, name, temperature and firmware of each device that the vendor's tool lists.
+  returned: success
+  type: list
+  elements: dict
+ports:
+  description: State and rate of each RDMA port.
+  returned: success
+  type: list
+  elements: dict
+driver:
+  description: The loaded driver's version.
+  returned: success
+  type: str
+pending:
+  description: The changes that the playbook C(nodes) would make or finish.
+  returned: when O(drift=true)
+  type: list
+  elements: str
+versions:
+  description: The versions of the driver, the RDMA stack and the container toolkit.
+  returned: when O(drift=true)
+  type: dict
+"""
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils._errors import FleetError
+from ..module_utils._facts.gather import gather
+from ..module_utils._health.checkup import Checkup
+from ..module_utils._health.options import OPTIONS
+from ..module_utils._host import Host
+
+
+def main() -> None:
+    module = AnsibleModule(OPTIONS, supports_check_mode=True)
+    try:
+        host = Host(module.params["root"])
+        facts = gather(host)
+        result = Checkup(host, facts, module.params).run()
+    except FleetError as error:
+        module.fail_json(msg=str(error), **error.details)
+    module.exit_json(changed=False, ansible_facts={"accel": facts}, **result)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,39 @@
+"""Whether a host still is as its recipe says, from the plan of accel_apply in check mode."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ...module_utils._health.findings import DEGRADED, UNKNOWN, Finding, finding
+from .._action import FleetAction
+
+
+def read_drift(action: FleetAction, root: str | None, found: Sequence[Finding]) -> dict[str, Any]:
+    # The plan asks the vendor's tool too, and would hang with it.
+    if any(item["summary"].endswith(" hangs") for item in found):
+        return {"findings": []}
+    task = action._task.copy()
+    task.args, task.check_mode, task.diff = {"root": root} if root else {}, True, False
+    planner = action._shared_loader_obj.action_loader.get(
+        "accel.fleet.accel_apply",
+        task=task,
+        connection=action._connection,
+        play_context=action._play_context,
+        loader=action._loader,
+        templar=action._templar,
+        shared_loader_obj=action._shared_loader_obj,
+    )
+    return judge(planner.run(task_vars=action.task_vars))
+
+
+def judge(result: Mapping[str, Any]) -> dict[str, Any]:
+    if result.get("failed"):
+        summary, action = "The host's recipe could not be planned", "Mend that, and check again."
+        return {"findings": [finding("drift", UNKNOWN, summary, result.get("msg", ""), action)]}
+    steps = {f"{step['component']}: {step['name']}: {step['change']}": step for step in result["plan"]}
+    findings = []
+    if tuning := [text for text, step in steps.items() if step["component"] == "tuning"]:
+        action = "Run the playbook nodes. If this returns, find what else sets these values."
+        findings.append(finding("drift", DEGRADED, "The tuning is not in force", "; ".join(tuning), action))
+    return {"findings": findings, "pending": [*steps, *result["pending"]], "versions": result["versions"]}

@@ -1,0 +1,105 @@
+"""Taint failed nodes under a fleet-wide cap, and release them once they check healthy."""
+
+from __future__ import annotations
+
+import json
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from ...module_utils._errors import FleetError
+from ...module_utils._health.findings import FAILED, HEALTHY
+from .._inputs import is_unset
+from .._kube.client import ApiError, Cluster
+from .._kube.objects import dig
+from .fleet import Machine
+from .nodes import QUARANTINE
+
+_ATTEMPTS = 5
+
+
+@dataclass
+class Plan:
+    cap: int
+    taint: list[Machine] = field(default_factory=list)
+    release: list[Machine] = field(default_factory=list)
+    withheld: list[Machine] = field(default_factory=list)
+    kept: list[tuple[Machine, str]] = field(default_factory=list)
+
+
+def cap_of(value: Any, nodes: int) -> int:
+    """A percentage rounds down, but not to nothing."""
+    match = re.fullmatch(r"([0-9]{1,9})\s*(%?)", "10%" if is_unset(value) else str(value).strip())
+    if not match or (match[2] and int(match[1]) > 100):
+        raise FleetError(f"accel_quarantine_max is '{value}'. Give a number of nodes, or a percentage such as 10%.")
+    number = int(match[1])
+    return max(nodes * number // 100, 1) if match[2] and number else number
+
+
+def plan(fleet: list[Machine], maximum: Any) -> Plan:
+    """The same fleet gives the same plan, so each cluster can carry out its own share of it."""
+    members = [each for each in fleet if each.node and (each.node["vendor"] or each.state == FAILED)]
+    members.sort(key=lambda each: (each.cluster, each.node["name"]))
+    result = Plan(cap_of(maximum, len(members)))
+    held = [each for each in fleet if each.node.get("quarantine") is not None]
+    for machine in held:
+        if reason := _why_kept(machine):
+            result.kept.append((machine, reason))
+        else:
+            result.release.append(machine)
+    # A release makes room only in the next run, since it may yet fail in another cluster.
+    room = max(result.cap - len(held), 0)
+    failed = [each for each in members if each.state == FAILED and each.node["quarantine"] is None]
+    result.taint, result.withheld = failed[:room], failed[room:]
+    return result
+
+
+def mark_of(machine: Machine) -> dict[str, Any]:
+    reasons = [f"{item['device']} {item['summary']}".strip() for item in machine.findings if item["severity"] == FAILED]
+    own = machine.host["health"]["findings"] if machine.checked_over_ssh else []
+    return {
+        "reason": "; ".join(reasons)[:500],
+        "over_ssh": any(item["severity"] == FAILED for item in own),
+        "plugin": any(item["check"] == "allocatable" for item in machine.findings),
+        "validation": any(item["severity"] == FAILED for item in machine.validation.get("findings", [])),
+        "boot_id": machine.node["boot_id"],
+    }
+
+
+def write(cluster: Cluster, name: str, mark: dict[str, Any] | None) -> None:
+    """Set or lift our taint. Taints are one list, so the write is conditional on nobody having changed it."""
+    for attempt in range(1, _ATTEMPTS + 1):
+        node = cluster.get("v1", "Node", name)
+        if node is None:
+            return
+        taints = [taint for taint in dig(node, "spec", "taints", default=[]) if taint["key"] != QUARANTINE]
+        if mark:
+            taints.append({"key": QUARANTINE, "value": "true", "effect": "NoSchedule"})
+        metadata = {
+            "resourceVersion": node["metadata"]["resourceVersion"],
+            "annotations": {QUARANTINE: json.dumps(mark, sort_keys=True) if mark else None},
+        }
+        try:
+            cluster.patch("v1", "Node", name, {"metadata": metadata, "spec": {"taints": taints}})
+        except ApiError as error:
+            if error.status != 409 or attempt == _ATTEMPTS:
+                raise
+        else:
+            return
+
+
+def _why_kept(machine: Machine) -> str | None:
+    mark = machine.node["quarantine"]
+    if not mark:
+        return "someone set the taint by hand"
+    if machine.state != HEALTHY:
+        return f"it is {machine.state}"
+    if mark.get("validation") and machine.validation.get("smoke") != "passed":
+        return "it failed validation, and has not passed it since"
+    if machine.checked_over_ssh:
+        return None
+    if mark.get("over_ssh"):
+        return "its fault was seen over SSH, and this run did not check it over SSH"
+    if mark.get("plugin") and mark.get("boot_id") == machine.node["boot_id"]:
+        return "it has not rebooted, and a restart of the device plugin is no repair"
+    return None

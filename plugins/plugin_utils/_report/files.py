@@ -1,0 +1,57 @@
+"""The versioned JSON files in the report's folder."""
+
+from __future__ import annotations
+
+import json
+import os
+from datetime import datetime, timezone
+from typing import Any
+from urllib.parse import quote
+
+from ...module_utils._errors import FleetError
+from ...module_utils._host import Host
+from .._inputs import is_unset
+
+FORMAT = 1
+
+
+def folder_of(value: Any) -> str:
+    """A relative folder is taken from where the user typed the command, and not from the playbook's."""
+    return user_path("reports" if is_unset(value) else value)
+
+
+def user_path(value: Any) -> str:
+    return os.path.normpath(os.path.join(os.environ.get("PWD") or os.getcwd(), os.path.expanduser(str(value).strip())))
+
+
+def validation_path(folder: Any, cluster: str) -> str:
+    return os.path.join(folder_of(folder), f"validation-{quote(cluster, safe='')}.json")
+
+
+def stamped(kind: str, content: dict[str, Any]) -> dict[str, Any]:
+    taken = datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
+    return {"kind": f"accel.fleet/{kind}", "format": FORMAT, "taken": taken, **content}
+
+
+def save(path: str, content: dict[str, Any] | str) -> None:
+    text = content if isinstance(content, str) else json.dumps(content, separators=(",", ":")) + "\n"
+    Host().write(path, text.encode())
+
+
+def load(path: str, kind: str) -> dict[str, Any]:
+    remedy = f"The playbook {'validate' if kind == 'validation' else 'report'} writes a new one."
+    try:
+        with open(path, "rb") as file:
+            content = json.load(file)
+    except OSError as error:
+        raise FleetError(f"Could not read the {kind} {path}: {error.strerror}. {remedy}") from error
+    except ValueError as error:
+        raise FleetError(f"The {kind} {path} is not whole JSON: {error}. {remedy}") from error
+    if not isinstance(content, dict) or content.get("kind") != f"accel.fleet/{kind}":
+        raise FleetError(f"{path} is not a {kind} of accel.fleet. {remedy}")
+    if content.get("format") != FORMAT:
+        raise FleetError(
+            f"The {kind} {path} has format {content.get('format')}, and this release reads format {FORMAT}. "
+            "Use the release that wrote it, or a newer one."
+        )
+    return content

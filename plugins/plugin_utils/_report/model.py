@@ -1,0 +1,147 @@
+"""Turn a snapshot into the report's data, which the JSON and the page share."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+from .._health.fleet import Machine, machines
+from .files import FORMAT
+
+STATES = ("failed", "unreachable", "unknown", "degraded", "healthy")
+_MOST_LINES = 10
+_DEVICE = ("address", "model", "numa", "bridges")
+
+
+def build(snapshot: Mapping[str, Any]) -> dict[str, Any]:
+    """Machines of one build share one entry of `layouts`, which keeps a large fleet's report small."""
+    layouts: dict[str, int] = {}
+    rows, peers = [], defaultdict(list)
+    for machine in machines(snapshot):
+        row = _row(machine)
+        if layout := _layout(machine.host.get("facts")):
+            row["layout"] = layouts.setdefault(json.dumps(layout), len(layouts))
+        rows.append(row)
+        if row["model"]:
+            peers[row["cluster"], row["model"], row["product"], machine.checked_over_ssh].append(
+                (row, _traits(machine))
+            )
+    for group in peers.values():
+        _compare(group)
+    rows.sort(key=lambda row: (STATES.index(row["state"]), not row["differences"], not row["pending"], row["name"]))
+    states = Counter(row["state"] for row in rows)
+    return {
+        "kind": "accel.fleet/report",
+        "format": FORMAT,
+        "taken": snapshot["taken"],
+        "summary": {state: states[state] for state in STATES},
+        "nodes": rows,
+        "layouts": [json.loads(layout) for layout in layouts],
+        "clusters": [
+            {
+                "name": name,
+                "error": cluster.get("error"),
+                "validation": cluster.get("validation"),
+                "sections": cluster.get("sections") or [],
+            }
+            for name, cluster in snapshot["clusters"].items()
+        ],
+    }
+
+
+def headlines(report: Mapping[str, Any]) -> list[str]:
+    """The worst nodes with their worst finding, and the count in each state."""
+    unsound = [row for row in report["nodes"] if row["state"] != "healthy"][:_MOST_LINES]
+    lines = [f"{row['name']}: {row['state']}: {row['findings'][0]['summary']}" for row in unsound]
+    lines += [f"{each['name']}: not read: {each['error']}" for each in report["clusters"] if each["error"] is not None]
+    counts = ", ".join(f"{count} {state}" for state, count in report["summary"].items() if count)
+    return [*lines, f"Nodes: {counts or 'none seen'}"]
+
+
+def _row(machine: Machine) -> dict[str, Any]:
+    facts, health, node = machine.host.get("facts") or {}, machine.host.get("health") or {}, machine.node
+    own = facts.get("accelerators") or []
+    counts = dict(health.get("counts") or {})
+    if node.get("vendor"):
+        counts["allocatable"] = node["allocatable"]
+        if not counts.get("expected") and not node["divided"]:
+            counts["expected"] = node["expected"] or None
+    model = own[0]["model"] if own else node.get("model") if node.get("vendor") else None
+    number = counts.get("bus") or counts.get("expected")
+    hardware = Counter(device["model"] for device in own) or ({model: number} if model else {})
+    return {
+        "name": machine.name,
+        "cluster": machine.cluster,
+        "node": node.get("name"),
+        "state": machine.state,
+        "source": [name for name, used in (("ssh", machine.checked_over_ssh), ("cluster", node)) if used],
+        "hardware": ", ".join(_hardware(name, count, node.get("vendor")) for name, count in hardware.items()),
+        "model": model,
+        "product": facts.get("instance_type") or facts.get("product") or node.get("instance_type") or "",
+        "os": facts["os"]["name"] if facts else node.get("os"),
+        "kernel": facts.get("kernel") or node.get("kernel"),
+        "driver": health.get("driver") or node.get("driver"),
+        "pool": node.get("pool"),
+        "cordoned": node.get("cordoned", False),
+        "quarantine": node.get("quarantine"),
+        "counts": counts,
+        "findings": machine.findings,
+        "differences": [],
+        "pending": health.get("pending") or [],
+        "temperatures": {device["address"]: device["temperature"] for device in health.get("devices") or []},
+        "ports": [{key: port[key] for key in ("name", "address", "state", "rate_gbps")} for port in _ports(machine)],
+        "validation": {key: value for key, value in machine.validation.items() if key != "findings"} or None,
+        "layout": None,
+    }
+
+
+def _hardware(model: str, count: int | None, vendor: str | None) -> str:
+    name = f"{vendor or 'unknown'} accelerator" if model == "unknown" else model.upper().replace("GAUDI", "Gaudi")
+    return f"{count} x {name}" if count else name
+
+
+def _ports(machine: Machine) -> list[dict[str, Any]]:
+    return (machine.host.get("health") or {}).get("ports") or []
+
+
+def _layout(facts: Mapping[str, Any] | None) -> dict[str, Any] | None:
+    if not facts or not facts["accelerators"]:
+        return None
+    parts = {
+        part: [{key: device[key] for key in _DEVICE} for device in facts[part]] for part in ("accelerators", "nics")
+    }
+    return {**parts, "nvswitches": facts["nvswitches"]}
+
+
+def _traits(machine: Machine) -> dict[str, Any]:
+    """What machines of one kind should have in common. None is not known, and is compared with nothing."""
+    if not machine.checked_over_ssh:
+        node = machine.node
+        count = None if node["divided"] else node["expected"]
+        return {"driver": node["driver"], "kernel": node["kernel"], "OS": node["os"], "accelerators": count}
+    facts, health = machine.host["facts"], machine.host["health"]
+    rates = Counter(port["rate_gbps"] or 0 for port in _ports(machine) if port["state"] == "active")
+    versions = health.get("versions") or {}
+    return {
+        "driver": health["driver"],
+        "RDMA stack": versions.get("rdma"),
+        "container toolkit": versions.get("toolkit"),
+        "firmware": ", ".join(sorted({each["firmware"] for each in health["devices"] if each.get("firmware")})) or None,
+        "kernel": facts["kernel"],
+        "OS": facts["os"]["name"],
+        "accelerators": len(facts["accelerators"]),
+        "active RDMA ports": ", ".join(f"{n} at {rate:g} Gb/s" for rate, n in sorted(rates.items())) or "none",
+        "ACS": facts["acs"]["state"],
+    }
+
+
+def _compare(group: list[tuple[dict[str, Any], dict[str, Any]]]) -> None:
+    """A value is usual where more than half of the peers have it."""
+    for trait in group[0][1]:
+        known = [(row, traits[trait]) for row, traits in group if traits[trait] is not None]
+        for usual, count in Counter(value for _, value in known).most_common(1):
+            for row, value in known if count * 2 > len(known) else ():
+                if value != usual:
+                    row["differences"].append({"what": trait, "value": value, "usual": usual, "peers": count})

@@ -1,0 +1,125 @@
+"""Sort a cluster's accelerator nodes into groups that can be compared with each other."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from .._health.inputs import knowledge
+from .._health.nodes import observe
+from .._kube.nodes import quantity
+from .._kube.objects import dig
+from .._pools.devices import is_rdma, whole_resource
+from .._pools.surroundings import Surroundings
+
+_EFA = "vpc.amazonaws.com/efa"
+_MOST_NICS = 32
+
+
+@cache
+def suites() -> dict[str, Any]:
+    return dict(yaml.safe_load(Path(__file__).with_name("suites.yml").read_text(encoding="utf-8")))
+
+
+@dataclass(frozen=True)
+class Kind:
+    """What the nodes of a group have in common."""
+
+    vendor: str
+    model: str
+    devices: int
+    card: bool = False
+    provider: str = ""
+    nvlink_domain: str = ""
+    rdma: tuple[tuple[str, int], ...] = ()
+    networks: tuple[str, ...] = ()
+
+
+@dataclass
+class Group:
+    kind: Kind
+    nodes: list[str] = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        kind = self.kind
+        name = f"{kind.devices} x {kind.vendor if kind.model == 'unknown' else kind.model}"
+        return ", ".join(filter(None, [name, kind.card and "cards", *dict(kind.rdma), kind.nvlink_domain]))
+
+    @property
+    def network(self) -> str:
+        own = suites()["vendors"][self.kind.vendor].get("network")
+        return own or ("NVLink" if self.kind.nvlink_domain else "RDMA" if self.kind.rdma else "TCP")
+
+    def suite(self, overrides: Mapping[str, Any]) -> dict[str, Any]:
+        efa = suites()["efa"] if _EFA in dict(self.kind.rdma) and self.kind.vendor == "nvidia" else {}
+        return {**suites()["vendors"][self.kind.vendor], **efa, **overrides.get(self.kind.vendor, {})}
+
+    def floors(self, overrides: Mapping[str, Any]) -> dict[str, float | None]:
+        kind = self.kind
+        published = [
+            each for each in suites()["floors"] if (each["model"], each["devices"]) == (kind.model, kind.devices)
+        ]
+        entry = published[0] if published and not kind.card else {}
+        across = {"NVLink": entry.get("nvlink_domain"), "RDMA": entry.get("across", {}).get(kind.provider)}
+        return {"node": entry.get("node"), "across": across.get(self.network), **overrides.get(kind.model, {})}
+
+
+def sort_nodes(
+    nodes: Iterable[Mapping[str, Any]], busy: set[str], around: Surroundings
+) -> tuple[list[Group], dict[str, str]]:
+    """The groups, and why each other accelerator node is left out."""
+    groups: dict[Kind, Group] = {}
+    skipped = {}
+    for node in nodes:
+        seen = observe(node)
+        if not seen["vendor"]:
+            continue
+        offered = {name: quantity(value) for name, value in dig(node, "status", "allocatable", default={}).items()}
+        devices = offered.get(whole_resource(seen["vendor"]), 0)
+        obstacles = {
+            "not ready": not seen["ready"],
+            "cordoned": seen["cordoned"],
+            "divided by MIG or time-slicing": seen["divided"],
+            "no accelerator is allocatable": not devices,
+            "accelerators are in use": seen["name"] in busy,
+        }
+        if reason := next((reason for reason, holds in obstacles.items() if holds), None):
+            skipped[seen["name"]] = reason
+            continue
+        rdma, networks = _rdma(offered, around)
+        # An HGX board has a clique of its own, which joins it to no other node.
+        racked = seen["model"].startswith("gb")
+        kind = Kind(
+            seen["vendor"],
+            seen["model"],
+            devices,
+            card=bool(re.search(knowledge()["nvlink"]["cards"], seen["product"])),
+            provider=dig(node, "spec", "providerID", default="").partition(":")[0],
+            nvlink_domain=dig(node, "metadata", "labels", "nvidia.com/gpu.clique", default="") if racked else "",
+            rdma=rdma,
+            networks=networks,
+        )
+        groups.setdefault(kind, Group(kind)).nodes.append(seen["name"])
+    return list(groups.values()), skipped
+
+
+def _rdma(offered: Mapping[str, int], around: Surroundings) -> tuple[tuple[tuple[str, int], ...], tuple[str, ...]]:
+    """The RDMA resources with which a pod gets every NIC of a node, and the secondary networks that go with them."""
+    attached = {resource: name for name, resource in around.networks.items() if resource}
+    # One unit of a shared resource holds all its NICs. Other resources count the NICs themselves.
+    rdma = {
+        name: 1 if name.startswith("rdma/") else min(number, _MOST_NICS)
+        for name, number in sorted(offered.items())
+        if number and (is_rdma(name) or name in attached)
+    }
+    networks = [attached[name] for name, number in rdma.items() if name in attached for _ in range(number)]
+    if any(name.startswith("rdma/") and name not in attached for name in rdma):
+        networks += around.shared_networks
+    return tuple(rdma.items()), tuple(networks)

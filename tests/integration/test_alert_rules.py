@@ -1,0 +1,53 @@
+"""The alert rules, evaluated by Prometheus's own promtool."""
+
+import shutil
+import subprocess
+
+import pytest
+import yaml
+from ansible_collections.accel.fleet.plugins.plugin_utils._health.monitoring import exporters, rule_group
+
+# For each vendor: a series, its values when sound and when faulty, and the alert that the latter raises.
+CASES = {
+    "nvidia": [
+        ("DCGM_FI_DEV_XID_ERRORS", "31x60", "79x60", "AccelHardwareXid"),
+        ("DCGM_FI_DEV_ROW_REMAP_FAILURE", "0x60", "1x60", "AccelRowRemapFailed"),
+        ("DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS", "2x60", "2x30 3x30", "AccelUncorrectableMemory"),
+        ("DCGM_FI_DEV_PCIE_REPLAY_COUNTER", "120x60", "0+5x60", "AccelPcieReplays"),
+        ("DCGM_FI_DEV_GPU_TEMP", "70x60", "91x60", "AccelHot"),
+    ],
+    "amd": [("gpu_ecc_uncorrect_total", "0x60", "1x60", "AccelUncorrectableMemory")],
+    "intel": [
+        ("habanalabs_pending_rows_with_double_bit_ecc_errors", "0x60", "1x60", "AccelUncorrectableMemory"),
+        ("habanalabs_pending_rows_state", "0x60", "1x60", "AccelRowRemapPending"),
+    ],
+}
+
+
+@pytest.mark.skipif(not shutil.which("promtool"), reason="promtool is not on the path")
+@pytest.mark.parametrize("vendor", exporters())
+def test_each_rule_fires_on_its_fault_alone(vendor, tmp_path):
+    group = rule_group(vendor, "gpus", ["exporter"])
+    cases = [*CASES[vendor], ("up", "1x60", "0x60", "AccelExporterDown")]
+    assert {case[3] for case in cases} == {rule["alert"] for rule in group["rules"]}
+    tests = [
+        {
+            "interval": "1m",
+            "input_series": [
+                {"series": f'{metric}{{namespace="gpus",service="exporter",gpu="{gpu}"}}', "values": values}
+                for gpu, values in (("sound", sound), ("faulty", faulty))
+            ],
+            "promql_expr_test": [
+                {
+                    "expr": 'count by (alertname, gpu) (ALERTS{alertstate="firing"})',
+                    "eval_time": "55m",
+                    "exp_samples": [{"labels": f'{{alertname="{alert}",gpu="faulty"}}', "value": 1}],
+                }
+            ],
+        }
+        for metric, sound, faulty, alert in cases
+    ]
+    (tmp_path / "rules.yml").write_text(yaml.safe_dump({"groups": [group]}))
+    (tmp_path / "tests.yml").write_text(yaml.safe_dump({"rule_files": ["rules.yml"], "tests": tests}))
+    done = subprocess.run(["promtool", "test", "rules", "tests.yml"], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr

@@ -1,0 +1,112 @@
+"""The report in headless Chromium."""
+
+import shutil
+
+import pytest
+from ansible_collections.accel.fleet.plugins.plugin_utils._report import model, page
+
+from tests.unit.health import fleets
+from tests.unit.health.helpers import facts, node, xid
+
+MARKUP = '</script><img src="picture.png" onerror="document.title=1"><b id="mine">{{ 7 * 7 }}</b>'
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not program:
+        pytest.skip("chromium is not on the path")
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=["--disable-gpu", "--disable-quic"])
+
+
+@pytest.fixture
+def opened(browser, tmp_path):
+    """Open a snapshot's report. Any error in the page, and any request but for the file, fails the test."""
+    file, requests, errors, tabs = tmp_path / "report.html", [], [], []
+
+    def open_report(snapshot, scheme="light", width=1360):
+        file.write_text(page.render(model.build(snapshot)), encoding="utf-8")
+        tab = browser.new_page(color_scheme=scheme, viewport={"width": width, "height": 900}, offline=True)
+        tabs.append(tab)
+        tab.set_default_timeout(120_000)
+        tab.on("request", lambda request: requests.append(request.url))
+        tab.on("pageerror", lambda error: errors.append(str(error)))
+        tab.on("console", lambda message: errors.append(message.text))
+        tab.goto(file.as_uri())
+        return tab
+
+    yield open_report
+    for tab in tabs:
+        tab.close()
+    assert (errors, set(requests)) == ([], {file.as_uri()})
+
+
+def cells(tab):
+    return tab.locator("#grid .cell").evaluate_all("cells => cells.map((cell) => cell.title)")
+
+
+def test_three_nodes(opened, tmp_path):
+    tab = opened(fleets.fleet(tmp_path, 3))
+    assert cells(tab) == ["gpu-0001: failed", "gpu-0002: degraded", "gpu-0003: healthy"]
+    assert tab.inner_text("h1") == "2 of 3 nodes need attention"
+    assert "remapped_row_failure: Yes" in tab.inner_text("#detail")
+    assert tab.locator("[data-address='0000:18:00.0'] .part.failed").count() == 1
+    tab.click("#grid .degraded")
+    assert (tab.locator("[data-address]").count(), tab.locator(".topology .switch").count()) == (16, 8)
+    assert tab.locator(".topology text", has_text="NUMA").count() == 2
+    assert "200 Gb/s" in tab.locator("g[data-address]", has=tab.locator(".part.degraded")).text_content()
+    assert "vm.swappiness" in tab.inner_text("#pending")
+
+
+def test_search_and_filters_among_a_thousand(opened, tmp_path):
+    tab = opened(fleets.fleet(tmp_path, 1000))
+    assert len(cells(tab)) == 1000
+    tab.fill("#search", "XID 79")
+    assert cells(tab) == ["gpu-0006: failed"]
+    tab.fill("#search", "nothing like it")
+    assert (cells(tab), tab.inner_text("#detail")) == ([], "")
+    tab.fill("#search", "")
+    tab.click("#states .unreachable")
+    tab.click("#states .accent")
+    assert cells(tab) == ["gpu-0004: unreachable", "gpu-0002: degraded", "gpu-0005: healthy"]
+
+
+def test_the_model_filter(opened):
+    tab = opened(fleets.snapshot({}, [node("a"), node("b", labels={"nvidia.com/gpu.product": "NVIDIA-L4"})]))
+    tab.select_option("#model", "l4")
+    assert cells(tab) == ["b: healthy"]
+
+
+def test_every_simulated_bandwidth_says_so(opened, tmp_path):
+    tab = opened(fleets.fleet(tmp_path, 8))
+    captions = tab.locator("figcaption").all_inner_texts()
+    assert len(captions) == 4
+    assert all("simulated" in caption for caption in captions)
+    assert tab.locator("figure rect.degraded").count() >= 2
+    text = tab.text_content("main").replace(", GB/ssimulated", "")
+    assert text.count("GB/s") == text.count("GB/s (simulated)") > 20
+
+
+def test_markup_stays_text(opened, tmp_path):
+    odd = fleets.host(tmp_path, "a", machine=facts("a", product=MARKUP), log=xid(79, MARKUP), pending=[MARKUP])
+    snapshot = fleets.snapshot({MARKUP: odd}, [node("a")])
+    table = {"title": MARKUP, "columns": [MARKUP, "Use"], "rows": [[MARKUP, {"used": 3, "of": 8}]]}
+    snapshot["clusters"]["training"]["sections"] = [{"title": MARKUP, "tables": [table]}]
+    tab = opened(snapshot)
+    assert tab.locator("img, #mine").count() == 0
+    for part in ("#grid", "#detail code", "#pending", "#clusters td"):
+        assert MARKUP in tab.text_content(part)
+    assert "3 of 8" in tab.inner_text("#clusters")
+
+
+def test_themes_and_a_narrow_window(opened, tmp_path):
+    def brightness(tab):
+        return int(tab.evaluate("getComputedStyle(document.body).backgroundColor")[4:].split(",")[0])
+
+    snapshot = fleets.fleet(tmp_path, 3)
+    light, dark = opened(snapshot, width=400), opened(snapshot, "dark")
+    assert brightness(dark) < 50 < 200 < brightness(light)
+    assert light.evaluate("document.documentElement.scrollWidth") <= 400
+    dark.click("#theme")
+    assert brightness(dark) == brightness(light)
