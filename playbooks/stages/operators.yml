@@ -1,0 +1,41 @@
+---
+- name: Converge the operators
+  hosts: accel_clusters
+  connection: local
+  become: false
+  gather_facts: false
+  tasks:
+    - name: Give the cluster the operators that it needs
+      when: lookup('accel.fleet.rollout', 'proceed')
+      block:
+        - name: Survey the cluster
+          accel.fleet.accel_cluster_facts:
+
+        - name: Find the hardware first where the Node objects do not tell it
+          when: ansible_facts.fleet_cluster.discover_first
+          block:
+            - name: Run feature discovery
+              ansible.builtin.include_role:
+                name: accel.fleet.feature_discovery
+
+            - name: Survey the cluster again
+              accel.fleet.accel_cluster_facts:
+                again: true
+
+        - name: Run each operator's role
+          ansible.builtin.include_role:
+            name: accel.fleet.{{ __accel_role }}
+          loop: "{{ ansible_facts.fleet_cluster.agenda }}"
+          loop_control:
+            loop_var: __accel_role
+
+        - name: Record the cluster's state
+          ansible.builtin.set_fact:
+            __accel_status: "{{ ansible_facts.fleet_cluster.status }}"
+      rescue:
+        - name: Record the failure
+          ansible.builtin.set_fact:
+            __accel_status:
+              state: failed
+              hardware: "{{ ansible_facts.fleet_cluster.hardware | default('') }}"
+              reason: "{{ ansible_failed_result.msg }}"

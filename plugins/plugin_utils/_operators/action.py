@@ -1,0 +1,80 @@
+"""What the cluster's action plugins share."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+from ...module_utils._errors import FleetError
+from .._action import FleetAction
+from .._helm.program import Helm
+from .._inputs import is_unset
+from .._kube.client import Cluster
+from .._kube.objects import dig, plain
+from .catalog import OPERATORS
+from .redaction import redacted, secrets_in
+from .site import Site
+
+
+class ClusterAction(FleetAction):
+    """Subclasses write `act`. No secret among the variables reaches the result."""
+
+    def act(self, site: Site) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def perform(self) -> dict[str, Any]:
+        variables: dict[str, Any] = {}
+        for prefix in ("accel_", *(f"{name}_" for name in OPERATORS)):
+            variables |= self.variables(prefix)
+        self.secrets = list(secrets_in(plain(variables)))
+        try:
+            result = self.act(self._site(variables))
+            return result | {key: redacted(result[key], self.secrets) for key in ("notes", "diff") if key in result}
+        except FleetError as error:
+            raise FleetError(redacted(str(error), self.secrets), **redacted(error.details, self.secrets)) from None
+
+    @property
+    def earlier(self) -> dict[str, Any]:
+        """The fact fleet_cluster as the tasks before this one left it."""
+        return dict(plain(dig(self.task_vars, "ansible_facts", "fleet_cluster", default={})))
+
+    def _site(self, variables: Mapping[str, Any]) -> Site:
+        cluster = Cluster.named(self)
+        environment: dict[str, Any] = {}
+        self._compute_environment_string(environment)
+        program = variables.get("accel_helm")
+        helm = Helm(
+            cluster.target,
+            self._run_module,
+            None if is_unset(program) else str(program).strip(),
+            {key: str(value) for key, value in environment.items()},
+        )
+        return Site(cluster, variables, helm, self._ssh_host, self.progress, self.earlier)
+
+    def _run_module(self, name: str, arguments: dict[str, Any]) -> Mapping[str, Any]:
+        """Its result holds the chart's values, so it is read here and never shown."""
+        if self._connection.transport not in ("local", "ansible.builtin.local"):
+            raise FleetError("Operators are installed from the control machine. Give this play connection: local.")
+        own_python = {**self.task_vars, "ansible_python_interpreter": self.task_vars["ansible_playbook_python"]}
+        return dict(self._execute_module(module_name=name, module_args=arguments, task_vars=own_python))
+
+    def _ssh_host(self, node: str) -> Mapping[str, Any] | None:
+        """Membership of the inventory, which neither --limit nor an unreachable host changes."""
+        for name in self._hosts.get(node.lower().partition(".")[0], ()):
+            variables = self.task_vars["hostvars"][name]
+            if all(variables.get(key) in (None, self.variable(key)) for key in ("accel_kubeconfig", "accel_context")):
+                return dict(variables.get("ansible_facts") or {})
+        return None
+
+    @cached_property
+    def _hosts(self) -> dict[str, list[str]]:
+        """The hosts of accel_nodes, by the short name that their Node is likely to have."""
+        hosts: dict[str, list[str]] = {}
+        for name in dig(self.task_vars, "groups", "accel_nodes", default=[]):
+            hosts.setdefault(name.lower().partition(".")[0], []).append(name)
+            if self._task.check_mode:
+                facts = self.task_vars["hostvars"][name].get("ansible_facts")
+                if node := dig(facts, "__accel_node_record", "name"):
+                    hosts.setdefault(node.lower().partition(".")[0], []).append(name)
+        return hosts

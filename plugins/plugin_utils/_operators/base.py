@@ -1,0 +1,138 @@
+"""What every operator is to the one procedure that converges them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any, ClassVar
+
+from .._helm.history import RELEASE_NAME
+from .._inputs import version
+from .._kube.documents import data_file
+from .._kube.explain import unrolled
+from .._kube.nodes import Node
+from .._kube.objects import Object, dig
+from .helm_installer import RECORD_LABEL, HelmInstaller
+from .installer import Installer, Plan, Setup
+from .options import DNS_LABEL, Options
+from .redaction import secrets_in
+from .site import DATA, Site
+
+STATES = ("auto", "present", "absent", "unmanaged")
+
+
+class Operator:
+    """A subclass has a role and a data file of its `name`. Only `converge` writes to the cluster."""
+
+    name: ClassVar[str]
+    # Top-level chart values to leave as they are while a disruptive change is withheld.
+    held_values: Sequence[str] = ()
+    # Whether its chart can run Node Feature Discovery.
+    bundles_nfd = False
+
+    def __init__(self, site: Site) -> None:
+        self.site = site
+        self.data = data_file(DATA / f"{self.name}.yml")
+        self.title: str = self.data["title"]
+        self.options = Options.of_role(self.name, site.variables)
+        self.state = self.options.choice("state", STATES)
+        self.values = self.options.mapping("values")
+        self.namespace_asked = self.options.text("namespace", DNS_LABEL, "the name of a namespace")
+        raw = self.options.raw("version")
+        self.version_asked = None if raw is None else version(f"{self.name}_version", raw)
+        self.wait = bool(self.options.flag("wait"))
+        self.timeout = self.options.number("timeout") or 0
+        # For the user: what is worth knowing, and what is left undone.
+        self.notes: list[str] = []
+        self.pending: list[str] = []
+        self.check()
+
+    def check(self) -> None:
+        """Read and check the role's own variables. No request is made."""
+
+    def needed(self) -> bool:
+        """Whether the hardware asks for this operator."""
+        raise NotImplementedError
+
+    @cached_property
+    def installer(self) -> Installer:
+        return HelmInstaller(self)
+
+    def home(self, version: str) -> tuple[str, str]:
+        """The repository and name of that version's chart."""
+        return self.data["repository"], self.data["chart"]
+
+    def nodes(self) -> list[Node]:
+        """The nodes that it serves."""
+        return []
+
+    def setup(self) -> Setup:
+        raise NotImplementedError
+
+    def resources(self, plan: Plan) -> list[Object]:
+        """Custom resources, in the order in which they follow the installation."""
+        return []
+
+    def disruption(self, before: Object | None, after: Object | None) -> tuple[str, list[Node]] | None:
+        """What this change of an object disturbs, and on which nodes."""
+        return None
+
+    def label_hindrance(self, node: Node, key: str) -> str | None:
+        """Why this label of a node may not change now."""
+        return None
+
+    def admission_obstacles(self) -> list[str]:
+        """What keeps it from taking a custom resource."""
+        return unrolled(self.site.cluster, self.installer.namespace, "Deployment")
+
+    def obstacles(self) -> list[str]:
+        """What keeps its custom resources from being ready."""
+        return []
+
+    def node_obstacle(self, node: Node) -> str | None:
+        """What one of its nodes still lacks, as words that follow the node's name."""
+        return None
+
+    def hints(self) -> list[str]:
+        """Likely causes, for a wait that has failed."""
+        return []
+
+    def removal(self) -> Setup:
+        """Refuse a removal that would strand something. The labels of the result are written after it."""
+        return Setup()
+
+    def dependents(self) -> list[Object]:
+        """Objects that are not ours, yet must go before the operator."""
+        return []
+
+    def secrets(self) -> list[str]:
+        """Texts that must never show in output, beside the variables whose names give them away."""
+        installed = getattr(self.installer, "installed_values", {})
+        return list(secrets_in([self.values, installed]))
+
+    def driver(self) -> str | None:
+        """For the closing table."""
+        return None
+
+    @cached_property
+    def carries_nfd(self) -> bool:
+        """Whether this chart runs the cluster's one Node Feature Discovery. Whoever runs it keeps it."""
+        if not self.bundles_nfd or self.site.survey.service == "openshift":
+            return False
+        if self.site.cluster.check_mode and (claimed := self.site.earlier.get("nfd")):
+            return bool(claimed == self.name)
+        workers = self.site.survey.nfd_workers
+        if workers:
+            return all(self._released_by_us(worker) for worker in workers)
+        # A deleted worker comes back with its own release.
+        claims = self.site.cluster.each(
+            "v1", "ConfigMap", labels=f"{RECORD_LABEL},accel.fleet/nfd=true", metadata_only=True
+        )
+        return all(claim["metadata"]["labels"][RECORD_LABEL] == self.name for claim in claims)
+
+    def _released_by_us(self, obj: Mapping[str, Any]) -> bool:
+        release = getattr(self.installer, "release", None)
+        return (dig(obj, "metadata", "annotations", RELEASE_NAME), obj["metadata"]["namespace"]) == (
+            release,
+            self.installer.namespace,
+        )

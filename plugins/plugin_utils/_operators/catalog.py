@@ -1,0 +1,25 @@
+"""Every operator, and which of them a cluster gets in what order."""
+
+from __future__ import annotations
+
+from .base import Operator
+from .discovery import FeatureDiscovery
+from .gpu import GpuOperator
+from .network import NetworkOperator
+from .nodewright import Nodewright
+from .site import Site
+
+# Tuning reboots, so it goes first. The GPU driver may wait for OFED, so the network goes before it.
+ORDER: tuple[type[Operator], ...] = (FeatureDiscovery, Nodewright, NetworkOperator, GpuOperator)
+OPERATORS = {operator.name: operator for operator in ORDER}
+
+
+def agenda(site: Site) -> list[Operator]:
+    """Removals from last to first, then the operators that are asked for or that the hardware needs."""
+    operators = [operator(site) for operator in ORDER]
+    leaving = [operator for operator in reversed(operators) if operator.state == "absent"]
+    coming = [item for item in operators if item.state == "present" or (item.state == "auto" and item.needed())]
+    if any(node.model == "unknown" for node in site.survey.of()):
+        # Tuning depends on the model, which only the vendor's own discovery will tell.
+        coming.sort(key=lambda operator: isinstance(operator, Nodewright))
+    return leaving + coming

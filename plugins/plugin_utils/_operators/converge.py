@@ -1,0 +1,192 @@
+"""Bring one operator to its wanted state: refuse, label, install, configure, wait."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from ...module_utils._errors import FleetError
+from .._helm.values import relocated
+from .._kube.client import ApiError, Change, wait_for
+from .._kube.explain import troubled_pods
+from .._kube.objects import Object, describe, dig, merged, text_diff
+from .._kube.schema import misfits
+from .._kube.waiting import abridged
+from .base import Operator
+from .installer import Plan, Setup
+from .readiness import Readiness
+
+LABEL = "accel.fleet/operator"
+
+
+class Run:
+    """One operator on one cluster. In check mode it takes the same decisions and writes nothing."""
+
+    def __init__(self, operator: Operator) -> None:
+        self._operator = operator
+        self._site = operator.site
+        self._cluster = operator.site.cluster
+        self._withheld = False
+        self.steps: list[str] = []
+        self.diffs: list[dict[str, str]] = []
+        self.version: str | None = None
+
+    def rehearse(self) -> tuple[Setup, Plan, list[Object]]:
+        """Make every refusal."""
+        setup = self._operator.setup()
+        plan = self._operator.installer.plan(setup)
+        resources = [self._ours(self._relocated(obj)) for obj in self._operator.resources(plan)]
+        for obj in resources:
+            if wrong := misfits(obj, plan.schemas.get((obj["apiVersion"], obj["kind"]), {})):
+                raise FleetError(f"{describe(obj)} does not fit its CRD: {' '.join(wrong[:5])}")
+        return setup, plan, resources
+
+    def present(self) -> None:
+        operator, installer = self._operator, self._operator.installer
+        setup, plan, resources = self.rehearse()
+        allowed = self._within_bounds(setup, plan)
+        objects = [self._ours(merged(obj, {"metadata": {"namespace": installer.namespace}})) for obj in setup.objects]
+        self.version = allowed.version if allowed else installer.installed
+
+        self._label_namespace()
+        self._apply(objects)
+        self._label_nodes(setup.labels)
+        if allowed and allowed.steps:
+            self.steps += allowed.steps
+            self.diffs += allowed.diffs
+            operator.notes += allowed.notes
+            if not self._cluster.check_mode:
+                installer.apply(allowed)
+        if allowed:
+            self._apply(resources, after_operator=True)
+        if not self._withheld:
+            self._prune([*objects, *resources])
+        if operator.wait and not self._withheld:
+            readiness = Readiness(operator)
+            if not self._cluster.check_mode:
+                readiness.wait(changed=bool(self.steps))
+            elif not self.steps:
+                readiness.report()
+
+    def absent(self) -> None:
+        operator = self._operator
+        afterwards = operator.removal()
+        if operator.installer.installed and (reason := self._site.hindrance(operator.nodes(), operator.name)):
+            operator.pending.append(f"its removal is withheld: {reason}")
+            return
+        for obj in [*operator.dependents(), *self._labelled()]:
+            self._delete(obj, await_it=True)
+        self.steps += operator.installer.remove()
+        self._label_nodes(afterwards.labels)
+
+    def _within_bounds(self, setup: Setup, plan: Plan) -> Plan | None:
+        """The plan, or the part of it that disturbs no work, or nothing."""
+        reason = self._hindrance(plan.changes)
+        if not reason:
+            return plan
+        self._withhold(reason)
+        if self._operator.held_values and self._operator.installer.installed == plan.version:
+            rest = self._operator.installer.plan(setup, self._operator.held_values)
+            return None if self._hindrance(rest.changes) or not rest.changes else rest
+        return None
+
+    def _hindrance(self, changes: Iterable[Change]) -> str | None:
+        for change in changes:
+            if disruption := self._operator.disruption(change.before, change.after):
+                what, nodes = disruption
+                if reason := self._site.hindrance(nodes, self._operator.name):
+                    return f"the change of {what} is withheld: {reason}"
+        return None
+
+    def _withhold(self, reason: str) -> None:
+        self._withheld = True
+        self._operator.pending.append(reason)
+
+    def _note(self, change: Change | None) -> None:
+        if change:
+            self.steps.append(change.summary)
+            self.diffs.append(change.diff)
+
+    def _label_namespace(self) -> None:
+        metadata = {
+            "name": self._operator.installer.namespace,
+            "labels": self._operator.data.get("namespace_labels", {}),
+        }
+        namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}
+        # A manager of its own, since operators may share a namespace.
+        self._note(self._cluster.apply(namespace, manager=f"accel-fleet-{self._operator.name}"))
+
+    def _apply(self, objects: Iterable[Object], after_operator: bool = False) -> None:
+        """`after_operator`: its webhook has to admit them, and it may bring their CRDs itself."""
+        readiness = Readiness(self._operator)
+        for obj in objects:
+            try:
+                change = self._cluster.rehearsal.apply(obj)
+            except ApiError:
+                # Judged by the old operator's schema, or by a webhook that is not up yet.
+                if not (after_operator and self.steps):
+                    raise
+                change = Change(self._cluster.live(obj), obj)
+            if change and (reason := self._hindrance([change])):
+                self._withhold(reason)
+                return
+            if change and not self._cluster.check_mode:
+                if after_operator:
+                    readiness.wait_to_admit(obj)
+                change = self._cluster.apply(obj)
+            self._note(change)
+
+    def _label_nodes(self, wanted: Mapping[str, Mapping[str, str | None]]) -> None:
+        before: dict[str, Any] = {}
+        after: dict[str, Any] = {}
+        withheld: dict[str, list[str]] = {}
+        for node in self._site.survey.nodes:
+            labels = {key: value for key, value in wanted.get(node.name, {}).items() if node.labels.get(key) != value}
+            reasons = (
+                f"{key} is withheld: {why}" for key in labels if (why := self._operator.label_hindrance(node, key))
+            )
+            if reason := next(reasons, None):
+                withheld.setdefault(reason, []).append(node.name)
+            elif labels:
+                self._cluster.patch("v1", "Node", node.name, {"metadata": {"labels": labels}})
+                before[node.name] = {key: node.labels[key] for key in labels if key in node.labels}
+                after[node.name] = {key: value for key, value in labels.items() if value is not None}
+        if withheld:
+            self._withhold(f"the change of {abridged(list(withheld), 3)}")
+        if after:
+            self.steps.append(f"label {abridged(list(after), 5, ', ')}")
+            self.diffs.append(text_diff("node labels", {name: was for name, was in before.items() if was}, after))
+
+    def _prune(self, wanted: Iterable[Object]) -> None:
+        kept = {(obj["kind"], obj["metadata"]["name"]) for obj in wanted}
+        for obj in self._labelled():
+            if (obj["kind"], obj["metadata"]["name"]) not in kept:
+                if reason := self._hindrance([Change(obj, None)]):
+                    self._withhold(reason)
+                    return
+                self._delete(obj)
+
+    def _labelled(self) -> list[Object]:
+        namespace, selector = self._operator.installer.namespace, f"{LABEL}={self._operator.name}"
+        kinds = self._operator.data.get("kinds", ())
+        return [obj for version, kind in kinds for obj in self._cluster.each(version, kind, namespace, labels=selector)]
+
+    def _delete(self, obj: Object, await_it: bool = False) -> None:
+        """`await_it`: only the operator, which is about to go, can lift its finalizers."""
+        name, namespace = obj["metadata"]["name"], dig(obj, "metadata", "namespace")
+        self._note(self._cluster.delete(obj["apiVersion"], obj["kind"], name, namespace))
+        if await_it and not self._cluster.check_mode:
+            wait_for(
+                f"the {self._operator.title} to let go",
+                lambda: [f"{describe(obj)} still exists"] if self._cluster.live(obj) else [],
+                self._operator.timeout,
+                self._site.progress,
+                lambda: troubled_pods(self._cluster, self._operator.installer.namespace),
+            )
+
+    def _ours(self, obj: Object) -> Object:
+        return merged(obj, {"metadata": {"labels": {LABEL: self._operator.name}}})
+
+    def _relocated(self, obj: Object) -> Object:
+        registry = self._site.registry
+        return merged(obj, {"spec": relocated(obj.get("spec", {}), registry)}) if registry else obj

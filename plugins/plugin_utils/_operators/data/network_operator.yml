@@ -1,0 +1,41 @@
+---
+title: Network Operator
+repository: https://helm.ngc.nvidia.com/nvidia
+chart: network-operator
+version: 26.4.1
+# An upgrade may go to the next line only.
+release_lines: ["24.7", "24.10", "25.1", "25.4", "25.7", "25.10", "26.1", "26.4", "26.7"]
+release: network-operator
+namespace: nvidia-network-operator
+namespace_labels:
+  pod-security.kubernetes.io/enforce: privileged
+policies:
+  - [mellanox.com/v1alpha1, NicClusterPolicy]
+# Kinds that are deleted, in this order, when they carry our label and are no longer wanted.
+kinds:
+  - [mellanox.com/v1alpha1, MacvlanNetwork]
+  - [mellanox.com/v1alpha1, IPoIBNetwork]
+  - [mellanox.com/v1alpha1, HostDeviceNetwork]
+  - [sriovnetwork.openshift.io/v1, SriovNetwork]
+  - [sriovnetwork.openshift.io/v1, SriovIBNetwork]
+  - [sriovnetwork.openshift.io/v1, SriovNetworkNodePolicy]
+  - [sriovnetwork.openshift.io/v1, SriovNetworkPoolConfig]
+  - [nv-ipam.nvidia.com/v1alpha1, IPPool]
+  - [mellanox.com/v1alpha1, NicNodePolicy]
+  - [mellanox.com/v1alpha1, NicClusterPolicy]
+
+# From hack/release.yaml of each release. Every image but the driver is tagged network-operator-v<release>.
+image_repository: nvcr.io/nvidia/mellanox
+images:
+  ofedDriver: doca-driver
+  rdmaSharedDevicePlugin: k8s-rdma-shared-dev-plugin
+  sriovDevicePlugin: sriov-network-device-plugin
+  multus: multus-cni
+  cniPlugins: plugins
+  ipoib: ipoib-cni
+  nvIpam: nvidia-k8s-ipam
+ofed_versions:
+  26.4.1: doca3.4.1-26.04-1.1.0.0-1
+
+pci_vendor: 15b3
+shared_devices: {resource: rdma_shared_device_a, pods: 63}

@@ -1,0 +1,296 @@
+"""NVIDIA's GPU Operator."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+from ...module_utils._errors import FleetError
+from .._helm.program import numbers
+from .._helm.values import layered
+from .._kube.nodes import Node
+from .._kube.objects import Object, describe, dig
+from .._pools.chart import chart_values
+from .._pools.devices import mig_tables
+from .base import Operator
+from .gpu_driver import driver_version, gpudirect
+from .gpu_options import GpuOptions
+from .gpu_state import DIVISION, DRA_API, MIG, GpuState
+from .installer import Plan, Setup
+from .site import GATES, owner_label
+
+PLUGIN_GATE = "nvidia.com/gpu.deploy.device-plugin"
+PLUGIN_OWNER = owner_label("device-plugin")
+
+
+class GpuOperator(Operator):
+    name = "gpu_operator"
+    bundles_nfd = True
+    held_values = ("driver", "gds", "gdrcopy", "hostPaths", "toolkit", "cdi", "mig")
+
+    def check(self) -> None:
+        self.asked = GpuOptions.parse(self.options)
+        self._state = GpuState(self.site, self.asked)
+
+    def needed(self) -> bool:
+        return bool(self.nodes())
+
+    def nodes(self) -> list[Node]:
+        nodes = self.site.survey.of("nvidia")
+        return [node for node in nodes if node.labels.get("nvidia.com/gpu.deploy.operands") != "false"]
+
+    def setup(self) -> Setup:
+        self._refuse_two_owners()
+        setup = Setup()
+        for layer in self._platforms:
+            setup.defaults = layered(setup.defaults, layer.get("values", {}))
+            setup.objects += layer.get("objects", [])
+        roll = {"maxParallelUpgrades": self.site.budget, "maxUnavailable": self.site.budget}
+        setup.defaults = layered(setup.defaults, {"driver": {"upgradePolicy": roll}})
+        setup.values = layered(
+            {"nfd": {"enabled": self.carries_nfd}},
+            {component: {"enabled": self._runs(component)} for component in GATES},
+            self._driver_values(setup),
+            self._dra_values(),
+            self.asked.values(),
+        )
+        # What the pools need yields to a hand-made release, into whose configuration they then write.
+        needs = chart_values(self.site.variables.get("accel_pools"), setup.values)
+        setup.defaults = layered(setup.defaults, needs)
+        setup.labels = {node.name: self._labels(node) for node in self.nodes() if node.name}
+        return setup
+
+    def resources(self, plan: Plan) -> list[Object]:
+        if self.asked.dra and (20,) < numbers(plan.version) < numbers(self.data["dra"]["chart"]):
+            raise FleetError(
+                f"gpu_operator_dra needs the GPU Operator {self.data['dra']['chart']}, not {plan.version}."
+            )
+        return []
+
+    def disruption(self, before: Object | None, after: Object | None) -> tuple[str, list[Node]] | None:
+        kind = (after or before or {})["kind"]
+        old, new = (dig(side, "spec", default={}) for side in (before, after))
+        if kind == "NVIDIADriver":
+            old, new = ({"driver": {**spec, "enabled": bool(spec)}} for spec in (old, new))
+        elif kind != "ClusterPolicy":
+            return None
+        changed: dict[str, list[Node]] = {}
+        for component, sections in self.data["disruptive"].items():
+            was, now = ([self._essential(spec.get(section)) for section in sections] for spec in (old, new))
+            if was != now and component == "mig":
+                changed["the MIG strategy"] = [node for node in self.nodes() if self._state.partitioned(node)]
+            elif was != now:
+                ran = bool(dig(old, component, "enabled"))
+                changed[f"the {component}"] = [node for node in self.nodes() if self._touches(node, component, ran)]
+        changed = {what: nodes for what, nodes in changed.items() if nodes}
+        return (" and ".join(changed), [node for nodes in changed.values() for node in nodes]) if changed else None
+
+    def label_hindrance(self, node: Node, key: str) -> str | None:
+        if key == MIG and node.name in self.site.in_use:
+            return f"{node.name} is busy, and a busy GPU is never repartitioned"
+        moved = key in GATES.values() and node.labels.get(key) in ("true", "false") and self.site.gpu_policy
+        return self.site.hindrance([node], self.name) if moved or key == MIG else None
+
+    def obstacles(self) -> list[str]:
+        return self._state.obstacles(self._dra, any(node.name for node in self.nodes()))
+
+    def node_obstacle(self, node: Node) -> str | None:
+        own = self._owners(node)["driver"] == "operator" and not self.asked.vgpu
+        return self._state.node_obstacle(node, self._dra, self._version if own else None)
+
+    def hints(self) -> list[str]:
+        presumed = (node for node in self.nodes() if not node.record and self._owners(node)["driver"] == "image")
+        return sorted({hint for node in presumed if (hint := self.site.rule(node, "driver").get("hint"))})
+
+    def removal(self) -> Setup:
+        for claim in self.site.cluster.each(DRA_API, "ResourceClaim"):
+            results = dig(claim, "status", "allocation", "devices", "results", default=[])
+            if any(result["driver"].endswith(".nvidia.com") for result in results):
+                raise FleetError(
+                    f"{describe(claim)} holds a GPU, and only the operator can release it. Delete its pods first."
+                )
+        keys = [*map(owner_label, GATES), PLUGIN_OWNER]
+        return Setup(labels={node.name: dict.fromkeys(keys) for node in self.nodes() if not node.record})
+
+    def dependents(self) -> list[Object]:
+        return self.site.cluster.list("nvidia.com/v1alpha1", "NVIDIADriver") if self.installer.installed else []
+
+    def driver(self) -> str | None:
+        found = set()
+        for node in self.nodes():
+            owner = self._owners(node)["driver"]
+            version = node.record.get("driver") or node.labels.get("nvidia.com/cuda.driver-version.full")
+            found.add(f"{version or (self._version if owner == 'operator' else '')} ({owner})".strip())
+        return ", ".join(sorted(found)) or None
+
+    def _owners(self, node: Node) -> dict[str, str]:
+        wishes = {True: "operator", False: "image"}
+        return {part: self.site.owner(node, part, wishes.get(self._forced(part))) for part in GATES}  # type: ignore[arg-type]
+
+    def _forced(self, component: str) -> bool | None:
+        value = dig(self.values, component, "enabled")
+        return value if isinstance(value, bool) else None
+
+    def _owned(self, component: str) -> list[Node]:
+        return [node for node in self.nodes() if self._owners(node)[component] == "operator"]
+
+    def _runs(self, component: str) -> bool:
+        """With no GPU node in sight, what runs stays: a node group may be scaled to zero for a while."""
+        if self.nodes():
+            return bool(self._owned(component))
+        setting = getattr(self.site.settings, f"{component}_owner")
+        if setting != "auto":
+            return bool(setting == "operator")
+        return bool(dig(self.site.gpu_policy, "spec", component, "enabled", default=True))
+
+    def _touches(self, node: Node, component: str, ran: bool) -> bool:
+        gate = node.labels.get(GATES[component])
+        return self._owners(node)[component] == "operator" or (ran and gate not in ("false", "pre-installed"))
+
+    def _essential(self, section: Any) -> Any:
+        if not section or section.get("enabled") is False:
+            return None
+        return {key: value for key, value in section.items() if value and key not in self.data["harmless"]}
+
+    def _refuse_two_owners(self) -> None:
+        for component in GATES:
+            forced, nodes, owned = self._forced(component), self.nodes(), self._owned(component)
+            if nodes and forced is not None and forced != bool(owned):
+                node = (owned or nodes)[0]
+                raise FleetError(
+                    f"gpu_operator_values sets {component}.enabled to {str(forced).lower()}, but the {component} of "
+                    f"{node.name or 'the nodes'} is the {self._owners(node)[component]}'s, and it can have only one "
+                    f"owner. Remove that value, and use accel_{component}_owner to move it."
+                )
+
+    @cached_property
+    def _platforms(self) -> list[Mapping[str, Any]]:
+        # With no GPU node in sight, the others tell the platform.
+        nodes = [(node, self._owners(node)) for node in self.nodes() or self.site.survey.nodes[:1]]
+        layers = []
+        for layer in self.data["platforms"]:
+            if any(self.site.meets(node, layer["when"], owners) for node, owners in nodes):
+                layers.append(layer)
+                for node, owners in nodes if "conflicts" in layer else ():
+                    if self.site.meets(node, layer["conflicts"], owners):
+                        raise FleetError(
+                            f"{node.name} needs the operator's driver while other nodes have the cloud's, and on "
+                            f"{self.site.survey.service} one policy cannot serve both. Give all GPU pools one kind."
+                        )
+        return layers
+
+    @cached_property
+    def _version(self) -> str:
+        owned = self._owned("driver")
+        if given := dig(self.values, "driver", "version"):
+            return str(given)
+        running = self._state.driver_version() if self._state.runs_driver() or not owned else None
+        asked = self.site.settings.driver_version if owned or not self.nodes() else None
+        return driver_version(self.data["driver"], asked, running, owned)
+
+    def _driver_values(self, setup: Setup) -> Object:
+        owned = self._owned("driver")
+        driver: Object = {"version": self._version}
+        if len({(node.os["id"], node.os["version"]) for node in owned}) > 1 or (self._dra and self._runs("driver")):
+            driver["nvidiaDriverCRD"] = {"enabled": True}
+        elif dig(self.site.gpu_policy, "spec", "driver", "useNvidiaDriverCRD"):
+            # Going back would restart every driver for nothing.
+            driver["nvidiaDriverCRD"] = {"enabled": True}
+        with_cards = [node for node in owned if node.mellanox]
+        host_ofed = any(self.site.owner(node, "rdma") != "operator" for node in with_cards)
+        if owned:
+            driver |= gpudirect(self.data, self.asked.rdma, self._version, with_cards, host_ofed)
+        if not self.asked.vgpu:
+            return {"driver": driver}
+        if not self._runs("driver"):
+            raise FleetError("The vGPU settings configure the operator's driver. Set accel_driver_owner to operator.")
+        objects, values = self.asked.vgpu.objects_and_values(self.data["vgpu"], self.site.registry)
+        setup.objects += objects
+        return layered({"driver": driver}, values)
+
+    @cached_property
+    def _dra(self) -> bool:
+        if self.asked.dra is not None:
+            return self.asked.dra
+        return bool(dig(self.values, "gpuCluster", "deployCR") or self._state.gpu_cluster())
+
+    def _dra_values(self) -> Object:
+        other = self.site.gpu_policy if self._dra else self._state.gpu_cluster()
+        if other:
+            raise FleetError(
+                f"{describe(other)} exists, and NVIDIA has no migration between the device plugin and DRA. "
+                "Run once with gpu_operator_state: absent, or change gpu_operator_dra back."
+            )
+        if not self._dra:
+            return {}
+        floor = self.data["dra"]
+        if (
+            numbers(self.site.survey.version) < numbers(floor["kubernetes"])
+            or numbers(self._version)[0] < floor["branch"]
+        ):
+            raise FleetError(
+                f"gpu_operator_dra needs Kubernetes {floor['kubernetes']} and driver {floor['branch']} or later. "
+                f"This cluster has {self.site.survey.version} and {self._version}."
+            )
+        return {"clusterPolicy": {"deployCR": False}, "gpuCluster": {"deployCR": True}}
+
+    def _labels(self, node: Node) -> dict[str, str | None]:
+        labels: dict[str, str | None] = {}
+        for component, owner in self._owners(node).items():
+            gate = node.labels.get(GATES[component])
+            if not self.site.over_ssh(node):
+                labels[owner_label(component)] = owner
+            if owner == "operator" and gate == "false":
+                labels[GATES[component]] = "true"
+            elif owner != "operator" and component in self._gated and gate != "pre-installed":
+                labels[GATES[component]] = "false"
+        if node.name in self._other_plugins:
+            labels |= {PLUGIN_GATE: "false", PLUGIN_OWNER: "image"}
+        elif PLUGIN_OWNER in node.labels:
+            labels |= {PLUGIN_GATE: "true", PLUGIN_OWNER: None}
+        if self.asked.mig and DIVISION not in node.labels and self._takes_mig(node):
+            labels[MIG] = f"all-{self.asked.mig}"
+        return labels
+
+    @cached_property
+    def _gated(self) -> set[str]:
+        """The components that the operator runs, or ran until now, and must keep off other owners' nodes."""
+        return {part for part in GATES if self._runs(part) or dig(self.site.gpu_policy, "spec", part, "enabled")}
+
+    def _takes_mig(self, node: Node) -> bool:
+        tables = mig_tables(node.model, None)
+        if not self.asked.partitioned:
+            return MIG in node.labels
+        profiles = sorted({profile for table in tables for profile in table["profiles"]})
+        if tables and self.asked.mig not in ("balanced", *profiles):
+            raise FleetError(
+                f"The {node.model} of {node.name} has no MIG profile {self.asked.mig}. It has: {', '.join(profiles)}."
+            )
+        if node.model == "unknown":
+            self.pending.append(f"the model of {node.name} is not known yet, so MIG waits for the next run")
+        return bool(tables)
+
+    @cached_property
+    def _other_plugins(self) -> set[str]:
+        """The nodes on which the cloud's or someone's own device plugin runs. Two would fight over the GPUs."""
+        names = {node.name for node in self.nodes() if node.os["id"] == "bottlerocket" and node.accelerators_offered}
+        for item in self.site.survey.daemon_sets:
+            namespace = item["metadata"]["namespace"]
+            if re.search("nvidia.*device-plugin", item["metadata"]["name"]) and namespace != self.installer.namespace:
+                selector = ",".join(f"{key}={value}" for key, value in (item["selector"] or {}).items())
+                names |= {
+                    dig(pod, "spec", "nodeName")
+                    for pod in self.site.cluster.each("v1", "Pod", namespace, labels=selector)
+                }
+        names &= {node.name for node in self.nodes()}
+        if names:
+            remedy = next(
+                (layer["plugin_remedy"] for layer in self._platforms if "plugin_remedy" in layer), "remove it"
+            )
+            message = f"Another device plugin serves {len(names)} of the GPU nodes. To use the operator's, {remedy}"
+            if self._dra or self.asked.replicas > 1 or self.asked.partitioned:
+                raise FleetError(f"{message}. Sharing and DRA need that.")
+            self.notes.append(message)
+        return names

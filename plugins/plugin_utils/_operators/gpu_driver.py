@@ -1,0 +1,55 @@
+"""Which driver the GPU Operator runs, and how it reaches the RDMA cards."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ...module_utils._errors import FleetError
+from .._helm.program import numbers
+from .._kube.nodes import Node
+from .._kube.objects import Object
+
+
+def driver_version(data: Mapping[str, Any], asked: str | None, running: str | None, nodes: Sequence[Node]) -> str:
+    """`nodes` are those whose driver is the operator's. With nothing asked, what runs stays."""
+    versions = data["versions"]
+    if running and (not asked or running.split(".")[0] == asked):
+        return running
+    version = asked if asked and "." in asked else versions.get(asked or data["default"])
+    if version is None and not nodes:
+        return str(running or versions[data["default"]])
+    if version is None:
+        raise FleetError(
+            f"accel_driver_version is {asked}, and the GPU Operator has no known driver of that branch. "
+            f"Name one of {', '.join(versions)}, or an exact version for which NVIDIA has an image."
+        )
+    old = data["before_turing"]
+    stranded = next((node for node in nodes if node.model in old["models"]), None)
+    if stranded and numbers(version)[0] > old["last_branch"]:
+        raise FleetError(
+            f"The driver {version} does not drive the {stranded.model} of {stranded.name or 'accel_accelerator'}. "
+            f"Set accel_driver_version to {old['last_branch']}."
+        )
+    return str(version)
+
+
+def gpudirect(data: Mapping[str, Any], mode: str, version: str, nodes: Sequence[Node], host_ofed: bool) -> Object:
+    """The driver's values for GPUDirect RDMA on `nodes`, which have both an operator's driver and an RDMA card."""
+    too_old = [
+        node
+        for node in nodes
+        if node.model in data["driver"]["before_turing"]["models"]
+        or (node.kernel and numbers(node.kernel) < numbers(data["dma_buf"]["kernel"]))
+    ]
+    if mode == "dma-buf" and too_old:
+        raise FleetError(
+            f"DMA-BUF needs a Turing or later GPU and kernel {data['dma_buf']['kernel']}, and {too_old[0].name} has a "
+            f"{too_old[0].model} and {too_old[0].kernel}. Set gpu_operator_rdma to peermem."
+        )
+    if mode == "peermem" or (mode == "auto" and too_old and not host_ofed):
+        return {"rdma": {"enabled": True, "useHostMofed": host_ofed}}
+    # On its own, a node's stack may be the inbox one, against which nvidia-peermem does not load.
+    if mode == "none" or too_old or not nodes:
+        return {}
+    return {"kernelModuleType": "open"} if numbers(version)[0] < data["driver"]["open_by_default_from"] else {}

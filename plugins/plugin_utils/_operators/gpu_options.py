@@ -1,0 +1,148 @@
+"""The variables of the role gpu_operator, and the chart values that follow from them alone."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ...module_utils._errors import FleetError
+from .._inputs import choice
+from .._kube.objects import Object, merged
+from .._pools.devices import mig_profiles
+from .options import Options
+
+SWITCHES = {
+    "feature_discovery": "gfd",
+    "device_plugin": "devicePlugin",
+    "dcgm": "dcgm",
+    "dcgm_exporter": "dcgmExporter",
+}
+PLUGIN_CONFIG = "accel-device-plugin"
+PULL_SECRET = "accel-ngc"
+
+
+@dataclass(frozen=True)
+class Vgpu:
+    """A guest under NVIDIA AI Enterprise."""
+
+    token: str
+    api_key: str | None
+    image: str
+    version: str
+    feature_type: int
+
+    def objects_and_values(self, data: Mapping[str, str], registry: str | None) -> tuple[list[Object], Object]:
+        licence = {"gridd.conf": f"FeatureType={self.feature_type}\n", "client_configuration_token.tok": self.token}
+        # Driver pods read the licence only when they start, and a new name is what restarts them.
+        name = "licensing-config-" + hashlib.sha256(json.dumps(licence).encode()).hexdigest()[:8]
+        objects = [_secret(name, "Opaque", licence)]
+        driver = {
+            "repository": data["repository"],
+            "image": self.image,
+            "version": self.version,
+            "licensingConfig": {"secretName": name, "nlsEnabled": True},
+        }
+        if self.api_key and not registry:
+            auth = base64.b64encode(f"{data['user']}:{self.api_key}".encode()).decode()
+            login = {"auths": {data["repository"]: {"username": data["user"], "password": self.api_key, "auth": auth}}}
+            objects.append(
+                _secret(PULL_SECRET, "kubernetes.io/dockerconfigjson", {".dockerconfigjson": json.dumps(login)})
+            )
+            driver["imagePullSecrets"] = [PULL_SECRET]
+        return objects, {"driver": driver}
+
+
+@dataclass(frozen=True)
+class GpuOptions:
+    """None leaves a setting to the chart, or to a hand-made release."""
+
+    switches: dict[str, bool]
+    mig: str | None
+    mig_strategy: str | None
+    time_slices: int | None
+    mps_clients: int | None
+    dra: bool | None
+    rdma: str
+    vgpu: Vgpu | None
+
+    @classmethod
+    def parse(cls, options: Options) -> GpuOptions:
+        mig = options.raw("mig")
+        if mig is not None:
+            word = "disabled" if mig is False else str(mig).strip().lower().removeprefix("all-")
+            mig = choice("gpu_operator_mig", word, ["disabled", "balanced", *mig_profiles()])
+        parsed = cls(
+            switches={key: on for name, key in SWITCHES.items() if (on := options.flag(name)) is not None},
+            mig=mig,
+            mig_strategy=options.choice("mig_strategy", ("single", "mixed")) if options.raw("mig_strategy") else None,
+            time_slices=options.number("time_slices", 1, 1000),
+            mps_clients=options.number("mps_clients", 1, 48),
+            dra=options.flag("dra"),
+            rdma=options.choice("rdma", ("auto", "dma-buf", "peermem", "none")),
+            vgpu=_vgpu(options),
+        )
+        parsed._refuse_contradictions()
+        return parsed
+
+    @property
+    def partitioned(self) -> bool:
+        return self.mig not in (None, "disabled")
+
+    @property
+    def replicas(self) -> int:
+        return max(self.time_slices or 1, self.mps_clients or 1)
+
+    def values(self) -> Object:
+        values: Object = {key: {"enabled": on} for key, on in self.switches.items()}
+        if strategy := self.mig_strategy or ("mixed" if self.mig == "balanced" else None):
+            values["mig"] = {"strategy": strategy}
+        if self.replicas > 1:
+            method = "mps" if (self.mps_clients or 1) > 1 else "timeSlicing"
+            sharing = {method: {"resources": [{"name": "nvidia.com/gpu", "replicas": self.replicas}]}}
+            # The plugin does not watch its ConfigMap. A key that changes with the content makes it roll.
+            key = f"{method.lower()}-{self.replicas}"
+            data = {key: json.dumps({"version": "v1", "sharing": sharing})}
+            config = {"create": True, "name": PLUGIN_CONFIG, "default": key, "data": data}
+            values = merged(values, {"devicePlugin": {"config": config}})
+        return values
+
+    def _refuse_contradictions(self) -> None:
+        mps = (self.mps_clients or 1) > 1
+        clashes = {
+            "gpu_operator_time_slices and gpu_operator_mps_clients exclude each other. Set one": mps
+            and (self.time_slices or 1) > 1,
+            "MPS does not work on MIG devices. Unset gpu_operator_mps_clients or gpu_operator_mig": mps
+            and self.partitioned,
+            "gpu_operator_mig: balanced mixes profiles, so gpu_operator_mig_strategy must be mixed": self.mig
+            == "balanced"
+            and self.mig_strategy == "single",
+            "Under gpu_operator_dra there is no device plugin and no MIG manager. Unset gpu_operator_device_plugin, "
+            "_mig, _time_slices and _mps_clients": self.dra
+            and (self.partitioned or self.replicas > 1 or self.switches.get("devicePlugin")),
+        }
+        for message, found in clashes.items():
+            if found:
+                raise FleetError(f"{message}.")
+
+
+def _vgpu(options: Options) -> Vgpu | None:
+    given: dict[str, Any] = {
+        "token": options.secret("vgpu_token"),
+        "image": options.text("vgpu_image", r"[a-z0-9][a-z0-9._-]*", "the name of an image, without its repository"),
+        "version": options.text("vgpu_version", r"\w[\w.-]*", "an image's version in quotes"),
+    }
+    api_key = options.secret("ngc_api_key")
+    if not any(given.values()):
+        return None
+    if missing := [f"gpu_operator_vgpu_{key}" for key, value in given.items() if not value]:
+        raise FleetError(f"A vGPU guest also needs {' and '.join(missing)}.")
+    feature_type = int(options.choice("vgpu_feature_type", ("0", "1", "2", "4")))
+    return Vgpu(api_key=api_key, feature_type=feature_type, **given)
+
+
+def _secret(name: str, kind: str, data: Mapping[str, str]) -> Object:
+    return {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "type": kind, "stringData": dict(data)}

@@ -1,0 +1,97 @@
+"""What the GPU Operator has made of the cluster so far."""
+
+from __future__ import annotations
+
+from .._kube.nodes import Node
+from .._kube.objects import Object, condition, describe, dig
+from .._kube.survey import Survey
+from .gpu_options import GpuOptions
+from .site import GATES, UPGRADE_LABELS, Site
+
+MIG = "nvidia.com/mig.config"
+DIVISION = "accel.fleet/division"
+DRA_API = "resource.k8s.io/v1"
+ALPHA = "nvidia.com/v1alpha1"
+
+
+class GpuState:
+    def __init__(self, site: Site, asked: GpuOptions) -> None:
+        self._site = site
+        self._asked = asked
+        self._slices: tuple[Survey | None, dict[str, int]] = (None, {})
+
+    def gpu_cluster(self) -> Object | None:
+        return next(self._site.cluster.each(ALPHA, "GPUCluster"), None)
+
+    def runs_driver(self) -> bool:
+        return bool(self._default_driver() or dig(self._site.gpu_policy, "spec", "driver", "enabled"))
+
+    def driver_version(self) -> str | None:
+        """From the live objects, since NVIDIA documents editing them as the way to upgrade."""
+        return dig(self._default_driver(), "spec", "version") or dig(self._site.gpu_policy, "spec", "driver", "version")
+
+    def partitioned(self, node: Node) -> bool:
+        return node.labels.get(MIG, "all-disabled") != "all-disabled"
+
+    def obstacles(self, dra: bool, has_nodes: bool) -> list[str]:
+        policy = self.gpu_cluster() if dra else self._site.gpu_policy
+        if policy is None:
+            return [f"there is no {'GPUCluster' if dra else 'ClusterPolicy'}"]
+        found = []
+        for obj in [policy, *self._site.cluster.each(ALPHA, "NVIDIADriver")]:
+            if (state := dig(obj, "status", "state", default="without a status")) != "ready":
+                found.append(f"{describe(obj)} is {state} {condition(obj, 'Error').get('message', '')}".strip())
+        # It also says ready when it has found no GPU node.
+        reason = condition(policy, "Ready").get("reason", "Reconciled")
+        if not found and has_nodes and reason in ("NoGPUNodes", "NFDLabelsMissing"):
+            found.append(f"{describe(policy)} says ready, but with the reason {reason}")
+        return found
+
+    def node_obstacle(self, node: Node, dra: bool, driver: str | None) -> str | None:
+        """`driver` is the version that the node should run, where that is the operator's to bring."""
+        upgrade = node.labels.get(UPGRADE_LABELS["gpu_operator"]) or "upgrade-done"
+        if upgrade != "upgrade-done":
+            return f"is in the driver upgrade state {upgrade}"
+        if node.labels.get("nvidia.com/gpu.present") != "true":
+            seen = "by the operator" if node.discovered else "by Node Feature Discovery (no label pci-10de.present)"
+            return f"is not recognised as a GPU node {seen}"
+        running = node.labels.get("nvidia.com/cuda.driver-version.full")
+        if driver and running and self._upgrades(node) and not f"{running}.".startswith(f"{driver}."):
+            return f"runs the driver {running}, not {driver}"
+        state = node.labels.get(f"{MIG}.state")
+        if self._asked.mig and DIVISION not in node.labels and MIG in node.labels and state != "success":
+            return f"is in the MIG state {state or 'pending'}"
+        return self._lack_of_devices(node, dra)
+
+    def _lack_of_devices(self, node: Node, dra: bool) -> str | None:
+        if self._asked.switches.get("devicePlugin") is False and not dra:
+            return None
+        offered = self._published().get(node.name, 0) if dra else node.accelerators_offered
+        if DIVISION in node.labels or "nvidia.com/device-plugin.config" in node.labels or not node.count:
+            return None if offered else "offers no GPU"
+        if self.partitioned(node):
+            parted = any(count for name, count in node.offers.items() if "/mig-" in name)
+            single = "-MIG-" in node.labels.get("nvidia.com/gpu.product", "-MIG-")
+            return None if offered and (parted or single) else "offers no MIG device"
+        wanted = node.count * self._asked.replicas
+        # Sharing that was set up by hand multiplies the count.
+        by_hand = not (self._asked.time_slices or self._asked.mps_clients) and offered > wanted
+        return None if offered == wanted or by_hand else f"offers {offered} of {wanted} GPUs"
+
+    def _upgrades(self, node: Node) -> bool:
+        automatic = dig(self._site.gpu_policy, "spec", "driver", "upgradePolicy", "autoUpgrade", default=True)
+        skipped = node.labels.get("nvidia.com/gpu-driver-upgrade.skip") == "true"
+        return bool(automatic) and not skipped and node.labels.get(GATES["driver"]) != "pre-installed"
+
+    def _default_driver(self) -> Object | None:
+        return self._site.cluster.get(ALPHA, "NVIDIADriver", "default")
+
+    def _published(self) -> dict[str, int]:
+        """The DRA devices of each node, listed once for each look at the nodes."""
+        if self._slices[0] is not self._site.survey:
+            counts: dict[str, int] = {}
+            for item in self._site.cluster.each(DRA_API, "ResourceSlice", fields="spec.driver=gpu.nvidia.com"):
+                name = dig(item, "spec", "nodeName", default="")
+                counts[name] = counts.get(name, 0) + len(item["spec"].get("devices") or [])
+            self._slices = (self._site.survey, counts)
+        return self._slices[1]

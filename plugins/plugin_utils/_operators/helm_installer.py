@@ -1,0 +1,254 @@
+"""Install an operator from its chart: what differs, and bringing the release there."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from ...module_utils._errors import FleetError
+from .._helm import values as helm_values
+from .._helm.chart import Chart, Source
+from .._helm.drift import Contents
+from .._helm.history import find_release
+from .._helm.program import numbers
+from .._helm.release import Release
+from .._kube.client import Change, wait_for
+from .._kube.objects import Object, condition, describe, dig, text_diff
+from .._kube.schema import misfits, schemas
+from .._kube.waiting import abridged
+from .installer import Plan, Setup
+
+if TYPE_CHECKING:
+    from .base import Operator
+
+RECORD_LABEL = "accel.fleet/release-of"
+FORMAT = 1
+CRD = ("apiextensions.k8s.io/v1", "CustomResourceDefinition")
+
+
+@dataclass
+class Work:
+    """`record` notes which values are ours. With it, a converged release needs neither the chart nor Helm."""
+
+    record: dict[str, Any]
+    values: Object
+    objects: list[Object]
+    crds: Sequence[Object] = ()
+    chart: Chart | None = None
+    insist: bool = False
+
+
+class HelmInstaller:
+    def __init__(self, operator: Operator) -> None:
+        self._operator = operator
+        self._site = operator.site
+        self._cluster = operator.site.cluster
+        data, asked = operator.data, operator.namespace_asked
+        found = find_release(self._cluster, data["release"], [data["chart"], *data.get("former_charts", ())])
+        self.release, self.namespace = found or (data["release"], asked or data["namespace"])
+        if asked and asked != self.namespace:
+            raise FleetError(
+                f"The {operator.title} is installed in the namespace {self.namespace}, and Helm cannot move it to "
+                f"{asked}. Unset {operator.name}_namespace, or remove it first with {operator.name}_state: absent."
+            )
+        self._release = Release(self._cluster, self._site.helm, self.release, self.namespace)
+        self._contents = Contents(self._cluster, self.release, self.namespace)
+        self._record_name = f"accel-fleet-{operator.name.replace('_', '-')}"
+
+    @property
+    def installed(self) -> str | None:
+        return self._release.current.version if self._release.current else None
+
+    @property
+    def installed_values(self) -> Object:
+        return self._release.current.values if self._release.current else {}
+
+    def plan(self, setup: Setup, hold: Sequence[str] = ()) -> Plan:
+        release, current, source = self._release, self._release.current, self._source()
+        if not release.history:
+            self._refuse_a_second_installation()
+        by_hand = helm_values.without(self.installed_values, map(tuple, self._record.get("ours", ())))
+        own = helm_values.layered(setup.values, self._operator.values)
+        values = helm_values.layered(setup.defaults, by_hand, own)
+        ours = {*helm_values.paths(own), *(set(helm_values.paths(values)) - set(helm_values.paths(by_hand)))}
+        wish = json.dumps([values, sorted(ours), source.identity, self._site.registry, hold], sort_keys=True)
+        record = {
+            **self._record,
+            "format": FORMAT,
+            "wish": hashlib.sha256(wish.encode()).hexdigest(),
+            "revision": current.number if current else 0,
+        }
+        if current and record == self._record and not release.stuck and self._has_its_crds():
+            changes = self._contents.changes(current.objects, current.objects)
+            plan = Plan(current.version, changes=changes, work=Work(record, current.values, current.objects))
+            return _with_changes(plan, "restore")
+
+        chart = source.fetch(self._site.helm)
+        self._refuse_bad_input(chart)
+        if registry := self._site.registry:
+            moved = helm_values.relocated(helm_values.layered(chart.defaults, setup.defaults, setup.values), registry)
+            moved = helm_values.without(moved, helm_values.paths(by_hand))
+            values = helm_values.layered(values, moved, self._operator.values)
+            ours |= set(helm_values.paths(moved))
+        if current and hold:
+            values = {key: value for key, value in values.items() if key not in hold}
+            values |= {key: current.values[key] for key in hold if key in current.values}
+            ours |= {tuple(path) for path in self._record.get("ours", ()) if path[0] in hold}
+        plan = self._compare(chart, values, {**record, "ours": sorted(map(list, ours)), "chart": source.identity})
+        if kept := sorted(".".join(path) for path in helm_values.paths(helm_values.without(by_hand, ours))):
+            plan.notes.append(f"Kept the release's own values: {abridged(kept, 10, ', ')}")
+        return plan
+
+    def apply(self, plan: Plan) -> None:
+        work: Work = plan.work
+        timeout = max(self._operator.timeout, 60)
+        for crd in work.crds:
+            self._cluster.apply(crd)
+        wait_for("the chart's CRDs", lambda: self._unestablished(work.crds), 120, self._site.progress)
+        if work.chart:
+            # First, so that a run that dies here does not take our values for someone's own.
+            ours = {*map(tuple, self._record.get("ours", ())), *map(tuple, work.record["ours"])}
+            self._save({**self._record, "format": FORMAT, "ours": sorted(map(list, ours)), "wish": ""})
+            if self._release.stuck:
+                self._release.unstick(timeout, self._site.progress)
+            self._site.progress(plan.steps[0])
+            self._release.upgrade(work.chart, work.values, timeout, work.insist)
+        if lost := self._contents.mend(work.objects):
+            raise FleetError(
+                f"The cluster does not keep these fields of the {self._operator.title}: {abridged(lost, 10, ', ')}. "
+                "Look for an admission webhook or another controller that changes them."
+            )
+        self._save({**work.record, "revision": self._release.history[-1].number})
+
+    def remove(self) -> list[str]:
+        steps = []
+        if self._release.history:
+            steps.append(f"uninstall the release {self.namespace}/{self.release}")
+            if not self._cluster.check_mode:
+                self._release.uninstall(max(self._operator.timeout, 60))
+        change = self._cluster.delete("v1", "ConfigMap", self._record_name, self.namespace)
+        return steps + ([change.summary] if change else [])
+
+    def _compare(self, chart: Chart, values: Object, record: dict[str, Any]) -> Plan:
+        release, current = self._release, self._release.current
+        crds, objects = release.render(chart, values, self._site.survey.version)
+        plan = Plan(chart.version, schemas=schemas([*crds, *(obj for obj in objects if obj["kind"] == CRD[1])]))
+        for obj in objects:
+            if wrong := misfits(obj, plan.schemas.get((obj["apiVersion"], obj["kind"]), {})):
+                raise FleetError(
+                    f"With these values the chart's {describe(obj)} does not fit its CRD: {' '.join(wrong[:5])} "
+                    f"Check {self._operator.name}_values."
+                )
+        stale = [change for crd in crds if (change := self._cluster.rehearsal.apply(crd))]
+        outdated = {change.after["metadata"]["name"] for change in stale if change.after}
+        record["crds"] = sorted(crd["metadata"]["name"] for crd in crds)
+        plan.work = work = Work(record, values, objects, [crd for crd in crds if crd["metadata"]["name"] in outdated])
+        plan.changes = self._contents.changes(current.objects if current else [], objects)
+
+        where = f"the release {self.namespace}/{self.release}"
+        asked_anew = not current or (current.version, current.values) != (chart.version, values)
+        if asked_anew or release.stuck or (current and self._record.get("chart") != record["chart"] and plan.changes):
+            work.chart = chart
+            edited = bool(current and self._contents.changes(current.objects, current.objects))
+            work.insist = bool(release.history) and (
+                not asked_anew or edited or not release.deployed or bool(release.stuck)
+            )
+            verb = f"upgrade {where} from {current.version} to" if current else f"install {where} from"
+            plan.steps.append(f"{verb} the chart {chart.name} {chart.version}")
+            plan.diffs.append(text_diff(f"values of {where}: {plan.steps[0]}", self.installed_values, values))
+        if stuck := release.stuck:
+            plan.steps.append(f"recover {where}, whose revision {stuck.number} is {stuck.status}")
+        plan.steps += [change.summary for change in stale]
+        _with_changes(plan, None if work.chart else "restore", creations=bool(current))
+        if not plan.steps and record != self._record:
+            plan.steps.append(f"record which values of {where} are managed here")
+        return plan
+
+    def _source(self) -> Source:
+        """With no version asked for, the installed one stays."""
+        operator, default = self._operator, self._operator.data["version"]
+        version = self.installed or default
+        if operator.version_asked:
+            version = ("v" if default.startswith("v") else "") + operator.version_asked
+        repository, name = operator.home(version)
+        return Source.choose(operator.options.text("chart"), name, repository, version, self._site.chart_source)
+
+    def _refuse_bad_input(self, chart: Chart) -> None:
+        operator = self._operator
+        if chart.name not in (operator.data["chart"], *operator.data.get("former_charts", ())):
+            raise FleetError(f"{operator.name}_chart is the chart {chart.name}, not {operator.data['chart']}.")
+        if operator.options.flag("validate_values") and (wrong := helm_values.unknown(operator.values, chart)):
+            raise FleetError(
+                f"{operator.name}_values does not suit the chart {chart.name} {chart.version}: {' '.join(wrong)} "
+                f"To pass them on anyway, set {operator.name}_validate_values: false."
+            )
+        lines = operator.data.get("release_lines")
+        if lines and self.installed and operator.options.flag("validate_version"):
+            refuse_jump(operator.name, self.installed, chart.version, lines)
+
+    def _refuse_a_second_installation(self) -> None:
+        name = self._operator.name
+        policies = (obj for kind in self._operator.data.get("policies", ()) for obj in self._cluster.each(*kind))
+        policy = next(policies, None)
+        if policy and not self._record:
+            for deployment in self._cluster.each("apps/v1", "Deployment", metadata_only=True):
+                if self._operator.data["chart"] in deployment["metadata"]["name"]:
+                    raise FleetError(
+                        f"{describe(policy)} and {describe(deployment)} exist, but no Helm release of the "
+                        f"{self._operator.title} does, so another tool manages it. Set {name}_state: unmanaged, "
+                        "or remove that installation first."
+                    )
+
+    @cached_property
+    def _record(self) -> dict[str, Any]:
+        text = dig(self._cluster.get("v1", "ConfigMap", self._record_name, self.namespace), "data", "record")
+        where = f"The ConfigMap {self.namespace}/{self._record_name}"
+        try:
+            record = json.loads(text) if text else {}
+            if record and record["format"] > FORMAT:
+                raise FleetError(f"{where} was written by a newer release of accel.fleet. Upgrade the collection.")
+        except (ValueError, TypeError, KeyError):
+            raise FleetError(f"{where} is damaged. Delete it: the release is then adopted with its values.") from None
+        return dict(record)
+
+    def _save(self, record: dict[str, Any]) -> None:
+        labels = {RECORD_LABEL: self._operator.name, "accel.fleet/nfd": str(self._operator.carries_nfd).lower()}
+        metadata = {"name": self._record_name, "namespace": self.namespace, "labels": labels}
+        data = {"record": json.dumps(record, sort_keys=True)}
+        self._cluster.apply({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data})
+
+    def _has_its_crds(self) -> bool:
+        present = {crd["metadata"]["name"] for crd in self._cluster.each(*CRD, metadata_only=True)}
+        return present.issuperset(self._record.get("crds", ()))
+
+    def _unestablished(self, crds: Sequence[Object]) -> list[str]:
+        live = ((crd, self._cluster.live(crd)) for crd in crds)
+        return [describe(crd) for crd, found in live if condition(found, "Established").get("status") != "True"]
+
+
+def refuse_jump(role: str, installed: str, wanted: str, lines: Sequence[str]) -> None:
+    """A version older than every known line, such as a checkout's v1.0.0-devel, says nothing."""
+    old, new, known = numbers(installed)[:2], numbers(wanted)[:2], [numbers(line) for line in lines]
+    if min(old, new)[:1] < (20,):
+        return
+    skipped = [line for line, number in zip(lines, known, strict=True) if old < number < new]
+    if skipped or new < old:
+        remedy = (
+            f"Upgrade to a {skipped[0]} release first" if skipped else f"Set {role}_version to {installed} or later"
+        )
+        raise FleetError(
+            f"{role} cannot go from {installed} to {wanted}: its vendor supports only an upgrade within a release or "
+            f"to the next. {remedy}, or set {role}_validate_version: false."
+        )
+
+
+def _with_changes(plan: Plan, verb: str | None, creations: bool = True) -> Plan:
+    """A first install's diff is its values: the whole manifest would bury them."""
+    changes: list[Change] = plan.changes
+    plan.steps += [f"{verb} {change.summary.partition(' ')[2]}" if verb else change.summary for change in changes]
+    plan.diffs += [change.diff for change in changes if creations or change.before]
+    return plan

@@ -1,0 +1,56 @@
+"""What an operator asks of whatever installs it, and what that answers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from .._kube.client import Change
+from .._kube.objects import Object
+
+
+@dataclass
+class Setup:
+    """What an operator needs on this cluster, before the user's own values."""
+
+    # Chart values that yield to those of a hand-made release, and those that do not.
+    defaults: Object = field(default_factory=dict)
+    values: Object = field(default_factory=dict)
+    # Objects that must exist before the chart. Their namespace is filled in.
+    objects: list[Object] = field(default_factory=list)
+    # Labels by node. None removes one.
+    labels: dict[str, dict[str, str | None]] = field(default_factory=dict)
+
+
+@dataclass
+class Plan:
+    """How the installation differs from the wanted one. It is converged when there are no steps."""
+
+    version: str
+    steps: list[str] = field(default_factory=list)
+    diffs: list[dict[str, str]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    # The installation's objects that will differ, each as it is and as it will be.
+    changes: list[Change] = field(default_factory=list)
+    # The schema of each API version and kind that it brings, where those are known.
+    schemas: dict[tuple[str, str], Object] = field(default_factory=dict)
+    # The installer's own.
+    work: Any = None
+
+
+class Installer(Protocol):
+    @property
+    def namespace(self) -> str: ...
+
+    @property
+    def installed(self) -> str | None:
+        """The version that is there, if any is."""
+
+    def plan(self, setup: Setup, hold: Sequence[str] = ()) -> Plan:
+        """Reads only, and makes every refusal. The top-level values in `hold` stay as they are installed."""
+
+    def apply(self, plan: Plan) -> None: ...
+
+    def remove(self) -> list[str]:
+        """The steps that it took, or in check mode would take."""

@@ -1,0 +1,248 @@
+"""NVIDIA's Network Operator and its NicClusterPolicy."""
+
+from __future__ import annotations
+
+import json
+import re
+from typing import Any
+
+from ...module_utils._errors import FleetError
+from .._helm.values import layered
+from .._kube.nodes import Node, platforms
+from .._kube.objects import Object, describe, dig
+from .._kube.survey import SELF_DESCRIBING
+from .base import Operator
+from .installer import Plan, Setup
+from .networks import MELLANOX, SRIOV, parse_networks, resource
+from .site import UPGRADE_LABELS, owner_label
+
+OWNER = owner_label("rdma")
+DRIVER_WAIT = "network.nvidia.com/operator.mofed.wait"
+NODE_POLICY = "accel-ofed"
+
+
+class NetworkOperator(Operator):
+    name = "network_operator"
+    bundles_nfd = True
+
+    def check(self) -> None:
+        options = self.options
+        self._networks = parse_networks(options.sequence("networks"))
+        self._types = {network.type for network in self._networks}
+        self._shared = options.flag("shared_devices")
+        self._resource = options.text("shared_resource", r"\w+", "a name of letters, digits and underscores")
+        self._multus = options.flag("multus")
+        self._ofed_version = options.text("ofed_version", r"\w[\w.-]*", "a tag of the doca-driver image")
+        self._unload_storage = options.flag("unload_storage_modules")
+        self._overrides = options.mapping("policy")
+        self._resources: list[Object] = []
+
+    def needed(self) -> bool:
+        survey = self.site.survey
+        cards = survey.service not in SELF_DESCRIBING and any(node.mellanox for node in survey.of())
+        return cards or bool(self._networks)
+
+    def nodes(self) -> list[Node]:
+        return [node for node in self.site.survey.of() if node.mellanox]
+
+    def setup(self) -> Setup:
+        if "ofedDriver" in self._overrides and self.nodes() and not self._driven():
+            node = self.nodes()[0]
+            raise FleetError(
+                f"network_operator_policy has an ofedDriver, but the RDMA stack of {node.name} is the "
+                f"{self.site.owner(node, 'rdma')}'s, and it has one owner. Remove it, or set accel_rdma_owner."
+            )
+        rules = self.carries_nfd or self.site.cluster.serves("nfd.k8s-sigs.io/v1alpha1", "NodeFeatureRule")
+        foreseen = self.site.cluster.check_mode and bool(self.site.earlier.get("nfd"))
+        values: Object = {"nfd": {"enabled": self.carries_nfd, "deployNodeFeatureRules": rules or foreseen}}
+        # It stays until it has taken the virtual functions down again.
+        if "sriov" in self._types or self.site.cluster.list(SRIOV, "SriovNetworkNodePolicy", self.installer.namespace):
+            values["sriovNetworkOperator"] = {"enabled": True}
+        unrecorded = (node for node in self.nodes() if node.name and not self.site.over_ssh(node))
+        return Setup(values=values, labels={node.name: {OWNER: self.site.owner(node, "rdma")} for node in unrecorded})
+
+    def resources(self, plan: Plan) -> list[Object]:
+        release = plan.version.removeprefix("v")
+        spec = self._components(release)
+        found = []
+        if self._driven():
+            driver = layered(self._driver(release), self._overrides.get("ofedDriver") or {})
+            if self._mixed():
+                selected = {"nodeSelector": {OWNER: "operator"}, "ofedDriver": driver}
+                found.append(resource(MELLANOX, "NicNodePolicy", NODE_POLICY, selected))
+            else:
+                spec |= {"ofedDriver": driver, "nodeAffinity": self._affinity()}
+        spec = layered(spec, {key: value for key, value in self._overrides.items() if key != "ofedDriver"})
+        found.insert(0, resource(MELLANOX, "NicClusterPolicy", "nic-cluster-policy", spec))
+        namespace = self.installer.namespace
+        if "sriov" in self._types:
+            found.append(resource(SRIOV, "SriovNetworkPoolConfig", "accel-fleet", self._sriov_pool(), namespace))
+        for network in self._networks:
+            found += network.resources(namespace, self.data["pci_vendor"], _with_cards())
+        self._resources = found
+        return found
+
+    def disruption(self, before: Object | None, after: Object | None) -> tuple[str, list[Node]] | None:
+        kind = (after or before or {})["kind"]
+        if kind == "SriovNetworkNodePolicy" and dig(before, "spec") != dig(after, "spec"):
+            return "the virtual functions", self.nodes()
+        old, new = ({**dig(side, "spec", "ofedDriver", default={}), "upgradePolicy": None} for side in (before, after))
+        if kind not in ("NicClusterPolicy", "NicNodePolicy") or old == new:
+            return None
+        leaving = kind == "NicClusterPolicy" and dig(before, "spec", "ofedDriver")
+        return "the OFED driver", [
+            node for node in self.nodes() if not node.record or node in self._driven()
+        ] if leaving else self._driven()
+
+    def admission_obstacles(self) -> list[str]:
+        """Only the operator's own Deployments: the others wait for the very policy that is to be written."""
+        return [text for text in super().admission_obstacles() if "network-operator" in text]
+
+    def obstacles(self) -> list[str]:
+        found = []
+        for wanted in self._resources:
+            if wanted["apiVersion"] == MELLANOX:
+                status = dig(self.site.cluster.live(wanted), "status", default={})
+                if status.get("state") != "ready":
+                    late = [
+                        item["name"]
+                        for item in status.get("appliedStates") or []
+                        if item["state"] not in ("ready", "ignore")
+                    ]
+                    why = status.get("reason") or ", ".join(late)
+                    found.append(f"{describe(wanted)} is {status.get('state', 'without a status')} {why}".strip())
+        if "sriov" in self._types:
+            for state in self.site.cluster.each(SRIOV, "SriovNetworkNodeState", self.installer.namespace):
+                if (sync := dig(state, "status", "syncStatus")) != "Succeeded":
+                    found.append(
+                        f"{describe(state)} is {sync} {dig(state, 'status', 'lastSyncError', default='')}".strip()
+                    )
+        return found
+
+    def node_obstacle(self, node: Node) -> str | None:
+        if not any(node.labels.get(label) == "true" for label in platforms()["mellanox_labels"]):
+            return "has a Mellanox card, but no label pci-15b3.present from Node Feature Discovery"
+        upgrade = node.labels.get(UPGRADE_LABELS[self.name]) or "upgrade-done"
+        if upgrade != "upgrade-done":
+            return f"is in the OFED upgrade state {upgrade}"
+        if node.labels.get(DRIVER_WAIT) != "false":
+            return "has no usable RDMA driver yet"
+        missing = [name for name in self._offered() if not node.offers.get(name)]
+        return f"does not offer {', '.join(missing)}" if missing else None
+
+    def hints(self) -> list[str]:
+        if not self._driven() or self._unload_storage:
+            return []
+        return ["If the driver pod's log names storage modules, see network_operator_unload_storage_modules."]
+
+    def removal(self) -> Setup:
+        return Setup(labels={node.name: {OWNER: None} for node in self.nodes() if not node.record})
+
+    def _driven(self) -> list[Node]:
+        """The nodes whose RDMA stack is the operator's."""
+        return [node for node in self.nodes() if self.site.owner(node, "rdma") == "operator"]
+
+    def _mixed(self) -> bool:
+        """Once there is a NicNodePolicy it stays, since going back would reload every driver."""
+        split = self.site.cluster.get(MELLANOX, "NicNodePolicy", NODE_POLICY)
+        return bool(split) or len(self._driven()) < len(self.nodes())
+
+    def _affinity(self) -> Object:
+        """By its label a node can leave the driver. One without an accelerator is not ours to disturb."""
+        live = dig(self.site.nic_policy, "spec", default={})
+        if live.get("ofedDriver") and live.get("nodeAffinity"):
+            return dict(live["nodeAffinity"])
+        bystanders = not live.get("ofedDriver") and any(
+            node.mellanox and not node.vendor for node in self.site.survey.nodes
+        )
+        operator, values = ("In", ["operator"]) if bystanders else ("NotIn", ["host"])
+        terms = [{"matchExpressions": [{"key": OWNER, "operator": operator, "values": values}]}]
+        return {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}
+
+    def _image(self, component: str, version: str) -> Object:
+        return {
+            "image": self.data["images"][component],
+            "repository": self.data["image_repository"],
+            "version": version,
+        }
+
+    def _driver(self, release: str) -> Object:
+        """With no version asked for, the running one stays."""
+        policies = (self.site.nic_policy, self.site.cluster.get(MELLANOX, "NicNodePolicy", NODE_POLICY))
+        running = next((driver for policy in policies if (driver := dig(policy, "spec", "ofedDriver"))), {})
+        version = self._ofed_version or running.get("version") or self.data["ofed_versions"].get(release)
+        if not version:
+            raise FleetError(
+                f"The OFED driver of the Network Operator {release} is not known here. "
+                "Set network_operator_ofed_version to the doca-driver tag in that release's notes."
+            )
+        drain = {"enable": True, "force": False, "deleteEmptyDir": False, "timeoutSeconds": 300}
+        driver = self._image("ofedDriver", version)
+        driver["upgradePolicy"] = {"autoUpgrade": True, "maxParallelUpgrades": self.site.budget, "drain": drain}
+        if running and not self.site.registry:
+            driver |= {key: running[key] for key in ("image", "repository") if key in running}
+        if running and self._unload_storage is None:
+            return driver | ({"env": running["env"]} if running.get("env") else {})
+        storage = {"name": "UNLOAD_STORAGE_MODULES", "value": str(bool(self._unload_storage)).lower()}
+        return layered({"env": running.get("env") or [storage]}, driver, {"env": [storage]})
+
+    def _components(self, release: str) -> Object:
+        tag, vendors = f"network-operator-v{release}", [self.data["pci_vendor"]]
+        spec: Object = {}
+        exclusive = {"sriov", "host-device"} & self._types and not {"macvlan", "ipoib"} & self._types
+        if self._shared or (self._shared is None and not exclusive):
+            shared = self.data["shared_devices"]
+            entry = {
+                "resourceName": self._resource or shared["resource"],
+                "rdmaHcaMax": shared["pods"],
+                "selectors": {"vendors": vendors},
+            }
+            running = None if self._resource else dig(self.site.nic_policy, "spec", "rdmaSharedDevicePlugin", "config")
+            config = running or json.dumps({"configList": [entry]})
+            spec["rdmaSharedDevicePlugin"] = {**self._image("rdmaSharedDevicePlugin", tag), "config": config}
+        pools: dict[str, Any] = {}
+        for network in self._networks:
+            if network.type == "host-device":
+                selectors = {
+                    "vendors": vendors,
+                    "isRdma": True,
+                    **({"pfNames": [network.interface]} if network.interface else {}),
+                }
+                pools[network.resource] = {
+                    "resourcePrefix": "nvidia.com",
+                    "resourceName": network.resource,
+                    "selectors": selectors,
+                }
+        if pools:
+            config = json.dumps({"resourceList": list(pools.values())})
+            spec["sriovDevicePlugin"] = {**self._image("sriovDevicePlugin", tag), "config": config}
+        plugins = ["cniPlugins"] if self._networks else []
+        plugins += (
+            ["multus"] if self._multus or (self._multus is None and self._networks and not self._has_multus()) else []
+        )
+        plugins += ["ipoib"] if "ipoib" in self._types else []
+        if plugins:
+            spec["secondaryNetwork"] = {name: self._image(name, tag) for name in plugins}
+        if any(network.subnet for network in self._networks):
+            spec["nvIpam"] = {**self._image("nvIpam", tag), "enableWebhook": False}
+        return spec
+
+    def _has_multus(self) -> bool:
+        others = (item["metadata"] for item in self.site.survey.daemon_sets)
+        found = any("multus" in meta["name"] and meta["namespace"] != self.installer.namespace for meta in others)
+        return found or self.site.survey.service == "openshift"
+
+    def _sriov_pool(self) -> Object:
+        return {"maxUnavailable": self.site.budget, "nodeSelector": {"matchLabels": _with_cards()}}
+
+    def _offered(self) -> list[str]:
+        """The resources that every node with a card should offer."""
+        config = dig(self._resources[0], "spec", "rdmaSharedDevicePlugin", "config", default="")
+        shared = re.findall(r'"resourceName"\s*:\s*"([^"]+)"', config)
+        # Several entries select different cards, and not every node has each.
+        names = [f"rdma/{name}" for name in shared if len(shared) == 1 and "resourcePrefix" not in config]
+        return names + [f"nvidia.com/{net.resource}" for net in self._networks if net.type in ("sriov", "host-device")]
+
+
+def _with_cards() -> dict[str, str]:
+    return {platforms()["mellanox_labels"][0]: "true"}

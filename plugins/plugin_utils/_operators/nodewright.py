@@ -1,0 +1,313 @@
+"""Nodewright, formerly Skyhook: tuning for the nodes that SSH does not reach."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from ...module_utils._errors import FleetError
+from .._helm.program import numbers
+from .._helm.values import layered
+from .._kube.nodes import INSTANCE_TYPE, Node, platforms
+from .._kube.objects import Object, describe, differences, dig
+from .._kube.survey import CLOUDS, Survey
+from .._recipe.resolve import resolve
+from .._settings import Settings
+from .base import Operator
+from .converge import LABEL
+from .installer import Plan, Setup
+from .packages import Packages
+from .site import owner_label
+
+GROUP = "accel.fleet/tuning"
+GKE_MODEL = "cloud.google.com/gke-accelerator"
+FIRST_PRIORITY = 100
+
+
+@dataclass
+class Group:
+    """Nodes that get the same packages, through one resource, so that no two reboot a node at once."""
+
+    name: str
+    nodes: list[Node]
+    packages: dict[str, Object]
+    selector: Object | None = None
+
+
+class Nodewright(Operator):
+    name = "nodewright"
+
+    def check(self) -> None:
+        options = self.options
+        self._tuning = options.choice("tuning", ("auto", "recipe", "nvidia-tuned", "nvidia-tuning-gke", "no-op"))
+        self._setup = bool(options.flag("setup"))
+        self._taint = bool(options.flag("taint_new_nodes"))
+        self._required = bool(options.flag("runtime_required")) or self._taint
+        self._selector = {key: _label_text(value) for key, value in options.mapping("node_selector").items()}
+        self._tolerations = options.sequence("tolerations")
+        self._extra = options.mapping("packages")
+        for name, package in self._extra.items():
+            if not re.fullmatch(r"[a-z][-a-z0-9]{0,41}[a-z]", name) or not isinstance(package, dict):
+                raise FleetError(
+                    f"nodewright_packages.{name} must be a map, under a name of 2 to 43 lower-case letters, digits "
+                    "and hyphens that starts and ends with a letter."
+                )
+        self._resources: dict[str, Object] = {}
+        self._looked: tuple[Survey | None, dict[str, Object | None]] = (None, {})
+
+    def home(self, version: str) -> tuple[str, str]:
+        former = self.data["former_home"]
+        older = numbers(version) < numbers(former["before"])
+        return (former["repository"], former["chart"]) if older else super().home(version)
+
+    def needed(self) -> bool:
+        # OpenShift has its own operators for tuning and for reboots.
+        return self.site.survey.service != "openshift" and bool(self.nodes())
+
+    def nodes(self) -> list[Node]:
+        if self.site.settings.delivery == "ssh":
+            return []
+        wanted = self._selector.items()
+        return [
+            node
+            for node in self.site.survey.of()
+            if not self._tuned_over_ssh(node) and (not node.name or wanted <= node.labels.items())
+        ]
+
+    def setup(self) -> Setup:
+        on_cos = any(node.os["id"] == "cos" for node in self.nodes() or self.site.survey.nodes)
+        labelled = {node.name: group.name for group in self._groups if not group.selector for node in group.nodes}
+        labels: dict[str, dict[str, str | None]] = {
+            node.name: {GROUP: labelled.get(node.name)} for node in self.site.survey.nodes
+        }
+        return Setup(defaults=self.data["cos_values"] if on_cos else {}, labels=labels)
+
+    def resources(self, plan: Plan) -> list[Object]:
+        kinds = [tuple(kind) for kind in self.data["kinds"]]
+        brought = [kind for kind in kinds if kind in plan.schemas]
+        # The new CRD outlives its release, so its presence alone proves nothing.
+        renamed = numbers(plan.version) >= numbers(self.data["renamed_in"]) and self.site.cluster.serves(*kinds[0])
+        api_version, kind = brought[0] if brought else kinds[0 if renamed else 1]
+        self._refuse_a_renaming_mid_rollout(kind)
+        self._resources = {}
+        for at, group in enumerate(self._groups):
+            metadata = {"name": f"accel-{group.name}"}
+            obj = {"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": self._spec(group, at)}
+            obj["spec"]["packages"] = self._allowed(group, self.site.cluster.live(obj))
+            if obj["spec"]["packages"]:
+                self._resources[group.name] = obj
+        return list(self._resources.values())
+
+    def obstacles(self) -> list[str]:
+        found = []
+        for name, wanted in self._resources.items():
+            live = self._live()[name]
+            status = dig(live, "status", "status", default="without a status")
+            if status != "complete" and any(
+                node.name for group in self._groups if group.name == name for node in group.nodes
+            ):
+                found.append(
+                    f"{describe(wanted)} is {status}, with {dig(live, 'status', 'completeNodes', default=0)} nodes done"
+                )
+        return found
+
+    def node_obstacle(self, node: Node) -> str | None:
+        name = self._group_of.get(node.name, "")
+        if name not in self._resources:
+            return None
+        live = self._live()[name]
+        prefix = self._resources[name]["apiVersion"].partition("/")[0]
+        if node.labels.get(f"{prefix}/ignore") == "true":
+            return None
+        status = dig(live, "status", "nodeStatus", node.name, default="not started")
+        if dig(live, "status", "observedGeneration", default=0) < dig(live, "metadata", "generation", default=0):
+            status = "not started"
+        tainted = prefix in node.taints and self._required
+        if status == "complete" and not tainted:
+            return None
+        states = dig(live, "status", "nodeState", node.name, default={}).values()
+        open_ones = [
+            f"{item['name']} is {item['state']} at its {item.get('stage')} stage"
+            for item in states
+            if item["state"] != "complete"
+        ]
+        held = f", and is held by the taint {prefix}" if prefix in node.taints else ""
+        return f"is {status}{held}" + (f" (package {', '.join(open_ones)})" if open_ones else "")
+
+    def removal(self) -> Setup:
+        return Setup(labels={node.name: {GROUP: None} for node in self.site.survey.nodes})
+
+    def _tuned_over_ssh(self, node: Node) -> bool:
+        if node.record:
+            return node.labels.get(owner_label("tuning")) == "host"
+        return self.site.over_ssh(node) and not node.os["immutable"] and self.site.settings.delivery != "nodewright"
+
+    @cached_property
+    def _group_of(self) -> dict[str, str]:
+        return {node.name: group.name for group in self._groups for node in group.nodes}
+
+    @cached_property
+    def _groups(self) -> list[Group]:
+        alike: dict[tuple[Any, ...], list[Node]] = {}
+        for node in self.nodes():
+            alike.setdefault((node.vendor, node.model, node.os["id"], node.os["version"], node.arch), []).append(node)
+        groups: dict[tuple[str, str], Group] = {}
+        for nodes in (alike[key] for key in sorted(alike)):
+            first, packages = nodes[0], layered(self._packages(nodes[0]), self._extra)
+            model = str(first.vendor if first.model == "unknown" else first.model)
+            taken = any(group.name == model for group in groups.values())
+            name = "-".join([model, first.os["id"], first.os["version"], first.arch]) if taken else model
+            name = re.sub(r"[^a-z0-9]+", "-", name)
+            groups.setdefault((model, json.dumps(packages)), Group(name, [], packages)).nodes += nodes
+        for group in groups.values():
+            group.selector = self._by_the_clouds_labels(group)
+            if not group.selector and not any(node.name for node in group.nodes):
+                self.notes.append(f"New {group.name} nodes are tuned once they carry the label {GROUP}={group.name}")
+        return list(groups.values())
+
+    def _packages(self, node: Node) -> dict[str, Object]:
+        settings, service = self.site.settings, self.site.survey.service
+        traits = {"service": service, "accelerator": node.model, "intent": settings.intent, "os": node.os["id"]}
+        packages = Packages(self.data, traits, self.site.registry)
+        tuning = self._tuning
+        if tuning == "auto":
+            fitting = (name for name in ("nvidia-tuned", "nvidia-tuning-gke") if not packages.lacks(name))
+            tuning = "nvidia-tuned" if self._setup else next(fitting, "recipe")
+        if self._setup and tuning != "nvidia-tuned":
+            raise FleetError("nodewright_setup goes with nvidia-tuned alone. Set nodewright_tuning to auto.")
+        if tuning != "recipe":
+            makers = {"nvidia-tuning-gke": packages.nvidia_gke, "no-op": packages.no_op}
+            return makers[tuning]() if tuning in makers else packages.nvidia_tuned(self._setup)
+        rendered = packages.recipe(tuning_resources(node, service, self.site.variables), node.os)
+        self.notes += [note for note in packages.notes if note not in self.notes]
+        return rendered or packages.no_op()
+
+    def _by_the_clouds_labels(self, group: Group) -> Object | None:
+        """Those are on a new node from its first moment, which ours are not."""
+        if self.site.survey.service not in CLOUDS:
+            return None
+        key = GKE_MODEL if self.site.survey.service == "gke" else INSTANCE_TYPE
+        members = {node.name for node in group.nodes}
+        values = {node.labels.get(key) for node in group.nodes if node.name}
+        if self.site.survey.service == "eks":
+            families = platforms()["ec2"].items()
+            model = group.nodes[0].model
+            values |= {
+                f"{name}.{size}" for name, entry in families if entry["model"] == model for size in entry["sizes"]
+            }
+        wanted = self._selector.items()
+        strangers = (
+            node.name not in members and node.labels.get(key) in values and wanted <= node.labels.items()
+            for node in self.site.survey.nodes
+        )
+        if not values or None in values or any(strangers):
+            return None
+        return {"key": key, "operator": "In", "values": sorted(map(str, values))}
+
+    def _spec(self, group: Group, at: int) -> Object:
+        chosen = group.selector or {"key": GROUP, "operator": "In", "values": [group.name]}
+        return {
+            "nodeSelectors": {
+                "matchExpressions": [chosen],
+                **({"matchLabels": self._selector} if self._selector else {}),
+            },
+            "additionalTolerations": [*self.data["tolerations"], *self._tolerations],
+            "interruptionBudget": {"count": self.site.budget},
+            # One group after the other, or each would spend the whole budget.
+            "priority": FIRST_PRIORITY + at,
+            "sequencing": "all" if len(self._groups) > 1 else "node",
+            "runtimeRequired": self._required,
+            "autoTaintNewNodes": self._taint,
+        }
+
+    def _allowed(self, group: Group, live: Object | None) -> dict[str, Object]:
+        """Its packages, with those that would interrupt a node left as they are while that is not allowed."""
+        running = dig(live, "spec", "packages", default={})
+        # Nodewright adds each package's name to it.
+        running = {name: {key: value for key, value in item.items() if key != "name"} for name, item in running.items()}
+        changed = [name for name, package in group.packages.items() if differences(package, running.get(name))]
+        interrupting = [name for name in changed if _interrupts(group.packages[name])]
+        if not interrupting:
+            return group.packages
+        self._refuse_a_rival(group)
+        reason = (
+            "accel_reboot is never" if self.site.settings.reboot == "never" else self.site.other_mechanism(self.name)
+        )
+        if not reason:
+            return group.packages
+        if all(group.packages[name]["image"].endswith("/nvidia-tuning-gke") for name in interrupting):
+            # It sets its values live. The restart only repeats that.
+            return {name: {k: v for k, v in item.items() if k != "interrupt"} for name, item in group.packages.items()}
+        self.pending.append(f"{', '.join(interrupting)} would interrupt the {group.name} nodes, and {reason}")
+        chained = any(package.get("dependsOn") for package in group.packages.values())
+        free = {} if chained else {name: item for name, item in group.packages.items() if name not in interrupting}
+        return {name: item for name, item in running.items() if chained or name in interrupting} | free
+
+    def _refuse_a_rival(self, group: Group) -> None:
+        for other in (obj for kind in self.data["kinds"] for obj in self.site.cluster.each(*kind)):
+            ours = dig(other, "metadata", "labels", LABEL) or other["metadata"]["name"] == f"accel-{group.name}"
+            busy = dig(other, "status", "status") not in ("complete", "disabled")
+            if ours or not busy or not any(map(_interrupts, dig(other, "spec", "packages", default={}).values())):
+                continue
+            selector = dig(other, "spec", "nodeSelectors", default={})
+            if shared := next((node for node in group.nodes if node.name and _selects(selector, node.labels)), None):
+                raise FleetError(
+                    f"{describe(other)} may interrupt {shared.name} at the same time as our tuning. "
+                    "Let it complete, or move its packages into nodewright_packages and delete it."
+                )
+
+    def _refuse_a_renaming_mid_rollout(self, kind: str) -> None:
+        installed = self.installer.installed
+        if kind == "NodeWright" and installed and numbers(installed) < numbers(self.data["renamed_in"]):
+            for other in self.site.cluster.each(*self.data["kinds"][1]):
+                if dig(other, "status", "status") != "complete":
+                    raise FleetError(
+                        f"{describe(other)} is not complete, and this upgrade would strand it. Let it finish."
+                    )
+
+    def _live(self) -> dict[str, Object | None]:
+        """Our resources, read once for each look at the nodes."""
+        if self._looked[0] is not self.site.survey:
+            self._looked = (
+                self.site.survey,
+                {name: self.site.cluster.live(obj) for name, obj in self._resources.items()},
+            )
+        return self._looked[1]
+
+
+def tuning_resources(node: Node, service: str, variables: Mapping[str, Any]) -> list[Object]:
+    """The recipe that SSH would deliver, from what a Node object knows."""
+    accelerator = {"vendor": node.vendor, "model": node.model}
+    facts = {
+        "os": {**node.os, "immutable": False},
+        "arch": node.arch,
+        "kernel": node.kernel,
+        "accelerators": [accelerator] * (node.count or 1),
+    }
+    settings = Settings.parse(
+        {**variables, "accel_delivery": "ssh", "accel_service": service if service in CLOUDS else "none"}
+    )
+    return list(resolve(facts, settings, components=("tuning",))["resources"])
+
+
+def _interrupts(package: Mapping[str, Any]) -> bool:
+    interrupts = [package.get("interrupt"), *(package.get("configInterrupts") or {}).values()]
+    return any(item and item.get("type") != "noop" for item in interrupts)
+
+
+def _label_text(value: Any) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _selects(selector: Mapping[str, Any], labels: Mapping[str, str]) -> bool:
+    def holds(term: Mapping[str, Any]) -> bool:
+        listed, there = labels.get(term["key"]) in term.get("values", ()), term["key"] in labels
+        return {"In": listed, "NotIn": not listed, "Exists": there, "DoesNotExist": not there}[term["operator"]]
+
+    return (selector.get("matchLabels") or {}).items() <= labels.items() and all(
+        map(holds, selector.get("matchExpressions") or ())
+    )

@@ -1,0 +1,163 @@
+"""The Nodewright packages that tune one kind of node: NVIDIA's, or our recipe rendered for the base tuning package."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from posixpath import dirname
+from typing import Any
+
+from ...module_utils._errors import FleetError
+from .._kube.objects import Object
+
+REBOOT = {"type": "reboot"}
+UNIT_DROP_IN = re.compile(r"/etc/systemd/system/([a-z0-9-]+)\.service\.d/.+")
+
+
+class Packages:
+    """`traits` are the node's service, accelerator, intent and os."""
+
+    def __init__(self, data: Mapping[str, Any], traits: Mapping[str, str | None], registry: str | None = None) -> None:
+        self._known = data["packages"]
+        self._registry = f"{registry}/{data['registry']}" if registry else data["registry"]
+        self._traits = traits
+        self.notes: list[str] = []
+
+    def lacks(self, name: str) -> str | None:
+        """What the pinned version of that package has no profile for."""
+        entry = self._known[name]
+        for trait, value in self._traits.items():
+            if trait in entry and value not in entry[trait]:
+                offered = ", ".join(filter(None, entry[trait]))
+                return (
+                    f"{name} {entry['version']} has no profile for the {trait} {value or '(unset)'}, only for {offered}"
+                )
+        return None
+
+    def nvidia_tuned(self, setup: bool) -> dict[str, Object]:
+        where = {key: self._traits[key] for key in ("service", "accelerator")}
+        config = {**where, "intent": self._traits["intent"] or "performance"}
+        tuned = self._package("nvidia-tuned", config, interrupt=REBOOT, env=_env(INTERRUPT="true"))
+        if not setup:
+            return {"nvidia-tuned": tuned}
+        limits = self._known["nvidia-setup"]["resources"]
+        first = _env(NVIDIA_SETUP_INSTALL_KERNEL="true", NVIDIA_SETUP_KERNEL_ALLOW_NEWER="false")
+        kernel = self._package("nvidia-setup", where, env=first, resources=limits)
+        rest = self._package("nvidia-setup", where, env=_env(NVIDIA_SETUP_INSTALL_KERNEL="false"), resources=limits)
+        return {
+            "nvidia-setup-kernel": kernel,
+            "nvidia-tuned": {**tuned, "dependsOn": {"nvidia-setup-kernel": kernel["version"]}},
+            "nvidia-setup-full": {**rest, "interrupt": REBOOT, "dependsOn": {"nvidia-tuned": tuned["version"]}},
+        }
+
+    def nvidia_gke(self) -> dict[str, Object]:
+        """Never a reboot: COS applies its packages again at each boot, so that would loop."""
+        config = {key: self._traits[key] for key in ("intent", "accelerator")}
+        restart = {"type": "service", "services": ["systemd-sysctl"]}
+        return {"tuning": self._package("nvidia-tuning-gke", config, interrupt=restart)}
+
+    def no_op(self) -> dict[str, Object]:
+        return {"no-op": self._package("shellscript", {"apply.sh": "#!/bin/bash\necho 'Nothing to tune.'\n"})}
+
+    def recipe(self, resources: Sequence[Mapping[str, Any]], system: Mapping[str, Any]) -> dict[str, Object]:
+        """Live settings get a package of their own, so that they need not wait for a reboot to be allowed."""
+        sysctls: dict[str, Any] = {}
+        arguments: list[str] = []
+        units: dict[str, str] = {}
+        files: dict[str, str] = {}
+        for item in resources:
+            if item["type"] == "sysctl":
+                # The package fails on a key that the kernel lacks, and no Node object tells which it has.
+                optional = set(item.get("optional") or ()) & set(item["settings"])
+                sysctls |= {key: value for key, value in item["settings"].items() if key not in optional}
+                self._left_out(", ".join(sorted(optional)), "not every kernel has them")
+            elif item["type"] == "kernel_arguments":
+                arguments += item["arguments"]
+            elif item["type"] == "file" and (unit := UNIT_DROP_IN.fullmatch(item["path"])):
+                key = f"service_{unit[1]}.conf"
+                units[key] = units.get(key, "") + _settings_only(item["content"])
+            else:
+                for path, line in _as_files(item).items():
+                    files[path] = files.get(path, "") + line
+        if arguments and (system["immutable"] or system["family"] != "debian"):
+            self._left_out("the kernel arguments", "the tuning package sets them with update-grub alone")
+            arguments = []
+        if files and system["immutable"]:
+            self._left_out(", ".join(files), "they are read at boot, and this system is immutable")
+            files = {}
+
+        packages = {}
+        live = {"sysctl.conf": "\n".join(f"{key}={value}" for key, value in sysctls.items())} if sysctls else {}
+        boot = {"grub.conf": "\n".join(map(_for_grub, arguments))} if arguments else {}
+        (live if system["immutable"] else boot).update(units)
+        if live:
+            packages["accel-live"] = self._package("tuning", live)
+        if files:
+            packages["accel-files"] = self._package("shellscript", _scripts(files), interrupt=REBOOT)
+        if boot:
+            packages["accel-boot"] = self._package("tuning", boot, interrupt=REBOOT)
+        for package in packages.values():
+            if "interrupt" in package:
+                package["configInterrupts"] = dict.fromkeys(package["configMap"], REBOOT)
+        return packages
+
+    def _left_out(self, what: str, why: str) -> None:
+        if what:
+            self.notes.append(f"Not delivered through Nodewright, since {why}: {what}")
+
+    def _package(self, name: str, config: Mapping[str, Any], **more: Any) -> Object:
+        if lack := self.lacks(name):
+            raise FleetError(f"{lack}. Set nodewright_tuning to auto or recipe, and nodewright_setup to false.")
+        return {
+            "image": f"{self._registry}/{name}",
+            "version": self._known[name]["version"],
+            "configMap": dict(config),
+            **more,
+        }
+
+
+def _env(**variables: str) -> list[Object]:
+    return [{"name": name, "value": value} for name, value in variables.items()]
+
+
+def _settings_only(unit: str) -> str:
+    """The package's check takes every line with "Limit" in it for a setting."""
+    return "".join(line for line in unit.splitlines(keepends=True) if not line.startswith("#"))
+
+
+def _for_grub(argument: str) -> str:
+    """The package pastes it between double quotes in a shell file."""
+    if not re.fullmatch(r"[\w.,:=/@+-]+", argument):
+        raise FleetError(
+            f"The kernel argument {argument} has a character that Nodewright's tuning package cannot pass on."
+        )
+    return argument
+
+
+def _as_files(item: Mapping[str, Any]) -> dict[str, str]:
+    """What the base package has no file for, as the files that systemd reads at boot."""
+    if item["type"] == "kernel_module":
+        given = item.get("options") or ""
+        options = " ".join(f"{key}={value}" for key, value in given.items()) if isinstance(given, dict) else given
+        files = {"/etc/modules-load.d/accel-fleet-tuning.conf": f"{item['name']}\n"}
+        return files | (
+            {"/etc/modprobe.d/accel-fleet-tuning.conf": f"options {item['name']} {options}\n"} if options else {}
+        )
+    if item["type"] == "attribute":
+        return {"/etc/tmpfiles.d/accel-fleet-tuning.conf": f"w {item['glob']} - - - - {item['value']}\n"}
+    if item["type"] == "file":
+        return {item["path"]: item["content"]}
+    raise FleetError(f"Nodewright cannot deliver a tuning resource of the type {item['type']}.")
+
+
+def _scripts(files: Mapping[str, str]) -> dict[str, str]:
+    """For the shellscript package. The config step runs at first and again whenever these change."""
+    write, check, remove = [], [], []
+    for path, content in files.items():
+        text, target = f"printf %s {shlex.quote(content)}", shlex.quote(path)
+        write += [f"mkdir -p {shlex.quote(dirname(path))}", f"{text} > {target}"]
+        check.append(f"{text} | cmp - {target}")
+        remove.append(f"rm -f {target}")
+    steps = {"config.sh": write, "config_check.sh": check, "uninstall.sh": remove}
+    return {name: "\n".join(["#!/bin/bash", "set -e", *lines, ""]) for name, lines in steps.items()}

@@ -1,0 +1,76 @@
+"""Wait until an operator's nodes really offer what it provides, and explain when they do not."""
+
+from __future__ import annotations
+
+import time
+
+from .._kube.client import wait_for
+from .._kube.explain import troubled_pods, unrolled
+from .._kube.objects import Object
+from .._kube.waiting import abridged
+from .base import Operator
+
+# No policy says which generation its status is about, so right after a change "ready" may be the old one's.
+SETTLE = 2
+
+
+class Readiness:
+    def __init__(self, operator: Operator) -> None:
+        self._operator = operator
+        self._site = operator.site
+        self._namespace = operator.installer.namespace
+        self._lacking: list[str] = []
+        self._excused: list[str] = []
+
+    def wait(self, changed: bool) -> None:
+        if changed or self._obstacles():
+            what = f"the {self._operator.title}"
+            wait_for(what, self._settled_obstacles, self._operator.timeout, self._site.progress, self._explain)
+        self._report([])
+
+    def report(self) -> None:
+        """Look once."""
+        self._report(self._obstacles())
+
+    def wait_to_admit(self, obj: Object) -> None:
+        cluster = self._site.cluster
+
+        def obstacles() -> list[str]:
+            if not cluster.serves(obj["apiVersion"], obj["kind"]):
+                return [f"{obj['kind']} is not served yet"]
+            return self._operator.admission_obstacles()
+
+        what = f"the {self._operator.title} to take a {obj['kind']}"
+        wait_for(what, obstacles, max(self._operator.timeout, 60), self._site.progress, self._explain)
+
+    def _report(self, obstacles: list[str]) -> None:
+        if left := [*obstacles, *self._excused]:
+            self._operator.pending.append(abridged(left, 3))
+
+    def _settled_obstacles(self) -> list[str]:
+        self._site.look_again()
+        if found := self._obstacles():
+            return found
+        time.sleep(SETTLE)
+        self._site.look_again()
+        return self._obstacles()
+
+    def _obstacles(self) -> list[str]:
+        found, self._lacking, self._excused = [], [], []
+        for node in self._operator.nodes():
+            if not node.name:
+                continue
+            excuse = self._site.excuse(node)
+            if (lack := self._operator.node_obstacle(node)) and excuse:
+                self._excused.append(f"{node.name} {excuse}")
+            elif lack:
+                self._lacking.append(node.name)
+                found.append(f"{node.name} {lack}")
+        found += unrolled(self._site.cluster, self._namespace, "Deployment")
+        # With one node down, neither a DaemonSet nor the policy above it ever reads ready.
+        if not self._excused and all(node.ready for node in self._site.survey.nodes):
+            found += self._operator.obstacles() + unrolled(self._site.cluster, self._namespace, "DaemonSet")
+        return found
+
+    def _explain(self) -> list[str]:
+        return troubled_pods(self._site.cluster, self._namespace, self._lacking) + self._operator.hints()

@@ -1,0 +1,203 @@
+"""One cluster as the operators see it: its facts, the user's settings, the owners, and what may be disturbed."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+from ...module_utils._errors import FleetError
+from .._helm.program import Helm
+from .._inputs import choice
+from .._kube.client import Cluster
+from .._kube.documents import data_file
+from .._kube.nodes import Node, models
+from .._kube.objects import Object, dig, merged
+from .._kube.survey import Survey, survey
+from .._kube.waiting import abridged
+from .._pools.devices import asked, is_rdma
+from .._rollout.cordon import OUT
+from .._rollout.policy import Policy, budget
+from .._settings import Settings
+from .options import Options
+
+VARIABLES = ("accel_accelerator", "accel_chart_source", "accel_helm", "accel_registry")
+
+DATA = Path(__file__).parent / "data"
+GATES = {"driver": "nvidia.com/gpu.deploy.driver", "toolkit": "nvidia.com/gpu.deploy.container-toolkit"}
+UPGRADE_LABELS = {
+    "gpu_operator": "nvidia.com/gpu-driver-upgrade-state",
+    "network_operator": "nvidia.com/ofed-driver-upgrade-state",
+}
+TUNING_CORDON = re.compile(r"(skyhook|nodewright)\.nvidia\.com/cordon_")
+
+
+def owner_label(component: str) -> str:
+    return f"accel.fleet/{component}-owner"
+
+
+class Site:
+    """`ssh_host` gives the facts of the inventory host that is a Node, if there is one."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        variables: Mapping[str, Any],
+        helm: Helm,
+        ssh_host: Callable[[str], Mapping[str, Any] | None] = lambda name: None,
+        progress: Callable[[str], None] = lambda message: None,
+        earlier: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.cluster = cluster
+        self.variables = variables
+        self.helm = helm
+        self.progress = progress
+        # What the roles before this one reported. In check mode the cluster does not show it.
+        self.earlier = earlier or {}
+        self._ssh_host = cache(ssh_host)
+        self.settings = Settings.parse(variables)
+        self._policy = Policy.parse(variables)
+        fleet = Options("accel_", {key.removeprefix("accel_"): variables.get(key) for key in VARIABLES})
+        registry = fleet.text(
+            "registry", r"[\w.-]+(:\d+)?(/[\w.-]+)*/?", "a registry such as registry.example.com/mirror"
+        )
+        self.registry = registry.rstrip("/") if registry else None
+        self.chart_source = fleet.text("chart_source")
+        named = fleet.raw("accelerator") or []
+        words = named if isinstance(named, list) else str(named).split(",")
+        self._named = [choice("accel_accelerator", word, models()) for word in words]
+
+    @cached_property
+    def survey(self) -> Survey:
+        amend = self._as_prepared if self.cluster.check_mode else None
+        return survey(self.cluster, self.settings.service, self._named, amend)
+
+    def look_again(self) -> None:
+        for name in ("survey", "gpu_policy", "nic_policy"):
+            vars(self).pop(name, None)
+
+    @cached_property
+    def gpu_policy(self) -> Object | None:
+        """The ClusterPolicy in force."""
+        policies = self.cluster.each("nvidia.com/v1", "ClusterPolicy")
+        return next((policy for policy in policies if dig(policy, "status", "state") != "ignored"), None)
+
+    @cached_property
+    def nic_policy(self) -> Object | None:
+        return self.cluster.get("mellanox.com/v1alpha1", "NicClusterPolicy", "nic-cluster-policy")
+
+    @property
+    def budget(self) -> int:
+        """How many nodes an operator may take out at once."""
+        return budget(self._policy.max_unavailable, len(self.survey.of()))
+
+    def over_ssh(self, node: Node) -> bool:
+        return bool(node.record) or (bool(node.name) and self._ssh_host(node.name) is not None)
+
+    def excuse(self, node: Node) -> str | None:
+        """Why no operator can make this node work yet."""
+        if not node.ready:
+            return "is not Ready"
+        if node.record:
+            return None if node.record.get("state") == "verified" else f"is {node.record.get('state')} on the host"
+        return "is not prepared over SSH yet" if self.over_ssh(node) else None
+
+    def owner(self, node: Node, component: str, wish: str | None = None) -> str:
+        """Of driver, toolkit or rdma. `wish` is what the user's chart values imply."""
+        recorded = node.labels.get(owner_label(component))
+        if node.record and recorded:
+            return recorded
+        setting = getattr(self.settings, f"{component}_owner")
+        rule = self.rule(node, component)
+        fixed = component in rule.get("fixed", ())
+        if self.over_ssh(node) and not node.os["immutable"]:
+            return "host" if setting == "auto" else setting
+        chosen = wish if setting == "auto" else setting
+        if chosen == "operator" and fixed:
+            raise FleetError(
+                f"The {component} cannot be the operator's on {node.name or 'these nodes'} ({node.os['name']}). "
+                f"{rule['hint']} Set accel_{component}_owner to auto."
+            )
+        if chosen or recorded:
+            return str(chosen or recorded)
+        if fixed:
+            return "image"
+        return self._existing_owner(node, component) or dig(rule, "owners", component, default="operator")
+
+    def rule(self, node: Node, component: str) -> Mapping[str, Any]:
+        rules = data_file(DATA / "owners.yml")["rules"]
+        return next((rule for rule in rules if component in rule["owners"] and self.meets(node, rule["when"])), {})
+
+    def meets(self, node: Node, when: Mapping[str, Any], owners: Mapping[str, str] | None = None) -> bool:
+        """Whether a node meets a condition of the data files."""
+        traits = {"service": self.survey.service, "os": node.os["id"], "model": node.model, **(owners or {})}
+        labelled = all(node.labels.get(key) in allowed for key, allowed in when.get("labels", {}).items())
+        return labelled and all(traits[key] in allowed for key, allowed in when.items() if key != "labels")
+
+    def hindrance(self, nodes: Iterable[Node], asker: str) -> str | None:
+        """Why the operator `asker` may not disturb these nodes now. One that serves no work cannot be disturbed."""
+        names = {node.name for node in nodes if any(node.offers.values()) or node.name in self.in_use}
+        if not names:
+            return None
+        if self.settings.reboot == "never" and (used := sorted(names & self.in_use)):
+            return f"accel_reboot is never and work runs on {abridged(used, 3, ', ')}"
+        return self.other_mechanism(asker)
+
+    def other_mechanism(self, asker: str) -> str | None:
+        """Only one thing takes nodes out at a time, or the budgets would add up."""
+        for node in self.survey.nodes:
+            at_work = [
+                name for name, label in UPGRADE_LABELS.items() if node.labels.get(label, "") not in ("", "upgrade-done")
+            ]
+            at_work += ["nodewright"] if any(map(TUNING_CORDON.match, node.annotations)) else []
+            at_work += ["the nodes playbook"] if node.labels.get(OUT) == "rollout" else []
+            if others := [name for name in at_work if name != asker]:
+                return f"{others[0]} is still at work on {node.name}"
+        return None
+
+    @cached_property
+    def in_use(self) -> set[str]:
+        """The nodes on which a pod holds an accelerator or an RDMA device."""
+        pods = self.cluster.each("v1", "Pod", fields="status.phase!=Succeeded,status.phase!=Failed,spec.nodeName!=")
+        return {pod["spec"]["nodeName"] for pod in pods if _holds_a_device(pod)}
+
+    def _existing_owner(self, node: Node, component: str) -> str | None:
+        if component == "rdma":
+            policy, enabled = self.nic_policy, bool(dig(self.nic_policy, "spec", "ofedDriver"))
+        elif node.vendor != "nvidia":
+            return None
+        elif node.labels.get(GATES[component]) in ("false", "pre-installed"):
+            return "image"
+        else:
+            policy, enabled = self.gpu_policy, dig(self.gpu_policy, "spec", component, "enabled", default=True)
+        if policy is None:
+            working = any(map(is_rdma, node.offers)) if component == "rdma" else node.accelerators_offered
+            return "image" if working else None
+        if enabled:
+            return "operator"
+        # Where hosts bring their own, that says nothing about a node without SSH.
+        return "image" if node.accelerators_offered or not self._has_records else None
+
+    @cached_property
+    def _has_records(self) -> bool:
+        return any(node.record for node in self.survey.nodes)
+
+    def _as_prepared(self, raw: Object) -> Object:
+        """In check mode the node plays record nothing, so add what they would have."""
+        name = raw["metadata"]["name"]
+        foreseen = dig(self._ssh_host(name), "__accel_node_record", default={})
+        if foreseen.get("name") != name:
+            return raw
+        return merged(raw, {"metadata": {key: dict(foreseen.get(key) or {}) for key in ("labels", "annotations")}})
+
+
+def _holds_a_device(pod: Mapping[str, Any]) -> bool:
+    owners: Sequence[Mapping[str, Any]] = dig(pod, "metadata", "ownerReferences", default=[])
+    if any(owner["kind"] == "DaemonSet" for owner in owners):
+        return False
+    limits = [
+        name for container in pod["spec"]["containers"] for name in dig(container, "resources", "limits", default={})
+    ]
+    return bool(asked(pod) or any(map(is_rdma, limits)) or pod["spec"].get("resourceClaims"))

@@ -1,0 +1,10 @@
+---
+# meta/argument_specs.yml describes each.
+feature_discovery_state: auto
+feature_discovery_chart: null
+feature_discovery_version: null
+feature_discovery_namespace: null
+feature_discovery_values: {}
+feature_discovery_validate_values: true
+feature_discovery_wait: true
+feature_discovery_timeout: 600

@@ -1,0 +1,4 @@
+---
+- name: Converge NVIDIA's Network Operator
+  accel.fleet.accel_operator:
+    name: network_operator

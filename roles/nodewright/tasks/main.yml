@@ -1,0 +1,4 @@
+---
+- name: Converge Nodewright
+  accel.fleet.accel_operator:
+    name: nodewright
