@@ -25,7 +25,7 @@ parse = functools.cache(yaml.safe_load)
 
 def partition(world, node, spec, namespace):
     """Apply the layout that the node's label names."""
-    if not operands.ready_pod(world, "gpu.mig-manager", node):
+    if not (manager := operands.ready_pod(world, "gpu.mig-manager", node)):
         return
     fit = dict(zip(PROFILES[round(model_of(node, "10de").memory / 1024)].split(), FIT, strict=True))
     layouts = _generated(fit)
@@ -36,9 +36,10 @@ def partition(world, node, spec, namespace):
         layouts = parse(custom["data"]["config.yaml"])["mig-configs"]
     have = world.labels_of(node)
     wanted = have.get(CONFIG) or dig(spec, "migManager.config.default", "all-disabled")
-    if world.memory.get(("mig asked", node["name"])) != wanted or STATE not in have:
+    asked = [wanted, manager["metadata"]["uid"]]  # It applies the label when that changes, and when it starts.
+    if world.memory.get(("mig asked", node["name"])) != asked or STATE not in have:
         world.label(node, {CONFIG: wanted, STATE: "pending"})
-        world.memory["mig asked", node["name"]] = wanted
+        world.memory["mig asked", node["name"]] = asked
         world.changed.set()
     elif have[STATE] == "pending":
         layout = _per_gpu(layouts.get(wanted, []), len(devices(node, "10de")))
