@@ -1,0 +1,13 @@
+---
+# Hosts, operators and pools. Every refusal comes before the first change, and the run ends with a table.
+- name: Stop if a cluster was refused
+  ansible.builtin.import_playbook: stages/gate.yml
+  tags: always
+
+- name: Converge the nodes
+  ansible.builtin.import_playbook: stages/nodes.yml
+  tags: nodes
+
+- name: Summarise
+  ansible.builtin.import_playbook: stages/summary.yml
+  tags: always

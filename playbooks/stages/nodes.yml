@@ -1,0 +1,24 @@
+---
+- name: Prepare the nodes
+  hosts: accel_nodes
+  become: true
+  gather_facts: false
+  strategy: ansible.builtin.linear
+  tasks:
+    - name: Prepare all hosts
+      ansible.builtin.import_role:
+        name: accel.fleet.accel_node
+        tasks_from: prepare
+        rolespec_validate: false
+
+- name: Roll through the nodes that need a restart or a reboot
+  hosts: "{{ lookup('accel.fleet.rollout', 'hosts') }}"
+  serial: "{{ lookup('accel.fleet.rollout', 'serial') }}"
+  become: true
+  gather_facts: false
+  tasks:
+    - name: Take this batch's turn
+      ansible.builtin.import_role:
+        name: accel.fleet.accel_node
+        tasks_from: batch
+        rolespec_validate: false

@@ -1,0 +1,25 @@
+---
+- name: Summary
+  hosts: accel_nodes:accel_clusters
+  become: false
+  gather_facts: false
+  strategy: ansible.builtin.linear
+  tasks:
+    - name: End with the table, whoever fails
+      block:
+        - name: Set the exit status
+          accel.fleet.accel_rollout:
+            step: verdict
+      always:
+        - name: Summarise the run  # noqa: run-once[task]
+          accel.fleet.accel_rollout:
+            step: table
+          run_once: true
+          register: __accel_table
+
+        - name: Keep it as the job's artifacts  # noqa: run-once[task]
+          ansible.builtin.set_stats:
+            data:
+              accel_fleet: "{{ __accel_table.rows }}"
+            aggregate: false
+          run_once: true

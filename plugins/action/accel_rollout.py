@@ -1,0 +1,20 @@
+"""One step of a rollout."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..plugin_utils._action import FleetAction
+from ..plugin_utils._rollout.steps import Steps
+
+STEPS = ("gate", "plan", "stage", "schedule", "disrupt", "result", "verdict", "table", "release")
+SPEC = {
+    "step": {"type": "str", "required": True, "choices": STEPS},
+    "operation": {"type": "str", "default": "converge"},
+}
+
+
+class ActionModule(FleetAction):
+    def perform(self) -> dict[str, Any]:
+        options = self.options(SPEC)
+        return {"changed": False, **getattr(Steps(self, options["operation"]), options["step"])()}

@@ -1,0 +1,59 @@
+# Copyright: The accel.fleet maintainers
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+name: rollout
+short_description: Ask how the rollout of this run stands
+description:
+  - The keywords C(hosts) and C(serial) see no host's variables, so the collection's playbooks ask here.
+author: The accel.fleet maintainers
+options:
+  _terms:
+    description:
+      - V(proceed) is false after any refusal or failed node, and for a cluster that has itself failed.
+      - V(batches) is a list of the hosts of each batch that is to be disrupted.
+      - V(hosts) and V(serial) are the same batches as values for the play keywords of those names.
+    type: list
+    elements: str
+    required: true
+"""
+
+EXAMPLES = r"""
+- name: Go on only if nothing has failed
+  ansible.builtin.include_role:
+    name: accel.fleet.gpu_operator
+  when: lookup('accel.fleet.rollout', 'proceed')
+"""
+
+RETURN = r"""
+_raw:
+  description: The answer to each term.
+  type: list
+  elements: raw
+"""
+
+from typing import Any
+
+from ansible.errors import AnsibleLookupError
+from ansible.plugins.lookup import LookupBase
+
+from ..plugin_utils._rollout.ledger import STATUS, Ledger
+
+
+class LookupModule(LookupBase):
+    def run(self, terms: list[str], variables: dict[str, Any] | None = None, **kwargs: Any) -> list[Any]:
+        ledger = Ledger()
+        batches = ledger.read("batches") or []
+        status = (variables or {}).get(STATUS) or {}
+        answers = {
+            "proceed": not ledger.halted() and status.get("state") != "failed",
+            "batches": batches,
+            # A play must have a pattern and a size even when it has nothing to do.
+            "hosts": [host for batch in batches for host in batch] or ["!all"],
+            "serial": [len(batch) for batch in batches] or [1],
+        }
+        if unknown := [term for term in terms if term not in answers]:
+            raise AnsibleLookupError(f"'{unknown[0]}' is not one of: {', '.join(answers)}.")
+        return [answers[term] for term in terms]

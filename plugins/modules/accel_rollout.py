@@ -1,0 +1,80 @@
+# Copyright: The accel.fleet maintainers
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: accel_rollout
+short_description: Take one step of a rolling change
+description:
+  - The steps of which the role C(accel.fleet.accel_node) and the collection's playbooks are made. Prefer those.
+  - Steps record a host's failure and return normally, so that the run can end with a table of all hosts.
+    O(step=result) and O(step=verdict) turn the record into a failure.
+  - It reads the fleet-wide C(accel_*) variables.
+author: The accel.fleet maintainers
+options:
+  step:
+    description: The step. Run V(gate), V(schedule), V(table) and V(release) with C(run_once).
+    type: str
+    required: true
+    choices:
+      gate: Stop everything if a cluster has failed its preflight.
+      plan: Find what differs and make every refusal. Match the host to its Node.
+      stage: Apply what harms no running work, and download the rest.
+      schedule: Arrange the hosts that need a restart or a reboot in batches.
+      disrupt: Cordon, drain, change, reboot, verify and uncordon. Run it for one batch at a time.
+      result: Return the host's state, and fail with the reason if it has failed.
+      verdict: Fail the host if the table says that it has failed.
+      table: Print a row for each host and cluster.
+      release: Write off the nodes named in C(accel_release), or list the nodes that are out.
+  operation:
+    description: What the rollout does, one of V(converge), V(kernel), V(rollback) and V(uninstall).
+    type: str
+    default: converge
+attributes:
+  check_mode:
+    description: Reports what differs on each host, and what mending it needs.
+    support: full
+  diff_mode:
+    description: The plan shows the difference in each file.
+    support: full
+"""
+
+EXAMPLES = r"""
+- name: Plan
+  accel.fleet.accel_rollout:
+    step: plan
+
+- name: Stop where a host was refused
+  accel.fleet.accel_rollout:
+    step: result
+"""
+
+RETURN = r"""
+state:
+  description: V(verified), V(pending) or V(failed).
+  type: str
+  returned: by the steps that work on a host
+reason:
+  description: Why the host is not verified.
+  type: str
+  returned: with RV(state)
+needs:
+  description: V(none), V(restart) or V(reboot).
+  type: str
+  returned: by O(step=result), and by O(step=plan) in check mode
+batches:
+  description: The hosts of each batch, in order.
+  type: list
+  elements: list
+  returned: by O(step=schedule)
+rows:
+  description: Hardware, driver, state and reason, by host or cluster. In check mode also the plan.
+  type: dict
+  returned: by O(step=table)
+released:
+  description: The Nodes that were written off.
+  type: list
+  elements: str
+  returned: by O(step=release)
+"""

@@ -1,0 +1,163 @@
+"""One host's turn: cordon, drain, change, reboot, verify, wait for its devices, uncordon.
+
+It is one task so that one process renews the Lease throughout, and so that no failure can skip its bookkeeping.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from ...module_utils._errors import FleetError
+from .._kube.client import ApiError
+from .claim import claim
+from .errors import Deferred, Dispossessed, Unreachable, check_alive
+from .job import Job
+from .status import observe
+from .survey import is_control_plane
+from .workloads import Pods, Processes, Workloads
+
+
+def disrupt(job: Job) -> None:
+    entry = job.entry
+    if not job.node_name:
+        Turn(job, Processes(job.machine, job.policy, job.options), check_alive).run()
+        return
+
+    def claim_batch() -> None:
+        nodes = [member.node for member in job.ledger.entries(entry.batch) if member.node]
+        batch = {node["metadata"]["name"]: "control-plane" if is_control_plane(node) else "disrupt" for node in nodes}
+        claim(job.leases, batch, entry.budget, job.policy.lease_timeout, job.action.progress)
+
+    job.ledger.once(f"claim {entry.schedule} {entry.batch[0]}", claim_batch)
+    pods = Pods(job.cluster, job.node_name, entry.host, job.policy, job.action.progress)
+    pods.expects_devices = job.operation != "uninstall"
+    with job.leases.holding(job.node_name) as confirm:
+        Turn(job, pods, confirm).run()
+
+
+class Turn:
+    """`confirm` raises unless the node is still this run's to change."""
+
+    def __init__(self, job: Job, workloads: Workloads, confirm: Callable[[], None]) -> None:
+        self.job = job
+        self.entry = job.entry
+        self.workloads = workloads
+        self.confirm = confirm
+
+    def run(self) -> None:
+        with self._behind_canary():
+            if self.job.ledger.halted():
+                return
+            try:
+                self._run()
+            except Deferred as reason:
+                self.entry.state, self.entry.reason = "pending", f"{self.entry.needs} pending: {reason}"
+            except Dispossessed:
+                raise
+            except FleetError as error:
+                self.job.ledger.halt(self.entry.host, "failed")
+                self.entry.state, self.entry.reason = "failed", str(error)
+                with suppress(FleetError):
+                    self.job.write_record()
+                return
+            self.job.write_record()
+
+    @contextmanager
+    def _behind_canary(self) -> Iterator[None]:
+        """Hosts go singly until one has come through, since the canary itself may have been left pending."""
+        with self.job.ledger.lock(self._canary):
+            if not self.job.ledger.read("proven", self._canary):
+                yield
+                return
+        yield
+
+    @property
+    def _canary(self) -> str:
+        return f"canary {self.entry.schedule} {self.entry.cluster}"
+
+    def _run(self) -> None:
+        self.confirm()
+        # The first plan may be hours old, and another run may have done the work since.
+        plan = self.job.machine.plan(**self.job.options)
+        observe(self.entry, plan, planned=True)
+        if plan["needs"] == "none" and not self.workloads.is_out(plan):
+            if plan["changed"]:
+                observe(self.entry, self.job.machine.apply(safe=True, **self.job.options))
+            return
+        if plan["needs"] != "none" and self.entry.obstacle:
+            raise Deferred(self.entry.obstacle)
+
+        self._take_out(plan)
+        try:
+            self._change(
+                self.job.options, reboots=2 if self.job.operation == "kernel" or self.job.settings.kernel else 1
+            )
+        except Dispossessed:
+            raise
+        except FleetError as error:
+            self.job.ledger.halt(self.entry.host, "failed")
+            raise FleetError(f"{_sentence(error)} {self._recover(error)}".strip()) from None
+        # The record comes first: once the mark is gone, nothing tells the next run that a handover is unfinished.
+        self.job.write_record()
+        self.entry.reason = self._put_back()
+        self.job.ledger.write("proven", self._canary, True)
+
+    def _take_out(self, plan: Mapping[str, Any]) -> None:
+        """A node that we fail to empty is as good as it was, and goes back to work."""
+        self.confirm()
+        try:
+            self.workloads.take_out(plan)
+        except (Dispossessed, Unreachable):
+            raise
+        except FleetError:
+            with suppress(FleetError):
+                if not self.workloads.was_touched(plan):
+                    self.workloads.put_back()
+            raise
+
+    def _change(self, options: Mapping[str, Any], reboots: int) -> None:
+        """Return once the host is verified and ready for work. `reboots` is the most that the whole turn may take."""
+        machine = self.job.machine
+        while True:
+            self.confirm()
+            self.job.action.progress("verifying" if machine.reboots else "drained; applying the changes")
+            result = machine.apply(restart=True, **options)
+            observe(self.entry, result)
+            if result["needs"] != "reboot" or machine.reboots >= reboots or self.entry.obstacle:
+                break
+            self.confirm()
+            machine.reboot(self.job.policy.reboot_timeout)
+        if not result["verified"]:
+            causes = [*result["problems"], *result["pending"]]
+            raise FleetError(f"It needs another {result['needs']}: {'; '.join(causes)}", needs=result["needs"])
+        self.workloads.await_ready(result)
+
+    def _put_back(self) -> str:
+        self.confirm()
+        self.job.machine.changed = True
+        return self.workloads.put_back()
+
+    def _recover(self, error: FleetError) -> str:
+        """Go back to the last verified state if that can be done. Returns what became of the node."""
+        job, outcome = self.job, ""
+        possible = self.entry.can_roll_back and not isinstance(error, Unreachable | ApiError)
+        if possible and job.settings.rollback and job.operation in ("converge", "kernel"):
+            job.action.progress("rolling back")
+            try:
+                self._change({"rollback": True}, job.machine.reboots + 1 if job.policy.rollback_reboot else 1)
+                remark = self._put_back()
+                return f"It was rolled back and verified, and {remark or 'is back in service'}."
+            except Dispossessed:
+                raise
+            except FleetError as second:
+                if second.details.get("needs") == "reboot" and not second.details.get("failed"):
+                    outcome = "The earlier versions are installed again; the rollback playbook reboots into them."
+                else:
+                    outcome = f"The rollback failed too: {_sentence(second)}"
+        return f"{outcome} {self.workloads.leave_out(str(error))}".strip()
+
+
+def _sentence(error: Exception) -> str:
+    return str(error).rstrip(". \n") + "."

@@ -1,0 +1,101 @@
+"""One host's part in a rollout: its variables, its machine and its cluster."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+from .._action import FleetAction
+from .._kube.client import Cluster, wait_for
+from .._kube.record import read_owners, record_patch
+from .._settings import Settings
+from .cordon import Cordon
+from .errors import check_alive
+from .leases import Leases
+from .ledger import Entry, Ledger
+from .machine import Machine
+from .policy import Policy
+from .status import node_record
+
+OPERATIONS = ("converge", "kernel", "rollback", "uninstall")
+
+
+class Job:
+    """Variables are read on first use, so that a bad one fails the host like any other cause."""
+
+    def __init__(self, action: FleetAction, ledger: Ledger, entry: Entry, operation: str) -> None:
+        self.action = action
+        self.ledger = ledger
+        self.entry = entry
+        self.operation = operation
+        self.machine = Machine(action, entry.python)
+        self.recorded = False
+
+    @cached_property
+    def variables(self) -> dict[str, Any]:
+        return self.action.variables("accel_")
+
+    @cached_property
+    def policy(self) -> Policy:
+        return Policy.parse(self.variables)
+
+    @cached_property
+    def settings(self) -> Settings:
+        return Settings.parse(self.variables)
+
+    @cached_property
+    def options(self) -> dict[str, Any]:
+        """What accel_apply is asked at every step of this operation."""
+        by_operation: dict[str, dict[str, Any]] = {
+            "kernel": {"kernel": self.settings.kernel or "latest"},
+            "rollback": {"rollback": True},
+            "uninstall": {"state": "absent"},
+        }
+        return by_operation.get(self.operation, {})
+
+    @cached_property
+    def cluster(self) -> Cluster:
+        return Cluster.named(self.action)
+
+    @cached_property
+    def leases(self) -> Leases:
+        return Leases(self.cluster, self.policy.lease_namespace, self.ledger.run, self.policy.lease_seconds)
+
+    @property
+    def node_name(self) -> str:
+        return str(self.entry.node["metadata"]["name"]) if self.entry.node else ""
+
+    @contextmanager
+    def exclusively(self) -> Iterator[Callable[[], None]]:
+        """Keep other runs off the node, at no cost to the budget."""
+        if not self.node_name:
+            yield check_alive
+            return
+
+        def attempt() -> list[str]:
+            check_alive()
+            other = self.leases.take(self.node_name, "stage")
+            return [f"it is held by {other}"] if other else []
+
+        wait_for(f"the Lease on {self.node_name}", attempt, self.policy.lease_timeout, self.action.progress)
+        with self.leases.holding(self.node_name) as confirm:
+            yield confirm
+
+    def write_record(self, surveyed: bool = False) -> None:
+        """With `surveyed`, a record that the survey shows to be right costs no request."""
+        node = self.entry.node
+        if node is None or (surveyed and self._record_patch(node) is None):
+            return
+        if patch := self._record_patch(Cordon(self.cluster, self.node_name).node()):
+            self.cluster.patch("v1", "Node", self.node_name, patch)
+            self.recorded = True
+
+    def _record_patch(self, node: dict[str, Any]) -> dict[str, Any] | None:
+        if self.operation == "uninstall":
+            if self.entry.state == "verified":
+                return record_patch(node, None)
+            if not read_owners(node):
+                return None
+        return record_patch(node, node_record(self.entry, read_owners(node)))

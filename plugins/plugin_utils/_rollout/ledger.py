@@ -1,0 +1,128 @@
+"""What the steps of one run tell each other.
+
+It lives in the run's temporary folder, which every fork sees and Ansible removes. Variables would not do: reading
+another host's costs a full variable lookup, a skipped task overwrites what it registers, and facts outlive the run in
+a cache. Nothing here is needed to resume: that is on the host and on its Node.
+"""
+
+from __future__ import annotations
+
+import fcntl
+import hashlib
+import json
+import os
+import socket
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ansible import constants
+
+from ...module_utils._errors import FleetError
+
+# The fact in which a cluster play leaves its row of the table.
+STATUS = "__accel_status"
+
+
+@dataclass
+class Entry:
+    """One host's progress."""
+
+    host: str
+    state: str = "pending"
+    reason: str = ""
+    hardware: str = ""
+    driver: str = ""
+    # From the node engine's latest answer.
+    changes: bool = False
+    needs: str = "none"
+    plan: list[str] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
+    can_roll_back: bool = False
+    record: dict[str, Any] | None = None
+    python: str | None = None
+    over_ssh: bool = True
+    # Its place in a cluster. `node` is the Node as surveyed.
+    cluster: str | None = None
+    node: dict[str, Any] | None = None
+    cluster_size: int = 0
+    cluster_out: int = 0
+    # Its place in the roll. `obstacle` says why it must never be disrupted.
+    obstacle: str | None = None
+    resumes: bool = False
+    rolls: bool = False
+    max_unavailable: str = "1"
+    zone: str | None = None
+    budget: int = 1
+    batch: list[str] = field(default_factory=list)
+    schedule: str = ""
+
+
+class Ledger:
+    def __init__(self, folder: Path | None = None) -> None:
+        run = folder or Path(constants.DEFAULT_LOCAL_TMP)
+        self.folder = run / "accel-fleet"
+        self.run = f"{socket.gethostname()}/{run.name}"
+
+    def read(self, section: str, key: str = "") -> Any:
+        try:
+            return json.loads(self._path(section, key).read_text())
+        except FileNotFoundError:
+            return None
+
+    def write(self, section: str, key: str, value: Any) -> None:
+        path = self._path(section, key)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft = path.with_suffix(f".{os.getpid()}")
+        draft.write_text(json.dumps(value))
+        draft.replace(path)
+
+    def entry(self, host: str) -> Entry | None:
+        found = self.read("hosts", host)
+        return Entry(**found) if found else None
+
+    def entries(self, hosts: Iterable[str]) -> list[Entry]:
+        return [entry for host in hosts if (entry := self.entry(host))]
+
+    def save(self, entry: Entry) -> None:
+        self.write("hosts", entry.host, asdict(entry))
+
+    def halt(self, host: str, how: str) -> None:
+        """Start nothing more, anywhere."""
+        self.write("halts", host, f"{host} {how}")
+
+    def forgive(self, host: str) -> None:
+        """A play that takes up a failed host again, as a rescue does, starts afresh."""
+        self._path("halts", host).unlink(missing_ok=True)
+
+    def halted(self) -> str | None:
+        """The first cause, such as "gpu-1 failed"."""
+        causes = list((self.folder / "halts").glob("*.json"))
+        return str(json.loads(min(causes, key=os.path.getmtime).read_text())) if causes else None
+
+    @contextmanager
+    def lock(self, key: str) -> Iterator[None]:
+        path = self._path("locks", key)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("w") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            yield
+
+    def once(self, key: str, work: Callable[[], Any]) -> Any:
+        """The first fork to ask does the work. All get its answer, or its FleetError."""
+        with self.lock(key):
+            outcome = self.read("once", key)
+            if outcome is None:
+                try:
+                    outcome = {"answer": work()}
+                except FleetError as error:
+                    outcome = {"error": str(error)}
+                self.write("once", key, outcome)
+        if "error" in outcome:
+            raise FleetError(outcome["error"])
+        return outcome["answer"]
+
+    def _path(self, section: str, key: str) -> Path:
+        return self.folder / section / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.json"

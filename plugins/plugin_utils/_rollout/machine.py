@@ -1,0 +1,103 @@
+"""What a rollout does on a host, over the task's own connection."""
+
+from __future__ import annotations
+
+import shlex
+from pathlib import Path
+from typing import Any
+
+from ansible.errors import AnsibleConnectionFailure
+
+from ...module_utils._errors import FleetError
+from .._action import FleetAction
+from .errors import Unreachable
+
+SCRIPTS = Path(__file__).parent / "scripts"
+BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
+
+
+class Machine:
+    """`changed` tells whether anything was done to the host, also after a failure."""
+
+    def __init__(self, action: FleetAction, python: str | None = None) -> None:
+        self.action = action
+        self.python = python
+        self.changed = False
+        self.reboots = 0
+
+    def plan(self, **options: Any) -> dict[str, Any]:
+        return self._run("accel.fleet.accel_apply", options, check_mode=True)
+
+    def apply(self, **options: Any) -> dict[str, Any]:
+        return self._run("accel.fleet.accel_apply", options)
+
+    def reboot(self, timeout: int) -> None:
+        self.action.progress(f"rebooting, and waiting up to {timeout} s for it to come back")
+        self.reboots += 1
+        try:
+            self._run("ansible.builtin.reboot", {"reboot_timeout": timeout, "msg": "Reboot by accel.fleet"})
+        except FleetError as error:
+            if not error.details.get("rebooted"):
+                raise
+            raise Unreachable(
+                f"The host did not come back within {timeout} s of its reboot. Look at its console."
+            ) from None
+
+    def shell(self, script: str, *arguments: str) -> dict[str, Any]:
+        """Run a POSIX shell script. It needs no Python on the host."""
+        try:
+            return dict(self.action._low_level_execute_command(shlex.join(["sh", "-c", script, "sh", *arguments])))
+        except AnsibleConnectionFailure as error:
+            raise _unreachable(error) from None
+
+    def find_python(self, install: bool) -> bool:
+        """Where the system's Python is too old, switch to a newer one. False if that is not the trouble."""
+        found = self.shell((SCRIPTS / "python.sh").read_text(), "install" if install else "find")
+        words = found["stdout"].split()
+        if found["rc"] == 3:
+            raise FleetError(
+                "The host has no Python 3.8 or newer. Install one, or on RHEL 8 and SLES 15 run without --check, "
+                f"which installs the distribution's. {found['stderr'].strip()[-300:]}".strip()
+            )
+        if found["rc"] or words[-2:-1] not in (["found"], ["installed"]):
+            return False
+        self.changed |= words[-2] == "installed"
+        self.python = words[-1]
+        return True
+
+    def is_control_machine(self, boot_id: str | None) -> bool:
+        """A container that runs Ansible shares its machine's boot id, so this also finds AWX's own node."""
+        same_kernel = BOOT_ID.exists() and BOOT_ID.read_text().strip() == boot_id
+        return same_kernel or self.action._connection.transport == "local"
+
+    def _run(self, name: str, options: dict[str, Any], check_mode: bool = False) -> dict[str, Any]:
+        outer = self.action
+        task = outer._task.copy()
+        task.action, task.args, task.check_mode = name, options, check_mode
+        inner = outer._shared_loader_obj.action_loader.get(
+            name,
+            task=task,
+            connection=outer._connection,
+            play_context=outer._play_context,
+            loader=outer._loader,
+            templar=outer._templar,
+            shared_loader_obj=outer._shared_loader_obj,
+        )
+        if self.python:
+            outer.task_vars["ansible_python_interpreter"] = self.python
+        try:
+            result = dict(inner.run(task_vars=outer.task_vars))
+        except AnsibleConnectionFailure as error:
+            raise _unreachable(error) from None
+        finally:
+            inner.cleanup()
+        self.changed |= bool(result.get("changed")) and not check_mode
+        if result.get("unreachable"):
+            raise _unreachable(result.get("msg"))
+        if result.get("failed"):
+            raise FleetError(str(result.pop("msg", f"{name} failed.")), **result)
+        return result
+
+
+def _unreachable(cause: object) -> Unreachable:
+    return Unreachable(f"Unreachable: {' '.join(str(cause).split())[:300]}")

@@ -1,0 +1,34 @@
+"""Who owns a host's components according to its Node, for when the host itself shows no sign."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from ...module_utils._errors import FleetError
+from .._action import FleetAction
+from .._kube.client import Cluster
+from .._kube.record import read_owners
+from .ledger import Ledger
+from .matching import match
+from .policy import Policy
+from .survey import survey
+
+
+def recorded_owners(action: FleetAction, facts: Mapping[str, Any]) -> dict[str, str]:
+    """Empty for a host that is in no cluster."""
+    target = Cluster.target_of(action)
+    if target is None or not facts["kubelet"]["present"]:
+        return {}
+    host = action.task_vars["inventory_hostname"]
+    # Later steps of a rollout keep to the Node of its plan: around a reboot the boot ids disagree.
+    entry = Ledger().entry(host)
+    node = entry.node if entry else None
+    if node is None:
+        nodes = survey(action, target)
+        name = Policy.parse({"accel_node_name": action.variable("accel_node_name")}).node_name
+        try:
+            node = match(nodes, facts, host, name)
+        except FleetError:
+            return {}
+    return {name: owner for name, owner in read_owners(node).items() if name != "tuning" and owner != "none"}

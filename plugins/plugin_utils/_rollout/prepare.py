@@ -1,0 +1,122 @@
+"""The steps that all hosts take at once: the plan, and the changes that disturb nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from ...module_utils._errors import FleetError
+from .._kube.client import Cluster
+from .._kube.objects import dig
+from .._kube.record import read_owners, read_record, record_patch
+from .cordon import read_mark
+from .errors import Unreachable
+from .job import Job
+from .ledger import Entry
+from .matching import match
+from .status import node_record, observe
+from .survey import has_accelerators, is_out, survey
+from .workloads import load_hook
+
+NOT_ALLOWED = "accel_reboot is never"
+
+
+def plan(job: Job) -> dict[str, Any]:
+    """Make every refusal, and change nothing. Returns the node engine's answer."""
+    entry, policy = job.entry, job.policy
+    entry.obstacle = None if job.settings.reboot == "auto" else NOT_ALLOWED
+    entry.over_ssh = job.settings.delivery != "nodewright"
+    hook = load_hook(policy)
+    target = Cluster.target_of(job.action)
+    nodes = survey(job.action, target) if target else []
+
+    result = _ask(job)
+    observe(entry, result, planned=True)
+    facts = result["ansible_facts"]["accel"]
+    entry.max_unavailable = policy.max_unavailable
+
+    if not facts["kubelet"]["present"] and not policy.node_name:
+        entry.resumes = bool(hook and dig(facts, "stack", "drained"))
+    elif target is None:
+        entry.obstacle = "it runs a kubelet, but no cluster is named to drain it in: set accel_kubeconfig"
+    else:
+        entry.cluster = str(target)
+        entry.cluster_size = sum(map(has_accelerators, nodes))
+        entry.cluster_out = sum(map(is_out, nodes))
+        _join(job, nodes, facts)
+    if job.machine.is_control_machine(facts["boot_id"]):
+        entry.obstacle = "it is the control machine, which is never disrupted"
+    if job.action._task.check_mode:
+        _decide(job)
+    return result
+
+
+def foreseen_record(entry: Entry) -> dict[str, Any] | None:
+    """What a real run would leave on the Node, for the cluster plays of a run in check mode."""
+    if entry.node is None or entry.record is None:
+        return None
+    gets_there = entry.rolls or (entry.changes and entry.needs == "none")
+    foreseen = replace(entry, state="verified", reason="") if gets_there else entry
+    name = entry.node["metadata"]["name"]
+    patch = record_patch({"metadata": {}}, node_record(foreseen, read_owners(entry.node))) or {}
+    return {"name": name, **patch["metadata"]}
+
+
+def stage(job: Job) -> None:
+    """Apply what harms no running work, and download the rest."""
+    if job.entry.changes:
+        with job.exclusively() as confirm:
+            confirm()
+            observe(job.entry, job.machine.apply(safe=True, **job.options))
+            _decide(job)
+            job.write_record()
+    else:
+        _decide(job)
+        if not job.entry.resumes:
+            job.write_record(surveyed=True)
+
+
+def _ask(job: Job) -> dict[str, Any]:
+    try:
+        return job.machine.plan(**job.options)
+    except Unreachable:
+        raise
+    except FleetError:
+        if not job.machine.find_python(install=not job.action._task.check_mode):
+            raise
+    job.entry.python = job.machine.python
+    return job.machine.plan(**job.options)
+
+
+def _join(job: Job, nodes: list[dict[str, Any]], facts: Mapping[str, Any]) -> None:
+    entry, policy = job.entry, job.policy
+    try:
+        entry.node = node = match(nodes, facts, entry.host, policy.node_name)
+    except FleetError as error:
+        entry.obstacle = f"it cannot be drained. {error}"
+        if entry.record:
+            entry.remarks.append(f"nothing is recorded on a Node: {error}")
+        return
+    read_record(node)  # refuses to overwrite a newer release's
+    entry.resumes = bool(read_mark(node))
+    entry.zone = node["metadata"]["labels"].get(policy.batch_label)
+    if policy.protected_selector and entry.needs != "none":
+        # The API server is the judge of a selector's syntax, and its verdict must come before the first cordon.
+        job.ledger.once(
+            f"selector {entry.cluster} {policy.protected_selector}",
+            lambda: len(job.cluster.list("v1", "Namespace", labels=policy.protected_selector, metadata_only=True)),
+        )
+
+
+def _decide(job: Job) -> None:
+    """Whether the host joins the roll. Finishing what an earlier run began needs no leave to disrupt."""
+    entry = job.entry
+    if entry.needs == "none":
+        entry.rolls = entry.resumes and entry.obstacle in (None, NOT_ALLOWED)
+        if entry.resumes and entry.state == "verified":
+            entry.state, entry.reason = "pending", "an earlier run left it out of service"
+    elif entry.obstacle:
+        entry.reason += f": {entry.obstacle}"
+    else:
+        entry.rolls = True

@@ -1,0 +1,71 @@
+"""Write off nodes that a run left out of service, so that they stop counting against the budget."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from ...module_utils._errors import FleetError
+from .._inputs import is_unset, suggestion
+from .cordon import OUT, Cordon, read_mark
+from .leases import Leases, holder_of
+
+
+def parse_names(value: Any) -> list[str]:
+    if is_unset(value):
+        return []
+    return re.findall(r"[^\s,]+", ",".join(map(str, value)) if isinstance(value, list) else str(value))
+
+
+class Outage:
+    """The nodes that are out in one cluster."""
+
+    def __init__(self, leases: Leases) -> None:
+        self.leases = leases
+        self.live = leases.live()
+        self.nodes = {node["metadata"]["name"]: node for node in leases.cluster.each("v1", "Node", labels=OUT)}
+
+    def describe(self) -> list[str]:
+        lines = []
+        for name, node in sorted(self.nodes.items()):
+            mark = read_mark(node)
+            if name in self.live:
+                standing = f"{holder_of(self.live[name])} is working on it"
+            else:
+                standing = "counts against the budget" if self._counts(name) else "written off"
+            lines.append(f"{name}: out since {mark.get('since', '?')}; {standing}. {mark.get('reason', '')}".strip())
+        return lines
+
+    def find(self, word: str) -> str | None:
+        """The Node that has this name, or whose host has."""
+        return next((name for name, node in self.nodes.items() if word in (name, read_mark(node).get("host"))), None)
+
+    def write_off(self, name: str) -> bool:
+        if not self._counts(name):
+            return False
+        Cordon(self.leases.cluster, name).write_off()
+        self.leases.drop(name, expired_too=True)
+        return True
+
+    def _counts(self, name: str) -> bool:
+        return bool(self.nodes[name]["metadata"]["labels"][OUT] == "rollout")
+
+
+def release(outages: list[Outage], words: list[str]) -> list[str]:
+    """Returns the Nodes written off. Every name is checked before the first is."""
+    chosen = []
+    for word in words:
+        found = [(outage, name) for outage in outages if (name := outage.find(word))]
+        if not found:
+            near = suggestion(word, (name for outage in outages for name in outage.nodes))
+            raise FleetError(f"accel_release names '{word}', which no run has left out of service.{near}")
+        if len(found) > 1:
+            raise FleetError(f"Several clusters have a node '{word}' that is out. Choose the cluster with --limit.")
+        outage, name = found[0]
+        if name in outage.live:
+            raise FleetError(
+                f"{holder_of(outage.live[name])} is still working on {name}. Wait for that run, or stop it and let "
+                "its Lease expire."
+            )
+        chosen.append(found[0])
+    return [name for outage, name in chosen if outage.write_off(name)]

@@ -1,0 +1,83 @@
+"""Turn the node engine's answer into a row of the table and a record for the Node."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+from .._kube.waiting import abridged
+from .ledger import Entry
+
+Result = Mapping[str, Any]
+
+
+def observe(entry: Entry, result: Result, planned: bool = False) -> None:
+    """`planned` says that the answer is a plan, whose changes are yet to be made."""
+    facts = result["ansible_facts"]["accel"]
+    entry.hardware = hardware(facts)
+    owner = result["owners"].get("driver", "none")
+    entry.driver = result["versions"].get("driver") or (owner if owner in ("operator", "image") else "")
+    entry.needs = result["needs"]
+    entry.changes = planned and bool(result["changed"])
+    entry.plan = [_describe(step) for step in result["plan"]] if planned else []
+    entry.can_roll_back = bool(result.get("can_roll_back", entry.can_roll_back))
+    entry.remarks = [*result["notes"], *(f"left over: {item}" for item in result.get("leftovers") or ())]
+
+    if entry.changes:
+        count = f"{len(entry.plan)} change{'' if len(entry.plan) == 1 else 's'} to make"
+        entry.state, entry.reason = "pending", count + ("" if entry.needs == "none" else f", with a {entry.needs}")
+    elif entry.needs != "none":
+        entry.state, entry.reason = "pending", f"{entry.needs} pending"
+    elif result["problems"]:
+        entry.state, entry.reason = "failed", abridged(result["problems"], 5, " ")
+    elif result["verified"]:
+        entry.state, entry.reason = "verified", ""
+    else:
+        entry.state, entry.reason = "pending", abridged(result["pending"], 3)
+    entry.record = _record(facts, result, entry.over_ssh) if facts["accelerators"] else None
+
+
+def hardware(facts: Mapping[str, Any]) -> str:
+    """Such as "8 x h100, 4 x nvswitch, 8 x connectx-7"."""
+    if not facts["accelerators"]:
+        return "no accelerator"
+    parts = Counter(device["model"] for device in facts["accelerators"])
+    parts["nvswitch"] = facts["nvswitches"]
+    parts.update(nic["model"] for nic in facts["nics"] if not nic.get("virtual_function"))
+    return ", ".join(f"{count} x {model}" for model, count in parts.items() if count)
+
+
+def node_record(entry: Entry, recorded_owners: Mapping[str, str]) -> dict[str, Any] | None:
+    """A component changes hands only once the host is verified, or an operator would install over the host's copy."""
+    if entry.record is None:
+        return None
+    owners = entry.record["owners"] if entry.state == "verified" else {**entry.record["owners"], **recorded_owners}
+    return {**entry.record, "owners": owners, "state": entry.state, "reason": entry.reason[:300]}
+
+
+def _record(facts: Mapping[str, Any], result: Result, over_ssh: bool) -> dict[str, Any]:
+    first = facts["accelerators"][0]
+    nics = [nic for nic in facts["nics"] if not nic.get("virtual_function")] or facts["nics"]
+    layers = {port["link_layer"] for port in facts["rdma_ports"]}
+    if any(nic["model"] == "efa" for nic in nics):
+        rdma: str | None = "efa"
+    else:
+        rdma = None if not (nics and layers) else "infiniband" if "infiniband" in layers else "roce"
+    return {
+        "vendor": first["vendor"],
+        "model": first["model"],
+        "owners": {**result["owners"], **({"tuning": "host"} if over_ssh and not facts["os"]["immutable"] else {})},
+        "accelerators": len(facts["accelerators"]),
+        "nvswitches": facts["nvswitches"],
+        "nics": len(nics),
+        "rdma": rdma,
+        "gpudirect": bool(result.get("gpudirect")),
+        "driver": result["versions"].get("driver"),
+        "rdma_stack": result.get("rdma_stack"),
+    }
+
+
+def _describe(step: Mapping[str, Any]) -> str:
+    cost = "" if step["needs"] == "none" else f" [{step['needs']}]"
+    return f"{step['component']}: {step['type']} {step['name']}: {step['change']}{cost}"

@@ -1,0 +1,195 @@
+"""The steps of a rollout, as the tasks of the role and the playbooks name them."""
+
+from __future__ import annotations
+
+import traceback
+import uuid
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from ansible.errors import AnsibleError
+
+from ...module_utils._errors import FleetError
+from .._action import FleetAction
+from .._inputs import choice, flag, is_unset
+from .._kube.client import Cluster, Target
+from .._kube.waiting import abridged
+from . import prepare, table
+from .batches import arrange
+from .disrupt import disrupt
+from .errors import Unreachable
+from .job import OPERATIONS, Job
+from .leases import Leases
+from .ledger import STATUS, Entry, Ledger
+from .policy import Policy
+from .release import Outage, parse_names, release
+
+Result = dict[str, Any]
+
+
+class Steps:
+    """A host's failure is recorded and not raised, since Ansible would drop the host from the closing table."""
+
+    def __init__(self, action: FleetAction, operation: str) -> None:
+        self.action = action
+        self.operation = operation
+        self.ledger = Ledger()
+        self.host = str(action.task_vars["inventory_hostname"])
+        self.hosts = [str(host) for host in action.task_vars["ansible_play_batch"]]
+
+    def gate(self) -> Result:
+        """Once: a cluster that failed its preflight stops everything."""
+        for host in self.hosts:
+            if self._fact(host).get("state") == "failed":
+                self.ledger.halt(host, "was refused")
+                self.ledger.write("gate", "", True)
+        return {}
+
+    def plan(self) -> Result:
+        if self.action._task.get_play().strategy.rpartition(".")[2] in ("free", "host_pinned"):
+            raise FleetError("A rollout needs its hosts in step. Run it with the linear strategy.")
+        self.ledger.forgive(self.host)
+        entry = Entry(self.host)
+        self.ledger.save(entry)
+        if self.ledger.read("gate"):
+            return {}
+        answer: Result = {}
+        result = self._attempt(entry, "was refused", lambda job: answer.update(prepare.plan(job)))
+        if answer:
+            result["ansible_facts"] = answer["ansible_facts"]
+        if answer and self.action._task.check_mode:
+            result.update(changed=entry.changes or entry.rolls, needs=entry.needs, plan=answer["plan"])
+            result["ansible_facts"]["__accel_node_record"] = prepare.foreseen_record(entry)
+        if answer.get("diff") and entry.changes:
+            result["diff"] = answer["diff"]
+        return result
+
+    def stage(self) -> Result:
+        entry = self.ledger.entry(self.host)
+        # A refusal stops all hosts, but a failure here must not leave it to chance which others were staged.
+        refused = self.ledger.once(f"refused {self.action._task._uuid} {self.hosts[0]}", self.ledger.halted)
+        if entry is None or not entry.hardware or refused or self.action._task.check_mode:
+            return {}
+        return self._attempt(entry, "failed", prepare.stage)
+
+    def schedule(self) -> Result:
+        """Once: who goes when."""
+        entries = self.ledger.entries(self.hosts)
+        self._spare_aliases(entries)
+        batches = [] if self.ledger.halted() else arrange(entries, int(self.action.variable("ansible_forks", 5)))
+        names = [[entry.host for entry in batch] for batch in batches]
+        schedule = uuid.uuid4().hex
+        for batch, hosts in zip(batches, names, strict=True):
+            for entry in batch:
+                entry.batch, entry.schedule = hosts, schedule
+                self.ledger.save(entry)
+        if names:
+            order = abridged([" + ".join(hosts) for hosts in names], 20, ", ")
+            self._say(f"  Order of disruption: {order}")
+        self.ledger.write("batches", "", [] if self.action._task.check_mode else names)
+        return {"batches": names}
+
+    def disrupt(self) -> Result:
+        entry = self.ledger.entry(self.host)
+        if entry is None or not entry.batch or self.action._task.check_mode:
+            return {}
+        # A batch starts or stays as a whole, or a Lease would be taken for a host that never comes to drop it.
+        if self.ledger.once(f"halted {entry.schedule} {entry.batch[0]}", self.ledger.halted):
+            return {}
+        return self._attempt(entry, "failed", disrupt)
+
+    def verdict(self) -> Result:
+        """Fail the host if its row says so."""
+        row = self._row(self.host) or {}
+        strict = self.action.variable("accel_fail_on_pending")
+        strict = not is_unset(strict) and flag("accel_fail_on_pending", strict)
+        if row.get("state") == "failed" or (strict and row.get("state") == "pending"):
+            return {"failed": True, "msg": f"{row['state'].capitalize()}: the table says why."}
+        return {}
+
+    def result(self) -> Result:
+        """The same with the row in the result, for a play that has no table."""
+        row = self._row(self.host) or {}
+        failure = {"failed": True, "msg": row["reason"]} if self.verdict() else {}
+        entry = self.ledger.entry(self.host) or Entry(self.host)
+        return {**row, "needs": entry.needs, "notes": entry.remarks, **failure}
+
+    def table(self) -> Result:
+        """Once."""
+        hosts = [str(host) for host in self.action.task_vars["ansible_play_hosts_all"]]
+        rows = {host: row for host in hosts if (row := self._row(host))}
+        entries = self.ledger.entries(hosts)
+        drift = {entry.host: entry.plan for entry in entries} if self.action._task.check_mode else {}
+        remarks = {entry.host: entry.remarks for entry in entries}
+        if rows:
+            self._say(f"\n{table.grouped('To do on', drift)}{table.grouped('Notes on', remarks)}{table.render(rows)}\n")
+        return {
+            "rows": {host: {**row, **({"plan": drift[host]} if drift.get(host) else {})} for host, row in rows.items()}
+        }
+
+    def release(self) -> Result:
+        """Once, for every cluster that the play's hosts name. It needs no host to answer."""
+        clusters: dict[Target, Leases] = {}
+        for host in self.hosts:
+            variables = self.action.task_vars["hostvars"][host]
+            target = Target.parse(variables.get("accel_kubeconfig"), variables.get("accel_context"))
+            if target and target not in clusters:
+                policy = Policy.parse(variables)
+                cluster = Cluster(target, check_mode=bool(self.action._task.check_mode))
+                clusters[target] = Leases(cluster, policy.lease_namespace, self.ledger.run, policy.lease_seconds)
+        if not clusters:
+            raise FleetError("No cluster is named. Set accel_kubeconfig or accel_context.")
+        outages = [Outage(leases) for leases in clusters.values()]
+        words = parse_names(self.action.variable("accel_release"))
+        released = release(outages, words)
+        if released:
+            self._say(f"  Written off, and cordoned until a run verifies them: {', '.join(released)}")
+        else:
+            lines = [line for outage in outages for line in outage.describe()]
+            hint = ["Write nodes off with -e accel_release=NAME,NAME."] if lines and not words else []
+            self._say("\n".join(f"  {line}" for line in lines + hint) or "  No run has left a node out of service.")
+        return {"changed": bool(released), "released": released}
+
+    def _attempt(self, entry: Entry, how: str, work: Callable[[Job], object]) -> Result:
+        job = Job(self.action, self.ledger, entry, self.operation)
+        try:
+            job.operation = choice("accel_node_operation", self.operation, OPERATIONS)
+            work(job)
+        except Exception as error:  # even a bug must end in the table
+            self.action._display.vvv(traceback.format_exc(), host=self.host)
+            known = isinstance(error, FleetError | AnsibleError)
+            entry.state, entry.reason = "failed", str(error) if known else f"Unexpected {error!r}; -vvv shows where."
+            entry.rolls = False
+            # Every large fleet has a host that is down. It halts the others only if it went down under our hands.
+            if entry.hardware or not isinstance(error, Unreachable):
+                self.ledger.halt(self.host, how)
+        self.ledger.save(entry)
+        return {"changed": job.machine.changed or job.recorded, "state": entry.state, "reason": entry.reason}
+
+    def _spare_aliases(self, entries: list[Entry]) -> None:
+        """A machine that the inventory lists twice gets one turn."""
+        seen: dict[tuple[str | None, str], str] = {}
+        for entry in entries:
+            if entry.rolls and entry.node:
+                first = seen.setdefault((entry.cluster, entry.node["metadata"]["name"]), entry.host)
+                if first != entry.host:
+                    entry.rolls, entry.reason = False, f"it is the same machine as {first}"
+                    self.ledger.save(entry)
+
+    def _fact(self, host: str) -> Mapping[str, Any]:
+        return self.action.task_vars["hostvars"][host].get(STATUS) or {}
+
+    def _row(self, host: str) -> dict[str, str] | None:
+        """None for a host that this run had no business with."""
+        entry = self.ledger.entry(host)
+        status = vars(entry) if entry else self._fact(host)
+        row = {field: str(status.get(field) or "") for field in table.FIELDS}
+        unfinished = (
+            entry.state == "pending" and (entry.changes or entry.rolls or not entry.hardware) if entry else not status
+        )
+        if unfinished and (cause := self.ledger.halted()):
+            return {**row, "state": "pending", "reason": f"halted: {cause}"}
+        return row if status else None
+
+    def _say(self, text: str) -> None:
+        self.action._display.display(text)

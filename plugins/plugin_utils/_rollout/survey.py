@@ -1,0 +1,51 @@
+"""One look at a cluster's Nodes, shared by all the hosts of a task."""
+
+from __future__ import annotations
+
+from .._action import FleetAction
+from .._kube.client import Cluster, Target
+from .._kube.objects import Object, dig
+from .._kube.record import PREFIX
+from .cordon import OUT, devices
+from .ledger import Ledger
+
+CONTROL_PLANE = (
+    "node-role.kubernetes.io/control-plane",
+    "node-role.kubernetes.io/master",
+    "node-role.kubernetes.io/etcd",
+)
+ACCELERATOR_DOMAINS = ("nvidia.com/", "habana.ai/", "amd.com/")
+ACCELERATOR_LABELS = (PREFIX + "vendor", "nvidia.com/gpu.present")
+
+
+def survey(action: FleetAction, target: Target) -> list[Object]:
+    """The Nodes, cut down to what a rollout reads."""
+    label = str(action.variable("accel_batch_label") or "").strip()
+    return Ledger().once(
+        f"survey {action._task._uuid} {target} {label}",
+        lambda: [_cut_down(node, label) for node in Cluster(target).each("v1", "Node")],
+    )
+
+
+def is_control_plane(node: Object) -> bool:
+    return any(label in node["metadata"]["labels"] for label in CONTROL_PLANE)
+
+
+def has_accelerators(node: Object) -> bool:
+    offered = any(name.startswith(ACCELERATOR_DOMAINS) for name in devices(node))
+    return offered or any(label in node["metadata"]["labels"] for label in ACCELERATOR_LABELS)
+
+
+def is_out(node: Object) -> bool:
+    """Whether it counts against the budget, whatever became of the run that took it out."""
+    return node["metadata"]["labels"].get(OUT) == "rollout"
+
+
+def _cut_down(node: Object, batch_label: str) -> Object:
+    wanted = {*CONTROL_PLANE, *ACCELERATOR_LABELS, batch_label}
+    metadata = {"name": node["metadata"]["name"]}
+    for section in ("labels", "annotations"):
+        present = dig(node, "metadata", section, default={})
+        metadata[section] = {key: value for key, value in present.items() if key.startswith(PREFIX) or key in wanted}
+    identity = {key: dig(node, "status", "nodeInfo", key) for key in ("systemUUID", "bootID")}
+    return {"metadata": metadata, "status": {"nodeInfo": identity, "allocatable": devices(node)}}

@@ -1,0 +1,171 @@
+"""Taking a host out of service and putting it back: on Kubernetes, and off it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, Protocol
+
+from ...module_utils._errors import FleetError
+from .._kube.client import ApiError, Cluster, wait_for
+from .._kube.objects import condition, dig
+from .._kube.record import read_owners
+from .._kube.waiting import abridged
+from .._operators.handover import release_node
+from .cordon import Cordon, devices, read_mark
+from .drain import Drain
+from .errors import Deferred, check_alive
+from .machine import SCRIPTS, Machine
+from .policy import Policy
+
+Result = Mapping[str, Any]
+
+DRAINED = "/var/lib/accel-fleet-drained"
+STILL_BUSY = 75
+HOOK_LIMIT = 64 << 10
+
+
+class Workloads(Protocol):
+    def is_out(self, plan: Result) -> bool:
+        """Whether an earlier run left it out of service."""
+
+    def was_touched(self, plan: Result) -> bool:
+        """Whether that run may have begun to change it."""
+
+    def take_out(self, plan: Result) -> None:
+        """Return once nothing runs there."""
+
+    def await_ready(self, result: Result) -> None:
+        """Return once it could take work again."""
+
+    def put_back(self) -> str:
+        """Returns a remark where someone else keeps it out."""
+
+    def leave_out(self, reason: str) -> str:
+        """Returns a sentence that says where it stands."""
+
+
+class Pods:
+    """A Kubernetes Node."""
+
+    def __init__(self, cluster: Cluster, node: str, host: str, policy: Policy, progress: Callable[[str], None]) -> None:
+        self.cordon = Cordon(cluster, node)
+        self.drain = Drain(cluster, node, policy, progress)
+        self.host = host
+        self.timeout = policy.ready_timeout
+        self.progress = progress
+        self.expects_devices = True
+
+    def is_out(self, plan: Result) -> bool:
+        return bool(read_mark(self.cordon.node()))
+
+    def was_touched(self, plan: Result) -> bool:
+        return bool(read_mark(self.cordon.node()).get("touched"))
+
+    def take_out(self, plan: Result) -> None:
+        self.cordon.place(self.host)
+        self.progress("cordoned; draining")
+        self.drain.run()
+        self.cordon.note(touched=True)
+        release_node(self.cordon.cluster, self.cordon.name, plan["owners"], self.timeout, self.progress)
+
+    def await_ready(self, result: Result) -> None:
+        """Pods admitted before the device plugin has registered fail for good."""
+        self.progress("verified; waiting for its Node")
+        node = self.cordon.node()
+        # What has just passed to an operator arrives with the operators, which run later.
+        recorded = read_owners(node)
+        handed_over = any(now == "operator" and recorded.get(name) == "host" for name, now in result["owners"].items())
+        wanted = read_mark(node).get("devices", {}) if self.expects_devices and not handed_over else {}
+        boot_id = result["ansible_facts"]["accel"]["boot_id"]
+
+        def obstacles() -> list[str]:
+            check_alive()
+            try:
+                node = self.cordon.node()
+            except ApiError as error:
+                return [str(error)]
+            if dig(node, "status", "nodeInfo", "bootID") != boot_id:
+                return ["its kubelet has not reported since the reboot"]
+            if (ready := condition(node, "Ready")).get("status") != "True":
+                return [f"it is not Ready ({ready.get('message') or 'no reason given'})"]
+            offered = devices(node)
+            return [
+                f"it offers {offered.get(key, 0)} of {n} {key}" for key, n in wanted.items() if offered.get(key, 0) < n
+            ]
+
+        wait_for(f"Node {self.cordon.name}", obstacles, self.timeout, self.progress)
+
+    def put_back(self) -> str:
+        return "" if self.cordon.lift() else "someone else's cordon is kept"
+
+    def leave_out(self, reason: str) -> str:
+        try:
+            self.cordon.note(reason=reason[:1000])
+        except ApiError:
+            return "Its Node could not be updated; the next run takes it up."
+        return "The node stays cordoned."
+
+
+class Processes:
+    """A host outside Kubernetes, with or without a drain hook."""
+
+    def __init__(self, machine: Machine, policy: Policy, options: Mapping[str, Any]) -> None:
+        self.machine = machine
+        self.hook = load_hook(policy)
+        self.timeout = policy.protected_timeout
+        self.options = options
+
+    def is_out(self, plan: Result) -> bool:
+        return bool(self.hook and dig(plan, "ansible_facts", "accel", "stack", "drained"))
+
+    def was_touched(self, plan: Result) -> bool:
+        return self.is_out(plan)
+
+    def take_out(self, plan: Result) -> None:
+        if self.hook:
+            # The file tells the next run to resume the host, should this one be killed.
+            self._must("Marking the host as drained", 'touch "$1" && sync "$1"', DRAINED)
+            self.machine.action.progress(f"waiting up to {self.timeout} s for the drain hook")
+            self._must("The drain hook", self.hook, "drain", str(self.timeout))
+        if busy := (self.machine.plan(**self.options) if self.hook else plan)["busy"]:
+            processes = abridged([f"{process['name']} ({process['pid']})" for process in busy], 5, ", ")
+            raise Deferred(f"Its accelerators are in use by {processes}. Run again later, or set accel_drain_hook.")
+
+    def await_ready(self, result: Result) -> None:
+        """The host's own verification is all there is."""
+
+    def put_back(self) -> str:
+        if self.hook:
+            self._must("The resume hook", self.hook, "resume")
+            self._must("Marking the host as resumed", 'rm -f "$1"', DRAINED)
+        return ""
+
+    def leave_out(self, reason: str) -> str:
+        return "The host stays drained." if self.hook else ""
+
+    def _must(self, what: str, script: str, *arguments: str) -> None:
+        outcome = self.machine.shell(script, *arguments)
+        said = " ".join((outcome["stdout"] + outcome["stderr"]).split())[-300:]
+        if outcome["rc"] == STILL_BUSY and arguments[0] == "drain":
+            raise Deferred(f"Jobs outlasted accel_protected_timeout ({self.timeout} s). {said}".strip())
+        if outcome["rc"]:
+            raise FleetError(f"{what} failed with status {outcome['rc']}: {said}")
+
+
+def load_hook(policy: Policy) -> str | None:
+    """The hook's text. Windows line ends and a byte-order mark would break a shell."""
+    if policy.drain_hook is None:
+        return None
+    path = SCRIPTS / "slurm.sh" if policy.drain_hook.lower() == "slurm" else Path(policy.drain_hook).expanduser()
+    try:
+        if not 0 < path.stat().st_size <= HOOK_LIMIT:
+            raise ValueError(f"it is empty or over {HOOK_LIMIT >> 10} KiB")
+        if "\0" in (text := path.read_text(encoding="utf-8-sig")):
+            raise ValueError("it is not text")
+        return text
+    except (OSError, ValueError) as error:
+        raise FleetError(
+            f"accel_drain_hook is '{policy.drain_hook}', which is neither slurm nor a shell script on the control "
+            f"machine ({getattr(error, 'strerror', None) or error})."
+        ) from None

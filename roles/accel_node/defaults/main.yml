@@ -1,0 +1,2 @@
+---
+accel_node_operation: converge

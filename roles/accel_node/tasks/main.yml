@@ -1,0 +1,14 @@
+---
+- name: Prepare all hosts
+  ansible.builtin.import_tasks: prepare.yml
+
+- name: Roll through the batches
+  ansible.builtin.include_tasks: batch.yml
+  loop: "{{ lookup('accel.fleet.rollout', 'batches') }}"
+  loop_control:
+    loop_var: __accel_node_batch
+
+- name: Report the host's state
+  accel.fleet.accel_rollout:
+    step: result
+  register: accel_node_result

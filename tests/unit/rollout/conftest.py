@@ -1,0 +1,277 @@
+"""A cluster and hosts in memory. The real ones are in molecule/upgrade and tests/faults."""
+
+import copy
+import threading
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError
+from ansible_collections.accel.fleet.plugins.plugin_utils._kube.client import ApiError, Cluster
+from ansible_collections.accel.fleet.plugins.plugin_utils._rollout import ledger, machine, survey
+from ansible_collections.accel.fleet.plugins.plugin_utils._rollout.steps import Steps
+
+GPU = "nvidia.com/gpu"
+
+
+def merge(target, patch):
+    for key, value in patch.items():
+        if value is None:
+            target.pop(key, None)
+        elif isinstance(value, dict):
+            merge(target.setdefault(key, {}), value)
+        else:
+            target[key] = value
+
+
+def selects(selector, labels):
+    if not selector:
+        return True
+    if " in (" in selector:
+        key, values = selector.rstrip(")").split(" in (")
+        return labels.get(key) in values.split(",")
+    key, _, value = selector.partition("=")
+    return labels.get(key) == value if value else key in labels
+
+
+class Api:
+    """What the rollout uses of Cluster, with the API server's conflicts."""
+
+    def __init__(self, events):
+        self.objects, self.events, self.budgeted = {}, events, set()
+        self.version, self.writes = 0, 0
+        self.lock = threading.RLock()
+
+    def _store(self, obj):
+        self.version += 1
+        self.writes += 1
+        obj["metadata"]["resourceVersion"] = str(self.version)
+        self.objects[obj["kind"], obj["metadata"]["name"]] = copy.deepcopy(obj)
+        return obj
+
+    def _current(self, kind, name, version=None):
+        found = self.get("", kind, name)
+        if found is None:
+            raise ApiError("not found", 404)
+        if version not in (None, found["metadata"]["resourceVersion"]):
+            raise ApiError("conflict", 409)
+        return found
+
+    def get(self, api_version, kind, name, namespace=None):
+        return copy.deepcopy(self.objects.get((kind, name)))
+
+    def list(self, api_version, kind, namespace=None, labels=None, fields=None, metadata_only=False):
+        with self.lock:
+            found = [copy.deepcopy(obj) for (its_kind, _), obj in self.objects.items() if its_kind == kind]
+        found = [obj for obj in found if selects(labels, obj["metadata"].get("labels", {}))]
+        return [obj for obj in found if not fields or fields == f"spec.nodeName={obj['spec']['nodeName']}"]
+
+    each = list
+
+    def create(self, obj):
+        with self.lock:
+            if (obj["kind"], obj["metadata"]["name"]) in self.objects:
+                raise ApiError("exists", 409)
+            return self._store(obj)
+
+    def replace(self, obj):
+        with self.lock:
+            self._current(obj["kind"], obj["metadata"]["name"], obj["metadata"]["resourceVersion"])
+            return self._store(obj)
+
+    def patch(self, api_version, kind, name, body, namespace=None, style="merge"):
+        with self.lock:
+            if style == "json":
+                obj = self._current(kind, name)
+                for step in body:
+                    key = step["path"].rpartition("/")[2]
+                    if step["op"] == "test" and obj["spec"][key] != step["value"]:
+                        raise ApiError("test failed", 422)
+                    obj["spec"][key] = step["value"]
+                return self._store(obj)
+            obj = self._current(kind, name, body.get("metadata", {}).get("resourceVersion"))
+            before = obj["spec"].get("unschedulable")
+            merge(obj, body)
+            if obj["spec"].get("unschedulable") != before:
+                self.events.append(("uncordon" if before else "cordon", name))
+            return self._store(obj)
+
+    def delete(self, api_version, kind, name, namespace=None, options=None):
+        with self.lock:
+            self._current(kind, name, options["preconditions"].get("resourceVersion"))
+            del self.objects[kind, name]
+
+    def post(self, api_version, kind, name, namespace, subresource, body):
+        if name in self.budgeted:
+            raise ApiError("429", 429, {"details": {"causes": [{"message": "The disruption budget web needs 1"}]}})
+        self.events.append(("evict", self.objects.pop((kind, name))["spec"]["nodeName"]))
+
+
+class Host:
+    """A host under the node engine's contract. It runs driver `loaded`, and the recipe wants `wanted`."""
+
+    def __init__(self, fleet, name, in_cluster):
+        self.fleet, self.name, self.in_cluster = fleet, name, in_cluster
+        self.good = self.installed = self.loaded = "570"
+        self.wanted, self.boots, self.drained, self.busy = "580", 0, False, []
+        self.faults, self.variables, self.calls = {}, {}, []
+
+    def facts(self):
+        return {
+            "os": {"immutable": False},
+            "hostname": self.name,
+            "system_uuid": f"uuid-{self.name}",
+            "boot_id": f"{self.name}-{self.boots}",
+            "accelerators": [{"vendor": "nvidia", "model": "h100"}] * 8,
+            "nvswitches": 4,
+            "nics": [{"model": "connectx-7"}] * 8,
+            "rdma_ports": [{"link_layer": "infiniband"}],
+            "kubelet": {"present": self.in_cluster},
+            "stack": {"drained": self.drained},
+        }
+
+    def step(self, name):
+        self.calls.append(name)
+        if name != "plan":
+            self.fleet.events.append((name, self.name))
+        fault = self.faults.get(name)
+        if isinstance(fault, BaseException):
+            raise fault
+        if fault:
+            fault()
+
+    def run(self, module, options, check_mode):
+        if module == "ansible.builtin.reboot":
+            self.step("reboot")
+            self.boots, self.loaded = self.boots + 1, self.installed
+            if self.in_cluster:
+                offered = "0" if self.faults.get("devices") == self.loaded else "8"
+                status = {"nodeInfo": {"bootID": self.facts()["boot_id"]}, "allocatable": {GPU: offered}}
+                self.fleet.api.patch("v1", "Node", self.name, {"status": status})
+            return {"changed": True}
+        wanted = self.good if options.get("rollback") else self.wanted
+        differs = self.installed != wanted
+        step = "stage" if options.get("safe") else "apply" if differs or self.loaded != wanted else "verify"
+        self.step("plan" if check_mode else "undo" if options.get("rollback") else step)
+        if options.get("restart"):
+            self.installed = wanted
+        if not check_mode and self.loaded == wanted == self.faults.get("broken"):
+            raise FleetError("Fabric Manager does not start.")
+        done = self.loaded == self.installed == wanted
+        change = {"component": "driver", "type": "packages", "name": "nvidia", "change": wanted, "needs": "reboot"}
+        return {
+            "changed": differs and not options.get("safe"),
+            "needs": "none" if done else "reboot",
+            "plan": [change] if differs else [],
+            "pending": [] if done else [f"{self.loaded} is loaded"],
+            "verified": done,
+            "problems": [],
+            "notes": [],
+            "versions": {"driver": self.loaded},
+            "owners": {"driver": "host", "rdma": "host", "toolkit": "host"},
+            "busy": self.busy,
+            "can_roll_back": True,
+            "ansible_facts": {"accel": self.facts()},
+        }
+
+    def shell(self, script, *arguments):
+        if arguments[0] in ("drain", "resume"):
+            self.step(arguments[0])
+            return {"rc": self.faults.get(f"{arguments[0]} status", 0), "stdout": "", "stderr": "job 7"}
+        if arguments[0].startswith("/"):
+            self.drained = script.startswith("touch")
+        return {"rc": 0, "stdout": "", "stderr": ""}
+
+
+class Fleet:
+    def __init__(self, folder):
+        self.folder, self.runs = folder, 0
+        self.events, self.hosts, self.said = [], {}, []
+        self.api = Api(self.events)
+
+    def add(self, *names, in_cluster=True, labels=None):
+        for name in names:
+            host = self.hosts[name] = Host(self, name, in_cluster)
+            if in_cluster:
+                status = {
+                    "nodeInfo": {"systemUUID": f"UUID-{name}", "bootID": f"{name}-0"},
+                    "allocatable": {GPU: "8", "cpu": "224"},
+                    "conditions": [{"type": "Ready", "status": "True"}],
+                }
+                metadata = {"name": name, "labels": dict(labels or {}), "annotations": {}}
+                self.api.create({"kind": "Node", "metadata": metadata, "spec": {}, "status": status})
+        return host
+
+    def pod(self, name, node, owner="ReplicaSet", **metadata):
+        owners = [{"kind": owner, "controller": True}] if owner else []
+        metadata = {"name": name, "namespace": "team", "uid": name, "ownerReferences": owners, **metadata}
+        self.api.create({"kind": "Pod", "metadata": metadata, "spec": {"nodeName": node}, "status": {}})
+
+    def node(self, name):
+        return self.api.get("v1", "Node", name)
+
+    def cordoned(self):
+        return [node["metadata"]["name"] for node in self.api.list("v1", "Node") if node["spec"].get("unschedulable")]
+
+    def steps_on(self, name):
+        return [step for step, host in self.events if host == name]
+
+    def steps(self, name, hosts, operation="converge", check=False, **variables):
+        quick = dict.fromkeys(("accel_drain_timeout", "accel_protected_timeout", "accel_ready_timeout"), 0)
+        task_vars = {
+            "inventory_hostname": name,
+            "ansible_play_batch": hosts,
+            "ansible_play_hosts_all": hosts,
+            "accel_reboot": "auto",
+            "accel_kubeconfig": "/kubeconfig",
+            "accel_lease_timeout": 0,
+            **quick,
+            **variables,
+            **self.hosts[name].variables,
+        }
+        action = SimpleNamespace(
+            task_vars={**task_vars, "hostvars": dict.fromkeys(hosts, task_vars)},
+            variable=task_vars.get,
+            variables=lambda prefix: {key: value for key, value in task_vars.items() if key.startswith(prefix)},
+            progress=lambda text: None,
+            _task=SimpleNamespace(_uuid="task", check_mode=check, get_play=lambda: SimpleNamespace(strategy="linear")),
+            _connection=SimpleNamespace(transport=task_vars.get("ansible_connection", "ssh")),
+            _display=SimpleNamespace(display=self.said.append, vvv=lambda *args, **kwargs: None),
+        )
+        return Steps(action, operation)
+
+    def run(self, limit=None, **arguments):
+        """The steps in the playbook's order. Returns the table's rows."""
+        self.runs += 1
+        ledger.constants.DEFAULT_LOCAL_TMP = str(self.folder / f"run-{self.runs}")
+        hosts = limit or list(self.hosts)
+        steps = {name: self.steps(name, hosts, **arguments) for name in hosts}
+        self.plans = {name: steps[name].plan() for name in hosts}
+        for name in hosts:
+            steps[name].stage()
+        self.batches = steps[hosts[0]].schedule()["batches"]
+        for name in (name for batch in self.batches for name in batch):
+            steps[name].disrupt()
+        self.failed = [name for name in hosts if steps[name].verdict()]
+        return steps[hosts[0]].table()["rows"]
+
+
+@pytest.fixture
+def fleet(tmp_path, monkeypatch):
+    fleet = Fleet(tmp_path)
+
+    def host_of(self):
+        return fleet.hosts[self.action.task_vars["inventory_hostname"]]
+
+    def run(self, name, options, check_mode=False):
+        return host_of(self).run(name, options, check_mode)
+
+    monkeypatch.delenv("K8S_AUTH_KUBECONFIG", raising=False)
+    monkeypatch.setattr(ledger, "constants", SimpleNamespace(DEFAULT_LOCAL_TMP=str(tmp_path)))
+    monkeypatch.setattr(machine.Machine, "_run", run)
+    monkeypatch.setattr(machine.Machine, "shell", lambda self, *arguments: host_of(self).shell(*arguments))
+    monkeypatch.setattr(machine, "BOOT_ID", Path(tmp_path / "boot_id"))
+    monkeypatch.setattr(Cluster, "named", lambda action: fleet.api)
+    monkeypatch.setattr(survey, "Cluster", lambda target: fleet.api)
+    monkeypatch.setattr(f"{Steps.__module__}.Cluster", lambda target, check_mode: fleet.api)
+    return fleet
