@@ -22,7 +22,7 @@ class ActionModule(ClusterAction):
         try:
             run.absent() if operator.state == "absent" else run.present()
         except FleetError as error:
-            raise FleetError(str(error), changed=bool(run.steps), steps=run.steps) from None
+            raise FleetError(str(error), changed=bool(run.steps)) from None
         for note in operator.notes:
             self.progress(note)
         return {

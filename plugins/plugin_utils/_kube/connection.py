@@ -16,6 +16,9 @@ from ...module_utils._errors import FleetError
 from .._inputs import is_unset, suggestion
 
 RETRIED = frozenset({429, 500, 502, 503, 504})
+WEBHOOK_DOWN = "failed calling webhook"
+# Also answered with 500: a field that the schema lacks, and a webhook that is not there.
+NOT_FROM_LOAD = ("failed to create typed", WEBHOOK_DOWN)
 PAUSES = (0.5, 1, 2, 4, 8)
 
 
@@ -87,8 +90,7 @@ class Connection:
             except ApiError as error:
                 # A server that has never answered is more likely misnamed than restarting: give up sooner.
                 away = error.status == 0 and (self._answered or pause <= 1)
-                # Server-side apply answers a field that the schema lacks with 500.
-                busy = error.status in RETRIED and "failed to create typed" not in str(error)
+                busy = error.status in RETRIED and not any(cause in str(error) for cause in NOT_FROM_LOAD)
                 if not busy and not away:
                     raise
                 asked = (error.body.get("details") or {}).get("retryAfterSeconds", 0)

@@ -8,6 +8,7 @@ from typing import Any
 from ...module_utils._errors import FleetError
 from .._helm.values import relocated
 from .._kube.client import ApiError, Change, wait_for
+from .._kube.connection import WEBHOOK_DOWN
 from .._kube.explain import troubled_pods
 from .._kube.objects import Object, describe, dig, merged, text_diff
 from .._kube.schema import misfits
@@ -122,9 +123,9 @@ class Run:
         for obj in objects:
             try:
                 change = self._cluster.rehearsal.apply(obj)
-            except ApiError:
+            except ApiError as error:
                 # Judged by the old operator's schema, or by a webhook that is not up yet.
-                if not (after_operator and self.steps):
+                if not (after_operator and (self.steps or WEBHOOK_DOWN in str(error))):
                     raise
                 change = Change(self._cluster.live(obj), obj)
             if change and (reason := self._hindrance([change])):

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import time
 
-from .._kube.client import wait_for
+from .._kube.client import ApiError, wait_for
+from .._kube.connection import WEBHOOK_DOWN
 from .._kube.explain import troubled_pods, unrolled
 from .._kube.objects import Object
 from .._kube.waiting import abridged
@@ -38,7 +39,16 @@ class Readiness:
         def obstacles() -> list[str]:
             if not cluster.serves(obj["apiVersion"], obj["kind"]):
                 return [f"{obj['kind']} is not served yet"]
-            return self._operator.admission_obstacles()
+            if found := self._operator.admission_obstacles():
+                return found
+            try:
+                cluster.rehearsal.apply(obj)
+            except ApiError as error:
+                # A ready pod may still be making its webhook's certificate.
+                if WEBHOOK_DOWN not in str(error):
+                    raise
+                return [str(error.body.get("message"))]
+            return []
 
         what = f"the {self._operator.title} to take a {obj['kind']}"
         wait_for(what, obstacles, max(self._operator.timeout, 60), self._site.progress, self._explain)
