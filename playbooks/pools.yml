@@ -1,0 +1,17 @@
+---
+# The pools of accel_pools and the teams of accel_teams, on every cluster of accel_clusters.
+- name: Check the pools and teams
+  ansible.builtin.import_playbook: stages/pools_preflight.yml
+  tags: pools
+
+- name: Stop if a cluster was refused
+  ansible.builtin.import_playbook: stages/gate.yml
+  tags: always
+
+- name: Share the GPUs
+  ansible.builtin.import_playbook: stages/pools.yml
+  tags: pools
+
+- name: Summarise
+  ansible.builtin.import_playbook: stages/summary.yml
+  tags: always

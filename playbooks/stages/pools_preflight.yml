@@ -1,0 +1,19 @@
+---
+- name: Check the pools and teams
+  hosts: accel_clusters
+  connection: local
+  become: false
+  gather_facts: false
+  tasks:
+    - name: Check what is declared
+      when: accel_pools is defined or accel_teams is defined
+      block:
+        - name: Make the refusals
+          ansible.builtin.include_role:
+            name: accel.fleet.gpu_pools
+          vars:
+            __gpu_pools_preflight: true
+      rescue:
+        - name: Record the refusal
+          ansible.builtin.set_fact:
+            __accel_status: {state: failed, reason: "{{ ansible_failed_result.msg }}"}

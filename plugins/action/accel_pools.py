@@ -1,0 +1,63 @@
+"""Converge a cluster's pools and teams, or only make the refusals."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..plugin_utils._action import FleetAction
+from ..plugin_utils._inputs import is_unset
+from ..plugin_utils._kube.client import Cluster
+from ..plugin_utils._kube.objects import plain
+from ..plugin_utils._pools import fields
+from ..plugin_utils._pools.converge import Options, converge, preflight
+from ..plugin_utils._pools.spec import Sharing, parse, taint_keys
+
+OPTIONS = {
+    "pools": {"type": "raw"},
+    "teams": {"type": "raw"},
+    "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
+    "preflight": {"type": "bool", "default": False},
+    "borrower_grace_seconds": {"type": "int", "default": 30},
+    "tolerations": {"type": "list", "elements": "str", "default": []},
+    "exclusive": {"type": "bool", "default": False},
+    "exempt_namespaces": {"type": "list", "elements": "str", "default": []},
+    "member_rules": {"type": "list", "elements": "dict", "default": []},
+    "timeout": {"type": "int", "default": 600},
+}
+
+
+class ActionModule(FleetAction):
+    _requires_connection = False
+
+    def perform(self) -> dict[str, Any]:
+        given = plain(self.options(OPTIONS))
+        for key in ("pools", "teams"):
+            given[key] = plain(self.variable(f"accel_{key}")) if given[key] is None else given[key]
+        sharing = parse(given["pools"], given["teams"]) if given["state"] == "present" else Sharing({}, {})
+        exempt = [fields.name("gpu_pools_exempt_namespaces", name) for name in given["exempt_namespaces"]]
+        options = Options(
+            grace=fields.whole_number("gpu_pools_borrower_grace_seconds", given["borrower_grace_seconds"]),
+            tolerations=taint_keys("gpu_pools_tolerations", given["tolerations"]),
+            exempt=exempt if given["exclusive"] else None,
+            member_rules=given["member_rules"],
+            timeout=given["timeout"],
+        )
+        # Only an empty list removes the pools. A blank survey answer must not.
+        if given["state"] == "present" and is_unset(given["pools"]):
+            return {"changed": False, "pending": []}
+        if given["preflight"]:
+            preflight(Cluster.named(self), sharing)
+            return {"changed": False, "pending": []}
+
+        outcome = converge(Cluster.named(self), sharing, options, self.progress)
+        for line in (*outcome.notes, *outcome.pending):
+            self.progress(line)
+        return {
+            "changed": bool(outcome.changes),
+            "changes": outcome.changes,
+            "pending": outcome.pending,
+            "notes": outcome.notes,
+            "pools": outcome.pools,
+            **({"warnings": outcome.warnings} if outcome.warnings else {}),
+            **({"diff": outcome.diff} if self._task.diff else {}),
+        }

@@ -1,0 +1,19 @@
+"""Read the capacity and use of a cluster's pools and teams."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..plugin_utils._action import FleetAction
+from ..plugin_utils._kube.client import Cluster
+from ..plugin_utils._pools.usage import read_usage, report_section
+
+
+class ActionModule(FleetAction):
+    _requires_connection = False
+
+    def perform(self) -> dict[str, Any]:
+        self.options({})
+        usage = read_usage(Cluster.named(self))
+        sections = [report_section(usage)] if usage else []
+        return {"changed": False, "usage": usage, "ansible_facts": {"__accel_report_sections": sections}}

@@ -1,0 +1,91 @@
+"""Write the labels and the taint of nodes. None of them evicts a pod."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+from .._kube.client import ApiError, Cluster
+from .._kube.objects import Object, dig
+from .layout import TAINT_KEY
+
+# The value marks the taint as ours. A cloud's own taint of that key is left alone.
+TAINT = {"key": TAINT_KEY, "value": "accel-fleet", "effect": "NoSchedule"}
+WRITERS = 4
+ATTEMPTS = 10
+
+Labels = Mapping[str, str | None]
+
+
+@dataclass
+class Labeller:
+    """Knows each node's labels and taints, and writes only what differs."""
+
+    cluster: Cluster
+    labels: dict[str, dict[str, str]] = field(default_factory=dict)
+    taints: dict[str, list[Object]] = field(default_factory=dict)
+    changed: dict[str, dict[str, str | None]] = field(default_factory=dict)  # by node: the earlier values
+
+    def note(self, raw: Object) -> None:
+        name = raw["metadata"]["name"]
+        self.labels[name] = dict(dig(raw, "metadata", "labels", default={}))
+        self.taints[name] = dig(raw, "spec", "taints", default=[])
+
+    def label(self, wanted: Mapping[str, Labels]) -> None:
+        """None removes a label."""
+        patches = {}
+        for name, labels in wanted.items():
+            if differing := {key: value for key, value in labels.items() if self.labels[name].get(key) != value}:
+                patches[name] = differing
+        # Admission has nothing to say to a label, so check mode is spared a dry run for each node.
+        if not self.cluster.check_mode:
+            with ThreadPoolExecutor(WRITERS) as writers:
+                list(writers.map(lambda name: self._patch(name, {"metadata": {"labels": patches[name]}}), patches))
+        for name, differing in patches.items():
+            for key, value in differing.items():
+                self.changed.setdefault(name, {}).setdefault(key, self.labels[name].pop(key, None))
+                if value is not None:
+                    self.labels[name][key] = value
+
+    def taint(self, name: str, wanted: bool) -> bool:
+        """Whether it changed. Taints are one list, which others write too, hence the version check."""
+        if _with_taint(self.taints[name], wanted) == self.taints[name]:
+            return False
+        for remaining in reversed(range(ATTEMPTS)):
+            node = self.cluster.get("v1", "Node", name)
+            if node is None:
+                return False
+            taints = _with_taint(dig(node, "spec", "taints", default=[]), wanted)
+            version = {"resourceVersion": node["metadata"]["resourceVersion"]}
+            try:
+                self._patch(name, {"metadata": version, "spec": {"taints": taints}})
+                break
+            except ApiError as error:
+                if error.status != 409 or not remaining:
+                    raise
+        return True
+
+    def differences(self) -> dict[str, tuple[Labels, Labels]]:
+        """Before and after, by node."""
+        found = {}
+        for name, earlier in self.changed.items():
+            now = self.labels[name]
+            if keys := [key for key, value in earlier.items() if now.get(key) != value]:
+                found[name] = ({key: earlier[key] for key in keys}, {key: now.get(key) for key in keys})
+        return found
+
+    def _patch(self, name: str, body: Object) -> None:
+        try:
+            self.cluster.patch("v1", "Node", name, body)
+        except ApiError as error:
+            # An autoscaler may remove a node at any time.
+            if error.status != 404:
+                raise
+
+
+def _with_taint(taints: list[Object], wanted: bool) -> list[Object]:
+    if not wanted:
+        return [taint for taint in taints if taint != TAINT]
+    present = any((taint["key"], taint["effect"]) == (TAINT["key"], TAINT["effect"]) for taint in taints)
+    return taints if present else [*taints, TAINT]

@@ -1,0 +1,227 @@
+"""Which node is in which pool, and what a pod in that pool gets. Pure."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from ...module_utils._errors import FleetError
+from .._inputs import suggestion
+from .._kube.objects import dig
+from .._kube.waiting import abridged
+from . import names
+from .devices import BALANCED, MIG_PREFIX, SHARED, is_rdma, whole_resource
+from .nodes import GpuNode
+from .spec import Pool, Rdma, Sharing, Team, check_vendors, mig_layouts
+from .surroundings import Surroundings
+
+TAINT_KEY = "nvidia.com/gpu"
+
+
+@dataclass(frozen=True)
+class Placed:
+    """A pool as it stands in this cluster. One that borrows has its lender's `owner`, nodes and devices."""
+
+    name: str
+    owner: Pool
+    nodes: Sequence[GpuNode]
+    resources: tuple[str, ...]  # the first is what accel.fleet/gpu becomes
+    rdma: Rdma | None = None
+
+    @property
+    def borrows(self) -> bool:
+        return self.name != self.owner.name
+
+    @property
+    def tolerations(self) -> list[str]:
+        """Clouds taint GPU nodes with the resource's name."""
+        whole = [TAINT_KEY] if any(name.startswith("nvidia.com/") for name in self.resources) else []
+        return list(dict.fromkeys([*whole, *self.resources, *self.owner.tolerate]))
+
+    def for_policies(self, grace: int) -> dict[str, Any]:
+        rdma = self.rdma or Rdma()
+        return {
+            "nodes": self.owner.name,
+            "borrows": self.borrows,
+            "grace": grace,
+            "resource": self.resources[0] if self.resources else "",
+            "resources": self.resources,
+            "tolerations": self.tolerations,
+            "runtimeClass": self.owner.runtime_class or "",
+            "rdma": rdma.resource or "",
+            "rdmaCount": str(rdma.count),
+            "network": rdma.network or "",
+        }
+
+    def pod(self) -> dict[str, Any]:
+        """The spec that a one-GPU pod needs where nothing fills it in, but for its container's name and image."""
+        limits = {self.resources[0]: 1, **({self.rdma.resource: self.rdma.count} if self.rdma else {})}
+        spec = {
+            "priorityClassName": names.class_of(self.name),
+            "nodeSelector": {names.POOL: self.owner.name},
+            "tolerations": [{"key": key, "operator": "Exists", "effect": "NoSchedule"} for key in self.tolerations],
+            **({"runtimeClassName": self.owner.runtime_class} if self.owner.runtime_class else {}),
+            "containers": [{"resources": {"limits": limits}}],
+        }
+        network = self.rdma and self.rdma.network
+        return {**({"metadata": {"annotations": {names.NETWORKS: network}}} if network else {}), "spec": spec}
+
+
+@dataclass
+class Layout:
+    pools: dict[str, Placed] = field(default_factory=dict)
+    pool_of: dict[str, Placed] = field(default_factory=dict)  # by node name
+    notes: list[str] = field(default_factory=list)
+
+    def quota(self, team: Team, pool: str) -> dict[str, int]:
+        """A plain number counts the pool's first resource."""
+        amount, resources = team.quotas[pool], self.pools[pool].resources
+        if not isinstance(amount, Mapping):
+            return dict.fromkeys(resources[:1], amount)
+        if len(resources) == 1:
+            return {resources[0]: sum(amount.values())}
+        for profile in amount:
+            if resources and MIG_PREFIX + profile not in resources:
+                offered = ", ".join(name.removeprefix(MIG_PREFIX) for name in resources)
+                raise FleetError(
+                    f"Team {team.name} has a quota of {profile} in pool {pool}, which has only: {offered}."
+                )
+        return {MIG_PREFIX + profile: count for profile, count in amount.items()}
+
+
+def lay_out(sharing: Sharing, nodes: Sequence[GpuNode], around: Surroundings) -> Layout:
+    owners = [pool for pool in sharing.pools.values() if pool.select]
+    members: dict[str, list[GpuNode]] = {pool.name: [] for pool in owners}
+    overlaps: dict[tuple[str, ...], list[str]] = {}
+    for node in nodes:
+        matched = tuple(pool.name for pool in owners if pool.select and pool.select.matches(node))
+        if len(matched) > 1:
+            overlaps.setdefault(matched, []).append(node.name)
+        elif matched:
+            members[matched[0]].append(node)
+    if overlaps:
+        cases = [f"{' and '.join(pools)} select {abridged(found, 3, ', ')}" for pools, found in overlaps.items()]
+        raise FleetError(
+            f"A node can be in one pool only, but {abridged(cases, 5)}. "
+            "Narrow a select, or let one pool borrow the other's nodes."
+        )
+
+    layout = Layout()
+    for pool in owners:
+        own = members[pool.name]
+        placed = Placed(pool.name, pool, own, _resources(pool, own, around), _rdma(pool, own, around, layout.notes))
+        layout.pools[pool.name] = placed
+        layout.pool_of.update((node.name, placed) for node in own)
+        if not own:
+            layout.notes.append(f"Pool {pool.name} has no nodes. The cluster has {_census(nodes)}.")
+        if pool.time_slices:
+            layout.notes.append(
+                f"Pool {pool.name} has {pool.time_slices} slices to a GPU. Slices share the GPU's memory and faults."
+            )
+    for pool in sharing.pools.values():
+        if pool.borrows:
+            layout.pools[pool.name] = replace(layout.pools[pool.borrows], name=pool.name)
+    return layout
+
+
+def expected_offer(pool: Pool | None, node: GpuNode, around: Surroundings) -> dict[str, int | None]:
+    """What the node's device plugin must offer once it is divided as `pool` says. None is any number but 0."""
+    each: Mapping[str, int | None] = {whole_resource(node.vendor): 1}
+    if pool and pool.time_slices:
+        each = {SHARED: pool.time_slices}
+    elif pool and pool.mig:
+        where = f"accel_pools[{pool.name}].mig, for node {node.name},"
+        first, *others = mig_layouts(where, pool.mig, node.model, node.memory_gb)
+        if any(other.keys() != first.keys() for other in others):
+            raise FleetError(f"{where} depends on the GPUs' memory, which GPU Feature Discovery has not labelled yet.")
+        each = {
+            _mig_resource(profile, around): count if all(other == first for other in others) else None
+            for profile, count in first.items()
+        }
+    return {resource: count * node.gpus if count and node.gpus else None for resource, count in each.items()}
+
+
+def _mig_resource(profile: str, around: Surroundings) -> str:
+    return MIG_PREFIX + profile if around.mig_strategy == "mixed" else whole_resource("nvidia")
+
+
+def _resources(pool: Pool, nodes: Sequence[GpuNode], around: Surroundings) -> tuple[str, ...]:
+    vendors = {node.vendor for node in nodes} or (pool.select.vendors if pool.select else set())
+    check_vendors(pool, vendors)
+    if not pool.division:
+        # The operator's own settings may divide nodes too, and their quota must cover that.
+        offered = {name for node in nodes if names.DIVISION not in node.labels for name in node.offered}
+        return tuple(sorted(offered or map(whole_resource, vendors)))
+    if nodes:
+        _check_operator(pool, around)
+    if pool.time_slices:
+        return (SHARED,)
+    if not nodes:
+        return () if pool.mig == BALANCED else (_mig_resource(str(pool.mig), around),)
+    kinds = {tuple(expected_offer(pool, node, around)): node.name for node in nodes}
+    if len(kinds) > 1:
+        raise FleetError(
+            f"Pool {pool.name} would have different MIG profiles on {' and '.join(kinds.values())}. "
+            "Select one model and one memory_gb."
+        )
+    return next(iter(kinds))
+
+
+def _check_operator(pool: Pool, around: Surroundings) -> None:
+    remedy = "Run site.yml, whose GPU Operator stage sets it"
+    if around.gpu_operator is None:
+        raise FleetError(f"Pool {pool.name} is divided by the GPU Operator, which has no ClusterPolicy. {remedy} up.")
+    if pool.time_slices and not around.plugin_config:
+        raise FleetError(f"Pool {pool.name} is time-sliced, which needs the chart's devicePlugin.config. {remedy}.")
+    if pool.mig and (around.mig_strategy == "none" or dig(around.gpu_operator, "migManager", "enabled") is False):
+        raise FleetError(f"Pool {pool.name} uses MIG, which the GPU Operator has switched off. Enable its MIG manager.")
+    if pool.mig == BALANCED and around.mig_strategy != "mixed":
+        raise FleetError(
+            f"Pool {pool.name} mixes MIG profiles, and under the GPU Operator's strategy `single` its nodes would "
+            "offer nothing. Set the chart's mig.strategy to mixed, or give the pool one profile."
+        )
+
+
+def _rdma(pool: Pool, nodes: Sequence[GpuNode], around: Surroundings, notes: list[str]) -> Rdma | None:
+    if pool.rdma is False or not nodes or (pool.rdma is None and pool.division):
+        return None
+    wanted = pool.rdma if isinstance(pool.rdma, Rdma) else Rdma()
+    where = f"accel_pools[{pool.name}].rdma"
+    if wanted.network not in (None, "none", *around.networks):
+        raise FleetError(
+            f"{where}.network is {wanted.network}, which is no NetworkAttachmentDefinition of this cluster."
+            f"{suggestion(str(wanted.network), around.networks)}"
+        )
+    # A node that offers no GPU yet, being new or down, must not take RDMA away from the whole pool.
+    working = [node for node in nodes if node.offered and node.ready] or nodes
+    attached = set(around.networks.values())
+    found = {name for node in working for name in node.devices if is_rdma(name) or name in attached}
+    common = sorted(name for name in found if all(name in node.devices for node in working))
+    resource = wanted.resource or around.networks.get(wanted.network or "") or (common[0] if len(common) == 1 else None)
+    if resource in found:
+        shared = around.shared_networks if resource.startswith("rdma/") else ()
+        networks = sorted(name for name, needs in around.networks.items() if needs == resource) or shared
+        if wanted.network or len(networks) < 2:
+            network = wanted.network or next(iter(networks), None)
+            return Rdma(resource, None if network == "none" else network, wanted.count)
+        problem = f"it could use any of the networks {', '.join(networks)}. Name one in {where}.network"
+    elif resource is None and common:
+        problem = f"its nodes offer {', '.join(common)}. Name one in {where}.resource"
+    else:
+        lacking = [node.name for node in working if not found or not found <= node.devices.keys() or resource]
+        problem = f"{abridged(lacking, 3, ', ')} offer no {resource or 'RDMA device'}. Check the RDMA device plugin"
+        if pool.rdma is None and not found and not (pool.select and pool.select.rdma):
+            return None
+    if pool.rdma:
+        raise FleetError(f"Pool {pool.name} cannot have RDMA: {problem}.")
+    notes.append(f"Pods in pool {pool.name} get no RDMA: {problem}.")
+    return None
+
+
+def _census(nodes: Sequence[GpuNode]) -> str:
+    kinds: dict[str, int] = {}
+    for node in nodes:
+        kind = f"{node.vendor} {node.model}"
+        kinds[kind] = kinds.get(kind, 0) + 1
+    return ", ".join(f"{count} with {kind}" for kind, count in sorted(kinds.items())) or "no accelerator node"

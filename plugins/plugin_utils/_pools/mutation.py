@@ -1,0 +1,193 @@
+"""The MutatingAdmissionPolicy that turns a plain pod into one for its pool."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from .._kube.objects import Object
+from . import cel, names
+from .cel import literal
+from .devices import knowledge
+
+KIND = "MutatingAdmissionPolicy"
+NAME = "accel-fleet-pools"
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+CONTAINER_LISTS = ("containers", "initContainers")
+
+
+def mutating_policy(
+    version: str, pools: Mapping[str, Mapping[str, Any]], spare_nodes: bool, revision: str
+) -> list[Object]:
+    """`spare_nodes` says that CPU pods have somewhere to go outside the pools."""
+    placed = "variables.gpu && variables.allowed && variables.own.resource != ''"
+    # Each step sees the pod as the one before left it.
+    steps = [
+        ("true", _hide_devices()),
+        ("!variables.gpu", _avoid_pools(spare_nodes)),
+        (placed, _join_pool()),
+        (placed, _real_resource()),
+        (placed, _affinity()),
+        (f"{placed} && variables.own.rdma != ''", _rdma()),
+    ]
+    probe = _add(_pointer("metadata", "annotations", names.PROBE), literal(revision))
+    steps.append((f"{cel.PROBED}.orValue('') == {literal('mutate ' + revision)}", [probe]))
+    mutations = [
+        {"patchType": "JSONPatch", "jsonPatch": {"expression": _when(condition, " + ".join(patches))}}
+        for condition, patches in steps
+    ]
+    spec = {"reinvocationPolicy": "Never", "mutations": mutations}
+    return cel.policy(version, KIND, NAME, "CREATE", cel.team_variables(pools), spec)
+
+
+def _when(condition: str, patches: str, otherwise: str = "[]") -> str:
+    return f"({condition} ? {patches} : {otherwise})"
+
+
+def _pointer(*keys: str) -> str:
+    return "".join("/" + key.replace("/", "~1") for key in keys)
+
+
+def _add(path: str, value: str) -> str:
+    return f"[JSONPatch{{op: 'add', path: {literal(path)}, value: {value}}}]"
+
+
+def _present(path: str) -> str:
+    return "object" + path.replace("/", ".?") + ".hasValue()"
+
+
+def _ensure(path: str, empty: str) -> list[str]:
+    """Create the map or list at `path`, and each map above it, where it is missing."""
+    keys = path.split("/")[1:]
+    paths = ["/" + "/".join(keys[:depth]) for depth in range(2, len(keys) + 1)]
+    return [_when(f"!{_present(one)}", _add(one, empty if one == path else "{}")) for one in paths]
+
+
+def _each(field: str, condition: str, tail: str, operation: str) -> str:
+    """One patch for each container `c` that meets the condition. `at` in `operation` is the container's path."""
+    at = f"'/spec/{field}/' + string(i)"
+    patch = f"JSONPatch{{path: {at} + {tail}, {operation.replace('$at', at)}}}"
+    return f"object.spec.?{field}.orValue([]).transformList(i, c, {condition}, {patch})"
+
+
+def _hide_devices() -> list[str]:
+    """CUDA images ask for every GPU through their environment, and the pod's own value overrides the image's."""
+    variable = knowledge()["vendors"]["nvidia"]["variable"]
+    entry = literal({"name": variable, "value": "void"})
+    exposed = f"size({cel.gpu_names('c')}) == 0 && !c.?env.orValue([]).exists(e, e.name == {literal(variable)})"
+    tail, operation = (
+        "(has(c.env) ? '/env/-' : '/env')",
+        f"op: 'add', value: has(c.env) ? dyn({entry}) : dyn([{entry}])",
+    )
+    return [_each(field, exposed, tail, operation) for field in CONTAINER_LISTS]
+
+
+def _avoid_pools(spare_nodes: bool) -> list[str]:
+    outside = {"key": names.POOL, "operator": "DoesNotExist"}
+    term = {"matchExpressions": [outside]}
+    if not spare_nodes:
+        path = f"/spec/affinity/nodeAffinity/{PREFERRED}"
+        return [*_ensure(path, "[]"), _add(f"{path}/-", literal({"weight": 100, "preference": term}))]
+    # A node must meet any one term, so each of the user's terms gains the condition.
+    path = f"/spec/affinity/nodeAffinity/{REQUIRED}"
+    each_term = (
+        f"object.spec.affinity.nodeAffinity.{REQUIRED}.nodeSelectorTerms.transformList(i, t, JSONPatch{{op: 'add', "
+        f"path: '{path}/nodeSelectorTerms/' + string(i) + '/matchExpressions' + (has(t.matchExpressions) ? '/-' : ''), "
+        f"value: has(t.matchExpressions) ? dyn({literal(outside)}) : dyn({literal([outside])})}})"
+    )
+    first_term = _add(path, literal({"nodeSelectorTerms": [term]}))
+    return [*_ensure("/spec/affinity/nodeAffinity", "{}"), _when(_present(path), each_term, first_term)]
+
+
+def _join_pool() -> list[str]:
+    """What the pod says of another pool is left in place, for validation to refuse by name."""
+    class_name = f"{literal(names.CLASS_PREFIX)} + variables.pool"
+    # The built-in plugins run again afterwards, and refuse a priority that they worked out for the earlier class.
+    stale = [
+        _when(_present(path), f"[JSONPatch{{op: 'remove', path: '{path}'}}]")
+        for path in ("/spec/priority", "/spec/preemptionPolicy")
+    ]
+    toleration = literal({"key": "$key", "operator": "Exists", "effect": "NoSchedule"}, key="k")
+    grace = "object.spec.?terminationGracePeriodSeconds.orValue(0)"
+    return [
+        _when("variables.classPool == ''", " + ".join([_add("/spec/priorityClassName", class_name), *stale])),
+        *_ensure("/metadata/labels", "{}"),
+        _add(_pointer("metadata", "labels", names.POOL), "variables.pool"),
+        *_ensure("/spec/nodeSelector", "{}"),
+        _when(
+            f"!object.spec.?nodeSelector[?{literal(names.POOL)}].hasValue()",
+            _add(_pointer("spec", "nodeSelector", names.POOL), "variables.own.nodes"),
+        ),
+        *_ensure("/spec/tolerations", "[]"),
+        "variables.own.tolerations.filter(k, !object.spec.?tolerations.orValue([]).exists(t, t.?key.orValue('') == k))"
+        f".map(k, JSONPatch{{op: 'add', path: '/spec/tolerations/-', value: {toleration}}})",
+        _when(
+            "variables.own.runtimeClass != '' && !has(object.spec.runtimeClassName)",
+            _add("/spec/runtimeClassName", "variables.own.runtimeClass"),
+        ),
+        _when(
+            f"variables.own.borrows && {grace} > variables.own.grace",
+            _add("/spec/terminationGracePeriodSeconds", "variables.own.grace"),
+        ),
+    ]
+
+
+def _real_resource() -> list[str]:
+    """A container with both names is left alone, since `move` would overwrite the real one."""
+    any_gpu = literal(names.ANY_GPU)
+    alone = f"{cel.gpu_names('c')} == [{any_gpu}]"
+    return [
+        _each(
+            field,
+            f"{alone} && c.resources.?{part}[?{any_gpu}].hasValue()",
+            f"'/resources/{part}/' + jsonpatch.escapeKey(string(variables.own.resource))",
+            f"op: 'move', from: $at + '{_pointer('resources', part, names.ANY_GPU)}'",
+        )
+        for field in CONTAINER_LISTS
+        for part in ("limits", "requests")
+    ]
+
+
+def _affinity() -> list[str]:
+    group = f"object.metadata.labels[{literal(names.SAME_DOMAIN)}]"
+    together = {"topologyKey": names.NVLINK_DOMAIN, "labelSelector": {"matchLabels": {names.SAME_DOMAIN: "$group"}}}
+    beside_others = {
+        "topologyKey": "kubernetes.io/hostname",
+        "namespaceSelector": {},
+        "labelSelector": {"matchExpressions": [{"key": names.POOL, "operator": "Exists"}]},
+    }
+    # Any constraint displaces the scheduler's default ones, which spread a Deployment's pods.
+    no_spread = {"maxSkew": 1, "topologyKey": names.POOL, "whenUnsatisfiable": "ScheduleAnyway"}
+    required, preferred = (f"/spec/affinity/podAffinity/{part}" for part in (REQUIRED, PREFERRED))
+    one_domain = [*_ensure(required, "[]"), _add(f"{required}/-", literal(together, group=group))]
+    pack = [
+        *_ensure(preferred, "[]"),
+        _add(f"{preferred}/-", literal({"weight": 100, "podAffinityTerm": beside_others})),
+    ]
+    spread = "/spec/topologySpreadConstraints"
+    return [
+        _when(f"{literal(names.SAME_DOMAIN)} in object.metadata.labels", " + ".join(one_domain), " + ".join(pack)),
+        _when(f"!{_present(spread)}", _add(spread, literal([no_spread]))),
+    ]
+
+
+def _rdma() -> list[str]:
+    """Only the limit is added: the request follows from it."""
+    return [
+        _each(
+            "containers",
+            f"size({cel.gpu_names('c')}) > 0 && !(variables.own.rdma in c.resources.limits)",
+            "'/resources/limits/' + jsonpatch.escapeKey(string(variables.own.rdma))",
+            "op: 'add', value: variables.own.rdmaCount",
+        ),
+        _when(
+            f"variables.own.network != '' && !object.metadata.?annotations[?{literal(names.NETWORKS)}].hasValue()",
+            " + ".join(
+                [
+                    *_ensure("/metadata/annotations", "{}"),
+                    _add(_pointer("metadata", "annotations", names.NETWORKS), "variables.own.network"),
+                ]
+            ),
+        ),
+    ]

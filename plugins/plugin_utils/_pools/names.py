@@ -1,0 +1,36 @@
+"""The names that pools and teams have in the cluster."""
+
+from __future__ import annotations
+
+PREFIX = "accel.fleet/"
+
+# Nodes and pods.
+POOL = PREFIX + "pool"
+DIVISION = PREFIX + "division"
+GPUS = PREFIX + "gpus"
+MEMORY = PREFIX + "memory-gb"
+RDMA = PREFIX + "rdma"
+GPUDIRECT = PREFIX + "gpudirect"
+NVLINK = PREFIX + "nvlink"
+NVLINK_DOMAIN = PREFIX + "nvlink-domain"
+SAME_DOMAIN = PREFIX + "same-nvlink-domain"
+ANY_GPU = PREFIX + "gpu"
+PROBE = PREFIX + "probe"
+NETWORKS = "k8s.v1.cni.cncf.io/networks"
+
+# Namespaces.
+TEAM = PREFIX + "team"
+GRANTED = PREFIX + "pools"
+DEFAULT_POOL = PREFIX + "default-pool"
+PRIVILEGED = PREFIX + "privileged"
+
+# Everything that is deleted once it is no longer declared carries this label.
+PART, PART_VALUE = PREFIX + "part", "pools"
+OURS = f"{PART}={PART_VALUE}"
+DESCRIPTION = PREFIX + "description"
+
+CLASS_PREFIX = "accel-"
+
+
+def class_of(pool: str) -> str:
+    return CLASS_PREFIX + pool

@@ -1,0 +1,132 @@
+"""The Kubernetes objects that make up pools and teams. Pure."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from .._kube.objects import Object
+from . import names
+from .devices import SHARED, knowledge
+from .layout import Layout, Placed
+from .spec import Team
+
+RBAC = "rbac.authorization.k8s.io"
+ROLE = "accel-fleet-member"
+NO_POOL = "accel.no-pool"  # with a dot, which no pool's name has
+PRODUCTION_PRIORITY = 1000
+# Below ordinary pods, but above -10, under which the cluster autoscaler adds no nodes.
+BORROWER_PRIORITY = -5
+
+READ = ["get", "list", "watch"]
+WRITE = [*READ, "create", "update", "patch", "delete", "deletecollection"]
+# Narrower than `edit`, which may delete the NetworkPolicy and, by impersonation or tokens, act as a service account.
+MEMBER_RULES = [
+    ("", ["pods", "services", "configmaps", "secrets", "persistentvolumeclaims", "serviceaccounts"], WRITE),
+    ("", ["pods/exec", "pods/attach", "pods/portforward"], ["get", "create"]),
+    ("", ["pods/log", "events", "resourcequotas", "limitranges", "namespaces"], READ),
+    ("events.k8s.io", ["events"], READ),
+    (
+        "apps",
+        [kind + part for kind in ("deployments", "replicasets", "statefulsets") for part in ("", "/scale")],
+        WRITE,
+    ),
+    ("batch", ["jobs", "cronjobs"], WRITE),
+    ("autoscaling", ["horizontalpodautoscalers"], WRITE),
+    ("networking.k8s.io", ["networkpolicies"], READ),
+    ("jobset.x-k8s.io", ["jobsets"], WRITE),
+    ("kubeflow.org", ["mpijobs"], WRITE),
+    ("resource.nvidia.com", ["computedomains"], WRITE),
+]
+
+
+def _object(api_version: str, kind: str, name: str, namespace: str | None = None, **body: Any) -> Object:
+    metadata = {
+        "name": name,
+        **({"namespace": namespace} if namespace else {}),
+        "labels": {names.PART: names.PART_VALUE},
+    }
+    return {"apiVersion": api_version, "kind": kind, "metadata": metadata, **body}
+
+
+def priority_class(pool: Placed) -> Object:
+    """Its annotation lets the report describe the pool without the inventory."""
+    made = _object(
+        "scheduling.k8s.io/v1",
+        "PriorityClass",
+        names.class_of(pool.name),
+        value=BORROWER_PRIORITY if pool.borrows else PRODUCTION_PRIORITY,
+        preemptionPolicy="Never" if pool.borrows else "PreemptLowerPriority",
+        description=f"Pods of the GPU pool {pool.name}.",
+    )
+    described = {"nodes": pool.owner.name, "resources": pool.resources}
+    made["metadata"]["annotations"] = {names.DESCRIPTION: json.dumps(described)}
+    return made
+
+
+def member_role(extra_rules: Sequence[Mapping[str, Any]]) -> Object:
+    rules = [{"apiGroups": [group], "resources": kinds, "verbs": verbs} for group, kinds, verbs in MEMBER_RULES]
+    return _object(f"{RBAC}/v1", "ClusterRole", ROLE, rules=[*rules, *extra_rules])
+
+
+def team_objects(team: Team, layout: Layout) -> list[Object]:
+    """In the order of creation, so that members get in only once their limits stand."""
+    annotations = {names.GRANTED: ",".join(team.quotas), names.DEFAULT_POOL: team.default_pool or ""}
+    if team.privileged:
+        annotations[names.PRIVILEGED] = "true"
+    metadata = {"name": team.name, "labels": {names.TEAM: team.name}, "annotations": annotations}
+    nothing = dict.fromkeys(_every_resource(layout), 0)
+    classes = [names.class_of(pool) for pool in team.quotas]
+    quotas = [
+        _quota(team, names.class_of(pool), {**nothing, **layout.quota(team, pool)}, "In", [names.class_of(pool)])
+        for pool in team.quotas
+    ]
+    return [
+        {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata},
+        *quotas,
+        _quota(team, NO_POOL, nothing, "NotIn", classes),
+        _isolation(team),
+        *_binding(team),
+    ]
+
+
+def _every_resource(layout: Layout) -> list[str]:
+    """A name that a quota does not list is unlimited."""
+    whole = [vendor["resource"] for vendor in knowledge()["vendors"].values()]
+    pooled = [name for pool in layout.pools.values() for name in pool.resources]
+    return sorted({*whole, SHARED, *pooled})
+
+
+def _quota(team: Team, name: str, amounts: Mapping[str, int], operator: str, classes: Iterable[str]) -> Object:
+    # Kubernetes accepts a `limits.` key for a GPU but never counts against it.
+    spec: Object = {"hard": {f"requests.{resource}": _quantity(amount) for resource, amount in amounts.items()}}
+    if values := list(classes):
+        spec["scopeSelector"] = {
+            "matchExpressions": [{"scopeName": "PriorityClass", "operator": operator, "values": values}]
+        }
+    return _object("v1", "ResourceQuota", name, team.name, spec=spec)
+
+
+def _quantity(amount: int) -> str:
+    """As the API server spells it."""
+    return f"{amount // 1000}k" if amount and amount % 1000 == 0 else str(amount)
+
+
+def _isolation(team: Team) -> Object:
+    others = [{"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": name}}} for name in team.open_to]
+    spec = {"podSelector": {}, "policyTypes": ["Ingress"], "ingress": [{"from": [{"podSelector": {}}, *others]}]}
+    return _object("networking.k8s.io/v1", "NetworkPolicy", "accel-isolation", team.name, spec=spec)
+
+
+def _binding(team: Team) -> list[Object]:
+    subjects = [
+        *({"apiGroup": RBAC, "kind": "User", "name": name} for name in team.users),
+        *({"apiGroup": RBAC, "kind": "Group", "name": name} for name in team.groups),
+    ]
+    for account in team.service_accounts:
+        namespace, name = account.split("/")
+        subjects.append({"kind": "ServiceAccount", "namespace": namespace, "name": name})
+    role = {"apiGroup": RBAC, "kind": "ClusterRole", "name": ROLE}
+    binding = _object(f"{RBAC}/v1", "RoleBinding", "accel-members", team.name, roleRef=role, subjects=subjects)
+    return [binding] if subjects else []

@@ -1,0 +1,63 @@
+"""See by server-side dry runs that the policies and quotas are in force, which takes the cluster a few seconds."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Iterable
+from typing import Any
+
+from .._kube.client import ApiError, Cluster
+from .._kube.objects import Object, dig, merged
+from . import names, validation
+from .layout import Layout, Placed
+from .spec import Team
+
+CONTAINER = {"name": "probe", "image": "accel.invalid/probe"}
+NOT_YET = ("status unknown for quota", "service account", "no PriorityClass", f"'{validation.NAME}'", "not yet ready")
+
+
+def revision_of(*inputs: Any) -> str:
+    """Names the policies made from these inputs.
+
+    A probe carries it as "mutate <revision>", the mutating policy of that revision leaves the revision alone, and the
+    validating policy refuses any other. So a probe passes only once both are the new ones.
+    """
+    return hashlib.sha256(json.dumps(inputs).encode()).hexdigest()[:16]
+
+
+def obstacles(cluster: Cluster, teams: Iterable[Team], layout: Layout, mutating: bool, revision: str) -> list[str]:
+    dry = Cluster(cluster.target, check_mode=True, connection=cluster.connection)
+    mark = {"metadata": {"annotations": {names.PROBE: f"mutate {revision}" if mutating else revision}}}
+    found = []
+    for team in teams:
+        if not isinstance(_admit(dry, team, {"spec": {"nodeName": "probe", "containers": [CONTAINER]}}), str):
+            found.append(f"a pod of team {team.name} can still bypass the pools")
+        for pool in (layout.pools[name] for name in team.quotas if layout.pools[name].resources):
+            answer = _admit(dry, team, merged(_pod(pool, mutating), mark))
+            # Any other refusal comes after ours, such as a full quota, or from a policy of the cluster's own.
+            if isinstance(answer, str) and any(sign in answer for sign in NOT_YET):
+                found.append(f"a pod of team {team.name} in pool {pool.name} is refused: {answer}")
+            elif not isinstance(answer, str) and dig(answer, "spec", "nodeSelector", names.POOL) != pool.owner.name:
+                found.append(f"a pod of team {team.name} is not yet sent to pool {pool.name}")
+        if found:
+            break
+    return found
+
+
+def _pod(pool: Placed, mutating: bool) -> Object:
+    pod = {"spec": {"containers": [{"resources": {"limits": {names.ANY_GPU: 1}}}]}} if mutating else pool.pod()
+    containers = [{**CONTAINER, **pod["spec"]["containers"][0]}]
+    return merged(pod, {"metadata": {"labels": {names.POOL: pool.name}}, "spec": {"containers": containers}})
+
+
+def _admit(dry: Cluster, team: Team, pod: Object) -> Object | str:
+    """The pod as it would be stored, or the refusal."""
+    metadata = {"generateName": "accel-probe-", "namespace": team.name}
+    spec = {"terminationGracePeriodSeconds": 0}
+    try:
+        return dry.create(merged(pod, {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}))
+    except ApiError as error:
+        if error.status not in (400, 403, 422):
+            raise
+        return str(error.body.get("message"))
