@@ -1,5 +1,9 @@
 ---
 # Hosts, operators and pools. Every refusal comes before the first change, and the run ends with a table.
+- name: Check the pools and teams
+  ansible.builtin.import_playbook: stages/pools_preflight.yml
+  tags: pools
+
 - name: Stop if a cluster was refused
   ansible.builtin.import_playbook: stages/gate.yml
   tags: always
@@ -7,6 +11,10 @@
 - name: Converge the nodes
   ansible.builtin.import_playbook: stages/nodes.yml
   tags: nodes
+
+- name: Share the GPUs
+  ansible.builtin.import_playbook: stages/pools.yml
+  tags: pools
 
 - name: Summarise
   ansible.builtin.import_playbook: stages/summary.yml
