@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import glob
+import hashlib
+import itertools
 import os
 import shutil
 import signal
@@ -17,6 +19,7 @@ from ._errors import FleetError
 MAX_BYTES = 16 * 1024 * 1024
 _SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _MAX_LINKS = 40
+_PIECE = 65536
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,11 @@ def decode(data: bytes) -> str:
 
 def encode(text: str) -> bytes:
     return text.encode("utf-8", "surrogateescape")
+
+
+def sha256(text: str | None) -> str | None:
+    """A file's hash, or None for no file."""
+    return None if text is None else hashlib.sha256(encode(text)).hexdigest()
 
 
 class Host:
@@ -89,7 +97,9 @@ class Host:
         """A file's content, or None if there is none. A file that exists and can't be read is an error."""
         try:
             with open(self.path(path), "rb") as file:
-                data = file.read(MAX_BYTES + 1)
+                # In pieces: /proc/sys allocates whatever size is asked for, and refuses a large one.
+                pieces = iter(lambda: file.read(_PIECE), b"")
+                data = b"".join(itertools.islice(pieces, MAX_BYTES // _PIECE + 1))
         except (FileNotFoundError, NotADirectoryError):
             return None
         except OSError as error:

@@ -30,7 +30,9 @@ def choice(name: str, value: Any, known: Iterable[str]) -> str:
     for option in options:
         if _fold(option) == _fold(str(value)):
             return option
-    raise FleetError(f"{name} is '{value}', which is not one of: {', '.join(options)}.{suggestion(str(value), options)}")
+    raise FleetError(
+        f"{name} is '{value}', which is not one of: {', '.join(options)}.{suggestion(str(value), options)}"
+    )
 
 
 def flag(name: str, value: Any) -> bool:

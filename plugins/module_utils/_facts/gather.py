@@ -9,6 +9,7 @@ from .devices import read_devices
 from .engine import read_engine
 from .network import management_drivers, rdma_storage
 from .secure_boot import read_secure_boot
+from .stack import read_stack
 from .system import read_system
 
 
@@ -22,4 +23,5 @@ def gather(host: Host, engine: str | None = None) -> dict[str, Any]:
         "management_drivers": management_drivers(host),
         "rdma_storage": rdma_storage(host),
         **read_engine(host, engine),
+        "stack": read_stack(host, system["os"]),
     }

@@ -1,0 +1,10 @@
+# Copyright: The accel.fleet maintainers
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+from ..plugin_utils._node_action import NodeAction
+
+
+class ActionModule(NodeAction):
+    module = "accel_apply"

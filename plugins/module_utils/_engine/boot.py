@@ -1,0 +1,238 @@
+"""Kernel arguments and the default kernel, by grub.d, grubby or /etc/default/grub.
+
+An argument is a phrase, so that `hugepagesz=2M hugepages=8192` stays together.
+"""
+
+from __future__ import annotations
+
+import re
+import shlex
+from typing import Any
+
+from .._errors import FleetError
+from . import effects, grub
+from .files import HEADER, Edit, File, own_file
+from .step import NONE, REBOOT, Change, Finding, Order, Resource, Run, Step
+
+_ARGUMENTS_FILE = f"{grub.DROP_INS}/zz-accel-fleet.cfg"
+_KERNEL_FILE = f"{grub.DROP_INS}/zz-accel-fleet-kernel.cfg"
+_VARIABLES = ("GRUB_CMDLINE_LINUX", "GRUB_CMDLINE_LINUX_DEFAULT")
+_APPEND = """for accel_argument in {arguments}; do
+  case " $GRUB_CMDLINE_LINUX $GRUB_CMDLINE_LINUX_DEFAULT " in
+    *" $accel_argument "*) ;;
+    *) GRUB_CMDLINE_LINUX_DEFAULT="$GRUB_CMDLINE_LINUX_DEFAULT $accel_argument" ;;
+  esac
+done
+"""
+
+
+def _missing(arguments: list[str], line: str) -> list[str]:
+    return [argument for argument in arguments if f" {argument} " not in f" {' '.join(line.split())} "]
+
+
+def _not_booted(run: Run, arguments: list[str]) -> list[str]:
+    return _missing(arguments, run.host.value("/proc/cmdline"))
+
+
+class _Rebooting:
+    """A boot file whose change needs a reboot only if the running kernel's arguments would differ."""
+
+    run: Run
+    resource: Resource
+    name: str
+
+    def effects(self) -> dict[str, Any]:
+        arguments = self.resource["arguments"]
+        earlier = self.run.state.records.get(f"file:{self.name}", {}).get("arguments", [])
+        reboot = bool(_not_booted(self.run, arguments) or set(earlier) - set(arguments))
+        return {"run": self.run.recipe["system"]["update_grub"], "reboot": reboot}
+
+
+class _DropIn(_Rebooting, File):
+    def intend(self, current: str | None, wanted: str | None) -> None:
+        super().intend(current, wanted)
+        self.record["effects"]["reboot"] = True
+
+    def apply(self) -> None:
+        super().apply()
+        self.record["arguments"] = self.resource["arguments"]
+        self.run.state.save()
+
+
+class _Defaults(_Rebooting, Edit):
+    """Adds to the last assignment in /etc/default/grub, where there is neither grub.d nor a running grubby."""
+
+    def wanted(self, current: str | None) -> str:
+        text = current or ""
+        found = {name: grub.assignments(self.name, text, name) for name in _VARIABLES}
+        values = " ".join(re.sub("[\"']", " ", matches[-1]["value"]) for matches in found.values() if matches)
+        dropped = [word for word in self.record.get("arguments", []) if word not in self.resource["arguments"]]
+        missing = " ".join(_missing(self.resource["arguments"], values))
+        last = (found[_VARIABLES[1]] or found[_VARIABLES[0]])[-1:]
+        if not last:
+            separator = "\n" if text and not text.endswith("\n") else ""
+            return f'{text}{separator}{_VARIABLES[0]}="{missing}"\n'
+        value = last[0]["value"]
+        for argument in dropped:
+            value = re.sub(rf" ?(?<![^\s\"']){re.escape(argument)}(?![^\s\"'])", "", value, count=1)
+        if missing:
+            quoted = value[-1:] in ("'", '"')
+            body, quote = (value[:-1], value[-1]) if quoted else (f'"{value}', '"')
+            value = f"{body}{' ' * (len(body) > 1)}{missing}{quote}"
+        return text[: last[0].start("value")] + value + text[last[0].end("value") :]
+
+    def intend(self, current: str | None, wanted: str | None) -> None:
+        earlier = self.record.get("arguments", [])
+        super().intend(current, wanted)
+        self.record["effects"]["reboot"] = True
+        self.record["arguments"] = [a for a in self.resource["arguments"] if a in earlier or a not in (current or "")]
+
+    def effects(self) -> dict[str, Any]:
+        dropped = set(self.record.get("arguments", [])) - set(self.resource["arguments"])
+        owed = super().effects()
+        return {**owed, "reboot": owed["reboot"] or bool(dropped)}
+
+
+class Grubby(Step):
+    """Arguments in boot loader entries. With none wanted it is its own undo."""
+
+    kind = "grubby"
+
+    def _line(self) -> str:
+        info = self.host.must("read the boot entry", ["grubby", "--info=DEFAULT"])
+        match = re.search(r'^args="?(.*?)"?$', info, re.MULTILINE)
+        return " ".join(match.group(1).split()) if match else ""
+
+    def _delta(self, line: str) -> tuple[list[str], list[str]]:
+        wanted = self.resource.get("arguments", [])
+        return _missing(wanted, line), [ours for ours in self.record.get("added", []) if ours not in wanted]
+
+    def plan(self) -> list[Change]:
+        add, drop = self._delta(self._line())
+        text = ", ".join(f"{verb} {' '.join(some)}" for verb, some in (("add", add), ("remove", drop)) if some)
+        return [self.change(text, REBOOT if drop or _not_booted(self.run, add) else NONE)] if text else []
+
+    def apply(self) -> None:
+        line = self._line()
+        add, drop = self._delta(line)
+        record = self.remember(added=[])
+        record["added"] += [argument for argument in add if argument not in record["added"]]
+        if drop or _not_booted(self.run, add):
+            effects.owe_reboot(self.run, self.component, "the kernel arguments changed")
+        self.run.state.save()
+        for argument in drop:
+            line = f" {line} ".replace(f" {argument} ", " ", 1).strip()
+        # grubby replaces every argument of the same name, so the ones that stay are passed again.
+        names = sorted({word.split("=")[0] for word in " ".join(add + drop).split()})
+        words = [word for word in line.split() if word.split("=")[0] in names] + add
+        argv = ["grubby", "--update-kernel=ALL", f"--remove-args={' '.join(names)}"]
+        self.host.must("set the kernel arguments", argv + [f"--args={' '.join(words)}"] * bool(words))
+        record["added"] = [argument for argument in record["added"] if argument not in drop]
+        if record["added"]:
+            self.run.state.save()
+        else:
+            self.forget()
+
+
+class _CommandLine(Step):
+    """What the running kernel was really given."""
+
+    kind = "kernel_arguments"
+    order = Order.COMMANDS
+
+    def verify(self) -> list[Finding]:
+        arguments, line = self.resource["arguments"], self.host.value("/proc/cmdline")
+        state = self.run.state
+        owed = [*state.reboots.values(), *state.commands]
+        if not self.host.live or any(debt["component"] == self.component for debt in owed):
+            return []
+        if any(step.plan() for step in self.resource["writers"]):
+            return []
+        sizes = {word for word in " ".join(arguments).split() if word.startswith("hugepagesz=")}
+        doubled = [size for size in sorted(sizes) if line.split().count(size) > 1]
+        later = [path for path in self.host.glob(f"{grub.DROP_INS}/*.cfg") if path > _ARGUMENTS_FILE]
+        suspect = ", ".join(later) or "the boot loader's configuration"
+        missing = " ".join(_missing(arguments, line))
+        return [self.finding(f"The kernel booted without {missing}. Check {suspect}")] * bool(missing) + [
+            self.finding(f"The kernel was given {size} twice and ignores the second. Remove one") for size in doubled
+        ]
+
+
+def argument_steps(run: Run, resource: Resource) -> list[Step]:
+    host, system, arguments = run.host, run.recipe["system"], resource["arguments"]
+    if not arguments:
+        return []
+    for name in _VARIABLES:
+        grub.assignments(grub.DEFAULTS, host.read(grub.DEFAULTS) or "", name)
+    _refuse_other_page_counts(run, arguments)
+    writer: Step
+    if system["boot"] == "grubby" and host.live:
+        _require(run, "grubby")
+        writer = Grubby(run, resource, "kernel arguments")
+    elif system["boot"] == "grub.d":
+        _require(run, system["update_grub"][0])
+        content = HEADER + _APPEND.format(arguments=" ".join(f"'{argument}'" for argument in arguments))
+        writer = _DropIn(run, {**resource, "path": _ARGUMENTS_FILE, "content": content})
+    else:
+        _require(run, system["update_grub"][0])
+        writer = _Defaults(run, {**resource, "path": grub.DEFAULTS})
+    return [writer, _CommandLine(run, {**resource, "writers": [writer]}, "/proc/cmdline")]
+
+
+def _refuse_other_page_counts(run: Run, arguments: list[str]) -> None:
+    """The kernel takes the first count for a page size and ignores the second."""
+    ours = [a for record in run.state.records.values() for a in record.get("arguments") or record.get("added") or []]
+    if run.state.reboots or any(argument.startswith("hugepagesz=") for argument in ours):
+        return
+    for present in re.findall(r"\bhugepagesz=\S+ hugepages=\S+", run.host.value("/proc/cmdline")):
+        for wanted in arguments:
+            if wanted != present and wanted.split()[0] == present.split()[0]:
+                raise FleetError(
+                    f"This host already boots with {present}, and the profile wants {wanted}. Remove it from the boot "
+                    f"loader and reboot, or keep it by listing '{present}' in accel_kernel_arguments."
+                )
+
+
+def _require(run: Run, program: str) -> None:
+    if run.host.live and not run.host.which(program):
+        raise FleetError(
+            f"Kernel arguments are set through {program}, which this host lacks. Install it or, if the host does not "
+            "boot by GRUB, set accel_kernel_arguments: false."
+        )
+
+
+class DefaultKernel(Step):
+    """Makes `run.kernels[0]` the one that boots."""
+
+    kind = "kernel"
+    order = Order.DEFAULT_KERNEL
+
+    def __init__(self, run: Run, resource: Resource) -> None:
+        super().__init__(run, resource, run.kernels[0])
+        self.by_drop_in = run.recipe["system"]["boot"] == "grub.d"
+
+    def claims(self) -> list[str]:
+        """An earlier choice of kernel ends when the latest is asked for."""
+        return [] if self.resource["release"] == "latest" and self.plan() else [f"file:{_KERNEL_FILE}"]
+
+    def plan(self) -> list[Change]:
+        return [] if grub.next_kernel(self.host) == self.name else [self.change("boot by default", REBOOT)]
+
+    def apply(self) -> None:
+        if self.host.which("grubby"):
+            self.host.must("choose the kernel", ["grubby", f"--set-default=/boot/vmlinuz-{self.name}"])
+            return
+        entries = [ids for _numbers, ids, release in grub.menu(self.host) if release == self.name]
+        entry = next((ids for ids in entries if self.name in ids and "recovery" not in ids), None)
+        if not entry:
+            raise FleetError(f"GRUB's menu has no entry for kernel {self.name}. Regenerate grub.cfg and run again.")
+        if self.by_drop_in:
+            update = self.run.recipe["system"]["update_grub"]
+            own_file(self.run, self.resource, _KERNEL_FILE, f"GRUB_DEFAULT={shlex.quote(entry)}\n", run=update).apply()
+            effects.Commands(self.run, self.resource, self.component).apply()
+        else:
+            self.host.must("choose the kernel", ["grub2-set-default", entry])
+
+    def verify(self) -> list[Finding]:
+        running = self.host.value("/proc/sys/kernel/osrelease")
+        return [self.finding(f"kernel {running} is running, not {self.name}", REBOOT)] * (running != self.name)

@@ -1,0 +1,181 @@
+"""Plan, apply and verify one recipe on one machine."""
+
+from __future__ import annotations
+
+import dataclasses
+import shutil
+from typing import Any
+
+from .._errors import FleetError
+from .._host import Host
+from . import effects, index, kernels, probes, rollback, state, steps
+from .step import CACHE, NONE, REBOOT, RESTART, Change, Finding, Order, Run, Step, strongest
+
+_HARDWARE = ("shared", "rdma", "driver", "kernel")
+_SOFTWARE = ("package", "installer", "kernel_module")
+
+
+def converge(host: Host, recipe: dict[str, Any], *, check_mode: bool, safe: bool, restart: bool) -> dict[str, Any]:
+    """The module's result. With `safe`, what would harm running work is only downloaded."""
+    with state.locked(host, shared=check_mode):
+        run = Run(host, state.State(host), recipe, check_mode, restart)
+        effects.drop_paid(run)
+        if recipe.get("rollback"):
+            run.recipe = rollback.recipe_for(run)
+        session = _Session(run, safe)
+        try:
+            with index.opened(run) as packages:
+                return session.work(packages)
+        except OSError as error:
+            raise FleetError(
+                f"Could not use {error.filename or 'a file'}: {error.strerror}.", **session.progress()
+            ) from error
+        except FleetError as error:
+            error.details = {**session.progress(), **error.details}
+            raise
+
+
+class _Session:
+    def __init__(self, run: Run, safe: bool) -> None:
+        self.run, self.safe = run, safe
+        self.steps: list[Step] = []
+        self.planned: dict[Step, list[Change]] = {}
+        self.done: list[Change] = []
+        self.withheld: list[Change] = []
+        self.started = False
+
+    def progress(self) -> dict[str, Any]:
+        return {"changed": self.started, "can_roll_back": bool(self.run.state.rollback)}
+
+    def work(self, packages: index.Index) -> dict[str, Any]:
+        run = self.run
+        run.kernels = kernels.choose(packages)
+        self.steps = steps.build(packages)
+        self._plan()
+        changes = [change for planned in self.planned.values() for change in planned]
+        busy = probes.accelerator_users(run.host) if changes or run.state.reboots or run.state.restarts else []
+        for change in changes:
+            # Package scripts reload systemd, which can cut running containers off from their GPUs.
+            if busy and change.type in ("package", "installer") and not change.disruptive:
+                change.needs, change.disruptive = strongest([change.needs, RESTART]), True
+        if run.check_mode:
+            self.withheld = changes
+        else:
+            self._apply(changes)
+        findings = self._verify()
+        result = self._result(changes if run.check_mode else self.done, findings)
+        result["busy"] = busy
+        self._close_books(packages, result)
+        if result["problems"] and not run.check_mode:
+            raise FleetError(f"Verification failed: {'. '.join(result['problems'])}.", **result)
+        return result
+
+    def _plan(self) -> None:
+        """Every refusal comes from here, before the first change."""
+        self.planned = {step: step.plan() for step in self.steps if step.order < Order.LOADS}
+        self._settle([change for changes in self.planned.values() for change in changes])
+        self.planned.update({step: step.plan() for step in self.steps if step.order >= Order.LOADS})
+
+    def _settle(self, outstanding: list[Change]) -> None:
+        early = [step for step in self.steps if step.order < Order.LOADS and step.component in _HARDWARE]
+        rebooting = any(finding.needs == REBOOT for step in early for finding in step.verify())
+        self.run.settled = not rebooting and not any(
+            (change.needs == REBOOT and change.component in _HARDWARE)
+            or (change.type in _SOFTWARE and change.component != "tuning" and change.change != "forget")
+            for change in outstanding
+        )
+
+    def _withheld_components(self, changes: list[Change]) -> set[str]:
+        """A component changes whole or not at all, and those that share a transaction go together."""
+        held = {change.component for change in changes if change.disruptive} if self.safe else set()
+        sharing = {change.component for change in changes if change.type in ("package", "installer")}
+        return held | sharing if held & sharing else held
+
+    def _apply(self, changes: list[Change]) -> None:
+        held = self._withheld_components(changes)
+        self.withheld = [change for change in changes if change.component in held]
+        for step, planned in self.planned.items():
+            if planned:
+                step.stage()
+        settled = False
+        for step in self.steps if changes else []:
+            if step.order >= Order.LOADS and not settled:
+                self._settle(self.withheld)
+                settled = True
+            planned = self.planned[step]
+            if step.component in held or any(change.component in held for change in planned):
+                continue
+            # What came before may have done this step's work, or made more of it.
+            now = step.plan() if self.started else planned
+            if now:
+                if not self.started:
+                    rollback.open_point(self.run)
+                self.started = True
+                step.apply()
+            self.done += (now or planned) if step.order >= Order.COMMANDS else (planned or now)
+
+    def _verify(self) -> list[Finding]:
+        waiting = {id(change) for change in self.withheld}
+        ready = [step for step in self.steps if not any(id(change) in waiting for change in self.planned[step])]
+        findings = [finding for step in ready for finding in step.verify()]
+        # A step that is still to come may well mend what its neighbours see.
+        unfinished = {change.component for change in self.withheld}
+        return [finding for finding in findings if finding.needs != NONE or finding.component not in unfinished]
+
+    def _result(self, plan: list[Change], findings: list[Finding]) -> dict[str, Any]:
+        run = self.run
+        outstanding = self.withheld if run.host.live else plan
+        pending = [f"{finding.text} (needs a {finding.needs})" for finding in findings if finding.needs != NONE]
+        pending += [] if run.check_mode else [str(change) for change in self.withheld]
+        problems = [finding.text for finding in findings if finding.needs == NONE]
+        return {
+            **self.progress(),
+            "changed": bool(plan),
+            "needs": strongest([item.needs for item in outstanding] + [item.needs for item in findings]),
+            "plan": [_row(change) for change in plan],
+            "pending": pending,
+            "problems": problems,
+            "verified": not (self.withheld or findings),
+            "notes": run.notes,
+            "leftovers": run.leftovers,
+            "versions": {**run.versions, **_editions(run)},
+            "diff": [change.diff for change in plan if change.diff] + [{"prepared": _listing(plan)}] * bool(plan),
+        }
+
+    def _close_books(self, packages: index.Index, result: dict[str, Any]) -> None:
+        """Record a verified state as the one to go back to or, when nothing of ours is left, remove the state file."""
+        run, books = self.run, self.run.state
+        if not result["verified"] or not books.stored:
+            return
+        empty = not (books.records or books.commands or books.restarts or books.reboots) and run.recipe.get("absent")
+        good = None if empty else rollback.as_good(run)
+        if not empty and books.verified and not self.started:
+            return
+        if not self.started:
+            text = "remove" if empty else "record this verified state"
+            result["plan"].append(_row(Change("state", "file", state.PATH, text)))
+            result.update(changed=True, verified=not run.check_mode)
+        if run.check_mode:
+            return
+        if empty:
+            shutil.rmtree(run.host.path(CACHE), ignore_errors=True)
+            books.delete()
+            return
+        books.good, books.verified = good, True
+        books.save()
+        rollback.prune(packages)
+
+
+def _editions(run: Run) -> dict[str, str]:
+    """The version that people know, where it is not the packages' own."""
+    key = {"packages": "edition", "installer": "version"}
+    return {r["id"]: r[key[r["type"]]] for r in run.recipe["resources"] if key.get(r["type"]) in r}
+
+
+def _row(change: Change) -> dict[str, str]:
+    return {key: value for key, value in dataclasses.asdict(change).items() if key not in ("disruptive", "diff")}
+
+
+def _listing(plan: list[Change]) -> str:
+    suffix = {NONE: "", RESTART: "  [needs a restart]", REBOOT: "  [needs a reboot]"}
+    return "".join(f"{change.component}: {change.type} {change}{suffix[change.needs]}\n" for change in plan)

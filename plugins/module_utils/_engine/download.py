@@ -1,0 +1,59 @@
+"""Fetch a vendor's key or installer on the node. Proxies come from the environment."""
+
+from __future__ import annotations
+
+import base64
+import http.client
+import io
+import re
+import shutil
+import time
+import urllib.error
+import urllib.request
+from typing import BinaryIO
+
+from .._errors import FleetError
+
+_PAUSES = (1, 3, 0)
+
+
+def fetch_to(url: str, file: BinaryIO | None) -> None:
+    """Tries again on the errors that pass: 429, 5xx and a dropped connection. With no file, the body is not read."""
+    status = None
+    for pause in _PAUSES:
+        try:
+            with urllib.request.urlopen(url, timeout=30) as response:
+                if file:
+                    file.seek(0)
+                    file.truncate()
+                    shutil.copyfileobj(response, file)
+            return
+        except urllib.error.HTTPError as error:
+            status = error.code
+            reason = f"it answers {error.code} {error.reason}"
+            if error.code != 429 and error.code < 500:
+                break
+        except (OSError, http.client.HTTPException, ValueError) as error:
+            reason = str(getattr(error, "reason", error))
+        time.sleep(pause)
+    raise FleetError(
+        f"Could not fetch {url} from the repository: {reason}. Check this host's network and proxy, and accel_mirror.",
+        status=status,
+    )
+
+
+def fetch(url: str) -> bytes:
+    buffer = io.BytesIO()
+    fetch_to(url, buffer)
+    return buffer.getvalue()
+
+
+def keyring(url: str, key: bytes) -> bytes:
+    """An OpenPGP key in binary form, whether or not it came armoured."""
+    blocks = re.findall(rb"-----BEGIN PGP PUBLIC KEY BLOCK-----(.*?)-----END PGP", key, re.DOTALL)
+    if not blocks and key[:1] >= b"\x80":
+        return key
+    if not blocks:
+        raise FleetError(f"{url} is not an OpenPGP key. Check accel_mirror, and any proxy that rewrites pages.")
+    lines = [[line for line in map(bytes.strip, block.splitlines()) if b":" not in line] for block in blocks]
+    return b"".join(base64.b64decode(b"".join(line for line in block if line[:1] != b"=")) for block in lines)

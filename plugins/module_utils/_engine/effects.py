@@ -1,0 +1,172 @@
+"""What a write leaves owed: a command, a restart or a reboot.
+
+Debts are in the state file before the write, so they outlast an interrupted run. A restart is paid when the unit's
+invocation id changes and a reboot when the boot id does, whoever caused that.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .._errors import FleetError
+from .._host import encode
+from . import systemd
+from .step import NONE, REBOOT, RESTART, Change, Finding, Order, Resource, Run, Step
+
+EFFECTS = ("restart", "reboot", "run")
+_COMMAND_SECONDS = 1800
+
+
+def effects_of(resource: Resource) -> dict[str, Any]:
+    return {name: resource[name] for name in EFFECTS if resource.get(name)}
+
+
+def needs_of(run: Run, effects: dict[str, Any]) -> str:
+    if effects.get("reboot"):
+        return REBOOT
+    unit = effects.get("restart")
+    return RESTART if unit and (not run.host.live or systemd.active(systemd.show(run.host, unit))) else NONE
+
+
+def owe_reboot(run: Run, component: str, reason: str) -> None:
+    if run.host.live:
+        run.state.reboots[reason] = {"component": component, "boot_id": run.boot_id}
+
+
+def owe_restart(run: Run, component: str, unit: str, previous: dict[str, str | None]) -> None:
+    """`previous` holds the files as the running unit read them, to go back to if it won't start."""
+    properties = systemd.show(run.host, unit)
+    if systemd.active(properties):
+        debt = run.state.restarts.setdefault(unit, {"component": component, "files": {}})
+        debt["invocation"] = properties.get("InvocationID")
+        debt["files"] = {**previous, **debt["files"]}
+
+
+def owe(run: Run, component: str, effects: dict[str, Any], path: str, previous: str | None) -> None:
+    reason = f"{path} changed" if effects.get("reboot") else None
+    command = {"component": component, "argv": effects.get("run"), "reboot": reason}
+    if command["argv"] and command not in run.state.commands:
+        run.state.commands.append(command)
+    if reason:
+        owe_reboot(run, component, reason)
+    if effects.get("restart"):
+        owe_restart(run, component, effects["restart"], {path: previous})
+
+
+def drop_paid(run: Run) -> None:
+    state = run.state
+    if not run.host.live:
+        return
+    state.reboots = {reason: debt for reason, debt in state.reboots.items() if debt["boot_id"] == run.boot_id}
+    for unit, debt in list(state.restarts.items()):
+        properties = systemd.show(run.host, unit)
+        if debt.get("restarting") and not systemd.active(properties):
+            continue
+        if not systemd.active(properties) or properties.get("InvocationID") != debt["invocation"]:
+            del state.restarts[unit]
+
+
+class Commands(Step):
+    """Runs update-grub, the initramfs tool and their kin, once each."""
+
+    kind = "command"
+    order = Order.COMMANDS
+
+    def _owed(self) -> list[dict[str, Any]]:
+        return [command for command in self.run.state.commands if command["component"] == self.component]
+
+    def plan(self) -> list[Change]:
+        lines = {" ".join(command["argv"]): command["reboot"] for command in self._owed()}
+        if not self.host.live:
+            for line in lines:
+                self.run.note(f"Run `{line}` inside the image; otherwise the first run on the booted machine does.")
+            return []
+        return [Change(self.component, self.kind, line, "run", REBOOT if why else NONE) for line, why in lines.items()]
+
+    def apply(self) -> None:
+        done = []
+        for command in self._owed():
+            argv = command["argv"]
+            if not self.host.which(argv[0]):
+                self.run.note(f"{argv[0]} is not installed, so it was not run.")
+            elif argv not in done:
+                self.host.must(f"run {' '.join(argv)}", argv, _COMMAND_SECONDS)
+                done.append(argv)
+            if command["reboot"]:
+                owe_reboot(self.run, self.component, command["reboot"])
+            self.run.state.commands.remove(command)
+            self.run.state.save()
+
+    def verify(self) -> list[Finding]:
+        debts = self.run.state.reboots.items()
+        return [self.finding(reason, REBOOT) for reason, debt in debts if debt["component"] == self.component]
+
+
+class Restarts(Step):
+    """Restarts the units whose files changed, when the caller says that the node is drained."""
+
+    kind = "service"
+    order = Order.RESTARTS
+
+    def claims(self) -> list[str]:
+        return []
+
+    def _owed(self) -> list[str]:
+        return [unit for unit, debt in self.run.state.restarts.items() if debt["component"] == self.component]
+
+    def plan(self) -> list[Change]:
+        units = self._owed() if self.run.restart else []
+        return [Change(self.component, self.kind, unit, "restart", RESTART, disruptive=True) for unit in units]
+
+    def apply(self) -> None:
+        for unit in self._owed():
+            debt = self.run.state.restarts[unit]
+            debt["restarting"] = True
+            self.run.state.save()
+            failure = self._restart(unit)
+            if failure:
+                self._restore(unit, debt["files"], failure)
+            del self.run.state.restarts[unit]
+            self.run.state.save()
+
+    def _restart(self, unit: str) -> str | None:
+        self.host.must("reload systemd", ["systemctl", "daemon-reload"])
+        served = self._serves_cri(unit)
+        failure = systemd.bring_up(self.host, "restart", unit)
+        if not failure and served and not self._serves_cri(unit):
+            return f"its CRI plugin did not load. {systemd.last_words(self.host, unit)}"
+        return failure
+
+    def _serves_cri(self, unit: str) -> bool:
+        """containerd stays active when its CRI plugin fails, and the kubelet is then without a runtime."""
+        listing = self.host.run(["ctr", "plugins", "ls"], 30).out if unit == "containerd.service" else ""
+        rows = [line.split() for line in listing.splitlines()]
+        states = [row[-1] for row in rows if len(row) > 2 and (row[1] == "cri" or ".cri." in row[0])]
+        return bool(states) and "error" not in states
+
+    def _restore(self, unit: str, files: dict[str, str | None], failure: str) -> None:
+        for path, text in files.items():
+            restore(self.run, path, text)
+        again = self._restart(unit)
+        del self.run.state.restarts[unit]
+        self.run.state.save()
+        outcome = f"and it still does not start: {again}" if again else "and it runs again."
+        raise FleetError(
+            f"{unit} did not start with its new configuration: {failure} "
+            f"The earlier {', '.join(files) or 'configuration'} is back, {outcome}"
+        )
+
+    def verify(self) -> list[Finding]:
+        return [self.finding(f"{unit} has not read its new configuration", RESTART) for unit in self._owed()]
+
+
+def restore(run: Run, path: str, text: str | None) -> None:
+    """Take back a write that a program refused."""
+    if text is None:
+        run.host.remove(path)
+    else:
+        run.host.write(path, encode(text))
+    edits = run.state.records.get(f"edit:{path}", {}).get("edits", [])
+    while edits and edits[-1]["after"] != text:
+        edits.pop()
+    run.state.save()

@@ -1,0 +1,238 @@
+"""Files of our own, and edits to files that someone else owns."""
+
+from __future__ import annotations
+
+import contextlib
+import difflib
+import json
+import os
+import re
+from typing import Any
+
+from .._errors import FleetError
+from .._host import Output, encode, sha256
+from . import effects
+from .merge import revert
+from .step import Change, Order, Resource, Run, Step
+
+HEADER = "# Managed by accel.fleet. Changes here are overwritten.\n"
+
+
+class _Write(Step):
+    """Brings one path to `wanted()`, where None is no file."""
+
+    shows_content = True
+
+    def wanted(self, current: str | None) -> str | None:
+        raise NotImplementedError
+
+    def intend(self, current: str | None, wanted: str | None) -> None:
+        """Put what undo needs in the record."""
+
+    def effects(self) -> dict[str, Any]:
+        return effects.effects_of(self.resource)
+
+    def mode(self) -> int | None:
+        return None
+
+    def plan(self) -> list[Change]:
+        current = self.host.read(self.name)
+        wanted = self.wanted(current)
+        if wanted == current:
+            return []
+        verb = "remove" if wanted is None else "write" if current is None or self.kind == "file" else "edit"
+        owed = self.effects()
+        verb += f", then run {' '.join(owed['run'])}" if "run" in owed else ""
+        verb += f", then restart {owed['restart']}" if "restart" in owed else ""
+        return [self.change(verb, effects.needs_of(self.run, owed), diff=self._diff(current or "", wanted or ""))]
+
+    def _diff(self, before: str, after: str) -> dict[str, str] | None:
+        if self.resource.get("secret"):
+            return None
+        if not self.shows_content:
+            # A foreign file may hold passwords, so only the lines that change are shown.
+            lines = list(difflib.unified_diff(before.splitlines(), after.splitlines(), n=0))[2:]
+            before, after = ("".join(f"{line[1:]}\n" for line in lines if line[0] == sign) for sign in "-+")
+        before, after = (encode(text).decode("utf-8", "replace") for text in (before, after))
+        return {"before_header": self.name, "after_header": self.name, "before": before, "after": after}
+
+    def apply(self) -> None:
+        current = self.host.read(self.name)
+        wanted = self.wanted(current)
+        if wanted == current and self.mode() is None:
+            return
+        owed_before = set(self.run.state.restarts)
+        self.intend(current, wanted)
+        if wanted != current:
+            effects.owe(self.run, self.component, self.effects(), self.name, current)
+        self.run.state.save()
+        if wanted is None:
+            self.host.remove(self.name)
+        else:
+            self.host.write(self.name, encode(wanted), self.mode())
+        self._validate(current, owed_before)
+
+    def _validate(self, previous: str | None, owed_before: set[str]) -> None:
+        argv = self.resource.get("validate")
+        if not argv or not self.host.live or not self.host.which(argv[0]):
+            return
+        result = self.host.run(argv)
+        if not result.ok:
+            self.run.state.restarts = {u: debt for u, debt in self.run.state.restarts.items() if u in owed_before}
+            effects.restore(self.run, self.name, previous)
+            raise FleetError(
+                f"{argv[0]} refuses the new {self.name}: {Output(result.rc, '', result.err).reason} The file is as it was, and nothing was "
+                f"restarted. Run `{' '.join(argv)}` to see whether it accepts the present one."
+            )
+
+    def _missing_folders(self) -> list[str]:
+        folders, folder = [], os.path.dirname(self.name)
+        while not self.host.exists(folder):
+            folders.append(folder)
+            folder = os.path.dirname(folder)
+        return folders
+
+
+class File(_Write):
+    """A file whose whole content is ours."""
+
+    kind = "file"
+
+    def __init__(self, run: Run, resource: Resource, order: Order = Order.FILES) -> None:
+        super().__init__(run, resource, resource["path"])
+        self.order = order
+        # `install: false` leaves packages alone, and with them the files that serve them.
+        self.of_packages = resource["type"] in ("repository", "packages")
+
+    def wanted(self, current: str | None) -> str | None:
+        return str(self.resource["content"])
+
+    def mode(self) -> int:
+        return int(self.resource.get("mode", "0644"), 8)
+
+    def plan(self) -> list[Change]:
+        changes = super().plan()
+        if not changes and self.host.exists(self.name):
+            mode = os.stat(self.host.path(self.name)).st_mode & 0o7777
+            if mode != self.mode():
+                return [self.change(f"change mode from {mode:04o} to {self.mode():04o}")]
+        return changes
+
+    def intend(self, current: str | None, wanted: str | None) -> None:
+        ours = current is None or current.startswith(HEADER)
+        mode = None if ours else os.stat(self.host.path(self.name)).st_mode & 0o7777
+        record = self.remember(before=None if ours else current, mode=mode, folders=self._missing_folders())
+        record.update(effects=self.effects(), secret=bool(self.resource.get("secret")), of_packages=self.of_packages)
+
+
+class FileUndo(_Write):
+    kind = "file"
+
+    def wanted(self, current: str | None) -> str | None:
+        return self.record.get("before")
+
+    def effects(self) -> dict[str, Any]:
+        return dict(self.record.get("effects", {}))
+
+    def mode(self) -> int | None:
+        return self.record.get("mode")
+
+    def plan(self) -> list[Change]:
+        self.shows_content = False
+        return super().plan() or [self.change("forget")] if self.record else []
+
+    def apply(self) -> None:
+        super().apply()
+        for folder in self.record.get("folders", []):
+            with contextlib.suppress(OSError):
+                os.rmdir(self.host.path(folder))
+        self.forget()
+
+
+class Edit(_Write):
+    """Our keys in a foreign file: a whole new text from the controller, or lines to ensure and to comment out."""
+
+    kind = "edit"
+    shows_content = False
+
+    def __init__(self, run: Run, resource: Resource) -> None:
+        super().__init__(run, resource, resource["path"])
+
+    def wanted(self, current: str | None) -> str | None:
+        if "lines" in self.resource:
+            return None if current is None else self._with_lines(current)
+        if current != self.resource["content"] and sha256(current) != self.resource["sha256"]:
+            raise FleetError(f"{self.name} changed after it was read for this run. It was left alone; run again.")
+        return str(self.resource["content"])
+
+    def plan(self) -> list[Change]:
+        if "lines" in self.resource and not self.host.exists(self.name):
+            self.run.note(f"{self.name} is edited once its package has installed it.")
+        return super().plan()
+
+    def _with_lines(self, text: str) -> str:
+        wanted, pattern = self.resource["lines"], self.resource.get("comment_out")
+        newline = "\r\n" if "\r\n" in text else "\n"
+        lines = [
+            f"# {line}" if pattern and re.match(pattern, line) and line.strip() not in wanted else line
+            for line in text.splitlines(keepends=True)
+        ]
+        missing = [line + newline for line in wanted if line not in map(str.strip, lines)]
+        if self.resource.get("first"):
+            return "".join(missing + lines)
+        return "".join(lines + [newline] * bool(missing and text and not text.endswith("\n")) + missing)
+
+    def intend(self, current: str | None, wanted: str | None) -> None:
+        record = self.remember(edits=[], folders=self._missing_folders())
+        record["effects"] = self.effects()
+        record["edits"].append({"before": current, "after": wanted})
+
+
+class EditUndo(FileUndo):
+    """Takes back our edits, newest first, down to the first `keep`. The owner's later edits stay."""
+
+    kind = "edit"
+
+    def _undone(self) -> list[dict[str, Any]]:
+        return list(self.record.get("edits", [])[self.resource.get("keep", 0) :])
+
+    def wanted(self, current: str | None) -> str | None:
+        text = current
+        for edit in reversed(self._undone()):
+            if text is None or text == edit["before"]:
+                continue
+            if text == edit["after"]:
+                text = edit["before"]
+                continue
+            text = revert(edit["before"] or "", edit["after"], text)
+            if text is None or not self._well_formed(text):
+                self.run.leave(f"{self.name}: our settings are mixed with later edits; remove them by hand")
+                return current
+        return text
+
+    def _well_formed(self, text: str) -> bool:
+        try:
+            return not self.name.endswith(".json") or isinstance(json.loads(text), dict)
+        except ValueError:
+            return False
+
+    def plan(self) -> list[Change]:
+        return super().plan() if self._undone() or not self.resource.get("keep") else []
+
+    def apply(self) -> None:
+        if not self.resource.get("keep"):
+            super().apply()
+            return
+        _Write.apply(self)
+        del self.record["edits"][self.resource["keep"] :]
+        self.run.state.save()
+
+
+def own_file(run: Run, owner: Resource, path: str, body: str, order: Order = Order.FILES, /, **more: Any) -> File:
+    """A drop-in that another resource type keeps its settings in."""
+    resource = {"type": owner["type"], "component": owner["component"], "scope": owner.get("scope")}
+    return File(run, {**resource, "path": path, "content": HEADER + body, **more}, order)
+
+
+def edit_steps(run: Run, resource: Resource) -> list[Step]:
+    return [EditUndo(run, resource, resource["path"]) if "keep" in resource else Edit(run, resource)]

@@ -1,0 +1,50 @@
+"""Holds, which keep a set of packages from background updates."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .packages import Packages
+from .step import Change, Order, Step
+
+
+class Hold(Step):
+    """With no set of its name, it is its own undo."""
+
+    kind = "hold"
+    order = Order.INSTALLERS
+
+    def __init__(self, packages: Packages, resource: dict[str, Any], name: str) -> None:
+        super().__init__(packages.run, resource, name)
+        self.packages, self.manager = packages, packages.manager
+        self.wanted = [member for one in packages.sets if one.id == name for member in one.names]
+
+    def _delta(self) -> tuple[list[str], list[str]]:
+        held = self.manager.held()
+        versions = self.record.get("versions", {})
+        moved = [
+            name for name in self.wanted if name in versions and [versions[name]] != self.packages.installed.get(name)
+        ]
+        return (
+            [name for name in self.wanted if name not in held or name in moved],
+            [name for name in self.record.get("names", []) if name not in self.wanted],
+        )
+
+    def plan(self) -> list[Change]:
+        hold, release = self._delta()
+        text = "; ".join(f"{verb} {', '.join(some)}" for verb, some in (("hold", hold), ("release", release)) if some)
+        return [self.change(text)] if text else []
+
+    def apply(self) -> None:
+        hold, release = self._delta()
+        versions = {name: self.packages.installed[name][0] for name in hold}
+        record = self.remember(names=[], versions={})
+        record["names"] = sorted({*record["names"], *hold})
+        self.run.state.save()
+        self.manager.set_holds(versions, [name for name in release if name in self.manager.held()])
+        record["names"] = [name for name in record["names"] if name not in release]
+        record["versions"] = {name: {**record["versions"], **versions}.get(name) for name in record["names"]}
+        if record["names"]:
+            self.run.state.save()
+        else:
+            self.forget()

@@ -1,0 +1,154 @@
+"""The recipe's repositories, and the private package index that is built from them only when packages differ."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import re
+import shutil
+import tempfile
+from typing import Iterable, Iterator, Mapping
+
+from .._errors import FleetError
+from .._host import decode, sha256
+from . import download
+from .files import File, own_file
+from .managers.apt import Apt
+from .managers.base import Manager
+from .managers.dnf import Dnf
+from .managers.zypper import Zypper
+from .step import CACHE, Order, Resource, Run, Step
+
+_MANAGERS = {"apt": Apt, "dnf": Dnf, "zypper": Zypper}
+_FOLDER = f"{CACHE}/index"
+
+
+class Index:
+    def __init__(self, run: Run, manager: Manager) -> None:
+        self.run, self.manager = run, manager
+        wanted = [resource for resource in run.recipe["resources"] if resource["type"] == "repository"]
+        self.repositories = [repository for repository in wanted if not manager.has_foreign_source(repository["url"])]
+        self.keys: dict[str, bytes] = {}
+        self._refreshed = False
+        self._scratch: list[str] = []
+
+    def _stamp(self) -> str:
+        return json.dumps([resource for resource in self.run.recipe["resources"] if resource["type"] == "repository"])
+
+    def scratch(self) -> str:
+        self._scratch.append(tempfile.mkdtemp(prefix="accel-fleet-"))
+        os.chmod(self._scratch[-1], 0o755)  # apt downloads as a user of its own.
+        return self._scratch[-1]
+
+    def key(self, repository: Resource) -> bytes:
+        if repository["id"] not in self.keys:
+            self.keys[repository["id"]] = self.manager.key_content(_fetch_keys(self.run, repository))
+        return self.keys[repository["id"]]
+
+    def prepare(self, unlocked: Iterable[str], pins: Mapping[str, str | None] | None = None) -> None:
+        """A workspace as it would be with the plan's files in place. It needs no network."""
+        manager = self.manager
+        if not manager.folder:
+            manager.folder = _FOLDER if self.run.host.live and not self.run.check_mode else self.scratch()
+            manager.checking = self.run.check_mode
+            os.makedirs(f"{manager.folder}/keys", exist_ok=True)
+        files = dict(pins or {})
+        for repository in self.repositories if self._refreshed else []:
+            path, text = manager.source(repository, self._key_file(repository))
+            files[path] = text
+        manager.prepare(files, unlocked)
+
+    def _key_file(self, repository: Resource) -> str:
+        return f"{self.manager.folder}/keys/{os.path.basename(self.manager.key_path(repository['id']))}"
+
+    def refresh(self) -> None:
+        """Read the repositories, unless the node is drained and the run that staged its packages has done so."""
+        if self._refreshed:
+            return
+        self._refreshed = True
+        self.prepare(())
+        self.manager.enable([name for repository in self.repositories for name in repository.get("enable", [])])
+        staged = (
+            self.run.restart and not self.run.check_mode and self.run.host.read(f"{_FOLDER}/staged") == self._stamp()
+        )
+        for repository in self.repositories:
+            if staged and os.path.exists(self._key_file(repository)):
+                with open(self._key_file(repository), "rb") as file:
+                    self.keys[repository["id"]] = file.read()
+            else:
+                key = self.key(repository)
+                with open(self._key_file(repository), "wb") as file:
+                    file.write(key)
+        if not staged:
+            self.manager.refresh(self.repositories)
+
+    def mark_staged(self) -> None:
+        self.manager.put("staged", self._stamp())
+
+    def discard(self) -> None:
+        """Drop the index and the downloads, once they are installed."""
+        shutil.rmtree(self.manager.folder, ignore_errors=True)
+        self.manager.folder, self._refreshed = "", False
+
+    def close(self) -> None:
+        for folder in self._scratch:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def steps(self) -> list[Step]:
+        steps: list[Step] = []
+        for repository in self.repositories:
+            key = self.manager.key_path(repository["id"])
+            path, text = self.manager.source(repository, key)
+            steps += [_Key(self, repository, key), own_file(self.run, repository, path, text, Order.SOURCES)]
+        return steps
+
+
+class _Key(File):
+    """A signing key. It is fetched when it is missing or altered, and again whenever packages change."""
+
+    def __init__(self, index: Index, repository: Resource, path: str) -> None:
+        super().__init__(index.run, {**repository, "path": path, "secret": True}, Order.SOURCES)
+        self.index = index
+
+    def wanted(self, current: str | None) -> str:
+        known = self.resource["id"] not in self.index.keys and self.record.get("sha256") == sha256(current)
+        return current if current is not None and known else decode(self.index.key(self.resource))
+
+    def intend(self, current: str | None, wanted: str | None) -> None:
+        self.remember(before=None, folders=self._missing_folders()).update(
+            sha256=sha256(wanted), secret=True, of_packages=True
+        )
+
+
+def _fetch_keys(run: Run, repository: Resource) -> dict[str, bytes]:
+    """A vendor that rotates its key may retire the old file, so one of several is enough."""
+    keys, missing = {}, FleetError(f"{repository['keys'][0]} names no signing key. Check accel_mirror.")
+    for url in [url for listed in repository["keys"] for url in _named_keys(listed, run.recipe.get("mirror"))]:
+        try:
+            keys[url] = download.fetch(f"file://{run.host.path(url[7:])}" if url.startswith("file:///etc/") else url)
+        except FleetError as error:
+            if error.details["status"] != 404:
+                raise
+            missing = error
+    if not keys:
+        raise missing
+    return keys
+
+
+def _named_keys(url: str, mirror: str | None) -> list[str]:
+    """A .repo file among the keys stands for the keys that it names."""
+    if not url.endswith(".repo"):
+        return [url]
+    keys = " ".join(re.findall(r"^gpgkey\s*=(.*)$", decode(download.fetch(url)), re.MULTILINE)).split()
+    return [re.sub("^https://", f"{mirror}/", key) if mirror and not key.startswith(mirror) else key for key in keys]
+
+
+@contextlib.contextmanager
+def opened(run: Run) -> Iterator[Index]:
+    system = run.recipe["system"]
+    index = Index(run, _MANAGERS.get(system["packages"], Apt)(run.host, run.recipe["lock_seconds"]))
+    try:
+        yield index
+    finally:
+        index.close()

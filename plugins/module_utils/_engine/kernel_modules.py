@@ -1,0 +1,131 @@
+"""Kernel modules: built for each kernel that may boot, configured, and loaded."""
+
+from __future__ import annotations
+
+import re
+
+from .._errors import FleetError
+from .._versions import matches
+from .files import own_file
+from .step import BUILD_SECONDS, REBOOT, Change, Finding, Order, Resource, Run, Step
+
+
+def _modinfo(step: Step, kernel: str, field: str) -> str | None:
+    names = step.resource.get("files") or [step.name]
+    base = [] if step.host.live else ["-b", step.host.root]
+    for name in names:
+        result = step.host.run(["modinfo", *base, "-k", kernel, "-F", field, name])
+        if result.ok:
+            return result.out.strip()
+    return None
+
+
+class Built(Step):
+    """An out-of-tree module exists, at its package's version, for the running kernel and the next."""
+
+    kind = "build"
+    order = Order.BUILDS
+
+    def _lack(self, kernel: str) -> str | None:
+        if self.resource.get("replaces_in_tree"):
+            path = _modinfo(self, kernel, "filename")
+            return None if path and f"{kernel}/kernel/" not in path else "only the kernel's own is there"
+        version, wanted = _modinfo(self, kernel, "version"), self.run.versions.get(self.resource.get("version_of", ""))
+        if version is None:
+            return "it is missing"
+        return None if matches(version, wanted) else f"version {version} is there, not {wanted}"
+
+    def plan(self) -> list[Change]:
+        kernels = self.run.kernels if self.host.live else []
+        return [self.change(f"build for kernel {kernel}") for kernel in kernels if self._lack(kernel)]
+
+    def apply(self) -> None:
+        for kernel in filter(self._lack, self.run.kernels):
+            result = self.host.run(["dkms", "autoinstall", "-k", kernel], BUILD_SECONDS)
+            lack = self._lack(kernel)
+            if lack:
+                raise FleetError(
+                    f"The module {self.name} did not build for kernel {kernel}: {lack}. DKMS said: {result.reason} "
+                    "Do not reboot into that kernel; choose a driver version that supports it."
+                )
+
+    def verify(self) -> list[Finding]:
+        """Only a reboot safely swaps a loaded module for the one on disk."""
+        running = self.host.value("/proc/sys/kernel/osrelease")
+        loaded = self.host.value(f"/sys/module/{self.name}/version")
+        on_disk = _modinfo(self, running, "version") if loaded and self.host.live else None
+        return [self.finding(f"{self.name} {loaded} is loaded and {on_disk} is on disk", REBOOT)] * bool(
+            on_disk and on_disk != loaded
+        )
+
+
+class Rebuild(Step):
+    """Builds DKMS modules anew after the RDMA core under them changed; else peer memory would not load."""
+
+    kind = "rebuild"
+    order = Order.BUILDS
+
+    def _sources(self) -> list[str]:
+        status = self.host.run(["dkms", "status"]).out if self.host.live else ""
+        found = re.findall(rf"^({re.escape(self.name)}[\w-]*)(?:/|, )([^,:\s]+)", status, re.MULTILINE)
+        return sorted({f"{name}/{version}" for name, version in found})
+
+    def mark(self) -> None:
+        """Call before the RDMA core changes. What is installed after that is built against the new one."""
+        sources = self._sources()
+        if sources:
+            self.remember(sources=sources)
+
+    def plan(self) -> list[Change]:
+        return [self.change("rebuild against the new RDMA core")] if self.record else []
+
+    def apply(self) -> None:
+        for source in set(self.record["sources"]) & set(self._sources()):
+            for kernel in self.run.kernels:
+                for verb in ("build", "install"):
+                    argv = ["dkms", verb, "--force", source, "-k", kernel]
+                    self.host.must(f"rebuild {source} for kernel {kernel}", argv, BUILD_SECONDS)
+        self.forget()
+
+
+def rebuilds(run: Run, resource: Resource) -> list[Rebuild]:
+    return [Rebuild(run, resource, name) for name in resource.get("rebuilds", [])]
+
+
+class _Loaded(Step):
+    kind = "module"
+    order = Order.LOADS
+
+    def plan(self) -> list[Change]:
+        if not self.host.live or not self.run.settled or self.run.loaded(self.name):
+            return []
+        if self.resource.get("optional") and _modinfo(self, self.run.kernels[0], "filename") is None:
+            self.run.note(f"Skipped the optional module {self.name}: this kernel lacks it.")
+            return []
+        return [self.change("load")]
+
+    def apply(self) -> None:
+        self.host.must(f"load the module {self.name}", ["modprobe", self.name], 600)
+
+    def verify(self) -> list[Finding]:
+        return [self.finding(f"The module {self.name} is not loaded") for _change in self.plan()]
+
+
+def module_steps(run: Run, resources: list[Resource]) -> list[Step]:
+    """One component's modules. They share two files, which keep the recipe's order."""
+    first, steps = resources[0], []
+    name = f"accel-fleet-{first['component']}.conf"
+    settings = [f"blacklist {module['name']}\n" for module in resources if module.get("blacklist")] + [
+        f"options {module['name']} {' '.join(f'{key}={value}' for key, value in module['options'].items())}\n"
+        for module in resources
+        if module.get("options")
+    ]
+    if settings:
+        # Early boot reads the initramfs's copy of modprobe.d.
+        effects = {"run": run.recipe["system"]["initramfs"], "reboot": True}
+        steps.append(own_file(run, first, f"/etc/modprobe.d/{name}", "".join(settings), Order.SOURCES, **effects))
+    loaded = [module for module in resources if module.get("load", not module.get("blacklist"))]
+    if loaded:
+        steps.append(own_file(run, first, f"/etc/modules-load.d/{name}", "".join(f"{m['name']}\n" for m in loaded)))
+    built = [Built(run, module, module["name"]) for module in resources if module.get("built")]
+    return [*steps, *built, *(_Loaded(run, module, module["name"]) for module in loaded)]

@@ -1,0 +1,176 @@
+"""apt and dpkg."""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+from typing import Iterable, Mapping, Sequence
+from urllib.parse import unquote
+
+from ..._host import Output
+from ..._installed import dpkg_status
+from .. import download
+from ..step import Resource
+from .base import INDEX_SECONDS, Manager, Transaction
+
+_PREFERENCES = "/etc/apt/preferences.d"
+_UPDATE_HOOKS = ("APT::Update::Pre-Invoke", "APT::Update::Post-Invoke", "APT::Update::Post-Invoke-Success")
+_DPKG_HOOKS = ("DPkg::Pre-Invoke", "DPkg::Post-Invoke", "DPkg::Pre-Install-Pkgs")
+_CHANGES = ("--yes", "--no-install-recommends", "--allow-downgrades", "--allow-change-held-packages", "--purge")
+
+
+class Apt(Manager):
+    sources_folder = "/etc/apt/sources.list.d"
+    source_patterns = ("/etc/apt/sources.list", f"{sources_folder}/*.list", f"{sources_folder}/*.sources")
+    lock_message = r"Could not get lock|frontend lock|database lock"
+    # Ubuntu's needrestart would restart services behind the rollout's back.
+    environment: Mapping[str, str] = {"DEBIAN_FRONTEND": "noninteractive", "NEEDRESTART_SUSPEND": "1"}
+
+    def installed(self) -> dict[str, list[str]]:
+        whole = ("installed", "triggers-pending", "triggers-awaited")
+        return {name: [version] for name, _want, state, version in dpkg_status(self.host) if state in whole}
+
+    def half_installed(self) -> dict[str, str]:
+        half = ("half-installed", "unpacked", "half-configured")
+        return {name: version for name, _want, state, version in dpkg_status(self.host) if state in half}
+
+    def held(self) -> set[str]:
+        return {name for name, want, _state, _version in dpkg_status(self.host) if want == "hold"}
+
+    def set_holds(self, hold: Mapping[str, str], release: Sequence[str]) -> None:
+        root = (
+            [] if self.host.live else ["-o", f"Dir={self.host.root}", "-o", f"DPkg::Options::=--root={self.host.root}"]
+        )
+        for verb, names in (("hold", list(hold)), ("unhold", list(release))):
+            if names:
+                self.must(f"{verb} {', '.join(names)}", ["apt-mark", *root, verb, *names])
+
+    def key_path(self, name: str) -> str:
+        return f"/etc/apt/keyrings/accel-fleet-{name}.gpg"
+
+    def key_content(self, keys: Mapping[str, bytes]) -> bytes:
+        return b"".join(download.keyring(url, key) for url, key in keys.items())
+
+    def source(self, repository: Resource, key: str) -> tuple[str, str]:
+        line = f"deb [signed-by={key}] {repository['url']} {repository.get('suite', '/')}\n"
+        return f"{self.sources_folder}/accel-fleet-{repository['id']}.list", line
+
+    def pin(self, name: str, patterns: Sequence[str], version: str) -> tuple[str, str]:
+        text = f"Package: {' '.join(patterns)}\nPin: version {version}*\nPin-Priority: 1001\n"
+        return f"{_PREFERENCES}/accel-fleet-{name}", text
+
+    def rerooted(self, text: str) -> str:
+        return (
+            text if self.host.live else re.sub(r"(?i)(signed-by(?:=|: *))/", lambda m: f"{m[1]}{self.host.root}/", text)
+        )
+
+    def prepare(self, files: Mapping[str, str | None], unlocked: Iterable[str]) -> None:
+        for name in ("lists/partial", "archives/partial"):
+            os.makedirs(f"{self.folder}/{name}", exist_ok=True)
+        settings = {
+            "Dir::Etc::sourcelist": self.put(
+                "sources.list", self.rerooted(self.host.read("/etc/apt/sources.list") or "")
+            ),
+            "Dir::Etc::sourceparts": self.copy_folder(self.sources_folder, "sources", files),
+            "Dir::Etc::preferencesparts": self.copy_folder(_PREFERENCES, "preferences", files),
+            "Dir::State::lists": f"{self.folder}/lists",
+            "Dir::State::status": self.host.path("/var/lib/dpkg/status"),
+            "Dir::Cache": self.folder,
+            "Dir::Cache::archives": f"{self.folder}/archives",
+            "Dir::Cache::pkgcache": f"{self.folder}/pkgcache.bin",
+            "Dir::Cache::srcpkgcache": f"{self.folder}/srcpkgcache.bin",
+            "Acquire::Languages": "none",
+            "Acquire::Retries": "3",
+            "Acquire::IndexTargets::deb::DEP-11::DefaultEnabled": "false",
+            "Acquire::IndexTargets::deb::CNF::DefaultEnabled": "false",
+            "APT::Get::AutomaticRemove": "false",
+            "Dpkg::Use-Pty": "false",
+        }
+        options = ["--force-confdef", "--force-confold"]
+        if not self.host.live:
+            settings["Dir"] = self.host.root
+            options.append(f"--root={self.host.root}")
+        if self.checking:
+            settings["Dir::Log::Planner"] = ""
+        lines = [f"#clear {hook};" for hook in _UPDATE_HOOKS + (() if self.host.live else _DPKG_HOOKS)]
+        lines += [f'{key} "{value}";' for key, value in settings.items()]
+        self.put("apt.conf", "\n".join(lines + [f'DPkg::Options:: "{option}";' for option in options]) + "\n")
+
+    def _apt(self, *words: str, program: str = "apt-get") -> list[str]:
+        return [program, "-q", "-c", f"{self.folder}/apt.conf", *words]
+
+    def refresh(self, repositories: Sequence[Resource]) -> None:
+        result = self.call(self._apt("update"), INDEX_SECONDS)
+        complaints = re.findall(r"^(?:E: .*|W: (?:Failed|GPG error|An error).*)$", result.err, re.MULTILINE)
+        for repository in repositories:
+            ours = [line for line in complaints if repository["url"].rstrip("/") in line]
+            if ours:
+                raise self.unreadable(repository, ours[0])
+        self.warning = " ".join(complaints[:2]) or ("" if result.ok else result.reason)
+
+    def _cache(self, *words: str) -> str:
+        return self.call(self._apt(*words, program="apt-cache"), INDEX_SECONDS).out
+
+    def available(self, names: Sequence[str]) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for name, version in re.findall(
+            r"^\s*([^\s:]+) \|\s*(\S+) \|.*Packages$", self._cache("madison", *names), re.M
+        ):
+            found.setdefault(name, []).append(version)
+        return found
+
+    def names(self, prefix: str) -> list[str]:
+        return self._cache("pkgnames", prefix).split()
+
+    def with_dependencies(self, wanted: Transaction) -> Transaction:
+        """apt takes the newest of each dependency, even where a package asks for one exact version."""
+        install, todo, installed = dict(wanted.install), dict(wanted.install), self.installed()
+        while todo:
+            shown = self._cache("show", *(f"{name}={version}" for name, version in todo.items()))
+            depends = ",".join(re.findall(r"^(?:Pre-)?Depends: (.*)$", shown, re.MULTILINE)).split(",")
+            exact = [re.fullmatch(r"\s*(\S+) \(= (\S+)\)\s*", dependency) for dependency in depends]
+            todo = {m[1]: m[2] for m in exact if m and m[1] not in install and installed.get(m[1]) != [m[2]]}
+            offered = self.available(list(todo)) if todo else {}
+            todo = {name: version for name, version in todo.items() if version in offered.get(name, [])}
+            install.update(todo)
+        return Transaction(install, [name for name in wanted.remove if name not in install])
+
+    def _install(self, wanted: Transaction, *more: str) -> list[str]:
+        words = [f"{name}={version}" for name, version in wanted.install.items()]
+        return self._apt("install", *_CHANGES, *more, *words, *(f"{name}-" for name in wanted.remove))
+
+    def _mending(self) -> list[str]:
+        return ["--fix-broken"] if self.half_installed() else []
+
+    def simulate(self, wanted: Transaction) -> Transaction:
+        out = self.must("resolve the packages", self._install(wanted, "--simulate", *self._mending()), INDEX_SECONDS)
+        install = dict(re.findall(r"^(?:Inst|Conf) ([^\s:]+)\S* (?:\[\S+\] )?\((\S+)", out, re.MULTILINE))
+        return Transaction(install, sorted(set(re.findall(r"^(?:Remv|Purg) ([^\s:]+)", out, re.MULTILINE))))
+
+    def download(self, wanted: Transaction) -> None:
+        argv = self._install(wanted, "--download-only", "-o", "Debug::NoLocking=true", *self._mending())
+        self.must("download the packages from the repository", argv)
+
+    def _resume(self) -> None:
+        """Finish what a killed dpkg left. It may fail on the package that the coming transaction replaces."""
+        if self.host.glob("/var/lib/dpkg/updates/[0-9]*"):
+            self.call(["dpkg", f"--root={self.host.root}", "--force-confdef", "--force-confold", "--configure", "-a"])
+
+    def commit(self, wanted: Transaction) -> None:
+        self._resume()
+        self.must("change the packages", self._install(wanted, *self._mending()))
+
+    def save(self, packages: Mapping[str, str], folder: str) -> Output:
+        words = [f"{name}={version}" for name, version in packages.items()]
+        return self.call(["env", f"--chdir={folder}", *self._apt("download", "-o", "APT::Sandbox::User=root", *words)])
+
+    def saved(self, folder: str) -> dict[tuple[str, str], str]:
+        files = {path: unquote(os.path.basename(path)).split("_") for path in glob.glob(f"{folder}/*_*_*.deb")}
+        return {(parts[0], parts[1]): path for path, parts in files.items()}
+
+    def commit_files(self, files: Sequence[str], remove: Sequence[str]) -> None:
+        self._resume()
+        offline = ("-o", "Dir::Etc::sourcelist=/dev/null", "-o", "Dir::Etc::sourceparts=/dev/null")
+        argv = self._install(Transaction(remove=list(remove)), *offline, *self._mending(), *files)
+        self.must("put the earlier packages back", argv)

@@ -1,0 +1,123 @@
+"""zypper. Holds are its locks."""
+
+from __future__ import annotations
+
+import glob
+import re
+from typing import Iterable, Mapping, Sequence
+from xml.etree import ElementTree
+
+from ..._host import Output
+from ..._installed import evr
+from ..step import BUILD_SECONDS, Resource
+from .base import INDEX_SECONDS, Transaction
+from .rpm import RpmManager
+
+_LOCKS = "/etc/zypp/locks"
+_LOCKED = r"^solvable_name:\s*(\S+)"
+# A reboot or a restart of zypper is advised, or another repository was skipped: the transaction itself went through.
+_ADVICE = (102, 103, 106)
+
+
+class Zypper(RpmManager):
+    sources_folder = "/etc/zypp/repos.d"
+    source_patterns = (f"{sources_folder}/*.repo",)
+    lock_message = r"System management is locked"
+
+    def held(self) -> set[str]:
+        return set(re.findall(_LOCKED, self.host.value(_LOCKS), re.MULTILINE))
+
+    def _root(self) -> list[str]:
+        return [] if self.host.live else ["--installroot", self.host.root]
+
+    def set_holds(self, hold: Mapping[str, str], release: Sequence[str]) -> None:
+        root = [] if self.host.live else ["--root", self.host.root]
+        for verb, names in (("addlock", list(hold)), ("removelock", list(release))):
+            if names:
+                self.must(f"{verb} {', '.join(names)}", ["zypper", "--non-interactive", *root, verb, *names])
+
+    def source(self, repository: Resource, key: str) -> tuple[str, str]:
+        path, text = super().source(repository, key)
+        # zypper reads gpgcheck=0 as "check nothing"; its default accepts unsigned packages under a signed index.
+        return path, text.replace("gpgcheck=0\n", "") + "type=rpm-md\nautorefresh=1\n"
+
+    def prepare(self, files: Mapping[str, str | None], unlocked: Iterable[str]) -> None:
+        self.copy_folder(self.sources_folder, "repos", files)
+        dropped = set(unlocked)
+        stanzas = self.host.value(_LOCKS).split("\n\n")
+        kept = [stanza for stanza in stanzas if not dropped & set(re.findall(_LOCKED, stanza, re.MULTILINE))]
+        locks = self.put("locks", "\n\n".join(kept) + "\n")
+        settings = self.host.value("/etc/zypp/zypp.conf") + f"\n[main]\nlocksfile.path = {locks}\n"
+        self.environment = {"ZYPP_CONF": self.put("zypp.conf", settings), "ZYPP_LOGFILE": f"{self.folder}/zypper.log"}
+
+    def _zypper(self, *words: str) -> list[str]:
+        # Trusting a key changes the RPM database. Check mode only reads versions, so it does without.
+        trust = ["--no-gpg-checks"] if self.checking else []
+        folders = ["--reposd-dir", f"{self.folder}/repos", "--cache-dir", f"{self.folder}/cache"]
+        return ["zypper", "--non-interactive", *self._root(), *folders, *trust, *words]
+
+    def call(self, argv: Sequence[str], timeout: float = BUILD_SECONDS) -> Output:
+        result = super().call(argv, timeout)
+        return Output(0, result.out, result.err) if result.rc in _ADVICE else result
+
+    def refresh(self, repositories: Sequence[Resource]) -> None:
+        for key in [] if self.checking else glob.glob(f"{self.folder}/keys/*"):
+            self.must("trust a repository's key", ["rpm", f"--root={self.host.root}", "--import", key])
+        result = self.call(self._zypper("refresh"), INDEX_SECONDS)
+        for repository in repositories:
+            if f"Skipping repository 'accel-fleet-{repository['id']}'" in result.err + result.out:
+                raise self.unreadable(repository, result.reason)
+        self.warning = "" if result.ok else result.reason
+
+    def _xml(self, doing: str, *words: str) -> ElementTree.Element:
+        result = self.call(self._zypper("--no-refresh", "--xmlout", *words), INDEX_SECONDS)
+        try:
+            tree = ElementTree.fromstring(result.out)
+        except ElementTree.ParseError:
+            raise self.failure(doing, result) from None
+        # 104 is a search that found nothing.
+        if not result.ok and (words[0], result.rc) != ("search", 104):
+            said = [text for tag in ("description", "message") for e in tree.iter(tag) for text in [e.text] if text]
+            raise self.failure(doing, Output(result.rc, "\n".join(said), result.err))
+        return tree
+
+    def available(self, names: Sequence[str]) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        tree = self._xml("search the packages", "search", "--details", "--match-exact", "--type", "package", *names)
+        for solvable in tree.iter("solvable"):
+            if "System Packages" not in solvable.get("repository", ""):
+                found.setdefault(solvable.attrib["name"], []).append(evr(solvable.attrib["edition"]))
+        return found
+
+    def _install(self, wanted: Transaction, *more: str) -> list[str]:
+        specs = [f"{name}={version}" for name, version in wanted.install.items()]
+        if not specs and not any(word.endswith(".rpm") for word in more):
+            return ["remove", "--no-clean-deps", *more, *wanted.remove]
+        flags = ["--no-recommends", "--oldpackage", "--force-resolution", "--auto-agree-with-licenses"]
+        return ["install", *flags, *more, *specs, *(f"!{name}" for name in wanted.remove)]
+
+    def simulate(self, wanted: Transaction) -> Transaction:
+        tree, outcome = self._xml("resolve the packages", *self._install(wanted, "--dry-run")), Transaction()
+        for group in tree.iterfind("install-summary/*"):
+            rows = {solvable.attrib["name"]: evr(solvable.attrib["edition"]) for solvable in group.iter("solvable")}
+            if group.tag == "to-remove":
+                outcome.remove += rows
+            else:
+                outcome.install.update(rows)
+        return outcome
+
+    def download(self, wanted: Transaction) -> None:
+        if wanted.install:
+            argv = self._zypper("--no-refresh", *self._install(wanted, "--download-only"))
+            self.must("download the packages from the repository", argv)
+
+    def commit(self, wanted: Transaction) -> None:
+        self.must("change the packages", self._zypper("--no-refresh", *self._install(wanted)))
+
+    def save(self, packages: Mapping[str, str], folder: str) -> Output:
+        specs = [f"{name}={version}" for name, version in packages.items()]
+        return self.call(self._zypper("--no-refresh", "--pkg-cache-dir", folder, "download", *specs))
+
+    def commit_files(self, files: Sequence[str], remove: Sequence[str]) -> None:
+        request = self._install(Transaction(remove=list(remove)), *files)
+        self.must("put the earlier packages back", self._zypper("--disable-repositories", *request))

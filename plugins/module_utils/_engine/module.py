@@ -1,0 +1,43 @@
+"""The body of the five node modules. They differ only in the part of the recipe that their action plugin sends."""
+
+from __future__ import annotations
+
+import base64
+from typing import Any
+
+from ansible.module_utils.basic import AnsibleModule
+
+from .._errors import FleetError
+from .._host import Host, decode
+from .._options import SPECS
+from .converge import converge
+
+
+def run(name: str) -> None:
+    module = AnsibleModule(SPECS[name], supports_check_mode=True)
+    params = module.params
+    if not params["recipe"]:
+        module.fail_json(msg=f"accel.fleet.{name} gets its recipe from its action plugin. Call it as a task.")
+    try:
+        result = converge(
+            Host(params["root"]),
+            _with_contents(params["recipe"], params["contents"] or []),
+            check_mode=module.check_mode,
+            safe=params["safe"],
+            restart=params["restart"],
+        )
+    except FleetError as error:
+        module.fail_json(msg=str(error), **_shown(module, error.details))
+    module.exit_json(**_shown(module, result))
+
+
+def _with_contents(recipe: dict[str, Any], contents: list[str]) -> dict[str, Any]:
+    """Texts that may hold secrets travel apart from the recipe, in an option that is never logged."""
+    for resource in recipe["resources"]:
+        if "content_index" in resource:
+            resource["content"] = decode(base64.b64decode(contents[resource.pop("content_index")]))
+    return recipe
+
+
+def _shown(module: AnsibleModule, result: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in result.items() if key != "diff" or module._diff}

@@ -1,0 +1,148 @@
+"""Which version a set of packages should have, and which packages that changes. Pure: no manager, no host."""
+
+from __future__ import annotations
+
+import fnmatch
+import re
+from dataclasses import dataclass, field
+from typing import Any, Iterable, Mapping
+
+from .._errors import FleetError
+from .._versions import matches, order, upstream
+from .managers.base import Transaction
+from .step import Resource
+
+Catalog = Mapping[str, "list[str]"]
+
+
+def kernel_version(release: str) -> str:
+    """A kernel release as RPM versions spell it."""
+    return re.sub(r"(\.(x86_64|aarch64)(\+\w+)?|-(default|azure|64kb))$", "", release)
+
+
+def named(name: str, patterns: Iterable[str]) -> bool:
+    return any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
+
+
+@dataclass
+class PackageSet:
+    """Packages that go together. With a `family`, they and their relatives share one version."""
+
+    resource: Resource
+    names: list[str]
+    request: str | None
+    record: dict[str, Any] = field(default_factory=dict)
+    target: str | None = None
+    # The vendor keeps each edition in a repository of its own, and the recipe names another than the installed one.
+    new_edition: bool = False
+
+    @property
+    def id(self) -> str:
+        return str(self.resource["id"])
+
+    @property
+    def family(self) -> list[str]:
+        return list(self.resource.get("family", []))
+
+    def _has(self, versions: Iterable[str]) -> list[str]:
+        return [version for version in versions if matches(version, self.request) and matches(version, self.target)]
+
+    def _installed_versions(self, installed: Catalog) -> list[str]:
+        return [upstream(v) for name in self.names for v in installed.get(name, []) if matches(v, self.request)]
+
+    def keep_version(self, installed: Catalog) -> None:
+        """What is installed stays, as long as it answers the request: a newer release is never a reason to change."""
+        if not self.family or self.new_edition:
+            return
+        present, recorded = self._installed_versions(installed), self.record.get("version")
+        unfinished = self.record.get("former")
+        options = [
+            recorded if unfinished else None,
+            self.resource.get("prefer"),
+            recorded if recorded in present or not present else None,
+            *present,
+        ]
+        wanted = upstream(self.request) if self.request else None
+        self.target = next((option for option in options if option and matches(option, wanted)), None)
+
+    def lacking(self, installed: Catalog) -> list[str]:
+        """The members that are missing or at another version, and relatives that have strayed from the set."""
+        if self.new_edition and not self.target:
+            return self.names
+        relatives = self.record.get("relatives", []) if self.record.get("version") == self.target else []
+        return [name for name in dict.fromkeys(self.names + relatives) if not self._has(installed.get(name, []))]
+
+    def choose(self, installed: Catalog, half_installed: Catalog, offered: Catalog, warning: str) -> Transaction:
+        """Settle on one version that every member has, before anything is installed."""
+        kept = {} if self.new_edition else installed
+        known = {name: [*offered.get(name, []), *kept.get(name, [])] for name in self.names}
+        for name, versions in known.items():
+            if not self._has(versions):
+                raise self._unavailable(name, versions, warning)
+        if self.family and not self.target:
+            common = set.intersection(*({upstream(v) for v in self._has(versions)} for versions in known.values()))
+            if not common:
+                raise FleetError(
+                    f"The repositories have no one version of {', '.join(self.names)} together. "
+                    "Name another version, or complete the mirror."
+                )
+            self.target = max(common, key=order)
+        moving = self.moving({**half_installed, **installed})
+        choices = {name: self._has(offered.get(name, [])) for name in self.lacking(installed) + moving}
+        install = {name: max(versions, key=order) for name, versions in choices.items() if versions}
+        return Transaction(install, [name for name in moving if name not in install])
+
+    def former_versions(self, installed: Catalog) -> list[str]:
+        members = [upstream(version) for name in self.names for version in installed.get(name, [])]
+        known = {self.resource.get("prefer"), self.record.get("version"), *self.record.get("former", []), *members}
+        return sorted(version for version in known if version and version != self.target) if self.family else []
+
+    def moving(self, installed: Catalog) -> list[str]:
+        """Installed relatives of a version that we leave. They come along, or go."""
+        former = self.former_versions(installed)
+        return [
+            name
+            for name, versions in installed.items()
+            if named(name, self.family) and all(upstream(version) in former for version in versions)
+        ]
+
+    def owns(self, name: str, version: str) -> bool:
+        """Whether a new package is part of the set, and goes when it does; a compiler that it pulls in is not."""
+        relative = named(name, self.family) and upstream(version) == self.target
+        return name in self.names or relative or named(name, self.resource.get("replaces", []))
+
+    def check(self, outcome: Transaction) -> None:
+        """A name such as nvidia-open-570 may have become an alias for another branch."""
+        for name, version in outcome.install.items():
+            alike = self.target and len(upstream(version).split(".")[0]) == len(self.target.split(".")[0])
+            if alike and named(name, self.resource.get("core", [])) and upstream(version) != self.target:
+                raise FleetError(
+                    f"Asking for {self.id} {self.target} would install {name} {version}. The repository has moved "
+                    "that name to another version; ask for a branch that it still carries."
+                )
+
+    def _unavailable(self, name: str, versions: list[str], warning: str) -> FleetError:
+        wanted = " ".join(filter(None, (name, self.target or self.request)))
+        others = sorted({upstream(version) for version in versions}, key=order)[-8:]
+        return FleetError(
+            f"No repository of this host has {wanted}"
+            + (f"; they have {', '.join(others)}. " if others else ". ")
+            + (f"A repository could not be read: {warning} " if warning else "")
+            + self.resource.get("remedy", "Check the host's package sources.")
+        )
+
+
+def expand(resource: Resource, kernels: list[str], record: dict[str, Any]) -> list[PackageSet]:
+    """A set that names the kernel is wanted once for each kernel that may boot."""
+    request = resource.get("version")
+    if "{kernel" not in " ".join([*resource["packages"], request or ""]):
+        return [PackageSet(resource, list(resource["packages"]), request, record)]
+    return [
+        PackageSet(
+            {**resource, "per_kernel": True},
+            [name.replace("{kernel}", kernel) for name in resource["packages"]],
+            request and request.replace("{kernel_version}", kernel_version(kernel)),
+            record,
+        )
+        for kernel in (kernels[-1:] if resource.get("last_kernel") else kernels)
+    ]

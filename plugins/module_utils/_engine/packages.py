@@ -1,0 +1,271 @@
+"""Every package of a recipe, in one transaction; in two where an RDMA stack must precede the GPU driver."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .._errors import FleetError
+from .._versions import upstream
+from . import effects, rollback
+from .files import HEADER, File
+from .index import Index
+from .kernel_modules import rebuilds
+from .managers.base import Transaction
+from .package_sets import PackageSet, expand, named
+from .step import NONE, REBOOT, RESTART, Change, Order, Step
+
+_KERNELS = ("linux-image-[0-9]*", "kernel", "kernel-core", "kernel-default", "kernel[0-9].[0-9][0-9]")
+
+
+class Packages(Step):
+    """`stale` are the records of sets that the recipe no longer has; `between` run after the first transaction."""
+
+    kind = "packages"
+    order = Order.PACKAGES
+
+    def __init__(self, index: Index, stale: dict[str, dict[str, Any]], between: list[Step]) -> None:
+        super().__init__(index.run, {"component": "packages"}, "packages")
+        self.index, self.manager, self.stale, self.between = index, index.manager, stale, between
+        self.installed = self.manager.installed()
+        self.sets = [
+            package_set
+            for resource in self.run.recipe["resources"]
+            if resource["type"] == "packages"
+            for package_set in expand(resource, self.run.kernels, self._record(resource["id"]))
+        ]
+        self.requests: list[tuple[PackageSet, Transaction]] = []
+        self.removals: dict[str, dict[str, Any]] = {}
+        self.wanted, self.outcome = Transaction(), Transaction()
+        self._changes: list[Change] | None = None
+        self._restored = False
+
+    def _record(self, name: str) -> dict[str, Any]:
+        return self.run.state.records.get(f"packages:{name}", {})
+
+    def _ours(self) -> set[str]:
+        records = self.run.state.records.values()
+        return {name for record in records if record["kind"] == self.kind for name in record["added"]}
+
+    def _unlocked(self) -> set[str]:
+        records = self.run.state.records.values()
+        holds = {name for record in records if record["kind"] == "hold" for name in record["names"]}
+        return holds | set(self.wanted.install) | set(self.wanted.remove)
+
+    def pins(self) -> list[File]:
+        """Call after `plan`, which settles the versions."""
+        pins = []
+        for one in self.sets:
+            pin = self.manager.pin(one.id, one.family, one.target) if one.target and one.resource.get("hold") else None
+            if pin:
+                resource = {"type": "packages", "component": one.resource["component"], "path": pin[0]}
+                pins.append(File(self.run, {**resource, "content": HEADER + pin[1]}, Order.SOURCES))
+        return pins
+
+    def assume_restored(self) -> None:
+        """In a rollback, plan for the packages as they will be once the cached ones are back."""
+        before = (self.run.state.rollback or {})["packages"]
+        ours = self._ours()
+        kept = {name: v for name, v in self.installed.items() if before.get(name, "") is not None or name not in ours}
+        self.installed = {**kept, **{name: [version] for name, version in before.items() if version}}
+        self._restored = True
+
+    def plan(self) -> list[Change]:
+        if self._changes is None:
+            self._resolve()
+            self._changes = self._describe()
+        return self._changes
+
+    def _resolve(self) -> None:
+        resumes = not self.run.recipe.get("rollback")
+        for one in self.sets:
+            present = one.record.get("edition") or one.resource.get("found")
+            one.new_edition = resumes and present not in (None, one.resource.get("edition"))
+            one.keep_version(self.installed)
+        lacking = [one for one in self.sets if one.lacking(self.installed) or (resumes and one.record.get("former"))]
+        if lacking:
+            self.index.refresh()
+            self.index.prepare(self._unlocked() | {name for one in lacking for name in one.names})
+            names = {name for one in lacking for name in one.lacking(self.installed) + one.names}
+            present = [*self.installed, *self.manager.half_installed()]
+            names |= {name for name in present if any(named(name, one.family) for one in lacking)}
+            offered = self.manager.available(sorted(names))
+            half = {name: [version] for name, version in self.manager.half_installed().items()}
+            self.requests = [(one, one.choose(self.installed, half, offered, self.manager.warning)) for one in lacking]
+        self.run.versions.update({one.id: one.target for one in self.sets if one.target})
+        self.wanted.install = {name: v for _one, request in self.requests for name, v in request.install.items()}
+        self.wanted.remove = [name for _one, request in self.requests for name in request.remove]
+        self.removals = self._unwanted()
+        if self.wanted or self.removals:
+            self._simulate()
+
+    def _unwanted(self) -> dict[str, dict[str, Any]]:
+        """The packages that we added and nothing asks for any more, each with its record."""
+        asked = {name for one in self.sets for name in one.names}
+        half = {} if self._restored else self.manager.half_installed()
+        present = {*self.installed, *half} - asked - set(self.wanted.install)
+        found = {name: record for record in self.stale.values() for name in record["added"]}
+        for one in self.sets:
+            dropped = [] if one.resource.get("per_kernel") else one.record.get("requested", [])
+            found.update({name: one.record for name in dropped if name in one.record["added"]})
+        return {name: record for name, record in found.items() if name in present}
+
+    def _simulate(self) -> None:
+        pins = {pin.name: pin.resource["content"] for pin in self.pins()}
+        self.index.prepare(self._unlocked() | set(self.removals), pins)
+        self._spare_what_others_need()
+        self.wanted.remove = sorted({*self.wanted.remove, *self.removals})
+        self.wanted = self.manager.with_dependencies(self.wanted)
+        self.outcome = self.manager.simulate(self.wanted) if self.wanted else Transaction()
+        for one, _request in self.requests:
+            one.check(self.outcome)
+        asked = any(resource["type"] == "kernel" for resource in self.run.recipe["resources"])
+        images = [f"{name} {v}" for name, v in self.outcome.install.items() if named(name, _KERNELS) and not asked]
+        if images:
+            raise FleetError(
+                f"The wanted packages would bring another kernel along ({images[0]}), and none is installed unasked. "
+                "Run the kernel playbook first."
+            )
+        replaceable = [pattern for one, _ in self.requests for pattern in one.family + one.resource.get("replaces", [])]
+        foreign = [name for name in self.outcome.remove if name not in self._ours() and not named(name, replaceable)]
+        if foreign:
+            raise FleetError(
+                f"The wanted packages would remove {', '.join(foreign)}, which accel.fleet did not install. "
+                "Remove those by hand, or ask for the version that they need."
+            )
+
+    def _spare_what_others_need(self) -> None:
+        """A package of ours stays if removing it would take along one that is not on its way out."""
+        going = {*self.removals, *self.wanted.remove}
+        pulled = {name for record in self.removals.values() for name in record["pulled"]}
+
+        def victims(names: list[str]) -> set[str]:
+            return set(self.manager.simulate(Transaction(remove=names)).remove) - going - pulled
+
+        if not self.wanted.install and self.removals and victims(list(self.removals)):
+            for name in list(self.removals):
+                needed_by = victims([name])
+                if needed_by:
+                    self.run.leave(f"package {name}: {', '.join(sorted(needed_by))} needs it")
+                    del self.removals[name]
+
+    def _swaps_loaded(self, one: PackageSet, request: Transaction) -> bool:
+        """Whether a set replaces the files of a module that is loaded: another version of it, or the kernel's own."""
+        first = not any(name in self.installed for name in one.names) and not one.record
+        flavour = any(named(name, one.resource.get("core", [])) for name in self.outcome.remove)
+        prefer = one.resource.get("prefer")
+        moves = prefer != one.target if prefer else bool(one.former_versions(self.installed) or first)
+        return bool(request) and (moves or flavour) and any(map(self.run.loaded, one.resource.get("modules", [])))
+
+    def _describe(self) -> list[Change]:
+        changes, told = [], set()
+        for one, request in self.requests:
+            swaps = self._swaps_loaded(one, request)
+            for name, version in request.install.items():
+                before = ", ".join(self.installed.get(name, [])) if not one.resource.get("per_kernel") else ""
+                text = f"change from {before} to {version}" if before else f"install {version}"
+                changes.append(_change(one.resource["component"], name, text, swaps, bool(before)))
+            told.update(request.install)
+        component = self.requests[0][0].resource["component"] if self.requests else ""
+        for name in self.outcome.remove:
+            record = self.removals.get(name, {})
+            swaps = any(map(self.run.loaded, record.get("modules", [])))
+            scope = record.get("scope") or self._owner(name, component)
+            changes.append(_change(scope, name, "remove", swaps, True))
+        for name, version in self.outcome.install.items():
+            if name not in told and self.installed.get(name, [version]) != [version]:
+                text = f"change from {', '.join(self.installed[name])} to {version}"
+                changes.append(_change(self._owner(name, component), name, text, False, True))
+        unfinished = [one for one in self.sets if one.record.get("former") or (self._restored and one.record)]
+        if not changes:
+            changes += [Change(one.resource["component"], self.kind, one.id, "finish") for one in unfinished]
+            changes += [Change(r["scope"], self.kind, key.split(":")[1], "forget") for key, r in self.stale.items()]
+        return changes
+
+    def _owner(self, name: str, default: str) -> str:
+        families = (one.resource["component"] for one, _request in self.requests if named(name, one.family))
+        return str(next(families, default or next((record["scope"] for record in self.removals.values()), "")))
+
+    def _replaced(self) -> dict[str, str]:
+        """The installed versions that an upgrade takes away. Kernels stay beside their successors."""
+        beside = {name for one in self.sets if one.resource.get("per_kernel") for name in one.names}
+        touched = [name for name in [*self.outcome.install, *self.outcome.remove] if name not in beside]
+        return {name: self.installed[name][0] for name in touched if name in self.installed}
+
+    def stage(self) -> None:
+        if self.wanted.install:
+            self.manager.download(self.wanted)
+            self.index.mark_staged()
+        if rollback.wanted(self.run) and self.host.live:
+            rollback.cache(self.index, self._replaced(), self._unlocked())
+
+    def apply(self) -> None:
+        if self.outcome:
+            self.stage()
+            self._intend()
+            early = [request for one, request in self.requests if one.resource.get("early")]
+            stack = any(one.resource.get("rebuilds") and request for one, request in self.requests)
+            between = [step for step in self.between if step.plan()]
+            if (stack or between) and len(early) < len(self.requests):
+                first = Transaction({name: v for request in early for name, v in request.install.items()})
+                first.remove = [name for request in early for name in request.remove]
+                if first:
+                    self.manager.commit(self.manager.with_dependencies(first))
+                for step in between:
+                    step.apply()
+            self.manager.commit(self.wanted)
+            self.index.discard()
+            self.installed = self.manager.installed()
+        self._conclude()
+
+    def _intend(self) -> None:
+        new = [name for name in self.outcome.install if name not in self.installed]
+        rollback.remember(self.run, {**dict.fromkeys(new), **self._replaced()})
+        for one, request in self.requests:
+            if self._swaps_loaded(one, request):
+                effects.owe_reboot(self.run, one.resource["component"], f"{one.id} changed under its loaded modules")
+            for rebuild in rebuilds(self.run, one.resource) if request else []:
+                rebuild.mark()
+            if one.resource.get("permanent"):
+                continue
+            former = one.former_versions(self.installed)
+            own = [name for name in new if one.owns(name, self.outcome.install[name])]
+            blank = {"kind": self.kind, "scope": one.resource["component"], "added": [], "pulled": [], "requested": []}
+            one.record = record = self.run.state.records.setdefault(f"packages:{one.id}", blank)
+            record.update(version=one.target, former=former, modules=one.resource.get("modules", []), relatives=[])
+            record["added"] = sorted({*record["added"], *own})
+            record["requested"] = sorted({*record["requested"], *one.names})
+        claimed = self._ours()
+        for one, _request in self.requests[-1:]:
+            if one.record:
+                one.record["pulled"] = sorted({*one.record["pulled"], *(name for name in new if name not in claimed)})
+        for name, record in self.removals.items():
+            if any(map(self.run.loaded, record["modules"])):
+                effects.owe_reboot(self.run, record["scope"], f"the modules of {name} are still loaded")
+        self.run.state.save()
+
+    def _conclude(self) -> None:
+        for one in self.sets:
+            lacking = [name for name in one.lacking(self.installed) if name in one.names]
+            if lacking:
+                found = ", ".join(f"{name} {' '.join(self.installed.get(name, ['missing']))}" for name in lacking)
+                raise FleetError(f"After the install, {one.id} should be at {one.target or one.request}, but: {found}.")
+            if one.record:
+                family = [name for name in self.installed if named(name, one.family) and name in one.record["added"]]
+                relatives = [name for name in family if upstream(self.installed[name][0]) == one.target]
+                one.record.update(version=one.target, former=[], relatives=sorted(set(relatives) - set(one.names)))
+                one.record["edition"] = one.resource.get("edition")
+                if not one.resource.get("per_kernel"):
+                    one.record["requested"] = sorted(one.names)
+        for key, record in self.stale.items():
+            for name in record["pulled"]:
+                if name in self.installed and name not in self._ours():
+                    self.run.leave(f"package {name}: came as a dependency")
+            self.run.state.records.pop(key, None)
+        self.stale, self._changes = {}, []
+        self.run.state.save()
+
+
+def _change(scope: str, name: str, text: str, swaps_loaded: bool, replaces: bool) -> Change:
+    """Replacing or removing any package waits for a drain: its scripts may restart services."""
+    needs = REBOOT if swaps_loaded else RESTART if replaces else NONE
+    return Change(scope.split("/")[0], "package", name, text, needs, disruptive=needs != NONE)

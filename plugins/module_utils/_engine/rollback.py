@@ -1,0 +1,191 @@
+"""The way back: the last recipe that verified, and the package files that it needs."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import os
+from typing import Any, Iterable, Mapping
+
+from .._errors import FleetError
+from . import effects
+from .index import Index
+from .managers.base import Manager
+from .step import CACHE, NONE, REBOOT, RESTART, Change, Order, Resource, Run, Step
+
+_FOLDER = f"{CACHE}/rollback"
+# Keys that describe this run rather than the wanted state.
+_PASSING = ("prefer", "found", "upload")
+
+
+def _pinned(run: Run, resource: Resource) -> Resource:
+    pinned = {key: value for key, value in resource.items() if key not in _PASSING}
+    if resource["type"] == "packages" and resource["id"] in run.versions:
+        pinned["version"] = max(run.versions[resource["id"]], resource.get("version") or "", key=len)
+    if resource["type"] == "edit":
+        edits = run.state.records.get(f"edit:{resource['path']}", {}).get("edits", [])
+        return {**{key: resource.get(key) for key in ("type", "id", "component", "scope", "path")}, "keep": len(edits)}
+    return pinned
+
+
+def in_scope(scope: str, scopes: Iterable[str]) -> bool:
+    """`runtime` covers only itself, and `runtime/` every engine's files too."""
+    return any(scope == one or (one.endswith("/") and f"{scope}/".startswith(one)) for one in scopes)
+
+
+def as_good(run: Run) -> dict[str, Any]:
+    """The recorded good state with this run's part of it replaced."""
+    good, scopes = run.state.good or {"resources": [], "scopes": []}, run.recipe["scopes"]
+    others = [r for r in good["resources"] if not in_scope(r.get("scope") or r["component"], scopes)]
+    ours = [r for r in run.recipe["resources"] if r.get("probe") != "observed" and r["component"] != "kernel"]
+    return {
+        "scopes": sorted({*good["scopes"], *scopes} - {"kernel"}),
+        "resources": sorted(others + [_pinned(run, r) for r in ours], key=lambda r: r["component"] != "rdma"),
+        "kernel": run.kernels[0],
+    }
+
+
+def wanted(run: Run) -> bool:
+    return not run.recipe.get("rollback") and not run.recipe.get("absent")
+
+
+def _identity(good: Mapping[str, Any]) -> Any:
+    return sorted(good["resources"], key=lambda resource: (resource["component"], resource["id"]))
+
+
+def open_point(run: Run) -> None:
+    """Before the first write. Mending drift keeps the point that the last real change left."""
+    state, chosen = run.state, any(resource["type"] == "kernel" for resource in run.recipe["resources"])
+    if state.verified and state.good and wanted(run):
+        now = as_good(run)
+        new_kernel = chosen and now["kernel"] != state.good["kernel"]
+        if _identity(now) != _identity(state.good) or new_kernel:
+            state.rollback = {**copy.deepcopy(state.good), "packages": {}, "other_kernel": new_kernel}
+            state.verified = False
+    elif not wanted(run):
+        state.verified = False
+
+
+def remember(run: Run, before: Mapping[str, str | None]) -> None:
+    """Before a transaction: each package's present version, or None for one that is new."""
+    state = run.state
+    if not wanted(run) or state.verified:
+        return
+    if not state.rollback and any(before.values()):
+        # A stack that someone else installed is being replaced; the way back is those packages alone.
+        state.rollback = {"scopes": run.recipe["scopes"], "resources": [], "packages": {}, "other_kernel": False}
+    if state.rollback:
+        state.rollback["packages"] = {**before, **state.rollback["packages"]}
+
+
+def cache(index: Index, replaced: Mapping[str, str], unlocked: Iterable[str]) -> None:
+    """Keep the files of the versions that are about to go, or refuse to let them go."""
+    run, manager = index.run, index.manager
+    if run.state.verified and run.state.good and _identity(as_good(run)) == _identity(run.state.good):
+        return  # Drift is being mended: what goes was never good.
+    earlier = (run.state.rollback or {}).get("packages", {})
+    needed = {name: version for name, version in replaced.items() if run.state.verified or name not in earlier}
+    if not needed or not run.recipe["keep_rollback"]:
+        return
+    os.makedirs(_FOLDER, exist_ok=True)
+    reason = _save(manager, needed)
+    if reason:
+        # The old versions may be in a repository that the new recipe replaces.
+        plain = type(manager)(run.host, manager.lock_seconds)
+        plain.folder = index.scratch()
+        plain.prepare({}, unlocked)
+        plain.refresh([])
+        reason = _save(plain, needed)
+    if reason:
+        raise FleetError(
+            f"The change is refused, since it could not be rolled back: {reason} "
+            "Put those versions in the repository, or accept that with accel_rollback: false."
+        )
+
+
+def _save(manager: Manager, needed: Mapping[str, str]) -> str | None:
+    def missing() -> dict[str, str]:
+        saved = manager.saved(_FOLDER)
+        return {name: version for name, version in needed.items() if (name, version) not in saved}
+
+    todo = missing()
+    result = manager.save(todo, _FOLDER) if todo else None
+    lost = ", ".join(f"{name} {version}" for name, version in missing().items()) if result else ""
+    return f"the installed {lost} can't be downloaded ({result.reason})." if result and lost else None
+
+
+def prune(index: Index) -> None:
+    """Keep the files of one earlier state only."""
+    packages = (index.run.state.rollback or {}).get("packages", {})
+    for (name, version), path in index.manager.saved(_FOLDER).items() if index.run.host.live else []:
+        if packages.get(name) != version:
+            with contextlib.suppress(OSError):
+                os.unlink(path)
+
+
+def recipe_for(run: Run) -> dict[str, Any]:
+    point = run.state.rollback
+    if not point:
+        raise FleetError("There is no earlier verified state on this host to roll back to. Nothing was changed.")
+    resources = copy.deepcopy(point["resources"])
+    scopes = [f"{scope.split('/')[0]}/" for scope in run.recipe["scopes"] if scope != "kernel/"]
+    if point["other_kernel"]:
+        resources.append({"type": "kernel", "id": "kernel", "component": "kernel", "release": point["kernel"]})
+    return {**run.recipe, "resources": resources, "scopes": scopes}
+
+
+class Restore(Step):
+    """Puts the cached packages back, with no need of a repository. It stands in for the packages step."""
+
+    kind = "packages"
+    order = Order.PACKAGES
+
+    def __init__(self, index: Index) -> None:
+        super().__init__(index.run, {"component": "driver"}, "packages")
+        self.index, self.manager = index, index.manager
+        self.point = index.run.state.rollback or {}
+        self.records = {key: r for key, r in self.run.state.records.items() if r["kind"] == self.kind}
+
+    def _delta(self) -> tuple[dict[str, str], list[str]]:
+        installed, before = self.manager.installed(), self.point["packages"]
+        present = {*installed, *self.manager.half_installed()}
+        ours = {name for record in self.records.values() for name in record["added"]}
+        kernel_bound = {
+            name for name in ours for kernel in self.host.glob("/lib/modules/*") if os.path.basename(kernel) in name
+        }
+        return (
+            {name: version for name, version in before.items() if version and version not in installed.get(name, [])},
+            [name for name in sorted(ours - kernel_bound) if name in present and before.get(name, "") is None],
+        )
+
+    def _loaded(self, names: Iterable[str]) -> list[dict[str, Any]]:
+        touched = [record for record in self.records.values() if set(names) & {*record["added"], *record["requested"]}]
+        return [record for record in touched if any(map(self.run.loaded, record["modules"]))]
+
+    def _files(self, install: Mapping[str, str]) -> list[str]:
+        saved = self.manager.saved(_FOLDER)
+        lost = [f"{name} {version}" for name, version in install.items() if (name, version) not in saved]
+        if lost:
+            raise FleetError(
+                f"{_FOLDER} lacks {', '.join(lost)}. Ask for that version with accel_driver_version and run site.yml."
+            )
+        return [saved[package] for package in install.items()]
+
+    def plan(self) -> list[Change]:
+        install, remove = self._delta()
+        self._files(install)
+        needs = REBOOT if self._loaded([*install, *remove]) else RESTART if install or remove else NONE
+        texts = {
+            **{name: f"go back to {version}" for name, version in install.items()},
+            **dict.fromkeys(remove, "remove"),
+        }
+        return [Change(self.component, "package", name, text, needs, disruptive=True) for name, text in texts.items()]
+
+    def apply(self) -> None:
+        install, remove = self._delta()
+        for record in self._loaded([*install, *remove]):
+            effects.owe_reboot(self.run, record["scope"], "packages went back under their loaded modules")
+        self.run.state.save()
+        self.index.prepare(self.manager.held())
+        self.manager.commit_files(self._files(install), remove)
+        self.index.discard()

@@ -1,0 +1,119 @@
+"""systemd services, and the limits of their processes."""
+
+from __future__ import annotations
+
+import re
+
+from .._errors import FleetError
+from . import effects, systemd
+from .files import own_file
+from .step import RESTART, Change, Finding, Order, Resource, Run, Step
+
+_LIMIT_ROWS = {"MEMLOCK": "Max locked memory", "STACK": "Max stack size", "NOFILE": "Max open files"}
+
+
+class _Unit(Step):
+    kind = "service"
+
+    def enablement(self) -> str:
+        if self.host.live:
+            return systemd.show(self.host, self.name).get("UnitFileState", "")
+        return "enabled" if self.host.glob(f"/etc/systemd/system/*.wants/{self.name}") else "disabled"
+
+    def systemctl(self, verb: str) -> None:
+        # A reload can cut running containers off from their GPUs.
+        where = "--no-reload" if self.host.live else f"--root={self.host.root}"
+        self.host.must(f"{verb} {self.name}", ["systemctl", where, verb, "--", self.name], systemd.JOB_SECONDS)
+
+    def running(self) -> bool:
+        return systemd.active(systemd.show(self.host, self.name))
+
+
+class Service(_Unit):
+    """Enabled, and running unless `start` is false: some units must only ever start with the machine."""
+
+    order = Order.SERVICES
+
+    def _todo(self) -> list[str]:
+        enablement = self.enablement()
+        if enablement == "masked":
+            raise FleetError(f"{self.name} is masked, and this host needs it. Run `systemctl unmask {self.name}`.")
+        start = self.resource.get("start", True) and self.host.live and self.run.settled and not self.running()
+        return ["enable"] * (enablement in ("", "disabled")) + ["start"] * bool(start)
+
+    def plan(self) -> list[Change]:
+        todo = self._todo()
+        return [self.change(" and ".join(todo))] if todo else []
+
+    def apply(self) -> None:
+        todo = self._todo()
+        self.remember(enabled="enable" not in todo, running=self.running())
+        self.run.state.save()
+        if "enable" in todo:
+            self.systemctl("enable")
+        failure = systemd.bring_up(self.host, "start", self.name) if "start" in todo else None
+        if failure:
+            raise FleetError(f"{self.name} does not start: {failure}")
+
+    def verify(self) -> list[Finding]:
+        stopped = "start" in self._todo()
+        return [self.finding(f"{self.name} is not running: {systemd.last_words(self.host, self.name)}")] * stopped
+
+
+class ServiceUndo(_Unit):
+    order = Order.STOPS
+
+    def plan(self) -> list[Change]:
+        if not self.record:
+            return []
+        if not self.record["running"] and self.running():
+            return [self.change("stop", RESTART, disruptive=True)]
+        return [self.change("forget" if self.record["enabled"] else "disable")]
+
+    def apply(self) -> None:
+        if not self.record["running"] and self.running():
+            self.systemctl("stop")
+        if not self.record["enabled"] and self.enablement() == "enabled":
+            self.systemctl("disable")
+        self.forget()
+
+
+class _Limit(Step):
+    """The limit in the unit's running process, which is what its containers inherit."""
+
+    kind = "limit"
+    order = Order.SERVICES
+
+    def _wrong(self) -> str | None:
+        pid = systemd.show(self.host, self.name).get("MainPID", "0")
+        row = re.search(
+            rf"^{_LIMIT_ROWS[self.resource['limit']]}\s+(\S+)", self.host.value(f"/proc/{pid}/limits"), re.M
+        )
+        wanted = str(self.resource["value"]).replace("infinity", "unlimited")
+        if pid == "0" or not row or row.group(1) == wanted or self.name in self.run.state.restarts:
+            return None
+        return f"{self.name} runs with Limit{self.resource['limit']} {row.group(1)}, not {wanted}"
+
+    def plan(self) -> list[Change]:
+        name = f"Limit{self.resource['limit']}"
+        configured = systemd.show(self.host, self.name, name).get(name) if self._wrong() else None
+        return [self.change(f"restart for {name}", RESTART)] if configured == str(self.resource["value"]) else []
+
+    def apply(self) -> None:
+        effects.owe_restart(self.run, self.component, self.name, {})
+        self.run.state.save()
+
+    def verify(self) -> list[Finding]:
+        wrong = self._wrong()
+        if not wrong or not self.host.exists(self.resource["path"]):
+            return []
+        return [self.finding(f"{wrong}. See which file overrides ours in `systemctl cat {self.name}`")]
+
+
+def limit_steps(run: Run, resource: Resource) -> list[Step]:
+    unit, limit = resource["unit"], resource["limit"]
+    path = f"/etc/systemd/system/{unit}.d/zz-accel-fleet-{limit.lower()}.conf"
+    return [
+        own_file(run, resource, path, f"[Service]\nLimit{limit}={resource['value']}\n", restart=unit),
+        _Limit(run, {**resource, "path": path}, unit),
+    ]

@@ -1,0 +1,141 @@
+"""What every resource type is made of: steps that plan, apply and verify, and the run that they share."""
+
+from __future__ import annotations
+
+import enum
+from dataclasses import dataclass, field
+from typing import Any, Dict, Iterable
+
+from .._host import Host
+from .state import State
+
+Resource = Dict[str, Any]
+
+NONE, RESTART, REBOOT = "none", "restart", "reboot"
+CACHE = "/var/cache/accel-fleet"
+# Anything that may compile a kernel module.
+BUILD_SECONDS = 4 * 3600
+
+
+def strongest(needs: Iterable[str]) -> str:
+    return max(needs, key=(NONE, RESTART, REBOOT).index, default=NONE)
+
+
+class Order(enum.IntEnum):
+    """When a step is applied. From LOADS on, steps need the right driver to be running."""
+
+    STOPS = enum.auto()
+    SOURCES = enum.auto()
+    PACKAGES = enum.auto()
+    INSTALLERS = enum.auto()
+    BUILDS = enum.auto()
+    FILES = enum.auto()
+    COMMANDS = enum.auto()
+    DEFAULT_KERNEL = enum.auto()
+    LOADS = enum.auto()
+    VALUES = enum.auto()
+    SERVICES = enum.auto()
+    RESTARTS = enum.auto()
+    PROBES = enum.auto()
+
+
+@dataclass
+class Change:
+    """One line of a plan. `needs` makes it take effect; a disruptive change harms running work as it is made."""
+
+    component: str
+    type: str
+    name: str
+    change: str
+    needs: str = NONE
+    disruptive: bool = False
+    diff: dict[str, str] | None = None
+
+    def __str__(self) -> str:
+        return f"{self.name}: {self.change}"
+
+
+@dataclass
+class Finding:
+    """Live state that is not as wanted. If no restart or reboot would mend it, it is a problem."""
+
+    component: str
+    text: str
+    needs: str = NONE
+
+
+@dataclass
+class Run:
+    host: Host
+    state: State
+    recipe: dict[str, Any]
+    check_mode: bool = False
+    restart: bool = False
+    notes: list[str] = field(default_factory=list)
+    leftovers: list[str] = field(default_factory=list)
+    versions: dict[str, str] = field(default_factory=dict)
+    kernels: list[str] = field(default_factory=list)
+    # False while the driver is yet to be installed or awaits a reboot: nothing that needs it is started or judged.
+    settled: bool = True
+
+    @property
+    def boot_id(self) -> str:
+        return self.host.value("/proc/sys/kernel/random/boot_id")
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
+    def leave(self, text: str) -> None:
+        if text not in self.leftovers:
+            self.leftovers.append(text)
+
+    def loaded(self, module: str) -> bool:
+        return self.host.exists(f"/sys/module/{module.replace('-', '_')}")
+
+
+class Step:
+    """The smallest thing that can differ. `plan` only reads; `apply` records its intent before it writes."""
+
+    kind = ""
+    order = Order.FILES
+
+    def __init__(self, run: Run, resource: Resource, name: str) -> None:
+        self.run, self.host, self.resource, self.name = run, run.host, resource, name
+        self.scope: str = resource.get("scope") or resource["component"]
+        self.component = self.scope.split("/")[0]
+        self.key = f"{self.kind}:{name}"
+
+    def claims(self) -> list[str]:
+        """The records that are still wanted. Any other record in the recipe's scope is undone."""
+        return [self.key]
+
+    def plan(self) -> list[Change]:
+        return []
+
+    def apply(self) -> None:
+        raise NotImplementedError
+
+    def stage(self) -> None:
+        """Download what `apply` will need, so that the node is not drained for it."""
+
+    def verify(self) -> list[Finding]:
+        return []
+
+    @property
+    def record(self) -> dict[str, Any]:
+        return self.run.state.records.get(self.key, {})
+
+    def remember(self, **first: Any) -> dict[str, Any]:
+        """This step's record, with what stood there before our first change. The caller saves the state."""
+        return self.run.state.records.setdefault(self.key, {"kind": self.kind, "scope": self.scope, **first})
+
+    def forget(self) -> None:
+        self.run.state.records.pop(self.key, None)
+        self.run.state.save()
+
+    def change(self, text: str, needs: str = NONE, **more: Any) -> Change:
+        return Change(self.component, self.resource.get("type", self.kind), self.name, text, needs, **more)
+
+    def finding(self, text: str, needs: str = NONE) -> Finding:
+        return Finding(self.component, text, needs)

@@ -1,0 +1,98 @@
+"""Turn a recipe's resources into steps, and the records that it no longer claims into their undo."""
+
+from __future__ import annotations
+
+from typing import Any, Callable
+
+from .._errors import FleetError
+from . import boot, effects, files, installers, kernel_modules, probes, rollback, services, values
+from .holds import Hold
+from .index import Index
+from .packages import Packages
+from .step import Order, Resource, Run, Step
+
+_TYPES: dict[str, Callable[[Run, Resource], list[Step]]] = {
+    "file": lambda run, r: [files.File(run, r, Order.SOURCES if r.get("early") else Order.FILES)],
+    "edit": files.edit_steps,
+    "sysctl": values.sysctl_steps,
+    "attribute": values.attribute_steps,
+    "service": lambda run, r: [services.Service(run, r, r["name"])],
+    "limit": services.limit_steps,
+    "kernel_arguments": boot.argument_steps,
+    "kernel": lambda run, r: [boot.DefaultKernel(run, r)],
+    "installer": lambda run, r: [installers.Installer(run, r, r["id"])],
+    "cdi": lambda run, r: [probes.Cdi(run, r, r["path"])],
+    "probe": probes.probe_steps,
+}
+# Handled together, since they share a file, an index or a transaction.
+_GROUPED = ("kernel_module", "repository", "packages")
+_UNDO: dict[str, Callable[[Run, Resource, str], Step]] = {
+    "file": files.FileUndo,
+    "edit": files.EditUndo,
+    "cdi": probes.CdiUndo,
+    "value": values.ValueUndo,
+    "service": services.ServiceUndo,
+    "grubby": boot.Grubby,
+    "installer": installers.InstallerUndo,
+    "rebuild": kernel_modules.Rebuild,
+}
+
+
+def build(index: Index) -> list[Step]:
+    run = index.run
+    resources = run.recipe["resources"]
+    steps: list[Step] = []
+    for resource in resources:
+        if resource["type"] not in _GROUPED:
+            steps += _TYPES[resource["type"]](run, resource)
+        steps += kernel_modules.rebuilds(run, resource)
+    components = list(
+        dict.fromkeys(scope.split("/")[0] for scope in run.recipe["scopes"] + [r["component"] for r in resources])
+    )
+    for component in components:
+        modules = [r for r in resources if r["type"] == "kernel_module" and r["component"] == component]
+        steps += kernel_modules.module_steps(run, modules) if modules else []
+    steps += _package_steps(index, steps) if run.recipe["install"] else []
+    steps = _undo_steps(run, {key for step in steps for key in step.claims()}) + steps
+    for component in components:
+        steps += [kind(run, {"component": component}, component) for kind in (effects.Commands, effects.Restarts)]
+    return sorted(steps, key=lambda step: step.order)
+
+
+def _unclaimed(run: Run, claimed: set[str]) -> dict[str, dict[str, Any]]:
+    records = run.state.records.items()
+    return {key: r for key, r in records if key not in claimed and rollback.in_scope(r["scope"], run.recipe["scopes"])}
+
+
+def _package_steps(index: Index, others: list[Step]) -> list[Step]:
+    run = index.run
+    sets = [resource for resource in run.recipe["resources"] if resource["type"] == "packages"]
+    unclaimed = _unclaimed(run, {f"{kind}:{one['id']}" for one in sets for kind in ("packages", "hold")})
+    stale = {key: record for key, record in unclaimed.items() if record["kind"] == "packages"}
+    between = [step for step in others if step.kind == "installer" and step.resource.get("early")]
+    packages = Packages(index, stale, between)
+    restore = rollback.Restore(index) if run.recipe.get("rollback") else None
+    steps: list[Step] = [packages]
+    if restore and restore.plan():
+        packages.assume_restored()
+        steps = [restore, packages]
+    packages.plan()
+    steps += [Hold(packages, one, one["id"]) for one in sets if one.get("hold")]
+    steps += [
+        Hold(packages, record, key.split(":", 1)[1]) for key, record in unclaimed.items() if record["kind"] == "hold"
+    ]
+    return [*index.steps(), *packages.pins(), *steps]
+
+
+def _undo_steps(run: Run, claimed: set[str]) -> list[Step]:
+    steps = []
+    for key, record in reversed(list(_unclaimed(run, claimed).items())):
+        name = key.split(":", 1)[1]
+        if record["kind"] in ("packages", "hold") or (not run.recipe["install"] and record.get("of_packages")):
+            continue
+        if record["kind"] not in _UNDO:
+            raise FleetError(
+                f"The state file has a record of the unknown kind '{record['kind']}'. Upgrade the collection."
+            )
+        steps.append(_UNDO[record["kind"]](run, {"scope": record["scope"], "secret": record.get("secret")}, name))
+    return steps

@@ -1,0 +1,115 @@
+"""The driver, RDMA stack and toolkit that a machine already has, and who put them there."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from .._engine.state import State
+from .._errors import FleetError
+from .._host import Host
+from .._installed import dpkg_status, rpm_database
+from .._versions import upstream, without_epoch
+
+# Packages that carry the driver's version, the most telling first.
+_NVIDIA = (
+    r"nvidia-dkms.*|nvidia-(open-)?kernel(-open)?-dkms|kmod-nvidia.*|nvidia-(open-)?driver-G0\d.*",
+    r"nvidia-headless.*|nvidia-kernel-open-\d+|nvidia-open(-\d+)?|cuda-drivers(-\d+)?|cuda-open(-hwe)?",
+)
+_TOOLKITS = ("nvidia-container-toolkit", "habanalabs-container-runtime", "amd-container-toolkit")
+_OPERATOR_TRACES = {
+    "driver": "/run/nvidia/driver/usr/bin/nvidia-smi",
+    "rdma": "/run/mellanox/drivers/.driver-ready",
+    "toolkit": "/usr/local/nvidia/toolkit",
+}
+DRAINED = "/var/lib/accel-fleet-drained"
+
+
+def read_stack(host: Host, system: dict[str, Any]) -> dict[str, Any]:
+    packages, records = _packages(host, system), _records(host)
+    found = {
+        "driver": _driver(host, packages, records),
+        "rdma": _rdma(host, packages, records),
+        "toolkit": {"version": next((upstream(packages[name]) for name in _TOOLKITS if name in packages), None)},
+    }
+    for component, trace in _OPERATOR_TRACES.items():
+        ours = any(f"{kind}:{component}" in records for kind in ("packages", "installer", "hold"))
+        present = found[component]["version"] or found[component].get("stack") not in (None, "inbox")
+        found[component].update(ours=ours, present=bool(present), operator=host.exists(trace))
+    return {**found, "drained": host.exists(DRAINED)}
+
+
+def _packages(host: Host, system: dict[str, Any]) -> dict[str, str]:
+    if system["family"] == "debian":
+        gone = ("not-installed", "config-files")
+        return {name: version for name, _want, state, version in dpkg_status(host) if state not in gone}
+    if system["immutable"] or system["family"] == "other" or (host.live and not host.which("rpm")):
+        return {}
+    try:
+        return {name: versions[-1] for name, versions in rpm_database(host).items()}
+    except FleetError:
+        return {}
+
+
+def _records(host: Host) -> dict[str, dict[str, Any]]:
+    """A state file that can't be read is the plan's to refuse; the facts go on without it."""
+    try:
+        return State(host).records
+    except FleetError:
+        return {}
+
+
+def _driver(host: Host, packages: dict[str, str], records: dict[str, dict[str, Any]]) -> dict[str, Any]:
+    loaded = host.value("/sys/module/nvidia/version") or None
+    record = records.get("packages:driver", {})
+    names = [name for pattern in _NVIDIA for name in packages if re.fullmatch(pattern, name)]
+    if names:
+        words = " ".join(names)
+        # NVIDIA's packages for Debian share names with Debian's own, but only Debian keeps nvidia-smi on its own.
+        debian = "nvidia-smi" in packages and "nvidia-driver-cuda" not in packages
+        archive = debian or "-server" in words or re.search("0ubuntu0|azl", packages[names[0]])
+        return {
+            "version": upstream(packages[names[0]]),
+            "loaded": loaded,
+            "module": "open" if "open" in words else "proprietary",
+            "source": "distribution" if archive else "vendor",
+            "build": "precompiled" if re.search("no-dkms|signed", words) and "nvidia-dkms" not in words else "dkms",
+        }
+    if host.exists("/usr/bin/nvidia-uninstall"):
+        libraries = [path for folder in ("lib*", "lib/*") for path in host.glob(f"/usr/{folder}/libnvidia-ml.so.*.*")]
+        on_disk = libraries[-1].split(".so.")[1] if libraries else None
+        return {
+            "version": on_disk or records.get("installer:driver", {}).get("version") or loaded,
+            "loaded": loaded,
+            "source": "runfile",
+        }
+    gaudi = packages.get("habanalabs-dkms") or packages.get("habanalabs")
+    if gaudi:
+        return {"version": re.sub(r"\.el\d+$", "", without_epoch(gaudi)), "loaded": None}
+    if "amdgpu-dkms" in packages:
+        return {
+            "version": record.get("edition") or _in_sources(host, r"/amdgpu/([\d.]+)/") or "unknown",
+            "loaded": None,
+        }
+    return {"version": record.get("edition") or record.get("version"), "loaded": loaded}
+
+
+def _in_sources(host: Host, pattern: str) -> str | None:
+    folders = ("/etc/apt/sources.list.d", "/etc/yum.repos.d", "/etc/zypp/repos.d")
+    match = re.search(pattern, "\n".join(host.value(path) for folder in folders for path in host.glob(f"{folder}/*")))
+    return match.group(1) if match else None
+
+
+def _rdma(host: Host, packages: dict[str, str], records: dict[str, dict[str, Any]]) -> dict[str, Any]:
+    record = records.get("packages:rdma", {})
+    doca = next(
+        (packages[name] for name in ("doca-ofed", "doca-networking", "doca-all", "doca-roce") if name in packages), None
+    )
+    if doca or record.get("edition"):
+        return {"stack": "doca", "version": record.get("edition") or upstream(doca or "")}
+    if host.exists("/opt/amazon/efa"):
+        return {"stack": "efa", "version": records.get("installer:rdma", {}).get("version")}
+    ofed = re.search(r"MLNX_OFED_LINUX-([\d.]+-[\d.]+)", host.value("/usr/bin/ofed_info"))
+    if ofed:
+        return {"stack": "mlnx-ofed", "version": ofed.group(1)}
+    return {"stack": "inbox" if "rdma-core" in packages or record else None, "version": None}

@@ -1,0 +1,71 @@
+---
+# Accelerator models, the choices that follow from them, and what any DKMS build needs.
+
+- name: several vendors
+  when: {other_vendors: true}
+  note: Only the {vendor} accelerators are set up; those from {other_vendors} are left alone.
+
+- {name: NVIDIA, when: {vendor: nvidia}, set: {branch: "580", driver_source: vendor, driver_build: dkms, driver_module: open,
+                                                fabric_manager: false}}
+- name: before Turing
+  when: {models: [p100, p40, p4, v100]}
+  set: {needs_proprietary: true, driver_module: proprietary}
+# An id that the tables lack is most likely newer than they are.
+- name: Grace Hopper, Blackwell and later
+  when: {vendor: nvidia, models: [gh200, b100, b200, gb200, b300, gb300, rtx-pro-6000, gb10, vr200, unknown]}
+  set: {needs_open: true}
+- {name: B200 and GB200, when: {models: [b100, b200, gb200]}, set: {least_driver: "570"}}
+- {name: RTX PRO 6000, when: {models: rtx-pro-6000}, set: {least_driver: "575"}}
+- {name: B300 and GB300, when: {models: [b300, gb300]}, set: {least_driver: "580"}}
+- {name: NVSwitch boards, when: {vendor: nvidia, nvswitches: true, vgpu: false}, set: {fabric_manager: true}}
+- name: NVLink 5 boards, found by their management NICs
+  when: {vendor: nvidia, nvlink_management_nics: true, vgpu: false}
+  set: {fabric_manager: true, nvlsm: true}
+- name: rack-scale NVLink
+  when: {models: [gb200, gb300]}
+  set: {imex: true, fabric_manager: false, nvlsm: false}
+
+- name: systems whose NVIDIA repository starts after 580
+  when: {vendor: nvidia, system: [debian, ubuntu], release: ["13", "26.04"]}
+  set: {branch: "595"}
+- name: Ubuntu 26.04's archive still has 580
+  when: {needs_proprietary: true, system: ubuntu, release: "26.04"}
+  set: {driver_source: distribution}
+- name: signed modules under Secure Boot
+  when: {vendor: nvidia, unsigned_refused: true, system: [ubuntu, sles]}
+  set: {driver_build: precompiled}
+- name: Ubuntu's signed modules are in its archive
+  when: {vendor: nvidia, system: ubuntu, driver_build: precompiled}
+  set: {driver_source: distribution}
+- name: Azure Linux ships signed modules
+  when: {vendor: nvidia, system: azurelinux}
+  set: {driver_source: distribution, driver_build: precompiled}
+- {name: Ubuntu's archive, when: {system: ubuntu, driver_source: distribution}, set: {branch: "580"}}
+- {name: Debian 12's own driver, when: {system: debian, release: "12", driver_source: distribution}, set: {branch: "535"}}
+- {name: Debian 13's own driver, when: {system: debian, release: "13", driver_source: distribution}, set: {branch: "550"}}
+- name: 535's open module is confirmed for Ubuntu alone
+  when: {vendor: nvidia, branch: "535", driver_source: vendor}
+  unless: {system: ubuntu}
+  set: {driver_module: proprietary}
+- {name: the branch's newest version, when: {vendor: nvidia}, set: {driver_version: "{branch}"}}
+
+- {name: Gaudi, when: {vendor: intel}, set: {driver_version: 1.23.0-695, driver_build: dkms}}
+- {name: Instinct, when: {vendor: amd}, set: {driver_version: 30.10.1, driver_build: dkms}}
+- {name: the driver is built on the host, when: {driver_owner: host, driver_build: dkms}, set: {dkms: true}}
+
+- name: unsigned modules
+  component: driver
+  when: {dkms: true, unsigned_refused: true}
+  refuse: >-
+    This host enforces module signatures (Secure Boot) and no DKMS key is enrolled, so the driver would build and never
+    load. Enrol the key with mokutil, or use signed modules where the system has them (accel_driver_build: precompiled).
+- name: the operator can't take over a foreign driver
+  component: driver
+  when: {driver_owner: operator, foreign_driver: true}
+  refuse: >-
+    accel_driver_owner is operator, but this host has driver {found_driver}, which accel.fleet did not install. A driver
+    has one owner: remove it from the host, or set accel_driver_owner to host or image.
+- name: Oracle's own kernel
+  component: driver
+  when: {dkms: true, kernel: "*uek*"}
+  refuse: The vendors' modules are not confirmed for Oracle's UEK. Boot the Red Hat compatible kernel, and run again.

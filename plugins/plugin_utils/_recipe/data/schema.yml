@@ -1,0 +1,113 @@
+---
+# JSON Schema for a layer, and for a resource once all layers are merged.
+$defs:
+  scalar: {type: [string, integer, boolean, "null"]}
+  words: {type: array, items: {type: string}}
+  path: {type: string, pattern: "^/[^\\s]*$"}
+  word: {type: string, pattern: "^[A-Za-z0-9_][\\w.@:+-]*$"}
+  line: {type: [string, integer], pattern: "^[ -~]*$"}
+  conditions:
+    type: object
+    additionalProperties:
+      anyOf:
+        - $ref: "#/$defs/scalar"
+        - {type: array, items: {$ref: "#/$defs/scalar"}}
+        - {type: object, additionalProperties: false, properties: {min: {type: [string, integer]}, max: {type: [string, integer]}}}
+  layer:
+    type: object
+    additionalProperties: false
+    properties:
+      name: {type: string}
+      component: {enum: [kernel, shared, rdma, driver, runtime, tuning]}
+      when: {$ref: "#/$defs/conditions"}
+      unless: {anyOf: [$ref: "#/$defs/conditions", {type: array, items: {$ref: "#/$defs/conditions"}}]}
+      set: {type: object}
+      refuse: {type: string}
+      note: {type: string}
+      resources: {type: object, propertyNames: {pattern: "^[\\w-]+$"}, additionalProperties: {type: [object, "null"]}}
+  resource:
+    type: object
+    required: [type]
+    unevaluatedProperties: false
+    properties:
+      type: {enum: [file, edit, repository, packages, installer, service, limit, sysctl, attribute, kernel_arguments, kernel_module,
+                    kernel, engine, cdi, probe]}
+      component: {type: string}
+    allOf:
+      - if: {properties: {type: {enum: [file, edit]}}}
+        then:
+          required: [path]
+          properties: {path: {$ref: "#/$defs/path"}, restart: {$ref: "#/$defs/word"}, reboot: {type: boolean},
+                       run: {$ref: "#/$defs/words"}, validate: {$ref: "#/$defs/words"}}
+      - if: {properties: {type: {const: file}}}
+        then:
+          oneOf: [required: [content], required: [source]]
+          properties: {content: {type: string}, source: {type: string}, mode: {type: string, pattern: "^0[0-7]{3}$"},
+                       secret: {type: boolean}, early: {type: boolean}}
+      - if: {properties: {type: {const: edit}}}
+        then:
+          required: [lines]
+          properties: {lines: {$ref: "#/$defs/words"}, comment_out: {type: string}, first: {type: boolean}}
+      - if: {properties: {type: {const: repository}}}
+        then:
+          required: [url, keys]
+          properties: {url: {type: string, pattern: "^\\S+$"}, keys: {$ref: "#/$defs/words", minItems: 1}, suite: {$ref: "#/$defs/line"},
+                       options: {type: object, additionalProperties: {$ref: "#/$defs/line"}}, enable: {$ref: "#/$defs/words"},
+                       direct: {type: boolean}}
+      - if: {properties: {type: {const: packages}}}
+        then:
+          required: [packages]
+          properties:
+            packages: {type: object, propertyNames: {pattern: "^\\w[\\w.+{}-]*$"}, additionalProperties: {type: boolean}}
+          patternProperties:
+            ^(version|prefer|edition|found|remedy)$: {type: string}
+            ^(family|core|replaces|modules|rebuilds)$: {$ref: "#/$defs/words"}
+            ^(hold|early|permanent|last_kernel)$: {type: boolean}
+      - if: {properties: {type: {const: installer}}}
+        then:
+          required: [version, file, arguments, creates]
+          patternProperties:
+            ^(version|found|file|url|sha256|signing_key|program|creates)$: {type: string}
+            ^(arguments|uninstall|modules|rebuilds)$: {$ref: "#/$defs/words"}
+            ^(early|direct)$: {type: boolean}
+      - if: {properties: {type: {const: service}}}
+        then: {required: [name], properties: {name: {$ref: "#/$defs/word"}, start: {type: boolean}}}
+      - if: {properties: {type: {const: limit}}}
+        then:
+          required: [unit, limit, value]
+          properties: {unit: {$ref: "#/$defs/word"}, limit: {enum: [MEMLOCK, STACK, NOFILE]}, value: {$ref: "#/$defs/line"}}
+      - if: {properties: {type: {const: sysctl}}}
+        then:
+          properties:
+            settings: {type: object, propertyNames: {pattern: "^\\w[\\w-]*([./][\\w:@-]+)+$"}, additionalProperties: {$ref: "#/$defs/line"}}
+            optional: {$ref: "#/$defs/words"}
+      - if: {properties: {type: {const: attribute}}}
+        then: {required: [glob, value], properties: {glob: {type: string, pattern: "^/sys/\\S+$"}, value: {$ref: "#/$defs/line"}}}
+      - if: {properties: {type: {const: kernel_arguments}}}
+        then:
+          properties:
+            arguments: {type: object, additionalProperties: {type: string, pattern: "^[\\w.,:=/+@% -]+$"}}
+      - if: {properties: {type: {const: kernel_module}}}
+        then:
+          required: [name]
+          properties: {name: {$ref: "#/$defs/word"}, options: {type: object, additionalProperties: {$ref: "#/$defs/line"}},
+                       version_of: {type: string}, files: {$ref: "#/$defs/words"}}
+          patternProperties:
+            ^(load|blacklist|optional|built|replaces_in_tree)$: {type: boolean}
+      - if: {properties: {type: {const: kernel}}}
+        then: {required: [release, package], properties: {release: {type: string}, package: {type: string}}}
+      - if: {properties: {type: {const: engine}}}
+        then:
+          required: [name, binary, default, cdi]
+          properties: {name: {type: string}, binary: {$ref: "#/$defs/path"}, default: {type: boolean}, cdi: {type: boolean},
+                       crio_name: {type: string}, crio_monitor_env: {$ref: "#/$defs/words"}}
+      - if: {properties: {type: {const: cdi}}}
+        then:
+          required: [path, module, generate]
+          properties: {path: {$ref: "#/$defs/path"}, module: {type: string}, generate: {$ref: "#/$defs/words"}}
+      - if: {properties: {type: {const: probe}}}
+        then:
+          required: [probe]
+          properties: {probe: {enum: [bound, nvidia, licence, attribute, observed]}}
+          patternProperties:
+            ^(driver|addresses|fabric|module|token|glob|value|count|what|once|problem)$: true

@@ -1,0 +1,198 @@
+"""A recipe: the wanted state of one machine, as a pure function of its facts and the user's settings."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from ...module_utils._errors import FleetError
+from ...module_utils._host import sha256
+from .._settings import Settings
+from . import layers, traits
+
+COMPONENTS = ("kernel", "shared", "rdma", "driver", "runtime", "tuning")
+_CHOICES = (
+    "vendor", "model", "system", "release", "service", "intent", "delivery", "branch", "driver_version", "driver_source",
+    "driver_module", "driver_build", "rdma_stack", "rdma_version", "gpudirect", "engine", "profile",
+)  # fmt: skip
+_SYSTEM = ("packages", "boot", "update_grub", "initramfs")
+_UNITS_KB = {"K": 1, "M": 1024, "G": 1024 * 1024}
+
+
+def resolve(
+    facts: Mapping[str, Any],
+    settings: Settings,
+    files: Mapping[str, str | None] | None = None,
+    components: Iterable[str] = COMPONENTS,
+    recorded_owners: Mapping[str, str] | None = None,
+) -> dict[str, Any]:
+    """`files` are the engine's configuration; without them its resource stays abstract. A refusal is a FleetError."""
+    if not facts["accelerators"]:
+        owners = dict.fromkeys(traits.COMPONENTS, "none")
+        return {
+            "resources": [],
+            "scopes": [],
+            "owners": owners,
+            "notes": [],
+            "choices": {},
+            "origins": {},
+            "system": {},
+        }
+    wanted = [component for component in COMPONENTS if component in components]
+    owners = traits.owners(facts, settings, recorded_owners or {})
+    stack = [*layers.built_in(), *_user_layers(settings)]
+    known, origins = _traits(facts, settings, owners, stack, wanted)
+    merged: dict[str, Any] = {}
+    notes = []
+    for layer in stack:
+        if layer.get("component", "shared") not in (*wanted, "shared") or not layers.applies(layer, known):
+            continue
+        if "refuse" in layer:
+            raise FleetError(" ".join(layers.fill(layer["refuse"], known).split()))
+        if "note" in layer:
+            notes.append(" ".join(layers.fill(layer["note"], known).split()))
+        resources = (
+            layer.get("resources", {}) if layer.get("literal") else layers.fill(layer.get("resources", {}), known)
+        )
+        for name, resource in resources.items():
+            owned = {"component": layer["component"], **resource} if resource and name not in merged else resource
+            layers.merge(merged, {name: owned}, origins, layer["name"])
+    for name, resource in merged.items() if settings.layers else []:
+        layers.validate(resource, "resource", f"With accel_layers, the resource {name}")
+    finished = [_finish(name, resource, known, settings.mirror, notes) for name, resource in merged.items()]
+    scopes = _scopes(wanted, owners, known)
+    if files is not None:
+        finished = [new for resource in finished for new in _with_engine(resource, facts, files)]
+    return {
+        "resources": sorted(finished, key=lambda resource: COMPONENTS.index(resource["component"])),
+        "scopes": scopes,
+        "owners": owners,
+        "notes": notes,
+        "choices": {name: known.get(name) for name in _CHOICES},
+        "origins": origins,
+        "system": {name: known.get(name) for name in _SYSTEM},
+    }
+
+
+def resolve_removal(
+    facts: Mapping[str, Any], settings: Settings, components: Iterable[str] = COMPONENTS
+) -> dict[str, Any]:
+    """A recipe that wants nothing, so that all that we did is undone. It refuses nothing, and needs no hardware."""
+    known = traits.of_system(facts)
+    layers.choose(layers.built_in(), known, ())
+    return {
+        "resources": [],
+        "scopes": [] if facts["os"]["immutable"] else [f"{component}/" for component in components],
+        "owners": traits.owners(facts, settings, {})
+        if facts["accelerators"]
+        else dict.fromkeys(traits.COMPONENTS, "none"),
+        "notes": [],
+        "choices": {},
+        "origins": {},
+        "system": {name: known.get(name) for name in _SYSTEM},
+    }
+
+
+def _traits(
+    facts: Mapping[str, Any],
+    settings: Settings,
+    owners: Mapping[str, str],
+    stack: list[layers.Layer],
+    wanted: list[str],
+) -> tuple[dict[str, Any], dict[str, str]]:
+    """The user's choices beat what is installed, and that beats the data's defaults."""
+    machine = traits.of_machine(facts)
+    chosen = traits.of_settings(settings, machine)
+    found, kept = traits.of_stack(facts, chosen, machine["vendor"])
+    roles = {f"{name}_owner": owner for name, owner in owners.items()}
+    known = {**machine, **found, **kept, **chosen, **roles, **traits.of_vgpu(settings, found), "components": wanted}
+    own = layers.choose(stack[len(layers.built_in()) :], known, chosen)
+    origins = layers.choose(layers.built_in(), known, {*kept, *chosen, *roles, *own})
+    fixed = {**dict.fromkeys(kept, "installed"), **{name: f"accel_{name}" for name in chosen if name in _CHOICES}}
+    return known, {f"choices.{name}": layer for name, layer in {**origins, **fixed, **own}.items() if name in _CHOICES}
+
+
+def _user_layers(settings: Settings) -> list[layers.Layer]:
+    own = []
+    for number, layer in enumerate(settings.layers or []):
+        layers.validate(layer, "layer", f"accel_layers[{number}]")
+        own.append({"component": "tuning", **layer, "name": f"accel_layers: {layer.get('name', number)}"})
+    resources: dict[str, Any] = {}
+    if settings.sysctls:
+        resources["tuning"] = {"type": "sysctl", "settings": settings.sysctls}
+    if isinstance(settings.kernel_arguments, list):
+        resources["boot"] = {"type": "kernel_arguments", "arguments": {_key(a): a for a in settings.kernel_arguments}}
+    if settings.kernel_arguments is False:
+        resources["boot"] = None
+    return [
+        *own,
+        {
+            "name": "accel_sysctls, accel_kernel_arguments",
+            "component": "tuning",
+            "literal": True,
+            "resources": resources,
+        },
+    ]
+
+
+def _key(argument: str) -> str:
+    """The name under which the profiles keep an argument, so that the user's replaces theirs."""
+    if argument.startswith("hugepagesz="):
+        return f"hugepages_{argument.split()[0].split('=')[1]}"
+    return argument if argument.startswith(("console=", "pci=")) else argument.split("=")[0]
+
+
+def _scopes(wanted: list[str], owners: Mapping[str, str], known: Mapping[str, Any]) -> list[str]:
+    """Where whatever we did earlier and no longer want is undone. Hardware that is off the bus undoes nothing."""
+    left_alone = {"rdma": owners["rdma"] == "none", "kernel": not known["new_kernel"]}
+    scopes = [component for component in wanted if not left_alone.get(component)]
+    return scopes + [f"runtime/{known['engine']}"] * ("runtime" in wanted)
+
+
+def _finish(
+    name: str, resource: dict[str, Any], known: Mapping[str, Any], mirror: str | None, notes: list[str]
+) -> dict[str, Any]:
+    """Maps that exist only so that layers can merge become lists, and vendors' addresses go through the mirror."""
+    finished = {"id": name, **resource}
+    if resource["type"] == "packages":
+        finished["packages"] = [package for package, wanted in resource["packages"].items() if wanted]
+    if resource["type"] == "kernel_arguments":
+        finished["arguments"] = [
+            a for a in resource.get("arguments", {}).values() if _page_size_exists(a, known, notes)
+        ]
+    if resource["type"] == "sysctl":
+        finished["settings"] = {key: str(value) for key, value in resource.get("settings", {}).items()}
+    if mirror and not resource.get("direct"):
+        for key in {"url", "signing_key"} & set(resource):
+            finished[key] = _mirrored(resource[key], mirror)
+        if "keys" in resource:
+            finished["keys"] = [_mirrored(url, mirror) for url in resource["keys"]]
+    return finished
+
+
+def _mirrored(url: str, mirror: str) -> str:
+    return f"{mirror}/{url.removeprefix('https://')}" if url.startswith("https://") else url
+
+
+def _page_size_exists(argument: str, known: Mapping[str, Any], notes: list[str]) -> bool:
+    """A 64k-page kernel has no 1G huge pages, and a 4k one no 512M."""
+    size = re.match(r"(?:default_)?hugepagesz=(\d+)([KMG])", argument, re.IGNORECASE)
+    if not size or not known["hugepage_sizes"] or int(size[1]) * _UNITS_KB[size[2].upper()] in known["hugepage_sizes"]:
+        return True
+    notes.append(f"Skipped {argument}: this kernel has no huge pages of that size.")
+    return False
+
+
+def _with_engine(
+    resource: dict[str, Any], facts: Mapping[str, Any], files: Mapping[str, str | None]
+) -> list[dict[str, Any]]:
+    if resource["type"] != "engine":
+        return [resource]
+    from .._engines.configure import engine_resources  # tomlkit is loaded only where there is an engine.
+
+    common = {"component": "runtime", "scope": f"runtime/{facts['engine']['name']}"}
+    return [
+        {**new, **common, "id": new["path"], "sha256": sha256(files.get(new["path"]))}
+        for new in engine_resources(facts["engine"], files, resource)
+    ]

@@ -1,0 +1,188 @@
+"""What layers can test and fill in: the facts and settings, flattened, and what is already installed."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+from ...module_utils._errors import FleetError
+from .._settings import Settings
+
+COMPONENTS = ("driver", "rdma", "toolkit")
+_SERVICES = {"aws": "eks", "azure": "aks", "gcp": "gke", "oci": "oke"}
+_CLOUD_IMAGES = ("cos",)
+
+
+def of_system(facts: Mapping[str, Any]) -> dict[str, Any]:
+    system = facts["os"]
+    return {
+        "os": system["id"],
+        "os_like": [system["id"], *system.get("like", [])],
+        "os_version": system.get("version") or "",
+        "os_major": (system.get("version") or "").split(".")[0],
+        "family": system.get("family"),
+        "codename": system.get("codename"),
+        "immutable": bool(system.get("immutable")),
+        "arch": facts.get("arch") or "x86_64",
+        "kernel": facts.get("kernel"),
+    }
+
+
+def of_machine(facts: Mapping[str, Any]) -> dict[str, Any]:
+    """A Node object's facts lack most keys, so all but os and accelerators are optional."""
+    everything = facts["accelerators"]
+    vendor = Counter(device["vendor"] for device in everything).most_common(1)[0][0]
+    devices = [device for device in everything if device["vendor"] == vendor]
+    nics, boot, engine = facts.get("nics") or [], facts.get("secure_boot") or {}, facts.get("engine") or {}
+    hugepages, cpu = facts.get("hugepages") or {}, facts.get("cpu") or {}
+    return {
+        **of_system(facts),
+        "vendor": vendor,
+        "other_vendors": ", ".join(sorted({device["vendor"] for device in everything} - {vendor})),
+        "model": Counter(device["model"] for device in devices).most_common(1)[0][0],
+        "models": sorted({device["model"] for device in devices}),
+        "count": len(devices),
+        "addresses": [device.get("address") for device in devices],
+        "vgpu": any(device.get("vgpu") for device in devices),
+        "nvswitches": facts.get("nvswitches", 0),
+        "nvlink_management_nics": facts.get("nvlink_management_nics", 0),
+        "nics": sorted({nic["vendor"] for nic in nics}),
+        "nic_models": sorted({nic["model"] for nic in nics}),
+        "physical_nics": any(not nic.get("virtual_function") for nic in nics),
+        "management_drivers": facts.get("management_drivers") or [],
+        "acs": (facts.get("acs") or {}).get("state"),
+        "acs_bridges": ", ".join((facts.get("acs") or {}).get("bridges") or []),
+        "bridges": " ".join(sorted({bridge for device in [*devices, *nics] for bridge in device.get("bridges") or []})),
+        "platform": facts.get("platform"),
+        "bare_metal": bool(facts.get("bare_metal")),
+        "vendor_image": facts.get("vendor_image"),
+        "cpu_vendor": cpu.get("vendor"),
+        # Intel's rule: 110 MiB for each of two threads of every logical CPU.
+        "gaudi_hugepages": 110 * 1024 * cpu["count"] * 2 // hugepages["default_kb"] + 1
+        if cpu.get("count") and hugepages.get("default_kb")
+        else None,
+        "hugepage_sizes": hugepages.get("sizes_kb"),
+        "unsigned_refused": bool(boot.get("enabled") or boot.get("signatures_enforced"))
+        and not boot.get("dkms_key_enrolled"),
+        "kubelet": bool((facts.get("kubelet") or {}).get("present")),
+        "engine": engine.get("name"),
+        "engine_unit": engine.get("unit"),
+    }
+
+
+def of_settings(settings: Settings, machine: Mapping[str, Any]) -> dict[str, Any]:
+    """Only what the user has decided."""
+    hidden = ("engine", "kernel", "layers", "sysctls", "kernel_arguments", "mirror")
+    chosen = {k: v for k, v in dataclasses.asdict(settings).items() if k not in hidden and v not in (None, "auto")}
+    version = _version_for(settings, machine["vendor"])
+    chosen.pop("driver_version", None)
+    return {
+        **chosen,
+        **({"driver_version": version} if version else {}),
+        "service": settings.service if settings.service != "auto" else _service(machine),
+        "new_kernel": settings.kernel,
+        "imex_peers": "".join(f"{peer}\n" for peer in settings.imex_peers or []),
+        "boot_arguments": settings.kernel_arguments is not False,
+    }
+
+
+def _service(machine: Mapping[str, Any]) -> str:
+    """A host can't tell a managed cluster from one's own in the same cloud. GKE's tuning is for its own image alone."""
+    if machine["os"] == "cos":
+        return "gke"
+    service = _SERVICES.get(machine["platform"]) if machine["kubelet"] else None
+    return service if service and service != "gke" else "none"
+
+
+def _version_for(settings: Settings, vendor: str) -> str | None:
+    """A mixed fleet may share one accel_driver_version, so each vendor takes only its own numbering."""
+    own = {"intel": settings.gaudi_version, "amd": settings.amd_version}.get(vendor)
+    shared = settings.driver_version
+    major = int(re.split(r"\D", shared)[0]) if shared else 0
+    numbering = "nvidia" if major >= 100 else "intel" if major == 1 else "amd"
+    if shared and vendor == "nvidia" and numbering != vendor:
+        raise FleetError(
+            f"accel_driver_version is {shared}, which is no NVIDIA driver. Write a branch such as 580, or a whole "
+            "version; accel_gaudi_version and accel_amd_version are for the other vendors."
+        )
+    return own or (shared if numbering == vendor else None)
+
+
+def of_stack(facts: Mapping[str, Any], chosen: Mapping[str, Any], vendor: str) -> tuple[dict[str, Any], dict[str, Any]]:
+    """What is installed: as traits to test, and as choices that stand unless the user makes others."""
+    stack = facts.get("stack") or {}
+    driver, rdma = stack.get("driver") or {}, stack.get("rdma") or {}
+    found = {
+        "found_driver": driver.get("version"),
+        "found_source": driver.get("source"),
+        "found_rdma": rdma.get("stack"),
+        "found_rdma_version": rdma.get("version")
+        if chosen.get("rdma_stack", rdma.get("stack")) == rdma.get("stack")
+        else None,
+        **{
+            f"foreign_{name}": bool(stack.get(name, {}).get("present") and not stack[name]["ours"])
+            for name in COMPONENTS
+        },
+    }
+    kept = {"driver_version": driver.get("version"), "rdma_version": found["found_rdma_version"]}
+    if driver.get("source") != "runfile" and chosen.get("driver_source", driver.get("source")) == driver.get("source"):
+        kept.update(driver_source=driver.get("source"), driver_build=driver.get("build"))
+    kept["driver_module"] = driver.get("module")
+    # rdma-core alone is on many bare systems. Under a working driver it is the stack in use.
+    if rdma.get("stack") != "inbox" or rdma.get("ours") or driver.get("present"):
+        kept["rdma_stack"] = rdma.get("stack")
+    version = chosen.get("driver_version") or kept["driver_version"]
+    if vendor == "nvidia" and version:
+        kept["branch"] = version.split(".")[0]
+        # A package set that keeps its version is asked for by branch, so that a set torn apart can be mended.
+        kept["driver_version"] = kept["branch"]
+    return found, {name: value for name, value in kept.items() if value}
+
+
+def of_vgpu(settings: Settings, found: Mapping[str, Any]) -> dict[str, Any]:
+    """The guest driver is the user's own file, and its name gives its version."""
+    source = settings.vgpu_driver or ""
+    name = re.search(r"(?:^|/)(NVIDIA-Linux-\w+-(\d+(?:\.\d+)+)-grid[\w-]*\.run)(?:\?|$)", source)
+    if source and not name:
+        raise FleetError(
+            "accel_vgpu_driver must keep NVIDIA's file name, like NVIDIA-Linux-x86_64-580.105.08-grid.run."
+        )
+    return {
+        "vgpu_version": name[2] if name else found["found_driver"],
+        "vgpu_file": name[1] if name else "the guest runfile",
+        "vgpu_url": source if "://" in source else None,
+        "vgpu_token_given": bool(settings.vgpu_token),
+    }
+
+
+def undecided_owners(facts: Mapping[str, Any], settings: Settings) -> list[str]:
+    """The components whose owner is `auto` and of which the host shows no sign."""
+    stack = facts.get("stack") or {}
+    needed = [name for name in COMPONENTS if name != "rdma" or facts.get("nics")] if facts["accelerators"] else []
+    signs = {name: any(stack.get(name, {}).get(key) for key in ("ours", "present", "operator")) for name in needed}
+    return [name for name in needed if getattr(settings, f"{name}_owner") == "auto" and not signs[name]]
+
+
+def owners(facts: Mapping[str, Any], settings: Settings, recorded: Mapping[str, str]) -> dict[str, str]:
+    """The existing owner wins; else the image, on a vendor's image; else the host, or an operator where it is read-only."""
+    stack, system = facts.get("stack") or {}, facts["os"]
+    brings_stack = bool(facts.get("vendor_image") and stack.get("driver", {}).get("present"))
+    result: dict[str, str] = {}
+    for name in COMPONENTS:
+        signs = stack.get(name, {})
+        candidates = [
+            (getattr(settings, f"{name}_owner"), getattr(settings, f"{name}_owner") != "auto"),
+            ("host", signs.get("ours")),
+            ("operator", signs.get("operator")),
+            (recorded.get(name), name in recorded and not signs.get("present")),
+            ("image", brings_stack or (system["id"] in _CLOUD_IMAGES and name != "toolkit")),
+            ("operator", system.get("immutable")),
+            ("host", signs.get("present")),
+            ("operator", name == "toolkit" and result.get("driver") == "operator"),
+            ("host", True),
+        ]
+        result[name] = next(str(owner) for owner, holds in candidates if holds)
+    return result if facts.get("nics") else {**result, "rdma": "none"}

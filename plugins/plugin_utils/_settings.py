@@ -1,0 +1,150 @@
+"""The fleet-wide variables that shape a recipe, cleaned. None means "decide for me"."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from ..module_utils._errors import FleetError
+from ._inputs import choice, flag, is_unset, version
+
+INTENTS = ("inference", "multiNodeTraining")
+SERVICES = ("auto", "none", "eks", "gke", "aks", "oke", "openshift")
+OWNERS = ("auto", "host", "operator", "image")
+ENGINES = ("auto", "containerd", "docker", "crio", "podman", "k3s", "rke2", "microk8s")
+Parser = Callable[[str, Any], Any]
+
+
+def _one_of(*known: str) -> Parser:
+    return lambda name, value: choice(name, value, known)
+
+
+def _matching(pattern: str, example: str) -> Parser:
+    def parse(name: str, value: Any) -> str:
+        text = str(value).strip()
+        if not re.fullmatch(pattern, text, re.ASCII):
+            raise FleetError(f"{name} has '{value}', which is not like {example}.")
+        return text
+
+    return parse
+
+
+def _mirror(name: str, value: Any) -> str:
+    return _matching(r"(https?://[^/\s]|file:///)[^\s\[\]\"'#]*", "https://mirror.example.com/vendors")(
+        name, value
+    ).rstrip("/")
+
+
+def _seconds(name: str, value: Any) -> int:
+    return int(_matching(r"\d+", "300, a number of seconds")(name, value))
+
+
+def _items(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, (list, tuple)) else str(value).split()
+
+
+def _peers(name: str, value: Any) -> list[str]:
+    words = [word for item in _items(value) for word in str(item).split(",") if word]
+    return [_matching(r"[\w.:-]+", "10.0.0.1 or a host name")(name, word) for word in words]
+
+
+def _arguments(name: str, value: Any) -> list[str] | bool:
+    """These end up in a file that a shell reads, so only what needs no quoting is let through."""
+    if isinstance(value, bool) or str(value).strip().lower() in ("false", "no", "true", "yes"):
+        return flag(name, value)
+    words = [word for item in _items(value) for word in str(item).split()]
+    line = " ".join(_matching(r"[\w.,:=/+@%-]+", "iommu=pt (letters, digits and _.,:=/+@%-)")(name, w) for w in words)
+    return re.findall(r"hugepagesz=\S+ hugepages=\S+|\S+", line)
+
+
+def _sysctls(name: str, value: Any) -> dict[str, str | None]:
+    if not isinstance(value, Mapping):
+        raise FleetError(f"{name} must map keys to values, like {{vm.swappiness: 10}}.")
+    key, text = _matching(r"\w[\w-]*([./][\w:@-]+)+", "vm.swappiness"), _matching(r"[ -~\t]+", "a value on one line")
+    return {
+        key(name, k): None if v is None else text(f"{name}[{k}]", int(v) if isinstance(v, bool) else v)
+        for k, v in value.items()
+    }
+
+
+def _layers(name: str, value: Any) -> list[Any]:
+    if not isinstance(value, list):
+        raise FleetError(f"{name} must be a list of layers. docs/recipes.md shows their form.")
+    return value
+
+
+def _text(_name: str, value: Any) -> str:
+    return str(value).strip()
+
+
+def _setting(parser: Parser, default: Any = None) -> Any:
+    return field(default=default, metadata={"parser": parser})
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Each field is the variable of its name with `accel_` in front. docs/variables.md describes them."""
+
+    intent: str | None = _setting(_one_of(*INTENTS))
+    service: str = _setting(_one_of(*SERVICES), "auto")
+    driver_owner: str = _setting(_one_of(*OWNERS), "auto")
+    rdma_owner: str = _setting(_one_of(*OWNERS), "auto")
+    toolkit_owner: str = _setting(_one_of(*OWNERS), "auto")
+    delivery: str = _setting(_one_of("auto", "ssh", "nodewright"), "auto")
+    reboot: str = _setting(_one_of("never", "auto"), "never")
+    mirror: str | None = _setting(_mirror)
+    rollback: bool = _setting(flag, True)
+    package_lock_timeout: int = _setting(_seconds, 300)
+
+    driver_version: str | None = _setting(version)
+    driver_source: str = _setting(_one_of("auto", "vendor", "distribution"), "auto")
+    driver_module: str = _setting(_one_of("auto", "open", "proprietary"), "auto")
+    driver_build: str = _setting(_one_of("auto", "dkms", "precompiled"), "auto")
+    gpudirect: str = _setting(_one_of("auto", "peermem", "dmabuf", "none"), "auto")
+    dcgm: bool | None = _setting(flag)
+    gds: bool = _setting(flag, False)
+    imex_peers: list[str] | None = _setting(_peers)
+    vgpu_driver: str | None = _setting(_text)
+    vgpu_token: str | None = _setting(_text)
+    vgpu_feature_type: str = _setting(_one_of("0", "1", "2", "4"), "1")
+    gaudi_version: str | None = _setting(version)
+    gaudi_external_ports: bool = _setting(flag, True)
+    amd_version: str | None = _setting(version)
+
+    rdma_stack: str = _setting(_one_of("auto", "doca", "mlnx-ofed", "inbox", "efa", "none"), "auto")
+    rdma_version: str | None = _setting(version)
+    rdma_sha256: str | None = _setting(_matching(r"[0-9a-f]{64}", "64 lower-case hexadecimal digits"))
+    rdma_over_management_link: bool = _setting(flag, False)
+    disable_acs: bool = _setting(flag, False)
+
+    engine: str = _setting(_one_of(*ENGINES), "auto")
+    install_engine: str | None = _setting(_one_of("containerd", "docker", "podman"))
+    toolkit_version: str | None = _setting(version)
+    default_runtime: bool | None = _setting(flag)
+
+    tuning: bool | None = _setting(flag)
+    sysctls: dict[str, str | None] | None = _setting(_sysctls)
+    kernel_arguments: list[str] | bool = _setting(_arguments, True)
+    kernel: str | None = _setting(_matching(r"latest|\d[\w.+~-]*", "latest or 6.8.0-52-generic"))
+    aws_ofi: bool | None = _setting(flag)
+    aws_chrony: bool = _setting(flag, False)
+    layers: list[Any] | None = _setting(_layers)
+
+    @classmethod
+    def parse(cls, variables: Mapping[str, Any], options: Mapping[str, Any] | None = None) -> Settings:
+        """`variables` have the prefix and `options` don't; an option wins."""
+        values = {}
+        for setting in fields(cls):
+            given = [
+                (setting.name, (options or {}).get(setting.name)),
+                (f"accel_{setting.name}", variables.get(f"accel_{setting.name}")),
+            ]
+            name, value = next(((name, value) for name, value in given if not is_unset(value)), ("", None))
+            if name:
+                values[setting.name] = setting.metadata["parser"](name, value)
+        return cls(**values)
+
+
+VARIABLES = tuple(f"accel_{setting.name}" for setting in fields(Settings))
