@@ -51,7 +51,7 @@ def _run(args: argparse.Namespace) -> None:
     lab = Lab(getattr(args, "name", "default"), say)
     if args.command == "up":
         lab.up(args.file)
-        inventory = "inventories/lab" if lab.name == "default" else os.path.relpath(lab.inventory)
+        inventory = lab.inventory_argument
         say(f"Lab {lab.name} is up; its silicon is simulated. Try: .venv/bin/ansible-playbook -i {inventory} site.yml")
     elif args.command == "down":
         for each in Lab.all() if args.all else [lab]:

@@ -67,6 +67,11 @@ class Run:
         return self._recap("changed")
 
     @property
+    def states(self) -> dict[str, str]:
+        """The closing table's state for each host and cluster."""
+        return dict(re.findall(r"^\s*(\S+)  .*  (verified|pending|failed)(?:  |$)", self.out, re.MULTILINE))
+
+    @property
     def failed(self) -> dict[str, int]:
         return self._recap("failed")
 
@@ -83,6 +88,11 @@ class Lab:
     @classmethod
     def all(cls) -> list[Lab]:
         return [cls(file.parent.name) for file in sorted(LABS.glob("*/lab.json"))]
+
+    @property
+    def inventory_argument(self) -> str:
+        """What follows `-i`, typed in the clone's root."""
+        return "inventories/lab" if self.name == "default" else str(self.inventory.relative_to(PROJECT))
 
     @property
     def nodes(self) -> list[Node]:

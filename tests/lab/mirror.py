@@ -116,5 +116,7 @@ class Mirror:
             r for r in self.requests() if (r["method"], r["status"]) == ("GET", 200) and node in (None, r["node"])
         ]
         return [
-            posixpath.basename(r["path"]) for r in served if r["path"].endswith((".deb", ".rpm", ".run", ".tar.gz"))
+            posixpath.basename(r["path"])
+            for r in served
+            if r["path"].endswith((".deb", ".rpm", ".run", ".tar.gz", ".tgz"))
         ]

@@ -23,6 +23,8 @@ RDMA_PACKAGES = {
     "dnf": "rdma-core libibverbs libibverbs-utils librdmacm librdmacm-utils libibumad perftest",
     "zypper": "rdma-core libibverbs libibverbs-utils librdmacm-utils libibumad3 rdma-ndd perftest",
 }
+DKMS = Package("dkms", "3.0.11-1", ["gcc", "make"], {"/usr/sbin/dkms": launcher("dkms.dkms")})
+EPEL = "dl.fedoraproject.org/pub/epel"
 CHRONYD = "[Service]\nExecStart=/opt/lab/bin/idle /usr/sbin/chronyd\n"
 
 
@@ -112,7 +114,7 @@ def site(system: Data) -> Site:
     packages = [package for kernel in system["kernels"] for package in _kernel(system, kernel)]
     packages += _release(system) + rdma_user_space(manager, "50.0-2")
     packages += [Package(name, "1.0-1", files={f"/usr/bin/{name}": "#!/bin/sh\n"}) for name in ("gcc", "make")]
-    packages += [Package("dkms", "3.0.11-1", ["gcc", "make"], {"/usr/sbin/dkms": launcher("dkms.dkms")})]
+    packages += [DKMS] * (manager != "dnf")
     settings = {
         "/etc/chrony/chrony.conf" if apt else "/etc/chrony.conf": "pool pool.lab.invalid iburst\nmakestep 1 3\n"
     }
@@ -137,10 +139,15 @@ def site(system: Data) -> Site:
             *ubuntu_archive(system["kernels"]),
         ]
     if manager == "dnf":
-        packages += [Package("epel-release", "9-10.el9"), Package("elfutils-libelf-devel", "0.192-5.el9")]
+        packages += [Package("elfutils-libelf-devel", "0.192-5.el9")]
     return Site(
         f"{HOST}/{system['name']}", system["release"]["VERSION_CODENAME"] if apt else "rpm", "distribution", packages
     )
+
+
+def epel(machine: Data) -> Site:
+    """RHEL and its derivatives have no DKMS of their own."""
+    return Site(f"{EPEL}/9/Everything/{machine['arch']}", "rpm", "epel", [DKMS], {f"{EPEL}/RPM-GPG-KEY-EPEL-9": "epel"})
 
 
 def source_files(system: Data, mirror: str, key: str) -> dict[str, str]:

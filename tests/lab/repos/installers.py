@@ -1,14 +1,16 @@
-"""Installers that are no packages: NVIDIA's runfiles and AWS's EFA tarball."""
+"""Installers that are no packages: NVIDIA's runfiles, and the tarballs of MLNX_OFED and EFA."""
 
 from __future__ import annotations
 
 import posixpath
 import shlex
 
+from ..guest.files import Data
 from ..guest.programs import launcher
 from .deb import tarball
 from .nvidia import SMI, daemon_unit, library_files, modules
 from .package import Site, dkms_source, unit_file
+from .vendors import OPENIBD, OPENIBD_FILES, ofed_modules
 
 RUNFILE_VERSION = "580.105.08"
 GRID_RUNFILE = f"files.lab.invalid/NVIDIA-Linux-x86_64-{RUNFILE_VERSION}-grid.run"
@@ -93,6 +95,27 @@ def efa_site() -> Site:
     files = {f"aws-efa-installer-{version}.tar.gz": _efa_installer(version, m) for version, m in EFA_RELEASES.items()}
     files["aws-efa-installer-latest.tar.gz"] = list(files.values())[-1]
     return Site(EFA, "files", "efa", keys={f"{EFA}/aws-efa-installer.key": "efa"}, files=files, signed=list(files))
+
+
+def mlnx_ofed_site(machine: Data) -> Site:
+    version = "24.10-3.2.5.0"
+    system = machine["os"]["release"]["ID"].replace("rocky", "rhel") + machine["os"]["release"]["VERSION_ID"]
+    name = f"MLNX_OFED_LINUX-{version}-{system}-{machine['arch']}"
+    files = {**OPENIBD_FILES, **dkms_source("mlnx-ofed-kernel", "24.10", ofed_modules("24.10-3.2.5"))}
+    files["/usr/lib/systemd/system/openibd.service"] = unit_file(OPENIBD)
+    files["/usr/bin/ofed_info"] = f"#!/bin/sh\necho 'MLNX_OFED_LINUX-{version} (OFED-24.10-3.2.5):'\n"
+    files["/usr/sbin/ofed_uninstall.sh"] = (
+        "#!/bin/sh\nsystemctl disable openibd\ndkms remove mlnx-ofed-kernel/24.10 --all\n"
+        f"rm -f {' '.join(files)} /usr/sbin/ofed_uninstall.sh\n"
+    )
+    script = f"""#!/bin/sh
+set -e
+case " $* " in *" --force "*) ;; *) echo 'Do you want to continue?[y/N]:' >&2; exit 1 ;; esac
+{NEEDS_HEADERS}{_unpack(files)}/opt/lab/bin/dkms-register mlnx-ofed-kernel 24.10
+systemctl enable openibd
+"""
+    archive = tarball({"/mlnxofedinstall": script}, prefix=name)
+    return Site(f"content.mellanox.com/ofed/MLNX_OFED-{version}", "files", "doca", files={f"{name}.tgz": archive})
 
 
 def runfile_sites() -> list[Site]:

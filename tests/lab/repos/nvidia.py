@@ -23,6 +23,13 @@ DISTROS = {
 }
 FLAVOURS = ("open", "proprietary")
 BLACKLIST = {"/usr/lib/modprobe.d/nvidia-graphics-drivers.conf": "blacklist nouveau\n"}
+CDI_REFRESH = """[Unit]
+ConditionPathExists=/usr/bin/nvidia-smi
+[Service]
+Type=oneshot
+ExecCondition=/usr/sbin/modinfo -n nvidia
+ExecStart=/usr/bin/nvidia-ctk cdi generate --output=/var/run/cdi/nvidia.yaml
+"""
 SMI = {"/usr/bin/nvidia-smi": launcher("nvidia.smi")}
 
 
@@ -198,6 +205,7 @@ def _toolkit() -> list[Package]:
             Package("nvidia-container-toolkit-base", full, files=files),
             Package("libnvidia-container1", full),
         )
+        base = base.with_service("nvidia-cdi-refresh", CDI_REFRESH, enabled=True)
         tools = Package("libnvidia-container-tools", full, [library.exactly])
         found += [base, library, tools, Package("nvidia-container-toolkit", full, [base.exactly, tools.exactly])]
     return found

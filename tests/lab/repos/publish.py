@@ -20,12 +20,14 @@ def sites_for(machine: Data) -> list[Site]:
     if machine["os"]["manager"] is None:
         return []
     found = [distribution.site(machine["os"]), *installers.runfile_sites()]
+    if machine["os"]["manager"] == "dnf":
+        found.append(distribution.epel(machine))
     if machine["gpu"]:
         found += GPU_SITES[machine["gpu"]["id"][:4]](machine)
     if machine["nic"] and machine["nic"]["model"] == "efa":
         found.append(installers.efa_site())
     elif machine["nic"] or machine["nvlink_management_nics"]:
-        found += vendors.doca_sites(machine)
+        found += [*vendors.doca_sites(machine), installers.mlnx_ofed_site(machine)]
     return found
 
 

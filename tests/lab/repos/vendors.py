@@ -30,18 +30,21 @@ ExecStart=/usr/sbin/openibd start
 ExecStartPost=/opt/lab/bin/unit-started openibd
 ExecReload=/usr/sbin/openibd restart
 """
+OPENIBD_FILES = {"/usr/sbin/openibd": launcher("vendors.openibd"), "/etc/infiniband/openib.conf": "IPOIB_LOAD=yes\n"}
+
+
+def ofed_modules(ofed: str) -> dict[str, Data]:
+    return {key: {**module, "version": ofed, "license": "Dual BSD/GPL"} for key, module in RDMA_MODULES.items()}
 
 
 def _doca(doca: str, ofed: str, manager: str) -> list[Package]:
     name, version = "mlnx-ofed-kernel" if manager == "apt" else "mlnx-ofa_kernel", ofed.partition("-")[0]
     full = f"{version}.OFED.{ofed.replace('-', '.')}-1"
-    modules = {key: {**module, "version": ofed, "license": "Dual BSD/GPL"} for key, module in RDMA_MODULES.items()}
-    files = {"/usr/sbin/openibd": launcher("vendors.openibd"), "/etc/infiniband/openib.conf": "IPOIB_LOAD=yes\n"}
-    tools = Package(f"{name}-utils" if manager == "apt" else name, full, files=files)
+    tools = Package(f"{name}-utils" if manager == "apt" else name, full, files=OPENIBD_FILES)
     info = {"/usr/bin/ofed_info": f"#!/bin/sh\necho 'OFED-internal-{ofed}:'\n"}
     parts = [
         tools.with_service("openibd", OPENIBD, enabled=True),
-        Package(f"{name}-dkms", full, [tools.exactly]).with_dkms(name, version, modules),
+        Package(f"{name}-dkms", full, [tools.exactly]).with_dkms(name, version, ofed_modules(ofed)),
         Package("ofed-scripts", full, files=info),
         *rdma_user_space(manager, f"{version.replace('.', '')}.0.11-1"),
     ]
