@@ -12,7 +12,7 @@ from typing import Any
 from ...module_utils._errors import FleetError
 from .._kube.client import ApiError
 from .claim import claim
-from .errors import Deferred, Dispossessed, Unreachable, check_alive
+from .errors import Deferred, Dispossessed, OutOfReboots, Unreachable, check_alive
 from .job import Job
 from .status import observe
 from .survey import is_control_plane
@@ -89,6 +89,7 @@ class Turn:
         if plan["needs"] != "none" and self.entry.obstacle:
             raise Deferred(self.entry.obstacle)
 
+        resumed = self.workloads.was_touched(plan)
         self._take_out(plan)
         try:
             self._change(
@@ -98,7 +99,9 @@ class Turn:
             raise
         except FleetError as error:
             self.job.ledger.halt(self.entry.host, "failed")
-            raise FleetError(f"{_sentence(error)} {self._recover(error)}".strip()) from None
+            as_it_was = error.details.get("changed") is False and not (resumed or self.job.machine.changed)
+            outcome = self._recover(error, plan if as_it_was else None)
+            raise FleetError(f"{_sentence(error)} {outcome}".strip()) from None
         # The record comes first: once the mark is gone, nothing tells the next run that a handover is unfinished.
         self.job.write_record()
         self.entry.reason = self._put_back()
@@ -130,8 +133,8 @@ class Turn:
             self.confirm()
             machine.reboot(self.job.policy.reboot_timeout)
         if not result["verified"]:
-            causes = [*result["problems"], *result["pending"]]
-            raise FleetError(f"It needs another {result['needs']}: {'; '.join(causes)}", needs=result["needs"])
+            failure = OutOfReboots if result["needs"] == "reboot" else FleetError
+            raise failure(f"Verification failed: {'; '.join([*result['problems'], *result['pending']])}")
         self.workloads.await_ready(result)
 
     def _put_back(self) -> str:
@@ -139,23 +142,24 @@ class Turn:
         self.job.machine.changed = True
         return self.workloads.put_back()
 
-    def _recover(self, error: FleetError) -> str:
-        """Go back to the last verified state if that can be done. Returns what became of the node."""
+    def _recover(self, error: FleetError, unchanged: Mapping[str, Any] | None) -> str:
+        """Returns what became of the node. `unchanged` is its plan, if the failure came before the first change."""
         job, outcome = self.job, ""
-        possible = self.entry.can_roll_back and not isinstance(error, Unreachable | ApiError)
-        if possible and job.settings.rollback and job.operation in ("converge", "kernel"):
-            job.action.progress("rolling back")
-            try:
+        wanted = job.settings.rollback and job.operation in ("converge", "kernel")
+        try:
+            if unchanged:
+                self.workloads.await_ready(unchanged)
+                return f"The host is unchanged, and {self._put_back() or 'back in service'}."
+            if wanted and job.machine.can_undo and not isinstance(error, Unreachable | ApiError):
+                job.action.progress("rolling back")
                 self._change({"rollback": True}, job.machine.reboots + 1 if job.policy.rollback_reboot else 1)
-                remark = self._put_back()
-                return f"It was rolled back and verified, and {remark or 'is back in service'}."
-            except Dispossessed:
-                raise
-            except FleetError as second:
-                if second.details.get("needs") == "reboot" and not second.details.get("failed"):
-                    outcome = "The earlier versions are installed again; the rollback playbook reboots into them."
-                else:
-                    outcome = f"The rollback failed too: {_sentence(second)}"
+                return f"It was rolled back and verified, and {self._put_back() or 'is back in service'}."
+        except Dispossessed:
+            raise
+        except OutOfReboots:
+            outcome = "The earlier versions are installed again; the rollback playbook reboots into them."
+        except FleetError as second:
+            outcome = f"Returning it to service failed too: {_sentence(second)}"
         return f"{outcome} {self.workloads.leave_out(str(error))}".strip()
 
 

@@ -16,6 +16,10 @@ class Unreachable(FleetError):
     """The host does not answer, so nothing can be undone on it either."""
 
 
+class OutOfReboots(FleetError):
+    """The host needs one more reboot than this run may give it."""
+
+
 class Dispossessed(FleetError):
     """This run can no longer be sure that the node is its own, and must not touch it."""
 

@@ -40,10 +40,8 @@ class Entry:
     needs: str = "none"
     plan: list[str] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
-    can_roll_back: bool = False
     record: dict[str, Any] | None = None
     python: str | None = None
-    over_ssh: bool = True
     # Its place in a cluster. `node` is the Node as surveyed.
     cluster: str | None = None
     node: dict[str, Any] | None = None

@@ -24,6 +24,8 @@ class Machine:
         self.python = python
         self.changed = False
         self.reboots = 0
+        # The host's way back is that of its last change. Only while that one is unverified is it ours to take.
+        self.can_undo = False
 
     def plan(self, **options: Any) -> dict[str, Any]:
         return self._run("accel.fleet.accel_apply", options, check_mode=True)
@@ -71,6 +73,17 @@ class Machine:
         return same_kernel or self.action._connection.transport == "local"
 
     def _run(self, name: str, options: dict[str, Any], check_mode: bool = False) -> dict[str, Any]:
+        result = self._execute(name, options, check_mode)
+        self.changed |= bool(result.get("changed")) and not check_mode
+        self.can_undo |= bool(result.get("mid_change") and result.get("can_roll_back"))
+        if result.get("unreachable"):
+            raise _unreachable(result.get("msg"))
+        if result.get("failed"):
+            raise FleetError(str(result.pop("msg", f"{name} failed.")), **result)
+        return result
+
+    def _execute(self, name: str, options: dict[str, Any], check_mode: bool) -> dict[str, Any]:
+        """Run another action as if it were a task of its own."""
         outer = self.action
         task = outer._task.copy()
         task.action, task.args, task.check_mode = name, options, check_mode
@@ -86,17 +99,11 @@ class Machine:
         if self.python:
             outer.task_vars["ansible_python_interpreter"] = self.python
         try:
-            result = dict(inner.run(task_vars=outer.task_vars))
+            return dict(inner.run(task_vars=outer.task_vars))
         except AnsibleConnectionFailure as error:
             raise _unreachable(error) from None
         finally:
             inner.cleanup()
-        self.changed |= bool(result.get("changed")) and not check_mode
-        if result.get("unreachable"):
-            raise _unreachable(result.get("msg"))
-        if result.get("failed"):
-            raise FleetError(str(result.pop("msg", f"{name} failed.")), **result)
-        return result
 
 
 def _unreachable(cause: object) -> Unreachable:

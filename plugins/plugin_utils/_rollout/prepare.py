@@ -26,7 +26,6 @@ def plan(job: Job) -> dict[str, Any]:
     """Make every refusal, and change nothing. Returns the node engine's answer."""
     entry, policy = job.entry, job.policy
     entry.obstacle = None if job.settings.reboot == "auto" else NOT_ALLOWED
-    entry.over_ssh = job.settings.delivery != "nodewright"
     hook = load_hook(policy)
     target = Cluster.target_of(job.action)
     nodes = survey(job.action, target) if target else []

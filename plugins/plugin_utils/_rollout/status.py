@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
+from .._kube.objects import dig
 from .._kube.waiting import abridged
 from .ledger import Entry
 
@@ -16,12 +17,10 @@ def observe(entry: Entry, result: Result, planned: bool = False) -> None:
     """`planned` says that the answer is a plan, whose changes are yet to be made."""
     facts = result["ansible_facts"]["accel"]
     entry.hardware = hardware(facts)
-    owner = result["owners"].get("driver", "none")
-    entry.driver = result["versions"].get("driver") or (owner if owner in ("operator", "image") else "")
+    entry.driver = _driver(facts, result)
     entry.needs = result["needs"]
     entry.changes = planned and bool(result["changed"])
     entry.plan = [_describe(step) for step in result["plan"]] if planned else []
-    entry.can_roll_back = bool(result.get("can_roll_back", entry.can_roll_back))
     entry.remarks = [*result["notes"], *(f"left over: {item}" for item in result.get("leftovers") or ())]
 
     if entry.changes:
@@ -35,7 +34,7 @@ def observe(entry: Entry, result: Result, planned: bool = False) -> None:
         entry.state, entry.reason = "verified", ""
     else:
         entry.state, entry.reason = "pending", abridged(result["pending"], 3)
-    entry.record = _record(facts, result, entry.over_ssh) if facts["accelerators"] else None
+    entry.record = _record(facts, result) if facts["accelerators"] else None
 
 
 def hardware(facts: Mapping[str, Any]) -> str:
@@ -56,7 +55,16 @@ def node_record(entry: Entry, recorded_owners: Mapping[str, str]) -> dict[str, A
     return {**entry.record, "owners": owners, "state": entry.state, "reason": entry.reason[:300]}
 
 
-def _record(facts: Mapping[str, Any], result: Result, over_ssh: bool) -> dict[str, Any]:
+def _driver(facts: Mapping[str, Any], result: Result) -> str:
+    """Such as "570.172.08 -> 580.178.04" while a change is under way."""
+    wanted, owner = result["versions"].get("driver"), result["owners"].get("driver")
+    if not wanted:
+        return owner if owner in ("operator", "image") else ""
+    present = dig(facts, "stack", "driver", "loaded") or dig(facts, "stack", "driver", "version") or "none"
+    return wanted if result["verified"] or present == wanted else f"{present} -> {wanted}"
+
+
+def _record(facts: Mapping[str, Any], result: Result) -> dict[str, Any]:
     first = facts["accelerators"][0]
     nics = [nic for nic in facts["nics"] if not nic.get("virtual_function")] or facts["nics"]
     layers = {port["link_layer"] for port in facts["rdma_ports"]}
@@ -67,7 +75,7 @@ def _record(facts: Mapping[str, Any], result: Result, over_ssh: bool) -> dict[st
     return {
         "vendor": first["vendor"],
         "model": first["model"],
-        "owners": {**result["owners"], **({"tuning": "host"} if over_ssh and not facts["os"]["immutable"] else {})},
+        "owners": {**result["owners"], **({"tuning": "host"} if result["choices"].get("delivery") == "ssh" else {})},
         "accelerators": len(facts["accelerators"]),
         "nvswitches": facts["nvswitches"],
         "nics": len(nics),

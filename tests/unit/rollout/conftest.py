@@ -118,7 +118,6 @@ class Host:
 
     def facts(self):
         return {
-            "os": {"immutable": False},
             "hostname": self.name,
             "system_uuid": f"uuid-{self.name}",
             "boot_id": f"{self.name}-{self.boots}",
@@ -169,8 +168,10 @@ class Host:
             "notes": [],
             "versions": {"driver": self.loaded},
             "owners": {"driver": "host", "rdma": "host", "toolkit": "host"},
+            "choices": {"delivery": "ssh"},
             "busy": self.busy,
             "can_roll_back": True,
+            "mid_change": self.installed != self.loaded,
             "ansible_facts": {"accel": self.facts()},
         }
 
@@ -263,12 +264,18 @@ def fleet(tmp_path, monkeypatch):
     def host_of(self):
         return fleet.hosts[self.action.task_vars["inventory_hostname"]]
 
-    def run(self, name, options, check_mode=False):
-        return host_of(self).run(name, options, check_mode)
+    def run(self, name, options, check_mode):
+        try:
+            answer = host_of(self).run(name, options, check_mode)
+        except FleetError as error:
+            if type(error) is not FleetError:
+                raise
+            answer = {"failed": True, "msg": str(error), **error.details}
+        return answer
 
     monkeypatch.delenv("K8S_AUTH_KUBECONFIG", raising=False)
     monkeypatch.setattr(ledger, "constants", SimpleNamespace(DEFAULT_LOCAL_TMP=str(tmp_path)))
-    monkeypatch.setattr(machine.Machine, "_run", run)
+    monkeypatch.setattr(machine.Machine, "_execute", run)
     monkeypatch.setattr(machine.Machine, "shell", lambda self, *arguments: host_of(self).shell(*arguments))
     monkeypatch.setattr(machine, "BOOT_ID", Path(tmp_path / "boot_id"))
     monkeypatch.setattr(Cluster, "named", lambda action: fleet.api)

@@ -206,13 +206,24 @@ def test_a_failed_verification_halts_the_roll_and_reboots_only_once(fleet):
 
 @pytest.mark.parametrize(
     ("faults", "rollback", "boots"),
-    [({"broken": "580"}, True, 2), ({"apply": FleetError("The module does not build.")}, False, 0)],
+    [
+        ({"broken": "580"}, True, 2),
+        ({"apply": FleetError("No build.", changed=True, can_roll_back=True, mid_change=True)}, False, 0),
+    ],
 )
 def test_a_rolled_back_node_returns_to_service_and_the_run_still_fails(fleet, faults, rollback, boots):
     host = fleet.add("a")
     host.faults.update(faults)
     assert "rolled back and verified" in fleet.run(accel_rollback_reboot=rollback)["a"]["reason"]
     assert (host.loaded, host.boots, fleet.cordoned(), fleet.failed) == ("570", boots, [], ["a"])
+
+
+@pytest.mark.parametrize(("changed", "cordoned"), [(False, []), (True, ["a"])])
+def test_a_failure_never_rolls_back_an_earlier_upgrade_that_was_verified(fleet, changed, cordoned):
+    host = fleet.add("a")
+    host.faults["apply"] = FleetError("The repository is down.", changed=changed, can_roll_back=True, mid_change=False)
+    assert states(fleet.run()) == ["failed"]
+    assert ("undo" in host.calls, fleet.cordoned()) == (False, cordoned)
 
 
 @pytest.mark.parametrize("step", ["stage", "apply", "reboot", "verify"])
