@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from ..module_utils._errors import FleetError
 from ..plugin_utils._action import FleetAction
 from ..plugin_utils._kube.client import Cluster
 from ..plugin_utils._kube.waiting import abridged
@@ -24,9 +25,10 @@ class ActionModule(FleetAction):
         result = validate(cluster, options, self.progress)
         path = files.validation_path(self.variable("accel_report_dir"), self.task_vars["inventory_hostname"])
         files.save(path, files.stamped("validation", result))
-        found = problems(result)
-        failure = {"failed": True, "msg": abridged(found, 10, "\n")} if found else {}
-        return {**self.told(summary(result)), "path": path, "problems": found, **failure}
+        told = self.told(summary(result))
+        if found := problems(result):
+            raise FleetError(abridged(found, 10, "\n"), path=path)
+        return {**told, "path": path}
 
     def told(self, lines: list[str]) -> dict[str, Any]:
         for line in lines:

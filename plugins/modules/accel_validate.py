@@ -71,12 +71,7 @@ path:
   type: str
 lines:
   description: The main figures, for the terminal.
-  returned: always
-  type: list
-  elements: str
-problems:
-  description: Each finding, after the name of its node or group.
-  returned: unless in check mode
+  returned: success
   type: list
   elements: str
 """

@@ -45,12 +45,13 @@ class Kind:
 class Group:
     kind: Kind
     nodes: list[str] = field(default_factory=list)
+    taints: set[str] = field(default_factory=set)
 
     @property
     def name(self) -> str:
         kind = self.kind
         name = f"{kind.devices} x {kind.vendor if kind.model == 'unknown' else kind.model}"
-        return ", ".join(filter(None, [name, kind.card and "cards", *dict(kind.rdma), kind.nvlink_domain]))
+        return ", ".join(filter(None, [name, "cards" if kind.card else "", *dict(kind.rdma), kind.nvlink_domain]))
 
     @property
     def network(self) -> str:
@@ -106,7 +107,9 @@ def sort_nodes(
             rdma=rdma,
             networks=networks,
         )
-        groups.setdefault(kind, Group(kind)).nodes.append(seen["name"])
+        group = groups.setdefault(kind, Group(kind))
+        group.nodes.append(seen["name"])
+        group.taints |= {taint["key"] for taint in dig(node, "spec", "taints", default=[])}
     return list(groups.values()), skipped
 
 

@@ -69,7 +69,8 @@ def job(name: str, run: str, trial: Trial, group: Group, options: Mapping[str, A
         "runtimeClassName": options["runtime_class"] if kind.vendor == "nvidia" else None,
         # A pod takes all of a node's devices, so no two share a node.
         "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}},
-        "tolerations": [{"operator": "Exists", "effect": "NoSchedule"}],
+        # Only the taints seen at the start, so that a node which is cordoned meanwhile gets no pod.
+        "tolerations": [{"key": key, "operator": "Exists"} for key in sorted(group.taints)],
         "containers": [container],
         "volumes": [
             {"name": "shm", "emptyDir": {"medium": "Memory"}},

@@ -29,6 +29,9 @@ class Outcome:
     output: str
 
 
+_DISPLACED = Outcome(False, False, "A pod was evicted, preempted or deleted.")
+
+
 class Runner:
     """A context manager. It works in a namespace of its own unless it is given one."""
 
@@ -74,6 +77,7 @@ class Runner:
         pods: dict[str, list[Object]] = {}
 
         def unfinished() -> list[str]:
+            before = {name: len(each) for name, each in pods.items()}
             pods.clear()
             for pod in self.cluster.each("v1", "Pod", self.namespace, labels=self.selector):
                 pods.setdefault(pod["metadata"]["labels"].get("job-name"), []).append(pod)
@@ -82,6 +86,8 @@ class Runner:
             for name in named.keys() - done.keys():
                 if outcome := _ended(pods.get(name, [])):
                     done[name] = outcome
+                elif len(pods.get(name, [])) < before.get(name, 0):
+                    done[name] = _DISPLACED
             return [" + ".join(trial.nodes) for name, trial in named.items() if name not in done]
 
         with contextlib.suppress(WaitTimeout):
@@ -129,8 +135,11 @@ def _ended(pods: list[Object]) -> Outcome | None:
         waiting, ended = _state(pod).get("waiting", {}), _state(pod).get("terminated")
         if waiting.get("reason") in _HOPELESS:
             return Outcome(False, False, f"{waiting['reason']}: {waiting.get('message', '')}")
-        if disruption := condition(pod, "DisruptionTarget"):
-            return Outcome(False, False, f"The pod was displaced: {disruption.get('message', '')}")
+        if condition(pod, "DisruptionTarget").get("status") == "True":
+            return _DISPLACED
+        # When one pod fails, the Job deletes the others. Their exit status is not the test's.
+        if "deletionTimestamp" in pod["metadata"]:
+            continue
         if ended and (ended["exitCode"] or dig(pod, "metadata", "annotations", _INDEX) == "0"):
             output = ended.get("message") or f"{ended.get('reason')}, exit status {ended['exitCode']}"
             # 126 and 127 are the shell's: the image lacks the program.

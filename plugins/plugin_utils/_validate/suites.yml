@@ -18,7 +18,7 @@ scripts:
     done
     forward=()
     for name in PATH LD_LIBRARY_PATH $FORWARD; do forward+=(-x "$name"); done
-    exec "$(command -v mpirun)" --allow-run-as-root -np $((NODES * GPUS)) -H "$hosts" -bind-to none \
+    exec "$(command -v mpirun)" -np $((NODES * GPUS)) -H "$hosts" -bind-to none \
       --mca plm_rsh_args "$options" --mca pml ob1 --mca btl self,tcp --mca btl_tcp_if_include eth0 \
       "${forward[@]}" "$PROGRAM" "${sizes[@]}" -g 1
   hccl: |
@@ -58,7 +58,7 @@ efa:
   program: /opt/nccl-tests/build/all_reduce_perf
   env: {FI_PROVIDER: efa, FI_EFA_USE_DEVICE_RDMA: "1"}
 
-env: {NCCL_SOCKET_IFNAME: eth0}
+env: {NCCL_SOCKET_IFNAME: eth0, OMPI_ALLOW_RUN_AS_ROOT: "1", OMPI_ALLOW_RUN_AS_ROOT_CONFIRM: "1"}
 tcp_env: {NCCL_NET: Socket, NCCL_IB_DISABLE: "1", NCCL_MNNVL_ENABLE: "0"}
 
 # All-reduce bus bandwidth in GB/s at the largest size, for baseboards. Within a node: Azure's health checks.

@@ -150,6 +150,12 @@ def test_a_pod_gets_every_nic_and_its_network_except_over_tcp():
     assert {"name": "NOTE", "value": "$$(GPUS)"} in tcp["spec"]["containers"][0]["env"]
 
 
+def test_a_pod_tolerates_a_quarantine_and_not_a_later_cordon():
+    group = group_of([node(taints=[{"key": "accel.fleet/quarantine"}])])
+    job = jobs.job("j", "r", jobs.Trial("smoke", ("gpu",)), group, asking() | {"runtime_class": None})
+    assert job["spec"]["template"]["spec"]["tolerations"] == [{"key": "accel.fleet/quarantine", "operator": "Exists"}]
+
+
 def test_a_result_does_not_outlive_its_node():
     saved = {"groups": [], "nodes": {name: {"uid": name, "findings": ["slow"]} for name in "ab"}}
     assert [each["findings"] for each in validation.still_valid(saved, {"a"})["nodes"].values()] == [["slow"], []]

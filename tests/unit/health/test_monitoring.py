@@ -1,0 +1,47 @@
+from unittest.mock import Mock
+
+import pytest
+from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError
+from ansible_collections.accel.fleet.plugins.plugin_utils._health.monitoring import LABEL, reconcile
+
+
+def service(name, namespace):
+    metadata = {"name": name, "namespace": namespace, "labels": {"app": name, "helm.sh/chart": "x-1.0"}}
+    return {"metadata": metadata, "spec": {"ports": [{"name": "gpu-metrics", "targetPort": 9400}]}}
+
+
+def applied(services, theirs=(), served=True):
+    def find(api_version, kind, namespace=None, labels=None):
+        amd = [{"metadata": {"name": "default"}}] if namespace == "amd" else []
+        return {"Service": services, "DeviceConfig": amd}.get(kind, list(theirs) if labels == f"!{LABEL}" else [])
+
+    cluster = Mock(list=find, each=find, serves=lambda *_: served, apply=lambda obj: obj)
+    objects, notes = reconcile(cluster, True, {"release": "prometheus"})
+    return {(obj["kind"], obj["metadata"]["namespace"]): obj for obj in objects}, notes
+
+
+def test_only_accelerators_exporters_are_scraped():
+    names = {"nvidia-dcgm-exporter": "gpus", "default-metrics-exporter": "amd", "queue-metrics-exporter": "shop"}
+    objects, _ = applied([service(*each) for each in names.items()])
+    assert set(objects) == {(kind, space) for kind in ("ServiceMonitor", "PrometheusRule") for space in ("gpus", "amd")}
+    monitor = objects["ServiceMonitor", "gpus"]
+    assert monitor["spec"] == {
+        "selector": {"matchLabels": {"app": "nvidia-dcgm-exporter"}},
+        "endpoints": [{"port": "gpu-metrics"}],
+    }
+    assert monitor["metadata"]["labels"]["release"] == "prometheus"
+
+
+def test_an_exporter_is_never_scraped_twice():
+    spec = {"selector": {"matchLabels": {"app": "nvidia-dcgm-exporter"}}}
+    objects, notes = applied([service("nvidia-dcgm-exporter", "gpus")], [service("chart", "gpus") | {"spec": spec}])
+    assert list(objects) == [("PrometheusRule", "gpus")]
+    assert "chart already scrapes" in notes[0]
+
+
+@pytest.mark.parametrize(
+    ("served", "words"), [(False, "Install the Prometheus Operator"), (True, "playbook operators")]
+)
+def test_what_is_missing_is_named(served, words):
+    with pytest.raises(FleetError, match=words):
+        applied([], served=served)
