@@ -173,7 +173,8 @@
       file: "{vgpu_file}"
       url: "{vgpu_url}"
       direct: true
-      arguments: [--silent, --dkms]
+      # nouveau holds the GPU until the reboot, and the installer would else refuse, or try its module at once.
+      arguments: [--silent, --dkms, --no-nouveau-check, --skip-module-load]
       creates: /usr/bin/nvidia-uninstall
       uninstall: [nvidia-uninstall, --silent]
       modules: [nvidia]
