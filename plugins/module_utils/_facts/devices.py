@@ -50,7 +50,8 @@ def read_devices(host: Host, bare_metal: bool) -> dict[str, Any]:
 
 def _is_accelerator(function: Function) -> bool:
     by_class = function.pci_class in pci_ids.ACCELERATOR_CLASSES.get(function.vendor, ())
-    return by_class or function.pci_id in pci_ids.ACCELERATORS
+    integrated = function.pci_id.startswith(pci_ids.INTEGRATED_GRAPHICS)
+    return (by_class and not integrated) or function.pci_id in pci_ids.ACCELERATORS
 
 
 def _model(gpu: Function) -> str:

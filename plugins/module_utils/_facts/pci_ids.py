@@ -101,6 +101,8 @@ NICS = {
 # The classes in which a device that the tables lack is still an accelerator. AMD's VGA class is left out: it holds
 # desktop cards and the display chips of server boards.
 ACCELERATOR_CLASSES = {"10de": ("0300", "0302"), "1002": ("0380", "1200"), "1da3": ("1200",)}
+# The graphics inside AMD's processors may share class 0380 with Instinct cards. Their ids start with 1.
+INTEGRATED_GRAPHICS = "1002:1"
 
 # Baseboards whose NVLink switches hide behind management NICs. A model that we don't know may be one.
 NIC_MANAGED_NVLINK = frozenset({"b100", "b200", "b300", "unknown"})

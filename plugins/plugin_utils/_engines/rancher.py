@@ -27,8 +27,7 @@ def configure(request: Request) -> list[Resource]:
     if request.default:
         raise FleetError(
             f"{name} does not start with {request.name} as its default runtime, since it takes only those that it "
-            "finds by itself. Leave the default runtime alone and use a RuntimeClass, or set accel_toolkit_owner: "
-            "operator."
+            "finds by itself. Set accel_default_runtime: false and use a RuntimeClass."
         )
     data = toml_text.parse(generated, request.text(generated))
     if not data:

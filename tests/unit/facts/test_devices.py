@@ -18,6 +18,7 @@ KINDS = {
     "grace-bridge": ("10de:22b2", "0604", None),
     "audio-function": ("10de:1aef", "0403", None),
     "bmc-display": ("1a03:2000", "0300", None),
+    "ryzen-graphics": ("1002:150e", "0380", None),
     "ati-server-display": ("1002:515e", "0300", None),
 }
 

@@ -1,5 +1,6 @@
 import json
 import os
+from pathlib import Path
 
 import pytest
 from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError
@@ -102,6 +103,13 @@ def test_processors_memory_and_identity(tree):
     assert (facts["cpu"], facts["memory_kb"]) == ({"count": 2, "vendor": "amd"}, 1024)
     assert facts["hugepages"] == {"default_kb": 524288, "sizes_kb": [2048, 524288]}
     assert (facts["system_uuid"], facts["kernel"]) == ("ab-12", "6.8.0-51-generic")
+
+
+def test_the_running_kernel():
+    """A real procfs refuses reads that a plain file allows."""
+    facts = gather(Host())
+    assert facts["boot_id"] == Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    assert (facts["kernel"], facts["hostname"]) == (os.uname().release, os.uname().nodename)
 
 
 SWITCH = "/sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c"
