@@ -1,5 +1,9 @@
 ---
 # Hosts, operators and pools. Every refusal comes before the first change, and the run ends with a table.
+- name: Check the clusters
+  ansible.builtin.import_playbook: stages/operators_preflight.yml
+  tags: operators
+
 - name: Check the pools and teams
   ansible.builtin.import_playbook: stages/pools_preflight.yml
   tags: pools
@@ -11,6 +15,10 @@
 - name: Converge the nodes
   ansible.builtin.import_playbook: stages/nodes.yml
   tags: nodes
+
+- name: Converge the operators
+  ansible.builtin.import_playbook: stages/operators.yml
+  tags: operators
 
 - name: Share the GPUs
   ansible.builtin.import_playbook: stages/pools.yml
