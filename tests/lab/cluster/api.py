@@ -64,6 +64,7 @@ class Api:
         return self.request("PATCH", path, body, "application/merge-patch+json")
 
     def apply(self, path, body):
+        body = {"metadata": {"name": path.rpartition("/")[2]}, **body}
         return self.request("PATCH", f"{path}?fieldManager=lab&force=true", body, "application/apply-patch+yaml")
 
     def delete(self, path, **options):

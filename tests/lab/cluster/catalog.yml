@@ -2,7 +2,7 @@
 # The packages that the lab's OpenShift offers. The first channel is the default. `definitions` are components of crds.py.
 gpu-operator-certified:
   source: certified-operators
-  channels: {v26.3: 26.3.3, stable: 26.3.3}
+  channels: {v26.3: 26.3.1, stable: 26.3.1, v25.10: 25.10.1}
   modes: [OwnNamespace, SingleNamespace]
   definitions: {gpu-operator: v26.3.3}
   deployment: gpu-operator
@@ -38,7 +38,7 @@ nvidia-network-operator:
 
 habana-ai-operator:
   source: certified-operators
-  channels: {stable: 1.24.0-1007, "1.24": 1.24.0-1007}
+  channels: {stable: 1.24.0-1007, "1.24": 1.24.0-1007, "1.23": 1.23.0-695}
   modes: [OwnNamespace]
   definitions: {gaudi-base-operator: 1.24.0-1007}
   deployment: habana-ai-operator-controller-manager
@@ -46,7 +46,7 @@ habana-ai-operator:
 
 amd-gpu-operator:
   source: certified-operators
-  channels: {alpha: 1.5.1}
+  channels: {alpha: 1.4.1}
   modes: [AllNamespaces]
   definitions: {amd-gpu-operator: null}
   deployment: amd-gpu-operator-controller-manager

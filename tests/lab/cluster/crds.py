@@ -32,6 +32,8 @@ KINDS = [
     nv-ipam nv-ipam.nvidia.com v1alpha1 IPPool ippools Namespaced
     sriov-network-operator sriovnetwork.openshift.io v1 SriovNetworkNodePolicy sriovnetworknodepolicies Namespaced
     sriov-network-operator sriovnetwork.openshift.io v1 SriovNetworkNodeState sriovnetworknodestates Namespaced
+    sriov-network-operator sriovnetwork.openshift.io v1 SriovOperatorConfig sriovoperatorconfigs Namespaced
+    sriov-network-operator sriovnetwork.openshift.io v1 SriovNetworkPoolConfig sriovnetworkpoolconfigs Namespaced
     sriov-network-operator sriovnetwork.openshift.io v1 SriovNetwork sriovnetworks Namespaced
     sriov-network-operator sriovnetwork.openshift.io v1 SriovIBNetwork sriovibnetworks Namespaced
     node-feature-discovery nfd.k8s-sigs.io v1alpha1 NodeFeatureRule nodefeaturerules Cluster

@@ -15,6 +15,7 @@ BUILT_IN = {
     "configmaps": ("v1", "ConfigMap"),
     "deployments": ("apps/v1", "Deployment"),
     "daemonsets": ("apps/v1", "DaemonSet"),
+    "rolebindings": ("rbac.authorization.k8s.io/v1", "RoleBinding"),
     "runtimeclasses": ("node.k8s.io/v1", "RuntimeClass"),
     "deviceclasses": ("resource.k8s.io/v1", "DeviceClass"),
     "resourceslices": ("resource.k8s.io/v1", "ResourceSlice"),

@@ -1,12 +1,13 @@
 """The Intel Gaudi Base Operator. Its labels are those of gaudi-feature-discovery."""
 
 from .. import operands
-from ..outcome import RUNNING, crashing
-from ..shapes import devices, usable
+from ..outcome import RUNNING, Outcome, crashing
+from ..shapes import MODELS, devices, usable
 from ..world import dig
 
 POLICIES = "clusterpolicies.habanalabs.habana.ai"
 FAMILY = "habana.ai/device.family"
+NAMES = {model.pci_id: name for name, model in MODELS.items()}
 ENGINES = {"containerd": "containerd", "cri-o": "crio", "docker": "docker"}
 
 
@@ -21,7 +22,7 @@ def reconcile(world):
     for node in world.nodes.values():
         if (cards := devices(node, "1da3")) and operands.ready_pod(world, "gaudi.feature-discovery", node):
             found = {"habana.ai/device.count": str(len(cards)), "habana.ai/device.id": cards[0]["id"][5:]}
-            world.label(node, {FAMILY: "gaudi", **found})
+            world.label(node, {FAMILY: "gaudi", "habana.ai/device.name": NAMES.get(cards[0]["id"]), **found})
     parts = {
         "feature-discovery": dig(spec, "feature_discovery.runner"),
         "driver": dig(spec, "driver.enabled", True) and dig(spec, "driver.driver_runner"),
@@ -52,6 +53,10 @@ def run(pod, node, world):
     if not (role := operands.role_of(pod, "gaudi")):
         return None
     spec = dig(operands.oldest(world.list(POLICIES)), "spec", {})
+    if world.shape == "openshift" and not _privileged(world, pod["metadata"]["namespace"]):
+        return Outcome(
+            waiting="CreateContainerError", message="unable to validate against any security context constraint"
+        )
     if role == "driver":
         system = "rhel_9.6" if node["os_id"] == "rhcos" else f"{node['os_id']}_{node['os_version']}"
         if system not in dig(spec, "driver.driver_loader.images", {}):
@@ -63,6 +68,11 @@ def run(pod, node, world):
     if role == "runtime" and engine != ENGINES[node["engine"].partition(":")[0]]:
         return crashing(f"cannot restart {engine}: no such unit")
     return RUNNING
+
+
+def _privileged(world, namespace):
+    """The certified bundle grants no security context constraint of its own."""
+    return any(x["roleRef"]["name"] == "system:openshift:scc:privileged" for x in world.list("rolebindings", namespace))
 
 
 def resources(node, world):

@@ -92,6 +92,8 @@ def _subscribe(world, subscription):
     if dig(plan, "status.phase") != "Complete":
         for component, release in package["definitions"].items():
             crds.install(world.api, crds.documents(component, release))
+        if replaced := world.get(VERSIONS, dig(subscription, "status.installedCSV"), namespace):
+            world.delete(VERSIONS, replaced)
         world.ensure(VERSIONS, _version(name, namespace, package, package["channels"][channel]))
         world.set_status(PLANS, plan, {"phase": "Complete", "catalogSources": []})
     return report(state="AtLatestKnown", installedCSV=name, **status)
