@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from .._kube.client import ApiError, Change, Cluster
@@ -14,9 +14,12 @@ SELF_MANAGED = ("Secret", "MutatingWebhookConfiguration", "ValidatingWebhookConf
 
 
 class Contents:
-    """The objects of one release."""
+    """The objects of one release. Edits to the API versions and kinds in `taken_over` are no drift."""
 
-    def __init__(self, cluster: Cluster, release: str, namespace: str) -> None:
+    def __init__(
+        self, cluster: Cluster, release: str, namespace: str, taken_over: Iterable[Sequence[str]] = ()
+    ) -> None:
+        self._taken_over = set(map(tuple, taken_over))
         self._cluster = cluster
         self._namespace = namespace
         self._ownership = {
@@ -55,6 +58,8 @@ class Contents:
         return lost
 
     def _drifted(self, wanted: Object, live: Object) -> bool:
+        if (wanted["apiVersion"], wanted["kind"]) in self._taken_over:
+            return False
         if wanted["kind"] in SELF_MANAGED or not differences(wanted, live):
             return False
         try:

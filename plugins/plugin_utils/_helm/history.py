@@ -68,7 +68,13 @@ def find_release(cluster: Cluster, name: str, charts: Collection[str]) -> tuple[
     for item in cluster.each("apps/v1", "Deployment", labels="helm.sh/chart", metadata_only=True):
         annotations = dig(item, "metadata", "annotations", default={})
         if pattern.match(item["metadata"]["labels"]["helm.sh/chart"]) and RELEASE_NAME in annotations:
-            return annotations[RELEASE_NAME], annotations[RELEASE_NAMESPACE]
+            found = annotations[RELEASE_NAME], annotations[RELEASE_NAMESPACE]
+            if found[0] == name:
+                return found
+            # A subchart's Deployment has that label too, and Argo CD leaves no release at all.
+            history = revisions(cluster, *found)
+            if history and Stored(cluster, found[1], history[-1]).chart.get("name") in charts:
+                return found
     for secret in cluster.each("v1", "Secret", labels=f"owner=helm,name={name}", metadata_only=True):
         return name, secret["metadata"]["namespace"]
     return None

@@ -14,7 +14,18 @@ from urllib.parse import quote
 
 from ...module_utils._errors import FleetError
 from .connection import ApiError, Connection, Target
-from .objects import FINGERPRINT, Object, describe, differences, dig, essence, merged, object_diff, plain
+from .objects import (
+    FINGERPRINT,
+    Object,
+    describe,
+    differences,
+    dig,
+    essence,
+    is_confidential,
+    merged,
+    object_diff,
+    plain,
+)
 from .waiting import WaitTimeout, wait_for
 
 if TYPE_CHECKING:
@@ -261,7 +272,7 @@ def _fingerprinted(obj: Mapping[str, Any]) -> Object:
         texts = wanted.pop("stringData", None) or {}
         encoded = {key: base64.b64encode(text.encode()).decode() for key, text in texts.items()}
         wanted["data"] = {**(wanted.get("data") or {}), **encoded}
-    shape = {**wanted, "data": sorted(wanted["data"])} if wanted["kind"] == "Secret" else wanted
+    shape = {**wanted, "data": sorted(wanted["data"])} if is_confidential(wanted) else wanted
     digest = hashlib.sha256(json.dumps(shape, sort_keys=True).encode()).hexdigest()[:16]
     return merged(wanted, {"metadata": {"annotations": {FINGERPRINT: digest}}})
 

@@ -167,7 +167,11 @@ def _counted(labels: Mapping[str, str], offers: Mapping[str, int]) -> int | None
         return None
     whole = offers.get("nvidia.com/gpu") or offers.get("habana.ai/gaudi") or offers.get("amd.com/gpu") or 0
     replicas = quantity(labels.get("nvidia.com/gpu.replicas", 1)) or 1
-    return quantity(labels.get("nvidia.com/gpu.count", 0)) or whole // replicas or None
+    return (
+        quantity(labels.get("nvidia.com/gpu.count") or labels.get("habana.ai/device.count") or 0)
+        or whole // replicas
+        or None
+    )
 
 
 def _has_mellanox(labels: Mapping[str, str], record: Mapping[str, Any]) -> bool:

@@ -11,6 +11,8 @@ import yaml
 Object = dict[str, Any]
 
 FINGERPRINT = "accel.fleet/applied"
+# Marks a ConfigMap that has to hold a password.
+CONFIDENTIAL = "accel.fleet/confidential"
 HIDDEN = "(hidden)"
 
 
@@ -80,10 +82,14 @@ def text_diff(title: str, before: Any, after: Any) -> dict[str, str]:
     return {"before_header": title, "after_header": title, "before": before, "after": after}
 
 
+def is_confidential(obj: Mapping[str, Any]) -> bool:
+    return obj.get("kind") == "Secret" or bool(dig(obj, "metadata", "annotations", CONFIDENTIAL))
+
+
 def object_diff(before: Mapping[str, Any] | None, after: Mapping[str, Any] | None) -> dict[str, str]:
     """A Secret shows which of its keys change, never their values."""
     old, new = essence(before), essence(after)
-    if (new or old).get("kind") == "Secret":
+    if is_confidential(old) or is_confidential(new):
         was, now = old.get("data") or {}, new.get("data") or {}
         if old:
             old["data"] = dict.fromkeys(was, HIDDEN)

@@ -64,9 +64,9 @@ class Survey:
     def hardware(self) -> str:
         """Such as "16 x h100 on 2 nodes"."""
         parts = []
-        for model in sorted({str(node.model) for node in self.of()}):
-            group = [node for node in self.of() if node.model == model and node.name]
-            name = f"{group[0].vendor} (unknown model)" if model == "unknown" else model
+        for model, vendor in sorted({(str(node.model), node.vendor) for node in self.of()}):
+            group = [node for node in self.of(vendor) if node.model == model and node.name]
+            name = f"{vendor} (unknown model)" if model == "unknown" else model
             total = (
                 f"{sum(node.count or 0 for node in group)} x " if group and all(node.count for node in group) else ""
             )

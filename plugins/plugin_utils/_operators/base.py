@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, ClassVar
 
-from .._helm.history import RELEASE_NAME
+from .._helm.history import RELEASE_NAME, find_release
 from .._inputs import version
 from .._kube.documents import data_file
 from .._kube.explain import unrolled
@@ -14,10 +14,12 @@ from .._kube.nodes import Node
 from .._kube.objects import Object, dig
 from .helm_installer import RECORD_LABEL, HelmInstaller
 from .installer import Installer, Plan, Setup
+from .olm_installer import OlmInstaller, openshift
 from .options import DNS_LABEL, Options
 from .redaction import secrets_in
 from .site import DATA, Site
 
+LABEL = "accel.fleet/operator"
 STATES = ("auto", "present", "absent", "unmanaged")
 
 
@@ -56,11 +58,19 @@ class Operator:
 
     @cached_property
     def installer(self) -> Installer:
+        """On OpenShift OLM installs what it offers, unless someone has used the chart already."""
+        offered = self.site.survey.service == "openshift" and self.name in openshift()["packages"]
+        if offered and not find_release(self.site.cluster, self.data["release"], [self.data["chart"]]):
+            return OlmInstaller(self)
         return HelmInstaller(self)
 
     def home(self, version: str) -> tuple[str, str]:
         """The repository and name of that version's chart."""
         return self.data["repository"], self.data["chart"]
+
+    def namespace_of(self, api_version: str) -> str:
+        """Where its namespaced resources of that API go."""
+        return self.installer.namespace
 
     def nodes(self) -> list[Node]:
         """The nodes that it serves."""

@@ -2,15 +2,26 @@
 
 from __future__ import annotations
 
+from .amd import AmdOperator
 from .base import Operator
+from .cert_manager import CertManager
 from .discovery import FeatureDiscovery
+from .gaudi import GaudiOperator
 from .gpu import GpuOperator
 from .network import NetworkOperator
 from .nodewright import Nodewright
 from .site import Site
 
 # Tuning reboots, so it goes first. The GPU driver may wait for OFED, so the network goes before it.
-ORDER: tuple[type[Operator], ...] = (FeatureDiscovery, Nodewright, NetworkOperator, GpuOperator)
+ORDER: tuple[type[Operator], ...] = (
+    FeatureDiscovery,
+    Nodewright,
+    NetworkOperator,
+    GpuOperator,
+    GaudiOperator,
+    CertManager,
+    AmdOperator,
+)
 OPERATORS = {operator.name: operator for operator in ORDER}
 
 

@@ -13,23 +13,22 @@ from .._kube.explain import troubled_pods
 from .._kube.objects import Object, describe, dig, merged, text_diff
 from .._kube.schema import misfits
 from .._kube.waiting import abridged
-from .base import Operator
+from .base import LABEL, Operator
 from .installer import Plan, Setup
+from .olm_installer import privilege
 from .readiness import Readiness
-
-LABEL = "accel.fleet/operator"
 
 
 class Run:
     """One operator on one cluster. In check mode it takes the same decisions and writes nothing."""
 
-    def __init__(self, operator: Operator) -> None:
+    def __init__(self, operator: Operator, earlier: Run | None = None) -> None:
         self._operator = operator
         self._site = operator.site
         self._cluster = operator.site.cluster
         self._withheld = False
-        self.steps: list[str] = []
-        self.diffs: list[dict[str, str]] = []
+        self.steps: list[str] = earlier.steps if earlier else []
+        self.diffs: list[dict[str, str]] = earlier.diffs if earlier else []
         self.version: str | None = None
 
     def rehearse(self) -> tuple[Setup, Plan, list[Object]]:
@@ -43,14 +42,14 @@ class Run:
         return setup, plan, resources
 
     def present(self) -> None:
-        operator, installer = self._operator, self._operator.installer
+        operator, installer, before = self._operator, self._operator.installer, len(self.steps)
         setup, plan, resources = self.rehearse()
         allowed = self._within_bounds(setup, plan)
         objects = [self._ours(merged(obj, {"metadata": {"namespace": installer.namespace}})) for obj in setup.objects]
         self.version = allowed.version if allowed else installer.installed
 
         self._label_namespace()
-        self._apply(objects)
+        self._apply([*filter(None, [privilege(operator)]), *objects])
         self._label_nodes(setup.labels)
         if allowed and allowed.steps:
             self.steps += allowed.steps
@@ -65,7 +64,7 @@ class Run:
         if operator.wait and not self._withheld:
             readiness = Readiness(operator)
             if not self._cluster.check_mode:
-                readiness.wait(changed=bool(self.steps))
+                readiness.wait(changed=len(self.steps) > before)
             elif not self.steps:
                 readiness.report()
 
@@ -78,6 +77,8 @@ class Run:
         for obj in [*operator.dependents(), *self._labelled()]:
             self._delete(obj, await_it=True)
         self.steps += operator.installer.remove()
+        if binding := privilege(operator):
+            self._delete(binding)
         self._label_nodes(afterwards.labels)
 
     def _within_bounds(self, setup: Setup, plan: Plan) -> Plan | None:
@@ -168,9 +169,12 @@ class Run:
                 self._delete(obj)
 
     def _labelled(self) -> list[Object]:
-        namespace, selector = self._operator.installer.namespace, f"{LABEL}={self._operator.name}"
+        selector = f"{LABEL}={self._operator.name}"
         kinds = self._operator.data.get("kinds", ())
-        return [obj for version, kind in kinds for obj in self._cluster.each(version, kind, namespace, labels=selector)]
+        homes = {version: self._operator.namespace_of(version) for version, _ in kinds}
+        return [
+            obj for version, kind in kinds for obj in self._cluster.each(version, kind, homes[version], labels=selector)
+        ]
 
     def _delete(self, obj: Object, await_it: bool = False) -> None:
         """`await_it`: only the operator, which is about to go, can lift its finalizers."""

@@ -2,23 +2,40 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
 from ...module_utils._errors import FleetError
 from .._kube.nodes import Node
+from .._kube.objects import dig, merged
 from .._kube.survey import CLOUDS, SELF_DESCRIBING
 from .base import Operator
 from .installer import Setup
+from .olm_installer import OlmInstaller
+from .olm_policies import MAKERS
+from .olm_subscription import MADE_FOR
+from .rules import amd_rules
 
 
 class FeatureDiscovery(Operator):
     name = "feature_discovery"
     bundles_nfd = True
 
+    @cached_property
+    def carries_nfd(self) -> bool:
+        """Under OLM no other operator bundles it, so it is ours unless someone else's runs."""
+        if not self._by_olm:
+            return super().carries_nfd
+        instances = self.site.cluster.list(*MAKERS[self.name][0], metadata_only=True)
+        ours = [dig(item, "metadata", "labels", MADE_FOR) for item in instances]
+        return all(ours) if instances else not self.site.survey.nfd_workers
+
     def needed(self) -> bool:
         if not self.carries_nfd:
             return False
         survey = self.site.survey
-        if self.installer.installed:
-            return True
+        if self.installer.installed or self._by_olm:
+            # Someone's own is used as it is.
+            return bool(getattr(self.installer, "managed", True))
         if survey.service in CLOUDS:
             # The accelerators are known, but not whether they come with RDMA cards.
             return survey.service not in SELF_DESCRIBING and not all(map(self._known, survey.of()))
@@ -37,10 +54,15 @@ class FeatureDiscovery(Operator):
                 "This cluster has a Node Feature Discovery already, and it must run only one. "
                 "Set feature_discovery_state to auto."
             )
-        return Setup(defaults=self.data["defaults"])
+        rules = {"worker": {"config": {"sources": {"custom": amd_rules()}}}}
+        return Setup(defaults=merged(self.data["defaults"], rules))
 
     def node_obstacle(self, node: Node) -> str | None:
         return None if node.discovered else "has no feature labels yet"
+
+    @property
+    def _by_olm(self) -> bool:
+        return isinstance(self.installer, OlmInstaller)
 
     def _known(self, node: Node) -> bool:
         return not node.name or self.site.over_ssh(node)

@@ -201,7 +201,7 @@ class GpuOperator(Operator):
         with_cards = [node for node in owned if node.mellanox]
         host_ofed = any(self.site.owner(node, "rdma") != "operator" for node in with_cards)
         if owned:
-            driver |= gpudirect(self.data, self.asked.rdma, self._version, with_cards, host_ofed)
+            driver |= gpudirect(self.data, self.site.settings.gpudirect, self._version, with_cards, host_ofed)
         if not self.asked.vgpu:
             return {"driver": driver}
         if not self._runs("driver"):
@@ -269,7 +269,7 @@ class GpuOperator(Operator):
                 f"The {node.model} of {node.name} has no MIG profile {self.asked.mig}. It has: {', '.join(profiles)}."
             )
         if node.model == "unknown":
-            self.pending.append(f"the model of {node.name} is not known yet, so MIG waits for the next run")
+            self.pending.append(f"the model of {node.name} is not known yet, so it has no MIG layout")
         return bool(tables)
 
     @cached_property

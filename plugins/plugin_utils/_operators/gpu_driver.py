@@ -17,6 +17,8 @@ def driver_version(data: Mapping[str, Any], asked: str | None, running: str | No
     if running and (not asked or running.split(".")[0] == asked):
         return running
     version = asked if asked and "." in asked else versions.get(asked or data["default"])
+    if version and numbers(version)[0] < 100:  # Another vendor's numbering.
+        version = None
     if version is None and not nodes:
         return str(running or versions[data["default"]])
     if version is None:
@@ -42,14 +44,14 @@ def gpudirect(data: Mapping[str, Any], mode: str, version: str, nodes: Sequence[
         if node.model in data["driver"]["before_turing"]["models"]
         or (node.kernel and numbers(node.kernel) < numbers(data["dma_buf"]["kernel"]))
     ]
-    if mode == "dma-buf" and too_old:
+    if mode == "dmabuf" and too_old:
         raise FleetError(
             f"DMA-BUF needs a Turing or later GPU and kernel {data['dma_buf']['kernel']}, and {too_old[0].name} has a "
-            f"{too_old[0].model} and {too_old[0].kernel}. Set gpu_operator_rdma to peermem."
+            f"{too_old[0].model} and {too_old[0].kernel}. Set accel_gpudirect to peermem."
         )
+    # A host's own stack may be the inbox one, against which nvidia-peermem does not load.
     if mode == "peermem" or (mode == "auto" and too_old and not host_ofed):
         return {"rdma": {"enabled": True, "useHostMofed": host_ofed}}
-    # On its own, a node's stack may be the inbox one, against which nvidia-peermem does not load.
     if mode == "none" or too_old or not nodes:
         return {}
     return {"kernelModuleType": "open"} if numbers(version)[0] < data["driver"]["open_by_default_from"] else {}

@@ -66,7 +66,6 @@ class GpuOptions:
     time_slices: int | None
     mps_clients: int | None
     dra: bool | None
-    rdma: str
     vgpu: Vgpu | None
 
     @classmethod
@@ -82,7 +81,6 @@ class GpuOptions:
             time_slices=options.number("time_slices", 1, 1000),
             mps_clients=options.number("mps_clients", 1, 48),
             dra=options.flag("dra"),
-            rdma=options.choice("rdma", ("auto", "dma-buf", "peermem", "none")),
             vgpu=_vgpu(options),
         )
         parsed._refuse_contradictions()

@@ -56,12 +56,17 @@ class HelmInstaller:
                 f"{asked}. Unset {operator.name}_namespace, or remove it first with {operator.name}_state: absent."
             )
         self._release = Release(self._cluster, self._site.helm, self.release, self.namespace)
-        self._contents = Contents(self._cluster, self.release, self.namespace)
+        self._contents = Contents(self._cluster, self.release, self.namespace, data.get("takes_over", ()))
         self._record_name = f"accel-fleet-{operator.name.replace('_', '-')}"
 
     @property
     def installed(self) -> str | None:
         return self._release.current.version if self._release.current else None
+
+    @property
+    def managed(self) -> bool:
+        """Whether a run has installed or adopted the release."""
+        return bool(self._record)
 
     @property
     def installed_values(self) -> Object:
@@ -84,7 +89,12 @@ class HelmInstaller:
         }
         if current and record == self._record and not release.stuck and self._has_its_crds():
             changes = self._contents.changes(current.objects, current.objects)
-            plan = Plan(current.version, changes=changes, work=Work(record, current.values, current.objects))
+            plan = Plan(
+                current.version,
+                changes=changes,
+                objects=current.objects,
+                work=Work(record, current.values, current.objects),
+            )
             return _with_changes(plan, "restore")
 
         chart = source.fetch(self._site.helm)
@@ -136,7 +146,9 @@ class HelmInstaller:
     def _compare(self, chart: Chart, values: Object, record: dict[str, Any]) -> Plan:
         release, current = self._release, self._release.current
         crds, objects = release.render(chart, values, self._site.survey.version)
-        plan = Plan(chart.version, schemas=schemas([*crds, *(obj for obj in objects if obj["kind"] == CRD[1])]))
+        plan = Plan(
+            chart.version, objects=objects, schemas=schemas([*crds, *(obj for obj in objects if obj["kind"] == CRD[1])])
+        )
         for obj in objects:
             if wrong := misfits(obj, plan.schemas.get((obj["apiVersion"], obj["kind"]), {})):
                 raise FleetError(
@@ -153,7 +165,11 @@ class HelmInstaller:
         asked_anew = not current or (current.version, current.values) != (chart.version, values)
         if asked_anew or release.stuck or (current and self._record.get("chart") != record["chart"] and plan.changes):
             work.chart = chart
-            edited = bool(current and self._contents.changes(current.objects, current.objects))
+            # Helm also puts back what the role has taken over, until the role writes it again.
+            whole = Contents(self._cluster, self.release, self.namespace)
+            if current and self._operator.data.get("takes_over"):
+                plan.changes = whole.changes(current.objects, objects)
+            edited = bool(current and whole.changes(current.objects, current.objects))
             work.insist = bool(release.history) and (
                 not asked_anew or edited or not release.deployed or bool(release.stuck)
             )

@@ -33,6 +33,8 @@ class Plan:
     notes: list[str] = field(default_factory=list)
     # The installation's objects that will differ, each as it is and as it will be.
     changes: list[Change] = field(default_factory=list)
+    # All of the installation's objects, where it is a chart's.
+    objects: Sequence[Object] = ()
     # The schema of each API version and kind that it brings, where those are known.
     schemas: dict[tuple[str, str], Object] = field(default_factory=dict)
     # The installer's own.

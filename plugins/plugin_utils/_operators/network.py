@@ -11,9 +11,10 @@ from .._helm.values import layered
 from .._kube.nodes import Node, platforms
 from .._kube.objects import Object, describe, dig
 from .._kube.survey import SELF_DESCRIBING
-from .base import Operator
+from .base import LABEL, Operator
 from .installer import Plan, Setup
 from .networks import MELLANOX, SRIOV, parse_networks, resource
+from .olm_installer import OlmInstaller, openshift
 from .site import UPGRADE_LABELS, owner_label
 
 OWNER = owner_label("rdma")
@@ -45,6 +46,10 @@ class NetworkOperator(Operator):
     def nodes(self) -> list[Node]:
         return [node for node in self.site.survey.of() if node.mellanox]
 
+    def namespace_of(self, api_version: str) -> str:
+        apart = api_version == SRIOV and self._red_hat_sriov.get("namespace")
+        return str(apart or self.installer.namespace)
+
     def setup(self) -> Setup:
         if "ofedDriver" in self._overrides and self.nodes() and not self._driven():
             node = self.nodes()[0]
@@ -56,7 +61,7 @@ class NetworkOperator(Operator):
         foreseen = self.site.cluster.check_mode and bool(self.site.earlier.get("nfd"))
         values: Object = {"nfd": {"enabled": self.carries_nfd, "deployNodeFeatureRules": rules or foreseen}}
         # It stays until it has taken the virtual functions down again.
-        if "sriov" in self._types or self.site.cluster.list(SRIOV, "SriovNetworkNodePolicy", self.installer.namespace):
+        if "sriov" in self._types or self.site.cluster.list(SRIOV, "SriovNetworkNodePolicy", self.namespace_of(SRIOV)):
             values["sriovNetworkOperator"] = {"enabled": True}
         unrecorded = (node for node in self.nodes() if node.name and not self.site.over_ssh(node))
         return Setup(values=values, labels={node.name: {OWNER: self.site.owner(node, "rdma")} for node in unrecorded})
@@ -75,10 +80,15 @@ class NetworkOperator(Operator):
         spec = layered(spec, {key: value for key, value in self._overrides.items() if key != "ofedDriver"})
         found.insert(0, resource(MELLANOX, "NicClusterPolicy", "nic-cluster-policy", spec))
         namespace = self.installer.namespace
+        sriov = self.namespace_of(SRIOV)
         if "sriov" in self._types:
-            found.append(resource(SRIOV, "SriovNetworkPoolConfig", "accel-fleet", self._sriov_pool(), namespace))
+            # The chart makes this one itself, and Red Hat's operator does nothing without it.
+            config = self.site.cluster.get(SRIOV, "SriovOperatorConfig", "default", sriov)
+            if self._red_hat_sriov and (config is None or dig(config, "metadata", "labels", LABEL)):
+                found.append(resource(SRIOV, "SriovOperatorConfig", "default", self._red_hat_sriov["config"], sriov))
+            found.append(resource(SRIOV, "SriovNetworkPoolConfig", "accel-fleet", self._sriov_pool(), sriov))
         for network in self._networks:
-            found += network.resources(namespace, self.data["pci_vendor"], _with_cards())
+            found += network.resources(namespace, sriov, self.data["pci_vendor"], _with_cards())
         self._resources = found
         return found
 
@@ -112,7 +122,7 @@ class NetworkOperator(Operator):
                     why = status.get("reason") or ", ".join(late)
                     found.append(f"{describe(wanted)} is {status.get('state', 'without a status')} {why}".strip())
         if "sriov" in self._types:
-            for state in self.site.cluster.each(SRIOV, "SriovNetworkNodeState", self.installer.namespace):
+            for state in self.site.cluster.each(SRIOV, "SriovNetworkNodeState", self.namespace_of(SRIOV)):
                 if (sync := dig(state, "status", "syncStatus")) != "Succeeded":
                     found.append(
                         f"{describe(state)} is {sync} {dig(state, 'status', 'lastSyncError', default='')}".strip()
@@ -137,6 +147,11 @@ class NetworkOperator(Operator):
 
     def removal(self) -> Setup:
         return Setup(labels={node.name: {OWNER: None} for node in self.nodes() if not node.record})
+
+    @property
+    def _red_hat_sriov(self) -> Object:
+        """Under OLM, SR-IOV is an operator of its own."""
+        return openshift()["sriov"] if isinstance(self.installer, OlmInstaller) else {}
 
     def _driven(self) -> list[Node]:
         """The nodes whose RDMA stack is the operator's."""
@@ -241,7 +256,8 @@ class NetworkOperator(Operator):
         shared = re.findall(r'"resourceName"\s*:\s*"([^"]+)"', config)
         # Several entries select different cards, and not every node has each.
         names = [f"rdma/{name}" for name in shared if len(shared) == 1 and "resourcePrefix" not in config]
-        return names + [f"nvidia.com/{net.resource}" for net in self._networks if net.type in ("sriov", "host-device")]
+        prefixes = {"sriov": self._red_hat_sriov.get("prefix", "nvidia.com"), "host-device": "nvidia.com"}
+        return names + [f"{prefixes[net.type]}/{net.resource}" for net in self._networks if net.type in prefixes]
 
 
 def _with_cards() -> dict[str, str]:

@@ -40,8 +40,8 @@ class Network:
     link: str
     vlan: int | None
 
-    def resources(self, namespace: str, vendor: str, selector: dict[str, str]) -> list[Object]:
-        """`namespace` is the operator's."""
+    def resources(self, namespace: str, sriov: str, vendor: str, selector: dict[str, str]) -> list[Object]:
+        """`namespace` is the operator's, and `sriov` the SR-IOV operator's."""
         found = []
         if self.subnet:
             pool = {"subnet": str(self.subnet), "perNodeBlockSize": self.block_size, "gateway": self.gateway}
@@ -70,8 +70,8 @@ class Network:
         kind, more = (
             ("SriovIBNetwork", {"linkState": "enable"}) if infiniband else ("SriovNetwork", {"vlan": self.vlan})
         )
-        found.append(resource(SRIOV, "SriovNetworkNodePolicy", self.name, policy, namespace))
-        return [*found, resource(SRIOV, kind, self.name, {**spec, **more}, namespace)]
+        found.append(resource(SRIOV, "SriovNetworkNodePolicy", self.name, policy, sriov))
+        return [*found, resource(SRIOV, kind, self.name, {**spec, **more}, sriov)]
 
 
 def resource(api_version: str, kind: str, name: str, spec: Object, namespace: str | None = None) -> Object:

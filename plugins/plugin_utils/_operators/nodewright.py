@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -66,7 +66,9 @@ class Nodewright(Operator):
 
     def needed(self) -> bool:
         # OpenShift has its own operators for tuning and for reboots.
-        return self.site.survey.service != "openshift" and bool(self.nodes())
+        return self.site.survey.service != "openshift" and bool(
+            self._groups or (self.installer.installed and getattr(self.installer, "managed", False))
+        )
 
     def nodes(self) -> list[Node]:
         if self.site.settings.delivery == "ssh":
@@ -159,6 +161,8 @@ class Nodewright(Operator):
         for nodes in (alike[key] for key in sorted(alike)):
             first, packages = nodes[0], layered(self._packages(nodes[0]), self._extra)
             model = str(first.vendor if first.model == "unknown" else first.model)
+            if not packages:
+                continue
             taken = any(group.name == model for group in groups.values())
             name = "-".join([model, first.os["id"], first.os["version"], first.arch]) if taken else model
             name = re.sub(r"[^a-z0-9]+", "-", name)
@@ -175,16 +179,23 @@ class Nodewright(Operator):
         packages = Packages(self.data, traits, self.site.registry)
         tuning = self._tuning
         if tuning == "auto":
-            fitting = (name for name in ("nvidia-tuned", "nvidia-tuning-gke") if not packages.lacks(name))
+            # NVIDIA's packages take no settings of the user's.
+            customised = (
+                settings.tuning is False or settings.sysctls or settings.layers or settings.kernel_arguments is not True
+            )
+            fitting = (
+                name for name in ("nvidia-tuned", "nvidia-tuning-gke") if not customised and not packages.lacks(name)
+            )
             tuning = "nvidia-tuned" if self._setup else next(fitting, "recipe")
         if self._setup and tuning != "nvidia-tuned":
             raise FleetError("nodewright_setup goes with nvidia-tuned alone. Set nodewright_tuning to auto.")
         if tuning != "recipe":
             makers = {"nvidia-tuning-gke": packages.nvidia_gke, "no-op": packages.no_op}
             return makers[tuning]() if tuning in makers else packages.nvidia_tuned(self._setup)
-        rendered = packages.recipe(tuning_resources(node, service, self.site.variables), node.os)
+        rendered = packages.recipe(tuning_resources(node, service, settings, self.site.owner(node, "driver")), node.os)
         self.notes += [note for note in packages.notes if note not in self.notes]
-        return rendered or packages.no_op()
+        # Something has to complete before the taint is lifted.
+        return rendered or (packages.no_op() if self._required and not self._extra else {})
 
     def _by_the_clouds_labels(self, group: Group) -> Object | None:
         """Those are on a new node from its first moment, which ours are not."""
@@ -279,19 +290,22 @@ class Nodewright(Operator):
         return self._looked[1]
 
 
-def tuning_resources(node: Node, service: str, variables: Mapping[str, Any]) -> list[Object]:
+def tuning_resources(node: Node, service: str, settings: Settings, driver_owner: str) -> list[Object]:
     """The recipe that SSH would deliver, from what a Node object knows."""
-    accelerator = {"vendor": node.vendor, "model": node.model}
+    # RKE2 and k3s run their containerd inside their own unit, whose name depends on the node's role.
+    unit = f"{node.engine}.service" if node.engine and service not in ("k3s", "rke2", "k0s") else None
     facts = {
-        "os": {**node.os, "immutable": False},
+        "os": node.os,
         "arch": node.arch,
         "kernel": node.kernel,
-        "accelerators": [accelerator] * (node.count or 1),
+        "accelerators": [{"vendor": node.vendor, "model": node.model}] * (node.count or 1),
+        "bare_metal": service not in CLOUDS and not node.instance_type,
+        "engine": {"name": node.engine, "unit": unit},
     }
-    settings = Settings.parse(
-        {**variables, "accel_delivery": "ssh", "accel_service": service if service in CLOUDS else "none"}
+    own = replace(
+        settings, delivery="nodewright", service=service if service in CLOUDS else "none", driver_version=None
     )
-    return list(resolve(facts, settings, components=("tuning",))["resources"])
+    return list(resolve(facts, own, components=("tuning",), recorded_owners={"driver": driver_owner})["resources"])
 
 
 def _interrupts(package: Mapping[str, Any]) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import shlex
 from collections.abc import Mapping, Sequence
+from fnmatch import fnmatchcase
 from posixpath import dirname
 from typing import Any
 
@@ -12,7 +13,7 @@ from ...module_utils._errors import FleetError
 from .._kube.objects import Object
 
 REBOOT = {"type": "reboot"}
-UNIT_DROP_IN = re.compile(r"/etc/systemd/system/([a-z0-9-]+)\.service\.d/.+")
+OPTIONAL_SYSCTLS = "/etc/sysctl.d/999-accel-fleet-optional.conf"
 
 
 class Packages:
@@ -68,15 +69,17 @@ class Packages:
         files: dict[str, str] = {}
         for item in resources:
             if item["type"] == "sysctl":
-                # The package fails on a key that the kernel lacks, and no Node object tells which it has.
-                optional = set(item.get("optional") or ()) & set(item["settings"])
-                sysctls |= {key: value for key, value in item["settings"].items() if key not in optional}
-                self._left_out(", ".join(sorted(optional)), "not every kernel has them")
+                for key, value in self._known_values(item["settings"]).items():
+                    # The package fails on a key that the kernel lacks. systemd skips one that has a minus.
+                    if any(fnmatchcase(key, pattern) for pattern in item.get("optional") or ()):
+                        files[OPTIONAL_SYSCTLS] = files.get(OPTIONAL_SYSCTLS, "") + f"-{key}={value}\n"
+                    else:
+                        sysctls[key] = value
             elif item["type"] == "kernel_arguments":
                 arguments += item["arguments"]
-            elif item["type"] == "file" and (unit := UNIT_DROP_IN.fullmatch(item["path"])):
-                key = f"service_{unit[1]}.conf"
-                units[key] = units.get(key, "") + _settings_only(item["content"])
+            elif item["type"] == "limit":
+                key = f"service_{item['unit'].removesuffix('.service')}.conf"
+                units[key] = units.get(key, "[Service]") + f"\nLimit{item['limit']}={item['value']}"
             else:
                 for path, line in _as_files(item).items():
                     files[path] = files.get(path, "") + line
@@ -102,6 +105,12 @@ class Packages:
                 package["configInterrupts"] = dict.fromkeys(package["configMap"], REBOOT)
         return packages
 
+    def _known_values(self, settings: Mapping[str, str]) -> dict[str, str]:
+        """Gaudi's huge pages follow from the processors. Its operator sets them."""
+        unknown = [key for key, value in settings.items() if value in ("", "None")]
+        self._left_out(", ".join(unknown), "a Node object does not tell enough")
+        return {key: value for key, value in settings.items() if key not in unknown}
+
     def _left_out(self, what: str, why: str) -> None:
         if what:
             self.notes.append(f"Not delivered through Nodewright, since {why}: {what}")
@@ -121,14 +130,9 @@ def _env(**variables: str) -> list[Object]:
     return [{"name": name, "value": value} for name, value in variables.items()]
 
 
-def _settings_only(unit: str) -> str:
-    """The package's check takes every line with "Limit" in it for a setting."""
-    return "".join(line for line in unit.splitlines(keepends=True) if not line.startswith("#"))
-
-
 def _for_grub(argument: str) -> str:
     """The package pastes it between double quotes in a shell file."""
-    if not re.fullmatch(r"[\w.,:=/@+-]+", argument):
+    if not re.fullmatch(r"[\w.,:=/@%+ -]+", argument):
         raise FleetError(
             f"The kernel argument {argument} has a character that Nodewright's tuning package cannot pass on."
         )

@@ -76,6 +76,9 @@ class Readiness:
             elif lack:
                 self._lacking.append(node.name)
                 found.append(f"{node.name} {lack}")
+        if self._operator.carries_nfd:
+            unseen = (node for node in self._site.survey.of() if node.name and node.ready and not node.discovered)
+            found += [f"{node.name} has no feature labels yet" for node in unseen if node.name not in self._lacking]
         found += unrolled(self._site.cluster, self._namespace, "Deployment")
         # With one node down, neither a DaemonSet nor the policy above it ever reads ready.
         if not self._excused and all(node.ready for node in self._site.survey.nodes):

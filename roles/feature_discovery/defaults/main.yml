@@ -8,3 +8,4 @@ feature_discovery_values: {}
 feature_discovery_validate_values: true
 feature_discovery_wait: true
 feature_discovery_timeout: 600
+feature_discovery_olm: {}

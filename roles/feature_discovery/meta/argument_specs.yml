@@ -35,3 +35,7 @@ argument_specs:
         type: raw
         default: 600
         description: Seconds to wait.
+      feature_discovery_olm:
+        type: raw
+        default: {}
+        description: On OpenShift, C(channel), C(source), C(source_namespace), C(catalog_image) and C(approval).

@@ -18,9 +18,9 @@ gpu_operator_mig_strategy: null
 gpu_operator_time_slices: null
 gpu_operator_mps_clients: null
 gpu_operator_dra: null
-gpu_operator_rdma: auto
 gpu_operator_vgpu_token: null
 gpu_operator_vgpu_image: null
 gpu_operator_vgpu_version: null
 gpu_operator_vgpu_feature_type: 1
 gpu_operator_ngc_api_key: null
+gpu_operator_olm: {}

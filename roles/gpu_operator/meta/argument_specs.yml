@@ -66,11 +66,6 @@ argument_specs:
       gpu_operator_dra:
         type: raw
         description: Offer GPUs by Dynamic Resource Allocation, in place of the device plugin.
-      gpu_operator_rdma:
-        type: str
-        default: auto
-        description: >-
-          The path for GPUDirect RDMA with the operator's driver. C(auto), C(dma-buf), C(peermem) or C(none).
       gpu_operator_vgpu_token:
         type: raw
         description: >-
@@ -88,3 +83,7 @@ argument_specs:
       gpu_operator_ngc_api_key:
         type: raw
         description: The key with which the guest driver's image is pulled.
+      gpu_operator_olm:
+        type: raw
+        default: {}
+        description: On OpenShift, C(channel), C(source), C(source_namespace), C(catalog_image) and C(approval).

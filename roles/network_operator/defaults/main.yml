@@ -16,3 +16,4 @@ network_operator_multus: null
 network_operator_ofed_version: null
 network_operator_unload_storage_modules: null
 network_operator_policy: {}
+network_operator_olm: {}

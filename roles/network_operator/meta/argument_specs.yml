@@ -67,3 +67,7 @@ argument_specs:
         type: raw
         default: {}
         description: Fields of the NicClusterPolicy's spec, merged last.
+      network_operator_olm:
+        type: raw
+        default: {}
+        description: On OpenShift, C(channel), C(source), C(source_namespace), C(catalog_image) and C(approval).

@@ -50,6 +50,7 @@ vendors:
     # The vendor alone would also match a Radeon that only drives a console.
     labels:
       - feature.node.kubernetes.io/amd-gpu
+      - feature.node.kubernetes.io/amd-vgpu
       - feature.node.kubernetes.io/pci-1200_1002.present
       - feature.node.kubernetes.io/pci-0380_1002.present
     models: [mi100, mi210, mi250, mi300a, mi300x, mi308x, mi325x, mi350x, mi355x, mi350p]
@@ -63,6 +64,8 @@ mellanox_labels:
 model_labels:
   - accel.fleet/model
   - nvidia.com/gpu.product
+  - habana.ai/device.name
+  - amd.com/gpu.product-name
   - cloud.google.com/gke-accelerator
   - karpenter.k8s.aws/instance-gpu-name
 

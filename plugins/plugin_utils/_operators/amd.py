@@ -1,0 +1,278 @@
+"""AMD's GPU Operator and its DeviceConfigs."""
+
+from __future__ import annotations
+
+from collections import Counter
+from functools import cached_property
+from typing import NamedTuple
+
+from ...module_utils._errors import FleetError
+from .._helm.program import numbers
+from .._helm.values import layered
+from .._inputs import version
+from .._kube.nodes import NFD_PREFIX, Node
+from .._kube.objects import Object, condition, describe, dig
+from .._kube.survey import Survey
+from .base import LABEL, Operator
+from .custom import published, shortfall, yielding
+from .installer import Plan, Setup
+from .rules import AMD_GPU, AMD_VIRTUAL_GPU, amd_rules
+from .site import owner_label
+
+API, KIND = "amd.com/v1alpha1", "DeviceConfig"
+RULE = ("nfd.k8s-sigs.io/v1alpha1", "NodeFeatureRule")
+OWNER = owner_label("driver")
+# Selectors cannot say "any owner but the operator", so a mixed cluster gets this label too.
+DRIVEN = "accel.fleet/amd-operator-driver"
+
+
+class Group(NamedTuple):
+    """Nodes that one DeviceConfig can serve."""
+
+    label: str
+    driven: bool
+
+
+class AmdOperator(Operator):
+    name = "amd_operator"
+    bundles_nfd = True
+
+    def check(self) -> None:
+        options = self.options
+        self._overrides = options.mapping("device_config")
+        self._dra_asked = options.flag("dra")
+        self._image = options.text("driver_image", r"[\w.-]+(:\d+)?(/[\w.$-]+)+", "an image repository without a tag")
+        self._push_secret = options.text("driver_image_secret", r"[a-z0-9][a-z0-9.-]*", "the name of a Secret")
+        raw = options.raw("driver_version")
+        self._driver_asked = None if raw is None else version("amd_operator_driver_version", raw)
+        self._configs: list[Object] = []
+        self._slices: tuple[Survey | None, Counter[str]] = (None, Counter())
+        if "deviceConfig" in self.values or "crds" in self.values:
+            raise FleetError(
+                "The role writes the DeviceConfig, not the chart. "
+                "Move deviceConfig.spec from amd_operator_values to amd_operator_device_config, and drop crds."
+            )
+        for path, instead in (("driver.enable", "accel_driver_owner"), ("draDriver.enable", "amd_operator_dra")):
+            if dig(self._overrides, *path.split(".")) is not None:
+                raise FleetError(f"amd_operator_device_config sets {path}. Use {instead} instead.")
+
+    def needed(self) -> bool:
+        return bool(self.site.survey.of("amd"))
+
+    def nodes(self) -> list[Node]:
+        selector = self._overrides.get("selector") or {}
+        narrowed = {key: value for key, value in selector.items() if key not in (AMD_GPU, AMD_VIRTUAL_GPU)}
+        return [node for node in self.site.survey.of("amd") if not node.name or narrowed.items() <= node.labels.items()]
+
+    def setup(self) -> Setup:
+        if numbers(self.site.survey.version) < numbers(self.data["kubernetes"]):
+            raise FleetError(
+                f"AMD's operator needs Kubernetes {self.data['kubernetes']}, not {self.site.survey.version}."
+            )
+        foreseen = self.site.cluster.check_mode and bool(self.site.earlier.get("nfd"))
+        values = {
+            "node-feature-discovery": {"enabled": self.carries_nfd},
+            "installdefaultNFDRule": self.carries_nfd or foreseen or self.site.cluster.serves(*RULE),
+            # The chart would write its DeviceConfig once, and never again.
+            "crds": {"defaultCR": {"install": False, "upgrade": False}},
+        }
+        labels: dict[str, dict[str, str | None]] = {}
+        for node in filter(lambda node: node.name, self.nodes()):
+            labels[node.name] = {DRIVEN: str(self._group(node).driven).lower() if self._mixed else None}
+            labels[node.name] |= {} if self.site.over_ssh(node) else {OWNER: self._owner(node)}
+        return Setup(values=values, labels=labels)
+
+    def resources(self, plan: Plan) -> list[Object]:
+        if self._dra and () < numbers(plan.version) < numbers(self.data["dra_from"]):
+            raise FleetError(
+                f"amd_operator_dra needs release {self.data['dra_from']} of the operator, not {plan.version}."
+            )
+        if len(self._by_hand) > 1:
+            names = ", ".join(item["metadata"]["name"] for item in self._by_hand)
+            self.notes.append(f"Left the hand-made DeviceConfigs {names} as they are")
+            self._configs = self._by_hand
+            return []
+        self._configs = [self._config(group, name) for group, name in self._names().items()]
+        # Under OLM no chart brings the rule that the selectors depend on.
+        if self._has_rule() or (self.site.survey.service == "openshift" and not all(map(_labelled, self.nodes()))):
+            metadata = {"name": "accel-amd-gpu", "namespace": self.installer.namespace}
+            if not self.site.cluster.namespaced(*RULE):
+                del metadata["namespace"]
+            return [
+                {"apiVersion": RULE[0], "kind": RULE[1], "metadata": metadata, "spec": {"rules": amd_rules()}},
+                *self._configs,
+            ]
+        return self._configs
+
+    def disruption(self, before: Object | None, after: Object | None) -> tuple[str, list[Node]] | None:
+        if (after or before or {})["kind"] != KIND:
+            return None
+        old, new = (_disruptive_parts(side) for side in (before, after))
+        changed = [what for what in old if old[what] != new[what]]
+        selectors = [dig(side, "spec", "selector", default={}) for side in (before, after) if side]
+        nodes = [
+            node for node in self.nodes() if any(_reaches(selector, node, self._group(node)) for selector in selectors)
+        ]
+        return (" and ".join(changed), nodes) if changed else None
+
+    def label_hindrance(self, node: Node, key: str) -> str | None:
+        return self.site.hindrance([node], self.name) if key == DRIVEN and DRIVEN in node.labels else None
+
+    def obstacles(self) -> list[str]:
+        found = []
+        for wanted in self._configs:
+            live = self.site.cluster.live(wanted)
+            error = condition(live, "Error")
+            if error.get("status") == "True":
+                found.append(f"{describe(wanted)} has the error {error.get('reason')}: {error.get('message')}")
+            elif condition(live, "Ready").get("status") != "True":
+                found.append(f"{describe(wanted)} is not ready")
+            elif dig(live, "status", "observedGeneration", default=10**9) < dig(live, "metadata", "generation"):
+                found.append(f"{describe(wanted)} has not been read since it changed")
+            for name, module in dig(live, "status", "nodeModuleStatus", default={}).items():
+                if (state := module.get("status")) and state not in self.data["settled_drivers"]:
+                    found.append(f"{name} is in the driver state {state}")
+        return found
+
+    def node_obstacle(self, node: Node) -> str | None:
+        if self._dra and self._slices[0] is not self.site.survey:
+            self._slices = (self.site.survey, published(self.site.cluster, "gpu.amd.com"))
+        lack = shortfall(node, self._slices[1][node.name] if self._dra else node.accelerators_offered, "GPU")
+        if lack and not _labelled(node):
+            return f"has no label {AMD_GPU.removeprefix(NFD_PREFIX)} from Node Feature Discovery"
+        if lack and len(self._by_hand) < 2 and self._group(node) not in self._groups:
+            return "has turned out to need another DeviceConfig, so run this again"
+        return lack
+
+    def hints(self) -> list[str]:
+        if all(node.record or self._group(node).driven for node in self.nodes()):
+            return []
+        return [
+            "The nodes' own amdgpu driver is assumed. To have the operator build one, set amd_operator_driver_image."
+        ]
+
+    def removal(self) -> Setup:
+        nodes = self.site.survey.of("amd")
+        return Setup(labels={node.name: dict.fromkeys([DRIVEN] if node.record else [DRIVEN, OWNER]) for node in nodes})
+
+    def driver(self) -> str | None:
+        versions = (dig(config, "spec", "driver", "version") for config in self._configs)
+        built = next(filter(None, versions), None)
+        found = set()
+        for node in self.nodes():
+            number = built if self._group(node).driven else node.record.get("driver")
+            found.add(" ".join(filter(None, ["amdgpu", number, f"({self._owner(node)})"])))
+        return ", ".join(sorted(found)) or None
+
+    @cached_property
+    def _live(self) -> list[Object]:
+        """The DeviceConfigs as this run found them."""
+        return self.site.cluster.list(API, KIND, self.installer.namespace)
+
+    @cached_property
+    def _by_hand(self) -> list[Object]:
+        return [item for item in self._live if not dig(item, "metadata", "labels", LABEL)]
+
+    @cached_property
+    def _dra(self) -> bool:
+        running = any(dig(item, "spec", "draDriver", "enable") for item in self._live)
+        return running if self._dra_asked is None else self._dra_asked
+
+    @cached_property
+    def _groups(self) -> list[Group]:
+        """With no AMD node in sight, what runs stays."""
+        wished = self.site.settings.driver_owner == "operator" or bool(self._image)
+        return sorted(set(map(self._group, self.nodes())) or set(map(_group_of, self._live))) or [
+            Group(AMD_GPU, wished)
+        ]
+
+    @property
+    def _mixed(self) -> bool:
+        return len({group.driven for group in self._groups}) > 1
+
+    def _has_rule(self) -> bool:
+        return bool(self.site.cluster.list(*RULE, labels=f"{LABEL}={self.name}", metadata_only=True))
+
+    def _owner(self, node: Node) -> str:
+        """The operator can bring a driver only with a registry to keep it in, so the node's own is the default."""
+        if self._image or OWNER in node.labels:
+            return self.site.owner(node, "driver", "operator" if self._image else None)
+        served = (
+            item for item in self._live if dig(item, "spec", "selector", default={}).items() <= node.labels.items()
+        )
+        return self.site.owner(node, "driver", "operator" if any(_group_of(x).driven for x in served) else "image")
+
+    def _group(self, node: Node) -> Group:
+        return Group(AMD_VIRTUAL_GPU if AMD_VIRTUAL_GPU in node.labels else AMD_GPU, self._owner(node) == "operator")
+
+    def _names(self) -> dict[Group, str]:
+        """A group keeps the DeviceConfig that serves it, and one that has changed takes over a spare one."""
+        names = {_group_of(item): item["metadata"]["name"] for item in self._live if _group_of(item) in self._groups}
+        candidates = [*(item["metadata"]["name"] for item in self._live), "default", "accel-2", "accel-3", "accel-4"]
+        spare = iter([name for name in dict.fromkeys(candidates) if name not in names.values()])
+        return names | {group: next(spare) for group in self._groups if group not in names}
+
+    def _config(self, group: Group, name: str) -> Object:
+        live = next((item for item in self._live if item["metadata"]["name"] == name), None)
+        selector = {group.label: "true", **({DRIVEN: str(group.driven).lower()} if self._mixed else {})}
+        spec = layered(
+            yielding(self.data["spec"], live),
+            {"selector": selector, "driver": self._driver(live) if group.driven else {"enable": False}},
+            # Releases before DRA do not know these fields.
+            {"draDriver": {"enable": self._dra}, "devicePlugin": {"enableDevicePlugin": not self._dra}}
+            if self._dra or dig(live, "spec", "draDriver", "enable") is not None
+            else {},
+            self._overrides,
+        )
+        if self._dra and spec["devicePlugin"]["enableDevicePlugin"]:
+            raise FleetError(
+                "AMD's device plugin and DRA cannot both run. Remove enableDevicePlugin, or amd_operator_dra."
+            )
+        metadata = {"name": name, "namespace": self.installer.namespace}
+        return {"apiVersion": API, "kind": KIND, "metadata": metadata, "spec": spec}
+
+    def _driver(self, live: Object | None) -> Object:
+        """What is not asked for stays as it runs."""
+        running = live["spec"]["driver"] if live and _group_of(live).driven else {}
+        image = self._image or dig(self._overrides, "driver", "image") or running.get("image")
+        if not image and self.site.survey.service != "openshift":
+            raise FleetError(
+                "AMD's operator builds the driver into an image, and needs a repository to push it to. "
+                "Set amd_operator_driver_image, or accel_driver_owner to image."
+            )
+        budget, gentle = self.site.budget, {"force": False}
+        roll = {"enable": True, "maxParallelUpgrades": budget, "maxUnavailableNodes": budget}
+        roll |= {"rebootRequired": self.site.settings.reboot == "auto"}
+        secret = {"name": self._push_secret} if self._push_secret else running.get("imageRegistrySecret")
+        wanted = {
+            "enable": True,
+            "image": image,
+            "imageRegistrySecret": secret,
+            "version": self._driver_asked or running.get("version") or self.data["driver_version"],
+            "upgradePolicy": {**roll, "nodeDrainPolicy": gentle, "podDeletionPolicy": gentle},
+        }
+        return {key: value for key, value in wanted.items() if value}
+
+
+def _labelled(node: Node) -> bool:
+    return AMD_GPU in node.labels or AMD_VIRTUAL_GPU in node.labels
+
+
+def _group_of(config: Object) -> Group:
+    virtual = AMD_VIRTUAL_GPU in dig(config, "spec", "selector", default={})
+    return Group(AMD_VIRTUAL_GPU if virtual else AMD_GPU, bool(dig(config, "spec", "driver", "enable")))
+
+
+def _reaches(selector: Object, node: Node, group: Group) -> bool:
+    """Whether a selector picks a node as it is labelled now, or as it is about to be."""
+    foreseen = {**node.labels, DRIVEN: str(group.driven).lower()}
+    return selector.items() <= node.labels.items() or selector.items() <= foreseen.items()
+
+
+def _disruptive_parts(config: Object | None) -> dict[str, object]:
+    driver = dig(config, "spec", "driver", default={})
+    loaded = {key: value for key, value in driver.items() if key != "upgradePolicy" and value}
+    return {
+        "the driver": loaded if driver.get("enable") else None,
+        "the allocation mode": bool(dig(config, "spec", "draDriver", "enable")),
+    }

@@ -1,0 +1,47 @@
+"""What the roles that write a vendor's custom resource themselves have in common."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+from .._helm.values import Path, without
+from .._kube.client import MANAGER, Cluster
+from .._kube.nodes import Node
+from .._kube.objects import Object, dig
+
+
+def yielding(defaults: Object, live: Object | None, own: Collection[str] = ()) -> Object:
+    """`defaults` without the fields of the spec that someone else has set. `own` are more managers to overrule."""
+
+    def leaves(fields: Mapping[str, Any], above: Path) -> Iterator[Path]:
+        named = {key[2:]: below for key, below in fields.items() if key.startswith("f:")}
+        for key, below in named.items():
+            yield from leaves(below, (*above, key))
+        # With a dot, the manager owns only that a map exists.
+        if above and not named and set(fields) != {"."} and (fields or not isinstance(dig(live, "spec", *above), dict)):
+            yield above
+
+    entries = [
+        item for item in dig(live, "metadata", "managedFields", default=[]) if item["manager"] not in (MANAGER, *own)
+    ]
+    return without(
+        defaults, [path for item in entries for path in leaves(dig(item, "fieldsV1", "f:spec", default={}), ())]
+    )
+
+
+def published(cluster: Cluster, vendor_word: str) -> Counter[str]:
+    """How many devices each node offers through the DRA drivers whose name has that word."""
+    counts: Counter[str] = Counter()
+    for item in cluster.each("resource.k8s.io/v1", "ResourceSlice"):
+        if vendor_word in item["spec"]["driver"]:
+            counts[item["spec"].get("nodeName", "")] += len(item["spec"].get("devices") or [])
+    return counts
+
+
+def shortfall(node: Node, offered: int, what: str) -> str | None:
+    """Partitioned devices count more than once, so only too few is a fault."""
+    if not offered:
+        return f"offers no {what}"
+    return f"offers {offered} of {node.count} {what}s" if node.count and offered < node.count else None

@@ -1,0 +1,229 @@
+"""The Intel Gaudi Base Operator and its ClusterPolicy."""
+
+from __future__ import annotations
+
+from collections import Counter
+from functools import cached_property, reduce
+from typing import Any
+
+from ...module_utils._errors import FleetError
+from .._helm.program import numbers
+from .._helm.values import layered
+from .._kube.nodes import Node
+from .._kube.objects import Object, describe, dig
+from .._kube.survey import Survey
+from .base import Operator
+from .custom import published, shortfall, yielding
+from .gaudi_bmc import bmc_configuration
+from .installer import Plan, Setup
+from .redaction import secrets_in
+from .site import owner_label
+
+API, KIND = "habanalabs.habana.ai/v1", "ClusterPolicy"
+# The section of the policy that brings each component.
+SECTIONS = {"driver": "driver", "toolkit": "runtime"}
+
+
+class GaudiOperator(Operator):
+    name = "gaudi_operator"
+
+    def check(self) -> None:
+        options = self.options
+        self._overrides = options.mapping("policy")
+        self._dra_asked = options.flag("dra")
+        selector = options.mapping("node_selector")
+        self._selector = {key: str(x).lower() if isinstance(x, bool) else str(x) for key, x in selector.items()}
+        self._loader = {
+            "hugepage": options.number("hugepages", most=10**8),
+            "external_ports": options.flag("external_ports"),
+            "mlnx_ofed_version": options.text("ofed_archive", r"[\w.+-]+", "the file name of an MLNX_OFED archive"),
+        }
+        self._bmc = bmc_configuration(options.mapping("bmc"), self.data["bmc"])
+        self._slices: tuple[Survey | None, Counter[str]] = (None, Counter())
+        for component, section in SECTIONS.items():
+            if dig(self._overrides, section, "enabled") is not None:
+                raise FleetError(f"gaudi_operator_policy sets {section}.enabled. Use accel_{component}_owner instead.")
+        if "accelerator_allocation_mode" in self._overrides:
+            raise FleetError("gaudi_operator_policy sets accelerator_allocation_mode. Use gaudi_operator_dra instead.")
+
+    def needed(self) -> bool:
+        return bool(self.site.survey.of("intel"))
+
+    def nodes(self) -> list[Node]:
+        selector = (
+            self._overrides.get("node_selector")
+            or self._selector
+            or dig(self._live, "spec", "node_selector", default={})
+        )
+        return [
+            node for node in self.site.survey.of("intel") if not node.name or selector.items() <= node.labels.items()
+        ]
+
+    def setup(self) -> Setup:
+        if self.needed() and not self.nodes():
+            raise FleetError(
+                "The Gaudi policy's node selector matches no Gaudi node. Check gaudi_operator_node_selector."
+            )
+        unrecorded = [node for node in self.nodes() if node.name and not self.site.over_ssh(node)]
+        labels: dict[str, dict[str, str | None]] = {
+            node.name: {owner_label(part): self._owner(node, part) for part in SECTIONS} for node in unrecorded
+        }
+        return Setup(objects=[self._bmc] if self._bmc else [], labels=labels)
+
+    def resources(self, plan: Plan) -> list[Object]:
+        release = self._release = plan.version.removeprefix("v")
+        charted = next((obj for obj in plan.objects if (obj["apiVersion"], obj["kind"]) == (API, KIND)), None)
+        name = dig(charted or self._live, "metadata", "name", default=self.data["policy_name"])
+        defaults = layered(self.data["spec"], dig(charted, "spec", default={}))
+        spec = layered(
+            yielding(defaults, self._live, own=["helm"]),
+            self._images(release),
+            {section: {"enabled": self._runs(component)} for component, section in SECTIONS.items()},
+            {"driver": {"driver_loader": {key: value for key, value in self._loader.items() if value is not None}}},
+            {"runtime": {"configuration": {"container_engine": self._engine()}}},
+            {"node_selector": self._selector} if self._selector else {},
+            self._allocation(release),
+            self._overrides,
+        )
+        self._refuse_systems_without_image(layered(dig(self._live, "spec", default={}), spec))
+        self._note_skew(release)
+        return [{"apiVersion": API, "kind": KIND, "metadata": {"name": name}, "spec": spec}]
+
+    def disruption(self, before: Object | None, after: Object | None) -> tuple[str, list[Node]] | None:
+        if (after or before or {})["apiVersion"] != API:
+            return None
+        old, new = (_disruptive_parts(side) for side in (before, after))
+        changed = [what for what in old if old[what] != new[what]]
+        return (" and ".join(changed), self.nodes()) if changed else None
+
+    def admission_obstacles(self) -> list[str]:
+        """It has no webhook, and the chart's own policy should be corrected before the operator can act on it."""
+        return []
+
+    def obstacles(self) -> list[str]:
+        policy = next(self.site.cluster.each(API, KIND), None)
+        conditions = dig(policy, "status", "conditions", default=[])
+        if any((item.get("reason"), item.get("status")) == ("Reconciled", "True") for item in conditions):
+            return []
+        said = "; ".join(f"{item.get('reason')} {item.get('message', '')}".strip() for item in conditions)
+        return [
+            f"{describe(policy)} is not reconciled: {said or 'it has no status'}" if policy else "there is no policy"
+        ]
+
+    def node_obstacle(self, node: Node) -> str | None:
+        if self._dra and self._slices[0] is not self.site.survey:
+            self._slices = (self.site.survey, published(self.site.cluster, "gaudi"))
+        return shortfall(node, self._slices[1][node.name] if self._dra else node.accelerators_offered, "Gaudi card")
+
+    def removal(self) -> Setup:
+        unrecorded = (node for node in self.site.survey.of("intel") if not node.record)
+        return Setup(labels={node.name: dict.fromkeys(map(owner_label, SECTIONS)) for node in unrecorded})
+
+    def secrets(self) -> list[str]:
+        return super().secrets() + list(secrets_in(self.options.mapping("bmc")))
+
+    def driver(self) -> str | None:
+        found = set()
+        for node in self.nodes():
+            owner = self._owner(node, "driver")
+            version = self._release if owner == "operator" else node.record.get("driver")
+            found.add(" ".join(filter(None, ["Gaudi", version, f"({owner})"])))
+        return ", ".join(sorted(found)) or None
+
+    @cached_property
+    def _live(self) -> Object | None:
+        """The policy as this run found it."""
+        return next(self.site.cluster.each(API, KIND), None)
+
+    @cached_property
+    def _dra(self) -> bool:
+        running = dig(self._live, "spec", "accelerator_allocation_mode") == "dra"
+        return running if self._dra_asked is None else self._dra_asked
+
+    def _owner(self, node: Node, component: str) -> str:
+        """With no word from the user and no record, whoever supplies it now goes on doing so."""
+        if owner_label(component) in node.labels or self._live is None:
+            works = self._live is None and node.accelerators_offered
+            return self.site.owner(node, component, "image" if works else None)
+        enabled = dig(self._live, "spec", SECTIONS[component], "enabled", default=True)
+        return self.site.owner(node, component, "operator" if enabled else "image")
+
+    def _runs(self, component: str) -> bool:
+        """A policy has one switch for all of its nodes."""
+        sides = {self._owner(node, component) == "operator": node.name or "new nodes" for node in self.nodes()}
+        if len(sides) > 1:
+            raise FleetError(
+                f"The Gaudi {component} is the operator's on {sides[True]} but not on {sides[False]}, and one policy "
+                f"cannot serve both. Set accel_{component}_owner, or narrow gaudi_operator_node_selector."
+            )
+        setting = getattr(self.site.settings, f"{component}_owner")
+        running = bool(dig(self._live, "spec", SECTIONS[component], "enabled", default=True))
+        return next(iter(sides), running if setting == "auto" else setting == "operator")
+
+    def _engine(self) -> str:
+        engines = sorted({node.engine for node in self.nodes() or self.site.survey.nodes if node.engine})
+        given = dig(self._overrides, "runtime", "configuration", default={})
+        if self._runs("toolkit") and "container_engine" not in given:
+            if len(engines) != 1 or engines[0] not in self.data["engines"]:
+                raise FleetError(
+                    f"The Gaudi operator configures one of {', '.join(self.data['engines'])}, and these nodes run "
+                    f"{' and '.join(engines) or 'an unknown engine'}. Narrow gaudi_operator_node_selector."
+                )
+            if self.site.survey.service in self.data["embedded_engines"]:
+                raise FleetError(
+                    f"The Gaudi operator is not known to configure the containerd inside {self.site.survey.service}. "
+                    "Install the runtime on the hosts, or set runtime.configuration in gaudi_operator_policy."
+                )
+        return str(next((engine for engine in engines if engine in self.data["engines"]), self.data["engines"][0]))
+
+    def _images(self, release: str) -> Object:
+        """One release for all, since containers of another release than the driver's crash."""
+        found: Object = {}
+        for path, name in self.data["images"].items():
+            keys = [*path.split("."), "image"]
+            running = None if self.site.registry else dig(self._live, "spec", *keys)
+            kept = running and running["tag"] == release
+            image: Any = running if kept else {"repository": self.data["image_prefix"] + name, "tag": release}
+            found = layered(found, reduce(lambda inner, key: {key: inner}, reversed(keys), image))
+        return found
+
+    def _allocation(self, release: str) -> Object:
+        """One field chooses between the device plugin and DRA, so both can never run."""
+        if numbers(release) >= numbers(self.data["dra_from"]):
+            dra = {"accelerator_allocation_mode": "dra", "dra_resource_driver": self.data["dra_resource_driver"]}
+            return dra if self._dra else {"accelerator_allocation_mode": "device-plugin"}
+        if self._dra:
+            raise FleetError(
+                f"gaudi_operator_dra needs release {self.data['dra_from']}, not {release}. Set gaudi_operator_version."
+            )
+        return {}
+
+    def _refuse_systems_without_image(self, spec: Object) -> None:
+        images = dig(spec, "driver", "driver_loader", "images", default={})
+        for node in self.nodes() if spec["driver"]["enabled"] else ():
+            # CoreOS does not say in its name which RHEL it is.
+            if node.os["id"] != "rhcos" and (system := f"{node.os['id']}_{node.os['version']}") not in images:
+                raise FleetError(
+                    f"The Gaudi operator has no driver image for {system}, which {node.name or 'this cluster'} runs. "
+                    f"It has {', '.join(images)}. Install the driver on the hosts, or add one under "
+                    "driver.driver_loader.images in gaudi_operator_policy."
+                )
+
+    def _note_skew(self, release: str) -> None:
+        for node in self.nodes():
+            driver = node.record.get("driver")
+            if driver and self._owner(node, "driver") != "operator" and numbers(driver)[:2] != numbers(release)[:2]:
+                self.notes.append(
+                    f"{node.name} has the Gaudi driver {driver}, and the operator's images are of release {release}. "
+                    "Bring accel_driver_version and gaudi_operator_version to one release"
+                )
+                return
+
+
+def _disruptive_parts(policy: Object | None) -> dict[str, Any]:
+    spec = dig(policy, "spec", default={})
+    parts = {
+        f"the {section}": dig(spec, section, "enabled", default=True) and [spec.get(section), spec.get("node_selector")]
+        for section in SECTIONS.values()
+    }
+    return {**parts, "the allocation mode": spec.get("accelerator_allocation_mode") == "dra"}

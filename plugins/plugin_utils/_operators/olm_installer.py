@@ -1,0 +1,217 @@
+"""Install an operator on OpenShift, through the Operator Lifecycle Manager."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from ...module_utils._errors import FleetError
+from .._kube.client import Change, wait_for
+from .._kube.documents import data_file
+from .._kube.objects import Object, describe, dig, merged
+from .._kube.schema import misfits, schemas
+from .installer import Plan, Setup
+from .olm_policies import MAKERS, Inputs
+from .olm_subscription import MADE_FOR, Subscription, Wishes
+from .options import Options
+from .site import DATA
+
+if TYPE_CHECKING:
+    from .base import Operator
+
+CRD = ("apiextensions.k8s.io/v1", "CustomResourceDefinition")
+
+
+def openshift() -> dict[str, Any]:
+    return data_file(DATA / "openshift.yml")
+
+
+def privilege(operator: Operator) -> Object | None:
+    """The binding that lets the pods of an operator's namespace use the privileged constraints, where they need it."""
+    if operator.site.survey.service != "openshift" or operator.name not in openshift()["privileged"]:
+        return None
+    group, namespace = "rbac.authorization.k8s.io", operator.installer.namespace
+    return {
+        "apiVersion": f"{group}/v1",
+        "kind": "RoleBinding",
+        "metadata": {"name": f"accel-{operator.name.replace('_', '-')}-privileged", "namespace": namespace},
+        "roleRef": {"apiGroup": group, "kind": "ClusterRole", "name": "system:openshift:scc:privileged"},
+        "subjects": [{"apiGroup": group, "kind": "Group", "name": f"system:serviceaccounts:{namespace}"}],
+    }
+
+
+@dataclass
+class Work:
+    setup: Setup
+    hold: Sequence[str]
+    # Each Subscription with the objects that it needs and the version to arrive at.
+    parts: list[tuple[Subscription, list[Object], str | None]]
+
+
+class OlmInstaller:
+    def __init__(self, operator: Operator) -> None:
+        self._operator = operator
+        self._site = operator.site
+        self._cluster = operator.site.cluster
+        self._package = openshift()["packages"][operator.name]
+        options = Options(f"{operator.name}_olm.", operator.options.mapping("olm"))
+        self._wishes = Wishes.parse(options, operator.version_asked, operator.namespace_asked)
+        self.subscription = Subscription(self._cluster, operator.name, self._package, self._wishes)
+        self.namespace = self.subscription.namespace
+
+    @property
+    def installed(self) -> str | None:
+        return self.subscription.installed
+
+    def plan(self, setup: Setup, hold: Sequence[str] = ()) -> Plan:
+        self._refuse_bad_input()
+        main, upgrade = self.subscription, self._may_upgrade()
+        version = main.target if upgrade else main.installed
+        parts = [(other, other.objects(), None) for other in self._companions(setup)]
+        parts.append((main, main.objects(upgrade), version))
+        plan = Plan(version or self._package.get("line", ""), work=Work(setup, hold, parts), schemas=self._schemas())
+        for subscription, objects, wanted in parts:
+            changes = [self._cluster.rehearsal.apply(obj) for obj in objects]
+            plan.steps += [change.summary for change in changes if change]
+            plan.diffs += [change.diff for change in changes if change]
+            if not subscription.installed or wanted not in (None, subscription.installed):
+                plan.steps.append(f"install {subscription.name} {wanted or 'from its channel'} through OLM")
+        if main.waiting_upgrade and version == main.installed:
+            self._operator.notes.append(
+                f"OLM offers {main.waiting_upgrade}. To take it, set {self._operator.name}_version"
+            )
+        plan.changes = [change for obj in self._policies(setup, hold) if (change := self._cluster.rehearsal.apply(obj))]
+        plan.steps += [change.summary for change in plan.changes]
+        plan.diffs += [change.diff for change in plan.changes]
+        return plan
+
+    def apply(self, plan: Plan) -> None:
+        work: Work = plan.work
+        timeout = max(self._operator.timeout, 60)
+        for subscription, objects, version in work.parts:
+            if subscription is not self.subscription and not self._cluster.get(
+                "v1", "Namespace", subscription.namespace
+            ):
+                self._cluster.create(
+                    {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": subscription.namespace}}
+                )
+            for obj in objects:
+                self._cluster.apply(obj)
+            subscription.settle(timeout, self._site.progress, version)
+        # Anew, since only now are the bundle's example and its CRD there.
+        for obj in self._policies(work.setup, work.hold):
+            self._await_kind(obj, timeout)
+            self._cluster.apply(obj)
+
+    def remove(self) -> list[str]:
+        """The policy goes first, while the operator can still clean up. Companions stay, as others may use them."""
+        changes: list[Change | None] = []
+        if policy := self._live_policy():
+            where = (policy["apiVersion"], policy["kind"], policy["metadata"]["name"], self.namespace)
+            changes.append(self._cluster.delete(*where))
+            if not self._cluster.check_mode:
+                remains = [f"{describe(policy)} still exists"]
+                what = f"the {self._operator.title} to let go"
+                wait_for(
+                    what,
+                    lambda: remains if self._cluster.get(*where) else [],
+                    self._operator.timeout,
+                    self._site.progress,
+                )
+        for item in self._cluster.list("v1", "ConfigMap", self.namespace, labels=f"{MADE_FOR}={self._operator.name}"):
+            changes.append(self._cluster.delete("v1", "ConfigMap", item["metadata"]["name"], self.namespace))
+        return [change.summary for change in [*changes, *self.subscription.remove()] if change]
+
+    def _refuse_bad_input(self) -> None:
+        operator = self._operator
+        if not self._cluster.serves("operators.coreos.com/v1alpha1", "Subscription"):
+            raise FleetError(
+                "This cluster is taken for OpenShift, but it has no Operator Lifecycle Manager. Check accel_service."
+            )
+        if operator.values and operator.name not in MAKERS:
+            raise FleetError(
+                f"On OpenShift the {operator.title} has no chart to take {operator.name}_values. Remove them."
+            )
+
+    def _may_upgrade(self) -> bool:
+        """A new operator restarts its operands, among them the one that configures the container engine."""
+        main = self.subscription
+        if not main.installed or main.target == main.installed:
+            return True
+        if reason := self._site.hindrance(self._operator.nodes(), self._operator.name):
+            self._operator.pending.append(f"the upgrade to {main.target} is withheld: {reason}")
+        return reason is None
+
+    def _companions(self, setup: Setup) -> list[Subscription]:
+        """Those that are missing or half installed. One that is there is left as it is."""
+        found = []
+        for package in openshift()["companions"].get(self._operator.name, ()):
+            if "when" not in package or dig(setup.values, *package["when"]):
+                # A mirror has one catalogue for everything, or none under Red Hat's name.
+                standard = self._cluster.get(
+                    "operators.coreos.com/v1alpha1", "CatalogSource", package["source"], "openshift-marketplace"
+                )
+                own = self._wishes.source or (self._wishes.catalog_image and f"accel-{self.subscription.name}")
+                wishes = (
+                    Wishes()
+                    if standard or not own
+                    else Wishes(
+                        source=own,
+                        source_namespace=self._wishes.source_namespace,
+                        catalog_image=self._wishes.catalog_image,
+                    )
+                )
+                found.append(Subscription(self._cluster, self._operator.name, package, wishes))
+        return [subscription for subscription in found if not subscription.installed]
+
+    def _live_policy(self) -> Object | None:
+        if self._operator.name not in MAKERS:
+            return None
+        policies = self._cluster.each(*MAKERS[self._operator.name][0], self.namespace)
+        return next((item for item in policies if dig(item, "status", "state") != "ignored"), None)
+
+    def _policies(self, setup: Setup, hold: Sequence[str]) -> list[Object]:
+        operator = self._operator
+        if operator.name not in MAKERS:
+            return []
+        live = self._live_policy()
+        given = Inputs(
+            setup, operator.values, self.namespace, live, self.subscription.csv, self._site.registry, openshift()
+        )
+        *others, policy = MAKERS[operator.name][1](given)
+        if live and hold:
+            policy["spec"] = {key: value for key, value in policy["spec"].items() if key not in hold}
+            policy["spec"] |= {key: live["spec"][key] for key in hold if key in live["spec"]}
+        if wrong := misfits(
+            merged(live or {}, policy), self._schemas().get((policy["apiVersion"], policy["kind"]), {})
+        ):
+            raise FleetError(
+                f"{describe(policy)} does not fit its CRD: {' '.join(wrong[:5])} Check {operator.name}_values."
+            )
+        mark = {"metadata": {"labels": {MADE_FOR: operator.name}}}
+        ours = live is None or dig(live, "metadata", "labels", MADE_FOR)
+        return [*(merged(obj, mark) for obj in others), merged(policy, mark) if ours else policy]
+
+    def _schemas(self) -> dict[tuple[str, str], Object]:
+        """Those of the operator's kinds, unless an upgrade is about to replace them."""
+        if self.subscription.target != self.installed:
+            return {}
+        kinds = [
+            *self._operator.data.get("policies", ()),
+            *([MAKERS[self._operator.name][0]] if self._operator.name in MAKERS else []),
+        ]
+        names = {
+            f"{self._cluster.path(api, kind).rpartition('/')[2]}.{api.partition('/')[0]}"
+            for api, kind in kinds
+            if self._cluster.serves(api, kind)
+        }
+        return schemas(crd for name in names if (crd := self._cluster.get(*CRD, name)))
+
+    def _await_kind(self, obj: Object, timeout: int) -> None:
+        missing = [f"{obj['kind']} is not served yet"]
+        wait_for(
+            "the operator's CRDs",
+            lambda: [] if self._cluster.serves(obj["apiVersion"], obj["kind"]) else missing,
+            timeout,
+        )

@@ -1,0 +1,248 @@
+"""One package under the Operator Lifecycle Manager: its catalogue, OperatorGroup, Subscription and install plans."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from ...module_utils._errors import FleetError
+from .._kube.client import Change, Cluster, wait_for
+from .._kube.explain import troubled_pods
+from .._kube.objects import Object, describe, dig
+from .options import DNS_LABEL, Options
+
+OLM, GROUPS = "operators.coreos.com/v1alpha1", "operators.coreos.com/v1"
+MARKETPLACE = "openshift-marketplace"
+# On what we made, as opposed to what we found.
+MADE_FOR = "accel.fleet/installed-for"
+TROUBLES = ("ResolutionFailed", "CatalogSourcesUnhealthy", "InstallPlanFailed", "BundleUnpackFailed")
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """What the user asks of a Subscription. None leaves it as it is."""
+
+    version: str | None = None
+    namespace: str | None = None
+    channel: str | None = None
+    source: str | None = None
+    source_namespace: str | None = None
+    catalog_image: str | None = None
+    approval: str | None = None
+
+    @classmethod
+    def parse(cls, options: Options, version: str | None, namespace: str | None) -> Wishes:
+        options.only(["channel", "source", "source_namespace", "catalog_image", "approval"])
+        if isinstance(options.raw("channel"), float):
+            raise FleetError(f"{options.prefix}channel was read as a number, which drops zeros. Put it in quotes.")
+        return cls(
+            version,
+            namespace,
+            options.text("channel", r"\w[\w.-]*", "the name of a channel"),
+            options.text("source", r"[a-z0-9][a-z0-9.-]*", "the name of a CatalogSource"),
+            options.text("source_namespace", DNS_LABEL, "the name of a namespace"),
+            options.text("catalog_image", r"\w[\w.:@/-]*", "an image reference"),
+            options.choice("approval", ["Manual", "Automatic"]) if options.raw("approval") else None,
+        )
+
+
+def order(version: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", version)))
+
+
+class Subscription:
+    def __init__(self, cluster: Cluster, role: str, package: Mapping[str, Any], wishes: Wishes) -> None:
+        self._cluster = cluster
+        self._role = role
+        self._package = package
+        self._wishes = wishes
+        self.name: str = package["name"]
+        self._prefix = package.get("csv_prefix", f"{self.name}.v")
+        self.live = next(
+            (item for item in cluster.each(OLM, "Subscription") if item["spec"]["name"] == self.name), None
+        )
+        self.namespace: str = dig(self.live, "metadata", "namespace") or wishes.namespace or package["namespace"]
+        if wishes.namespace not in (None, self.namespace):
+            raise FleetError(
+                f"{self.name} is subscribed in the namespace {self.namespace}, and OLM cannot move it to "
+                f"{wishes.namespace}. Unset {role}_namespace, or remove it first with {role}_state: absent."
+            )
+
+    @property
+    def csv(self) -> Object | None:
+        name = dig(self.live, "status", "installedCSV")
+        return self._cluster.get(OLM, "ClusterServiceVersion", name, self.namespace) if name else None
+
+    @property
+    def installed(self) -> str | None:
+        name = dig(self.live, "status", "installedCSV")
+        return self._version_of(name) if name else None
+
+    @property
+    def ours(self) -> bool:
+        return bool(dig(self.live, "metadata", "labels", MADE_FOR))
+
+    @property
+    def target(self) -> str | None:
+        """The exact version to arrive at, where one is known."""
+        return self._wishes.version or self.installed or self._package.get("version")
+
+    @property
+    def waiting_upgrade(self) -> str | None:
+        current = dig(self.live, "status", "currentCSV")
+        return (
+            self._version_of(current)
+            if self.installed and current != dig(self.live, "status", "installedCSV")
+            else None
+        )
+
+    def objects(self, upgrade: bool = True) -> list[Object]:
+        """What has to exist, in order. Makes the refusals. Without `upgrade`, the channel stays."""
+        wishes, found = self._wishes, dig(self.live, "spec", default={})
+        if self.installed and wishes.version and order(wishes.version) < order(self.installed):
+            raise FleetError(
+                f"OLM cannot take {self.name} back from {self.installed} to {wishes.version}. "
+                f"Unset {self._role}_version, or remove it first with {self._role}_state: absent."
+            )
+        own_catalog = wishes.catalog_image and f"accel-{self.name}"
+        spec = {
+            "name": self.name,
+            "channel": self._channel() if upgrade else found.get("channel"),
+            "source": wishes.source or own_catalog or found.get("source") or self._package["source"],
+            "sourceNamespace": wishes.source_namespace or found.get("sourceNamespace") or MARKETPLACE,
+            # Manual, so that no operator, and with it no driver, changes between runs.
+            "installPlanApproval": wishes.approval or (found.get("installPlanApproval") if found else "Manual"),
+            "startingCSV": found.get("startingCSV") if self.installed else self.target and self._prefix + self.target,
+        }
+        spec = {key: value for key, value in spec.items() if value}
+        name = dig(self.live, "metadata", "name", default=self.name)
+        subscription = self._object(OLM, "Subscription", name, spec, mark=self.ours or not self.live)
+        unchanged = self.live and not self.ours and spec.items() <= found.items()
+        return [*self._catalog(spec), *self._group(), *([] if unchanged else [subscription])]
+
+    def settle(self, timeout: int, progress: Callable[[str], None], version: str | None) -> None:
+        """Approve the install plans that lead to `version`, and wait until the operator runs."""
+        wait_for(
+            f"OLM to install {self.name}",
+            lambda: self._advance(version),
+            timeout,
+            progress,
+            lambda: troubled_pods(self._cluster, self.namespace),
+        )
+
+    def remove(self) -> list[Change]:
+        doomed = [self.live, self.csv] if self.live else []
+        others = [item for item in self._cluster.each(OLM, "Subscription") if item["spec"]["name"] != self.name]
+        mine = f"{MADE_FOR}={self._role}"
+        if all(item["metadata"]["namespace"] != self.namespace for item in others):
+            doomed += self._cluster.list(GROUPS, "OperatorGroup", self.namespace, labels=mine)
+        used = {item["spec"]["source"] for item in others}
+        doomed += [
+            item
+            for item in self._cluster.each(OLM, "CatalogSource", labels=mine)
+            if item["metadata"]["name"] not in used
+        ]
+        names = (
+            (obj["apiVersion"], obj["kind"], obj["metadata"]["name"], obj["metadata"]["namespace"])
+            for obj in doomed
+            if obj
+        )
+        return [change for name in names if (change := self._cluster.delete(*name))]
+
+    def _advance(self, version: str | None) -> list[str]:
+        name = dig(self.live, "metadata", "name", default=self.name)
+        self.live = self._cluster.get(OLM, "Subscription", name, self.namespace)
+        if self.installed and (version is None or order(self.installed) >= order(version)):
+            status = dig(self.csv, "status", default={})
+            said = f"{status.get('phase', 'without a status')} {status.get('reason', '')}: {status.get('message', '')}"
+            return [] if status.get("phase") == "Succeeded" else [f"its ClusterServiceVersion is {said}"]
+        for item in dig(self.live, "status", "conditions", default=[]):
+            if item["type"] in TROUBLES and item["status"] == "True":
+                return [f"its Subscription says {item['type']}: {item.get('message', '')}"]
+        reference = dig(self.live, "status", "installPlanRef", "name")
+        plan = self._cluster.get(OLM, "InstallPlan", reference, self.namespace) if reference else None
+        if plan is None or dig(plan, "status", "phase") == "Complete":
+            return [
+                f"its channel offers no way from {self.installed} to {version}"
+                if self.installed
+                else "it has no install plan"
+            ]
+        if not plan["spec"]["approved"]:
+            self._approve(plan, version)
+        return [f"{describe(plan)} is {dig(plan, 'status', 'phase', default='new')}"]
+
+    def _approve(self, plan: Object, version: str | None) -> None:
+        names = plan["spec"]["clusterServiceVersionNames"]
+        brings = next((self._version_of(name) for name in names if name.startswith(f"{self.name}.")), None)
+        if version and brings and order(brings) > order(version):
+            raise FleetError(
+                f"The channel leads {self.name} to {brings}, past the version {version}. "
+                f"Set {self._role}_version to {brings}, or name another channel in {self._role}_olm."
+            )
+        # OLM plans for a whole namespace at once.
+        running = (
+            dig(item, "status", "installedCSV") for item in self._cluster.each(OLM, "Subscription", self.namespace)
+        )
+        for other in filter(None, running):
+            package = other.partition(".")[0]
+            if package != self.name and any(name != other and name.startswith(f"{package}.") for name in names):
+                raise FleetError(f"{describe(plan)} would also upgrade {other}. Approve it yourself if you want that.")
+        self._cluster.patch(OLM, "InstallPlan", plan["metadata"]["name"], {"spec": {"approved": True}}, self.namespace)
+
+    def _channel(self) -> str | None:
+        """A channel that is named after a release line follows the version. Any other that is in use stays."""
+        pattern, found = self._package["channel"], dig(self.live, "spec", "channel")
+        follows = self._wishes.version and found and re.fullmatch(pattern.format(line=r"\d+\.\d+"), found)
+        if self._wishes.channel or (self.live and not follows):
+            return self._wishes.channel or found
+        line = ".".join(map(str, order(self.target or self._package.get("line", ""))[:2]))
+        return str(pattern.format(line=line))
+
+    def _catalog(self, spec: Mapping[str, Any]) -> list[Object]:
+        name, namespace = spec["source"], spec["sourceNamespace"]
+        if self._wishes.catalog_image:
+            source = {"sourceType": "grpc", "image": self._wishes.catalog_image}
+            return [self._object(OLM, "CatalogSource", name, source, namespace=namespace)]
+        if self.target != self.installed or not self.live:
+            known = [item["metadata"]["name"] for item in self._cluster.each(OLM, "CatalogSource", namespace)]
+            if name not in known:
+                raise FleetError(
+                    f"{self.name} comes from the CatalogSource {namespace}/{name}, which this cluster lacks (it has "
+                    f"{', '.join(known) or 'none'}). Set source or catalog_image in {self._role}_olm."
+                )
+        return []
+
+    @cached_property
+    def _groups(self) -> list[Object]:
+        return self._cluster.list(GROUPS, "OperatorGroup", self.namespace)
+
+    def _group(self) -> list[Object]:
+        """A second OperatorGroup would fail every operator in the namespace."""
+        targets = [] if self._package.get("all_namespaces") else [self.namespace]
+        if not self._groups:
+            return [self._object(GROUPS, "OperatorGroup", self.name, {"targetNamespaces": targets} if targets else {})]
+        if len(self._groups) > 1:
+            names = " and ".join(item["metadata"]["name"] for item in self._groups)
+            raise FleetError(
+                f"The namespace {self.namespace} has the OperatorGroups {names}. OLM allows one: delete the others."
+            )
+        if not self.installed and dig(self._groups[0], "spec", "targetNamespaces", default=[]) != targets:
+            raise FleetError(
+                f"{self.name} must watch {'only its own namespace' if targets else 'all namespaces'}, and "
+                f"{describe(self._groups[0])} says otherwise. Change its targets, or set {self._role}_namespace."
+            )
+        return []
+
+    def _version_of(self, csv: str) -> str:
+        return csv.partition(".")[2].removeprefix("v")
+
+    def _object(self, api: str, kind: str, name: str, spec: Object, mark: bool = True, namespace: str = "") -> Object:
+        metadata = {
+            "name": name,
+            "namespace": namespace or self.namespace,
+            "labels": {MADE_FOR: self._role} if mark else {},
+        }
+        return {"apiVersion": api, "kind": kind, "metadata": metadata, "spec": spec}

@@ -1,0 +1,10 @@
+---
+# meta/argument_specs.yml describes each.
+cert_manager_state: auto
+cert_manager_chart: null
+cert_manager_version: null
+cert_manager_namespace: null
+cert_manager_values: {}
+cert_manager_validate_values: true
+cert_manager_wait: true
+cert_manager_timeout: 600
