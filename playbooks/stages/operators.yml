@@ -22,12 +22,12 @@
               accel.fleet.accel_cluster_facts:
                 again: true
 
-        - name: Run each operator's role
-          ansible.builtin.include_role:
-            name: accel.fleet.{{ __accel_role }}
-          loop: "{{ ansible_facts.fleet_cluster.agenda }}"
+        # Ansible merges equal includes of several hosts, which reorders a loop over names. Positions keep each order.
+        - name: Go through the agenda
+          ansible.builtin.include_tasks: tasks/operator.yml
+          loop: "{{ range(ansible_facts.fleet_cluster.agenda | length) | list }}"
           loop_control:
-            loop_var: __accel_role
+            loop_var: __accel_step
 
         - name: Record the cluster's state
           ansible.builtin.set_fact:
