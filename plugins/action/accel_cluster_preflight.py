@@ -3,7 +3,7 @@ from __future__ import annotations
 from typing import Any
 
 from ..plugin_utils._operators.action import ClusterAction
-from ..plugin_utils._operators.catalog import agenda
+from ..plugin_utils._operators.catalog import ORDER, agenda
 from ..plugin_utils._operators.converge import Run
 from ..plugin_utils._operators.site import Site
 
@@ -16,7 +16,9 @@ class ActionModule(ClusterAction):
         operators = agenda(site)
         if site.survey.service != "openshift":
             site.helm.version  # noqa: B018
-        for operator in operators:
+        # Hosts that are not prepared yet tell nothing of their hardware, and values that were given will be needed.
+        awaited = [kind(site) for kind in ORDER if not any(isinstance(operator, kind) for operator in operators)]
+        for operator in [*operators, *(item for item in awaited if item.values and item.state == "auto")]:
             if operator.state == "absent":
                 operator.removal()
                 continue

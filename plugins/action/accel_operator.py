@@ -5,6 +5,7 @@ from typing import Any
 from ..module_utils._errors import FleetError
 from ..plugin_utils._kube.objects import plain
 from ..plugin_utils._operators.action import ClusterAction
+from ..plugin_utils._operators.base import Operator
 from ..plugin_utils._operators.catalog import OPERATORS
 from ..plugin_utils._operators.converge import Run
 from ..plugin_utils._operators.report import summarised
@@ -20,7 +21,16 @@ class ActionModule(ClusterAction):
         self.secrets += operator.secrets()
         run = Run(operator)
         try:
-            run.absent() if operator.state == "absent" else run.present()
+            if operator.state == "absent":
+                run.absent()
+            else:
+                known = _hardware(operator)
+                run.present()
+                if run.steps and not site.cluster.check_mode and _hardware(operator) != known:
+                    # Its own discovery has told more, such as a model or an RDMA card, and the values follow from that.
+                    operator = OPERATORS[name](site)
+                    run = Run(operator, run)
+                    run.present()
         except FleetError as error:
             raise FleetError(str(error), changed=bool(run.steps)) from None
         for note in operator.notes:
@@ -33,3 +43,7 @@ class ActionModule(ClusterAction):
             "diff": run.diffs if self._task.diff else [],
             "ansible_facts": {"fleet_cluster": plain(summarised(self.earlier, operator, run))},
         }
+
+
+def _hardware(operator: Operator) -> set[tuple[Any, ...]]:
+    return {(node.name, node.model, node.mellanox) for node in operator.nodes()}

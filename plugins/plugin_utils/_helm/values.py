@@ -84,6 +84,10 @@ def unknown(values: Mapping[str, Any], chart: Chart, prefix: str = "") -> list[s
                 own = {part: item for part, item in value.items() if (key, part) not in read}
                 own = without(own, paths(default) if isinstance(default, dict) else ())
                 yield from unknown(own, chart.subcharts[key], f"{name}.")
+            elif key not in known and "." in key:
+                yield f"{name} is written as for --set. Write it as nested maps."
+            elif isinstance(default, dict) and default and value is not None and not isinstance(value, dict):
+                yield f"{name} must be a map."
             elif key not in known and here != ("global",):
                 yield f"{name} is not one of its values.{_nearest(here, known, chart.defaults, prefix)}"
             elif isinstance(value, dict) and here not in whole and not FREE_FORM.fullmatch(key):

@@ -162,14 +162,17 @@ def _load(target: Target, configuration: Any) -> None:
             )
         # Embedded keys become files. Ansible removes this folder, which a worker's own exit would not.
         folder = constants.DEFAULT_LOCAL_TMP
+        configuration.host = ""  # The library's default is a server on this machine.
         config.kube_config.KubeConfigLoader(
             merged, active_context=context, config_base_path=None, temp_file_path=folder
         ).load_and_set(configuration)
-        return
+        if str(configuration.host).startswith(("https://", "http://")):
+            return
+        cause = "its cluster has no server, or one that is no URL"
     except config.ConfigException as error:
         cause = str(error).split("{")[0].strip().rstrip(".")
     except OSError as error:
         cause = str(error.strerror)
     except (yaml.YAMLError, ValueError, TypeError, KeyError, AttributeError):
-        cause = "it is not a kubeconfig in YAML"
+        cause = "it is not a kubeconfig in YAML and UTF-8"
     raise FleetError(f"The kubeconfig {target.kubeconfig} cannot be used: {cause}. Check accel_kubeconfig.")

@@ -30,7 +30,7 @@ class Node:
     address: str | None = None
     service: str = "none"
     instance_type: str | None = None
-    os: Mapping[str, Any] = field(default_factory=lambda: _system(""))
+    os: Mapping[str, Any] = field(default_factory=lambda: _unknown_system())
     arch: str = "x86_64"
     kernel: str = ""
     engine: str = ""
@@ -116,9 +116,13 @@ def _service(labels: Mapping[str, str], kubelet: str, provider: str) -> str:
     return "none"
 
 
+def _unknown_system() -> Mapping[str, Any]:
+    return _system("")
+
+
 @cache
 def _system(image: str) -> dict[str, Any]:
-    entry = next((item for item in platforms()["systems"] if re.search(item["match"], image)), {})
+    entry: Mapping[str, Any] = next((item for item in platforms()["systems"] if re.search(item["match"], image)), {})
     number = re.search(r"\d+(\.\d+)?", image)
     return {
         "id": entry.get("id", "unknown"),

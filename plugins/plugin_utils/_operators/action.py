@@ -60,21 +60,34 @@ class ClusterAction(FleetAction):
         return dict(self._execute_module(module_name=name, module_args=arguments, task_vars=own_python))
 
     def _ssh_host(self, node: str) -> Mapping[str, Any] | None:
-        """Membership of the inventory, which neither --limit nor an unreachable host changes."""
-        for name in self._hosts.get(node.lower().partition(".")[0], ()):
+        """By a Node's name or address. Neither --limit nor an unreachable host changes what the inventory lists."""
+        for name in self._by_name.get(_short(node)) or self._by_alias.get(_short(node), ()):
             variables = self.task_vars["hostvars"][name]
             if all(variables.get(key) in (None, self.variable(key)) for key in ("accel_kubeconfig", "accel_context")):
                 return dict(variables.get("ansible_facts") or {})
         return None
 
     @cached_property
-    def _hosts(self) -> dict[str, list[str]]:
-        """The hosts of accel_nodes, by the short name that their Node is likely to have."""
+    def _by_name(self) -> dict[str, list[str]]:
         hosts: dict[str, list[str]] = {}
         for name in dig(self.task_vars, "groups", "accel_nodes", default=[]):
-            hosts.setdefault(name.lower().partition(".")[0], []).append(name)
-            if self._task.check_mode:
-                facts = self.task_vars["hostvars"][name].get("ansible_facts")
-                if node := dig(facts, "__accel_node_record", "name"):
-                    hosts.setdefault(node.lower().partition(".")[0], []).append(name)
+            hosts.setdefault(_short(name), []).append(name)
         return hosts
+
+    @cached_property
+    def _by_alias(self) -> dict[str, list[str]]:
+        """Only on a miss, since it reads every host's variables."""
+        hosts: dict[str, list[str]] = {}
+        for name in dig(self.task_vars, "groups", "accel_nodes", default=[]):
+            variables = self.task_vars["hostvars"][name]
+            matched = dig(variables.get("ansible_facts"), "__accel_node_record", "name")
+            for alias in filter(None, (matched, variables.get("accel_node_name"), variables.get("ansible_host"))):
+                # Hosts behind forwarded ports share that address.
+                if not str(alias).startswith("127."):
+                    hosts.setdefault(_short(str(alias)), []).append(name)
+        return hosts
+
+
+def _short(name: str) -> str:
+    """A host's name without its domain, or a whole address."""
+    return name if name.replace(".", "").isdigit() else name.lower().partition(".")[0]

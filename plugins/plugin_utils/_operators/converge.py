@@ -34,6 +34,11 @@ class Run:
     def rehearse(self) -> tuple[Setup, Plan, list[Object]]:
         """Make every refusal."""
         setup = self._operator.setup()
+        if dig(setup.values, "nfd", "enabled") is False and dig(self._operator.values, "nfd", "enabled"):
+            raise FleetError(
+                f"{self._operator.name}_values sets nfd.enabled, but this cluster gets its Node Feature Discovery "
+                "elsewhere and must run only one. Remove that value."
+            )
         plan = self._operator.installer.plan(setup)
         resources = [self._ours(self._relocated(obj)) for obj in self._operator.resources(plan)]
         for obj in resources:

@@ -17,7 +17,7 @@ from .._pools.devices import mig_tables
 from .base import Operator
 from .gpu_driver import driver_version, gpudirect
 from .gpu_options import GpuOptions
-from .gpu_state import DIVISION, DRA_API, MIG, GpuState
+from .gpu_state import DIVISION, DRA_API, MIG, RUNNING, GpuState
 from .installer import Plan, Setup
 from .site import GATES, owner_label
 
@@ -121,7 +121,7 @@ class GpuOperator(Operator):
         found = set()
         for node in self.nodes():
             owner = self._owners(node)["driver"]
-            version = node.record.get("driver") or node.labels.get("nvidia.com/cuda.driver-version.full")
+            version = node.record.get("driver") or node.labels.get(RUNNING)
             found.add(f"{version or (self._version if owner == 'operator' else '')} ({owner})".strip())
         return ", ".join(sorted(found)) or None
 
@@ -188,6 +188,11 @@ class GpuOperator(Operator):
             return str(given)
         running = self._state.driver_version() if self._state.runs_driver() or not owned else None
         asked = self.site.settings.driver_version if owned or not self.nodes() else None
+        if owned and not asked and not running:
+            # A driver that moves here from the hosts stays on its branch.
+            seen = (node.record.get("driver") or node.labels.get(RUNNING, "") for node in self.nodes())
+            branches = {version.split(".")[0] for version in seen} & set(self.data["driver"]["versions"])
+            asked = min(branches, default=None)
         return driver_version(self.data["driver"], asked, running, owned)
 
     def _driver_values(self, setup: Setup) -> Object:

@@ -9,6 +9,7 @@ from .gpu_options import GpuOptions
 from .site import GATES, UPGRADE_LABELS, Site
 
 MIG = "nvidia.com/mig.config"
+RUNNING = "nvidia.com/cuda.driver-version.full"
 DIVISION = "accel.fleet/division"
 DRA_API = "resource.k8s.io/v1"
 ALPHA = "nvidia.com/v1alpha1"
@@ -55,7 +56,7 @@ class GpuState:
         if node.labels.get("nvidia.com/gpu.present") != "true":
             seen = "by the operator" if node.discovered else "by Node Feature Discovery (no label pci-10de.present)"
             return f"is not recognised as a GPU node {seen}"
-        running = node.labels.get("nvidia.com/cuda.driver-version.full")
+        running = node.labels.get(RUNNING)
         if driver and running and self._upgrades(node) and not f"{running}.".startswith(f"{driver}."):
             return f"runs the driver {running}, not {driver}"
         state = node.labels.get(f"{MIG}.state")

@@ -43,6 +43,9 @@ class Work:
 
 
 class HelmInstaller:
+    release: str
+    namespace: str
+
     def __init__(self, operator: Operator) -> None:
         self._operator = operator
         self._site = operator.site

@@ -184,7 +184,7 @@ class NetworkOperator(Operator):
     def _driver(self, release: str) -> Object:
         """With no version asked for, the running one stays."""
         policies = (self.site.nic_policy, self.site.cluster.get(MELLANOX, "NicNodePolicy", NODE_POLICY))
-        running = next((driver for policy in policies if (driver := dig(policy, "spec", "ofedDriver"))), {})
+        running: Object = next((driver for policy in policies if (driver := dig(policy, "spec", "ofedDriver"))), {})
         version = self._ofed_version or running.get("version") or self.data["ofed_versions"].get(release)
         if not version:
             raise FleetError(

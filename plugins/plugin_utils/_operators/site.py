@@ -94,7 +94,7 @@ class Site:
         return budget(self._policy.max_unavailable, len(self.survey.of()))
 
     def over_ssh(self, node: Node) -> bool:
-        return bool(node.record) or (bool(node.name) and self._ssh_host(node.name) is not None)
+        return bool(node.record) or any(self._ssh_host(key) is not None for key in (node.name, node.address) if key)
 
     def excuse(self, node: Node) -> str | None:
         """Why no operator can make this node work yet."""
@@ -124,7 +124,12 @@ class Site:
             return str(chosen or recorded)
         if fixed:
             return "image"
-        return self._existing_owner(node, component) or dig(rule, "owners", component, default="operator")
+        if existing := self._existing_owner(node, component):
+            return existing
+        # An image without a driver has no toolkit either.
+        if component == "toolkit" and self.owner(node, "driver") == "operator":
+            return "operator"
+        return str(dig(rule, "owners", component, default="operator"))
 
     def rule(self, node: Node, component: str) -> Mapping[str, Any]:
         rules = data_file(DATA / "owners.yml")["rules"]
