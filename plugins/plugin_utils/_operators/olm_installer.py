@@ -88,7 +88,7 @@ class OlmInstaller:
 
     def apply(self, plan: Plan) -> None:
         work: Work = plan.work
-        timeout = max(self._operator.timeout, 60)
+        timeout = self._operator.timeout or 60
         for subscription, objects, version in work.parts:
             if subscription is not self.subscription and not self._cluster.get(
                 "v1", "Namespace", subscription.namespace
