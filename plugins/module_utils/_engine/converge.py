@@ -45,7 +45,8 @@ class _Session:
         self.started = False
 
     def progress(self) -> dict[str, Any]:
-        return {"changed": self.started, "can_roll_back": bool(self.run.state.rollback)}
+        books = self.run.state
+        return {"changed": self.started, "can_roll_back": bool(books.rollback), "mid_change": not books.verified}
 
     def work(self, packages: index.Index) -> dict[str, Any]:
         run = self.run
@@ -126,7 +127,7 @@ class _Session:
         run = self.run
         outstanding = self.withheld if run.host.live else plan
         pending = [f"{finding.text} (needs a {finding.needs})" for finding in findings if finding.needs != NONE]
-        pending += [] if run.check_mode else [str(change) for change in self.withheld]
+        pending += [] if run.check_mode else _waiting(self.withheld)
         problems = [finding.text for finding in findings if finding.needs == NONE]
         return {
             **self.progress(),
@@ -164,6 +165,16 @@ class _Session:
         books.good, books.verified = good, True
         books.save()
         rollback.prune(packages)
+
+
+def _waiting(withheld: list[Change]) -> list[str]:
+    """A line for each component, with its weightiest change."""
+    lines = []
+    for component in dict.fromkeys(change.component for change in withheld):
+        changes = [change for change in withheld if change.component == component]
+        first = max(changes, key=lambda change: (change.disruptive, change.type == "package"))
+        lines.append(f"{first}{f' and {len(changes) - 1} more' * (len(changes) > 1)} (needs a drain)")
+    return lines
 
 
 def _editions(run: Run) -> dict[str, str]:

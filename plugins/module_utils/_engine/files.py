@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import difflib
-import json
 import os
 import re
 from typing import Any
@@ -12,7 +11,7 @@ from typing import Any
 from .._errors import FleetError
 from .._host import Output, encode, sha256
 from . import effects
-from .merge import revert
+from .merge import as_json, revert
 from .step import Change, Order, Resource, Run, Step
 
 HEADER = "# Managed by accel.fleet. Changes here are overwritten.\n"
@@ -80,8 +79,10 @@ class _Write(Step):
         if not result.ok:
             self.run.state.restarts = {u: debt for u, debt in self.run.state.restarts.items() if u in owed_before}
             effects.restore(self.run, self.name, previous)
+            # Its standard output may be the whole configuration, passwords included.
+            reason = Output(result.rc, "", result.err).reason
             raise FleetError(
-                f"{argv[0]} refuses the new {self.name}: {Output(result.rc, '', result.err).reason} The file is as it was, and nothing was "
+                f"{argv[0]} refuses the new {self.name}: {reason} The file is as it was, and nothing was "
                 f"restarted. Run `{' '.join(argv)}` to see whether it accepts the present one."
             )
 
@@ -205,16 +206,12 @@ class EditUndo(FileUndo):
                 text = edit["before"]
                 continue
             text = revert(edit["before"] or "", edit["after"], text)
-            if text is None or not self._well_formed(text):
+            if text is not None and self.name.endswith(".json"):
+                text = as_json(text)
+            if text is None:
                 self.run.leave(f"{self.name}: our settings are mixed with later edits; remove them by hand")
                 return current
         return text
-
-    def _well_formed(self, text: str) -> bool:
-        try:
-            return not self.name.endswith(".json") or isinstance(json.loads(text), dict)
-        except ValueError:
-            return False
 
     def plan(self) -> list[Change]:
         return super().plan() if self._undone() or not self.resource.get("keep") else []

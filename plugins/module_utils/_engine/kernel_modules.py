@@ -70,17 +70,18 @@ class Rebuild(Step):
         found = re.findall(rf"^({re.escape(self.name)}[\w-]*)(?:/|, )([^,:\s]+)", status, re.MULTILINE)
         return sorted({f"{name}/{version}" for name, version in found})
 
-    def mark(self) -> None:
-        """Call before the RDMA core changes. What is installed after that is built against the new one."""
+    def mark(self, in_order: bool = True) -> None:
+        """Call before the RDMA core changes. Where the order is kept, only what is there by now needs a rebuild."""
         sources = self._sources()
         if sources:
-            self.remember(sources=sources)
+            self.remember()["sources"] = sources if in_order else None
 
     def plan(self) -> list[Change]:
         return [self.change("rebuild against the new RDMA core")] if self.record else []
 
     def apply(self) -> None:
-        for source in set(self.record["sources"]) & set(self._sources()):
+        marked = self.record["sources"]
+        for source in [source for source in self._sources() if marked is None or source in marked]:
             for kernel in self.run.kernels:
                 for verb in ("build", "install"):
                     argv = ["dkms", verb, "--force", source, "-k", kernel]

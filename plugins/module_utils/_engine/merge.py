@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import difflib
+import json
+import re
 
 
 def revert(before: str, after: str, current: str) -> str | None:
@@ -30,3 +32,13 @@ def revert(before: str, after: str, current: str) -> str | None:
             result[place] = []
         result[places[0]] = old[old_start:old_end]
     return "".join(line for lines in result for line in lines)
+
+
+def as_json(text: str) -> str | None:
+    """JSON again after lines were taken out, which may have moved the end of a list; None if that is not enough."""
+    commas = re.sub(r'(["\d\]}el])([ \t]*\r?\n\s*")', r"\1,\2", re.sub(r",(\s*\n\s*[\]}])", r"\1", text))
+    try:
+        json.loads(commas)
+    except ValueError:
+        return None
+    return commas

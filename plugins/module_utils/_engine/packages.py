@@ -175,7 +175,11 @@ class Packages(Step):
             if name not in told and self.installed.get(name, [version]) != [version]:
                 text = f"change from {', '.join(self.installed[name])} to {version}"
                 changes.append(_change(self._owner(name, component), name, text, False, True))
-        unfinished = [one for one in self.sets if one.record.get("former") or (self._restored and one.record)]
+        unfinished = [
+            one
+            for one in self.sets
+            if one.record.get("former") or (self._restored and one.record and one.record["version"] != one.target)
+        ]
         if not changes:
             changes += [Change(one.resource["component"], self.kind, one.id, "finish") for one in unfinished]
             changes += [Change(r["scope"], self.kind, key.split(":")[1], "forget") for key, r in self.stale.items()]
@@ -234,13 +238,21 @@ class Packages(Step):
             record.update(version=one.target, former=former, modules=one.resource.get("modules", []), relatives=[])
             record["added"] = sorted({*record["added"], *own})
             record["requested"] = sorted({*record["requested"], *one.names})
+            theirs = {
+                name: v
+                for name, v in self._replaced().items()
+                if name not in self._ours() and one.owns(name, one.target or v)
+            }
+            record["replaced"] = {**theirs, **record.get("replaced", {})}
         claimed = self._ours()
         for one, _request in self.requests[-1:]:
             if one.record:
                 one.record["pulled"] = sorted({*one.record["pulled"], *(name for name in new if name not in claimed)})
-        for name, record in self.removals.items():
+        for record in self.removals.values():
             if any(map(self.run.loaded, record["modules"])):
-                effects.owe_reboot(self.run, record["scope"], f"the modules of {name} are still loaded")
+                effects.owe_reboot(
+                    self.run, record["scope"], f"{record['modules'][0]} is loaded and its package is gone"
+                )
         self.run.state.save()
 
     def _conclude(self) -> None:
@@ -260,6 +272,9 @@ class Packages(Step):
             for name in record["pulled"]:
                 if name in self.installed and name not in self._ours():
                     self.run.leave(f"package {name}: came as a dependency")
+            for name, version in record.get("replaced", {}).items():
+                if self.installed.get(name) != [version]:
+                    self.run.leave(f"package {name}: was there before us, at {version}")
             self.run.state.records.pop(key, None)
         self.stale, self._changes = {}, []
         self.run.state.save()

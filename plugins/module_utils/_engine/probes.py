@@ -21,13 +21,15 @@ _DAEMONS = (
 )  # fmt: skip
 
 
-def accelerator_users(host: Host) -> list[dict[str, object]]:
+def accelerator_users(
+    host: Host, devices: re.Pattern[str] = _DEVICES, ignored: tuple[str, ...] = _DAEMONS
+) -> list[dict[str, object]]:
     """The processes that have an accelerator open, other than the vendors' own daemons."""
     users = []
     for process in host.glob("/proc/[0-9]*") if host.live else []:
-        holds = any(_DEVICES.match(_target(descriptor)) for descriptor in host.glob(f"{process}/fd/*"))
+        holds = any(devices.match(_target(descriptor)) for descriptor in host.glob(f"{process}/fd/*"))
         name = host.value(f"{process}/comm") if holds else ""
-        if name and name not in _DAEMONS:
+        if name and name not in ignored:
             users.append({"pid": int(os.path.basename(process)), "name": name})
     return users
 

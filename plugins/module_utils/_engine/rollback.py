@@ -10,6 +10,7 @@ from typing import Any, Iterable, Mapping
 from .._errors import FleetError
 from . import effects
 from .index import Index
+from .kernel_modules import rebuilds
 from .managers.base import Manager
 from .step import CACHE, NONE, REBOOT, RESTART, Change, Order, Resource, Run, Step
 
@@ -185,6 +186,9 @@ class Restore(Step):
         install, remove = self._delta()
         for record in self._loaded([*install, *remove]):
             effects.owe_reboot(self.run, record["scope"], "packages went back under their loaded modules")
+        for resource in self.run.recipe["resources"]:
+            for rebuild in rebuilds(self.run, resource) if set(resource.get("packages", ())) & set(install) else []:
+                rebuild.mark(in_order=False)
         self.run.state.save()
         self.index.prepare(self.manager.held())
         self.manager.commit_files(self._files(install), remove)

@@ -45,7 +45,7 @@ class State:
 
     def save(self) -> None:
         data = {"format": FORMAT, **{name: getattr(self, name) for name in _SHAPE}}
-        self._host.write(PATH, json.dumps(data, indent=1, sort_keys=True).encode() + b"\n", 0o600)
+        self._host.write(PATH, json.dumps(data, indent=1).encode() + b"\n", 0o600)
         self.stored = True
 
     def delete(self) -> None:

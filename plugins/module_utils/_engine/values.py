@@ -135,7 +135,7 @@ def sysctl_steps(run: Run, resource: Resource) -> list[Step]:
             run.note(f"Skipped the optional sysctl {key}: this kernel lacks it.")
         else:
             raise FleetError(
-                f"This kernel has no sysctl {key}. Check its spelling, or set it to null in accel_sysctls to leave it out."
+                f"This kernel has no sysctl {key}. Check its spelling, or leave it out with null in accel_sysctls."
             )
     # Letters sort after digits, so that 99-* would lose to a cloud image's own file.
     path = f"/etc/sysctl.d/zz-accel-fleet-{resource['id']}.conf"

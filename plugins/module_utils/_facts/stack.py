@@ -15,6 +15,7 @@ from .._versions import upstream, without_epoch
 _NVIDIA = (
     r"nvidia-dkms.*|nvidia-(open-)?kernel(-open)?-dkms|kmod-nvidia.*|nvidia-(open-)?driver-G0\d.*",
     r"nvidia-headless.*|nvidia-kernel-open-\d+|nvidia-open(-\d+)?|cuda-drivers(-\d+)?|cuda-open(-hwe)?",
+    r"linux-modules-nvidia-.*",
 )
 _TOOLKITS = ("nvidia-container-toolkit", "habanalabs-container-runtime", "amd-container-toolkit")
 _OPERATOR_TRACES = {
@@ -63,17 +64,20 @@ def _driver(host: Host, packages: dict[str, str], records: dict[str, dict[str, A
     loaded = host.value("/sys/module/nvidia/version") or None
     record = records.get("packages:driver", {})
     names = [name for pattern in _NVIDIA for name in packages if re.fullmatch(pattern, name)]
-    if names:
+    if names and not names[0].startswith("linux-"):
         words = " ".join(names)
         # NVIDIA's packages for Debian share names with Debian's own, but only Debian keeps nvidia-smi on its own.
         debian = "nvidia-smi" in packages and "nvidia-driver-cuda" not in packages
-        archive = debian or "-server" in words or re.search("0ubuntu0|azl", packages[names[0]])
+        archive = debian or "-server" in words or "azl" in packages[names[0]]
+        desktop = "0ubuntu0" in packages[names[0]] or "akmod-nvidia" in packages
         return {
             "version": upstream(packages[names[0]]),
             "loaded": loaded,
             "module": "open" if "open" in words else "proprietary",
-            "source": "distribution" if archive else "vendor",
-            "build": "precompiled" if re.search("no-dkms|signed", words) and "nvidia-dkms" not in words else "dkms",
+            "source": "distribution" if archive else "other" if desktop else "vendor",
+            "build": "precompiled"
+            if re.search(r"no-dkms|signed|kmod-nvidia-\d|cuda-open", words) and "nvidia-dkms" not in words
+            else "dkms",
         }
     if host.exists("/usr/bin/nvidia-uninstall"):
         libraries = [path for folder in ("lib*", "lib/*") for path in host.glob(f"/usr/{folder}/libnvidia-ml.so.*.*")]
@@ -83,6 +87,8 @@ def _driver(host: Host, packages: dict[str, str], records: dict[str, dict[str, A
             "loaded": loaded,
             "source": "runfile",
         }
+    if not record and host.exists("/usr/bin/nvidia-smi") and loaded:
+        return {"version": loaded, "loaded": loaded, "source": "other"}
     gaudi = packages.get("habanalabs-dkms") or packages.get("habanalabs")
     if gaudi:
         return {"version": re.sub(r"\.el\d+$", "", without_epoch(gaudi)), "loaded": None}

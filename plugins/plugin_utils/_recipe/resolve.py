@@ -13,8 +13,8 @@ from . import layers, traits
 
 COMPONENTS = ("kernel", "shared", "rdma", "driver", "runtime", "tuning")
 _CHOICES = (
-    "vendor", "model", "system", "release", "service", "intent", "delivery", "branch", "driver_version", "driver_source",
-    "driver_module", "driver_build", "rdma_stack", "rdma_version", "gpudirect", "engine", "profile",
+    "vendor", "model", "system", "release", "service", "intent", "delivery", "branch", "driver_version",
+    "driver_source", "driver_module", "driver_build", "rdma_stack", "rdma_version", "gpudirect", "engine", "profile",
 )  # fmt: skip
 _SYSTEM = ("packages", "boot", "update_grub", "initramfs")
 _UNITS_KB = {"K": 1, "M": 1024, "G": 1024 * 1024}
@@ -44,12 +44,14 @@ def resolve(
     stack = [*layers.built_in(), *_user_layers(settings)]
     known, origins = _traits(facts, settings, owners, stack, wanted)
     merged: dict[str, Any] = {}
-    notes = []
+    notes, unconfirmed = [], []
     for layer in stack:
         if layer.get("component", "shared") not in (*wanted, "shared") or not layers.applies(layer, known):
             continue
         if "refuse" in layer:
             raise FleetError(" ".join(layers.fill(layer["refuse"], known).split()))
+        if "unconfirmed" in layer:
+            unconfirmed.append(layer["unconfirmed"])
         if "note" in layer:
             notes.append(" ".join(layers.fill(layer["note"], known).split()))
         resources = (
@@ -68,7 +70,8 @@ def resolve(
         "resources": sorted(finished, key=lambda resource: COMPONENTS.index(resource["component"])),
         "scopes": scopes,
         "owners": owners,
-        "notes": notes,
+        "notes": notes + [f"Not confirmed from the vendor's own sources: {what}." for what in unconfirmed],
+        "unconfirmed": unconfirmed,
         "choices": {name: known.get(name) for name in _CHOICES},
         "origins": origins,
         "system": {name: known.get(name) for name in _SYSTEM},
@@ -161,6 +164,7 @@ def _finish(
         finished["arguments"] = [
             a for a in resource.get("arguments", {}).values() if _page_size_exists(a, known, notes)
         ]
+        _refuse_starvation(finished["arguments"], known["memory_kb"])
     if resource["type"] == "sysctl":
         finished["settings"] = {key: str(value) for key, value in resource.get("settings", {}).items()}
     if mirror and not resource.get("direct"):
@@ -182,6 +186,17 @@ def _page_size_exists(argument: str, known: Mapping[str, Any], notes: list[str])
         return True
     notes.append(f"Skipped {argument}: this kernel has no huge pages of that size.")
     return False
+
+
+def _refuse_starvation(arguments: list[str], memory_kb: int | None) -> None:
+    """Huge pages that take nearly all memory leave a machine that does not boot."""
+    pages = re.findall(r"\bhugepagesz=(\d+)([KMG]) hugepages=(\d+)", " ".join(arguments), re.IGNORECASE)
+    reserved = sum(int(size) * _UNITS_KB[unit.upper()] * int(count) for size, unit, count in pages)
+    if memory_kb and reserved > 0.8 * memory_kb:
+        raise FleetError(
+            f"The huge pages would take {reserved >> 10} MiB of this host's {memory_kb >> 10} MiB. "
+            "Give a smaller count in accel_kernel_arguments, like 'hugepagesz=2M hugepages=512'."
+        )
 
 
 def _with_engine(

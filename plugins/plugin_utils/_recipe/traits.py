@@ -64,6 +64,7 @@ def of_machine(facts: Mapping[str, Any]) -> dict[str, Any]:
         "gaudi_hugepages": 110 * 1024 * cpu["count"] * 2 // hugepages["default_kb"] + 1
         if cpu.get("count") and hugepages.get("default_kb")
         else None,
+        "memory_kb": facts.get("memory_kb"),
         "hugepage_sizes": hugepages.get("sizes_kb"),
         "unsigned_refused": bool(boot.get("enabled") or boot.get("signatures_enforced"))
         and not boot.get("dkms_key_enrolled"),
@@ -118,6 +119,7 @@ def of_stack(facts: Mapping[str, Any], chosen: Mapping[str, Any], vendor: str) -
     found = {
         "found_driver": driver.get("version"),
         "found_source": driver.get("source"),
+        "expected_toolkit": chosen.get("toolkit_version") or stack.get("toolkit", {}).get("version"),
         "found_rdma": rdma.get("stack"),
         "found_rdma_version": rdma.get("version")
         if chosen.get("rdma_stack", rdma.get("stack")) == rdma.get("stack")
@@ -128,7 +130,9 @@ def of_stack(facts: Mapping[str, Any], chosen: Mapping[str, Any], vendor: str) -
         },
     }
     kept = {"driver_version": driver.get("version"), "rdma_version": found["found_rdma_version"]}
-    if driver.get("source") != "runfile" and chosen.get("driver_source", driver.get("source")) == driver.get("source"):
+    if driver.get("source") in ("vendor", "distribution") and chosen.get(
+        "driver_source", driver.get("source")
+    ) == driver.get("source"):
         kept.update(driver_source=driver.get("source"), driver_build=driver.get("build"))
     kept["driver_module"] = driver.get("module")
     # rdma-core alone is on many bare systems. Under a working driver it is the stack in use.
@@ -167,7 +171,7 @@ def undecided_owners(facts: Mapping[str, Any], settings: Settings) -> list[str]:
 
 
 def owners(facts: Mapping[str, Any], settings: Settings, recorded: Mapping[str, str]) -> dict[str, str]:
-    """The existing owner wins; else the image, on a vendor's image; else the host, or an operator where it is read-only."""
+    """The existing owner wins; else a vendor's image; else the host or, where that is read-only, an operator."""
     stack, system = facts.get("stack") or {}, facts["os"]
     brings_stack = bool(facts.get("vendor_image") and stack.get("driver", {}).get("present"))
     result: dict[str, str] = {}

@@ -45,7 +45,7 @@
 - {name: Debian 13's own driver, when: {system: debian, release: "13", driver_source: distribution}, set: {branch: "550"}}
 - name: 535's open module is confirmed for Ubuntu alone
   when: {vendor: nvidia, branch: "535", driver_source: vendor}
-  unless: {system: ubuntu}
+  unless: [{system: ubuntu}, {needs_open: true}]
   set: {driver_module: proprietary}
 - {name: the branch's newest version, when: {vendor: nvidia}, set: {driver_version: "{branch}"}}
 

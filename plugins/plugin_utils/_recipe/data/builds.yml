@@ -29,7 +29,8 @@
   component: shared
   when: {builds: true, system: el, release: {min: "9"}}
   resources:
-    matched_headers: {type: packages, early: true, packages: {kernel-devel-matched: true}, version: "{kernel_version}", last_kernel: true}
+    matched_headers: {type: packages, early: true, packages: {"{kernel_package}-devel-matched": true}, version: "{kernel_version}",
+                      last_kernel: true}
 - name: Amazon's extra modules
   component: shared
   when: {builds: true, system: amzn}

@@ -52,6 +52,7 @@
 - name: the RPM's name
   component: driver
   when: {gaudi_packages: true, system: el}
+  unconfirmed: the name of the Gaudi driver's RPM
   resources:
     driver: {packages: {habanalabs-dkms: false, habanalabs: true}}
 - name: Ubuntu's extra modules

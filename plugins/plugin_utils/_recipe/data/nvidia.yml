@@ -60,6 +60,19 @@
   refuse: >-
     Driver {found_driver} was installed from a runfile, and packages must not be mixed with it. Run nvidia-uninstall on
     the drained host, or keep it with accel_driver_owner: image, which only verifies it.
+- name: packages that we don't manage are in the way
+  component: driver
+  when: {nvidia_packages: true, found_source: other}
+  refuse: >-
+    This host has an NVIDIA driver from packages that accel.fleet does not manage, such as Ubuntu's desktop ones or RPM
+    Fusion's. Remove them from the drained host, or keep them with accel_driver_owner: image, which only verifies them.
+- name: two sources must not be mixed
+  component: driver
+  when: {nvidia_packages: true, found_source: [vendor, distribution]}
+  unless: [{found_source: vendor, driver_source: vendor}, {found_source: distribution, driver_source: distribution}]
+  refuse: >-
+    The installed driver is the {found_source}'s, and accel_driver_source asks for the {driver_source}'s; the two must not
+    be mixed. Remove the installed one first (the uninstall playbook does, if it is ours), or leave the variable unset.
 - name: peer memory needs OFED
   component: driver
   when: {nvidia_packages: true, gpudirect: peermem}

@@ -213,3 +213,28 @@
   component: driver
   when: {nvidia_packages: true, imex: true}
   resources: {driver: {packages: {"nvidia-imex{suffix}": true}}}
+
+- name: Amazon Linux on arm64
+  component: driver
+  when: {nvidia_packages: true, system: amzn, arch: aarch64}
+  unconfirmed: whether NVIDIA's folder for Amazon Linux on arm64 is sbsa or aarch64
+- name: SLES's key
+  component: driver
+  when: {nvidia_packages: true, system: sles}
+  unconfirmed: where NVIDIA's repository for SLES keeps its key
+- name: Azure Linux's repository
+  component: driver
+  when: {nvidia_packages: true, system: azurelinux}
+  unconfirmed: the key of Microsoft's NVIDIA repository, and which companion packages it has
+- name: Ubuntu 26.04's branches
+  component: driver
+  when: {nvidia_packages: true, system: ubuntu, release: "26.04", branch: {max: "589"}}
+  unconfirmed: whether Ubuntu 26.04 has branches before 590
+- name: 535 on newer systems
+  component: driver
+  when: {nvidia_packages: true, driver_source: vendor, branch: "535", release: ["24.04", "2023"]}
+  unconfirmed: whether NVIDIA's repository for this system has branch 535
+- name: RHEL 10's branches
+  component: driver
+  when: {nvidia_packages: true, system: el, release: "10", branch: {max: "579"}}
+  unconfirmed: whether NVIDIA's repository for RHEL 10 has branches before 580

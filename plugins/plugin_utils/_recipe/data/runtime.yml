@@ -54,6 +54,11 @@
     nvidia_toolkit:
       url: https://nvidia.github.io/libnvidia-container/stable/rpm/{arch}
       options: {gpgcheck: 0, repo_gpgcheck: 1}
+- name: before 1.18 nothing writes the CDI specification at boot
+  component: runtime
+  when: {vendor: nvidia, toolkit_owner: host, expected_toolkit: {max: "1.17"}}
+  resources:
+    cdi: {path: /etc/cdi/nvidia.yaml, generate: [nvidia-ctk, cdi, generate, --output=/etc/cdi/nvidia.yaml]}
 - name: the engine's entry
   component: runtime
   when: {vendor: nvidia, toolkit_owner: host, engine: true}

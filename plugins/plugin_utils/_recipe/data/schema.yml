@@ -13,6 +13,7 @@ $defs:
         - $ref: "#/$defs/scalar"
         - {type: array, items: {$ref: "#/$defs/scalar"}}
         - {type: object, additionalProperties: false, properties: {min: {type: [string, integer]}, max: {type: [string, integer]}}}
+  layers: {type: array, items: {$ref: "#/$defs/layer"}}
   layer:
     type: object
     additionalProperties: false
@@ -24,6 +25,7 @@ $defs:
       set: {type: object}
       refuse: {type: string}
       note: {type: string}
+      unconfirmed: {type: string}
       resources: {type: object, propertyNames: {pattern: "^[\\w-]+$"}, additionalProperties: {type: [object, "null"]}}
   resource:
     type: object

@@ -41,6 +41,9 @@
 - name: SLES 15 and Leap
   when: {family: suse, os_major: "15"}
   set: {system: sles, release: "15", packages: zypper, boot: defaults, kernel_package: kernel-default}
+- {name: RHEL's kernel with 64k pages, when: {system: el, kernel: "*+64k"}, set: {kernel_package: kernel-64k}}
+- {name: SUSE's kernel with 64k pages, when: {system: sles, kernel: "*-64kb"}, set: {kernel_package: kernel-64kb}}
+- {name: SUSE's kernel for Azure, when: {system: sles, kernel: "*-azure"}, set: {kernel_package: kernel-azure}}
 - name: Azure Linux 3
   when: {os: azurelinux, os_major: "3"}
   set: {system: azurelinux, release: "3", boot: grub.d}

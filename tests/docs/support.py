@@ -1,0 +1,93 @@
+"""Write docs/support.md from the recipe data and the labs' own files: python -m tests.docs.support"""
+
+import re
+import sys
+from pathlib import Path
+
+import yaml
+
+ROOT = Path(__file__).resolve().parents[2]
+sys.path.insert(0, str(ROOT / "collections"))
+
+from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError  # noqa: E402
+from ansible_collections.accel.fleet.plugins.module_utils._facts.pci_ids import ACCELERATORS  # noqa: E402
+from ansible_collections.accel.fleet.plugins.plugin_utils._recipe.resolve import resolve  # noqa: E402
+from ansible_collections.accel.fleet.plugins.plugin_utils._settings import Settings  # noqa: E402
+
+from tests.lab.machines import machine  # noqa: E402
+from tests.unit.recipe.machines import SYSTEMS, facts  # noqa: E402
+
+PAGE = ROOT / "docs" / "support.md"
+BRANCHES = ("535", "570", "580", "595", "610")
+NVIDIA = {
+    "V100, and Pascal": ("v100", "x86_64"),
+    "H100, and Turing to Hopper": ("h100", "x86_64"),
+    "B200": ("b200", "x86_64"),
+    "B300": ("b300", "x86_64"),
+    "GH200, on arm64": ("gh200", "aarch64"),
+    "GB200, on arm64": ("gb200", "aarch64"),
+    "GB300, on arm64": ("gb300", "aarch64"),
+}
+OTHERS = {"Gaudi 1 to 3": "gaudi3", "AMD Instinct": "mi300x"}
+INTRODUCTION = """# What has run on what
+
+Generated from the recipe data by `python -m tests.docs.support`; a test fails when it is out of date.
+
+**Nothing here has run on real accelerators.** Package names and addresses come from the vendors' sources, and the
+lab's packages are stand-ins with those names. `make test-vm` builds Debian's real driver, with no GPU behind it.
+
+| Mark | Meaning |
+|---|---|
+| lab | A lab node with that accelerator converges, with the real apt, dnf or zypper. |
+| lab* | The same, but the node is Debian under that system's os-release. |
+| resolved | A test resolves the recipe; it has not been applied. |
+| unconfirmed (n) | It resolves, and rests on something that no primary source confirms. |
+| refused (n) | The run stops before any change, for that reason. |
+
+The RHEL rows hold for Rocky, Alma, Oracle Linux (Red Hat compatible kernel) and other derivatives by `ID_LIKE`. COS,
+Bottlerocket, Flatcar, RHCOS and Talos get no package and take the [cluster path](operators.md).
+"""
+
+
+def in_the_lab():
+    """(system, model) of each node in a scenario that keeps the default branch."""
+    found = set()
+    for path in (ROOT / "molecule/fleet/lab.yml", ROOT / "tests/lab/labs/default.yml"):
+        for name, given in yaml.safe_load(path.read_text())["machines"].items() if path.exists() else []:
+            node = machine(name, **given)
+            if node["gpu_slots"] and not node["vgpu"]:
+                found.add((node["os"]["name"].replace("rocky", "rhel"), ACCELERATORS[node["gpu"]["id"]]))
+    return found
+
+
+def page():
+    notes, lab = {}, in_the_lab()
+
+    def note(text):
+        return notes.setdefault(text, len(notes) + 1)
+
+    def cell(system, model, arch="x86_64", branch=None):
+        known = facts(system, model, arch=arch)
+        try:
+            recipe = resolve(known, Settings(driver_version=branch))
+        except FleetError as error:
+            general = re.sub(r"(?:, not for|,? and this host would get|, not \d).*?\.(?= [A-Z])", ".", str(error))
+            return f"refused ({note(general)})"
+        default = branch is None or ((system, model) in lab and resolve(known, Settings())["choices"]["branch"] == branch)
+        mark = ("lab" if system.startswith("debian") else "lab*") if (system, model) in lab and default else ""
+        doubts = ", ".join(str(note(f"Unconfirmed: {what}.")) for what in recipe["unconfirmed"])
+        return ", ".join(filter(None, (mark, doubts and f"unconfirmed ({doubts})"))) or "resolved"
+
+    def table(title, columns, row):
+        lines = [f"\n## {title}\n", f"| System | {' | '.join(columns)} |", "|---" * (len(columns) + 1) + "|"]
+        return lines + [f"| {system} | {' | '.join(row(system))} |" for system in SYSTEMS]
+
+    lines = [INTRODUCTION.rstrip()]
+    for title, (model, arch) in NVIDIA.items():
+        lines += table(title, BRANCHES, lambda system, m=model, a=arch: [cell(system, m, a, b) for b in BRANCHES])
+    lines += table("Other vendors", OTHERS, lambda system: [cell(system, model) for model in OTHERS.values()])
+    return "\n".join([*lines, "\n## Reasons\n", *(f"{number}. {text}" for text, number in notes.items())]) + "\n"
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page())
