@@ -27,6 +27,13 @@ def members(group: str) -> list[int]:
     return found
 
 
+def weigh(group: str, nodes: int) -> None:
+    """On a busy host a cgroup gets the CPU time of one process, however much is in it. Make that one for each node."""
+    for file, weight in ((TOP / "cpu" / group / "cpu.shares", 1024), (unified() / group / "cpu.weight", 100)):
+        if file.exists():
+            file.write_text(str(weight * min(nodes, 100)))
+
+
 def remove(group: str) -> bool:
     """Remove a cgroup from every hierarchy. False while some process is still in it."""
     tops = [TOP / group, *TOP.glob(f"*/{group}")]

@@ -164,6 +164,7 @@ class Lab:
             cluster.up(**layout.clusters[name])
         for node in self.nodes:
             node.wait_up()
+            cgroups.weigh(cgroups.group_name(self.folder), len(self.nodes))
             if home := node.machine["cluster"]:
                 link(self.folder / "clusters" / home / "nodes" / f"{node.name}.json", node.shared / "state.json")
         for node in self.nodes:

@@ -54,7 +54,8 @@ def _count(event, args):
     if event == "tempfile.mkdtemp" and "_payload_" in args[0]:
         with open("/.lab/module-runs", "a") as log:
             log.write(args[0].rpartition("/ansible_")[2].partition("_payload_")[0] + "\\n")
-sys.addaudithook(_count)
+if len(sys.orig_argv) == 1 or "AnsiballZ" in sys.orig_argv[1]:
+    sys.addaudithook(_count)
 """
 
 
