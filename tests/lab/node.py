@@ -205,10 +205,12 @@ class Node:
         save(self.shared / "machine.json", {**self.machine, "gpu_slots": sorted(slots)})
         self._refresh()
 
-    def attach_gpu(self) -> str:
+    def attach_gpu(self, uuid: str | None = None) -> str:
         """Hot-plug one more GPU of the machine's model, and return its address."""
         taken = set(self._gpu_addresses())
         slot = min(set(range(MAX_SLOTS)) - taken)
+        uuids = {**self.machine.get("gpu_uuids", {}), str(slot): uuid}
+        save(self.shared / "machine.json", {**self.machine, "gpu_uuids": uuids})
         self._set_slots(taken | {slot})
         return self._gpu_addresses()[slot]
 

@@ -72,6 +72,7 @@ class Kernel:
         self.modules: dict[str, Data] = self.memory["modules"]
         lost = self.faults.get("gpu_off_bus")
         self.devices = [d for d in devices(self.machine) if (d["kind"], d.get("index")) != ("gpu", lost)]
+        self.devices = [d for d in self.devices if d["address"] not in self.memory.get("removed", [])]
 
     @classmethod
     @contextlib.contextmanager

@@ -12,7 +12,8 @@ import time
 from pathlib import Path
 
 from .files import Data, Refusal, option, put
-from .kernel import Kernel
+from .kernel import Kernel, holders
+from .trees import gpu_uuid
 
 NO_DRIVER = (
     "NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver. "
@@ -44,7 +45,8 @@ def _fields(kernel: Kernel) -> list[Data]:
         {
             "index": str(index),
             "name": gpu["product"],
-            "uuid": f"GPU-{kernel.machine['system_uuid'][:-2]}{gpu['index']:02x}",
+            "uuid": f"GPU-{gpu_uuid(kernel.machine, gpu['index'])}",
+            "minor": str(gpu["index"]),
             "pci.bus_id": f"0000{gpu['address'].upper()}",
             "driver_version": kernel.version("nvidia"),
             "count": str(len(kernel.bound("nvidia"))),
@@ -57,6 +59,7 @@ def _fields(kernel: Kernel) -> list[Data]:
             "remapped_rows.failure": "Yes" if kernel.faults.get("remap_failed") == gpu["index"] else "No",
         }
         for index, gpu in enumerate(kernel.bound("nvidia"))
+        if gpu["address"] not in kernel.memory.get("drained", [])
     ]
 
 
@@ -84,7 +87,7 @@ def _report(kernel: Kernel) -> str:
             "persistence_mode": gpu["persistence_mode"],
             "mig_mode": {"current_mig": "Disabled", "pending_mig": "Disabled"},
             "uuid": gpu["uuid"],
-            "minor_number": gpu["index"],
+            "minor_number": gpu["minor"],
             "gpu_virtualization_mode": {"virtualization_mode": mode},
             **({"vgpu_software_licensed_product": {"license_status": _licence(kernel)}} if vgpu else {}),
             "gpu_recovery_action": "None",
@@ -128,15 +131,59 @@ def _query(gpus: list[Data], query: str, form: str) -> None:
         print(line.replace(" MiB", "") if "nounits" in form else line)
 
 
+def _drain(args: list[str]) -> None:
+    """A GPU is drained only when nothing has it open, and removed from the bus only once it is drained."""
+    address = (option(args, "-p") or "").lower()
+    with Kernel.change() as kernel:
+        gpu = next((gpu for gpu in kernel.bound("nvidia") if gpu["address"] == address), None)
+        drained = set(kernel.memory.get("drained", []))
+        if gpu is None:
+            raise Refusal("Failed to parse device specified at the command-line", 2)
+        if option(args, "-m") == "0":
+            drained.discard(address)
+        elif holders((f"/dev/nvidia{gpu['index']}",)):
+            raise Refusal(f"Failed to set GPU {address} drain state: In use by another client", 255)
+        elif "-r" not in args:
+            drained.add(address)
+        elif address in drained:
+            drained.discard(address)
+            kernel.memory.setdefault("removed", []).append(address)
+            kernel.devices.remove(gpu)
+        else:
+            raise Refusal(f"Failed to remove GPU {address}: it is not draining", 255)
+        kernel.memory["drained"] = sorted(drained)
+
+
+def _rescan() -> None:
+    """The lab's sysfs is plain files, so a write to this one takes effect when the driver is next asked."""
+    trigger = Path("/sys/bus/pci/rescan")
+    if trigger.exists():
+        trigger.unlink()
+        with Kernel.change() as kernel:
+            kernel.memory["removed"] = []
+        with Kernel.change():
+            pass
+
+
 def _smi(args: list[str]) -> None:
     while Kernel().faults.get("smi_hangs"):
         time.sleep(2)
+    _rescan()
     kernel = _driver()
     gpus = _fields(kernel)
-    if not gpus:
+    if args[:1] == ["drain"]:
+        _drain(args)
+    elif not gpus:
         raise Refusal("No devices were found", 6)
-    if query := option(args, "--query-gpu"):
+    elif query := option(args, "--query-gpu"):
         _query(gpus, query, option(args, "--format") or "")
+    elif option(args, "--query-compute-apps"):
+        for gpu in gpus:
+            for pid in holders((f"/dev/nvidia{gpu['minor']}",)):
+                print(f"{gpu['uuid']}, {Path(f'/proc/{pid}/comm').read_text().strip()}")
+    elif option(args, "-pm"):
+        if option(args, "-i") not in (None, *(gpu["uuid"] for gpu in gpus)):
+            raise Refusal("No devices were found", 6)
     elif "-q" in args and "-x" in args:
         print(_report(kernel), end="")
     elif "-q" in args:

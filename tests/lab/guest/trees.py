@@ -77,6 +77,11 @@ def devices(machine: Data) -> list[Data]:
     return sorted({device["address"]: device for device in found}.values(), key=lambda device: device["address"])
 
 
+def gpu_uuid(machine: Data, slot: int) -> str:
+    """A hot-plugged GPU brings its own."""
+    return machine.get("gpu_uuids", {}).get(str(slot)) or f"{machine['system_uuid'][:-2]}{slot:02x}"
+
+
 def device_folder(root: Path, device: Data) -> Path:
     path = [*device.get("parents", []), device["address"]]
     return root.joinpath("sys/devices", f"pci{path[0][:7]}", *path)
