@@ -54,7 +54,7 @@ def _share(name: str, value: Any) -> str:
     return match[1] + match[2]
 
 
-def _seconds(least: int) -> Callable[[str, Any], int]:
+def duration(least: int) -> Callable[[str, Any], int]:
     def read(name: str, value: Any) -> int:
         match = re.fullmatch(r"([0-9]+)\s*([smhd]?)", str(value).strip().lower())
         if not match or (seconds := int(match[1]) * _UNITS[match[2]]) < least:
@@ -77,17 +77,17 @@ _READERS: dict[str, Callable[[str, Any], Any]] = {
     "max_unavailable": _share,
     "node_name": _text(r"[A-Za-z0-9.-]+", "the name of a Node"),
     "batch_label": _text(_LABEL_KEY, "a label's key, such as nvidia.com/gpu.clique"),
-    "drain_timeout": _seconds(0),
+    "drain_timeout": duration(0),
     "drain_force": flag,
     "protected_selector": _text(r".+", "a label selector, such as tier=training"),
-    "protected_timeout": _seconds(0),
+    "protected_timeout": duration(0),
     "drain_hook": _text(r".+", "slurm or the path of a shell script"),
-    "reboot_timeout": _seconds(1),
-    "ready_timeout": _seconds(0),
+    "reboot_timeout": duration(1),
+    "ready_timeout": duration(0),
     "rollback_reboot": flag,
     "lease_namespace": _text(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", "the name of a namespace"),
-    "lease_seconds": _seconds(5),
-    "lease_timeout": _seconds(0),
+    "lease_seconds": duration(5),
+    "lease_timeout": duration(0),
     "fail_on_pending": flag,
 }
 

@@ -18,7 +18,7 @@ INTERNAL_USERS = ["lab", "system:kube-scheduler", "system:kube-controller-manage
 
 
 def write_files(folder, settings):
-    _write_certificate(folder)
+    write_certificate(folder)
     users = settings["users"]
     rows = [f'{user["token"]},{name},{name},"{",".join(user["groups"])}"\n' for name, user in users.items()]
     (folder / "tokens.csv").write_text("".join(rows))
@@ -114,7 +114,7 @@ def _write_kubeconfig(path, port, folder, token):
     path.write_text(json.dumps(config, indent=1))
 
 
-def _write_certificate(folder):
+def write_certificate(folder):
     """One self-signed key pair serves the API, the kubelet's logs and service account tokens."""
     from cryptography import x509
     from cryptography.hazmat.primitives import hashes, serialization
