@@ -202,8 +202,10 @@ class Cluster:
         if before is None:
             return None
         body = {"propagationPolicy": "Background", **(options or {}), "dryRun": ["All"] if self.check_mode else []}
+        # The server reads the body, but an audit log shows only the query.
+        query = {"dryRun": "All" if self.check_mode else None}
         try:
-            self.connection.request("DELETE", self.path(api_version, kind, name, namespace), body)
+            self.connection.request("DELETE", self.path(api_version, kind, name, namespace), body, query)
         except ApiError as error:
             if error.status != 404:
                 raise
