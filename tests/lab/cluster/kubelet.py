@@ -5,6 +5,7 @@ import ssl
 import threading
 
 from .outcome import RUNNING, Outcome, crashing
+from .shapes import devices
 from .world import annotations, dig, is_ready, labels, now
 
 CAPACITY = {"cpu": "192", "memory": "2000Gi", "pods": "250", "ephemeral-storage": "1000Gi"}
@@ -72,9 +73,12 @@ class Kubelet:
         for plugin in self.device_plugins:
             offered |= plugin(node, self.world)
         resources = CAPACITY | {name: _quantity(count) for name, count in (offered | node["allocatable"]).items()}
+        # An unhealthy device stays in the capacity.
+        whole = {"nvidia.com/gpu": str(len(devices(node, "10de")))}
+        ailing = "healthy_gpus" in node and offered.get("nvidia.com/gpu") == node["healthy_gpus"]
         return {
             "conditions": [*foreign, ready],
-            "capacity": resources,
+            "capacity": resources | (whole if ailing else {}),
             "allocatable": resources,
             "addresses": [
                 {"type": "InternalIP", "address": "127.0.0.1"},
