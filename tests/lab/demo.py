@@ -14,26 +14,28 @@ SIMULATED = (
     "SSH, systemd, apt, GRUB, containerd, the reboots, Helm and the Kubernetes control plane are real."
 )
 POD = "wants-a-gpu"
+TEAM = "vision"
 
 
 def schedule_gpu_pod(lab: Lab) -> str:
-    """Create a pod that asks for one GPU, and return the node on which it runs."""
+    """Create a team's pod that asks for one GPU of no particular kind, and return the node on which it runs."""
     container = {"name": "job", "image": "cuda-job", "command": ["sleep", "infinity"]}
-    container |= {"resources": {"limits": {"nvidia.com/gpu": 1}}}
+    container |= {"resources": {"limits": {"accel.fleet/gpu": 1}}}
     pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": POD}, "spec": {"containers": [container]}}
-    lab.cluster.kubectl("apply", "--filename=-", stdin=json.dumps(pod))
-    path = f"/api/v1/namespaces/default/pods/{POD}"
+    lab.cluster.kubectl("create", f"--namespace={TEAM}", "--filename=-", stdin=json.dumps(pod), user="alice")
+    path = f"/api/v1/namespaces/{TEAM}/pods/{POD}"
     wait_for(lambda: lab.cluster.api.get(path)["status"]["phase"] == "Running", "the GPU pod to be scheduled")
     return lab.cluster.api.get(path)["spec"]["nodeName"]
 
 
 def remove_gpu_pod(lab: Lab) -> None:
-    lab.cluster.kubectl("delete", "pod", POD, "--ignore-not-found")
+    lab.cluster.kubectl("delete", "pod", POD, f"--namespace={TEAM}", "--ignore-not-found")
 
 
 def _kubectl(lab: Lab, what: str, *columns: str) -> None:
-    lab.say(f"\n$ kubectl get {what}")
-    lab.say(lab.cluster.kubectl("get", what, f"--output=custom-columns={','.join(columns)}").stdout.rstrip())
+    lab.say(f"\n$ kubectl get {what} --namespace {TEAM}")
+    output = f"--output=custom-columns={','.join(columns)}"
+    lab.say(lab.cluster.kubectl("get", what, f"--namespace={TEAM}", output).stdout.rstrip())
 
 
 def _playbook(lab: Lab, playbook: str) -> None:
@@ -52,13 +54,14 @@ def demo(lab: Lab) -> None:
     remove_gpu_pod(lab)
     _playbook(lab, "site.yml")
     node = schedule_gpu_pod(lab)
-    _kubectl(lab, "nodes", "NAME:.metadata.name", r"GPUS:.status.allocatable.nvidia\.com/gpu")
+    pool = r"POOL:.metadata.labels.accel\.fleet/pool"
+    _kubectl(lab, "nodes", "NAME:.metadata.name", r"GPUS:.status.allocatable.nvidia\.com/gpu", pool)
     gpus = r"GPUS:.spec.containers[0].resources.limits.nvidia\.com/gpu"
-    _kubectl(lab, "pods", "NAME:.metadata.name", gpus, "STATUS:.status.phase", "NODE:.spec.nodeName")
+    _kubectl(lab, "pods", "NAME:.metadata.name", gpus, pool, "STATUS:.status.phase", "NODE:.spec.nodeName")
     # The bandwidth tests take every GPU.
     remove_gpu_pod(lab)
     _playbook(lab, "playbooks/validate.yml")
     reboots = ", ".join(f"{each.name} {each.boots - 1}" for each in lab.nodes)
-    lab.say(f"A pod that asked for a GPU was scheduled on {node}. Reboots: {reboots}.\n{SIMULATED}")
+    lab.say(f"A pod of team {TEAM} that asked for a GPU was scheduled on {node}. Reboots: {reboots}.\n{SIMULATED}")
     lab.say("The lab stays up for your own runs; `make lab-down` removes it.")
     lab.say(f"Open the report: {PROJECT / 'reports' / 'report.html'}")
