@@ -30,4 +30,5 @@ vars:
       pools: {racks: 16, small: {1g.10gb: 2, 3g.40gb: 1}, notebooks: 4}
       default_pool: racks
   network_operator_networks:
-    - {name: fabric, type: ipoib, master: ib0, subnet: 192.168.0.0/16}
+    - {name: fabric, type: ipoib, interface: ib0, subnet: 192.168.0.0/16}
+  nodewright_state: absent

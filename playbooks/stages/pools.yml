@@ -15,14 +15,9 @@
             name: accel.fleet.gpu_pools
 
         - name: Record the outcome
-          ansible.builtin.set_fact:
-            __accel_status: "{{ __earlier | combine(__pending if __pending.reason else {}) }}"
+          ansible.builtin.include_tasks: tasks/record.yml
           vars:
-            __earlier: "{{ __accel_status | default({'state': 'verified'}) }}"
-            __pending:
-              state: pending
-              reason: "{{ ([__earlier.reason | default('')] + gpu_pools_result.pending) | select | join('; ') }}"
-          when: gpu_pools_result.pending | length > 0 or __accel_status is not defined
+            __accel_pending: "{{ gpu_pools_result.pending }}"
       rescue:
         - name: Record the failure
           ansible.builtin.set_fact:

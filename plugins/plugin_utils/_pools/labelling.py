@@ -41,7 +41,11 @@ class Labeller:
         # Admission has nothing to say to a label, so check mode is spared a dry run for each node.
         if not self.cluster.check_mode:
             with ThreadPoolExecutor(WRITERS) as writers:
-                list(writers.map(lambda name: self._patch(name, {"metadata": {"labels": patches[name]}}), patches))
+                list(
+                    writers.map(
+                        lambda name: _patch(self.cluster, name, {"metadata": {"labels": patches[name]}}), patches
+                    )
+                )
         for name, differing in patches.items():
             for key, value in differing.items():
                 self.changed.setdefault(name, {}).setdefault(key, self.labels[name].pop(key, None))
@@ -49,22 +53,9 @@ class Labeller:
                     self.labels[name][key] = value
 
     def taint(self, name: str, wanted: bool) -> bool:
-        """Whether it changed. Taints are one list, which others write too, hence the version check."""
-        if _with_taint(self.taints[name], wanted) == self.taints[name]:
-            return False
-        for remaining in reversed(range(ATTEMPTS)):
-            node = self.cluster.get("v1", "Node", name)
-            if node is None:
-                return False
-            taints = _with_taint(dig(node, "spec", "taints", default=[]), wanted)
-            version = {"resourceVersion": node["metadata"]["resourceVersion"]}
-            try:
-                self._patch(name, {"metadata": version, "spec": {"taints": taints}})
-                break
-            except ApiError as error:
-                if error.status != 409 or not remaining:
-                    raise
-        return True
+        """Whether it changed."""
+        differs = _with_taint(self.taints[name], TAINT, wanted) != self.taints[name]
+        return differs and set_taint(self.cluster, name, TAINT, wanted)
 
     def differences(self) -> dict[str, tuple[Labels, Labels]]:
         """Before and after, by node."""
@@ -75,17 +66,35 @@ class Labeller:
                 found[name] = ({key: earlier[key] for key in keys}, {key: now.get(key) for key in keys})
         return found
 
-    def _patch(self, name: str, body: Object) -> None:
+
+def set_taint(cluster: Cluster, name: str, taint: Object, wanted: bool) -> bool:
+    """Whether it changed. Taints are one list, which others write too, hence the version check."""
+    for remaining in reversed(range(ATTEMPTS)):
+        node = cluster.get("v1", "Node", name)
+        before = dig(node, "spec", "taints", default=[])
+        if node is None or (taints := _with_taint(before, taint, wanted)) == before:
+            return False
         try:
-            self.cluster.patch("v1", "Node", name, body)
+            version = {"resourceVersion": node["metadata"]["resourceVersion"]}
+            _patch(cluster, name, {"metadata": version, "spec": {"taints": taints}})
+            break
         except ApiError as error:
-            # An autoscaler may remove a node at any time.
-            if error.status != 404:
+            if error.status != 409 or not remaining:
                 raise
+    return True
 
 
-def _with_taint(taints: list[Object], wanted: bool) -> list[Object]:
+def _patch(cluster: Cluster, name: str, body: Object) -> None:
+    try:
+        cluster.patch("v1", "Node", name, body)
+    except ApiError as error:
+        # An autoscaler may remove a node at any time.
+        if error.status != 404:
+            raise
+
+
+def _with_taint(taints: list[Object], taint: Object, wanted: bool) -> list[Object]:
     if not wanted:
-        return [taint for taint in taints if taint != TAINT]
-    present = any((taint["key"], taint["effect"]) == (TAINT["key"], TAINT["effect"]) for taint in taints)
-    return taints if present else [*taints, TAINT]
+        return [one for one in taints if one != taint]
+    present = any((one["key"], one["effect"]) == (taint["key"], taint["effect"]) for one in taints)
+    return taints if present else [*taints, taint]
