@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from typing import Any
 
 from ..module_utils._health.findings import accept, status_of
@@ -25,6 +24,6 @@ class ActionModule(FleetAction):
             node["findings"] = accept(node["findings"], ignored)
             node["status"] = status_of(node["findings"])
         path = files.validation_path(self.variable("accel_report_dir"), self.task_vars["inventory_hostname"])
-        uids = {node["uid"] for node in nodes}
-        validation = still_valid(files.load(path, "validation"), uids) if os.path.exists(path) else None
+        saved = files.load_validation(path)
+        validation = saved and still_valid(saved, {node["uid"] for node in nodes})
         return {"changed": False, "nodes": nodes, "validation": validation}

@@ -33,7 +33,7 @@ class ActionModule(FleetAction):
         if "findings" not in result:
             return dict(result)
         findings = result["findings"]
-        if options["drift"] and result["counts"]["bus"]:
+        if options["drift"] and "drift" not in ignored and result["counts"]["bus"]:
             drift = read_drift(self, options["root"], findings)
             findings = [*findings, *drift.pop("findings")]
             result.update(drift)

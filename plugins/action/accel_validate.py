@@ -10,7 +10,7 @@ from ..plugin_utils._kube.client import Cluster
 from ..plugin_utils._kube.waiting import abridged
 from ..plugin_utils._report import files
 from ..plugin_utils._validate.options import OPTIONS, parse
-from ..plugin_utils._validate.validation import problems, select, summary, validate
+from ..plugin_utils._validate.validation import problems, select, summary, validate, with_earlier
 
 
 class ActionModule(FleetAction):
@@ -22,9 +22,12 @@ class ActionModule(FleetAction):
         if self._task.check_mode:
             groups = select(cluster, options)[0]
             return self.told([f"would test {group.name}: {abridged(group.nodes, 8, ', ')}" for group in groups])
-        result = validate(cluster, options, self.progress)
         path = files.validation_path(self.variable("accel_report_dir"), self.task_vars["inventory_hostname"])
-        files.save(path, files.stamped("validation", result))
+        earlier = files.load_validation(path) or {"nodes": {}}
+        # A folder that can't be written is refused now, and not after an hour of tests.
+        files.check_writable(path)
+        result = validate(cluster, options, self.progress)
+        files.save(path, files.stamped("validation", with_earlier(result, earlier)))
         told = self.told(summary(result))
         if found := problems(result):
             raise FleetError(abridged(found, 10, "\n"), path=path)

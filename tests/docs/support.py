@@ -73,8 +73,8 @@ def page():
         except FleetError as error:
             general = re.sub(r"(?:, not for|,? and this host would get|, not \d).*?\.(?= [A-Z])", ".", str(error))
             return f"refused ({note(general)})"
-        default = branch is None or ((system, model) in lab and resolve(known, Settings())["choices"]["branch"] == branch)
-        mark = ("lab" if system.startswith("debian") else "lab*") if (system, model) in lab and default else ""
+        ran = (system, model) in lab and branch in (None, resolve(known, Settings())["choices"]["branch"])
+        mark = ("lab" if system.startswith("debian") else "lab*") if ran else ""
         doubts = ", ".join(str(note(f"Unconfirmed: {what}.")) for what in recipe["unconfirmed"])
         return ", ".join(filter(None, (mark, doubts and f"unconfirmed ({doubts})"))) or "resolved"
 

@@ -67,6 +67,7 @@ class _Session:
         result = self._result(changes if run.check_mode else self.done, findings)
         result["busy"] = busy
         self._close_books(packages, result)
+        result["mid_change"] = not run.state.verified
         if result["problems"] and not run.check_mode:
             raise FleetError(f"Verification failed: {'. '.join(result['problems'])}.", **result)
         return result

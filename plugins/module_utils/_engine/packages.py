@@ -171,8 +171,9 @@ class Packages(Step):
             swaps = any(map(self.run.loaded, record.get("modules", [])))
             scope = record.get("scope") or self._owner(name, component)
             changes.append(_change(scope, name, "remove", swaps, True))
+        replaced = self._replaced()
         for name, version in self.outcome.install.items():
-            if name not in told and self.installed.get(name, [version]) != [version]:
+            if name not in told and replaced.get(name, version) != version:
                 text = f"change from {', '.join(self.installed[name])} to {version}"
                 changes.append(_change(self._owner(name, component), name, text, False, True))
         unfinished = [
@@ -192,6 +193,9 @@ class Packages(Step):
     def _replaced(self) -> dict[str, str]:
         """The installed versions that an upgrade takes away. Kernels stay beside their successors."""
         beside = {name for one in self.sets if one.resource.get("per_kernel") for name in one.names}
+        beside |= {
+            name for name in self.outcome.install if named(name, (*_KERNELS, "kernel*-core", "kernel*-modules*"))
+        }
         touched = [name for name in [*self.outcome.install, *self.outcome.remove] if name not in beside]
         return {name: self.installed[name][0] for name in touched if name in self.installed}
 

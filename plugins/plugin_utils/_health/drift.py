@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ...module_utils._health.findings import DEGRADED, UNKNOWN, Finding, finding
+from ...module_utils._health.findings import DEGRADED, HEALTHY, UNKNOWN, Finding, finding, status_of
 from .._action import FleetAction
 
 
@@ -24,16 +24,23 @@ def read_drift(action: FleetAction, root: str | None, found: Sequence[Finding]) 
         templar=action._templar,
         shared_loader_obj=action._shared_loader_obj,
     )
-    return judge(planner.run(task_vars=action.task_vars))
+    return judge(planner.run(task_vars=action.task_vars), explained=status_of(found) != HEALTHY)
 
 
-def judge(result: Mapping[str, Any]) -> dict[str, Any]:
+def judge(result: Mapping[str, Any], explained: bool = False) -> dict[str, Any]:
+    """`explained` says that the host has a fault already, which verification would only repeat."""
     if result.get("failed"):
         summary, action = "The host's recipe could not be planned", "Mend that, and check again."
         return {"findings": [finding("drift", UNKNOWN, summary, result.get("msg", ""), action)]}
-    steps = {f"{step['component']}: {step['name']}: {step['change']}": step for step in result["plan"]}
+    changes = [step for step in result["plan"] if step["component"] != "state"]
+    steps = {f"{step['component']}: {step['name']}: {step['change']}": step for step in changes}
     findings = []
     if tuning := [text for text, step in steps.items() if step["component"] == "tuning"]:
         action = "Run the playbook nodes. If this returns, find what else sets these values."
         findings.append(finding("drift", DEGRADED, "The tuning is not in force", "; ".join(tuning), action))
+    if result["problems"] and not explained:
+        action = "Mend what the evidence names, then run the playbook nodes."
+        findings.append(
+            finding("drift", DEGRADED, "The host fails verification", "; ".join(result["problems"]), action)
+        )
     return {"findings": findings, "pending": [*steps, *result["pending"]], "versions": result["versions"]}

@@ -56,12 +56,13 @@ def plan(fleet: list[Machine], maximum: Any) -> Plan:
 
 def mark_of(machine: Machine) -> dict[str, Any]:
     reasons = [f"{item['device']} {item['summary']}".strip() for item in machine.findings if item["severity"] == FAILED]
+    tested = machine.validation.get("findings", [])
     own = machine.host["health"]["findings"] if machine.checked_over_ssh else []
     return {
         "reason": "; ".join(reasons)[:500],
         "over_ssh": any(item["severity"] == FAILED for item in own),
         "plugin": any(item["check"] == "allocatable" for item in machine.findings),
-        "validation": any(item["severity"] == FAILED for item in machine.validation.get("findings", [])),
+        "validation": next((item["check"] for item in tested if item["severity"] == FAILED), None),
         "boot_id": machine.node["boot_id"],
     }
 
@@ -94,8 +95,9 @@ def _why_kept(machine: Machine) -> str | None:
         return "someone set the taint by hand"
     if machine.state != HEALTHY:
         return f"it is {machine.state}"
-    if mark.get("validation") and machine.validation.get("smoke") != "passed":
-        return "it failed validation, and has not passed it since"
+    passed = {"smoke": machine.validation.get("smoke") == "passed", "collective": machine.validation.get("busbw")}
+    if mark.get("validation") and not passed.get(mark["validation"]):
+        return f"it failed the {mark['validation']} test, and has not passed it since"
     if machine.checked_over_ssh:
         return None
     if mark.get("over_ssh"):

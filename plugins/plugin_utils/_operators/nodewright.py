@@ -104,6 +104,13 @@ class Nodewright(Operator):
                 self._resources[group.name] = obj
         return list(self._resources.values())
 
+    def label_hindrance(self, node: Node, key: str) -> str | None:
+        """A node that joins a group gets the interrupts that an earlier run allowed it."""
+        packages = dig(self._resources.get(self._group_of.get(node.name, "")), "spec", "packages", default={})
+        if self.site.settings.reboot == "never" and any(map(_interrupts, packages.values())):
+            return f"it would interrupt {node.name}, and accel_reboot is never"
+        return None
+
     def obstacles(self) -> list[str]:
         found = []
         for name, wanted in self._resources.items():

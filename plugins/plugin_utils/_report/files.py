@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import tempfile
 from datetime import datetime, timezone
 from typing import Any
 from urllib.parse import quote
@@ -38,8 +39,21 @@ def save(path: str, content: dict[str, Any] | str) -> None:
     Host().write(path, text.encode())
 
 
+def check_writable(path: str) -> None:
+    folder = os.path.dirname(path)
+    try:
+        os.makedirs(folder, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise FleetError(f"Could not write in {folder}: {error.strerror}. Set accel_report_dir to another.") from error
+
+
+def load_validation(path: str) -> dict[str, Any] | None:
+    return load(path, "validation") if os.path.exists(path) else None
+
+
 def load(path: str, kind: str) -> dict[str, Any]:
-    remedy = f"The playbook {'validate' if kind == 'validation' else 'report'} writes a new one."
+    remedy = "Remove it and validate again." if kind == "validation" else "The playbook report writes a new one."
     try:
         with open(path, "rb") as file:
             content = json.load(file)

@@ -56,6 +56,13 @@ def still_valid(result: dict[str, Any], uids: set[str]) -> dict[str, Any] | None
     return {**result, "nodes": nodes} if any("uid" in node for node in nodes.values()) else None
 
 
+def with_earlier(result: dict[str, Any], earlier: Mapping[str, Any]) -> dict[str, Any]:
+    """A node keeps its findings until it is tested again."""
+    tested = {name for name, node in result["nodes"].items() if "skipped" not in node}
+    kept = {name: node for name, node in earlier["nodes"].items() if node["findings"] and name not in tested}
+    return {**result, "nodes": {**result["nodes"], **kept}}
+
+
 def problems(result: Mapping[str, Any]) -> list[str]:
     owners = [*result["nodes"].items(), *((group["name"], group) for group in result["groups"])]
     found = [f"{name}: {item['summary']} ({item['evidence']})" for name, each in owners for item in each["findings"]]

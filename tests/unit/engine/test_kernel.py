@@ -11,7 +11,8 @@ OURS = "iommu=pt hugepagesz=2M hugepages=8192"
 
 def command_line(scratch):
     """What grub-mkconfig would make of the files: it has a shell read them in this order."""
-    script = 'for f in "$0"/grub "$0"/grub.d/*.cfg; do [ -f "$f" ] && . "$f"; done; echo $GRUB_CMDLINE_LINUX $GRUB_CMDLINE_LINUX_DEFAULT'
+    script = 'for f in "$0"/grub "$0"/grub.d/*.cfg; do [ -f "$f" ] && . "$f"; done; '
+    script += "echo $GRUB_CMDLINE_LINUX $GRUB_CMDLINE_LINUX_DEFAULT"
     return subprocess.run(
         ["sh", "-c", script, scratch.root / "etc/default"], capture_output=True, text=True
     ).stdout.strip()

@@ -235,4 +235,6 @@ def test_drifted_tuning_degrades_and_other_changes_are_only_pending():
 
     assert status_of(planned("tuning")["findings"]) == "degraded"
     assert (planned("driver")["findings"], len(planned("driver")["pending"])) == ([], 1)
+    unverified = {"plan": [], "pending": [], "problems": ["nvidia-fabricmanager is not running"], "versions": {}}
+    assert [len(drift.judge(unverified, explained)["findings"]) for explained in (False, True)] == [1, 0]
     assert status_of(drift.judge({"failed": True, "msg": "No repository answers."})["findings"]) == "unknown"

@@ -70,6 +70,12 @@ def test_a_failed_smoke_test_holds_until_one_passes():
     assert names(planned({}, [held(failed)], tests=campaign("a")).release) == ["a"]
 
 
+def test_a_smoke_test_does_not_clear_a_failed_all_reduce():
+    (failed,) = planned({}, [node("a"), node("b")], tests=campaign("ab", {"a": {"link_speed": 0}})).taint
+    assert planned({}, [held(failed)], tests=campaign("a", tests="smoke")).release == []
+    assert names(planned({}, [held(failed)], tests=campaign("a")).release) == ["a"]
+
+
 def test_a_taint_set_by_hand_stays():
     plan = planned({}, [node("a", taints=[{"key": QUARANTINE}])])
     assert (plan.release, plan.kept[0][1]) == ([], "someone set the taint by hand")

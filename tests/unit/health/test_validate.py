@@ -156,6 +156,13 @@ def test_a_pod_tolerates_a_quarantine_and_not_a_later_cordon():
     assert job["spec"]["template"]["spec"]["tolerations"] == [{"key": "accel.fleet/quarantine", "operator": "Exists"}]
 
 
+def test_a_node_keeps_its_findings_until_it_is_tested_again():
+    earlier = {"nodes": {name: {"findings": ["slow"]} for name in "abc"}}
+    now = {"nodes": {"a": {"findings": []}, "b": {"skipped": "cordoned", "findings": []}}}
+    nodes = validation.with_earlier(now, earlier)["nodes"]
+    assert {name for name, each in nodes.items() if each["findings"]} == {"b", "c"}
+
+
 def test_a_result_does_not_outlive_its_node():
     saved = {"groups": [], "nodes": {name: {"uid": name, "findings": ["slow"]} for name in "ab"}}
     assert [each["findings"] for each in validation.still_valid(saved, {"a"})["nodes"].values()] == [["slow"], []]

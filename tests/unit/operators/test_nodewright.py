@@ -145,3 +145,10 @@ def test_every_resource_fits_the_real_crd(make, shared):
         *resources(make, make.node(model="gb200"), nodewright_taint_new_nodes=True),
     ]
     assert [misfits(resource, schema) for resource in found] == [[], [], []]
+
+
+def test_never_keeps_a_new_node_out_of_a_group_that_reboots(make):
+    (full,) = resources(make, make.node())
+    operator = Nodewright(make.site(make.node("new"), full))
+    operator.resources(make.plan("v0.15.1"))
+    assert "would interrupt new" in operator.label_hindrance(operator.nodes()[0], "accel.fleet/tuning")

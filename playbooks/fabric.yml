@@ -1,0 +1,9 @@
+---
+# Attach the GPUs of a PCIe fabric to the nodes that need them. With --check, show the moves.
+- name: Compose the GPUs
+  ansible.builtin.import_playbook: stages/fabric.yml
+  tags: fabric
+
+- name: Summarise
+  ansible.builtin.import_playbook: stages/summary.yml
+  tags: always

@@ -1,0 +1,26 @@
+---
+# Not `connection: local`: some of the role's tasks are delegated to the nodes' hosts, which would inherit it.
+- name: Compose the GPUs
+  hosts: accel_clusters
+  become: false
+  gather_facts: false
+  tasks:
+    - name: Compose where a fabric is configured
+      when:
+        - gpu_fabric_url is defined
+        - lookup('accel.fleet.rollout', 'proceed')
+      block:
+        - name: Attach and detach GPUs
+          ansible.builtin.include_role:
+            name: accel.fleet.gpu_fabric
+
+        - name: Record the outcome
+          ansible.builtin.include_tasks: tasks/record.yml
+          vars:
+            __accel_pending: "{{ gpu_fabric_result.pending | default([]) + __gpu_fabric_moved.pending | default([]) }}"
+      rescue:
+        - name: Record the failure
+          ansible.builtin.set_fact:
+            __accel_status: "{{ __accel_status | default({}) | combine(__failed) }}"
+          vars:
+            __failed: {state: failed, reason: "{{ ansible_failed_result.msg }}"}

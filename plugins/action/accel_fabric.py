@@ -1,0 +1,44 @@
+"""One step of a composition run."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..plugin_utils._action import FleetAction
+from ..plugin_utils._fabric.settings import FabricSettings
+from ..plugin_utils._fabric.steps import Run
+from ..plugin_utils._kube.client import Cluster
+from ..plugin_utils._kube.objects import plain
+from ..plugin_utils._rollout.policy import VARIABLES, Policy
+
+OPTIONS = {
+    "step": {"type": "str", "required": True, "choices": ["check", "prepare", "move", "finish"]},
+    "prepared": {"type": "dict", "default": {}},
+    "moved": {"type": "dict", "default": {}},
+    "results": {"type": "list", "elements": "dict", "default": []},
+}
+# Read here and not passed as options, so that the password is in no task's arguments.
+SETTINGS = ("url", "username", "password", "ca_file", "verify_tls", "nodes", "grace", "timeout")
+
+
+class ActionModule(FleetAction):
+    _requires_connection = False
+
+    def perform(self) -> dict[str, Any]:
+        given = plain(self.options(OPTIONS))
+        settings = FabricSettings.parse(plain({name: self.variable(f"gpu_fabric_{name}") for name in SETTINGS}))
+        settings.check_hosts(self.task_vars["groups"]["all"])
+        if given["step"] == "check":
+            return {"changed": False}
+        policy = Policy.parse({name: self.variable(name) for name in VARIABLES})
+        run = Run(Cluster.named(self), settings, policy, self.progress)
+        if given["step"] == "finish":
+            return run.finish(given["prepared"], given["moved"], given["results"])
+        result = run.prepare() if given["step"] == "prepare" else run.move(given["prepared"], given["results"])
+        for line in (
+            *(f"move {move}" for move in result.get("moves", ())),
+            *result.get("notes", ()),
+            *result["pending"],
+        ):
+            self.progress(line)
+        return result

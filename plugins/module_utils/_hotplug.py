@@ -1,0 +1,89 @@
+"""Take NVIDIA GPUs away from the driver before they leave a host, and find those that have come."""
+
+from __future__ import annotations
+
+import itertools
+import json
+import re
+import time
+from collections.abc import Sequence
+from xml.etree import ElementTree
+
+from ._engine.probes import accelerator_users
+from ._errors import FleetError
+from ._host import Host
+
+# A drained GPU is in no list of nvidia-smi's, so its address is written down first. A reboot ends both.
+DRAINED = "/run/accel-fleet/drained-gpus.json"
+CDI = "/var/run/cdi/nvidia.yaml"
+RESCAN = "/sys/bus/pci/rescan"
+
+
+def confirm_host(host: Host, boot_id: str) -> None:
+    if host.value("/proc/sys/kernel/random/boot_id") != boot_id:
+        raise FleetError("This is not the Node's machine: its boot id differs. Check `host` in gpu_fabric_nodes.")
+
+
+def list_gpus(host: Host) -> dict[str, dict[str, str]]:
+    """By UUID. It fails without a working driver."""
+    report = host.must("Listing the GPUs", ["nvidia-smi", "-q", "-x"])
+    return {
+        gpu.findtext("uuid", ""): {"address": gpu.get("id", "")[-12:], "minor": gpu.findtext("minor_number", "")}
+        for gpu in ElementTree.fromstring(report).iter("gpu")
+    }
+
+
+def release(host: Host, uuids: Sequence[str]) -> str | None:
+    """Drain and remove the GPUs. Where one is in use, says by what and leaves that one and the rest alone."""
+    gpus, drained = list_gpus(host), _drained(host)
+    query = ["nvidia-smi", "--query-compute-apps=gpu_uuid,process_name", "--format=csv,noheader"]
+    if running := host.must("Listing the GPUs' processes", query).strip():
+        return ", ".join(sorted({line.partition(",")[2].strip() for line in running.splitlines()}))
+    for uuid in uuids:
+        if uuid in gpus:
+            drained[uuid] = gpus[uuid]["address"]
+            host.write(DRAINED, json.dumps(drained).encode())
+            host.must("Ending persistence mode", ["nvidia-smi", "-i", uuid, "-pm", "0"])
+            if holders := _holders(host, f"/dev/nvidia{gpus[uuid]['minor']}"):
+                return ", ".join(holders)
+        elif uuid not in drained:
+            raise FleetError(f"The fabric says that {uuid} is here, but nvidia-smi does not list it. Check `system`.")
+        if _on_bus(host, drained[uuid]):
+            host.must("Draining the GPU", ["nvidia-smi", "drain", "-p", drained[uuid], "-m", "1"])
+            host.must("Removing the GPU", ["nvidia-smi", "drain", "-p", drained[uuid], "-r"])
+    return None
+
+
+def admit(host: Host, uuids: Sequence[str], timeout: float) -> None:
+    """Wait until the driver has these GPUs, be they new or released for a move that did not happen."""
+    drained = {uuid: address for uuid, address in _drained(host).items() if uuid in uuids}
+    deadline = time.monotonic() + timeout
+    for uuid in set(drained) - set(list_gpus(host)):
+        if _on_bus(host, drained[uuid]):
+            host.must("Ending the GPU's drain", ["nvidia-smi", "drain", "-p", drained[uuid], "-m", "0"])
+    for pause in itertools.count(1):
+        missing = sorted(set(uuids) - set(list_gpus(host)))
+        if not missing:
+            break
+        if time.monotonic() > deadline:
+            raise FleetError(f"After {timeout:g} s the driver still lacks {', '.join(missing)}. Check PCIe hot-plug.")
+        with open(host.path(RESCAN), "w", encoding="ascii") as bus:
+            bus.write("1")
+        time.sleep(min(pause, 30))
+    if host.run(["systemctl", "is-active", "--quiet", "nvidia-persistenced"]).ok:
+        host.must("Starting persistence mode", ["nvidia-smi", "-pm", "1"])
+    if host.exists(CDI):
+        host.must("Renewing the CDI specification", ["nvidia-ctk", "cdi", "generate", f"--output={CDI}"])
+    host.remove(DRAINED)
+
+
+def _drained(host: Host) -> dict[str, str]:
+    return json.loads(host.read(DRAINED) or "{}")
+
+
+def _on_bus(host: Host, address: str) -> bool:
+    return host.exists(f"/sys/bus/pci/devices/{address.lower()}")
+
+
+def _holders(host: Host, device: str) -> list[str]:
+    return sorted({str(user["name"]) for user in accelerator_users(host, re.compile(f"{device}$"), ignored=())})

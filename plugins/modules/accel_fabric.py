@@ -1,0 +1,60 @@
+#!/usr/bin/python
+# Copyright: The accel.fleet maintainers
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: accel_fabric
+short_description: One step of moving GPUs between nodes over Redfish
+description:
+  - The role C(gpu_fabric) calls it, and it reads that role's variables. Use the role.
+  - It runs on the controller. In check mode, V(prepare) returns the moves and changes nothing.
+author: The accel.fleet maintainers
+options:
+  step:
+    description:
+      - V(check) only checks the variables.
+      - V(prepare) plans and fences the nodes, V(move) makes the Redfish requests, and V(finish) lifts the fence.
+    type: str
+    required: true
+    choices: [check, prepare, move, finish]
+  prepared:
+    description: The result of V(prepare).
+    type: dict
+    default: {}
+  moved:
+    description: The result of V(move).
+    type: dict
+    default: {}
+  results:
+    description: The results of M(accel.fleet.accel_hotplug) on the hosts that the step before named.
+    type: list
+    elements: dict
+    default: []
+"""
+
+EXAMPLES = r"""
+- name: See which GPUs would move
+  accel.fleet.accel_fabric:
+    step: prepare
+  check_mode: true
+"""
+
+RETURN = r"""
+moves:
+  description: Each planned move, with its reason.
+  returned: for prepare
+  type: list
+  elements: str
+pending:
+  description: What is declared but cannot be had now, with the reason.
+  returned: for prepare and move
+  type: list
+  elements: str
+hosts:
+  description: The hosts that must act next, and on which GPUs.
+  returned: for prepare and move
+  type: list
+  elements: dict
+"""

@@ -1,0 +1,83 @@
+"""The variables of the role gpu_fabric, checked."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urlsplit
+
+from ...module_utils._errors import FleetError
+from .._inputs import flag, is_unset
+from .._pools import fields
+from .._rollout.policy import duration
+from .redfish import Access
+
+
+@dataclass(frozen=True)
+class Share:
+    """What is declared for one node."""
+
+    least: int
+    most: int
+    host: str  # in the inventory
+    system: str | None = None  # its Id in Redfish
+
+
+@dataclass(frozen=True)
+class FabricSettings:
+    access: Access
+    nodes: Mapping[str, Share]
+    grace: int
+    timeout: int
+
+    @classmethod
+    def parse(cls, variables: Mapping[str, Any]) -> FabricSettings:
+        """`variables` are named without the role's prefix."""
+        given = {key: value for key, value in variables.items() if not is_unset(value)}
+        for key in ("url", "username", "password", "nodes"):
+            if not given.get(key):
+                raise FleetError(
+                    f"gpu_fabric_{key} is missing. Composition needs the url, username, password and nodes."
+                )
+        ca_file = os.path.expanduser(given["ca_file"]) if "ca_file" in given else None
+        if ca_file and not os.path.exists(ca_file):
+            raise FleetError(f"gpu_fabric_ca_file is {ca_file}, which does not exist on the controller.")
+        verify = flag("gpu_fabric_verify_tls", given.get("verify_tls", True))
+        nodes = fields.mapping("gpu_fabric_nodes", given["nodes"])
+        return cls(
+            Access(_address(given["url"]), str(given["username"]), str(given["password"]), ca_file, verify),
+            {name: _share(name, value) for name, value in nodes.items()},
+            duration(0)("gpu_fabric_grace", given.get("grace", 600)),
+            duration(1)("gpu_fabric_timeout", given.get("timeout", 600)),
+        )
+
+    def check_hosts(self, inventory: Collection[str]) -> None:
+        for name, share in self.nodes.items():
+            if share.host not in inventory:
+                raise FleetError(
+                    f"A GPU is released over SSH, but the inventory has no host {share.host}. "
+                    f"Name the node's host in gpu_fabric_nodes.{name}.host."
+                )
+
+
+def _address(value: Any) -> str:
+    """No message repeats it, since it may hold a password."""
+    text = str(value).strip()
+    parts = urlsplit(text if "://" in text else f"https://{text}")
+    if "@" in parts.netloc:
+        raise FleetError("gpu_fabric_url holds a user name. Move it to gpu_fabric_username and gpu_fabric_password.")
+    if parts.scheme != "https" or not parts.hostname or parts.path.rstrip("/") not in ("", "/redfish/v1"):
+        raise FleetError("gpu_fabric_url must be like https://chassis.example.com: Redfish logs in over TLS only.")
+    return f"https://{parts.netloc}"
+
+
+def _share(node: str, value: Any) -> Share:
+    where = f"gpu_fabric_nodes.{node}"
+    if not isinstance(value, Mapping):
+        value = dict.fromkeys(("min", "max"), fields.whole_number(where, value))
+    given = fields.mapping(where, value, ("min", "max", "host", "system"))
+    least = fields.whole_number(f"{where}.min", given.get("min", 1))
+    most = fields.whole_number(f"{where}.max", given.get("max"), least)
+    return Share(least, most, str(given.get("host", node)), str(given["system"]) if "system" in given else None)

@@ -1,0 +1,120 @@
+"""Interrupt a driver upgrade in every way, on one node that goes back and forth between two branches.
+
+FAULT_SEED chooses another campaign, and FAULT_SAMPLE=N runs only its first N cases.
+"""
+
+import json
+import os
+import re
+import time
+
+import pytest
+
+from tests.faults.api_proxy import ApiProxy
+from tests.faults.campaign import FAULTS, STEPS, cases
+from tests.faults.strikes import Strikes
+from tests.lab import Lab
+
+VERSIONS = ("570.172.08", "580.178.04")
+LAYOUT = {
+    "machines": {"gpu-1": {"type": "pcie-h100", "cluster": "lab"}},
+    "clusters": {"lab": {}},
+    "vars": {"accel_lease_seconds": 10, "accel_package_lock_timeout": 3, "accel_ready_timeout": 60},
+}
+CASES = cases(os.environ.get("FAULT_SEED", "1"), int(os.environ.get("FAULT_SAMPLE", 0)) or None)
+
+
+class Bench:
+    def __init__(self, lab):
+        self.lab = lab
+        self.kubeconfig = lab.folder / "proxy-kubeconfig"
+        self.proxy = ApiProxy(lab.cluster.api, self.kubeconfig)
+        self.strikes = Strikes(lab, self.proxy)
+        self.node = self.strikes.node
+        self.whole = {}
+        for version in VERSIONS:
+            self.converge(version)
+            self.whole[version] = self.files()
+
+    def arguments(self, version, reboot_timeout=300):
+        variables = {
+            "accel_driver_version": version,
+            "accel_kubeconfig": str(self.kubeconfig),
+            "accel_reboot_timeout": reboot_timeout,
+        }
+        return "playbooks/nodes.yml", "-e", json.dumps(variables)
+
+    def converge(self, version):
+        run = self.lab.playbook(*self.arguments(version))
+        assert run.rc == 0 and "1 verified" in run.out, run.out
+        assert self.node.state["gpus"]["driver"] == version and self.is_sound()
+        assert self.is_schedulable()
+
+    def interrupt(self, case, version):
+        """Returns the run's exit status and output."""
+        strike = getattr(self.strikes, case.fault)
+        self.strikes.version = version
+        if struck := case.step == "start":
+            strike()
+        arguments = self.arguments(version, 10 if case.fault == "never_returns" else 300)
+        # Without this, the default callback holds a task's name back until it has a result.
+        process = self.lab.start_playbook(*arguments, env={"ANSIBLE_DISPLAY_SKIPPED_HOSTS": "1"})
+        self.strikes.process, lines = process, []
+        with process:
+            for line in process.stdout:
+                lines.append(line)
+                if not struck and STEPS[case.step][0] in line:
+                    time.sleep(case.delay)
+                    strike()
+                    struck = True
+        assert struck, "".join(lines)
+        return process.returncode, "".join(lines)
+
+    def files(self):
+        """The package manager's own drafts and caches aside."""
+        theirs = re.compile(r"\.dpkg-|ld\.so\.cache")
+        found = self.node.snapshot().items()
+        return {path: digest for path, digest in found if path.startswith("/etc/") and not theirs.search(path)}
+
+    def is_schedulable(self):
+        return not self.lab.cluster.api.get(f"/api/v1/nodes/{self.node.name}")["spec"].get("unschedulable")
+
+    def is_sound(self):
+        return self.node.run('nvidia-smi -L && test -z "$(dpkg --audit)"').returncode == 0
+
+
+@pytest.fixture(scope="module")
+def bench():
+    lab = Lab("faults")
+    lab.down()
+    try:
+        yield Bench(lab.up(LAYOUT))
+    finally:
+        lab.down()
+
+
+@pytest.mark.parametrize("case", CASES, ids=str)
+def test_an_interrupted_upgrade_is_safe_and_the_next_run_finishes_it(bench, case):
+    node, fault = bench.node, FAULTS[case.fault]
+    (version,) = set(VERSIONS) - {node.state["gpus"]["driver"]}
+    try:
+        status, output = bench.interrupt(case, version)
+        print(output)
+        schedulable = bench.is_schedulable()
+    finally:
+        bench.strikes.mend()
+    try:
+        if "killed" in case.fault and case.fault != "install_killed":
+            assert status <= 0
+        elif status or case.step in fault.fatal:
+            assert status == 2 and fault.cause
+            reason = output.partition("NAME ")[2].partition("PLAY RECAP")[0]
+            assert re.search(fault.cause, reason, re.IGNORECASE)
+        assert not schedulable or bench.is_sound(), "An unverified node is schedulable."
+        known = bench.whole.values()
+        assert [path for path, digest in bench.files().items() if all(one.get(path) != digest for one in known)] == []
+        json.loads(node.read("/var/lib/accel-fleet/state.json"))
+    finally:
+        bench.converge(version)
+    assert bench.files() == bench.whole[version]
+    assert not bench.lab.cluster.api.items("/apis/coordination.k8s.io/v1/leases?labelSelector=accel.fleet/purpose")

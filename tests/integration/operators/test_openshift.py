@@ -1,0 +1,95 @@
+"""The Operator Lifecycle Manager's part: adoption, refusals, upgrades, a catalogue of one's own, and removal."""
+
+import json
+
+import pytest
+
+OLM = "operators.coreos.com"
+HOME = "nvidia-gpu-operator"
+
+
+def create(cluster, version, kind, name, spec):
+    item = {"apiVersion": f"{OLM}/{version}", "kind": kind, "metadata": {"name": name, "namespace": HOME}, "spec": spec}
+    cluster.kubectl("apply", "-f", "-", stdin=json.dumps(item))
+
+
+def names(bench, kind, *where):
+    return sorted(item["metadata"]["name"] for item in bench.get(kind, *(where or ["-n", HOME]))["items"])
+
+
+def policy(bench):
+    return bench.get("clusterpolicies.nvidia.com", "gpu-cluster-policy")["spec"]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def cluster(bench):
+    cluster = bench.cluster.up("openshift", [{"name": "gpu", "accelerator": "h100", "nics": 2}])
+    cluster.kubectl("create", "namespace", HOME)
+    create(cluster, "v1", "OperatorGroup", "theirs", {"targetNamespaces": [HOME]})
+    bench.variables = {"accel_accelerator": "h100", "gpu_operator_version": "25.10.1", "accel_helm": "/nonexistent"}
+    return cluster
+
+
+def test_f33_two_operator_groups_are_refused_before_any_change(bench, cluster):
+    create(cluster, "v1", "OperatorGroup", "second", {"targetNamespaces": [HOME]})
+    run = bench.play()
+    cluster.kubectl("delete", "operatorgroup", "second", "-n", HOME)
+    assert (run.rc, run.writes) == (2, [])
+    assert "has the OperatorGroups second and theirs" in run.out
+
+
+def test_check_mode_names_each_subscription_and_writes_nothing(bench):
+    run = bench.play("--check", "--diff")
+    assert (run.rc, run.writes) == (0, [])
+    assert "+ startingCSV: gpu-operator-certified.v25.10.1" in run.out
+    assert "+kind: NodeFeatureDiscovery" in run.out
+
+
+def test_f33_the_existing_group_is_reused_and_values_become_the_policy(bench):
+    bench.variables |= {
+        "gpu_operator_time_slices": 2,
+        "network_operator_olm": {"catalog_image": "registry.example.com/catalog:v1"},
+        "network_operator_networks": [{"name": "fast", "type": "sriov", "subnet": "192.168.0.0/16", "vfs": 4}],
+    }
+    bench.converge()
+    assert names(bench, "operatorgroups") == ["theirs"]
+    assert names(bench, "csv") == ["gpu-operator-certified.v25.10.1"]
+    assert (bench.offers("gpu"), bench.offers("gpu", "openshift.io/fast")) == ("16", "8")
+    source = bench.get("subscription", "nvidia-network-operator", "-n", "nvidia-network-operator")["spec"]["source"]
+    assert source == "accel-nvidia-network-operator"
+
+
+def test_a_value_that_the_policy_lacks_is_refused_with_the_nearest(bench):
+    run = bench.play(role="gpu_operator", gpu_operator_values={"dcgm": {"enable": False}})
+    assert (run.rc, run.writes) == (2, [])
+    assert "spec.dcgm.enable is not a field of it. Did you mean enabled?" in run.out
+
+
+def test_an_upgrade_waits_for_leave_and_keeps_an_edit_made_by_hand(bench, cluster):
+    edit = json.dumps({"spec": {"nodeStatusExporter": {"enabled": False}}})
+    cluster.kubectl("patch", "clusterpolicies.nvidia.com", "gpu-cluster-policy", "--type=merge", "-p", edit)
+    bench.variables["gpu_operator_version"] = "26.3.1"
+    bench.occupy("gpu")
+    run = bench.play(role="gpu_operator", accel_reboot="never")
+    assert (run.rc, run.writes) == (0, [])
+    assert "the upgrade to 26.3.1 is withheld" in run.out
+    bench.vacate()
+    bench.converge(role="gpu_operator")
+    assert names(bench, "csv") == ["gpu-operator-certified.v26.3.1"]
+    assert policy(bench)["nodeStatusExporter"]["enabled"] is False
+
+
+def test_a_subscription_that_cannot_be_resolved_says_why(bench):
+    run = bench.play(role="gaudi_operator", gaudi_operator_olm={"channel": "beta"}, gaudi_operator_timeout=15)
+    assert run.rc == 2
+    assert "ResolutionFailed: no operators found in channel beta" in run.out
+    bench.converge(role="gaudi_operator")
+
+
+def test_absent_removes_what_was_made_and_leaves_the_users_group(bench):
+    roles = ("feature_discovery", "network_operator", "gpu_operator", "gaudi_operator")
+    bench.converge(**{f"{role}_state": "absent" for role in roles})
+    assert names(bench, "subscriptions", "-A") == ["sriov-network-operator"]
+    assert names(bench, "operatorgroups", "-A") == ["sriov-network-operator", "theirs"]
+    assert names(bench, "catalogsources", "-A") == ["certified-operators", "redhat-operators"]
+    assert names(bench, "clusterpolicies.nvidia.com") == names(bench, "rolebindings", "-n", "habana-ai-operator") == []

@@ -1,0 +1,111 @@
+import json
+import runpy
+import threading
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+SOURCE = SimpleNamespace(**runpy.run_path(Path(__file__).parents[3] / "extensions/eda/plugins/event_source/cluster.py"))
+
+
+def node(name, ready=True, offered="8", **metadata):
+    status = {
+        "conditions": [{"type": "Ready", "status": str(ready)}],
+        "capacity": {"nvidia.com/gpu": "8"},
+        "allocatable": {"nvidia.com/gpu": offered},
+    }
+    return {"metadata": {"name": name, "uid": name, "resourceVersion": "7", **metadata}, "spec": {}, "status": status}
+
+
+def events(start, *states):
+    """A state is a Node, or the name of one that has gone."""
+    tracker = SOURCE.Tracker(SOURCE.Bursts(10, 100), nodes=True)
+    tracker.listed({one["metadata"]["uid"]: SOURCE.summarise_node(one) for one in start}, 0)
+    for state in states:
+        gone = isinstance(state, str)
+        tracker.seen(state if gone else state["metadata"]["uid"], None if gone else SOURCE.summarise_node(state), 0)
+    return dict(tracker.bursts.due(10))
+
+
+CASES = {
+    "nothing-at-the-start": ([], {}),
+    "new-once-ready": ([node("b", False), node("c", False), node("b")], {"node_added": ["b"]}),
+    "removed": (["a"], {"node_removed": ["a"]}),
+    "came-and-went": ([node("b"), "b"], {"node_removed": ["b"]}),
+    "our-labels": ([node("a", labels={"accel.fleet/pool": "p"})], {}),
+    "our-reboot": ([node("a", False), node("a", offered="0"), node("a")], {}),
+    "our-move": ([node("a", offered="6", annotations={"accel.fleet/fabric": "0"})], {}),
+    "unhealthy": ([node("a", offered="7")], {"gpu_unhealthy": ["a"]}),
+    "unhealthy-for-a-moment": ([node("a", offered="7"), node("a")], {}),
+    "already-quarantined": ([node("a", offered="7", annotations={"accel.fleet/quarantine": "{}"})], {}),
+}
+
+
+@pytest.mark.parametrize(("states", "expected"), CASES.values(), ids=CASES)
+def test_events(states, expected):
+    assert events([node("a")], *states) == expected
+
+
+def test_trouble_from_before_the_start_is_reported():
+    assert events([node("a", offered="7")]) == {"gpu_unhealthy": ["a"]}
+
+
+def test_a_burst_is_one_event_and_a_trickle_is_not_held_for_ever():
+    bursts, sent = SOURCE.Bursts(quiet=10, longest=30), []
+    for second in range(60):
+        if second < 40:
+            bursts.add("node_added", f"n{second}", second)
+        sent += [(second, len(names)) for _, names in bursts.due(second)]
+    assert sent == [(30, 31), (49, 9)]
+
+
+def stream(*lines):
+    data = "".join(json.dumps(line) + "\n" for line in lines).encode()
+    return SimpleNamespace(stream=lambda **_: [data], close=lambda: None)
+
+
+def listing(*names, more=None):
+    page = {"items": [node(name) for name in names], "metadata": {"resourceVersion": "5", "continue": more}}
+    return SimpleNamespace(data=json.dumps(page))
+
+
+def test_what_happens_while_a_watch_is_expired_or_dropped_is_not_lost():
+    stop, tracker = threading.Event(), SOURCE.Tracker(SOURCE.Bursts(0, 0), nodes=True)
+    stop.wait = lambda _: stop.is_set()
+    answers = [
+        listing("a", more="page-2"),
+        listing("b"),
+        stream({"type": "ADDED", "object": node("c")}),
+        stream({"type": "ERROR", "object": {"code": 410}}),
+        listing("a", "c", "d"),
+        ConnectionResetError(),
+        listing("a", "c", "d", "e"),
+    ]
+    versions = []
+
+    def call(**query):
+        versions.append(query.get("resource_version"))
+        answer = answers.pop(0)
+        if not answers:
+            stop.set()
+        if isinstance(answer, Exception):
+            raise answer
+        return answer
+
+    SOURCE.follow(call, SOURCE.summarise_node, lambda method, *details: getattr(tracker, method)(*details, 0), stop)
+    assert dict(tracker.bursts.due(0)) == {"node_added": ["c", "d", "e"], "node_removed": ["b"]}
+    assert versions == [None, None, "5", "7", None, "5", None]
+
+
+@pytest.mark.parametrize("args", [{"quiet": 3}, {"quiet_seconds": "soon"}, {"changes": ["node_joined"]}], ids=str)
+def test_bad_options(args):
+    with pytest.raises(ValueError, match=r"accel\.fleet\.cluster"):
+        SOURCE.checked(args)
+
+
+def test_no_cluster_is_assumed(monkeypatch):
+    for name in ("K8S_AUTH_KUBECONFIG", "KUBERNETES_SERVICE_HOST"):
+        monkeypatch.delenv(name, raising=False)
+    with pytest.raises(ValueError, match="No cluster is named"):
+        SOURCE.connect(None, None)
