@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
+# Without bytecode, every run of Ansible compiles itself anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 # Each scenario has a lab of its own. `make test-NAME` runs molecule/NAME alone.
 SCENARIOS := $(patsubst molecule/%/molecule.yml,%,$(wildcard molecule/*/molecule.yml))

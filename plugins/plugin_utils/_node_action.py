@@ -47,8 +47,9 @@ class NodeAction(FleetAction):
         ):
             # The engine was installed just now, so only now can its configuration be read.
             second = self._converge(options, settings)
-            lists = {key: result.get(key, []) + second.get(key, []) for key in ("plan", "diff") if key in result}
-            result = {**second, **lists, "changed": True}
+            for key in {"plan", "diff"} & set(result):
+                second[key] = result[key] + second.get(key, [])
+            result = {**second, "changed": True}
         result.pop("again", None)
         return result
 

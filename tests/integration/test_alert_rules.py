@@ -1,11 +1,12 @@
 """The alert rules, evaluated by Prometheus's own promtool."""
 
-import shutil
 import subprocess
 
 import pytest
 import yaml
 from ansible_collections.accel.fleet.plugins.plugin_utils._health.monitoring import exporters, rule_group
+
+from tests.integration.debian import debian_program
 
 # For each vendor: a series, its values when sound and when faulty, and the alert that the latter raises.
 CASES = {
@@ -24,7 +25,6 @@ CASES = {
 }
 
 
-@pytest.mark.skipif(not shutil.which("promtool"), reason="promtool is not on the path")
 @pytest.mark.parametrize("vendor", exporters())
 def test_each_rule_fires_on_its_fault_alone(vendor, tmp_path):
     group = rule_group(vendor, "gpus", ["exporter"])
@@ -49,5 +49,6 @@ def test_each_rule_fires_on_its_fault_alone(vendor, tmp_path):
     ]
     (tmp_path / "rules.yml").write_text(yaml.safe_dump({"groups": [group]}))
     (tmp_path / "tests.yml").write_text(yaml.safe_dump({"rule_files": ["rules.yml"], "tests": tests}))
-    done = subprocess.run(["promtool", "test", "rules", "tests.yml"], cwd=tmp_path, capture_output=True, text=True)
+    promtool = debian_program("bookworm", "prometheus", "promtool")
+    done = subprocess.run([promtool, "test", "rules", "tests.yml"], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

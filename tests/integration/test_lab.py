@@ -10,7 +10,7 @@ from tests.lab import Lab, cgroups, prerequisites
 from tests.lab.errors import LabError, wait_for
 
 pytestmark = pytest.mark.skipif(
-    os.geteuid() != 0 or bool(prerequisites.missing(rpm=False)), reason="needs root and `python -m tests.lab setup`"
+    os.geteuid() != 0 or bool(prerequisites.missing("nodes")), reason="needs root and `python -m tests.lab setup`"
 )
 
 CUDA = "developer.download.nvidia.com/compute/cuda/repos/ubuntu2404/x86_64"

@@ -33,7 +33,8 @@ def _parser() -> argparse.ArgumentParser:
     ssh.add_argument("node")
     ssh.add_argument("remote", nargs="*", metavar="COMMAND")
     commands.add_parser("status", help="list this clone's labs and their nodes")
-    commands.add_parser("setup", help="install the system packages and build the nodes' image")
+    setup = commands.add_parser("setup", help="install system packages, and build the nodes' image")
+    setup.add_argument("purposes", nargs="*", default=["nodes", "rpm"], help=f"among: {', '.join(prerequisites.NEEDS)}")
     commands.add_parser("demo", parents=[named], help="start the default lab, run site.yml and schedule a GPU pod")
     return parser
 
@@ -63,8 +64,9 @@ def _run(args: argparse.Namespace) -> None:
     elif args.command == "status":
         _status()
     elif args.command == "setup":
-        prerequisites.install(say=say)
-        base_image(say)
+        prerequisites.install(*args.purposes, say=say)
+        if "nodes" in args.purposes:
+            base_image(say)
     else:
         from .demo import demo
 

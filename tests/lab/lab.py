@@ -148,7 +148,7 @@ class Lab:
         settings = asdict(layout)
         if layout.machines:
             managers = {machine["os"]["manager"] for machine in layout.machines.values()}
-            prerequisites.install(rpm=bool(managers & {"dnf", "zypper"}), say=self.say)
+            prerequisites.install("nodes", *(["rpm"] if managers & {"dnf", "zypper"} else []), say=self.say)
             settings["image"] = str(base_image(self.say))
         # The nodes' root walks through the lab's folder, but comes in by a mount: other users stay outside.
         LABS.chmod(0o700)

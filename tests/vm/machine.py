@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import shutil
 import signal
 import socket
 import subprocess
@@ -12,17 +11,11 @@ from pathlib import Path
 
 import yaml
 
+from tests.lab import prerequisites
 from tests.lab.errors import LabError, must, wait_for
 from tests.vm.image import disk_image
 
 CLONE = Path(__file__).resolve().parents[2]
-NEEDS = {
-    "qemu-system-x86_64": "qemu-system-x86",
-    "qemu-img": "qemu-utils",
-    "grub-mkimage": "grub-pc-bin grub-common",
-    "mmdebstrap": "mmdebstrap",
-    "mke2fs": "e2fsprogs",
-}
 SSH_OPTIONS = ["-oStrictHostKeyChecking=no", "-oUserKnownHostsFile=/dev/null", "-oLogLevel=ERROR"]
 
 
@@ -54,9 +47,7 @@ class Machine:
         return self.run("true").returncode == 0
 
     def _start(self):
-        missing = [package for program, package in NEEDS.items() if not shutil.which(program)]
-        if missing:
-            raise LabError(f"The virtual machine needs these packages: {' '.join(missing)}.")
+        prerequisites.install("vm")
         image = disk_image()
         self.folder.mkdir(parents=True, exist_ok=True)
         if not self.key.exists():

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import shutil
 import signal
 import subprocess
 from pathlib import Path
@@ -13,11 +12,15 @@ import yaml
 
 from molecule.fabric import latecomer
 from molecule.pools.fleet import POOL, pod
+from tests.lab import prerequisites
 
 PROJECT = Path(__file__).resolve().parents[3]
 LONG = 900
 
-pytestmark = pytest.mark.skipif(not shutil.which("java"), reason="ansible-rulebook needs Java 17")
+
+@pytest.fixture(scope="module", autouse=True)
+def java():
+    prerequisites.install("events")
 
 
 class Rulebook:

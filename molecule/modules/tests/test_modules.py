@@ -86,8 +86,9 @@ def test_the_toolkit_goes_down_and_the_engine_restarts_only_when_told(node, task
 
 def test_a_root_is_configured_and_the_running_system_is_not(node, tasks):
     node.out(
-        "mkdir -p /srv/image/etc /srv/image/sys/bus/pci/devices/0000:18:00.0 && cp -L /etc/os-release /srv/image/etc && "
-        "cd /srv/image/sys/bus/pci/devices/0000:18:00.0 && echo 0x10de >vendor && echo 0x2330 >device && echo 0x030200 >class"
+        "gpu=/srv/image/sys/bus/pci/devices/0000:18:00.0 && mkdir -p /srv/image/etc $gpu && "
+        "cp -L /etc/os-release /srv/image/etc && "
+        "cd $gpu && echo 0x10de >vendor && echo 0x2330 >device && echo 0x030200 >class"
     )
     state = node.read(STATE)
     image = {"root": "/srv/image", "install": False}

@@ -157,7 +157,8 @@ class Packages(Step):
         return bool(request) and (moves or flavour) and any(map(self.run.loaded, one.resource.get("modules", [])))
 
     def _describe(self) -> list[Change]:
-        changes, told = [], set()
+        changes = []
+        told: set[str] = set()
         for one, request in self.requests:
             swaps = self._swaps_loaded(one, request)
             for name, version in request.install.items():

@@ -44,7 +44,7 @@ class Run:
         with Service(self.settings.access, self.settings.timeout) as service:
             fabric, seen, chosen, involved = self._plan_under_leases(service, leases)
         hindered = [f"{block.name} is not moved: {block.hindrance}" for block in fabric.blocks if block.hindrance]
-        result = {
+        result: Object = {
             "changed": bool(involved),
             "moves": [str(move) for move in chosen.moves],
             "pending": [*seen.held_back, *chosen.unmet],

@@ -61,7 +61,7 @@ class ClusterAction(FleetAction):
 
     def _ssh_host(self, node: str) -> Mapping[str, Any] | None:
         """By a Node's name or address. Neither --limit nor an unreachable host changes what the inventory lists."""
-        for name in self._by_name.get(_short(node)) or self._by_alias.get(_short(node), ()):
+        for name in self._by_name.get(_short(node)) or self._by_alias.get(_short(node)) or []:
             variables = self.task_vars["hostvars"][name]
             if all(variables.get(key) in (None, self.variable(key)) for key in ("accel_kubeconfig", "accel_context")):
                 return dict(variables.get("ansible_facts") or {})

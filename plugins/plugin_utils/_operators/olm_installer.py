@@ -68,8 +68,8 @@ class OlmInstaller:
         self._refuse_bad_input()
         main, upgrade = self.subscription, self._may_upgrade()
         version = main.target if upgrade else main.installed
-        parts = [(other, other.objects(), None) for other in self._companions(setup)]
-        parts.append((main, main.objects(upgrade), version))
+        companions = [(other, other.objects(), None) for other in self._companions(setup)]
+        parts = [*companions, (main, main.objects(upgrade), version)]
         plan = Plan(version or self._package.get("line", ""), work=Work(setup, hold, parts), schemas=self._schemas())
         for subscription, objects, wanted in parts:
             changes = [self._cluster.rehearsal.apply(obj) for obj in objects]

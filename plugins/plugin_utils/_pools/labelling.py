@@ -59,7 +59,7 @@ class Labeller:
 
     def differences(self) -> dict[str, tuple[Labels, Labels]]:
         """Before and after, by node."""
-        found = {}
+        found: dict[str, tuple[Labels, Labels]] = {}
         for name, earlier in self.changed.items():
             now = self.labels[name]
             if keys := [key for key, value in earlier.items() if now.get(key) != value]:

@@ -67,4 +67,4 @@ def test_every_type_is_complete():
 def test_missing_system_packages_are_listed_where_they_cannot_be_installed(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(LabError, match=r"createrepo-c .*podman .*Install them"):
-        prerequisites.install()
+        prerequisites.install("nodes", "rpm")
