@@ -1,3 +1,6 @@
+# Copyright: The accel.fleet maintainers
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
 """Judge a cluster's nodes by their Node objects."""
 
 from __future__ import annotations

@@ -1,3 +1,6 @@
+# Copyright: The accel.fleet maintainers
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
 """Run the smoke and bandwidth tests on one cluster."""
 
 from __future__ import annotations

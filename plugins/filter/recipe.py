@@ -9,7 +9,7 @@ short_description: The wanted state of a host, from its facts
 description:
   - A pure function that touches no host, so it works on saved facts too.
   - Each fleet-wide variable that shapes a recipe is a keyword, without its C(accel_) prefix.
-author: The accel.fleet maintainers
+author: The accel.fleet maintainers (!UNKNOWN)
 options:
   _input:
     description: C(ansible_facts.accel), or C(ansible_facts) whole.

@@ -12,7 +12,7 @@ description:
   - The cluster's entry and its nodes share the group C(cluster_NAME), which carries the kubeconfig and the context.
   - Nodes that cannot be managed over SSH (an immutable system, Windows) are left out.
   - The file's name must end in C(cluster.yml) or C(cluster.yaml).
-author: The accel.fleet maintainers
+author: The accel.fleet maintainers (!UNKNOWN)
 extends_documentation_fragment:
   - ansible.builtin.constructed
 options:

@@ -8,7 +8,7 @@ name: rollout
 short_description: Ask how the rollout of this run stands
 description:
   - The keywords C(hosts) and C(serial) see no host's variables, so the collection's playbooks ask here.
-author: The accel.fleet maintainers
+author: The accel.fleet maintainers (!UNKNOWN)
 options:
   _terms:
     description:

@@ -14,7 +14,7 @@ options:
     type: list
     elements: str
     required: true
-author: The accel.fleet maintainers
+author: The accel.fleet maintainers (!UNKNOWN)
 """
 
 EXAMPLES = r"""

@@ -11,7 +11,7 @@ description:
   - Sets up the RDMA stack, the accelerator driver, the container runtime and the tuning, in that order, with as few
     package transactions as the order allows.
   - In check mode it is the plan, and makes every refusal that a real run would.
-author: The accel.fleet maintainers
+author: The accel.fleet maintainers (!UNKNOWN)
 extends_documentation_fragment: accel.fleet.node
 options:
   intent:

@@ -10,7 +10,7 @@ short_description: Find a cluster's service, its accelerators and the operators 
 description:
   - Reads Node objects and API discovery. It needs no discovery labels, and changes nothing.
   - It runs on the controller, against the cluster that C(accel_kubeconfig) and C(accel_context) name.
-author: The accel.fleet maintainers
+author: The accel.fleet maintainers (!UNKNOWN)
 options:
   again:
     description: Keep what the operators have reported since the last survey, and leave them off the agenda.

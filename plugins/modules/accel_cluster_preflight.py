@@ -11,7 +11,7 @@ description:
   - Checks the kubeconfig, Helm and kubernetes.core, and each needed operator's variables, chart, values and version.
   - It changes nothing.
   - It runs on the controller, against the cluster that C(accel_kubeconfig) and C(accel_context) name.
-author: The accel.fleet maintainers
+author: The accel.fleet maintainers (!UNKNOWN)
 options: {}
 """
 

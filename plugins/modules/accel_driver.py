@@ -12,7 +12,7 @@ description:
     it builds against.
   - For NVIDIA that includes persistence and, where the hardware needs them, Fabric Manager, NVLSM and IMEX at the
     same version.
-author: The accel.fleet maintainers
+author: The accel.fleet maintainers (!UNKNOWN)
 extends_documentation_fragment: accel.fleet.node
 options:
   version:

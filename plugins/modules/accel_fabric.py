@@ -10,7 +10,7 @@ short_description: One step of moving GPUs between nodes over Redfish
 description:
   - The role C(gpu_fabric) calls it, and it reads that role's variables. Use the role.
   - It runs on the controller. In check mode, V(prepare) returns the moves and changes nothing.
-author: The accel.fleet maintainers
+author: The accel.fleet maintainers (!UNKNOWN)
 options:
   step:
     description:

@@ -10,7 +10,7 @@ short_description: Find a host's accelerators, RDMA NICs, platform and container
 description:
   - Reads sysfs, procfs, DMI and os-release. It needs no driver, no C(lspci) and no network, and changes nothing.
   - It works without privileges. What only root may read is then null or C(unknown).
-author: The accel.fleet maintainers
+author: The accel.fleet maintainers (!UNKNOWN)
 options:
   root:
     description: Read beneath this directory and leave the running system alone.

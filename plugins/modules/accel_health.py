@@ -43,7 +43,7 @@ attributes:
   check_mode:
     description: Runs in check mode, with the same result.
     support: full
-author: The accel.fleet maintainers
+author: The accel.fleet maintainers (!UNKNOWN)
 """
 
 EXAMPLES = r"""

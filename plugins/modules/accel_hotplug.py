@@ -10,7 +10,7 @@ short_description: Release NVIDIA GPUs before a fabric detaches them, and find t
 description:
   - The role C(gpu_fabric) calls it on each host of a move.
   - It never releases a GPU while any GPU of the host runs a process, or while anything has that GPU open.
-author: The accel.fleet maintainers
+author: The accel.fleet maintainers (!UNKNOWN)
 options:
   boot_id:
     description: The boot id that the host's Node reports. Any other machine is refused.

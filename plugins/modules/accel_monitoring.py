@@ -24,7 +24,7 @@ attributes:
   check_mode:
     description: Reports the changes, and makes none.
     support: full
-author: The accel.fleet maintainers
+author: The accel.fleet maintainers (!UNKNOWN)
 """
 
 EXAMPLES = r"""

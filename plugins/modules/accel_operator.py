@@ -12,7 +12,7 @@ description:
     resources, and waits until the nodes offer their devices.
   - A converged operator costs no Helm revision and no write. It supports check mode and diff.
   - It runs on the controller, against the cluster that C(accel_kubeconfig) and C(accel_context) name.
-author: The accel.fleet maintainers
+author: The accel.fleet maintainers (!UNKNOWN)
 options:
   name:
     description: The role whose variables and defaults apply, such as V(gpu_operator).

@@ -12,7 +12,7 @@ description:
     that make up pools and teams. It evicts no pod and deletes no namespace.
   - It runs on the controller, against the cluster that C(accel_kubeconfig) and C(accel_context) name.
   - Every refusal comes before the first write. It supports check mode and diff.
-author: The accel.fleet maintainers
+author: The accel.fleet maintainers (!UNKNOWN)
 options:
   pools:
     description:

@@ -10,7 +10,7 @@ short_description: Read the capacity and use of a cluster's pools and teams
 description:
   - Reads the cluster that C(accel_kubeconfig) and C(accel_context) name. It needs no declaration of the pools.
   - It also sets the fact from which the fleet report draws its section on pools.
-author: The accel.fleet maintainers
+author: The accel.fleet maintainers (!UNKNOWN)
 """
 
 EXAMPLES = r"""

@@ -20,7 +20,7 @@ attributes:
   check_mode:
     description: Names the Nodes that it would taint and release.
     support: full
-author: The accel.fleet maintainers
+author: The accel.fleet maintainers (!UNKNOWN)
 """
 
 EXAMPLES = r"""

@@ -10,7 +10,7 @@ short_description: Install the RDMA stack, and lift the limit on locked memory
 description:
   - Installs DOCA-OFED, MLNX_OFED, the inbox stack or EFA, and has an existing GPU driver rebuilt against it.
   - The NIC driver is never reloaded on a running host, since the management link may depend on it.
-author: The accel.fleet maintainers
+author: The accel.fleet maintainers (!UNKNOWN)
 extends_documentation_fragment: accel.fleet.node
 options:
   engine:

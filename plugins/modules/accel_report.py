@@ -21,7 +21,7 @@ attributes:
   check_mode:
     description: Writes the files all the same, since they are its output and no part of the fleet.
     support: full
-author: The accel.fleet maintainers
+author: The accel.fleet maintainers (!UNKNOWN)
 """
 
 EXAMPLES = r"""

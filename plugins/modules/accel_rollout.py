@@ -11,7 +11,7 @@ description:
   - Steps record a host's failure and return normally, so that the run can end with a table of all hosts.
     O(step=result) and O(step=verdict) turn the record into a failure.
   - It reads the fleet-wide C(accel_*) variables.
-author: The accel.fleet maintainers
+author: The accel.fleet maintainers (!UNKNOWN)
 options:
   step:
     description: The step. Run V(gate), V(schedule), V(table) and V(release) with C(run_once).

@@ -11,7 +11,7 @@ description:
   - Installs the vendor's container toolkit, adds its runtime to the engine, and keeps the CDI specification
     current.
   - In the engine's own files it changes its keys and keeps every other byte. The engine validates the result.
-author: The accel.fleet maintainers
+author: The accel.fleet maintainers (!UNKNOWN)
 extends_documentation_fragment: accel.fleet.node
 options:
   engine:

@@ -9,7 +9,7 @@ module: accel_tuning
 short_description: Tune a host for its accelerator, workload and cloud
 description:
   - Sets sysctls, kernel arguments, the CPU governor and unit limits, and verifies the live values.
-author: The accel.fleet maintainers
+author: The accel.fleet maintainers (!UNKNOWN)
 extends_documentation_fragment: accel.fleet.node
 options:
   intent:

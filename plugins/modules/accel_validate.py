@@ -55,7 +55,7 @@ attributes:
   check_mode:
     description: Names the nodes that it would test, and runs nothing.
     support: full
-author: The accel.fleet maintainers
+author: The accel.fleet maintainers (!UNKNOWN)
 """
 
 EXAMPLES = r"""
