@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ansible.plugins.action import ActionBase
 
 from ..module_utils._errors import FleetError
+from ._inputs import arguments, words
+from ._variables import OWN, is_known, refuse_misspelt
 
 
 class FleetAction(ActionBase):
@@ -31,10 +33,20 @@ class FleetAction(ActionBase):
         return self._templar.template(self.task_vars[name]) if name in self.task_vars else default
 
     def variables(self, prefix: str) -> dict[str, Any]:
-        return {name: self.variable(name) for name in self.task_vars if name.startswith(prefix)}
+        """Ours alone: a variable of the user's own may not be ready for templating."""
+        return {name: self.variable(name) for name in self.task_vars if name.startswith(prefix) and is_known(name)}
+
+    def check_names(self, hosts: Iterable[str] | None = None) -> None:
+        """Refuse misspelt variables: this task's, or those of `hosts`, each of which costs a variable lookup."""
+        if hosts is None:
+            refuse_misspelt(self.task_vars, words(OWN, self.variable(OWN)))
+        for host in hosts or ():
+            raw = self.task_vars["hostvars"].raw_get(host)
+            refuse_misspelt(raw, words(OWN, self.task_vars["hostvars"][host][OWN] if OWN in raw else None))
 
     def options(self, spec: Mapping[str, Any]) -> dict[str, Any]:
-        """The task's arguments, checked against an argument spec."""
+        """The task's arguments, checked against an argument spec. An empty one counts as not given."""
+        self._task.args = arguments(self._task.args, spec)
         return dict(self.validate_argument_spec(dict(spec))[1])
 
     def progress(self, message: str) -> None:
