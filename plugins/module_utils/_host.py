@@ -63,6 +63,7 @@ class Host:
         if not os.path.isdir(self.root):
             raise FleetError(f"root {root} is not a directory. Create it, or leave the option out.")
         self.live = self.root == "/"
+        self._answers: dict[tuple[str, ...], Output] = {}
 
     def resolve(self, path: str) -> str:
         """Follow symbolic links as the machine would, so that an absolute one stays beneath the root."""
@@ -122,6 +123,7 @@ class Host:
 
     def write(self, path: str, data: bytes, mode: int | None = None) -> None:
         """Replace a file atomically. It keeps its owner, extended attributes and, unless one is given, its mode."""
+        self._answers.clear()
         target = self.path(self.resolve(path))
         folder = os.path.dirname(target)
         scratch = os.path.join(folder, f".{os.path.basename(target)}.accel-fleet~")
@@ -152,6 +154,7 @@ class Host:
             os.umask(umask)
 
     def remove(self, path: str) -> None:
+        self._answers.clear()
         with contextlib.suppress(FileNotFoundError):
             os.unlink(self.path(path))
 
@@ -168,6 +171,16 @@ class Host:
         The deadline holds even when the child sits in uninterruptible sleep: its output goes to files, and nobody
         waits for it after the kill.
         """
+        self._answers.clear()
+        return self._start(argv, timeout, env)
+
+    def ask(self, *argv: str) -> Output:
+        """Run a program that only reads. Its answer stands until anything is run, written or removed."""
+        if argv not in self._answers:
+            self._answers[argv] = self._start(argv, 120, None)
+        return self._answers[argv]
+
+    def _start(self, argv: Sequence[str], timeout: float, env: Mapping[str, str] | None) -> Output:
         environment = {**os.environ, "PATH": _search_path(), "LC_ALL": "C", **(env or {})}
         with _spool() as out, _spool() as err:
             try:

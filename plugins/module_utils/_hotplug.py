@@ -9,9 +9,9 @@ import time
 from collections.abc import Sequence
 from xml.etree import ElementTree
 
-from ._engine.probes import accelerator_users
 from ._errors import FleetError
 from ._host import Host
+from ._users import accelerator_users
 
 # A drained GPU is in no list of nvidia-smi's, so its address is written down first. A reboot ends both.
 DRAINED = "/run/accel-fleet/drained-gpus.json"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 
 from ._host import Host
@@ -11,8 +12,13 @@ RPM_ROW = "%{NAME} %|EPOCH?{%{EPOCH}:}|%{VERSION}-%{RELEASE}\\n"
 
 def dpkg_status(host: Host) -> list[tuple[str, str, str, str]]:
     """Each package as (name, selection, state, version). Reading dpkg's file costs no process."""
+    return _dpkg_rows(host.read("/var/lib/dpkg/status") or "")
+
+
+@functools.lru_cache(maxsize=1)
+def _dpkg_rows(status: str) -> list[tuple[str, str, str, str]]:
     rows = []
-    for stanza in (host.read("/var/lib/dpkg/status") or "").split("\n\n"):
+    for stanza in status.split("\n\n"):
         fields = dict(re.findall(r"^(Package|Status|Version): (.*)$", stanza, re.MULTILINE))
         if len(fields) == 3:
             words = fields["Status"].split()

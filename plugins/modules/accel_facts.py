@@ -68,14 +68,12 @@ files:
   type: dict
 """
 
-from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._errors import FleetError
 from ..module_utils._facts.engine import ENGINES
-from ..module_utils._facts.foreign import read_foreign
-from ..module_utils._facts.gather import gather
+from ..module_utils._facts.gather import report
 from ..module_utils._host import Host
 
 
@@ -87,12 +85,10 @@ def main() -> None:
     }
     module = AnsibleModule(spec, supports_check_mode=True)
     try:
-        host = Host(module.params["root"])
-        facts = gather(host, module.params["engine"])
-        result: dict[str, Any] = {"files": read_foreign(host, facts)} if module.params["foreign_files"] else {}
+        result = report(Host(module.params["root"]), module.params["engine"], module.params["foreign_files"])
     except FleetError as error:
         module.fail_json(msg=str(error), **error.details)
-    module.exit_json(changed=False, ansible_facts={"accel": facts}, **result)
+    module.exit_json(**result)
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import importlib
 import os
 from collections.abc import Mapping
 from typing import Any
@@ -13,11 +14,17 @@ from ..module_utils._errors import FleetError
 from ..module_utils._host import decode, encode
 from ..module_utils._options import SPECS
 from ._action import FleetAction
-from ._recipe import traits
+from ._recipe import layers, traits
 from ._recipe.resolve import COMPONENTS, resolve, resolve_removal
 from ._settings import VARIABLES, Settings
 
 _PACKAGE_TYPES = ("packages", "repository", "installer", "cdi")
+
+
+def preload() -> None:
+    """Load what resolving a recipe would."""
+    layers.built_in()
+    importlib.import_module("._engines.configure", __package__)
 
 
 class NodeAction(FleetAction):
@@ -53,8 +60,8 @@ class NodeAction(FleetAction):
         result.pop("again", None)
         return result
 
-    def _remote(self, module: str, arguments: dict[str, Any]) -> dict[str, Any]:
-        result = self._execute_module(f"accel.fleet.{module}", arguments, task_vars=self.task_vars)
+    def _remote(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        result = self._execute_module(f"accel.fleet.{self.module}", arguments, task_vars=self.task_vars)
         result.pop("invocation", None)
         return dict(result)
 
@@ -76,7 +83,12 @@ class NodeAction(FleetAction):
             gpudirect=choices.get("gpudirect") not in (None, "none"),
             rdma_stack=choices.get("rdma_stack") if choices.get("rdma_stack") != "none" else None,
         )
-        result = self._apply(recipe, facts, options, settings) if recipe["scopes"] else _nothing_to_do()
+        result = _nothing_to_do()
+        if options.get("rollback") and not facts["stack"]["rollback"]:
+            if facts["accelerators"]:
+                result.update(verified=False, pending=["it has no earlier verified state to go back to"])
+        elif recipe["scopes"] or recipe["resources"]:
+            result = self._apply(recipe, facts, options, settings)
         stack = {} if recipe["absent"] else facts["stack"]
         versions = {name: stack[name]["version"] for name in traits.COMPONENTS if name in stack}
         return {
@@ -89,11 +101,11 @@ class NodeAction(FleetAction):
 
     def _gather(self, options: Mapping[str, Any], settings: Settings) -> dict[str, Any]:
         """Plans never come from cached facts. Foreign files may hold passwords, so this one call is not logged."""
-        arguments = {"root": options["root"], "engine": settings.engine, "foreign_files": "runtime" in self.components}
+        wanted = {"engine": settings.engine, "foreign_files": "runtime" in self.components}
         no_log, self._task.no_log = self._task.no_log, True
         context_no_log, self._play_context.no_log = self._play_context.no_log, True
         try:
-            found = self._remote("accel_facts", arguments)
+            found = self._remote({"root": options["root"], "recipe": {"facts": wanted}})
         finally:
             self._task.no_log, self._play_context.no_log = no_log, context_no_log
         found.pop("_ansible_no_log", None)
@@ -146,7 +158,7 @@ class NodeAction(FleetAction):
         arguments = {"recipe": wire, "contents": contents, **{key: options[key] for key in ("root", "safe", "restart")}}
         try:
             self._upload_installers(recipe, settings)
-            return self._remote(self.module, arguments)
+            return self._remote(arguments)
         finally:
             self._remove_tmp_path(self._connection._shell.tmpdir)
 

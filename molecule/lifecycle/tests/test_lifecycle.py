@@ -112,6 +112,7 @@ def test_f10_a_driver_replaced_behind_our_back_is_pending_on_every_run(node, pla
     for _ in range(2):
         run = play("nodes", reboot="never")
         assert state(run) == "pending" and "reboot pending" in run.out
+        assert f"{OLD} -> 570.172.08" in run.out
 
 
 def offered(node, name, version):
@@ -127,6 +128,8 @@ def test_f12_no_reboot_into_a_kernel_without_the_modules(node, play):
     node.clear_faults()
     assert "6.8.0-52-generic" in run.out
     assert node.state["kernel"] == "6.8.0-51-generic"
+    node.reboot()
+    assert node.state["kernel"] == "6.8.0-51-generic" and "H100" in node.out("nvidia-smi -L")
 
 
 def test_the_kernel_playbook_brings_the_modules_along(node, play):

@@ -5,6 +5,7 @@ An argument is a phrase, so that `hugepagesz=2M hugepages=8192` stays together.
 
 from __future__ import annotations
 
+import contextlib
 import re
 import shlex
 from typing import Any
@@ -17,6 +18,7 @@ from .step import NONE, REBOOT, Change, Finding, Order, Resource, Run, Step
 _ARGUMENTS_FILE = f"{grub.DROP_INS}/zz-accel-fleet.cfg"
 _KERNEL_FILE = f"{grub.DROP_INS}/zz-accel-fleet-kernel.cfg"
 _VARIABLES = ("GRUB_CMDLINE_LINUX", "GRUB_CMDLINE_LINUX_DEFAULT")
+_REPEATABLE = ("console", "pci")
 _APPEND = """for accel_argument in {arguments}; do
   case " $GRUB_CMDLINE_LINUX $GRUB_CMDLINE_LINUX_DEFAULT " in
     *" $accel_argument "*) ;;
@@ -99,9 +101,7 @@ class Grubby(Step):
     kind = "grubby"
 
     def _line(self) -> str:
-        info = self.host.must("read the boot entry", ["grubby", "--info=DEFAULT"])
-        match = re.search(r'^args="?(.*?)"?$', info, re.MULTILINE)
-        return " ".join(match.group(1).split()) if match else ""
+        return grub.entry_arguments(self.host)
 
     def _delta(self, line: str) -> tuple[list[str], list[str]]:
         wanted = self.resource.get("arguments", [])
@@ -159,15 +159,17 @@ class _CommandLine(Step):
 
 
 def argument_steps(run: Run, resource: Resource) -> list[Step]:
-    host, system, arguments = run.host, run.recipe["system"], resource["arguments"]
+    host, system = run.host, run.recipe["system"]
+    by_grubby = system["boot"] == "grubby" and host.live
+    if resource["arguments"] and by_grubby:
+        _require(run, "grubby")
+    arguments = _yield_to_owner(run, resource, by_grubby) if resource["arguments"] else []
     if not arguments:
         return []
-    for name in _VARIABLES:
-        grub.assignments(grub.DEFAULTS, host.read(grub.DEFAULTS) or "", name)
+    resource = {**resource, "arguments": arguments}
     _refuse_other_page_counts(run, arguments)
     writer: Step
-    if system["boot"] == "grubby" and host.live:
-        _require(run, "grubby")
+    if by_grubby:
         writer = Grubby(run, resource, "kernel arguments")
     elif system["boot"] == "grub.d":
         _require(run, system["update_grub"][0])
@@ -179,10 +181,35 @@ def argument_steps(run: Run, resource: Resource) -> list[Step]:
     return [writer, _CommandLine(run, {**resource, "writers": [writer]}, "/proc/cmdline")]
 
 
+def _ours(run: Run) -> list[str]:
+    return [a for record in run.state.records.values() for a in record.get("arguments") or record.get("added") or []]
+
+
+def _yield_to_owner(run: Run, resource: Resource, by_grubby: bool) -> list[str]:
+    """A profile's argument is left out where the host's own configuration gives that key another value."""
+    host = run.host
+    values = [grub.entry_arguments(host)] if by_grubby else []
+    for path in (grub.DEFAULTS, *(p for p in host.glob(f"{grub.DROP_INS}/*.cfg") if p != _ARGUMENTS_FILE)):
+        # Only the main file is ever edited, so only its syntax is grounds for a refusal.
+        with contextlib.suppress(*[FleetError] * (path != grub.DEFAULTS)):
+            text = host.read(path) or ""
+            values += [match["value"] for name in _VARIABLES for match in grub.assignments(path, text, name)]
+    words = set(re.sub("[\"']", " ", " ".join(values)).split()) - set(_ours(run))
+    words |= {f"pci={part}" for word in words if word.startswith("pci=") for part in word[4:].split(",")}
+    theirs = {word.rpartition("=")[0]: word for word in sorted(words) if "=" in word}
+    kept = []
+    for argument in resource["arguments"]:
+        key = argument.rpartition("=")[0]
+        if key in theirs and key not in _REPEATABLE and argument not in {*words, *resource.get("chosen", [])}:
+            run.note(f"Kept this host's {theirs[key]}. To have {argument}, list it in accel_kernel_arguments.")
+        else:
+            kept.append(argument)
+    return kept
+
+
 def _refuse_other_page_counts(run: Run, arguments: list[str]) -> None:
     """The kernel takes the first count for a page size and ignores the second."""
-    ours = [a for record in run.state.records.values() for a in record.get("arguments") or record.get("added") or []]
-    if run.state.reboots or any(argument.startswith("hugepagesz=") for argument in ours):
+    if run.state.reboots or any(argument.startswith("hugepagesz=") for argument in _ours(run)):
         return
     for present in re.findall(r"\bhugepagesz=\S+ hugepages=\S+", run.host.value("/proc/cmdline")):
         for wanted in arguments:
@@ -216,7 +243,8 @@ class DefaultKernel(Step):
         return [] if self.resource["release"] == "latest" and self.plan() else [f"file:{_KERNEL_FILE}"]
 
     def plan(self) -> list[Change]:
-        return [] if grub.next_kernel(self.host) == self.name else [self.change("boot by default", REBOOT)]
+        chosen = grub.next_kernel(self.host) == self.name
+        return [] if chosen else [self.change("boot by default", REBOOT, disruptive=True)]
 
     def apply(self) -> None:
         if self.host.which("grubby"):

@@ -8,7 +8,8 @@ from typing import Any
 
 from .._errors import FleetError
 from .._host import Host
-from . import effects, index, kernels, probes, rollback, state, steps
+from .._users import accelerator_users
+from . import effects, index, kernels, rollback, state, steps
 from .step import CACHE, NONE, REBOOT, RESTART, Change, Finding, Order, Run, Step, strongest
 
 _HARDWARE = ("shared", "rdma", "driver", "kernel")
@@ -54,23 +55,28 @@ class _Session:
         self.steps = steps.build(packages)
         self._plan()
         changes = [change for planned in self.planned.values() for change in planned]
-        busy = probes.accelerator_users(run.host) if changes or run.state.reboots or run.state.restarts else []
-        for change in changes:
-            # Package scripts reload systemd, which can cut running containers off from their GPUs.
-            if busy and change.type in ("package", "installer") and not change.disruptive:
-                change.needs, change.disruptive = strongest([change.needs, RESTART]), True
+        for step, planned in self.planned.items():
+            if planned:
+                (step.foresee if run.check_mode else step.stage)()
+        # Package scripts reload systemd, which can cut running containers off from their GPUs.
+        installs = [change for change in changes if change.type in ("package", "installer") and not change.disruptive]
+        for change in installs if installs and self._users() else []:
+            change.needs, change.disruptive = strongest([change.needs, RESTART]), True
         if run.check_mode:
             self.withheld = changes
         else:
             self._apply(changes)
         findings = self._verify()
         result = self._result(changes if run.check_mode else self.done, findings)
-        result["busy"] = busy
+        result["busy"] = self._users() if changes or result["needs"] != NONE else []
         self._close_books(packages, result)
         result["mid_change"] = not run.state.verified
         if result["problems"] and not run.check_mode:
             raise FleetError(f"Verification failed: {'. '.join(result['problems'])}.", **result)
         return result
+
+    def _users(self) -> list[dict[str, object]]:
+        return accelerator_users(self.run.host) if self.run.host.live else []
 
     def _plan(self) -> None:
         """Every refusal comes from here, before the first change."""
@@ -96,9 +102,11 @@ class _Session:
     def _apply(self, changes: list[Change]) -> None:
         held = self._withheld_components(changes)
         self.withheld = [change for change in changes if change.component in held]
-        for step, planned in self.planned.items():
-            if planned:
-                step.stage()
+        if self.withheld and rollback.wanted(self.run) and self.run.state.verified:
+            # The change has reached this host, so a rollback of it ends here, and not one change further back.
+            rollback.open_point(self.run)
+            if not self.run.state.verified:
+                self.run.state.save()
         settled = False
         for step in self.steps if changes else []:
             if step.order >= Order.LOADS and not settled:

@@ -161,13 +161,13 @@ class Edit(_Write):
 
     def wanted(self, current: str | None) -> str | None:
         if "lines" in self.resource:
-            return None if current is None else self._with_lines(current)
+            return None if current is None and not self.resource.get("create") else self._with_lines(current or "")
         if current != self.resource["content"] and sha256(current) != self.resource["sha256"]:
             raise FleetError(f"{self.name} changed after it was read for this run. It was left alone; run again.")
         return str(self.resource["content"])
 
     def plan(self) -> list[Change]:
-        if "lines" in self.resource and not self.host.exists(self.name):
+        if "lines" in self.resource and not self.resource.get("create") and not self.host.exists(self.name):
             self.run.note(f"{self.name} is edited once its package has installed it.")
         return super().plan()
 

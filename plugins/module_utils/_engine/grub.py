@@ -30,6 +30,15 @@ def assignments(path: str, text: str, name: str) -> list[re.Match[str]]:
     return found
 
 
+def entry_arguments(host: Host) -> str:
+    """The arguments of the default boot entry, by grubby."""
+    info = host.ask("grubby", "--info=DEFAULT")
+    if not info.ok:
+        raise FleetError(f"Could not read the boot entry: {info.reason}")
+    match = re.search(r'^args="?(.*?)"?$', info.out, re.MULTILINE)
+    return " ".join(match.group(1).split()) if match else ""
+
+
 def installed_kernels(host: Host) -> list[str]:
     """Oldest first."""
     images = [path.split("-", 1)[1] for name in ("vmlinuz", "Image") for path in host.glob(f"/boot/{name}-*")]
@@ -61,7 +70,7 @@ def next_kernel(host: Host) -> str | None:
     """The kernel that a reboot would start, or None where the machine boots one from elsewhere."""
     kernels = installed_kernels(host)
     if host.live and host.which("grubby"):
-        default = host.run(["grubby", "--default-kernel"]).out
+        default = host.ask("grubby", "--default-kernel").out
     else:
         default = _default_entry(host)
         by_path = {path: release for numbers, ids, release in menu(host) for path in (numbers, ids)}

@@ -44,9 +44,11 @@ class Installer(_Program):
             return []
         if not self.host.live:
             raise FleetError(f"{self.name} comes as an installer, which can't run beneath a root. Run it on the host.")
-        if self.run.check_mode and self.resource.get("url"):
-            download.fetch_to(self.resource["url"], None)
         return self.planned(f"install {self.resource['version']}", self.resource.get("modules", []))
+
+    def foresee(self) -> None:
+        if self.resource.get("url") and not os.path.exists(self._path()):
+            download.fetch_to(self.resource["url"], None)
 
     def _path(self) -> str:
         return f"{CACHE}/installers/{self.resource['file']}"
@@ -90,6 +92,8 @@ class Installer(_Program):
         record = self.remember(ours=not self.host.exists(resource["creates"]))
         record.update(running=True, uninstall=resource.get("uninstall"), modules=resource.get("modules", []))
         self.intend(record["modules"])
+        for unit in resource.get("stop", []):
+            self.host.run(["systemctl", "stop", "--", unit])
         with tempfile.TemporaryDirectory(dir=os.path.dirname(path)) as folder:
             argv = ["sh", path]
             if resource.get("program"):

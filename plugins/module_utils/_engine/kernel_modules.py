@@ -14,9 +14,9 @@ def _modinfo(step: Step, kernel: str, field: str) -> str | None:
     names = step.resource.get("files") or [step.name]
     base = [] if step.host.live else ["-b", step.host.root]
     for name in names:
-        result = step.host.run(["modinfo", *base, "-k", kernel, "-F", field, name])
+        result = step.host.ask("modinfo", *base, "-k", kernel, name)
         if result.ok:
-            return result.out.strip()
+            return "".join(re.findall(rf"^{field}:[ \t]*(.*)", result.out, re.MULTILINE)[:1]).strip()
     return None
 
 

@@ -10,7 +10,6 @@ from ansible.module_utils.basic import AnsibleModule
 from .._errors import FleetError
 from .._host import Host, decode
 from .._options import SPECS
-from .converge import converge
 
 
 def run(name: str) -> None:
@@ -19,16 +18,23 @@ def run(name: str) -> None:
     if not params["recipe"]:
         module.fail_json(msg=f"accel.fleet.{name} gets its recipe from its action plugin. Call it as a task.")
     try:
-        result = converge(
-            Host(params["root"]),
-            _with_contents(params["recipe"], params["contents"] or []),
-            check_mode=module.check_mode,
-            safe=params["safe"],
-            restart=params["restart"],
-        )
+        result = _perform(params, module.check_mode)
     except FleetError as error:
         module.fail_json(msg=str(error), **_shown(module, error.details))
     module.exit_json(**_shown(module, result))
+
+
+def _perform(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
+    """The facts come through the same module, so that the controller packs one payload. Each half loads alone."""
+    host = Host(params["root"])
+    if "facts" in params["recipe"]:
+        from .._facts.gather import report
+
+        return report(host, **params["recipe"]["facts"])
+    from .converge import converge
+
+    recipe = _with_contents(params["recipe"], params["contents"] or [])
+    return converge(host, recipe, check_mode=check_mode, safe=params["safe"], restart=params["restart"])
 
 
 def _with_contents(recipe: dict[str, Any], contents: list[str]) -> dict[str, Any]:

@@ -111,6 +111,15 @@ class PackageSet:
         relative = named(name, self.family) and upstream(version) == self.target
         return name in self.names or relative or named(name, self.resource.get("replaces", []))
 
+    def covers(self, name: str, installed: Catalog) -> bool:
+        """Whether the set may replace or remove an installed package. Sharing its vendor's name is not enough."""
+        if name in self.names or named(name, [*self.resource.get("core", []), *self.resource.get("replaces", [])]):
+            return True
+        versions = {self.target, *self.former_versions(installed)}
+        return named(name, self.family) and (
+            "core" not in self.resource or any(upstream(version) in versions for version in installed.get(name, []))
+        )
+
     def check(self, outcome: Transaction) -> None:
         """A name such as nvidia-open-570 may have become an alias for another branch."""
         for name, version in outcome.install.items():

@@ -125,13 +125,17 @@ class Packages(Step):
                 f"The wanted packages would bring another kernel along ({images[0]}), and none is installed unasked. "
                 "Run the kernel playbook first."
             )
-        replaceable = [pattern for one, _ in self.requests for pattern in one.family + one.resource.get("replaces", [])]
-        foreign = [name for name in self.outcome.remove if name not in self._ours() and not named(name, replaceable)]
+        expected = {*self._ours(), *self.wanted.remove}
+        foreign = [name for name in self.outcome.remove if name not in expected and not self._of_a_set(name)]
         if foreign:
             raise FleetError(
                 f"The wanted packages would remove {', '.join(foreign)}, which accel.fleet did not install. "
                 "Remove those by hand, or ask for the version that they need."
             )
+
+    def _of_a_set(self, name: str) -> bool:
+        """Whether an installed package is part of a stack that is changing, and not a library beside it."""
+        return any(one.covers(name, self.installed) for one, _request in self.requests)
 
     def _spare_what_others_need(self) -> None:
         """A package of ours stays if removing it would take along one that is not on its way out."""
@@ -164,7 +168,9 @@ class Packages(Step):
             for name, version in request.install.items():
                 before = ", ".join(self.installed.get(name, [])) if not one.resource.get("per_kernel") else ""
                 text = f"change from {before} to {version}" if before else f"install {version}"
-                changes.append(_change(one.resource["component"], name, text, swaps, bool(before)))
+                # A new kernel becomes the default as it is installed, so it goes to a canary first.
+                reboots = swaps or one.resource["component"] == "kernel"
+                changes.append(_change(one.resource["component"], name, text, reboots, bool(before)))
             told.update(request.install)
         component = self.requests[0][0].resource["component"] if self.requests else ""
         for name in self.outcome.remove:
@@ -177,6 +183,8 @@ class Packages(Step):
             if name not in told and replaced.get(name, version) != version:
                 text = f"change from {', '.join(self.installed[name])} to {version}"
                 changes.append(_change(self._owner(name, component), name, text, False, True))
+            elif name not in told and name in self.wanted.install:
+                changes.append(_change(self._owner(name, component), name, f"install {version}", False, False))
         unfinished = [
             one
             for one in self.sets
@@ -200,16 +208,23 @@ class Packages(Step):
         touched = [name for name in [*self.outcome.install, *self.outcome.remove] if name not in beside]
         return {name: self.installed[name][0] for name in touched if name in self.installed}
 
+    def _to_restore(self) -> dict[str, str]:
+        """What a rollback brings back. A system library that came along stays: its old version is seldom to be had."""
+        stack = {*self._ours(), *self.outcome.remove}
+        return {name: version for name, version in self._replaced().items() if name in stack or self._of_a_set(name)}
+
+    def foresee(self) -> None:
+        if rollback.wanted(self.run) and self.host.live:
+            rollback.cache(self.index, self._to_restore(), self._unlocked())
+
     def stage(self) -> None:
         if self.wanted.install:
             self.manager.download(self.wanted)
             self.index.mark_staged()
-        if rollback.wanted(self.run) and self.host.live:
-            rollback.cache(self.index, self._replaced(), self._unlocked())
+        self.foresee()
 
     def apply(self) -> None:
         if self.outcome:
-            self.stage()
             self._intend()
             early = [request for one, request in self.requests if one.resource.get("early")]
             stack = any(one.resource.get("rebuilds") and request for one, request in self.requests)
@@ -228,7 +243,7 @@ class Packages(Step):
 
     def _intend(self) -> None:
         new = [name for name in self.outcome.install if name not in self.installed]
-        rollback.remember(self.run, {**dict.fromkeys(new), **self._replaced()})
+        rollback.remember(self.run, {**dict.fromkeys(new), **self._to_restore()})
         for one, request in self.requests:
             if self._swaps_loaded(one, request):
                 effects.owe_reboot(self.run, one.resource["component"], f"{one.id} changed under its loaded modules")
@@ -274,6 +289,7 @@ class Packages(Step):
                 if not one.resource.get("per_kernel"):
                     one.record["requested"] = sorted(one.names)
         for key, record in self.stale.items():
+            self.manager.purge(record["added"])
             for name in record["pulled"]:
                 if name in self.installed and name not in self._ours():
                     self.run.leave(f"package {name}: came as a dependency")

@@ -13,32 +13,6 @@ from .step import Change, Finding, Order, Resource, Run, Step
 
 _QUERY_SECONDS = 60
 _SETTLE_SECONDS = 120
-_DEVICES = re.compile(r"/dev/(nvidia\d+|accel/accel\d+|kfd)$")
-# The kernel keeps 15 characters of a process's name.
-_DAEMONS = (
-    "nvidia-persiste", "nv-fabricmanage", "nv-hostengine", "nvidia-imex", "nvidia-gridd", "nvlsm", "nvidia-smi",
-    "dcgm-exporter", "nvidia-device-p", "gpu-feature-dis",
-)  # fmt: skip
-
-
-def accelerator_users(
-    host: Host, devices: re.Pattern[str] = _DEVICES, ignored: tuple[str, ...] = _DAEMONS
-) -> list[dict[str, object]]:
-    """The processes that have an accelerator open, other than the vendors' own daemons."""
-    users = []
-    for process in host.glob("/proc/[0-9]*") if host.live else []:
-        holds = any(devices.match(_target(descriptor)) for descriptor in host.glob(f"{process}/fd/*"))
-        name = host.value(f"{process}/comm") if holds else ""
-        if name and name not in ignored:
-            users.append({"pid": int(os.path.basename(process)), "name": name})
-    return users
-
-
-def _target(descriptor: str) -> str:
-    try:
-        return os.readlink(descriptor)
-    except OSError:
-        return ""  # It was closed since the listing.
 
 
 class _Probe(Step):
@@ -91,6 +65,10 @@ class _Nvidia(_Probe):
             problems.append(f"Driver {version} is running, not {wanted}")
         if self.resource.get("module") not in (None, flavour):
             problems.append(f"The {flavour} kernel module is running, not the {self.resource['module']} one")
+        unit = self.resource.get("persistence")
+        lapsed = any(gpu.findtext("persistence_mode") == "Disabled" for gpu in gpus)
+        if unit and lapsed and unit not in self.run.state.restarts:
+            problems.append(f"Persistence mode is off. See `systemctl cat {unit}`")
         fabrics = {(gpu.findtext("fabric/state", "N/A"), gpu.findtext("fabric/status", "N/A")) for gpu in gpus}
         for state, status in sorted(fabrics) if self.resource.get("fabric") else []:
             if state not in ("N/A", "Not Supported") and (state, status) != ("Completed", "Success"):
@@ -100,7 +78,8 @@ class _Nvidia(_Probe):
 
 class _Licence(_Probe):
     def problems(self) -> list[str]:
-        deadline = time.monotonic() + (_SETTLE_SECONDS if self.run.restart else 0)
+        # A new token takes a while to be served.
+        deadline = time.monotonic() + (0 if self.run.check_mode else _SETTLE_SECONDS)
         while True:
             states = re.findall(r"License Status\s*:\s*(.+)", self.host.run(["nvidia-smi", "-q"], _QUERY_SECONDS).out)
             if states and all(state.startswith("Licensed") for state in states):
@@ -148,23 +127,36 @@ class Cdi(_Probe):
         return [self.change("generate")] if self._usable() and self.problems() else []
 
     def apply(self) -> None:
-        self.remember()
+        self.remember(ours=not self.host.exists(self.name))
         self.run.state.save()
         os.makedirs(os.path.dirname(self.name), exist_ok=True)
         self.host.must(f"generate {self.name}", self.resource["generate"], 300)
 
     def verify(self) -> list[Finding]:
+        unlinked = without_char_link(self.host) if self._usable() else []
+        if unlinked:
+            self.run.note(
+                f"/dev/char has no link to {unlinked[0]}, so a systemd reload can cut containers that don't use CDI "
+                "off from their GPUs. Run `nvidia-ctk system create-dev-char-symlinks --create-all` at boot."
+            )
         return super().verify() if self._usable() else []
+
+
+def without_char_link(host: Host) -> list[str]:
+    """NVIDIA's devices that systemd can't find by their numbers."""
+    numbers = {path: os.stat(host.path(path)).st_rdev for path in host.glob("/dev/nvidia[0-9]*")}
+    return [path for path, n in numbers.items() if n and not host.exists(f"/dev/char/{os.major(n)}:{os.minor(n)}")]
 
 
 class CdiUndo(Step):
     kind = "cdi"
 
     def plan(self) -> list[Change]:
-        return [self.change("remove")] if self.record else []
+        return [self.change("remove" if self.record.get("ours", True) else "forget")] if self.record else []
 
     def apply(self) -> None:
-        self.host.remove(self.name)
+        if self.record.get("ours", True):
+            self.host.remove(self.name)
         self.forget()
 
 

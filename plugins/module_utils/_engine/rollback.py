@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import os
+import time
 from typing import Any, Iterable, Mapping
 
 from .._errors import FleetError
@@ -37,7 +38,10 @@ def in_scope(scope: str, scopes: Iterable[str]) -> bool:
 def as_good(run: Run) -> dict[str, Any]:
     """The recorded good state with this run's part of it replaced."""
     good, scopes = run.state.good or {"resources": [], "scopes": []}, run.recipe["scopes"]
-    others = [r for r in good["resources"] if not in_scope(r.get("scope") or r["component"], scopes)]
+    now = {resource["id"] for resource in run.recipe["resources"]}
+    others = [
+        r for r in good["resources"] if r["id"] not in now and not in_scope(r.get("scope") or r["component"], scopes)
+    ]
     ours = [r for r in run.recipe["resources"] if r.get("probe") != "observed" and r["component"] != "kernel"]
     return {
         "scopes": sorted({*good["scopes"], *scopes} - {"kernel"}),
@@ -54,6 +58,10 @@ def _identity(good: Mapping[str, Any]) -> Any:
     return sorted(good["resources"], key=lambda resource: (resource["component"], resource["id"]))
 
 
+def _point(good: Mapping[str, Any], other_kernel: bool = False) -> dict[str, Any]:
+    return {**copy.deepcopy(dict(good)), "packages": {}, "other_kernel": other_kernel, "time": int(time.time())}
+
+
 def open_point(run: Run) -> None:
     """Before the first write. Mending drift keeps the point that the last real change left."""
     state, chosen = run.state, any(resource["type"] == "kernel" for resource in run.recipe["resources"])
@@ -61,7 +69,7 @@ def open_point(run: Run) -> None:
         now = as_good(run)
         new_kernel = chosen and now["kernel"] != state.good["kernel"]
         if _identity(now) != _identity(state.good) or new_kernel:
-            state.rollback = {**copy.deepcopy(state.good), "packages": {}, "other_kernel": new_kernel}
+            state.rollback = _point(state.good, new_kernel)
             state.verified = False
     elif not wanted(run):
         state.verified = False
@@ -73,14 +81,16 @@ def remember(run: Run, before: Mapping[str, str | None]) -> None:
     if not wanted(run) or state.verified:
         return
     if not state.rollback and any(before.values()):
-        # A stack that someone else installed is being replaced; the way back is those packages alone.
-        state.rollback = {"scopes": run.recipe["scopes"], "resources": [], "packages": {}, "other_kernel": False}
+        # A stack that someone else installed is being replaced; the way back is its packages, and the proof.
+        probes = [r for r in run.recipe["resources"] if r.get("probe") in ("bound", "nvidia", "attribute")]
+        proof = [{key: value for key, value in probe.items() if key != "module"} for probe in probes]
+        state.rollback = _point({"scopes": run.recipe["scopes"], "resources": proof})
     if state.rollback:
         state.rollback["packages"] = {**before, **state.rollback["packages"]}
 
 
 def cache(index: Index, replaced: Mapping[str, str], unlocked: Iterable[str]) -> None:
-    """Keep the files of the versions that are about to go, or refuse to let them go."""
+    """Keep the files of the versions that are about to go, or refuse to let them go. Check mode only looks."""
     run, manager = index.run, index.manager
     if run.state.verified and run.state.good and _identity(as_good(run)) == _identity(run.state.good):
         return  # Drift is being mended: what goes was never good.
@@ -88,15 +98,15 @@ def cache(index: Index, replaced: Mapping[str, str], unlocked: Iterable[str]) ->
     needed = {name: version for name, version in replaced.items() if run.state.verified or name not in earlier}
     if not needed or not run.recipe["keep_rollback"]:
         return
-    os.makedirs(_FOLDER, exist_ok=True)
-    reason = _save(manager, needed)
+    secure = _find if run.check_mode else _save
+    reason = secure(manager, needed)
     if reason:
         # The old versions may be in a repository that the new recipe replaces.
         plain = type(manager)(run.host, manager.lock_seconds)
-        plain.folder = index.scratch()
+        plain.folder, plain.checking = index.scratch(), run.check_mode
         plain.prepare({}, unlocked)
         plain.refresh([])
-        reason = _save(plain, needed)
+        reason = secure(plain, needed)
     if reason:
         raise FleetError(
             f"The change is refused, since it could not be rolled back: {reason} "
@@ -104,14 +114,23 @@ def cache(index: Index, replaced: Mapping[str, str], unlocked: Iterable[str]) ->
         )
 
 
-def _save(manager: Manager, needed: Mapping[str, str]) -> str | None:
-    def missing() -> dict[str, str]:
-        saved = manager.saved(_FOLDER)
-        return {name: version for name, version in needed.items() if (name, version) not in saved}
+def _unsaved(manager: Manager, needed: Mapping[str, str]) -> dict[str, str]:
+    saved = manager.saved(_FOLDER)
+    return {name: version for name, version in needed.items() if (name, version) not in saved}
 
-    todo = missing()
+
+def _find(manager: Manager, needed: Mapping[str, str]) -> str | None:
+    todo = _unsaved(manager, needed)
+    offered = manager.available(sorted(todo)) if todo else {}
+    lost = ", ".join(f"{name} {version}" for name, version in todo.items() if version not in offered.get(name, []))
+    return f"no repository has the installed {lost}." if lost else None
+
+
+def _save(manager: Manager, needed: Mapping[str, str]) -> str | None:
+    os.makedirs(_FOLDER, exist_ok=True)
+    todo = _unsaved(manager, needed)
     result = manager.save(todo, _FOLDER) if todo else None
-    lost = ", ".join(f"{name} {version}" for name, version in missing().items()) if result else ""
+    lost = ", ".join(f"{name} {version}" for name, version in _unsaved(manager, todo).items())
     return f"the installed {lost} can't be downloaded ({result.reason})." if result and lost else None
 
 

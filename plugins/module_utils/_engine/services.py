@@ -56,8 +56,9 @@ class Service(_Unit):
             raise FleetError(f"{self.name} does not start: {failure}")
 
     def verify(self) -> list[Finding]:
-        stopped = "start" in self._todo()
-        return [self.finding(f"{self.name} is not running: {systemd.last_words(self.host, self.name)}")] * stopped
+        if "start" not in self._todo():
+            return []
+        return [self.finding(f"{self.name} is not running: {systemd.last_words(self.host, self.name)}")]
 
 
 class ServiceUndo(_Unit):

@@ -119,6 +119,9 @@ class Step:
     def stage(self) -> None:
         """Download what `apply` will need, so that the node is not drained for it."""
 
+    def foresee(self) -> None:
+        """In check mode, make the refusals that `stage` would."""
+
     def verify(self) -> list[Finding]:
         return []
 

@@ -12,7 +12,7 @@ def show(host: Host, unit: str, properties: str = _PROPERTIES) -> dict[str, str]
     """A unit's properties on the running system; none beneath a root."""
     if not host.live:
         return {}
-    out = host.run(["systemctl", "show", f"--property={properties}", "--", unit]).out
+    out = host.ask("systemctl", "show", f"--property={properties}", "--", unit).out
     return dict(line.split("=", 1) for line in out.splitlines() if "=" in line)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import configparser
+import contextlib
 import fnmatch
 import os
 import re
@@ -39,7 +40,11 @@ class Value(Step):
         self.pattern, self.value = pattern, _clean(value)
 
     def _wrong(self) -> dict[str, str]:
-        found = {path: _clean(self.host.value(path)) for path in self.host.glob(self.pattern) if self.host.live}
+        found = {}
+        for path in self.host.glob(self.pattern) if self.host.live else []:
+            # An offline processor keeps its files, and answers every read and write with an error.
+            with contextlib.suppress(FleetError):
+                found[path] = _clean(self.host.read(path) or "")
         # Some attributes list their choices and bracket the one in force.
         chosen = {path: re.sub(r".*\[(.*)\].*", r"\1", text) for path, text in found.items()}
         return {path: value for path, value in chosen.items() if value != self.value}
@@ -130,7 +135,9 @@ def sysctl_steps(run: Run, resource: Resource) -> list[Step]:
     settings = {}
     for key, value in resource["settings"].items():
         if not run.host.exists("/proc/sys/vm") or run.host.exists(_sysctl_path(key)):
-            settings[key] = _clean(value)
+            present = run.host.value(_sysctl_path(key)) if key in resource.get("at_least", []) else ""
+            larger = present.isdigit() and str(value).isdigit() and int(present) > int(value)
+            settings[key] = present if larger else _clean(value)
         elif any(fnmatch.fnmatch(key, optional) for optional in resource.get("optional", [])):
             run.note(f"Skipped the optional sysctl {key}: this kernel lacks it.")
         else:

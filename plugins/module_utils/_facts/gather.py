@@ -7,10 +7,18 @@ from typing import Any
 from .._host import Host
 from .devices import read_devices
 from .engine import read_engine
+from .foreign import read_foreign
 from .network import management_drivers, rdma_storage
 from .secure_boot import read_secure_boot
 from .stack import read_stack
 from .system import read_system
+
+
+def report(host: Host, engine: str, foreign_files: bool) -> dict[str, Any]:
+    """The facts as a module's result."""
+    facts = gather(host, engine)
+    files = {"files": read_foreign(host, facts)} if foreign_files else {}
+    return {"changed": False, "ansible_facts": {"accel": facts}, **files}
 
 
 def gather(host: Host, engine: str | None = None) -> dict[str, Any]:

@@ -27,7 +27,8 @@ DRAINED = "/var/lib/accel-fleet-drained"
 
 
 def read_stack(host: Host, system: dict[str, Any]) -> dict[str, Any]:
-    packages, records = _packages(host, system), _records(host)
+    packages, state = _packages(host, system), _state(host)
+    records, point = (state.records, state.rollback) if state else ({}, None)
     found = {
         "driver": _driver(host, packages, records),
         "rdma": _rdma(host, packages, records),
@@ -37,7 +38,10 @@ def read_stack(host: Host, system: dict[str, Any]) -> dict[str, Any]:
         ours = any(f"{kind}:{component}" in records for kind in ("packages", "installer", "hold"))
         present = found[component]["version"] or found[component].get("stack") not in (None, "inbox")
         found[component].update(ours=ours, present=bool(present), operator=host.exists(trace))
-    return {**found, "drained": host.exists(DRAINED)}
+    found["driver"]["library"] = _library(host)
+    # Where the state file can't be read, a rollback must go on to the plan's refusal.
+    rollback = {"time": (point or {}).get("time", 0)} if point or state is None else None
+    return {**found, "drained": host.exists(DRAINED), "rollback": rollback}
 
 
 def _packages(host: Host, system: dict[str, Any]) -> dict[str, str]:
@@ -52,12 +56,18 @@ def _packages(host: Host, system: dict[str, Any]) -> dict[str, str]:
         return {}
 
 
-def _records(host: Host) -> dict[str, dict[str, Any]]:
+def _state(host: Host) -> State | None:
     """A state file that can't be read is the plan's to refuse; the facts go on without it."""
     try:
-        return State(host).records
+        return State(host)
     except FleetError:
-        return {}
+        return None
+
+
+def _library(host: Host) -> str | None:
+    """The version of NVIDIA's management library, which must be the loaded module's."""
+    paths = [path for folder in ("lib*", "lib/*") for path in host.glob(f"/usr/{folder}/libnvidia-ml.so.*.*")]
+    return paths[-1].split(".so.")[1] if paths else None
 
 
 def _driver(host: Host, packages: dict[str, str], records: dict[str, dict[str, Any]]) -> dict[str, Any]:
@@ -80,10 +90,8 @@ def _driver(host: Host, packages: dict[str, str], records: dict[str, dict[str, A
             else "dkms",
         }
     if host.exists("/usr/bin/nvidia-uninstall"):
-        libraries = [path for folder in ("lib*", "lib/*") for path in host.glob(f"/usr/{folder}/libnvidia-ml.so.*.*")]
-        on_disk = libraries[-1].split(".so.")[1] if libraries else None
         return {
-            "version": on_disk or records.get("installer:driver", {}).get("version") or loaded,
+            "version": _library(host) or records.get("installer:driver", {}).get("version") or loaded,
             "loaded": loaded,
             "source": "runfile",
         }

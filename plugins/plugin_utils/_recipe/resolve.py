@@ -125,7 +125,11 @@ def _user_layers(settings: Settings) -> list[layers.Layer]:
     if settings.sysctls:
         resources["tuning"] = {"type": "sysctl", "settings": settings.sysctls}
     if isinstance(settings.kernel_arguments, list):
-        resources["boot"] = {"type": "kernel_arguments", "arguments": {_key(a): a for a in settings.kernel_arguments}}
+        resources["boot"] = {
+            "type": "kernel_arguments",
+            "arguments": {_key(argument): argument for argument in settings.kernel_arguments},
+            "chosen": settings.kernel_arguments,
+        }
     if settings.kernel_arguments is False:
         resources["boot"] = None
     return [
@@ -148,9 +152,16 @@ def _key(argument: str) -> str:
 
 def _scopes(wanted: list[str], owners: Mapping[str, str], known: Mapping[str, Any]) -> list[str]:
     """Where whatever we did earlier and no longer want is undone. Hardware that is off the bus undoes nothing."""
-    left_alone = {"rdma": owners["rdma"] == "none", "kernel": not known["new_kernel"]}
+    left_alone = {
+        "kernel": not known["new_kernel"],
+        # The image's components stay as they are, also where this collection once installed them.
+        "shared": "image" in (owners["driver"], owners["rdma"]),
+        "rdma": owners["rdma"] in ("none", "image"),
+        "driver": owners["driver"] == "image",
+        "runtime": owners["toolkit"] == "image",
+    }
     scopes = [component for component in wanted if not left_alone.get(component)]
-    return scopes + [f"runtime/{known['engine']}"] * ("runtime" in wanted)
+    return scopes + [f"runtime/{known['engine']}"] * ("runtime" in scopes)
 
 
 def _finish(

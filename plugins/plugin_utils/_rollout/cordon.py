@@ -14,6 +14,7 @@ from .._kube.record import PREFIX
 
 OUT = PREFIX + "out"
 MARK = PREFIX + "cordon"
+_NO_EXPECTATIONS: dict[str, Any] = {"hardware": {}, "devices": {}}
 OTHERS_MARKS = (
     "nodewright.nvidia.com/cordon_",
     "nodewright.nvidia.com/runtimeRequiredCordon",
@@ -50,13 +51,14 @@ class Cordon:
             raise FleetError(f"Node {self.name} has been deleted from the cluster.")
         return node
 
-    def place(self, host: str) -> None:
+    def place(self, host: str, hardware: dict[str, int]) -> None:
         """Cordon and mark in one write. An earlier run's mark keeps what it knew of the node in service."""
 
         def patch(node: Object) -> Object:
             cordoned = bool(dig(node, "spec", "unschedulable"))
             since = datetime.now(timezone.utc).isoformat(timespec="seconds")
             mark = read_mark(node) or {"foreign": cordoned, "touched": False, "devices": devices(node), "since": since}
+            mark.setdefault("hardware", hardware)
             mark.update(host=host, foreign=cordoned and (mark["foreign"] or _recordoned(node)))
             return {"metadata": _marked("rollout", mark), "spec": {"unschedulable": True}}
 
@@ -66,8 +68,8 @@ class Cordon:
         self._update(lambda node: {"metadata": {"annotations": {MARK: json.dumps({**read_mark(node), **fields})}}})
 
     def write_off(self) -> None:
-        """Stop counting the node against the budget. It stays cordoned until a run verifies it."""
-        self._update(lambda node: {"metadata": _marked("written-off", read_mark(node))})
+        """Stop counting the node against the budget. It stays cordoned until a run verifies it as it is then."""
+        self._update(lambda node: {"metadata": _marked("written-off", {**read_mark(node), **_NO_EXPECTATIONS})})
 
     def lift(self) -> bool:
         """Remove the mark, and the cordon unless someone else wants it. True if the node is schedulable."""

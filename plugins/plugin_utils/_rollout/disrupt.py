@@ -10,7 +10,9 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from ...module_utils._errors import FleetError
-from .._kube.client import ApiError
+from .._kube.client import ApiError, wait_for
+from .._kube.waiting import WaitTimeout
+from .census import PORTS, losses
 from .claim import claim
 from .errors import Deferred, Dispossessed, OutOfReboots, Unreachable, check_alive
 from .job import Job
@@ -45,6 +47,7 @@ class Turn:
         self.entry = job.entry
         self.workloads = workloads
         self.confirm = confirm
+        self.hardware: dict[str, int] = {}
 
     def run(self) -> None:
         with self._behind_canary():
@@ -89,6 +92,28 @@ class Turn:
         if plan["needs"] != "none" and self.entry.obstacle:
             raise Deferred(self.entry.obstacle)
 
+        self.hardware = self.workloads.hardware(plan) if self.job.operation != "uninstall" else {}
+        if plan["needs"] == "none" and (self.entry.obstacle or self.workloads.takes_work(plan)):
+            self._finish_gently()
+        else:
+            self._drain_and_change(plan)
+        # The record comes first: once the mark is gone, nothing tells the next run that a handover is unfinished.
+        self.job.write_record()
+        self.entry.reason = self._put_back()
+        self.job.ledger.write("proven", self._canary, True)
+
+    def _finish_gently(self) -> None:
+        """Verify what an earlier run left, where this run has no leave or no need to disturb it."""
+        try:
+            result = self.job.machine.apply(safe=True, **self.job.options)
+            observe(self.entry, result)
+            self._prove(result, self.job.options)
+        except Dispossessed:
+            raise
+        except FleetError as error:
+            raise FleetError(f"{_sentence(error)} {self.workloads.leave_out(str(error))}".strip()) from None
+
+    def _drain_and_change(self, plan: Mapping[str, Any]) -> None:
         resumed = self.workloads.was_touched(plan)
         self._take_out(plan)
         try:
@@ -97,15 +122,13 @@ class Turn:
             )
         except Dispossessed:
             raise
+        except Deferred as reason:
+            raise Deferred(f"{reason} {self.workloads.leave_out(str(reason))}".strip()) from None
         except FleetError as error:
             self.job.ledger.halt(self.entry.host, "failed")
             as_it_was = error.details.get("changed") is False and not (resumed or self.job.machine.changed)
             outcome = self._recover(error, plan if as_it_was else None)
             raise FleetError(f"{_sentence(error)} {outcome}".strip()) from None
-        # The record comes first: once the mark is gone, nothing tells the next run that a handover is unfinished.
-        self.job.write_record()
-        self.entry.reason = self._put_back()
-        self.job.ledger.write("proven", self._canary, True)
 
     def _take_out(self, plan: Mapping[str, Any]) -> None:
         """A node that we fail to empty is as good as it was, and goes back to work."""
@@ -124,18 +147,49 @@ class Turn:
         """Return once the host is verified and ready for work. `reboots` is the most that the whole turn may take."""
         machine = self.job.machine
         while True:
-            self.confirm()
+            (self._confirm_patiently if machine.reboots else self.confirm)()
             self.job.action.progress("verifying" if machine.reboots else "drained; applying the changes")
             result = machine.apply(restart=True, **options)
             observe(self.entry, result)
             if result["needs"] != "reboot" or machine.reboots >= reboots or self.entry.obstacle:
                 break
+            self.workloads.refuse_if_busy(result)
             self.confirm()
             machine.reboot(self.job.policy.reboot_timeout)
+        self._prove(result, options)
+
+    def _confirm_patiently(self) -> None:
+        """The host that has just rebooted may be the one that runs the API server."""
+
+        def obstacles() -> list[str]:
+            try:
+                self.confirm()
+            except ApiError as error:
+                if 0 < error.status < 500:
+                    raise
+                return [str(error)]
+            return []
+
+        try:
+            wait_for("the API server", obstacles, self.job.policy.ready_timeout, self.job.action.progress)
+        except WaitTimeout:
+            self.confirm()
+
+    def _prove(self, result: Mapping[str, Any], options: Mapping[str, Any]) -> None:
         if not result["verified"]:
             failure = OutOfReboots if result["needs"] == "reboot" else FleetError
             raise failure(f"Verification failed: {'; '.join([*result['problems'], *result['pending']])}")
+        lost = losses(self.hardware, result)
+        if lost.keys() - {PORTS}:
+            raise FleetError(f"Verification failed: the host has {' and '.join(lost.values())}.")
         self.workloads.await_ready(result)
+        if lost:
+            wait_for(
+                "its RDMA ports",
+                lambda: [f"it has {text}" for text in losses(self.hardware, self.job.machine.plan(**options)).values()],
+                self.job.policy.ready_timeout,
+                self.job.action.progress,
+            )
 
     def _put_back(self) -> str:
         self.confirm()

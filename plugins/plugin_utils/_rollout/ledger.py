@@ -42,6 +42,8 @@ class Entry:
     remarks: list[str] = field(default_factory=list)
     record: dict[str, Any] | None = None
     python: str | None = None
+    # When the change began that a rollback would undo.
+    changed_at: int | None = None
     # Its place in a cluster. `node` is the Node as surveyed.
     cluster: str | None = None
     node: dict[str, Any] | None = None
@@ -50,6 +52,7 @@ class Entry:
     # Its place in the roll. `obstacle` says why it must never be disrupted.
     obstacle: str | None = None
     resumes: bool = False
+    spared: bool = False
     rolls: bool = False
     max_unavailable: str = "1"
     zone: str | None = None

@@ -9,6 +9,7 @@ from ...module_utils._errors import FleetError
 from .._action import FleetAction
 from .._kube.client import Cluster
 from .._kube.record import read_owners
+from .._operators.handover import POD_PREFIXES
 from .ledger import Ledger
 from .matching import match
 from .policy import Policy
@@ -23,6 +24,9 @@ def recorded_owners(action: FleetAction, facts: Mapping[str, Any]) -> dict[str, 
     host = action.task_vars["inventory_hostname"]
     # Later steps of a rollout keep to the Node of its plan: around a reboot the boot ids disagree.
     entry = Ledger().entry(host)
+    if entry and entry.record:
+        # An operator's traces are under /run, and our reboot wipes them.
+        return _decided(entry.record["owners"])
     node = entry.node if entry else None
     if node is None:
         nodes = survey(action, target)
@@ -31,4 +35,19 @@ def recorded_owners(action: FleetAction, facts: Mapping[str, Any]) -> dict[str, 
             node = match(nodes, facts, host, name)
         except FleetError:
             return {}
-    return {name: owner for name, owner in read_owners(node).items() if name != "tuning" and owner != "none"}
+    recorded = _decided(read_owners(node))
+    if "driver" in recorded:
+        return recorded
+    # A pod that has yet to succeed has left no trace on the host.
+    return {**dict.fromkeys(operator_pods(Cluster.named(action), node["metadata"]["name"]), "operator"), **recorded}
+
+
+def _decided(owners: Mapping[str, str]) -> dict[str, str]:
+    return {name: owner for name, owner in owners.items() if name != "tuning" and owner != "none"}
+
+
+def operator_pods(cluster: Cluster, node: str) -> set[str]:
+    """The components for which an operator has a pod on the Node."""
+    pods = cluster.each("v1", "Pod", fields=f"spec.nodeName={node}", metadata_only=True)
+    names = [pod["metadata"]["name"] for pod in pods]
+    return {part for part, prefixes in POD_PREFIXES.items() if any(name.startswith(prefixes) for name in names)}

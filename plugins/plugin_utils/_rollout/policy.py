@@ -8,7 +8,7 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from ...module_utils._errors import FleetError
-from .._inputs import flag, is_unset
+from .._inputs import flag, is_unset, words
 
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _LABEL_KEY = r"([a-z0-9]([a-z0-9.-]*[a-z0-9])?/)?[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?"
@@ -23,6 +23,7 @@ class Policy:
     batch_label: str | None = None
     drain_timeout: int = 600
     drain_force: bool = False
+    drain_ignore: tuple[str, ...] = ()
     protected_selector: str | None = None
     protected_timeout: int = 3600
     drain_hook: str | None = None
@@ -33,6 +34,7 @@ class Policy:
     lease_seconds: int = 120
     lease_timeout: int = 7200
     fail_on_pending: bool = False
+    sliced: bool = False
 
     @classmethod
     def parse(cls, variables: Mapping[str, Any]) -> Policy:
@@ -79,6 +81,7 @@ _READERS: dict[str, Callable[[str, Any], Any]] = {
     "batch_label": _text(_LABEL_KEY, "a label's key, such as nvidia.com/gpu.clique"),
     "drain_timeout": duration(0),
     "drain_force": flag,
+    "drain_ignore": lambda name, value: tuple(words(name, value)),
     "protected_selector": _text(r".+", "a label selector, such as tier=training"),
     "protected_timeout": duration(0),
     "drain_hook": _text(r".+", "slurm or the path of a shell script"),
@@ -89,6 +92,7 @@ _READERS: dict[str, Callable[[str, Any], Any]] = {
     "lease_seconds": duration(5),
     "lease_timeout": duration(0),
     "fail_on_pending": flag,
+    "sliced": flag,
 }
 
 VARIABLES = (

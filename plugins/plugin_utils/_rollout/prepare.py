@@ -20,6 +20,8 @@ from .survey import has_accelerators, is_out, survey
 from .workloads import load_hook
 
 NOT_ALLOWED = "accel_reboot is never"
+SLICED = "it is in no cluster, so no Lease can keep the budget across slices: run it in an unsliced job"
+SAME_CHANGE_SECONDS = 24 * 3600
 
 
 def plan(job: Job) -> dict[str, Any]:
@@ -33,10 +35,13 @@ def plan(job: Job) -> dict[str, Any]:
     result = _ask(job)
     observe(entry, result, planned=True)
     facts = result["ansible_facts"]["accel"]
+    entry.changed_at = dig(facts, "stack", "rollback", "time")
     entry.max_unavailable = policy.max_unavailable
 
     if not facts["kubelet"]["present"] and not policy.node_name:
         entry.resumes = bool(hook and dig(facts, "stack", "drained"))
+        if policy.sliced:
+            entry.obstacle = entry.obstacle or SLICED
     elif target is None:
         entry.obstacle = "it runs a kubelet, but no cluster is named to drain it in: set accel_kubeconfig"
     else:
@@ -46,7 +51,8 @@ def plan(job: Job) -> dict[str, Any]:
         _join(job, nodes, facts)
     if job.machine.is_control_machine(facts["boot_id"]):
         entry.obstacle = "it is the control machine, which is never disrupted"
-    if job.action._task.check_mode:
+    entry.spared = job.operation == "rollback" and entry.changed_at is None and bool(facts["accelerators"])
+    if job.action._task.check_mode and not entry.spared:
         _decide(job)
     return result
 
@@ -60,6 +66,18 @@ def foreseen_record(entry: Entry) -> dict[str, Any] | None:
     name = entry.node["metadata"]["name"]
     patch = record_patch({"metadata": {}}, node_record(foreseen, read_owners(entry.node))) or {}
     return {"name": name, **patch["metadata"]}
+
+
+def spare_from_rollback(entries: list[Entry]) -> list[Entry]:
+    """Leave out the hosts that the fleet's latest change never reached. Returns their entries."""
+    newest = max((entry.changed_at or 0 for entry in entries), default=0)
+    spared = [
+        entry for entry in entries if entry.changed_at is not None and entry.changed_at < newest - SAME_CHANGE_SECONDS
+    ]
+    for entry in spared:
+        entry.state, entry.changes, entry.rolls, entry.plan, entry.spared = "pending", False, False, [], True
+        entry.reason = "its latest change is over a day older than the fleet's; to undo that one, name it with --limit"
+    return spared
 
 
 def stage(job: Job) -> None:

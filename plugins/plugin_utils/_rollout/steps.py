@@ -65,10 +65,12 @@ class Steps:
         return result
 
     def stage(self) -> Result:
+        if self.operation.lower() == "rollback":
+            self.ledger.once(f"spared {self.action._task._uuid} {self.hosts[0]}", self._spare_from_rollback)
         entry = self.ledger.entry(self.host)
         # A refusal stops all hosts, but a failure here must not leave it to chance which others were staged.
         refused = self.ledger.once(f"refused {self.action._task._uuid} {self.hosts[0]}", self.ledger.halted)
-        if entry is None or not entry.hardware or refused or self.action._task.check_mode:
+        if entry is None or not entry.hardware or entry.spared or refused or self.action._task.check_mode:
             return {}
         return self._attempt(entry, "failed", prepare.stage)
 
@@ -165,6 +167,10 @@ class Steps:
                 self.ledger.halt(self.host, how)
         self.ledger.save(entry)
         return {"changed": job.machine.changed or job.recorded, "state": entry.state, "reason": entry.reason}
+
+    def _spare_from_rollback(self) -> None:
+        for entry in prepare.spare_from_rollback(self.ledger.entries(self.hosts)):
+            self.ledger.save(entry)
 
     def _spare_aliases(self, entries: list[Entry]) -> None:
         """A machine that the inventory lists twice gets one turn."""

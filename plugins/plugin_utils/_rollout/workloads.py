@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Protocol
@@ -12,6 +13,7 @@ from .._kube.objects import condition, dig
 from .._kube.record import read_owners
 from .._kube.waiting import abridged
 from .._operators.handover import release_node
+from .census import census
 from .cordon import Cordon, devices, read_mark
 from .drain import Drain
 from .errors import Deferred, check_alive
@@ -22,6 +24,8 @@ Result = Mapping[str, Any]
 
 DRAINED = "/var/lib/accel-fleet-drained"
 STILL_BUSY = 75
+_MARK = '[ -e "$1" ] || { echo "$2" > "$1" && sync "$1"; }'
+_LATER = "Run again later, name a daemon that does no work in accel_drain_ignore"
 HOOK_LIMIT = 64 << 10
 
 
@@ -32,8 +36,17 @@ class Workloads(Protocol):
     def was_touched(self, plan: Result) -> bool:
         """Whether that run may have begun to change it."""
 
+    def takes_work(self, plan: Result) -> bool:
+        """Whether jobs may have started there since."""
+
     def take_out(self, plan: Result) -> None:
         """Return once nothing runs there."""
+
+    def refuse_if_busy(self, result: Result) -> None:
+        """Defer where processes that no drain ends have the accelerators."""
+
+    def hardware(self, plan: Result) -> dict[str, int]:
+        """Its census from when it was last in service."""
 
     def await_ready(self, result: Result) -> None:
         """Return once it could take work again."""
@@ -53,6 +66,7 @@ class Pods:
         self.drain = Drain(cluster, node, policy, progress)
         self.host = host
         self.timeout = policy.ready_timeout
+        self.ignored = policy.drain_ignore
         self.progress = progress
         self.expects_devices = True
 
@@ -62,8 +76,19 @@ class Pods:
     def was_touched(self, plan: Result) -> bool:
         return bool(read_mark(self.cordon.node()).get("touched"))
 
+    def takes_work(self, plan: Result) -> bool:
+        return not dig(self.cordon.node(), "spec", "unschedulable")
+
+    def refuse_if_busy(self, result: Result) -> None:
+        if processes := _named([process for process in result["busy"] if not process.get("pod")], self.ignored):
+            raise Deferred(f"Its accelerators are in use outside Kubernetes, by {processes}. {_LATER}, or stop it.")
+
+    def hardware(self, plan: Result) -> dict[str, int]:
+        return dict(read_mark(self.cordon.node()).get("hardware", census(plan)))
+
     def take_out(self, plan: Result) -> None:
-        self.cordon.place(self.host)
+        self.refuse_if_busy(plan)
+        self.cordon.place(self.host, census(plan))
         self.progress("cordoned; draining")
         self.drain.run()
         self.cordon.note(touched=True)
@@ -102,6 +127,8 @@ class Pods:
     def leave_out(self, reason: str) -> str:
         try:
             self.cordon.note(reason=reason[:1000])
+            if self.takes_work({}):
+                return "Someone has uncordoned the node, and it is left so."
         except ApiError:
             return "Its Node could not be updated; the next run takes it up."
         return "The node stays cordoned."
@@ -114,6 +141,7 @@ class Processes:
         self.machine = machine
         self.hook = load_hook(policy)
         self.timeout = policy.protected_timeout
+        self.ignored = policy.drain_ignore
         self.options = options
 
     def is_out(self, plan: Result) -> bool:
@@ -122,15 +150,28 @@ class Processes:
     def was_touched(self, plan: Result) -> bool:
         return self.is_out(plan)
 
+    def takes_work(self, plan: Result) -> bool:
+        return not self.is_out(plan)
+
+    def refuse_if_busy(self, result: Result) -> None:
+        if processes := _named(result["busy"], self.ignored):
+            raise Deferred(f"Its accelerators are in use by {processes}. {_LATER}, or set accel_drain_hook.")
+
+    def hardware(self, plan: Result) -> dict[str, int]:
+        if not self.is_out(plan):
+            return census(plan)
+        try:
+            return dict(json.loads(self.machine.shell('cat "$1"', DRAINED)["stdout"]))
+        except (ValueError, TypeError):
+            return {}
+
     def take_out(self, plan: Result) -> None:
         if self.hook:
             # The file tells the next run to resume the host, should this one be killed.
-            self._must("Marking the host as drained", 'touch "$1" && sync "$1"', DRAINED)
+            self._must("Marking the host as drained", _MARK, DRAINED, json.dumps(census(plan)))
             self.machine.action.progress(f"waiting up to {self.timeout} s for the drain hook")
             self._must("The drain hook", self.hook, "drain", str(self.timeout))
-        if busy := (self.machine.plan(**self.options) if self.hook else plan)["busy"]:
-            processes = abridged([f"{process['name']} ({process['pid']})" for process in busy], 5, ", ")
-            raise Deferred(f"Its accelerators are in use by {processes}. Run again later, or set accel_drain_hook.")
+        self.refuse_if_busy(self.machine.plan(**self.options) if self.hook else plan)
 
     def await_ready(self, result: Result) -> None:
         """The host's own verification is all there is."""
@@ -151,6 +192,12 @@ class Processes:
             raise Deferred(f"Jobs outlasted accel_protected_timeout ({self.timeout} s). {said}".strip())
         if outcome["rc"]:
             raise FleetError(f"{what} failed with status {outcome['rc']}: {said}")
+
+
+def _named(processes: list[Result], ignored: tuple[str, ...]) -> str:
+    """The kernel keeps 15 characters of a process's name."""
+    jobs = [process for process in processes if process["name"] not in {name[:15] for name in ignored}]
+    return abridged([f"{process['name']} ({process['pid']})" for process in jobs], 5, ", ")
 
 
 def load_hook(policy: Policy) -> str | None:

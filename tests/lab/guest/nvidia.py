@@ -51,7 +51,7 @@ def _fields(kernel: Kernel) -> list[Data]:
             "driver_version": kernel.version("nvidia"),
             "count": str(len(kernel.bound("nvidia"))),
             "memory.total": f"{gpu['memory_mib']} MiB",
-            "persistence_mode": "Enabled" if "nvidia-persistenced" in units else "Disabled",
+            "persistence_mode": "Enabled" if units.get("nvidia-persistenced", {}).get("mode") else "Disabled",
             "mig.mode.current": "Disabled",
             "temperature.gpu": "31",
             "fabric.state": fabric,
@@ -253,9 +253,9 @@ def _daemon(unit: str, process: str, **details: object) -> None:
         os.execv("/opt/lab/bin/idle", ["idle", f"/usr/bin/{process}"])
 
 
-def persistenced(_args: list[str]) -> None:
+def persistenced(args: list[str]) -> None:
     _driver()
-    _daemon("nvidia-persistenced", "nvidia-persistenced")
+    _daemon("nvidia-persistenced", "nvidia-persistenced", mode="--no-persistence-mode" not in args)
 
 
 def _same_version(program: str, args: list[str]) -> Kernel:

@@ -60,10 +60,10 @@ def _daemon(package: Package, unit: str, program: str, start: str, after: str = 
 
 
 def _persistenced(name: str, full: str) -> Package:
-    start = launcher("nvidia.persistenced")
-    return _daemon(Package(name, full), "nvidia-persistenced", "nvidia-persistenced", start).alone(
-        "nvidia-persistenced"
-    )
+    daemon = "nvidia-persistenced"
+    package = Package(name, full, files={f"/usr/bin/{daemon}": launcher("nvidia.persistenced")})
+    command = daemon + " --no-persistence-mode" * ("ubuntu" in full)
+    return package.with_service(daemon, daemon_unit(daemon, command)).alone(daemon)
 
 
 def _companions(version: str, full: str, suffix: str, fabric_manager: str) -> list[Package]:

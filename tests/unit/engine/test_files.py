@@ -146,3 +146,20 @@ def test_a_state_file_of_format_1_opens_whole(scratch):
     assert json.loads(scratch.read(state.PATH)) == json.loads(text)
     plan = scratch.run(check=True, absent=True, scopes=["driver/", "rdma/", "runtime/", "tuning/"])["plan"]
     assert {"/etc/containerd/config.toml", "nvidia-persistenced.service"} <= {change["name"] for change in plan}
+
+
+def test_a_licence_setting_leaves_the_rest_of_its_file(scratch):
+    edit = {"type": "edit", "path": "/etc/gridd.conf", "create": True, "lines": ["FeatureType=1"]}
+    edit["comment_out"] = r"\s*FeatureType\s*="
+    scratch.converges(edit)
+    assert scratch.read("/etc/gridd.conf") == "FeatureType=1\n"
+    scratch.remove()
+    scratch.put("/etc/gridd.conf", "FeatureType=0\nProxyServerPort=3128\n")
+    scratch.converges(edit)
+    assert scratch.read("/etc/gridd.conf") == "# FeatureType=0\nProxyServerPort=3128\nFeatureType=1\n"
+
+
+def test_a_larger_reservation_of_huge_pages_stays(scratch):
+    scratch.put("/proc/sys/vm/nr_hugepages", "900\n")
+    scratch.run({"type": "sysctl", "settings": {"vm.nr_hugepages": "100"}, "at_least": ["vm.nr_hugepages"]})
+    assert "vm.nr_hugepages = 900" in scratch.read("/etc/sysctl.d/zz-accel-fleet-tuning.conf")

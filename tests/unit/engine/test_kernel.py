@@ -163,3 +163,14 @@ def test_f07_a_blacklist_rebuilds_the_initramfs_and_needs_a_reboot(scratch):
     assert result["needs"] == "reboot"
     assert result["plan"][0]["change"] == "write, then run dracut -f"
     assert scratch.read("/etc/modprobe.d/accel-fleet-tuning.conf").endswith("\nblacklist nouveau\n")
+
+
+@pytest.mark.parametrize("boot", ["grub.d", "defaults"])
+def test_the_hosts_own_value_of_a_key_wins_unless_the_user_names_ours(scratch, boot):
+    theirs = "pci=noaer,realloc=on iommu=off console=ttyS0"
+    scratch.put(grub.DEFAULTS, f'GRUB_CMDLINE_LINUX_DEFAULT="{theirs}"\n')
+    profile = {**ARGUMENTS, "arguments": ["pci=realloc=off", "iommu=pt", "init_on_alloc=0", "console=tty0"]}
+    assert "Kept this host's iommu=off" in " ".join(scratch.converges(profile, boot=boot)["notes"])
+    assert command_line(scratch) == f"{theirs} init_on_alloc=0 console=tty0"
+    scratch.converges({**profile, "chosen": ["iommu=pt"]}, boot=boot)
+    assert "iommu=pt" in command_line(scratch).split()

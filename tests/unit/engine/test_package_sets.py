@@ -129,3 +129,17 @@ def test_an_installed_driver_is_recognised(scratch, packages, expected):
     scratch.put("/var/lib/dpkg/status", "\n".join(stanzas))
     found = read_stack(Host(str(scratch.root)), {"family": "debian"})["driver"]
     assert (found["version"], found["module"], found["source"], found["build"]) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "version", "covered"),
+    [
+        ("libnvidia-gl-570", "570.172.08-1", True),
+        ("nvidia-dkms-535", "535.1-1", True),
+        ("nvidia-docker2", "2.14.0-1", False),
+        ("libc6", "2.39-0ubuntu8.1", False),
+    ],
+)
+def test_a_set_replaces_its_own_and_nothing_else_of_its_vendors(name, version, covered):
+    present = {"nvidia-open": ["570.172.08-1"], name: [version]}
+    assert driver(installed=present).covers(name, present) == covered

@@ -217,3 +217,26 @@ def test_f11_headers_are_those_of_the_kernels_flavour(recipe, system, kernel, pa
 def test_sources_are_never_mixed(refusal):
     assert "must not be mixed" in refusal(facts(stack=installed()), driver_source="distribution")
     assert "accel_driver_owner: image" in refusal(facts(stack=installed(source="other")))
+
+
+def test_f21_giving_a_component_to_the_image_undoes_nothing_of_it(recipe):
+    host = facts(nics=CONNECTX, stack=installed(ours=True))
+    found = recipe(host, driver_owner="image", rdma_owner="image", toolkit_owner="image")
+    assert found["scopes"] == ["tuning"] and found["gpus"]["type"] == "probe"
+
+
+@pytest.mark.parametrize(
+    ("more", "stack"),
+    [
+        ({}, "doca"),
+        ({"stack": installed()}, "inbox"),
+        ({"stack": {"driver": {"operator": True}}}, "inbox"),
+        ({"rdma_storage": {"mounts": [{"path": "/lustre"}]}}, "inbox"),
+    ],
+)
+def test_doca_is_the_default_only_where_the_kernels_drivers_are_not_at_work(recipe, more, stack):
+    assert recipe(facts(nics=CONNECTX, **more))["choices"]["rdma_stack"] == stack
+
+
+def test_f03_a_racks_fabric_is_proven_though_no_fabric_manager_runs_on_the_host(recipe):
+    assert recipe(facts(model="gb200", arch="aarch64"))["gpus"]["fabric"] is True

@@ -85,7 +85,7 @@ def test_f38_huge_page_sizes_and_limits_follow_the_machine(recipe):
     ]
     assert resolved["stack"]["unit"] == "rke2-server.service"
     asked = recipe(facts(hugepages=pages), kernel_arguments="hugepagesz=1G hugepages=2")
-    assert "hugepagesz=1G" not in str(asked["boot"])
+    assert "hugepagesz=1G" not in str(asked["boot"]["arguments"])
     assert "Skipped hugepagesz=1G hugepages=2: this kernel has no huge pages of that size." in asked["notes"]
 
 

@@ -115,18 +115,19 @@ class Host:
         self.good = self.installed = self.loaded = "570"
         self.wanted, self.boots, self.drained, self.busy = "580", 0, False, []
         self.faults, self.variables, self.calls = {}, {}, []
+        self.gpus, self.port, self.changed_at = 8, "active", 1_000_000
 
     def facts(self):
         return {
             "hostname": self.name,
             "system_uuid": f"uuid-{self.name}",
             "boot_id": f"{self.name}-{self.boots}",
-            "accelerators": [{"vendor": "nvidia", "model": "h100"}] * 8,
+            "accelerators": [{"vendor": "nvidia", "model": "h100"}] * self.gpus,
             "nvswitches": 4,
             "nics": [{"model": "connectx-7"}] * 8,
-            "rdma_ports": [{"link_layer": "infiniband"}],
+            "rdma_ports": [{"link_layer": "infiniband", "state": self.port}],
             "kubelet": {"present": self.in_cluster},
-            "stack": {"drained": self.drained},
+            "stack": {"drained": bool(self.drained), "rollback": self.changed_at and {"time": self.changed_at}},
         }
 
     def step(self, name):
@@ -179,8 +180,10 @@ class Host:
         if arguments[0] in ("drain", "resume"):
             self.step(arguments[0])
             return {"rc": self.faults.get(f"{arguments[0]} status", 0), "stdout": "", "stderr": "job 7"}
+        if script.startswith("cat"):
+            return {"rc": 0, "stdout": self.drained, "stderr": ""}
         if arguments[0].startswith("/"):
-            self.drained = script.startswith("touch")
+            self.drained = not script.startswith("rm") and (self.drained or arguments[1])
         return {"rc": 0, "stdout": "", "stderr": ""}
 
 

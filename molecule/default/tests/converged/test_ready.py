@@ -75,7 +75,8 @@ def test_a_further_run_costs_two_modules_a_node_and_does_nothing(lab):
     assert run.rc == 0, run.out
     assert run.changed == dict.fromkeys(["cpu-1", *GPU_NODES, "lab"], 0)
     assert run.states == dict.fromkeys(["cpu-1", *GPU_NODES, "lab"], "verified")
-    assert [len(node.module_runs()) - count for node, count in zip(lab.nodes, modules, strict=True)] == [2, 2, 2]
+    # The CPU node's facts show that there is nothing to plan.
+    assert [len(node.module_runs()) - count for node, count in zip(lab.nodes, modules, strict=True)] == [2, 2, 1]
     assert look() == before
 
 

@@ -15,6 +15,11 @@
         Modules need the headers of exactly that kernel, and no other kernel is installed unasked. Add a repository that
         still has them, or move to a current kernel with the kernel playbook.
     dkms: {type: packages, early: true, packages: {dkms: true}}
+- name: SLES has no DKMS in its own modules
+  component: shared
+  when: {builds: true, system: sles}
+  resources:
+    dkms: {remedy: "Add a repository that has dkms, or set accel_driver_build to precompiled."}
 - name: Debian's headers
   component: shared
   when: {builds: true, packages: apt}

@@ -109,6 +109,19 @@
   component: driver
   when: {nvidia_packages: true}
   resources:
+    # Ubuntu's unit starts the daemon with persistence mode off.
+    persistence_mode:
+      type: file
+      path: /etc/systemd/system/nvidia-persistenced.service.d/zz-accel-fleet.conf
+      early: true
+      restart: nvidia-persistenced.service
+      content: |
+        [Unit]
+        StopWhenUnneeded=false
+
+        [Service]
+        ExecStart=
+        ExecStart=/usr/bin/nvidia-persistenced --user root --persistence-mode --verbose
     persistenced: {type: service, name: nvidia-persistenced.service}
 - name: the subnet manager of NVLink 5
   component: driver
@@ -191,16 +204,24 @@
       creates: /usr/bin/nvidia-uninstall
       uninstall: [nvidia-uninstall, --silent]
       modules: [nvidia]
+      stop: [nvidia-gridd.service]
     gridd: {type: service, name: nvidia-gridd.service}
     licence: {type: probe, probe: licence, token: "{vgpu_token_given}"}
+- name: a device plugin may keep the old module loaded
+  component: driver
+  when: {vgpu: true, driver_owner: host, vgpu_version: {min: "555"}}
+  resources:
+    driver: {arguments: [--silent, --dkms, --no-nouveau-check, --skip-module-load, --allow-installation-with-running-driver]}
 - name: a vGPU guest's licence
   component: driver
   when: {vgpu: true, driver_owner: host, vgpu_token: true}
   resources:
     gridd_conf:
-      type: file
+      type: edit
       path: /etc/nvidia/gridd.conf
-      content: "FeatureType={vgpu_feature_type}\n"
+      create: true
+      lines: ["FeatureType={vgpu_feature_type}"]
+      comment_out: \s*FeatureType\s*=
       run: [systemctl, try-restart, nvidia-gridd.service]
     token:
       type: file
@@ -216,8 +237,13 @@
   resources:
     bound: {type: probe, probe: bound, driver: nvidia, addresses: "{addresses}"}
     gpus: {type: probe, probe: nvidia, addresses: "{addresses}", fabric: "{fabric_manager}"}
-- name: proof of the module's kind
+- name: proof of a rack's fabric
+  component: driver
+  when: {vendor: nvidia, driver_owner: [host, image], immutable: false, imex: true}
+  resources:
+    gpus: {fabric: true}
+- name: proof of the module's kind and of persistence
   component: driver
   when: {nvidia_packages: true}
   resources:
-    gpus: {module: "{driver_module}"}
+    gpus: {module: "{driver_module}", persistence: nvidia-persistenced.service}

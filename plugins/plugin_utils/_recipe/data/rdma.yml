@@ -5,8 +5,9 @@
 - {name: the kernel's own drivers, when: {nics: mellanox}, set: {rdma_stack: inbox}}
 - {name: DOCA for Ubuntu, when: {system: ubuntu, release: ["22.04", "24.04"]}, set: {doca_os: "ubuntu{release}"}}
 - {name: DOCA for RHEL, when: {system: el, arch: x86_64}, set: {doca_os: "rhel{release}"}}
-- name: DOCA where it is known to exist
+- name: DOCA where it is known to exist, unless the kernel's own drivers are already at work
   when: {nics: mellanox, physical_nics: true, doca_os: true, unsigned_refused: false, rdma_owner: host}
+  unless: [foreign_driver: true, driver_owner: [operator, image], rdma_mounts: true]
   set: {rdma_stack: doca}
 - {name: EFA, when: {nics: amazon}, set: {rdma_stack: efa}}
 - {name: DOCA's long-term release, when: {rdma_stack: doca}, set: {rdma_version: 3.2.3, doca_arch: x86_64}}
@@ -55,6 +56,11 @@
     This host's default route or SSH path runs over mlx5_core, and the operator's driver container reloads that module.
     Set accel_rdma_owner to host, which changes it only by a reboot, or accept the risk with accel_rdma_over_management_link.
 
+- name: storage on the stack that goes
+  component: rdma
+  when: {rdma_dkms: true, rdma_mounts: true, found_rdma_version: false}
+  note: "{rdma_mounts} is mounted over RDMA. Its client must be built for {rdma_stack}, or it is gone after the reboot."
+
 - name: DOCA-OFED
   component: rdma
   when: {rdma_owner: host, rdma_stack: doca}
@@ -74,7 +80,7 @@
       family: [doca-*]
       replaces: [mlnx-*, "*ibverbs*", "*rdma*", libib*, infiniband-diags*, perftest, "*opensm*", ucx*, openmpi*, "*mft*", ofed-scripts]
       modules: [mlx5_core]
-      rebuilds: [nvidia]
+      rebuilds: [nvidia, habanalabs, amdgpu]
       hold: true
       early: true
       remedy: Check accel_rdma_version.
@@ -107,7 +113,7 @@
       creates: /usr/bin/ofed_info
       uninstall: [/usr/sbin/ofed_uninstall.sh, --force]
       modules: [mlx5_core]
-      rebuilds: [nvidia]
+      rebuilds: [nvidia, habanalabs, amdgpu]
       early: true
     mlx5_core: {type: kernel_module, name: mlx5_core, built: true, replaces_in_tree: true, load: false}
     openibd: {type: service, name: openibd.service, start: false}

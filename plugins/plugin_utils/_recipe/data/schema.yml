@@ -49,7 +49,7 @@ $defs:
       - if: {properties: {type: {const: edit}}}
         then:
           required: [lines]
-          properties: {lines: {$ref: "#/$defs/words"}, comment_out: {type: string}, first: {type: boolean}}
+          properties: {lines: {$ref: "#/$defs/words"}, comment_out: {type: string}, first: {type: boolean}, create: {type: boolean}}
       - if: {properties: {type: {const: repository}}}
         then:
           required: [url, keys]
@@ -70,7 +70,7 @@ $defs:
           required: [version, file, arguments, creates]
           patternProperties:
             ^(version|found|file|url|sha256|signing_key|program|creates)$: {type: string}
-            ^(arguments|uninstall|modules|rebuilds)$: {$ref: "#/$defs/words"}
+            ^(arguments|uninstall|modules|rebuilds|stop)$: {$ref: "#/$defs/words"}
             ^(early|direct)$: {type: boolean}
       - if: {properties: {type: {const: service}}}
         then: {required: [name], properties: {name: {$ref: "#/$defs/word"}, start: {type: boolean}}}
@@ -83,12 +83,14 @@ $defs:
           properties:
             settings: {type: object, propertyNames: {pattern: "^\\w[\\w-]*([./][\\w:@-]+)+$"}, additionalProperties: {$ref: "#/$defs/line"}}
             optional: {$ref: "#/$defs/words"}
+            at_least: {$ref: "#/$defs/words"}
       - if: {properties: {type: {const: attribute}}}
         then: {required: [glob, value], properties: {glob: {type: string, pattern: "^/sys/\\S+$"}, value: {$ref: "#/$defs/line"}}}
       - if: {properties: {type: {const: kernel_arguments}}}
         then:
           properties:
             arguments: {type: object, additionalProperties: {type: string, pattern: "^[\\w.,:=/+@% -]+$"}}
+            chosen: {$ref: "#/$defs/words"}
       - if: {properties: {type: {const: kernel_module}}}
         then:
           required: [name]
@@ -112,4 +114,4 @@ $defs:
           required: [probe]
           properties: {probe: {enum: [bound, nvidia, licence, attribute, observed]}}
           patternProperties:
-            ^(driver|addresses|fabric|module|token|glob|value|count|what|once|problem)$: true
+            ^(driver|addresses|fabric|module|persistence|token|glob|value|count|what|once|problem)$: true

@@ -90,7 +90,7 @@
   component: tuning
   when: {profile: gaudi}
   resources:
-    tuning: {settings: {vm.nr_hugepages: "{gaudi_hugepages}"}}
+    tuning: {settings: {vm.nr_hugepages: "{gaudi_hugepages}"}, at_least: [vm.nr_hugepages]}
 - name: MI300X
   component: tuning
   when: {profile: mi300x}

@@ -1,0 +1,55 @@
+"""Who is using a machine's accelerators."""
+
+from __future__ import annotations
+
+import os
+import re
+
+from ._host import Host
+
+_DEVICES = re.compile(r"/dev/(nvidia\d+|accel/accel\d+|kfd)$")
+# The kernel keeps 15 characters of a process's name.
+_DAEMONS = (
+    "nvidia-persiste", "nv-fabricmanage", "nv-hostengine", "nvidia-imex", "nvidia-gridd", "nvlsm", "nvidia-smi",
+    "dcgm-exporter", "nvidia-device-p", "gpu-feature-dis", "kubelet",
+)  # fmt: skip
+
+
+def accelerator_users(
+    host: Host, devices: re.Pattern[str] = _DEVICES, ignored: tuple[str, ...] = _DAEMONS
+) -> list[dict[str, object]]:
+    """The processes that have an accelerator open or were given one, other than the vendors' own daemons."""
+    users = []
+    for process in host.glob("/proc/[0-9]*"):
+        paths = [_target(host.path(f"{process}/fd") + f"/{fd}") for fd in _names(host.path(f"{process}/fd"))]
+        holds = any(map(devices.match, paths + _granted(host, process)))
+        name = host.value(f"{process}/comm") if holds else ""
+        if name and name not in ignored:
+            pod = "kubepods" in host.value(f"{process}/cgroup")
+            users.append({"pid": int(os.path.basename(process)), "name": name, "pod": pod})
+    return users
+
+
+def _granted(host: Host, process: str) -> list[str]:
+    """The devices of a container, which may open them at any time. A privileged one sees all, /dev/kmsg too."""
+    folder = host.path(process) + "/root/dev"
+    try:
+        if os.path.exists(f"{folder}/kmsg") or os.path.samefile(folder, host.path("/dev")):
+            return []
+    except OSError:
+        return []
+    return [f"/dev/{name}" for name in _names(folder)] + [f"/dev/accel/{name}" for name in _names(f"{folder}/accel")]
+
+
+def _names(folder: str) -> list[str]:
+    try:
+        return os.listdir(folder)
+    except OSError:
+        return []  # The process has ended since the listing.
+
+
+def _target(descriptor: str) -> str:
+    try:
+        return os.readlink(descriptor)
+    except OSError:
+        return ""
