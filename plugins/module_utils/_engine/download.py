@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 import base64
-import http.client
 import io
 import re
 import shutil
 import time
-import urllib.error
-import urllib.request
 from typing import BinaryIO
 
 from .._errors import FleetError
@@ -17,8 +14,18 @@ from .._errors import FleetError
 _PAUSES = (1, 3, 0)
 
 
+def shown(text: str) -> str:
+    """Without the logins and signed queries of its URLs."""
+    return re.sub(r"(\w+://)(?:[^/\s]*@)?([^?\s]*)(?:\?\S*)?", r"\1\2", text)
+
+
 def fetch_to(url: str, file: BinaryIO | None) -> None:
     """Tries again on the errors that pass: 429, 5xx and a dropped connection. With no file, the body is not read."""
+    # Slow to load, and a converged host fetches nothing.
+    import http.client
+    import urllib.error
+    import urllib.request
+
     status = None
     for pause in _PAUSES:
         try:
@@ -37,7 +44,8 @@ def fetch_to(url: str, file: BinaryIO | None) -> None:
             reason = str(getattr(error, "reason", error))
         time.sleep(pause)
     raise FleetError(
-        f"Could not fetch {url} from the repository: {reason}. Check this host's network and proxy, and accel_mirror.",
+        shown(f"Could not fetch {url} from the repository: {reason}.")
+        + " Check this host's network and proxy, and accel_mirror.",
         status=status,
     )
 
@@ -54,6 +62,6 @@ def keyring(url: str, key: bytes) -> bytes:
     if not blocks and key[:1] >= b"\x80":
         return key
     if not blocks:
-        raise FleetError(f"{url} is not an OpenPGP key. Check accel_mirror, and any proxy that rewrites pages.")
+        raise FleetError(f"{shown(url)} is not an OpenPGP key. Check accel_mirror, and any proxy that rewrites pages.")
     lines = [[line for line in map(bytes.strip, block.splitlines()) if b":" not in line] for block in blocks]
     return b"".join(base64.b64decode(b"".join(line for line in block if line[:1] != b"=")) for block in lines)

@@ -14,13 +14,9 @@ from .._errors import FleetError
 from .._host import decode, sha256
 from . import download
 from .files import File, own_file
-from .managers.apt import Apt
 from .managers.base import Manager
-from .managers.dnf import Dnf
-from .managers.zypper import Zypper
 from .step import CACHE, Order, Resource, Run, Step
 
-_MANAGERS = {"apt": Apt, "dnf": Dnf, "zypper": Zypper}
 _FOLDER = f"{CACHE}/index"
 
 
@@ -28,7 +24,8 @@ class Index:
     def __init__(self, run: Run, manager: Manager) -> None:
         self.run, self.manager = run, manager
         wanted = [resource for resource in run.recipe["resources"] if resource["type"] == "repository"]
-        self.repositories = [repository for repository in wanted if not manager.has_foreign_source(repository["url"])]
+        manager.borrowed = [repository["url"] for repository in wanted if manager.has_foreign_source(repository["url"])]
+        self.repositories = [repository for repository in wanted if repository["url"] not in manager.borrowed]
         self.keys: dict[str, bytes] = {}
         self._refreshed = False
         self._scratch: list[str] = []
@@ -144,10 +141,24 @@ def _named_keys(url: str, mirror: str | None) -> list[str]:
     return [re.sub("^https://", f"{mirror}/", key) if mirror and not key.startswith(mirror) else key for key in keys]
 
 
+def _manager(name: str | None) -> type[Manager]:
+    """A node compiles what it imports anew at every run."""
+    if name == "dnf":
+        from .managers.dnf import Dnf
+
+        return Dnf
+    if name == "zypper":
+        from .managers.zypper import Zypper
+
+        return Zypper
+    from .managers.apt import Apt
+
+    return Apt
+
+
 @contextlib.contextmanager
 def opened(run: Run) -> Iterator[Index]:
-    system = run.recipe["system"]
-    index = Index(run, _MANAGERS.get(system["packages"], Apt)(run.host, run.recipe["lock_seconds"]))
+    index = Index(run, _manager(run.recipe["system"]["packages"])(run.host, run.recipe["lock_seconds"]))
     try:
         yield index
     finally:

@@ -1,6 +1,8 @@
 import pytest
+from ansible_collections.accel.fleet.plugins.module_utils._engine.download import shown
 from ansible_collections.accel.fleet.plugins.module_utils._engine.managers.apt import Apt
 from ansible_collections.accel.fleet.plugins.module_utils._engine.managers.base import Transaction
+from ansible_collections.accel.fleet.plugins.module_utils._engine.managers.dnf import Dnf
 from ansible_collections.accel.fleet.plugins.module_utils._engine.package_sets import expand
 from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError
 from ansible_collections.accel.fleet.plugins.module_utils._facts.stack import read_stack
@@ -143,3 +145,19 @@ def test_an_installed_driver_is_recognised(scratch, packages, expected):
 def test_a_set_replaces_its_own_and_nothing_else_of_its_vendors(name, version, covered):
     present = {"nvidia-open": ["570.172.08-1"], name: [version]}
     assert driver(installed=present).covers(name, present) == covered
+
+
+def test_the_workspace_hides_passwords_and_sees_past_the_hosts_stream(scratch, tmp_path):
+    url = "https://vendor.example.com/repos/rhel9/x86_64/"
+    scratch.put("/etc/yum.repos.d/own.repo", f"[corp]\npassword=x\n[cuda]\nbaseurl={url[:-7]}$basearch")
+    manager = Dnf(Host(str(scratch.root)), 0)
+    manager.folder, manager.borrowed = str(tmp_path / "workspace"), [url]
+    manager.prepare({}, ())
+    copy = tmp_path / "workspace/repos/own.repo"
+    assert copy.stat().st_mode & 0o777 == 0o600
+    assert copy.read_text() == f"[corp]\npassword=x\n[cuda]\nbaseurl={url[:-7]}$basearch\nmodule_hotfixes=1\n"
+
+
+def test_no_message_shows_a_urls_login_or_signature():
+    text = "Could not fetch https://me:p@ss@example.com/a.run?sig=s3 from there"
+    assert shown(text) == "Could not fetch https://example.com/a.run from there"

@@ -17,7 +17,7 @@ from .base import INDEX_SECONDS, Manager, Transaction
 _PREFERENCES = "/etc/apt/preferences.d"
 _UPDATE_HOOKS = ("APT::Update::Pre-Invoke", "APT::Update::Post-Invoke", "APT::Update::Post-Invoke-Success")
 _DPKG_HOOKS = ("DPkg::Pre-Invoke", "DPkg::Post-Invoke", "DPkg::Pre-Install-Pkgs")
-_CHANGES = ("--yes", "--no-install-recommends", "--allow-downgrades", "--allow-change-held-packages", "--purge")
+_CHANGES = ("--yes", "--no-install-recommends", "--allow-downgrades", "--allow-change-held-packages")
 
 
 class Apt(Manager):
@@ -60,7 +60,7 @@ class Apt(Manager):
         text = f"Package: {' '.join(patterns)}\nPin: version {version}*\nPin-Priority: 1001\n"
         return f"{_PREFERENCES}/accel-fleet-{name}", text
 
-    def rerooted(self, text: str) -> str:
+    def copied(self, text: str) -> str:
         return (
             text if self.host.live else re.sub(r"(?i)(signed-by(?:=|: *))/", lambda m: f"{m[1]}{self.host.root}/", text)
         )
@@ -70,7 +70,7 @@ class Apt(Manager):
             os.makedirs(f"{self.folder}/{name}", exist_ok=True)
         settings = {
             "Dir::Etc::sourcelist": self.put(
-                "sources.list", self.rerooted(self.host.read("/etc/apt/sources.list") or "")
+                "sources.list", self.copied(self.host.read("/etc/apt/sources.list") or "")
             ),
             "Dir::Etc::sourceparts": self.copy_folder(self.sources_folder, "sources", files),
             "Dir::Etc::preferencesparts": self.copy_folder(_PREFERENCES, "preferences", files),
@@ -104,7 +104,7 @@ class Apt(Manager):
         result = self.call(self._apt("update"), INDEX_SECONDS)
         complaints = re.findall(r"^(?:E: .*|W: (?:Failed|GPG error|An error).*)$", result.err, re.MULTILINE)
         for repository in repositories:
-            ours = [line for line in complaints if repository["url"].rstrip("/") in line]
+            ours = [line for line in complaints if download.shown(repository["url"]).rstrip("/") in line]
             if ours:
                 raise self.unreadable(repository, ours[0])
         self.warning = " ".join(complaints[:2]) or ("" if result.ok else result.reason)
@@ -160,6 +160,11 @@ class Apt(Manager):
     def commit(self, wanted: Transaction) -> None:
         self._resume()
         self.must("change the packages", self._install(wanted, *self._mending()))
+
+    def purge(self, names: Sequence[str]) -> None:
+        left = [name for name, _want, state, _v in dpkg_status(self.host) if name in names and state == "config-files"]
+        if left:
+            self.must("purge the packages", ["dpkg", f"--root={self.host.root}", "--purge", *left])
 
     def save(self, packages: Mapping[str, str], folder: str) -> Output:
         words = [f"{name}={version}" for name, version in packages.items()]

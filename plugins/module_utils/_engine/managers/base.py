@@ -15,6 +15,7 @@ from typing import Iterable, Mapping, Sequence
 
 from ..._errors import FleetError
 from ..._host import Host, Output, encode
+from ..download import shown
 from ..step import BUILD_SECONDS, Resource
 
 INDEX_SECONDS = 900
@@ -31,6 +32,13 @@ class Transaction:
         return bool(self.install or self.remove)
 
 
+def names_source(entry: str, url: str) -> bool:
+    address = re.escape(url.rstrip("/").split("://")[-1])
+    for arch in ("amd64", "arm64", "x86_64", "aarch64"):
+        address = address.replace(f"/{arch}", rf"/({arch}|\$\(ARCH\)|\$basearch)")
+    return bool(re.search(rf"^(?!\s*#).*{address}/?(\s|$)", entry, re.MULTILINE))
+
+
 class Manager:
     sources_folder = ""
     source_patterns: tuple[str, ...] = ()
@@ -42,6 +50,8 @@ class Manager:
         self.folder = ""
         self.checking = False
         self.warning = ""
+        # The recipe's repositories for which the host's own entry serves.
+        self.borrowed: list[str] = []
 
     def installed(self) -> dict[str, list[str]]:
         """The packages that are wholly installed."""
@@ -97,6 +107,9 @@ class Manager:
     def commit(self, wanted: Transaction) -> None:
         raise NotImplementedError
 
+    def purge(self, names: Sequence[str]) -> None:
+        """Remove the configuration files that these packages left. A change of version never does."""
+
     def save(self, packages: Mapping[str, str], folder: str) -> Output:
         """Download installed versions into a folder."""
         raise NotImplementedError
@@ -115,14 +128,10 @@ class Manager:
 
     def has_foreign_source(self, url: str) -> bool:
         """Whether the host's owner has already added a repository. A second entry with another key breaks apt."""
-        address = re.escape(url.rstrip("/").split("://")[-1])
-        for arch in ("amd64", "arm64", "x86_64", "aarch64"):
-            address = address.replace(f"/{arch}", rf"/({arch}|\$\(ARCH\)|\$basearch)")
-        pattern = re.compile(rf"^(?!\s*#).*{address}/?(\s|$)", re.MULTILINE)
         paths = [path for glob in self.source_patterns for path in self.host.glob(glob) if "/accel-fleet-" not in path]
         sections = [part for path in paths for part in re.split(r"\n\s*\n|\n(?=\[)", self.host.value(path))]
         off = re.compile(r"^\s*enabled\s*[=:]\s*(0|no|false)", re.MULTILINE | re.IGNORECASE)
-        return any(pattern.search(section) and not off.search(section) for section in sections)
+        return any(names_source(section, url) and not off.search(section) for section in sections)
 
     def copy_folder(self, source: str, name: str, files: Mapping[str, str | None]) -> str:
         """Copy one of the host's folders into the workspace, with `files` laid over it."""
@@ -130,17 +139,19 @@ class Manager:
         shutil.rmtree(target, ignore_errors=True)
         os.makedirs(target)
         paths = [path for path in self.host.glob(f"{source}/*") if os.path.isfile(self.host.path(path))]
-        texts = {**{path: self.rerooted(self.host.read(path) or "") for path in paths}, **files}
+        texts = {**{path: self.copied(self.host.read(path) or "") for path in paths}, **files}
         for path, text in texts.items():
             if text is not None and os.path.dirname(path) == source:
                 self.put(f"{name}/{os.path.basename(path)}", text)
         return target
 
-    def rerooted(self, text: str) -> str:
+    def copied(self, text: str) -> str:
+        """One of the host's files as the workspace needs it."""
         return text
 
     def put(self, name: str, text: str) -> str:
-        with open(f"{self.folder}/{name}", "wb") as file:
+        """Root alone may read it: sources hold passwords."""
+        with open(os.open(f"{self.folder}/{name}", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
             file.write(encode(text))
         return f"{self.folder}/{name}"
 
@@ -176,6 +187,6 @@ class Manager:
 
     def unreadable(self, repository: Resource, reason: str) -> FleetError:
         return FleetError(
-            f"Could not read the repository {repository['url']}: {reason} Check this host's network and proxy, "
-            "accel_mirror, and that the repository exists for this system and version."
+            f"Could not read the repository {shown(repository['url'])}: {shown(reason)} Check this host's network and "
+            "proxy, accel_mirror, and that the repository exists for this system and version."
         )

@@ -8,11 +8,13 @@ from typing import Iterable, Mapping, Sequence
 from ..._host import Output, encode
 from ..._installed import evr
 from ..step import Resource
-from .base import INDEX_SECONDS, Transaction
+from .base import INDEX_SECONDS, Transaction, names_source
 from .rpm import RpmManager
 
 _PLUGINS = "/etc/dnf/plugins"
 _LOCKS = f"{_PLUGINS}/versionlock.list"
+# The workspace sees every stream's packages, since the wanted stream is not enabled until the plan is applied.
+_EVERY_STREAM = "module_hotfixes=1\n"
 _SECTION = r"^(Installing|Upgrading|Downgrading|Reinstalling|Removing|Skipping|Transaction Summary)\b.*$"
 _ROW = r"^ (\S+)\s+(?:x86_64|aarch64|noarch|i686)\s+(\S+)"
 
@@ -42,8 +44,15 @@ class Dnf(RpmManager):
 
     def source(self, repository: Resource, key: str) -> tuple[str, str]:
         path, text = super().source(repository, key)
-        # The workspace sees every stream's packages, since the wanted stream is not enabled until the plan is applied.
-        return path, text + "module_hotfixes=1\n" * (bool(self.folder) and key.startswith(self.folder))
+        return path, text + _EVERY_STREAM * (bool(self.folder) and key.startswith(self.folder))
+
+    def copied(self, text: str) -> str:
+        """The host's own entry for one of the recipe's repositories is opened up like ours."""
+        sections = re.split(r"^(?=\[)", text, flags=re.MULTILINE)
+        return "".join(
+            f"{part.rstrip()}\n{_EVERY_STREAM}" if any(names_source(part, url) for url in self.borrowed) else part
+            for part in sections
+        )
 
     def prepare(self, files: Mapping[str, str | None], unlocked: Iterable[str]) -> None:
         self.copy_folder(self.sources_folder, "repos", files)
