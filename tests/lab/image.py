@@ -17,7 +17,7 @@ FIRST_ID = 200000
 ID_COUNT = 65536
 
 PACKAGES = """systemd systemd-sysv dbus openssh-server python3 sudo procps iproute2 ca-certificates curl gpg
-containerd runc grub2-common dnf zypper rpm python3-dateutil python3-dbus python3-distro python3-systemd"""
+containerd runc grub2-common dnf zypper rpm python3-apt python3-dateutil python3-dbus python3-distro python3-systemd"""
 
 # Debian's dnf plugins conflict with zypper over one program's name, so they are unpacked and not installed.
 DNF_PLUGINS = """chroot "$1" sh -ec 'cd /tmp; apt-get download dnf-plugins-core; dpkg-deb -x dnf-plugins-core*.deb x

@@ -155,7 +155,7 @@ class Turn:
                 break
             self.workloads.refuse_if_busy(result)
             self.confirm()
-            machine.reboot(self.job.policy.reboot_timeout)
+            machine.reboot(result["ansible_facts"]["accel"]["boot_id"], self.job.policy.reboot_timeout)
         self._prove(result, options)
 
     def _confirm_patiently(self) -> None:

@@ -3,17 +3,24 @@
 from __future__ import annotations
 
 import shlex
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ansible.errors import AnsibleConnectionFailure
+from ansible.errors import AnsibleConnectionFailure, AnsibleError
 
 from ...module_utils._errors import FleetError
 from .._action import FleetAction
-from .errors import Unreachable
+from .._kube.waiting import WaitTimeout, wait_for
+from .errors import Unreachable, check_alive
 
 SCRIPTS = Path(__file__).parent / "scripts"
 BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
+REBOOT = 'PATH="$PATH:/usr/sbin:/sbin" shutdown -r now "Reboot by accel.fleet"'
+# sshd answers before the boot has ended. A unit that never finishes starting must not hold the node for good.
+AWAIT_BOOT = (
+    f'now=$(cat {BOOT_ID}) && [ "$now" != "$1" ] || exit 1; timeout 300 systemctl is-system-running --wait; exit 0'
+)
 
 
 class Machine:
@@ -33,17 +40,30 @@ class Machine:
     def apply(self, **options: Any) -> dict[str, Any]:
         return self._run("accel.fleet.accel_apply", options)
 
-    def reboot(self, timeout: int) -> None:
+    def reboot(self, boot_id: str, timeout: int) -> None:
+        """Ansible's own action runs two more modules and backs off for up to 13 s, all while the node is drained."""
         self.action.progress(f"rebooting, and waiting up to {timeout} s for it to come back")
         self.reboots += 1
+        self.changed = True
+        # The reboot may end the connection before its command has answered.
+        with suppress(Unreachable):
+            outcome = self.shell(REBOOT)
+            if 0 < outcome["rc"] < 128:
+                raise FleetError(f"Could not reboot: {' '.join((outcome['stderr'] or outcome['stdout']).split())}")
         try:
-            self._run("ansible.builtin.reboot", {"reboot_timeout": timeout, "msg": "Reboot by accel.fleet"})
-        except FleetError as error:
-            if not error.details.get("rebooted"):
-                raise
+            wait_for("the host", lambda: self._still_away(boot_id), timeout)
+        except WaitTimeout:
             raise Unreachable(
                 f"The host did not come back within {timeout} s of its reboot. Look at its console."
             ) from None
+
+    def _still_away(self, boot_id: str) -> list[str]:
+        check_alive()
+        try:
+            self.action._connection.reset()
+            return [] if self.shell(AWAIT_BOOT, boot_id)["rc"] == 0 else ["it has not gone down"]
+        except (Unreachable, AnsibleError) as error:
+            return [str(error)]
 
     def shell(self, script: str, *arguments: str) -> dict[str, Any]:
         """Run a POSIX shell script. It needs no Python on the host."""

@@ -140,15 +140,15 @@ class Host:
         if fault:
             fault()
 
+    def reboot(self):
+        self.step("reboot")
+        self.boots, self.loaded = self.boots + 1, self.installed
+        if self.in_cluster:
+            offered = "0" if self.faults.get("devices") == self.loaded else "8"
+            status = {"nodeInfo": {"bootID": self.facts()["boot_id"]}, "allocatable": {GPU: offered}}
+            self.fleet.api.patch("v1", "Node", self.name, {"status": status})
+
     def run(self, module, options, check_mode):
-        if module == "ansible.builtin.reboot":
-            self.step("reboot")
-            self.boots, self.loaded = self.boots + 1, self.installed
-            if self.in_cluster:
-                offered = "0" if self.faults.get("devices") == self.loaded else "8"
-                status = {"nodeInfo": {"bootID": self.facts()["boot_id"]}, "allocatable": {GPU: offered}}
-                self.fleet.api.patch("v1", "Node", self.name, {"status": status})
-            return {"changed": True}
         wanted = self.good if options.get("rollback") else self.wanted
         differs = self.installed != wanted
         step = "stage" if options.get("safe") else "apply" if differs or self.loaded != wanted else "verify"
@@ -177,6 +177,11 @@ class Host:
         }
 
     def shell(self, script, *arguments):
+        if script == machine.REBOOT:
+            self.reboot()
+            return {"rc": 0}
+        if script == machine.AWAIT_BOOT:
+            return {"rc": int(arguments[0] == self.facts()["boot_id"])}
         if arguments[0] in ("drain", "resume"):
             self.step(arguments[0])
             return {"rc": self.faults.get(f"{arguments[0]} status", 0), "stdout": "", "stderr": "job 7"}
@@ -229,6 +234,7 @@ class Fleet:
             "accel_reboot": "auto",
             "accel_kubeconfig": "/kubeconfig",
             "accel_lease_timeout": 0,
+            "accel_reboot_timeout": 1,
             **quick,
             **variables,
             **self.hosts[name].variables,
@@ -239,7 +245,7 @@ class Fleet:
             variables=lambda prefix: {key: value for key, value in task_vars.items() if key.startswith(prefix)},
             progress=lambda text: None,
             _task=SimpleNamespace(_uuid="task", check_mode=check, get_play=lambda: SimpleNamespace(strategy="linear")),
-            _connection=SimpleNamespace(transport=task_vars.get("ansible_connection", "ssh")),
+            _connection=SimpleNamespace(transport=task_vars.get("ansible_connection", "ssh"), reset=list),
             _display=SimpleNamespace(display=self.said.append, vvv=lambda *args, **kwargs: None),
         )
         return Steps(action, operation)
