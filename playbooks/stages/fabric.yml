@@ -17,7 +17,7 @@
         - name: Record the outcome
           ansible.builtin.include_tasks: tasks/record.yml
           vars:
-            __accel_pending: "{{ gpu_fabric_result.pending | default([]) + __gpu_fabric_moved.pending | default([]) }}"
+            __accel_pending: "{{ gpu_fabric_result.pending | default([]) }}"
       rescue:
         - name: Record the failure
           ansible.builtin.set_fact:

@@ -15,9 +15,8 @@ from ..plugin_utils._kube.objects import plain
 from ..plugin_utils._rollout.policy import VARIABLES, Policy
 
 OPTIONS = {
-    "step": {"type": "str", "required": True, "choices": ["check", "prepare", "move", "finish"]},
-    "prepared": {"type": "dict", "default": {}},
-    "moved": {"type": "dict", "default": {}},
+    "step": {"type": "str", "required": True, "choices": ["check", "plan", "fence", "move", "finish"]},
+    "before": {"type": "dict", "default": {}},
     "results": {"type": "list", "elements": "dict", "default": []},
 }
 # Read here and not passed as options, so that the password is in no task's arguments.
@@ -34,14 +33,7 @@ class ActionModule(FleetAction):
         if given["step"] == "check":
             return {"changed": False}
         policy = Policy.parse({name: self.variable(name) for name in VARIABLES})
-        run = Run(Cluster.named(self), settings, policy, self.progress)
-        if given["step"] == "finish":
-            return run.finish(given["prepared"], given["moved"], given["results"])
-        result = run.prepare() if given["step"] == "prepare" else run.move(given["prepared"], given["results"])
-        for line in (
-            *(f"move {move}" for move in result.get("moves", ())),
-            *result.get("notes", ()),
-            *result["pending"],
-        ):
-            self.progress(line)
-        return result
+        run = Run(Cluster.named(self), settings, policy, self.progress, given["before"])
+        if given["step"] == "plan":
+            return run.plan()
+        return {"fence": run.fence, "move": run.move, "finish": run.finish}[given["step"]](given["results"])

@@ -15,6 +15,8 @@ from ._users import accelerator_users
 
 # A drained GPU is in no list of nvidia-smi's, so its address is written down first. A reboot ends both.
 DRAINED = "/run/accel-fleet/drained-gpus.json"
+# DCGM keeps every GPU open, and lists them once. The file says that it was stopped for a move.
+DCGM, DCGM_STOPPED = "nvidia-dcgm.service", "/run/accel-fleet/dcgm-stopped"
 CDI = "/var/run/cdi/nvidia.yaml"
 RESCAN = "/sys/bus/pci/rescan"
 
@@ -26,10 +28,15 @@ def confirm_host(host: Host, boot_id: str) -> None:
 
 def list_gpus(host: Host) -> dict[str, dict[str, str]]:
     """By UUID. It fails without a working driver."""
-    report = host.must("Listing the GPUs", ["nvidia-smi", "-q", "-x"])
+    if not host.which("nvidia-smi"):
+        raise FleetError("There is no nvidia-smi. Only a driver on the host can release GPUs, and not an operator's.")
+    try:
+        report = ElementTree.fromstring(host.must("list the GPUs", ["nvidia-smi", "-q", "-x"]))
+    except ElementTree.ParseError as error:
+        raise FleetError(f"nvidia-smi -q -x gave no whole report ({error}). Run the playbook report.") from None
     return {
         gpu.findtext("uuid", ""): {"address": gpu.get("id", "")[-12:], "minor": gpu.findtext("minor_number", "")}
-        for gpu in ElementTree.fromstring(report).iter("gpu")
+        for gpu in report.iter("gpu")
     }
 
 
@@ -37,20 +44,23 @@ def release(host: Host, uuids: Sequence[str]) -> str | None:
     """Drain and remove the GPUs. Where one is in use, says by what and leaves that one and the rest alone."""
     gpus, drained = list_gpus(host), _drained(host)
     query = ["nvidia-smi", "--query-compute-apps=gpu_uuid,process_name", "--format=csv,noheader"]
-    if running := host.must("Listing the GPUs' processes", query).strip():
+    if running := host.must("list the GPUs' processes", query).strip():
         return ", ".join(sorted({line.partition(",")[2].strip() for line in running.splitlines()}))
+    if _active(host, DCGM):
+        host.write(DCGM_STOPPED, b"")
+        host.must("stop DCGM", ["systemctl", "stop", DCGM])
     for uuid in uuids:
         if uuid in gpus:
             drained[uuid] = gpus[uuid]["address"]
             host.write(DRAINED, json.dumps(drained).encode())
-            host.must("Ending persistence mode", ["nvidia-smi", "-i", uuid, "-pm", "0"])
+            host.must("end persistence mode", ["nvidia-smi", "-i", uuid, "-pm", "0"])
             if holders := _holders(host, f"/dev/nvidia{gpus[uuid]['minor']}"):
                 return ", ".join(holders)
         elif uuid not in drained:
             raise FleetError(f"The fabric says that {uuid} is here, but nvidia-smi does not list it. Check `system`.")
         if _on_bus(host, drained[uuid]):
-            host.must("Draining the GPU", ["nvidia-smi", "drain", "-p", drained[uuid], "-m", "1"])
-            host.must("Removing the GPU", ["nvidia-smi", "drain", "-p", drained[uuid], "-r"])
+            host.must("drain the GPU", ["nvidia-smi", "drain", "-p", drained[uuid], "-m", "1"])
+            host.must("remove the GPU", ["nvidia-smi", "drain", "-p", drained[uuid], "-r"])
     return None
 
 
@@ -60,7 +70,7 @@ def admit(host: Host, uuids: Sequence[str], timeout: float) -> None:
     deadline = time.monotonic() + timeout
     for uuid in set(drained) - set(list_gpus(host)):
         if _on_bus(host, drained[uuid]):
-            host.must("Ending the GPU's drain", ["nvidia-smi", "drain", "-p", drained[uuid], "-m", "0"])
+            host.must("end the GPU's drain", ["nvidia-smi", "drain", "-p", drained[uuid], "-m", "0"])
     for pause in itertools.count(1):
         missing = sorted(set(uuids) - set(list_gpus(host)))
         if not missing:
@@ -70,11 +80,18 @@ def admit(host: Host, uuids: Sequence[str], timeout: float) -> None:
         with open(host.path(RESCAN), "w", encoding="ascii") as bus:
             bus.write("1")
         time.sleep(min(pause, 30))
-    if host.run(["systemctl", "is-active", "--quiet", "nvidia-persistenced"]).ok:
-        host.must("Starting persistence mode", ["nvidia-smi", "-pm", "1"])
+    if _active(host, "nvidia-persistenced.service"):
+        host.must("start persistence mode", ["nvidia-smi", "-pm", "1"])
     if host.exists(CDI):
-        host.must("Renewing the CDI specification", ["nvidia-ctk", "cdi", "generate", f"--output={CDI}"])
+        host.must("renew the CDI specification", ["nvidia-ctk", "cdi", "generate", f"--output={CDI}"])
+    if host.exists(DCGM_STOPPED) or _active(host, DCGM):
+        host.must("restart DCGM", ["systemctl", "restart", DCGM])
+    host.remove(DCGM_STOPPED)
     host.remove(DRAINED)
+
+
+def _active(host: Host, unit: str) -> bool:
+    return host.run(["systemctl", "is-active", "--quiet", unit]).ok
 
 
 def _drained(host: Host) -> dict[str, str]:

@@ -9,22 +9,19 @@ module: accel_fabric
 short_description: One step of moving GPUs between nodes over Redfish
 description:
   - The role C(gpu_fabric) calls it, and it reads that role's variables. Use the role.
-  - It runs on the controller. In check mode, V(prepare) returns the moves and changes nothing.
+  - It runs on the controller. In check mode, V(plan) returns the moves and changes nothing.
 author: The accel.fleet maintainers (!UNKNOWN)
 options:
   step:
     description:
       - V(check) only checks the variables.
-      - V(prepare) plans and fences the nodes, V(move) makes the Redfish requests, and V(finish) lifts the fence.
+      - V(plan) chooses the moves, and V(fence) keeps pods off the nodes that give GPUs.
+      - V(move) makes the Redfish requests, and V(finish) lifts the fence.
     type: str
     required: true
-    choices: [check, prepare, move, finish]
-  prepared:
-    description: The result of V(prepare).
-    type: dict
-    default: {}
-  moved:
-    description: The result of V(move).
+    choices: [check, plan, fence, move, finish]
+  before:
+    description: The result of the step before.
     type: dict
     default: {}
   results:
@@ -37,24 +34,24 @@ options:
 EXAMPLES = r"""
 - name: See which GPUs would move
   accel.fleet.accel_fabric:
-    step: prepare
+    step: plan
   check_mode: true
 """
 
 RETURN = r"""
 moves:
   description: Each planned move, with its reason.
-  returned: for prepare
+  returned: except for the step check
   type: list
   elements: str
 pending:
   description: What is declared but cannot be had now, with the reason.
-  returned: for prepare and move
+  returned: except for the step check
   type: list
   elements: str
 hosts:
   description: The hosts that must act next, and on which GPUs.
-  returned: for prepare and move
+  returned: except for the step check
   type: list
   elements: dict
 """

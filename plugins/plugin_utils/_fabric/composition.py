@@ -49,6 +49,9 @@ class Fabric:
     blocks: list[Block]
     systems: list[System]
 
+    def gpus_of(self, system: str) -> list[str]:
+        return [gpu for block in self.blocks if block.system == system for gpu in block.uuids if gpu]
+
 
 def discover(service: Service) -> Fabric:
     root = service.get(ROOT)

@@ -10,7 +10,9 @@ from .._kube.objects import Object, dig, merged
 from .._kube.record import read_record, record_patch
 from .._pools import names
 from .._pools.labelling import set_taint
-from .survey import GPU, IDLE_SINCE, MOVING
+from .._pools.names import MOVING
+from .demands import GPU
+from .survey import IDLE_SINCE
 
 TAINT = {"key": MOVING, "value": "moving", "effect": "NoSchedule"}
 GATE = "nvidia.com/gpu.deploy."
@@ -33,6 +35,8 @@ def pause_operands(cluster: Cluster, name: str) -> None:
 
 
 def restart_operands(cluster: Cluster, name: str) -> None:
+    """The taint goes first, since the operands do not tolerate it. No GPU is offered until the plugin is back."""
+    set_taint(cluster, name, TAINT, False)
     for pod in operand_pods(cluster, name, OPERANDS):
         cluster.delete("v1", "Pod", pod["metadata"]["name"], pod["metadata"]["namespace"])
     _switch_gates(cluster, name, PAUSED, "true")
@@ -54,15 +58,14 @@ def operand_pods(cluster: Cluster, name: str, gates: Collection[str]) -> list[Ob
     ]
 
 
-def not_offered(cluster: Cluster, name: str, gpus: int) -> list[str]:
+def not_offered(cluster: Cluster, name: str, gpus: int) -> str | None:
     node = cluster.get("v1", "Node", name)
     offered = read_node(node).offers.get(GPU, 0) if node else 0
-    return [] if offered == gpus else [f"{name} offers {offered} of its {gpus} GPUs"]
+    return None if offered == gpus else f"{name} offers {offered} of its {gpus} GPUs"
 
 
 def lift(cluster: Cluster, name: str, gpus: int) -> None:
-    """The recorded number follows, or the health check would miss a GPU. The mark goes last."""
-    set_taint(cluster, name, TAINT, False)
+    """Remove the mark. The recorded number follows, or the health check would miss a GPU."""
     node = cluster.get("v1", "Node", name) or {"metadata": {}}
     record = read_record(node)
     counted = {"labels": {names.GPUS: str(gpus)}} if dig(node, "metadata", "labels", names.GPUS) else {}

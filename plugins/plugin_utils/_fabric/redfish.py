@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -17,6 +17,8 @@ from .._kube.objects import Object, dig
 ROOT = "/redfish/v1/"
 REQUEST_TIMEOUT = 60
 BUSY_RETRIES = 5
+# A gateway's answers. The service behind it may still be at work.
+GATEWAY_ERRORS = (502, 504)
 
 
 class Refused(FleetError):
@@ -37,11 +39,12 @@ class Access:
 
 
 class Service:
-    """Use it in `with`, which ends the session: a BMC has only a few."""
+    """Use it in `with`, which ends the session: a BMC has only a few. It calls `pulse` while it waits."""
 
-    def __init__(self, access: Access, timeout: float) -> None:
+    def __init__(self, access: Access, timeout: float, pulse: Callable[[], None] = lambda: None) -> None:
         self.access = access
         self.timeout = timeout
+        self.pulse = pulse
 
     def __enter__(self) -> Service:
         try:
@@ -87,7 +90,7 @@ class Service:
         while response.status == 202:
             if not monitor or time.monotonic() > deadline:
                 raise FleetError(f"The Redfish service has not finished {target} after {self.timeout:g} s. Run again.")
-            time.sleep(min(response.retry_after or 1, 30))
+            self._pause(response)
             try:
                 response = self._request("GET", monitor)
             except Refused as refusal:
@@ -98,6 +101,10 @@ class Service:
             if response.dict.get("TaskState") in ("Exception", "Killed", "Cancelled"):
                 said = " ".join(message.get("Message", "") for message in response.dict.get("Messages", []))
                 raise Refused(f"The Redfish service failed to carry out {target}: {said}", 500)
+
+    def _pause(self, response: Any) -> None:
+        time.sleep(min(max(response.retry_after or 0, 1), 30))
+        self.pulse()
 
     def _log_in(self) -> None:
         with self._explained(f"logging in as {self.access.username}"):
@@ -115,14 +122,12 @@ class Service:
                 renewed = True
                 self._log_in()
             elif response.status == 503:
-                time.sleep(min(response.retry_after or 2, 30))
+                self._pause(response)
             else:
                 break
         if response.status >= 300:
-            raise Refused(
-                f"The Redfish service answered {response.status} to {method} {path}: {_reason(response)}",
-                response.status,
-            )
+            message = f"The Redfish service answered {response.status} to {method} {path}: {_reason(response)}"
+            raise FleetError(message) if response.status in GATEWAY_ERRORS else Refused(message, response.status)
         return response
 
     @contextmanager

@@ -1,9 +1,9 @@
-"""The three steps of a composition run. The hosts do their part between them.
+"""The steps of a composition run. The hosts do their part between them.
 
-    prepare -> hosts release GPUs -> move -> hosts find GPUs -> finish
+    plan -> hosts list their GPUs -> fence -> hosts release GPUs -> move -> hosts find GPUs -> finish
 
-No plan is stored. A node carries a mark from `prepare` to `finish`, and the next run plans afresh from where the
-fabric says that the GPUs are, and takes every marked node through the same steps.
+Each step takes the result of the one before, and no plan is stored. A node carries a mark from `fence` to `finish`.
+The next run plans afresh from where the fabric says that the GPUs are, and takes every marked node through the steps.
 """
 
 from __future__ import annotations
@@ -11,13 +11,15 @@ from __future__ import annotations
 import time
 import uuid
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import ExitStack
+from dataclasses import dataclass, field
 from typing import Any
 
 from ...module_utils._errors import FleetError
-from .._kube.client import Cluster, wait_for
+from .._kube.client import Cluster, WaitTimeout, wait_for
 from .._kube.objects import Object, dig
 from .._pools.labelling import set_taint
+from .._pools.names import MOVING
 from .._rollout.errors import check_alive
 from .._rollout.leases import Leases
 from .._rollout.policy import Policy
@@ -26,7 +28,7 @@ from .composition import Fabric
 from .planner import Plan, plan
 from .redfish import Refused, Service
 from .settings import FabricSettings
-from .survey import IDLE_SINCE, MOVING, Survey, annotation, gpus_in_use, survey
+from .survey import IDLE_SINCE, Survey, annotation, gpus_in_use, survey
 
 Results = Sequence[Mapping[str, Any]]  # of a looped host task
 
@@ -37,122 +39,170 @@ class Run:
     settings: FabricSettings
     policy: Policy
     progress: Callable[[str], None]
+    before: Mapping[str, Any] = field(default_factory=dict)  # what the step before returned
 
-    def prepare(self) -> Object:
-        """Plan. Outside check mode, also lease and mark the nodes, and fence those that give GPUs."""
-        leases = self._leases(f"fabric-{uuid.uuid4().hex[:12]}")
-        with Service(self.settings.access, self.settings.timeout) as service:
-            fabric, seen, chosen, involved = self._plan_under_leases(service, leases)
+    def __post_init__(self) -> None:
+        holder = self.before.get("holder") or f"fabric-{uuid.uuid4().hex[:12]}"
+        self.leases = Leases(self.cluster, self.policy.lease_namespace, holder, self.policy.lease_seconds)
+        self.hosts = {host["node"]: host for host in self.before.get("hosts", ())}
+        self.held = set(self.hosts)
+        self.pending, self.errors = (list(self.before.get(key, ())) for key in ("pending", "errors"))
+
+    def plan(self) -> Object:
+        """Choose the moves. Outside check mode, also lease their nodes."""
+        with self._service() as service:
+            fabric, seen, chosen = self._plan_under_leases(service)
+        moves = [str(move) for move in chosen.moves]
         hindered = [f"{block.name} is not moved: {block.hindrance}" for block in fabric.blocks if block.hindrance]
-        result: Object = {
-            "changed": bool(involved),
-            "moves": [str(move) for move in chosen.moves],
-            "pending": [*seen.held_back, *chosen.unmet],
-            "notes": [*hindered, *chosen.unserved],
-        }
+        resumed = [f"finish the move that an earlier run began on {name}" for name in seen.unfinished]
+        for line in (*(f"move {move}" for move in moves), *resumed, *hindered, *chosen.unserved):
+            self.progress(line)
+        self.pending += [*seen.held_back, *chosen.unmet]
         if self.cluster.check_mode:
-            return {**result, "hosts": []}
+            return self._result(bool(moves or resumed), moves=moves, hosts=[])
 
-        self._time_idleness(seen, fabric, involved)
-        check_alive()
-        for name in involved:
-            fencing.annotate(self.cluster, name, MOVING, seen.machines[name].built_in)
-        donors = self._fence(sorted({move.source for move in chosen.moves if move.source}))
-        moves = [move for move in chosen.moves if move.source in (None, *donors)]
-        result["pending"] += sorted({_landed(move.source) for move in chosen.moves if move not in moves})
-        return {
-            **result,
-            "holder": leases.holder,
-            "requests": [{"block": move.block.uri, "source": move.source, "target": move.target} for move in moves],
-            "hosts": [
-                {
-                    "node": name,
-                    "host": self.settings.nodes[name].host,
-                    "system": seen.machines[name].system,
-                    "boot_id": dig(seen.nodes[name], "status", "nodeInfo", "bootID"),
-                    "release": [gpu for move in moves if move.source == name for gpu in move.block.uuids],
-                }
-                for name in involved
-            ],
-        }
+        self._time_idleness(seen, fabric)
+        hosts = [
+            {
+                "node": name,
+                "host": self.settings.nodes[name].host,
+                "system": seen.machines[name].system,
+                "boot_id": dig(seen.nodes[name], "status", "nodeInfo", "bootID"),
+                "built_in": seen.machines[name].built_in,
+                "marked": name in seen.unfinished,
+                "expect": fabric.gpus_of(seen.machines[name].system),
+            }
+            for name in sorted(self.held)
+        ]
+        requests = [
+            {"block": move.block.uri, "gpus": list(move.block.uuids), "source": move.source, "target": move.target}
+            for move in chosen.moves
+        ]
+        return self._result(False, moves=moves, hosts=hosts, requests=requests)
 
-    def move(self, prepared: Mapping[str, Any], released: Results) -> Object:
+    def fence(self, listed: Results) -> Object:
+        """Mark the nodes, and take those that give GPUs out of service. A host that did not answer is left as it is."""
+        sound = set()
+        for name, gpus in self._answers(listed).items():
+            if (absent := sorted(set(self.hosts[name]["expect"]) - set(gpus))) and not self.hosts[name]["marked"]:
+                self.errors.append(
+                    f"The fabric says that {name} has {absent[0]}, but its driver does not. "
+                    f"Check gpu_fabric_nodes.{name}.system."
+                )
+            else:
+                sound.add(name)
+        requests = [request for request in self.before["requests"] if sound.issuperset(_ends(request))]
+        self._let_go(keep={name for name in sound if self.hosts[name]["marked"]}.union(*map(_ends, requests)))
+        self._keep_leases()
+        for name in self.held:
+            fencing.annotate(self.cluster, name, MOVING, self.hosts[name]["built_in"])
+
+        donors = sorted({request["source"] for request in requests if request["source"]})
+        for name in donors:
+            set_taint(self.cluster, name, fencing.TAINT, True)
+        # Only now that no more pods can be scheduled to them does it mean anything that they are idle.
+        idle = [name for name in donors if not self._landed_on(name)]
+        for name in idle:
+            fencing.pause_operands(self.cluster, name)
+        self._wait(
+            "the GPU Operator to let go",
+            lambda: [line for name in idle for line in fencing.still_running(self.cluster, name)],
+        )
+        requests = [request for request in requests if request["source"] in (None, *idle)]
+        hosts = [
+            {**self.hosts[name], "release": [gpu for one in requests if one["source"] == name for gpu in one["gpus"]]}
+            for name in sorted(self.held)
+        ]
+        return self._result(bool(hosts), hosts=hosts, requests=requests)
+
+    def move(self, released: Results) -> Object:
         """Make the requests, up to the first error. Returns the GPUs that each host must then have."""
-        leases, hosts = self._leases(prepared["holder"]), {host["node"]: host for host in prepared["hosts"]}
-        errors, busy = _failures(released), {one["item"]["node"]: one["busy"] for one in released if one.get("busy")}
-        pending = [f"{name} keeps its GPUs, which are in use by {users}" for name, users in busy.items()]
-        willing = {one["item"]["node"] for one in released if "gpus" in one} - busy.keys()
-        done = []
-        with Service(self.settings.access, self.settings.timeout) as service:
-            for request in prepared["requests"]:
+        busy = {one["item"]["node"]: one["busy"] for one in released if one.get("busy")}
+        self.pending += [f"{name} keeps its GPUs, which are in use by {users}" for name, users in busy.items()]
+        willing = self._answers(released).keys() - busy.keys()
+        changed = False
+        with self._service() as service:
+            for request in self.before["requests"]:
                 block, source, target = request["block"], request["source"], request["target"]
-                ends = [name for name in (source, target) if name]
-                if not willing.issuperset(ends):
-                    continue
-                check_alive()
-                for name in ends:
-                    leases.renew(name)
-                if source and gpus_in_use(self.cluster, source):
-                    pending.append(_landed(source))
-                    willing.remove(source)
+                self._keep_leases()
+                if source and (source not in willing or self._landed_on(source)):
+                    willing.discard(source)
                     continue
                 # Any error but a refusal leaves it open whether the GPU will move, so the nodes stay fenced.
                 try:
                     if source:
-                        composition.detach(service, block, hosts[source]["system"])
+                        composition.detach(service, block, self.hosts[source]["system"])
                     if target:
-                        composition.attach(service, block, hosts[target]["system"])
-                    done.append(request)
+                        composition.attach(service, block, self.hosts[target]["system"])
+                    changed = True
                 except Refused as refusal:
-                    errors.append(str(refusal))
+                    self.errors.append(str(refusal))
                     break
             fabric = self._settled(service)
-        check_alive()
-        for name in hosts:
-            leases.renew(name)
-        return {
-            "changed": bool(done),
-            "errors": errors,
-            "pending": pending,
-            "hosts": [
-                {
-                    **host,
-                    "expect": [
-                        gpu for one in fabric.blocks if one.system == host["system"] for gpu in one.uuids if gpu
-                    ],
-                }
-                for host in hosts.values()
-            ],
-        }
+        hosts = [{**host, "expect": fabric.gpus_of(host["system"])} for host in self.hosts.values()]
+        return self._result(changed, hosts=hosts)
 
-    def finish(self, prepared: Mapping[str, Any], moved: Mapping[str, Any], found: Results) -> Object:
-        """Return each node that sees its GPUs to service. One that does not stays marked, for the next run."""
-        leases = self._leases(prepared["holder"])
-        counts = {one["item"]["node"]: len(one["gpus"]) for one in found if "gpus" in one}
-        try:
+    def finish(self, found: Results) -> Object:
+        """Return each node to service as soon as it offers its GPUs. One that does not stays marked."""
+        counts = {name: len(gpus) for name, gpus in self._answers(found).items()}
+        changed = bool(counts)
+
+        def obstacles() -> list[str]:
+            lacking = {name: fencing.not_offered(self.cluster, name, gpus) for name, gpus in counts.items()}
+            for name in [name for name, lack in lacking.items() if not lack]:
+                fencing.lift(self.cluster, name, counts.pop(name))
+            return [lack for lack in lacking.values() if lack]
+
+        with ExitStack() as stack:
+            for confirm in [stack.enter_context(self.leases.holding(name)) for name in self.held]:
+                confirm()
             for name in counts:
-                leases.renew(name)
                 fencing.restart_operands(self.cluster, name)
-            self._wait(
-                "the nodes to offer their GPUs",
-                lambda: [
-                    line for name, gpus in counts.items() for line in fencing.not_offered(self.cluster, name, gpus)
-                ],
-            )
-            for name, gpus in counts.items():
-                fencing.lift(self.cluster, name, gpus)
-        finally:
-            for host in prepared["hosts"]:
-                leases.drop(host["node"])
-        if errors := list(dict.fromkeys([*moved.get("errors", []), *_failures(found)])):
-            raise FleetError(f"{' '.join(errors)} No GPU is lost: the next run goes on from here.")
-        return {"changed": bool(counts)}
+            try:
+                wait_for("the nodes to offer their GPUs", obstacles, self.settings.timeout, self.progress)
+            except WaitTimeout as error:
+                self.errors.append(str(error))
+        if self.errors:
+            raise FleetError(f"{' '.join(dict.fromkeys(self.errors))} No GPU is lost: the next run goes on from here.")
+        return self._result(changed, hosts=[])
 
-    def _leases(self, holder: str) -> Leases:
-        return Leases(self.cluster, self.policy.lease_namespace, holder, self.policy.lease_seconds)
+    def _result(self, changed: bool, **news: Any) -> Object:
+        for line in self.pending[len(self.before.get("pending", ())) :]:
+            self.progress(line)
+        carried = {key: self.before[key] for key in ("moves", "requests") if key in self.before}
+        known = {"holder": self.leases.holder, "pending": self.pending, "errors": self.errors}
+        return {**carried, **known, **news, "changed": changed}
+
+    def _answers(self, results: Results) -> dict[str, list[str]]:
+        """The GPUs of each host that answered. The others become errors."""
+        self.errors += [f"On {one['item']['host']}: {one.get('msg')}" for one in results if "gpus" not in one]
+        return {one["item"]["node"]: one["gpus"] for one in results if "gpus" in one}
+
+    def _landed_on(self, name: str) -> bool:
+        if used := gpus_in_use(self.cluster, name):
+            self.pending.append(f"A pod landed on {name} during the move, so it keeps its GPUs")
+        return bool(used)
+
+    def _service(self) -> Service:
+        return Service(self.settings.access, self.settings.timeout, self._keep_leases)
+
+    def _keep_leases(self) -> None:
+        """A fabric's task may take longer than a Lease lasts."""
+        check_alive()
+        for name in self.held:
+            self.leases.renew(name)
+
+    def _let_go(self, keep: Collection[str]) -> None:
+        for name in self.held.difference(keep):
+            self.leases.drop(name)
+        self.held.intersection_update(keep)
 
     def _wait(self, what: str, obstacles: Callable[[], Sequence[str]]) -> None:
-        wait_for(what, obstacles, self.settings.timeout, self.progress)
+        def attended() -> Sequence[str]:
+            self._keep_leases()
+            return obstacles()
+
+        wait_for(what, attended, self.settings.timeout, self.progress)
 
     def _settled(self, service: Service) -> Fabric:
         """A task that a killed run began may still be under way."""
@@ -165,54 +215,38 @@ class Run:
         self._wait("the fabric to settle", composing)
         return seen[0]
 
-    def _plan_under_leases(self, service: Service, leases: Leases) -> tuple[Fabric, Survey, Plan, list[str]]:
+    def _plan_under_leases(self, service: Service) -> tuple[Fabric, Survey, Plan]:
         """A plan holds only if it was made while its nodes were ours, so plan, take them, and plan again."""
-        held: set[str] = set()
         while True:
             fabric = self._settled(service)
             seen = survey(self.cluster, fabric, self.settings)
             chosen = plan(list(seen.machines.values()), fabric.blocks, seen.demands)
             ends = {name for move in chosen.moves for name in (move.source, move.target) if name}
             involved = ends.union(seen.unfinished)
-            if self.cluster.check_mode or involved <= held:
-                for name in held - involved:
-                    leases.drop(name)
-                return fabric, seen, chosen, sorted(involved)
-            held |= involved
-            self._wait("other runs to leave the nodes", lambda: _take_all(leases, held))  # noqa: B023
+            if self.cluster.check_mode or involved <= self.held:
+                self._let_go(keep=involved)
+                return fabric, seen, chosen
+            self._take(involved | self.held)
 
-    def _fence(self, donors: Sequence[str]) -> list[str]:
-        """Those that are still idle once no more pods can be scheduled to them."""
-        for name in donors:
-            set_taint(self.cluster, name, fencing.TAINT, True)
-        idle = [name for name in donors if not gpus_in_use(self.cluster, name)]
-        for name in idle:
-            fencing.pause_operands(self.cluster, name)
-        self._wait(
-            "the GPU Operator to let go",
-            lambda: [line for name in idle for line in fencing.still_running(self.cluster, name)],
-        )
-        return idle
+    def _take(self, nodes: set[str]) -> None:
+        """All or none, so that two runs never wait for each other."""
 
-    def _time_idleness(self, seen: Survey, fabric: Fabric, involved: Collection[str]) -> None:
+        def attempt() -> list[str]:
+            others = {name: self.leases.take(name, "stage") for name in sorted(nodes)}
+            self.held = {name for name, holder in others.items() if not holder}
+            if self.held != nodes:
+                self._let_go(keep=())
+            return [f"{name} is held by {holder}" for name, holder in others.items() if holder]
+
+        self._wait("other runs to leave the nodes", attempt)
+
+    def _time_idleness(self, seen: Survey, fabric: Fabric) -> None:
         for name, machine in seen.machines.items():
             attached = sum(block.gpus for block in fabric.blocks if block.system == machine.system)
-            timed = not machine.used and attached > machine.least and name not in involved
+            timed = not machine.used and attached > machine.least
             if timed != (annotation(seen.nodes[name], IDLE_SINCE) is not None):
                 fencing.annotate(self.cluster, name, IDLE_SINCE, int(time.time()) if timed else None)
 
 
-def _take_all(leases: Leases, nodes: Collection[str]) -> list[str]:
-    """All or none, so that two runs never wait for each other."""
-    taken = [f"{name} is held by {holder}" for name in sorted(nodes) if (holder := leases.take(name, "stage"))]
-    for name in nodes if taken else ():
-        leases.drop(name)
-    return taken
-
-
-def _landed(node: str | None) -> str:
-    return f"A pod landed on {node} during the move, so it keeps its GPUs"
-
-
-def _failures(results: Results) -> list[str]:
-    return [f"On {one['item']['host']}: {one.get('msg')}" for one in results if "gpus" not in one]
+def _ends(request: Mapping[str, Any]) -> set[str]:
+    return {name for name in (request["source"], request["target"]) if name}

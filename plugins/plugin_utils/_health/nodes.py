@@ -11,6 +11,7 @@ from ...module_utils._errors import FleetError
 from ...module_utils._health.findings import DEGRADED, FAILED, UNKNOWN, Finding, finding
 from .._kube.nodes import quantity, read_node, vendor_of_resource
 from .._kube.objects import condition, dig
+from .._pools.names import MOVING
 
 QUARANTINE = "accel.fleet/quarantine"
 
@@ -86,7 +87,10 @@ def _findings(
         yield finding("not-ready", UNKNOWN, "The Node is not ready", evidence, "Check the machine and its kubelet.")
         return
     evidence = f"allocatable: {seen['allocatable']}, capacity: {capacity}, expected: {seen['expected'] or 'unknown'}"
-    if not capacity:
+    if MOVING in dig(node, "metadata", "annotations", default={}):
+        action = "Check again. If no run is under way, the playbook fabric finishes the move."
+        yield finding("allocatable", UNKNOWN, "A fabric is moving the Node's GPUs", evidence, action)
+    elif not capacity:
         action = "Run the playbook operators, then look at the device plugin's pod on this node."
         yield finding("allocatable", DEGRADED, "The Node offers no accelerator to pods", evidence, action)
     elif not seen["allocatable"]:

@@ -16,6 +16,8 @@ NVLINK_DOMAIN = PREFIX + "nvlink-domain"
 SAME_DOMAIN = PREFIX + "same-nvlink-domain"
 ANY_GPU = PREFIX + "gpu"
 PROBE = PREFIX + "probe"
+# On a node whose GPUs a fabric is moving: the number of its GPUs that are not the fabric's. Also the key of the taint.
+MOVING = PREFIX + "fabric"
 NETWORKS = "k8s.v1.cni.cncf.io/networks"
 
 # Namespaces.

@@ -1,7 +1,7 @@
 ---
-- name: Plan the moves, and fence the nodes that give GPUs
+- name: Plan the moves
   accel.fleet.accel_fabric:
-    step: "{{ 'check' if __gpu_fabric_preflight | default(false) else 'prepare' }}"
+    step: "{{ 'check' if __gpu_fabric_preflight | default(false) else 'plan' }}"
   register: gpu_fabric_result
   when: gpu_fabric_url | default('', true) | trim | length > 0
 

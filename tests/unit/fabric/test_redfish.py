@@ -117,6 +117,22 @@ def test_a_failed_task_is_a_refusal_and_an_endless_one_is_not(chassis):
     assert not isinstance(error.value, redfish.Refused)
 
 
+def test_a_gateways_error_leaves_the_outcome_open(chassis):
+    chassis.hooks[ADD] = fail(504)
+    with service(chassis) as session, pytest.raises(FleetError, match="answered 504") as error:
+        composition.attach(session, chassis.block_uri(B), SYSTEM)
+    assert not isinstance(error.value, redfish.Refused)
+
+
+def test_the_caller_keeps_its_leases_while_a_task_runs(chassis):
+    done = threading.Event()
+    chassis.plug = lambda *_: done.wait()
+    with service(chassis, timeout=5) as session:
+        session.pulse = done.set
+        composition.attach(session, chassis.block_uri(B), SYSTEM)
+    assert chassis.gpus[B] == "one"
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [({"ca_file": None}, "Name its CA in gpu_fabric_ca_file"), ({"password": "guessed"}, "Check gpu_fabric_username")],

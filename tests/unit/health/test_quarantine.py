@@ -44,6 +44,12 @@ def test_what_the_cluster_knows(raw, status):
     assert status_of(observe(raw)["findings"]) == status
 
 
+def test_a_node_whose_gpus_are_being_moved_has_not_failed():
+    raw = node(allocatable=6, capacity=6)
+    raw["metadata"]["annotations"] = {"accel.fleet/fabric": "0"}
+    assert status_of(observe(raw)["findings"]) == "unknown"
+
+
 def test_f42_xid_79_quarantines_and_an_application_xid_does_not(tmp_path):
     hosts = {"a": host(tmp_path, "a", log=xid(79)), "b": host(tmp_path, "b", log=xid(31)), "c": {"unreachable": True}}
     assert names(planned(hosts, map(node, "abc"), "100%").taint) == ["a"]

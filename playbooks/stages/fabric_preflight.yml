@@ -1,0 +1,19 @@
+---
+- name: Check the fabric's settings
+  hosts: accel_clusters
+  connection: local
+  become: false
+  gather_facts: false
+  tasks:
+    - name: Check where a fabric is configured
+      when: gpu_fabric_url is defined
+      block:
+        - name: Make the refusals
+          ansible.builtin.include_role:
+            name: accel.fleet.gpu_fabric
+          vars:
+            __gpu_fabric_preflight: true
+      rescue:
+        - name: Record the refusal
+          ansible.builtin.set_fact:
+            __accel_status: {state: failed, reason: "{{ ansible_failed_result.msg }}"}
