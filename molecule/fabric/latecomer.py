@@ -6,7 +6,7 @@ import yaml
 
 from tests.lab import Lab
 
-NAME = "gpu-3"
+NAME = "gpu-2"
 
 
 def withhold(lab):

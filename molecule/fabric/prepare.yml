@@ -5,6 +5,7 @@
   tasks:
     - name: Take it out of the cluster and the inventory
       ansible.builtin.command:
-        chdir: "{{ playbook_dir }}/../.."
-        argv: ["{{ ansible_playbook_python }}", -m, molecule.fabric.latecomer, molecule-fabric]
+        argv: ["{{ ansible_playbook_python }}", "{{ playbook_dir }}/latecomer.py", molecule-fabric]
+      environment:
+        PYTHONPATH: "{{ playbook_dir }}/../.."
       changed_when: true

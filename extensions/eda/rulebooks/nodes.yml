@@ -6,6 +6,7 @@
         kubeconfig: "{{ accel_kubeconfig | default('') }}"
         context: "{{ accel_context | default('') }}"
         changes: [node_added, node_removed, gpu_unhealthy]
+        only_new_hosts: "{{ events_only_new_hosts | default(true) }}"
         quiet_seconds: "{{ events_quiet_seconds | default(30) }}"
   rules:
     - name: Prepare new nodes and let them join their pools

@@ -1,6 +1,9 @@
 import json
 
 import pytest
+from ansible_collections.accel.fleet.plugins.plugin_utils._fabric.settings import FabricSettings
+from ansible_collections.accel.fleet.plugins.plugin_utils._fabric.steps import Run
+from ansible_collections.accel.fleet.plugins.plugin_utils._rollout.policy import Policy
 
 from molecule.pools.fleet import Fleet
 from tests.lab.guest.trees import devices, gpu_uuid
@@ -38,7 +41,7 @@ class Rack:
 
     def variables(self, first, second, **more):
         nodes = {"gpu_fabric_nodes": dict(zip(NODES, (first, second), strict=True))}
-        return {**self.chassis.variables(), **nodes, "accel_lease_seconds": 15, **more}
+        return {**self.chassis.variables(), **nodes, "accel_lease_seconds": 15, "gpu_fabric_timeout": 120, **more}
 
     def arguments(self, first, second, *options, **more):
         file = self.chassis.ca_file.with_name("variables.json")
@@ -49,6 +52,11 @@ class Rack:
         self.chassis.exchanges.clear()
         return self.lab.playbook(*self.arguments(*arguments, **more))
 
+    def plan(self, first, second, check_mode=False, **more):
+        """The role's first task, without Ansible's start-up."""
+        given = {key.removeprefix("gpu_fabric_"): value for key, value in self.variables(first, second, **more).items()}
+        return Run(self.fleet.client(check_mode), FabricSettings.parse(given), Policy(), print).plan()
+
     def counts(self):
         """Each node's GPUs and the free ones, once fabric, driver and cluster agree and the node is in service."""
         assert self.yanked == []
@@ -57,6 +65,7 @@ class Rack:
             composed = {f"GPU-{gpu}" for gpu, system in self.chassis.gpus.items() if system == f"System{name[-1]}"}
             assert set(self.lab.node(name).out("nvidia-smi --query-gpu=uuid --format=csv,noheader").split()) == composed
             assert self.fleet.offers(name) == {"nvidia.com/gpu": len(composed)}
+            assert self.lab.node(name).out("systemctl is-active nvidia-dcgm").strip() == "active"
             node = self.fleet.node(name)
             assert "taints" not in node["spec"] and "accel.fleet/fabric" not in node["metadata"]["annotations"]
             assert json.loads(node["metadata"]["annotations"]["accel.fleet/node"])["accelerators"] == len(composed)

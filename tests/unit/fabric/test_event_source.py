@@ -5,6 +5,8 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from ansible.inventory.manager import InventoryManager
+from ansible.parsing.dataloader import DataLoader
 
 SOURCE = SimpleNamespace(**runpy.run_path(Path(__file__).parents[3] / "extensions/eda/plugins/event_source/cluster.py"))
 
@@ -58,6 +60,16 @@ def test_a_burst_is_one_event_and_a_trickle_is_not_held_for_ever():
             bursts.add("node_added", f"n{second}", second)
         sent += [(second, len(names)) for _, names in bursts.due(second)]
     assert sent == [(30, 31), (49, 9)]
+
+
+def test_a_new_node_sets_off_no_change_on_the_other_hosts():
+    inventory = InventoryManager(DataLoader(), "gpu-1.example.com,gpu-10,gpu-2,gpu-3,10.0.0.1,10.0.0.12,")
+    event = SOURCE.event_of("node_added", ["gpu-1", "gpu-2.ec2.internal", "10.0.0.1"], True)
+    inventory.subset(",".join(event["meta"]["hosts"]))
+    assert [host.name for host in inventory.get_hosts()] == ["gpu-1.example.com", "gpu-2", "10.0.0.1"]
+    assert "meta" not in SOURCE.event_of(
+        "node_added", ["a"], SOURCE.checked({"only_new_hosts": "No"})["only_new_hosts"]
+    )
 
 
 def stream(*lines):

@@ -36,6 +36,12 @@ options:
     type: list
     elements: str
     default: [node_added, node_removed, gpu_unhealthy, pod_pending]
+  only_new_hosts:
+    description:
+      - A V(node_added) event limits its playbook to the clusters and the hosts that are named as the new Nodes are,
+        with or without a domain. Otherwise a new node would set off whatever change is pending in the whole fleet.
+    type: bool
+    default: true
   quiet_seconds:
     description: Changes of one kind are folded into one event until this long has passed without another.
     type: float
@@ -61,6 +67,7 @@ DEFAULTS = {
     "kubeconfig": None,
     "context": None,
     "changes": CHANGES[:-1],
+    "only_new_hosts": True,
     "quiet_seconds": 30,
     "max_delay_seconds": 300,
     "review_seconds": 0,
@@ -206,6 +213,15 @@ def _watch(
                 tell("seen", metadata["uid"], None if event["type"] == "DELETED" else summarise(event["object"]))
 
 
+def event_of(change: str, names: list[str], only_new_hosts: bool) -> Object:
+    """ansible-rulebook makes --limit out of meta.hosts."""
+    event: Object = {"fleet": {"change": change, "names": names}}
+    if change == "node_added" and only_new_hosts:
+        stems = {name if re.fullmatch(r"[0-9.]+", name) else name.partition(".")[0] for name in names}
+        event["meta"] = {"hosts": ["accel_clusters", rf"~({'|'.join(map(re.escape, sorted(stems)))})(\.|$)"]}
+    return event
+
+
 def _brief(error: Exception) -> str:
     return " ".join(str(error).splitlines()[:2])
 
@@ -220,7 +236,10 @@ def checked(args: dict[str, Any]) -> dict[str, Any]:
         if not re.fullmatch(r"\d+(\.\d+)?", str(options[key])):
             raise ValueError(f"`{key}` of accel.fleet.cluster is '{options[key]}', but must be a number of seconds.")
         options[key] = float(options[key])
-    return options
+    answer = str(options["only_new_hosts"]).strip().lower()
+    if answer not in ("true", "yes", "false", "no"):
+        raise ValueError(f"`only_new_hosts` of accel.fleet.cluster is '{answer}', but must be true or false.")
+    return {**options, "only_new_hosts": answer in ("true", "yes")}
 
 
 def connect(kubeconfig: str | None, context: str | None) -> Any:
@@ -265,7 +284,7 @@ async def main(queue: asyncio.Queue[Object], args: dict[str, Any]) -> None:
                 review_at = now + (options["review_seconds"] or float("inf"))
             for change, names in events:
                 if change in wanted:
-                    await queue.put({"fleet": {"change": change, "names": names}})
+                    await queue.put(event_of(change, names, options["only_new_hosts"]))
             await asyncio.sleep(0.5)
     finally:
         stop.set()

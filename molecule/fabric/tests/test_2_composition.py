@@ -2,29 +2,47 @@
 
 import os
 import signal
-from pathlib import Path
 
+import yaml
+
+from molecule.fabric.rulebook import running
 from molecule.pools.fleet import pod
 from tests.lab import redfish_schemas
+from tests.lab.lab import PROJECT
 from tests.lab.redfish import Fault
 
 DYNAMIC = ({"min": 2, "max": 4}, {"min": 1, "max": 3})
-SCHEMAS = Path(__file__).resolve().parents[4] / "shared/upstream/redfish/2025.4/json-schema"
+SCHEMAS = PROJECT.parent / "shared/upstream/redfish/2025.4/json-schema"
 
 
 def jam():
     raise Fault(500, "The switch port is down.")
 
 
-def test_a_pod_over_its_quota_or_of_no_team_moves_nothing(rack):
-    rack.submit("vision", pod("train", 4))
+def test_a_pod_of_no_team_or_over_its_quota_moves_nothing(rack):
     rack.submit("default", pod("stray", 4, "nvidia.com/gpu"))
+    rack.submit("vision", pod("train", 4))
     rack.wait_unschedulable("train")
     quota = "/api/v1/namespaces/vision/resourcequotas/accel-production"
     rack.fleet.api.patch(quota, {"spec": {"hard": {"requests.nvidia.com/gpu": 3}}})
-    run = rack.run(*DYNAMIC, "--check")
+    lowered = rack.plan(*DYNAMIC, check_mode=True)
     rack.fleet.api.patch(quota, {"spec": {"hard": {"requests.nvidia.com/gpu": 6}}})
-    assert (run.rc, run.changed["lab"]) == (0, 0), run.out
+    assert (lowered["moves"], len(rack.plan(*DYNAMIC, check_mode=True)["moves"])) == ([], 2)
+
+
+def test_a_quarantined_node_gives_no_gpu(rack, lab):
+    lab.cluster.kubectl("taint", "node", "gpu-2", "accel.fleet/quarantine:NoSchedule")
+    plan = rack.plan(4, 1, check_mode=True)
+    lab.cluster.kubectl("taint", "node", "gpu-2", "accel.fleet/quarantine-")
+    assert plan["moves"] == [] and "gpu-2 is in quarantine" in plan["pending"][0]
+
+
+def test_a_wrong_host_is_refused_and_no_node_leaves_service(rack, lab):
+    writes = len(lab.cluster.writes())
+    run = rack.run(4, {"max": 1, "host": "gpu-1"})
+    assert run.rc != 0 and "This is not the Node's machine" in run.out, run.out
+    assert (rack.chassis.actions(), rack.counts()) == ([], (2, 3, 0))
+    assert [write["resource"] for write in lab.cluster.writes()[writes:]].count("pods") == 0
 
 
 def test_a_pod_that_needs_four_gets_two_from_an_idle_node(rack, lab):
@@ -47,13 +65,12 @@ def test_a_pod_that_needs_four_gets_two_from_an_idle_node(rack, lab):
         assert "RemoveResourceBlock" in redfish_schemas.check(rack.chassis.exchanges, SCHEMAS)
 
     writes = len(lab.cluster.writes())
-    again = rack.run(*DYNAMIC, gpu_fabric_grace=0)
-    assert (again.changed["lab"], len(lab.cluster.writes())) == (0, writes), again.out
+    assert (rack.plan(*DYNAMIC, gpu_fabric_grace=0)["moves"], len(lab.cluster.writes())) == ([], writes)
 
 
 def test_idle_gpus_return_after_the_grace_time(rack):
-    assert rack.run(*DYNAMIC, gpu_fabric_grace=1).rc == 0
-    assert rack.chassis.actions() == []  # This run is the first to see the node idle.
+    assert rack.plan(*DYNAMIC, gpu_fabric_grace=1)["moves"] == []  # This run is the first to see the node idle.
+    assert rack.plan(*DYNAMIC, gpu_fabric_grace="1h")["moves"] == []
     assert rack.run(*DYNAMIC, gpu_fabric_grace=1).rc == 0
     assert rack.counts() == (2, 1, 2)
 
@@ -107,3 +124,18 @@ def test_a_run_killed_half_way_loses_no_gpu_and_the_next_finishes(rack, lab):
     assert run.rc == 0, run.out
     assert rack.fleet.running("vision", 1)[0]["spec"]["nodeName"] == "gpu-1"
     assert rack.counts() == (4, 1, 0)
+
+
+def test_under_the_rulebook_a_pending_pod_asks_for_composition(rack, lab, tmp_path):
+    inventory = yaml.safe_load(before := lab.inventory.read_text())
+    inventory["all"]["vars"].update(rack.variables({"max": 4}, {"max": 3}))
+    lab.inventory.write_text(yaml.safe_dump(inventory))
+    try:
+        with running(lab, "fabric", tmp_path) as rulebook:
+            rulebook.wait(lambda: rulebook.runs() == 1, "the first review")
+            rack.submit("vision", pod("train", 2, nodeSelector={"kubernetes.io/hostname": "gpu-2"}))
+            rulebook.wait(lambda: rulebook.runs() == 2, "the composition")
+    finally:
+        lab.inventory.write_text(before)
+    assert rack.fleet.running("vision", 1)[0]["spec"]["nodeName"] == "gpu-2"
+    assert rack.counts() == (3, 2, 0)
