@@ -20,7 +20,8 @@ class ActionModule(FleetAction):
     _requires_connection = False
 
     def perform(self) -> dict[str, Any]:
-        options = parse(self.options(OPTIONS))
+        registry = str(self.variable("accel_registry") or "").strip().rstrip("/")
+        options = {**parse(self.options(OPTIONS)), "registry": registry}
         cluster = Cluster.named(self)
         if self._task.check_mode:
             groups = select(cluster, options)[0]

@@ -20,11 +20,18 @@ from .._pools.surroundings import Surroundings
 
 _EFA = "vpc.amazonaws.com/efa"
 _MOST_NICS = 32
+_IMAGES = ("smoke_image", "image")
 
 
 @cache
 def suites() -> dict[str, Any]:
     return dict(yaml.safe_load(Path(__file__).with_name("suites.yml").read_text(encoding="utf-8")))
+
+
+def images(vendor: str, efa: bool = False) -> list[str]:
+    """What the tests pull on that vendor's nodes."""
+    suite = {**suites()["vendors"][vendor], **(suites()["efa"] if efa and vendor == "nvidia" else {})}
+    return [suite[key] for key in _IMAGES if key in suite]
 
 
 @dataclass(frozen=True)
@@ -58,9 +65,12 @@ class Group:
         own = suites()["vendors"][self.kind.vendor].get("network")
         return own or ("NVLink" if self.kind.nvlink_domain else "RDMA" if self.kind.rdma else "TCP")
 
-    def suite(self, overrides: Mapping[str, Any]) -> dict[str, Any]:
+    def suite(self, overrides: Mapping[str, Any], registry: str | None = None) -> dict[str, Any]:
+        """An image that the user names is not looked for in the registry."""
         efa = suites()["efa"] if _EFA in dict(self.kind.rdma) and self.kind.vendor == "nvidia" else {}
-        return {**suites()["vendors"][self.kind.vendor], **efa, **overrides.get(self.kind.vendor, {})}
+        suite = {**suites()["vendors"][self.kind.vendor], **efa}
+        mirrored = {key: f"{registry}/{suite[key]}" for key in _IMAGES if registry and key in suite}
+        return {**suite, **mirrored, **overrides.get(self.kind.vendor, {})}
 
     def floors(self, overrides: Mapping[str, Any]) -> dict[str, float | None]:
         kind = self.kind

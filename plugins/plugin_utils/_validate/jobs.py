@@ -31,7 +31,7 @@ class Trial:
 
 
 def job(name: str, run: str, trial: Trial, group: Group, options: Mapping[str, Any]) -> Object:
-    kind, suite = group.kind, group.suite(options["images"])
+    kind, suite = group.kind, group.suite(options["images"], options.get("registry"))
     across = len(trial.nodes) > 1
     rdma = dict(kind.rdma) if across and trial.test != "tcp" else {}
     forwarded = {**suites()["env"], **suite.get("env", {}), **options["env"]}

@@ -5,7 +5,7 @@ import pytest
 from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError
 from ansible_collections.accel.fleet.plugins.plugin_utils._pools.surroundings import Surroundings
 from ansible_collections.accel.fleet.plugins.plugin_utils._validate import jobs, validation
-from ansible_collections.accel.fleet.plugins.plugin_utils._validate.groups import sort_nodes
+from ansible_collections.accel.fleet.plugins.plugin_utils._validate.groups import images, sort_nodes
 from ansible_collections.accel.fleet.plugins.plugin_utils._validate.pairing import search
 from ansible_collections.accel.fleet.plugins.plugin_utils._validate.runner import Outcome
 
@@ -148,6 +148,13 @@ def test_a_pod_gets_every_nic_and_its_network_except_over_tcp():
     assert rdma["spec"]["containers"][0]["resources"]["limits"] == {"nvidia.com/gpu": 8, "nvidia.com/hostdev": 2}
     assert tcp["spec"]["containers"][0]["resources"]["limits"] == {"nvidia.com/gpu": 8}
     assert {"name": "NOTE", "value": "$$(GPUS)"} in tcp["spec"]["containers"][0]["env"]
+
+
+def test_the_default_images_come_from_the_registry():
+    options = asking(images={"nvidia": {"image": "own.example.com/nccl"}}) | {"runtime_class": None, "registry": "r"}
+    made = (jobs.job("j", "r", jobs.Trial(t, ("gpu",)), group_of([node()]), options) for t in ("smoke", "collective"))
+    pulled = [job["spec"]["template"]["spec"]["containers"][0]["image"] for job in made]
+    assert pulled == [f"r/{images('nvidia')[0]}", "own.example.com/nccl"]
 
 
 def test_a_pod_tolerates_a_quarantine_and_not_a_later_cordon():
