@@ -12,6 +12,14 @@
       accel.fleet.accel_report:
         snapshot: "{{ accel_snapshot | default('') }}"
       run_once: true
+      register: __accel_report
+
+    - name: Keep its summary as the job's artifacts  # noqa: run-once[task]
+      ansible.builtin.set_stats:
+        data:
+          accel_report: {summary: "{{ __accel_report.summary }}", lines: "{{ __accel_report.lines }}"}
+        aggregate: false
+      run_once: true
 
 - name: Set the exit status
   hosts: accel_clusters

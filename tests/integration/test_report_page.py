@@ -60,8 +60,9 @@ def test_three_nodes(opened, tmp_path):
 
 
 def test_search_and_filters_among_a_thousand(opened, tmp_path):
-    tab = opened(fleets.fleet(tmp_path, 1000))
+    tab = opened(fleets.fleet(tmp_path, 1000, validated=False))
     assert len(cells(tab)) == 1000
+    assert tab.locator("#grid .cell b").all_inner_texts() == [f"gpu-000{number}" for number in (1, 6, 4, 3, 2, 5)]
     tab.fill("#search", "XID 79")
     assert cells(tab) == ["gpu-0006: failed"]
     tab.fill("#search", "nothing like it")
@@ -84,6 +85,7 @@ def test_every_simulated_bandwidth_says_so(opened, tmp_path):
     assert len(captions) == 4
     assert all("simulated" in caption for caption in captions)
     assert tab.locator("figure rect.degraded").count() >= 2
+    assert "gpu-0002" in tab.locator("figure", has_text="Between pairs").locator("p").inner_text()
     text = tab.text_content("main").replace(", GB/ssimulated", "")
     assert text.count("GB/s") == text.count("GB/s (simulated)") > 20
 
@@ -91,13 +93,15 @@ def test_every_simulated_bandwidth_says_so(opened, tmp_path):
 def test_markup_stays_text(opened, tmp_path):
     odd = fleets.host(tmp_path, "a", machine=facts("a", product=MARKUP), log=xid(79, MARKUP), pending=[MARKUP])
     snapshot = fleets.snapshot({MARKUP: odd}, [node("a")])
-    table = {"title": MARKUP, "columns": [MARKUP, "Use"], "rows": [[MARKUP, {"used": 3, "of": 8}]]}
+    table = {"title": MARKUP, "columns": [MARKUP, "Use"], "rows": [[MARKUP, {"used": 3, "of": 8}]] * 30}
     snapshot["clusters"]["training"]["sections"] = [{"title": MARKUP, "tables": [table]}]
     tab = opened(snapshot)
     assert tab.locator("img, #mine").count() == 0
     for part in ("#grid", "#detail code", "#pending", "#clusters td"):
         assert MARKUP in tab.text_content(part)
-    assert "3 of 8" in tab.inner_text("#clusters")
+    assert tab.inner_text("#clusters").count("3 of 8") == 25
+    tab.click("text=and 5 more")
+    assert tab.inner_text("#clusters").count("3 of 8") == 30
 
 
 def test_themes_and_a_narrow_window(opened, tmp_path):

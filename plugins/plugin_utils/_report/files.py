@@ -22,7 +22,7 @@ def folder_of(value: Any) -> str:
 
 
 def user_path(value: Any) -> str:
-    return os.path.normpath(os.path.join(os.environ.get("PWD") or os.getcwd(), os.path.expanduser(str(value).strip())))
+    return os.path.abspath(os.path.expanduser(str(value).strip()))
 
 
 def validation_path(folder: Any, cluster: str) -> str:

@@ -1,6 +1,7 @@
 "use strict";
 // Everything from the fleet enters the page through these helpers, as text nodes and attribute values.
 
+const MOST_ROWS = 25;
 const GLYPHS = { failed: "✕", unreachable: "–", unknown: "?", degraded: "!", healthy: "✓", note: "" };
 
 function fill(element, attributes, children) {
@@ -50,12 +51,14 @@ function table(columns, rows) {
   const cell = (value) =>
     value?.of === undefined ? value : [html("progress", { value: value.used, max: value.of || 1 }), `${value.used} of ${value.of}`];
   const head = html("tr", {}, columns.map((column) => html("th", { scope: "col" }, column)));
-  const body = rows.map((row) => html("tr", {}, row.map((value) => html("td", {}, cell(value)))));
-  return html("div", { class: "scroll" }, html("table", {}, html("thead", {}, head), html("tbody", {}, body)));
+  const body = abridged(html("tbody"), rows, MOST_ROWS, (row) => html("tr", {}, row.map((value) => html("td", {}, cell(value)))));
+  return html("div", { class: "scroll" }, html("table", {}, html("thead", {}, head), body));
 }
 
+const toneOf = (finding) => (finding.check === "unreachable" ? "unreachable" : finding.severity);
+
 function findingView(finding) {
-  return html("div", { class: `finding ${finding.severity}` },
+  return html("div", { class: `finding ${toneOf(finding)}` },
     html("b", {}, finding.summary), " ", html("span", { class: "muted" }, finding.device),
     html("code", {}, finding.evidence),
     html("p", {}, finding.action));

@@ -2,6 +2,7 @@
 
 const report = JSON.parse(byId("data").textContent);
 const MOST_CARDS = 48;
+const MOST_OUTLIER_CARDS = 12;
 const FILTERS = [
   ...Object.keys(report.summary).map((state) => ({ name: state, tone: state, test: (node) => node.state === state })),
   { name: "unlike their peers", tone: "accent", test: (node) => node.differences.length > 0 },
@@ -45,6 +46,16 @@ function cellView(node, dense) {
   return cell;
 }
 
+// In a large fleet only the first outliers keep their names, and the other nodes become squares.
+function gridView(nodes) {
+  const outliers = nodes.slice(0, MOST_OUTLIER_CARDS).filter((node) => node.state !== "healthy" || node.differences.length);
+  const named = nodes.length > MOST_CARDS ? outliers.length : nodes.length;
+  return [
+    html("div", { class: "cards" }, nodes.slice(0, named).map((node) => cellView(node, false))),
+    html("div", { class: "dense" }, nodes.slice(named).map((node) => cellView(node, true))),
+  ];
+}
+
 function nodeLinks(entries) {
   const link = (node) => html("button", { type: "button", class: "link", click: () => choose(node, true) }, node.name);
   return abridged(html("div", { class: "links" }), [...new Set(entries.map((entry) => entry.node))], 6, link);
@@ -58,7 +69,7 @@ function attentionView(nodes) {
   const order = ["failed", "unknown", "degraded", "accent"];
   const groups = [...groupBy([...faults, ...differences], (each) => each.summary + each.action).values()]
     .sort((a, b) => order.indexOf(a[0].severity) - order.indexOf(b[0].severity));
-  const entry = (group) => html("div", { class: `finding ${group[0].severity}` },
+  const entry = (group) => html("div", { class: `finding ${toneOf(group[0])}` },
     html("b", {}, group[0].summary), nodeLinks(group), html("p", {}, group[0].action));
   return groups.length ? [html("h2", {}, "What to do"), abridged(html("div"), groups, 8, entry)] : null;
 }
@@ -77,9 +88,7 @@ function refresh() {
     (!pressed.size || [...pressed].some((filter) => filter.test(node)))
     && ["cluster", "model"].every((key) => !byId(key).value || node[key] === byId(key).value)
     && words.every((word) => searchText(node).includes(word)));
-  const dense = nodes.length > MOST_CARDS;
-  byId("grid").classList.toggle("dense", dense);
-  show(byId("grid"), nodes.length ? nodes.map((node) => cellView(node, dense)) : html("p", { class: "muted" }, "No node matches."));
+  show(byId("grid"), nodes.length ? gridView(nodes) : html("p", { class: "muted" }, "No node matches."));
   show(byId("shown"), `${nodes.length.toLocaleString("en")} of ${report.nodes.length.toLocaleString("en")}, outliers first`);
   show(byId("attention"), attentionView(nodes));
   show(byId("pending"), pendingView(nodes));

@@ -27,7 +27,7 @@ function plot(title, axis, simulated, values, floor, draw) {
 function barPlot(title, axis, group, results, floor) {
   const sorted = results.filter((each) => each.value != null).sort((a, b) => a.value - b.value);
   if (!sorted.length) return null;
-  return plot(title, axis, group.simulated, sorted.map((each) => each.value), floor, ({ x, y, base, span }) => {
+  const figure = plot(title, axis, group.simulated, sorted.map((each) => each.value), floor, ({ x, y, base, span }) => {
     const width = Math.min((span / sorted.length) * 0.75, 30);
     // Bars too thin to see become dots, with the slowest drawn last.
     return sorted.map((each, index) => {
@@ -39,11 +39,13 @@ function barPlot(title, axis, group, results, floor) {
         : svg("rect", { ...tone, x: centre - width / 2, y: top, width, height: base - top }, title);
     }).reverse();
   });
+  figure.append(html("p", { class: "muted" }, `Slowest: ${sorted[0].name}, ${gbs(sorted[0].value, group.simulated)}`));
+  return figure;
 }
 
 function linePlot(title, axis, group, labels, series, floor) {
   const values = series.flatMap((line) => line.values).filter((value) => value != null);
-  if (!values.length) return null;
+  if (!values.length || labels.length < 2) return null;
   return plot(title, axis, group.simulated, values, floor, ({ x, y, label }) => [
     labels.map((text, index) => label(text, index, labels.length)),
     series.map((line) => {

@@ -8,19 +8,19 @@ function switchOf(device) {
 }
 
 function topologyParts(node, layout) {
-  const toneOf = (names) =>
+  const faultOf = (names) =>
     node.findings.find((finding) => finding.severity !== "note" && names.includes(finding.device))?.severity;
   const accelerators = layout.accelerators.map((device) => {
     const heat = node.temperatures[device.address];
     const unseen = heat === undefined && node.state !== "healthy" && node.counts.driver !== node.counts.bus;
-    const tone = toneOf([device.address]) ?? (unseen ? "unknown" : "healthy");
+    const tone = faultOf([device.address]) ?? (unseen ? "unknown" : "healthy");
     return { ...device, tone, label: device.model.toUpperCase(), reading: heat == null ? "" : `${heat} °C` };
   });
   const nics = layout.nics.map((device) => {
     const ports = node.ports.filter((port) => port.address === device.address);
     const up = ports.filter((port) => port.state.startsWith("active"));
     const reading = up.length ? `${up.map((port) => port.rate_gbps).join("+")} Gb/s` : ports.length ? "down" : "";
-    const tone = toneOf(ports.map((port) => port.name)) ?? (up.length ? "accent" : "note");
+    const tone = faultOf(ports.map((port) => port.name)) ?? (up.length ? "accent" : "note");
     return { ...device, tone, label: ports[0]?.name.split(":")[0] ?? "NIC", reading };
   });
   return [...accelerators, ...nics];
