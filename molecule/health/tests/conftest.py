@@ -9,9 +9,9 @@ class Reports:
     def __init__(self, lab, folder):
         self.lab, self.folder = lab, folder
 
-    def run(self, playbook, *arguments, rc=0, **variables):
+    def run(self, playbook, *arguments, rc=0, also=None, **variables):
         variables = json.dumps({"accel_report_dir": str(self.folder), **variables})
-        done = self.lab.playbook(f"playbooks/{playbook}.yml", "-e", variables, *arguments)
+        done = self.lab.playbook(f"playbooks/{playbook}.yml", *filter(None, [also]), "-e", variables, *arguments)
         assert done.rc == rc, done.out
         return done
 
@@ -33,6 +33,6 @@ class Reports:
         }
 
 
-@pytest.fixture
-def reports(lab, tmp_path):
-    return Reports(lab, tmp_path)
+@pytest.fixture(scope="module")
+def reports(lab, tmp_path_factory):
+    return Reports(lab, tmp_path_factory.mktemp("reports"))

@@ -1,6 +1,8 @@
 import json
 
 import pytest
+from ansible_collections.accel.fleet.plugins.plugin_utils._health.monitoring import reconcile
+from ansible_collections.accel.fleet.plugins.plugin_utils._kube.client import Cluster, Target
 
 from tests.lab.lab import PROJECT
 
@@ -18,6 +20,7 @@ def leftovers(cluster):
 def test_one_slow_node_among_eight_is_named_and_nothing_else_is(lab, reports):
     lab.cluster.set_node("far-4", network_speed=0.5)
     done = reports.run("validate", rc=2)
+    assert sum(done.changed.values()) == 0
     lab.cluster.set_node("far-4", network_speed=1)
 
     assert reports.faults == {"far-4": ("degraded", {("slow-node", "")})}
@@ -44,18 +47,16 @@ def test_a_namespace_that_forbids_the_pods_is_named_and_left_clean(lab, reports)
 
 @pytest.mark.skipif(not (PROJECT.parent / "shared").is_dir(), reason="../shared is absent: no Prometheus definitions")
 def test_monitoring_fits_the_real_definitions_and_goes_again(lab, reports):
-    def run(state):
-        variables = {"accel_validate_tests": "smoke", "accel_validate_nodes": "far-1"}
-        return reports.run("validate", "-l", "lab", accel_validate_monitoring=state, **variables).changed["lab"]
-
     def objects():
         found = lab.cluster.kubectl("get", "servicemonitors,prometheusrules", "-n", "default", "-o", "json")
         return {item["kind"]: item["spec"] for item in json.loads(found.stdout)["items"]}
 
     lab.cluster.install_crds("prometheus-operator")
     lab.cluster.api.post("/api/v1/namespaces/default/services", SERVICE)
-    assert [run(True), run(True)] == [1, 0]
+    variables = {"accel_validate_tests": "smoke", "accel_validate_nodes": "far-1", "accel_validate_monitoring": "yes"}
+    assert reports.run("validate", "-l", "lab", **variables).changed["lab"] == 1
     assert objects()["ServiceMonitor"]["selector"]["matchLabels"] == SERVICE["metadata"]["labels"]
     assert objects()["PrometheusRule"]["groups"][0]["name"] == "accel-fleet-nvidia"
-    assert (run(False), objects()) == (1, {})
-    lab.cluster.api.delete("/api/v1/namespaces/default/services/nvidia-dcgm-exporter")
+    cluster = Cluster(Target.parse(str(lab.cluster.kubeconfig), None))
+    assert reconcile(cluster, True, {}) == ([], [])
+    assert (len(reconcile(cluster, False, {})[0]), objects()) == (2, {})
