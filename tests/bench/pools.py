@@ -30,9 +30,9 @@ def node(index):
     return {"metadata": {"name": f"gpu-{index}", "labels": labels}, "status": status}
 
 
-def run(inventory):
-    """Seconds, and the largest process's MiB."""
-    command = [Path(sys.executable).with_name("ansible-playbook"), "-i", inventory, "playbooks/pools.yml"]
+def run(*arguments):
+    """The seconds that ansible-playbook takes, and its largest process's MiB."""
+    command = [Path(sys.executable).with_name("ansible-playbook"), *arguments]
     start = time.monotonic()
     with tempfile.TemporaryFile("w+") as log:
         process = subprocess.Popen(command, cwd=CHECKOUT, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
@@ -59,9 +59,9 @@ def measure(folder):
                 .replace("serving", f"s{size}")
                 .replace("production", f"p{size}")
             )
-            first, first_memory = run(inventory)
+            first, first_memory = run("-i", inventory, "playbooks/pools.yml")
             before = len(cluster.writes())
-            again = [run(inventory) for _ in range(3)]
+            again = [run("-i", inventory, "playbooks/pools.yml") for _ in range(3)]
             yield {
                 "nodes": size,
                 "first": first,
