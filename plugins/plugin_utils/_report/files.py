@@ -11,9 +11,11 @@ from urllib.parse import quote
 
 from ...module_utils._errors import FleetError
 from ...module_utils._host import Host
-from .._inputs import is_unset
+from .._inputs import check_size, is_unset
 
 FORMAT = 1
+_MOST_MEBIBYTES = 1024
+_TIME = "%Y-%m-%dT%H:%M:%SZ"
 
 
 def folder_of(value: Any) -> str:
@@ -30,7 +32,7 @@ def validation_path(folder: Any, cluster: str) -> str:
 
 
 def stamped(kind: str, content: dict[str, Any]) -> dict[str, Any]:
-    taken = datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
+    taken = datetime.now(timezone.utc).strftime(_TIME)
     return {"kind": f"accel.fleet/{kind}", "format": FORMAT, "taken": taken, **content}
 
 
@@ -54,18 +56,32 @@ def load_validation(path: str) -> dict[str, Any] | None:
 
 def load(path: str, kind: str) -> dict[str, Any]:
     remedy = "Remove it and validate again." if kind == "validation" else "The playbook report writes a new one."
+    check_size(f"The {kind}", path, _MOST_MEBIBYTES)
     try:
         with open(path, "rb") as file:
-            content = json.load(file)
+            content = json.load(file, parse_constant=_refuse_constant, object_hook=_in_utc)
     except OSError as error:
         raise FleetError(f"Could not read the {kind} {path}: {error.strerror}. {remedy}") from error
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise FleetError(f"The {kind} {path} is not whole JSON: {error}. {remedy}") from error
     if not isinstance(content, dict) or content.get("kind") != f"accel.fleet/{kind}":
         raise FleetError(f"{path} is not a {kind} of accel.fleet. {remedy}")
     if content.get("format") != FORMAT:
         raise FleetError(
-            f"The {kind} {path} has format {content.get('format')}, and this release reads format {FORMAT}. "
+            f"The {kind} {path} has format {content.get('format')!r}, and this release reads format {FORMAT}. "
             "Use the release that wrote it, or a newer one."
         )
     return content
+
+
+def _refuse_constant(name: str) -> None:
+    """Python reads NaN and Infinity, but the page's browser would show nothing at all."""
+    raise ValueError(f"{name} is no JSON value")
+
+
+def _in_utc(part: dict[str, Any]) -> dict[str, Any]:
+    """Some JSON tools write times again with an offset."""
+    if "kind" in part and isinstance(part.get("taken"), str):
+        taken = datetime.strptime(part["taken"].replace(" ", "T"), "%Y-%m-%dT%H:%M:%S%z")
+        part["taken"] = taken.astimezone(timezone.utc).strftime(_TIME)
+    return part

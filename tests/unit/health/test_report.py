@@ -64,6 +64,8 @@ def test_a_saved_snapshot_gives_the_same_report(tmp_path, encoding):
         ('{"kind": "accel.fleet/snap', "not whole JSON"),
         ('{"kind": "accel.fleet/report", "format": 1}', "not a snapshot"),
         ('{"kind": "accel.fleet/snapshot", "format": 2}', "has format 2"),
+        ('{"kind": "accel.fleet/snapshot", "format": "1"}', "has format '1'"),
+        ('{"kind": "accel.fleet/snapshot", "format": 1, "hosts": {"a": {"heat": NaN}}}', "NaN is no JSON value"),
         ('{"kind": "accel.fleet/snapshot", "format": 1, "hosts": []}', "no sound 'hosts'"),
     ],
 )
@@ -72,6 +74,18 @@ def test_a_file_that_is_no_snapshot_is_refused(tmp_path, text, words):
         files.save(str(tmp_path / "x.json"), text)
     with pytest.raises(FleetError, match=words):
         snapshot.read(tmp_path / "x.json")
+
+
+@pytest.mark.parametrize("taken", ["2026-03-02 10:00:00Z", "2026-03-02T15:30:00+05:30", "2026-03-02T11:00:00+0100"])
+def test_a_time_with_an_offset_is_read_as_utc(tmp_path, taken):
+    files.save(str(tmp_path / "snapshot.json"), fleets.snapshot({}) | {"taken": taken})
+    assert snapshot.read(tmp_path)["taken"] == "2026-03-02T10:00:00Z"
+
+
+def test_a_relative_folder_is_in_the_working_directory(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PWD", "/stale")
+    assert files.folder_of(None) == str(tmp_path / "reports")
 
 
 def test_data_cannot_end_its_script_element():
