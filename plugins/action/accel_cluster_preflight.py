@@ -5,6 +5,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from ..plugin_utils._helm.chart import check_source
 from ..plugin_utils._operators.action import ClusterAction
 from ..plugin_utils._operators.catalog import ORDER, agenda
 from ..plugin_utils._operators.converge import Run
@@ -16,9 +17,12 @@ class ActionModule(ClusterAction):
         self.options({})
         site.cluster = site.cluster.rehearsal
         site.earlier = {}
+        site.egress.ca  # noqa: B018
         operators = agenda(site)
         if site.survey.service != "openshift":
             site.helm.version  # noqa: B018
+            if site.chart_source and not operators and not any(node.record for node in site.survey.nodes):
+                check_source(site.chart_source, site.helm, site.egress)
         # Hosts that are not prepared yet tell nothing of their hardware, and values that were given will be needed.
         awaited = [kind(site) for kind in ORDER if not any(isinstance(operator, kind) for operator in operators)]
         for operator in [*operators, *(item for item in awaited if item.values and item.state == "auto")]:

@@ -14,6 +14,7 @@ from ..module_utils._errors import FleetError
 from ..module_utils._host import decode, encode
 from ..module_utils._options import SPECS
 from ._action import FleetAction
+from ._egress import Egress
 from ._recipe import layers, traits
 from ._recipe.resolve import COMPONENTS, resolve, resolve_removal
 from ._settings import VARIABLES, Settings
@@ -152,6 +153,7 @@ class NodeAction(FleetAction):
             "install": options.get("install", True) and bool(recipe["system"].get("packages")),
             "kernel": facts["kernel"],
             "mirror": settings.mirror,
+            "egress_index": Egress.of(settings).for_node(contents),
             "keep_rollback": settings.rollback,
             "lock_seconds": settings.package_lock_timeout,
         }

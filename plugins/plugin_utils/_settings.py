@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
@@ -32,9 +33,44 @@ def _matching(pattern: str, example: str) -> Parser:
 
 
 def _mirror(name: str, value: Any) -> str:
+    if re.search(r"://[^/]*@", str(value)):
+        raise FleetError(
+            f"{name} holds a user name, which every host would keep in its sources. Give a URL without one."
+        )
     return _matching(r"(https?://[^/\s]|file:///)[^\s\[\]\"'#]*", "https://mirror.example.com/vendors")(
         name, value
     ).rstrip("/")
+
+
+def _registry(name: str, value: Any) -> str:
+    if "@" in str(value):
+        raise FleetError(f"{name} holds a user name. Give the login to the nodes' container engine instead.")
+    example = "registry.example.com/mirror, without https://"
+    return _matching(r"[\w.-]+(:\d+)?(/[\w.-]+)*/?", example)(name, value).rstrip("/")
+
+
+def _proxy(name: str, value: Any) -> str:
+    """No message repeats it, since it may hold a password."""
+    login, host = r"(?:[\w.~!$&*+,;=-]|%[0-9a-f]{2})+", r"(?:[\w.-]+|\[[0-9a-f:]+\])"
+    pattern = rf"(?:http://)?((?:{login}(?::{login})?@)?{host}:(\d{{1,5}}))/?"
+    match = re.fullmatch(pattern, str(value).strip(), re.ASCII | re.IGNORECASE)
+    if not match or not 0 < int(match[2]) < 65536:
+        raise FleetError(
+            f"{name} must be like http://proxy.example.com:3128 or http://USER:PASSWORD@proxy.example.com:3128, "
+            "with http:// and a port. In a password, write @ as %40, : as %3A, / as %2F, # as %23 and % as %25."
+        )
+    return f"http://{match[1]}"
+
+
+def _no_proxy(name: str, value: Any) -> list[str]:
+    """No program reads *.example.com as every other does, but all read .example.com."""
+    listed = value if isinstance(value, (list, tuple)) else [value]
+    names = [word for item in listed for word in re.split(r"[\s,]+", str(item)) if word]
+    return [_matching(r"[\w.:/-]+", "mirror.example.com")(name, re.sub(r"^\*\.", ".", word)) for word in names]
+
+
+def _path(_name: str, value: Any) -> str:
+    return os.path.abspath(os.path.expanduser(str(value).strip()))
 
 
 def _seconds(name: str, value: Any) -> int:
@@ -95,6 +131,10 @@ class Settings:
     delivery: str = _setting(_one_of("auto", "ssh", "nodewright"), "auto")
     reboot: str = _setting(_one_of("never", "auto"), "never")
     mirror: str | None = _setting(_mirror)
+    registry: str | None = _setting(_registry)
+    proxy: str | None = _setting(_proxy)
+    no_proxy: list[str] | None = _setting(_no_proxy)
+    ca_file: str | None = _setting(_path)
     rollback: bool = _setting(flag, True)
     package_lock_timeout: int = _setting(_seconds, 300)
 

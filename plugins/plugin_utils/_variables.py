@@ -35,7 +35,6 @@ FLEET = frozenset(
         "accel_pools",
         "accel_quarantine",
         "accel_quarantine_max",
-        "accel_registry",
         "accel_report_dir",
         "accel_snapshot",
         "accel_teams",

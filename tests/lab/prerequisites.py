@@ -25,6 +25,12 @@ NEEDS = {
     },
     "rpm": {"rpmbuild": "rpm", "rpmsign": "rpm", "createrepo_c": "createrepo-c"},
     "tests": {"/usr/share/misc/pci.ids": "pci.ids", "chromium": "chromium", "git": "git"},
+    "mirroring": {
+        "apt-mirror": "apt-mirror",
+        "wget": "wget",
+        "dnf": "dnf",
+        "/usr/lib/python3/dist-packages/dnf-plugins/reposync.py": "dnf-plugins-core",
+    },
     "events": {"java": "default-jre-headless"},
     "vm": {
         "qemu-system-x86_64": "qemu-system-x86",

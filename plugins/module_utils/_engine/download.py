@@ -29,7 +29,8 @@ def fetch_to(url: str, file: BinaryIO | None) -> None:
     status = None
     for pause in _PAUSES:
         try:
-            with urllib.request.urlopen(url, timeout=30) as response:
+            # A new opener, since urlopen keeps the proxies and certificates of its first call.
+            with urllib.request.build_opener().open(url, timeout=30) as response:
                 if file:
                     file.seek(0)
                     file.truncate()
@@ -44,10 +45,17 @@ def fetch_to(url: str, file: BinaryIO | None) -> None:
             reason = str(getattr(error, "reason", error))
         time.sleep(pause)
     raise FleetError(
-        shown(f"Could not fetch {url} from the repository: {reason}.")
-        + " Check this host's network and proxy, and accel_mirror.",
+        shown(f"Could not fetch {url} from the repository: {reason}.") + f" {remedy(reason)}",
         status=status,
     )
+
+
+def remedy(reason: str) -> str:
+    if re.search(r"\b407\b", reason):
+        return "The proxy wants another login: check the user and password in accel_proxy."
+    if re.search(r"(?i)certificate.verif|SSL certificate|issuer", reason):
+        return "If the site has a CA of its own, name it in accel_ca_file."
+    return "Check this host's network, accel_mirror and accel_proxy."
 
 
 def fetch(url: str) -> bytes:

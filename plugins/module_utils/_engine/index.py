@@ -12,7 +12,7 @@ from typing import Iterable, Iterator, Mapping
 
 from .._errors import FleetError
 from .._host import decode, sha256
-from . import download
+from . import download, egress
 from .files import File, own_file
 from .managers.base import Manager
 from .step import CACHE, Order, Resource, Run, Step
@@ -93,7 +93,7 @@ class Index:
             shutil.rmtree(folder, ignore_errors=True)
 
     def steps(self) -> list[Step]:
-        steps: list[Step] = []
+        steps = egress.trust_steps(self.run)
         for repository in self.repositories:
             key = self.manager.key_path(repository["id"])
             path, text = self.manager.source(repository, key)
@@ -159,7 +159,10 @@ def _manager(name: str | None) -> type[Manager]:
 @contextlib.contextmanager
 def opened(run: Run) -> Iterator[Index]:
     index = Index(run, _manager(run.recipe["system"]["packages"])(run.host, run.recipe["lock_seconds"]))
+    way_out = run.recipe.get("egress", {})
+    index.manager.ca = way_out.get("ca")
     try:
-        yield index
+        with egress.applied(way_out):
+            yield index
     finally:
         index.close()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import json
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
@@ -42,6 +43,8 @@ def _with_contents(recipe: dict[str, Any], contents: list[str]) -> dict[str, Any
     for resource in recipe["resources"]:
         if "content_index" in resource:
             resource["content"] = decode(base64.b64decode(contents[resource.pop("content_index")]))
+    if recipe.get("egress_index") is not None:
+        recipe["egress"] = json.loads(base64.b64decode(contents[recipe["egress_index"]]))
     return recipe
 
 

@@ -18,12 +18,18 @@ import yaml
 from ansible import constants
 
 from ...module_utils._errors import FleetError
+from .._egress import Egress
 from .._kube.documents import parse
 from .._kube.objects import Object, merged
 from .program import Helm
 
 LARGEST = 64 << 20
 URL = re.compile(r"(https?|oci)://")
+_WAY_OUT = "accel_chart_source, accel_proxy and accel_ca_file"
+
+
+class ChartMissing(FleetError):
+    """The chart is not where it should be, or that place can't be reached."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +48,7 @@ class Source:
             if os.path.exists(path):
                 return cls(os.path.abspath(path))
             if not URL.match(given) and not re.fullmatch(r"\w[\w.-]*/[\w-]+", given):
-                raise FleetError(f"The chart {given} does not exist. Give a chart's folder or its .tgz file.")
+                raise ChartMissing(f"The chart {given} does not exist. Give a chart's folder or its .tgz file.")
             pinned = given.endswith(".tgz") or re.search(r"[:@]", given.rpartition("/")[2])
             return cls(given, version=None if pinned else version)
         name, base = given or name, (mirror or repository).rstrip("/")
@@ -50,7 +56,12 @@ class Source:
             return cls(f"{base}/{name}", version=version)
         if URL.match(base):
             return cls(name, base, version)
-        return cls.choose(os.path.join(base, f"{name}-{version}.tgz"), name, repository, version, None)
+        archive = os.path.abspath(os.path.expanduser(os.path.join(base, f"{name}-{version}.tgz")))
+        if not os.path.isfile(archive):
+            raise ChartMissing(
+                f"accel_chart_source has no {archive}. The playbook mirror lists the charts to put there."
+            )
+        return cls(archive)
 
     @property
     def local(self) -> bool:
@@ -66,7 +77,7 @@ class Source:
             digest.update(name.encode() + b"\0" + content)
         return digest.hexdigest()
 
-    def fetch(self, helm: Helm) -> Chart:
+    def fetch(self, helm: Helm, egress: Egress) -> Chart:
         if self.local:
             return Chart(self.reference, _read(Path(self.reference)))
         # Ansible's folder for this run, so that the preflight's download serves the later tasks.
@@ -77,15 +88,28 @@ class Source:
                 f"--{key}={value}" for key, value in (("repo", self.repository), ("version", self.version)) if value
             ]
             try:
-                helm.run(["pull", self.reference, *options, "--destination", scratch], "download a chart")
+                helm.download(["pull", self.reference, *options, "--destination", scratch], "download a chart", egress)
             except FleetError as error:
-                raise FleetError(f"{error} Check the role's _chart and _version, or set accel_chart_source.") from None
+                raise ChartMissing(f"{error} Check the role's _chart and _version, and {_WAY_OUT}.") from None
             try:
                 os.rename(scratch, folder)
             except OSError:  # Another cluster's task was first.
                 folder = Path(scratch)
         archive = next(folder.glob("*.tgz"))
         return Chart(str(archive), _read(archive))
+
+
+def check_source(source: str, helm: Helm, egress: Egress) -> None:
+    """Refuse an accel_chart_source that can't be read, while no chart of it is known to be needed yet."""
+    if not URL.match(source) and not os.path.isdir(os.path.expanduser(source)):
+        raise FleetError(f"accel_chart_source is {source}, which is neither a URL nor a folder.")
+    if source.startswith("http"):
+        with tempfile.TemporaryDirectory() as folder:
+            own = [f"--repository-config={folder}/repositories.yaml", f"--repository-cache={folder}"]
+            try:
+                helm.download(["repo", "add", "source", source, *own], "read accel_chart_source", egress)
+            except FleetError as error:
+                raise FleetError(f"{error} Check {_WAY_OUT}.") from None
 
 
 class Chart:

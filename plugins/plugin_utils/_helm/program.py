@@ -7,13 +7,16 @@ import os
 import re
 import shutil
 import subprocess
+import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from ...module_utils._engine.egress import with_system_roots
 from ...module_utils._errors import FleetError
+from .._egress import Egress
 from .._kube.connection import Target
 
 Version = tuple[int, ...]
@@ -91,6 +94,15 @@ class Helm:
         given = [] if values is None else ["--values", "-"]
         return self._run([*arguments, *context, *given], purpose, json.dumps(values), timeout)
 
+    def download(self, arguments: Sequence[str], purpose: str, egress: Egress) -> None:
+        """Only these commands get the site's proxy and CA. The API server is reached as its kubeconfig says."""
+        self.version  # noqa: B018
+        with tempfile.NamedTemporaryFile("w", suffix=".pem") as bundle:
+            bundle.write(with_system_roots(egress.ca) if egress.ca else "")
+            bundle.flush()
+            trust = {"SSL_CERT_FILE": bundle.name} if egress.ca else {}
+            self._run(arguments, purpose, timeout=300, environment={**egress.environment(), **trust})
+
     def module(self, purpose: str, **arguments: Any) -> None:
         """Run kubernetes.core.helm."""
         self.version  # noqa: B018
@@ -100,7 +112,14 @@ class Helm:
         if result.get("failed"):
             raise FleetError(f"Helm could not {purpose}: {_complaint(result.get('stderr') or result.get('msg', ''))}")
 
-    def _run(self, arguments: Sequence[str], purpose: str, stdin: str = "", timeout: float = 60) -> str:
+    def _run(
+        self,
+        arguments: Sequence[str],
+        purpose: str,
+        stdin: str = "",
+        timeout: float = 60,
+        environment: Mapping[str, str] | None = None,
+    ) -> str:
         try:
             done = subprocess.run(
                 [self.program, *arguments],
@@ -108,7 +127,7 @@ class Helm:
                 capture_output=True,
                 encoding="utf-8",
                 errors="replace",
-                env=self._environment,
+                env={**self._environment, **(environment or {})},
                 timeout=timeout,
                 check=False,
             )

@@ -47,13 +47,16 @@ class Release:
         last = self.history[-1] if self.history else None
         return last if last and last.status not in ("deployed", "uninstalled") else None
 
-    def render(self, chart: Chart, values: Object, kubernetes: str) -> tuple[list[Object], list[Object]]:
+    def render(
+        self, chart: Chart, values: Object, kubernetes: str, hooks: bool = False
+    ) -> tuple[list[Object], list[Object]]:
         """The CRDs and the objects. It asks nothing of the cluster that a bare one could not answer."""
         served = self._cluster.api_versions()
         for asked in _capabilities(chart):
             api_version, _, kind = asked.rpartition("/")
             served |= {asked} if api_version in served and self._cluster.serves(api_version, kind) else set()
-        arguments = ["template", self.name, chart.path, "--namespace", self.namespace, "--include-crds", "--no-hooks"]
+        arguments = ["template", self.name, chart.path, "--namespace", self.namespace, "--include-crds"]
+        arguments += ["--skip-tests" if hooks else "--no-hooks"]
         arguments += ["--kube-version", kubernetes, "--api-versions", ",".join(sorted(served))]
         text = self._helm.run(
             [*arguments, *(["--is-upgrade"] if self.deployed else [])], f"render {chart.name}", values

@@ -18,8 +18,6 @@ FREE_FORM = re.compile(
 )
 VALUE = r"\.Values\.([\w.]*\w)"
 PASSED_WHOLE = rf"(?:toYaml|toJson|with|range(?: \$\w+(?:, *\$\w+)? :=)?) \(?\$?{VALUE}"
-IMAGE_KEY = re.compile(r"(?i).*(repository|image|registry)")
-REGISTRY_HOST = re.compile(r"[a-z0-9-]+(\.[a-z0-9-]+)*\.[a-z]+(:\d+)?(/|$)")
 
 
 def layered(*layers: Mapping[str, Any]) -> Object:
@@ -98,23 +96,6 @@ def unknown(values: Mapping[str, Any], chart: Chart, prefix: str = "") -> list[s
                 yield f"{name} is text, and a template takes any text as true. Write true or false without quotes."
 
     return list(visit(values, chart.defaults, ()))
-
-
-def relocated(values: Mapping[str, Any], registry: str, parent: str = "") -> Object:
-    """Only the image references, moved from HOST/PATH to REGISTRY/HOST/PATH."""
-    moved: Object = {}
-    for key, value in values.items():
-        if isinstance(value, dict):
-            if below := relocated(value, registry, key):
-                moved[key] = below
-        elif isinstance(value, str) and (IMAGE_KEY.fullmatch(key) or parent == "images"):
-            if value.startswith(f"{registry}/"):
-                continue
-            if REGISTRY_HOST.match(value):
-                moved[key] = f"{registry}/{value}"
-            elif "/" in value and not {"repository", "registry"} & (set(values) - {key}):
-                moved[key] = f"{registry}/docker.io/{value}"
-    return moved
 
 
 def _is_environment(key: str, value: Any) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import yaml
@@ -38,6 +38,14 @@ def condition(obj: Mapping[str, Any] | None, kind: str) -> Object:
 def plain(value: Any) -> Any:
     """A deep copy without Ansible's string and container subclasses."""
     return json.loads(json.dumps(value, default=str))
+
+
+def texts_in(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from texts_in(item)
 
 
 def merged(*layers: Mapping[str, Any]) -> Object:

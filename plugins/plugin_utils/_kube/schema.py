@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from .._inputs import suggestion
+from .client import Cluster
 from .objects import Object, dig
 
+CRD = ("apiextensions.k8s.io/v1", "CustomResourceDefinition")
 TYPES: dict[str, Any] = {
     "object": dict,
     "array": list,
@@ -27,6 +29,16 @@ def schemas(crds: Iterable[Mapping[str, Any]]) -> dict[tuple[str, str], Object]:
         for crd in crds
         for version in crd["spec"]["versions"]
     }
+
+
+def served_schemas(cluster: Cluster, kinds: Iterable[Sequence[str]]) -> dict[tuple[str, str], Object]:
+    """Those of the API versions and kinds that the cluster serves."""
+    names = {
+        f"{cluster.path(api, kind).rpartition('/')[2]}.{api.partition('/')[0]}"
+        for api, kind in kinds
+        if cluster.serves(api, kind)
+    }
+    return schemas(crd for name in names if (crd := cluster.get(*CRD, name)))
 
 
 def misfits(value: Any, schema: Mapping[str, Any], path: str = "") -> list[str]:

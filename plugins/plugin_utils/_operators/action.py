@@ -29,10 +29,15 @@ class ClusterAction(FleetAction):
             variables |= self.variables(prefix)
         self.secrets = list(secrets_in(plain(variables)))
         try:
-            result = self.act(self._site(variables))
-            return result | {key: redacted(result[key], self.secrets) for key in ("notes", "diff") if key in result}
+            site = self._site(variables)
+            self.secrets += site.egress.secrets
+            result = self.act(site)
+            return result | {key: self.hidden(result[key]) for key in ("notes", "diff") if key in result}
         except FleetError as error:
-            raise FleetError(redacted(str(error), self.secrets), **redacted(error.details, self.secrets)) from None
+            raise FleetError(self.hidden(str(error)), **self.hidden(error.details)) from None
+
+    def hidden(self, value: Any) -> Any:
+        return redacted(value, self.secrets)
 
     @property
     def earlier(self) -> dict[str, Any]:
@@ -57,7 +62,14 @@ class ClusterAction(FleetAction):
         if self._connection.transport not in ("local", "ansible.builtin.local"):
             raise FleetError("Operators are installed from the control machine. Give this play connection: local.")
         own_python = {**self.task_vars, "ansible_python_interpreter": self.task_vars["ansible_playbook_python"]}
-        return dict(self._execute_module(module_name=name, module_args=arguments, task_vars=own_python))
+        # An inventory's ansible_become is meant for the nodes, and beats the play's own word.
+        self._connection.set_become_plugin(None)
+        # Or the module would write its arguments to this machine's journal.
+        no_log, self._task.no_log = self._task.no_log, True
+        try:
+            return dict(self._execute_module(module_name=name, module_args=arguments, task_vars=own_python))
+        finally:
+            self._task.no_log = no_log
 
     def _ssh_host(self, node: str) -> Mapping[str, Any] | None:
         """By a Node's name or address. Neither --limit nor an unreachable host changes what the inventory lists."""

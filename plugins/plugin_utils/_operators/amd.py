@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ...module_utils._errors import FleetError
+from .._helm.images import Use
 from .._helm.program import numbers
 from .._helm.values import layered
 from .._inputs import version
@@ -15,6 +16,7 @@ from .._kube.objects import Object, condition, describe, dig
 from .._kube.survey import Survey
 from .base import LABEL, Operator
 from .custom import published, shortfall, yielding
+from .driver_access import DriverAccess
 from .installer import Plan, Setup
 from .rules import AMD_GPU, AMD_VIRTUAL_GPU, amd_rules
 from .site import owner_label
@@ -70,12 +72,14 @@ class AmdOperator(Operator):
                 f"AMD's operator needs Kubernetes {self.data['kubernetes']}, not {self.site.survey.version}."
             )
         foreseen = self.site.cluster.check_mode and bool(self.site.earlier.get("nfd"))
-        values = {
+        values: Object = {
             "node-feature-discovery": {"enabled": self.carries_nfd},
             "installdefaultNFDRule": self.carries_nfd or foreseen or self.site.cluster.serves(*RULE),
             # The chart would write its DeviceConfig once, and never again.
             "crds": {"defaultCR": {"install": False, "upgrade": False}},
         }
+        if self._built_for() and (proxy := DriverAccess(self.site, self.name).environment):
+            values["global"] = {"proxy": {"env": proxy}}
         labels: dict[str, dict[str, str | None]] = {}
         for node in filter(lambda node: node.name, self.nodes()):
             labels[node.name] = {DRIVEN: str(self._group(node).driven).lower() if self._mixed else None}
@@ -92,7 +96,7 @@ class AmdOperator(Operator):
             self.notes.append(f"Left the hand-made DeviceConfigs {names} as they are")
             self._configs = self._by_hand
             return []
-        self._configs = [self._config(group, name) for group, name in self._names().items()]
+        self._configs = [self._config(group, name, plan.version) for group, name in self._names().items()]
         # Under OLM no chart brings the rule that the selectors depend on.
         if self._has_rule() or (self.site.survey.service == "openshift" and not all(map(_labelled, self.nodes()))):
             metadata = {"name": "accel-amd-gpu", "namespace": self.installer.namespace}
@@ -164,6 +168,37 @@ class AmdOperator(Operator):
             found.add(" ".join(filter(None, ["amdgpu", number, f"({self._owner(node)})"])))
         return ", ".join(sorted(found)) or None
 
+    def own_images(self) -> list[str]:
+        """The driver's image is where the operator pushes to."""
+        running = (dig(item, "spec", "driver", "image") for item in self._live)
+        return [*super().own_images(), *filter(None, [self._image, *running])]
+
+    def pulled(self, use: Use) -> list[str]:
+        if use.path != (KIND, "spec", "driver"):
+            return [use.reference]
+        base = dig(use.section, "imageBuild", "baseImageRegistry", default="docker.io")
+        return [f"{base}/ubuntu:{node.os['version']}" for node in self._built_for() if node.os["id"] == "ubuntu"]
+
+    def driver_builds(self) -> list[tuple[Node, str]]:
+        running = next((item for item in self._live if _group_of(item).driven), None)
+        return [(node, self._driver(running)["version"]) for node in self._built_for()]
+
+    def _built_for(self) -> list[Node]:
+        return [node for node in self.nodes() if self._group(node).driven]
+
+    def _sources(self, group: Group, release: str) -> Object:
+        """What the operator would otherwise fetch from its built-in addresses."""
+        found: Object = {}
+        if self.site.registry and self.site.survey.service != "openshift":
+            exporter = {"metricsExporter": {"image": f"{self.data['exporter_image']}:{release}"}}
+            found = layered(self.data["images"], exporter)
+            found |= {"draDriver": {"image": self.data["dra_image"]}} if self._dra else {}
+            if group.driven and all(node.os["id"] == "ubuntu" for node in self._built_for()):
+                found["driver"] = {"imageBuild": {"baseImageRegistry": "docker.io/library"}}
+        if group.driven and (mirror := self.site.settings.mirror):
+            found = layered(found, {"driver": {"amdgpuInstallerRepoURL": f"{mirror}/{self.data['driver_repository']}"}})
+        return found
+
     @cached_property
     def _live(self) -> list[Object]:
         """The DeviceConfigs as this run found them."""
@@ -212,11 +247,11 @@ class AmdOperator(Operator):
         spare = iter([name for name in dict.fromkeys(candidates) if name not in names.values()])
         return names | {group: next(spare) for group in self._groups if group not in names}
 
-    def _config(self, group: Group, name: str) -> Object:
+    def _config(self, group: Group, name: str, release: str) -> Object:
         live = next((item for item in self._live if item["metadata"]["name"] == name), None)
         selector = {group.label: "true", **({DRIVEN: str(group.driven).lower()} if self._mixed else {})}
         spec = layered(
-            yielding(self.data["spec"], live),
+            yielding(layered(self.data["spec"], self._sources(group, release)), live),
             {"selector": selector, "driver": self._driver(live) if group.driven else {"enable": False}},
             # Releases before DRA do not know these fields.
             {"draDriver": {"enable": self._dra}, "devicePlugin": {"enableDevicePlugin": not self._dra}}
@@ -248,6 +283,8 @@ class AmdOperator(Operator):
             "enable": True,
             "image": image,
             "imageRegistrySecret": secret,
+            "tolerations": running.get("tolerations")
+            or self.site.quarantine_toleration(live if running else None, "driver", "tolerations"),
             "version": self._driver_asked or running.get("version") or self.data["driver_version"],
             "upgradePolicy": {**roll, "nodeDrainPolicy": gentle, "podDeletionPolicy": gentle},
         }

@@ -7,11 +7,12 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 from .._helm.history import RELEASE_NAME, find_release
+from .._helm.images import Use
 from .._inputs import version
 from .._kube.documents import data_file
 from .._kube.explain import unrolled
 from .._kube.nodes import Node
-from .._kube.objects import Object, dig
+from .._kube.objects import Object, dig, texts_in
 from .helm_installer import RECORD_LABEL, HelmInstaller
 from .installer import Installer, Plan, Setup
 from .olm_installer import OlmInstaller, openshift
@@ -123,6 +124,23 @@ class Operator:
     def driver(self) -> str | None:
         """For the closing table."""
         return None
+
+    def own_images(self) -> list[str]:
+        """Texts that the user has put into its custom resources. accel_registry leaves them as written."""
+        keys = self.data.get("overrides", ())
+        return [text for key in keys for text in texts_in(self.options.mapping(key))]
+
+    def pulled(self, use: Use) -> list[str]:
+        """The images that nodes pull for one that an object names."""
+        return [use.reference]
+
+    def driver_builds(self) -> list[tuple[Node, str]]:
+        """The nodes for which it builds a driver from the vendor's package repository, each with the version."""
+        return []
+
+    def other_downloads(self) -> list[str]:
+        """What its pods download that no list can name exactly."""
+        return []
 
     @cached_property
     def carries_nfd(self) -> bool:

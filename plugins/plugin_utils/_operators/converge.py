@@ -6,12 +6,12 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ...module_utils._errors import FleetError
-from .._helm.values import relocated
+from .._helm.images import relocated
 from .._kube.client import ApiError, Change, wait_for
 from .._kube.connection import WEBHOOK_DOWN
 from .._kube.explain import troubled_pods
-from .._kube.objects import Object, describe, dig, merged, text_diff
-from .._kube.schema import misfits
+from .._kube.objects import Object, describe, differences, dig, merged, text_diff
+from .._kube.schema import misfits, served_schemas
 from .._kube.waiting import abridged
 from .base import LABEL, Operator
 from .installer import Plan, Setup
@@ -42,7 +42,7 @@ class Run:
         plan = self._operator.installer.plan(setup)
         resources = [self._ours(self._relocated(obj)) for obj in self._operator.resources(plan)]
         for obj in resources:
-            if wrong := misfits(obj, plan.schemas.get((obj["apiVersion"], obj["kind"]), {})):
+            if wrong := misfits(obj, self._schema(obj, plan)):
                 raise FleetError(f"{describe(obj)} does not fit its CRD: {' '.join(wrong[:5])}")
         return setup, plan, resources
 
@@ -85,6 +85,13 @@ class Run:
         if binding := privilege(operator):
             self._delete(binding)
         self._label_nodes(afterwards.labels)
+
+    def _schema(self, obj: Object, plan: Plan) -> Object:
+        """A converged installation has not read its CRDs. They are large, so they are read only for a change."""
+        kind = (obj["apiVersion"], obj["kind"])
+        if plan.schemas or plan.steps or not differences(obj, self._cluster.live(obj)):
+            return plan.schemas.get(kind, {})
+        return served_schemas(self._cluster, [kind]).get(kind, {})
 
     def _within_bounds(self, setup: Setup, plan: Plan) -> Plan | None:
         """The plan, or the part of it that disturbs no work, or nothing."""
@@ -199,4 +206,6 @@ class Run:
 
     def _relocated(self, obj: Object) -> Object:
         registry = self._site.registry
-        return merged(obj, {"spec": relocated(obj.get("spec", {}), registry)}) if registry else obj
+        if not registry:
+            return obj
+        return merged(obj, {"spec": relocated(obj.get("spec", {}), registry, self._operator.own_images())})

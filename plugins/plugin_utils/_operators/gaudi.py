@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from functools import cached_property, reduce
 from typing import Any
+from urllib.parse import urlsplit
 
 from ...module_utils._errors import FleetError
 from .._helm.program import numbers
@@ -22,6 +23,7 @@ from .site import owner_label
 API, KIND = "habanalabs.habana.ai/v1", "ClusterPolicy"
 # The section of the policy that brings each component.
 SECTIONS = {"driver": "driver", "toolkit": "runtime"}
+LOADER_PATHS = ("repo_path", "mlnx_ofed_repo_path")
 
 
 class GaudiOperator(Operator):
@@ -38,7 +40,10 @@ class GaudiOperator(Operator):
             "external_ports": options.flag("external_ports"),
             "mlnx_ofed_version": options.text("ofed_archive", r"[\w.+-]+", "the file name of an MLNX_OFED archive"),
         }
-        self._bmc = bmc_configuration(options.mapping("bmc"), self.data["bmc"])
+        bmc = options.mapping("bmc")
+        # An AWX credential can only set whole variables.
+        login = {key: value for key in ("username", "password") if (value := options.raw(f"bmc_{key}")) is not None}
+        self._bmc = bmc_configuration(bmc and login | bmc, self.data["bmc"])
         self._slices: tuple[Survey | None, Counter[str]] = (None, Counter())
         for component, section in SECTIONS.items():
             if dig(self._overrides, section, "enabled") is not None:
@@ -74,7 +79,7 @@ class GaudiOperator(Operator):
         release = self._release = plan.version.removeprefix("v")
         charted = next((obj for obj in plan.objects if (obj["apiVersion"], obj["kind"]) == (API, KIND)), None)
         name = dig(charted or self._live, "metadata", "name", default=self.data["policy_name"])
-        defaults = layered(self.data["spec"], dig(charted, "spec", default={}))
+        defaults = layered(self.data["spec"], dig(charted, "spec", default={}), self._mirrored())
         spec = layered(
             yielding(defaults, self._live, own=["helm"]),
             self._images(release),
@@ -129,6 +134,22 @@ class GaudiOperator(Operator):
             version = self._release if owner == "operator" else node.record.get("driver")
             found.add(" ".join(filter(None, ["Gaudi", version, f"({owner})"])))
         return ", ".join(sorted(found)) or None
+
+    def other_downloads(self) -> list[str]:
+        loader = self.data["spec"]["driver"]["driver_loader"]
+        folders = " and ".join(f"https://{loader['repo_server']}/{loader[key]}" for key in LOADER_PATHS)
+        return [f"The Gaudi driver's pods download from {folders}"] if self._runs("driver") else []
+
+    def _mirrored(self) -> Object:
+        """The policy takes a server and paths, and no scheme."""
+        if not (self.site.settings.mirror and self._runs("driver")):
+            return {}
+        mirror, loader = urlsplit(self.site.settings.mirror), self.data["spec"]["driver"]["driver_loader"]
+        if mirror.scheme != "https":
+            self.notes.append("The Gaudi driver's pods do not use accel_mirror, since it is not an https URL")
+            return {}
+        paths = {key: f"{mirror.path}/{loader['repo_server']}/{loader[key]}".lstrip("/") for key in LOADER_PATHS}
+        return {"driver": {"driver_loader": {"repo_server": mirror.netloc, **paths}}}
 
     @cached_property
     def _live(self) -> Object | None:

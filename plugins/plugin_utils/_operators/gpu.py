@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from ...module_utils._errors import FleetError
+from .._helm.images import Use
 from .._helm.program import numbers
 from .._helm.values import layered
 from .._kube.nodes import Node
@@ -15,7 +16,8 @@ from .._kube.objects import Object, describe, dig
 from .._pools.chart import chart_values
 from .._pools.devices import mig_tables
 from .base import Operator
-from .gpu_driver import driver_version, gpudirect
+from .driver_access import NEEDS_HEADERS, DriverAccess
+from .gpu_driver import driver_images, driver_version, gpudirect
 from .gpu_options import GpuOptions
 from .gpu_state import DIVISION, DRA_API, MIG, RUNNING, GpuState
 from .installer import Plan, Setup
@@ -28,7 +30,7 @@ PLUGIN_OWNER = owner_label("device-plugin")
 class GpuOperator(Operator):
     name = "gpu_operator"
     bundles_nfd = True
-    held_values = ("driver", "gds", "gdrcopy", "hostPaths", "toolkit", "cdi", "mig")
+    held_values = ("driver", "gds", "gdrcopy", "hostPaths", "daemonsets", "toolkit", "cdi", "mig")
 
     def check(self) -> None:
         self.asked = GpuOptions.parse(self.options)
@@ -49,6 +51,13 @@ class GpuOperator(Operator):
             setup.objects += layer.get("objects", [])
         roll = {"maxParallelUpgrades": self.site.budget, "maxUnavailable": self.site.budget}
         setup.defaults = layered(setup.defaults, {"driver": {"upgradePolicy": roll}})
+        if quarantine := self.site.quarantine_toleration(self.site.gpu_policy, "daemonsets", "tolerations"):
+            setup.defaults["daemonsets"] = {"tolerations": [*self.data["tolerations"], *quarantine]}
+        if self._runs("driver"):
+            access = DriverAccess(self.site, self.name)
+            setup.objects += access.objects()
+            proxy = {"secretEnv": access.secret} if access.environment else {}
+            setup.defaults = layered(setup.defaults, {"driver": proxy | access.certificates})
         setup.values = layered(
             {"nfd": {"enabled": self.carries_nfd}},
             {component: {"enabled": self._runs(component)} for component in GATES},
@@ -67,7 +76,20 @@ class GpuOperator(Operator):
             raise FleetError(
                 f"gpu_operator_dra needs the GPU Operator {self.data['dra']['chart']}, not {plan.version}."
             )
+        too_old = (20,) < numbers(plan.version) < numbers(self.data["secret_env_from"])
+        if too_old and self._runs("driver") and DriverAccess(self.site, self.name).environment:
+            raise FleetError(
+                f"accel_proxy reaches the driver from the GPU Operator {self.data['secret_env_from']} on, not in "
+                f"{plan.version}. Upgrade, or unset it for this cluster and set driver.env in gpu_operator_values."
+            )
         return []
+
+    def pulled(self, use: Use) -> list[str]:
+        per_system = use.path == ("NVIDIADriver", "spec") or use.path[-1] in self.data["built_per_system"]
+        return driver_images(use, self._owned("driver")) if per_system else [use.reference]
+
+    def other_downloads(self) -> list[str]:
+        return [NEEDS_HEADERS.format(self.title)] if self._owned("driver") else []
 
     def disruption(self, before: Object | None, after: Object | None) -> tuple[str, list[Node]] | None:
         kind = (after or before or {})["kind"]

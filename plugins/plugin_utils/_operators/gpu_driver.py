@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ...module_utils._errors import FleetError
+from .._helm.images import Use
 from .._helm.program import numbers
 from .._kube.nodes import Node
 from .._kube.objects import Object
@@ -34,6 +35,19 @@ def driver_version(data: Mapping[str, Any], asked: str | None, running: str | No
             f"Set accel_driver_version to {old['last_branch']}."
         )
     return str(version)
+
+
+def driver_images(use: Use, nodes: Sequence[Node]) -> list[str]:
+    """The operator adds each node's system to the tag, and before that its kernel for a precompiled driver."""
+    if "@" in use.reference:
+        return [use.reference]
+    found = []
+    for node in nodes:
+        system, version = node.os["id"], node.os["version"]
+        kernel = [node.kernel] if use.section.get("usePrecompiled") else []
+        release = version.partition(".")[0] if system in ("ol", "rocky", "rhel") else version
+        found.append("-".join([use.reference, *kernel, system + release]))
+    return found
 
 
 def gpudirect(data: Mapping[str, Any], mode: str, version: str, nodes: Sequence[Node], host_ofed: bool) -> Object:

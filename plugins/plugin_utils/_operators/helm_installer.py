@@ -14,11 +14,12 @@ from .._helm import values as helm_values
 from .._helm.chart import Chart, Source
 from .._helm.drift import Contents
 from .._helm.history import find_release
+from .._helm.images import relocated
 from .._helm.program import numbers
 from .._helm.release import Release
 from .._kube.client import Change, wait_for
 from .._kube.objects import Object, condition, describe, dig, text_diff
-from .._kube.schema import misfits, schemas
+from .._kube.schema import CRD, misfits, schemas
 from .._kube.waiting import abridged
 from .installer import Plan, Setup
 
@@ -27,7 +28,6 @@ if TYPE_CHECKING:
 
 RECORD_LABEL = "accel.fleet/release-of"
 FORMAT = 1
-CRD = ("apiextensions.k8s.io/v1", "CustomResourceDefinition")
 
 
 @dataclass
@@ -76,7 +76,7 @@ class HelmInstaller:
         return self._release.current.values if self._release.current else {}
 
     def plan(self, setup: Setup, hold: Sequence[str] = ()) -> Plan:
-        release, current, source = self._release, self._release.current, self._source()
+        release, current, source = self._release, self._release.current, self._source(self._site.chart_source)
         if not release.history:
             self._refuse_a_second_installation()
         by_hand = helm_values.without(self.installed_values, map(tuple, self._record.get("ours", ())))
@@ -100,10 +100,10 @@ class HelmInstaller:
             )
             return _with_changes(plan, "restore")
 
-        chart = source.fetch(self._site.helm)
+        chart = source.fetch(self._site.helm, self._site.egress)
         self._refuse_bad_input(chart)
         if registry := self._site.registry:
-            moved = helm_values.relocated(helm_values.layered(chart.defaults, setup.defaults, setup.values), registry)
+            moved = relocated(helm_values.layered(chart.defaults, setup.defaults, setup.values), registry)
             moved = helm_values.without(moved, helm_values.paths(by_hand))
             values = helm_values.layered(values, moved, self._operator.values)
             ours |= set(helm_values.paths(moved))
@@ -146,6 +146,16 @@ class HelmInstaller:
         change = self._cluster.delete("v1", "ConfigMap", self._record_name, self.namespace)
         return steps + ([change.summary] if change else [])
 
+    def origin(self) -> Source | None:
+        """Where a mirror gets the chart. None for the user's own file or folder."""
+        source = self._source(None)
+        return None if source.local else source
+
+    def manifest(self, plan: Plan) -> list[Object]:
+        """The plan's objects together with the chart's hooks."""
+        chart = self._source(self._site.chart_source).fetch(self._site.helm, self._site.egress)
+        return self._release.render(chart, plan.work.values, self._site.survey.version, hooks=True)[1]
+
     def _compare(self, chart: Chart, values: Object, record: dict[str, Any]) -> Plan:
         release, current = self._release, self._release.current
         crds, objects = release.render(chart, values, self._site.survey.version)
@@ -187,14 +197,14 @@ class HelmInstaller:
             plan.steps.append(f"record which values of {where} are managed here")
         return plan
 
-    def _source(self) -> Source:
+    def _source(self, mirror: str | None) -> Source:
         """With no version asked for, the installed one stays."""
         operator, default = self._operator, self._operator.data["version"]
         version = self.installed or default
         if operator.version_asked:
             version = ("v" if default.startswith("v") else "") + operator.version_asked
         repository, name = operator.home(version)
-        return Source.choose(operator.options.text("chart"), name, repository, version, self._site.chart_source)
+        return Source.choose(operator.options.text("chart"), name, repository, version, mirror)
 
     def _refuse_bad_input(self, chart: Chart) -> None:
         operator = self._operator

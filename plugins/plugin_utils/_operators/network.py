@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Iterable
 from typing import Any
 
 from ...module_utils._errors import FleetError
+from .._helm.images import Use
 from .._helm.values import layered
-from .._kube.nodes import Node, platforms
+from .._kube.nodes import ARCHITECTURES, Node, platforms
 from .._kube.objects import Object, describe, dig
 from .._kube.survey import SELF_DESCRIBING
 from .base import LABEL, Operator
+from .driver_access import NEEDS_HEADERS, DriverAccess
 from .installer import Plan, Setup
 from .networks import MELLANOX, SRIOV, parse_networks, resource
 from .olm_installer import OlmInstaller, openshift
@@ -64,16 +67,21 @@ class NetworkOperator(Operator):
         if "sriov" in self._types or self.site.cluster.list(SRIOV, "SriovNetworkNodePolicy", self.namespace_of(SRIOV)):
             values["sriovNetworkOperator"] = {"enabled": True}
         unrecorded = (node for node in self.nodes() if node.name and not self.site.over_ssh(node))
-        return Setup(values=values, labels={node.name: {OWNER: self.site.owner(node, "rdma")} for node in unrecorded})
+        return Setup(
+            values=values,
+            objects=DriverAccess(self.site, self.name).objects() if self._driven() else [],
+            labels={node.name: {OWNER: self.site.owner(node, "rdma")} for node in unrecorded},
+        )
 
     def resources(self, plan: Plan) -> list[Object]:
         release = plan.version.removeprefix("v")
-        spec = self._components(release)
+        spec = self._components(release) | self._tolerations(self.site.nic_policy)
         found = []
         if self._driven():
             driver = layered(self._driver(release), self._overrides.get("ofedDriver") or {})
             if self._mixed():
                 selected = {"nodeSelector": {OWNER: "operator"}, "ofedDriver": driver}
+                selected |= self._tolerations(self.site.cluster.get(MELLANOX, "NicNodePolicy", NODE_POLICY))
                 found.append(resource(MELLANOX, "NicNodePolicy", NODE_POLICY, selected))
             else:
                 spec |= {"ofedDriver": driver, "nodeAffinity": self._affinity()}
@@ -97,6 +105,8 @@ class NetworkOperator(Operator):
         if kind == "SriovNetworkNodePolicy" and dig(before, "spec") != dig(after, "spec"):
             return "the virtual functions", self.nodes()
         old, new = ({**dig(side, "spec", "ofedDriver", default={}), "upgradePolicy": None} for side in (before, after))
+        for pod, side in ((old, before), (new, after)):
+            pod["tolerations"] = dig(side, "spec", "ofedDriver") and dig(side, "spec", "tolerations")
         if kind not in ("NicClusterPolicy", "NicNodePolicy") or old == new:
             return None
         leaving = kind == "NicClusterPolicy" and dig(before, "spec", "ofedDriver")
@@ -148,6 +158,16 @@ class NetworkOperator(Operator):
     def removal(self) -> Setup:
         return Setup(labels={node.name: {OWNER: None} for node in self.nodes() if not node.record})
 
+    def pulled(self, use: Use) -> list[str]:
+        """The operator adds each node's system and processor to the driver's tag."""
+        if use.path[-1] != "ofedDriver" or "@" in use.reference:
+            return [use.reference]
+        arches = {name: short for short, name in ARCHITECTURES.items()}
+        return [f"{use.reference}-{x.os['id']}{x.os['version']}-{arches.get(x.arch, x.arch)}" for x in self._driven()]
+
+    def other_downloads(self) -> list[str]:
+        return [NEEDS_HEADERS.format(self.title)] if self._driven() else []
+
     @property
     def _red_hat_sriov(self) -> Object:
         """Under OLM, SR-IOV is an operator of its own."""
@@ -161,6 +181,11 @@ class NetworkOperator(Operator):
         """Once there is a NicNodePolicy it stays, since going back would reload every driver."""
         split = self.site.cluster.get(MELLANOX, "NicNodePolicy", NODE_POLICY)
         return bool(split) or len(self._driven()) < len(self.nodes())
+
+    def _tolerations(self, live: Object | None) -> Object:
+        running = dig(live, "spec", "tolerations", default=[])
+        quarantine = self.site.quarantine_toleration(live, "tolerations")
+        return {"tolerations": running + [item for item in quarantine if item not in running]} if quarantine else {}
 
     def _affinity(self) -> Object:
         """By its label a node can leave the driver. One without an accelerator is not ours to disturb."""
@@ -196,10 +221,16 @@ class NetworkOperator(Operator):
         driver["upgradePolicy"] = {"autoUpgrade": True, "maxParallelUpgrades": self.site.budget, "drain": drain}
         if running and not self.site.registry:
             driver |= {key: running[key] for key in ("image", "repository") if key in running}
-        if running and self._unload_storage is None:
-            return driver | ({"env": running["env"]} if running.get("env") else {})
-        storage = {"name": "UNLOAD_STORAGE_MODULES", "value": str(bool(self._unload_storage)).lower()}
-        return layered({"env": running.get("env") or [storage]}, driver, {"env": [storage]})
+        access = DriverAccess(self.site, self.name)
+        env = [item for item in running.get("env") or () if not access.made(item)] + access.variables()
+        if not running or self._unload_storage is not None:
+            env.append({"name": "UNLOAD_STORAGE_MODULES", "value": str(bool(self._unload_storage)).lower()})
+        by_name = {item["name"]: item for item in env}
+        return (
+            driver
+            | access.certificates
+            | ({"env": [by_name[name] for name in _in_order(by_name, running)]} if env else {})
+        )
 
     def _components(self, release: str) -> Object:
         tag, vendors = f"network-operator-v{release}", [self.data["pci_vendor"]]
@@ -258,6 +289,12 @@ class NetworkOperator(Operator):
         names = [f"rdma/{name}" for name in shared if len(shared) == 1 and "resourcePrefix" not in config]
         prefixes = {"sriov": self._red_hat_sriov.get("prefix", "nvidia.com"), "host-device": "nvidia.com"}
         return names + [f"{prefixes[net.type]}/{net.resource}" for net in self._networks if net.type in prefixes]
+
+
+def _in_order(names: Iterable[str], running: Object) -> list[str]:
+    """As they run, since another order would restart the driver."""
+    places = {item["name"]: at for at, item in enumerate(running.get("env") or ())}
+    return sorted(names, key=lambda name: places.get(name, len(places)))
 
 
 def _with_cards() -> dict[str, str]:

@@ -10,17 +10,15 @@ from ...module_utils._errors import FleetError
 from .._kube.client import Change, wait_for
 from .._kube.documents import data_file
 from .._kube.objects import Object, describe, dig, merged
-from .._kube.schema import misfits, schemas
+from .._kube.schema import misfits, served_schemas
 from .installer import Plan, Setup
 from .olm_policies import MAKERS, Inputs
-from .olm_subscription import MADE_FOR, Subscription, Wishes
+from .olm_subscription import MADE_FOR, MARKETPLACE, OLM, Subscription, Wishes
 from .options import Options
 from .site import DATA
 
 if TYPE_CHECKING:
     from .base import Operator
-
-CRD = ("apiextensions.k8s.io/v1", "CustomResourceDefinition")
 
 
 def openshift() -> dict[str, Any]:
@@ -123,9 +121,14 @@ class OlmInstaller:
             changes.append(self._cluster.delete("v1", "ConfigMap", item["metadata"]["name"], self.namespace))
         return [change.summary for change in [*changes, *self.subscription.remove()] if change]
 
+    def packages(self, setup: Setup) -> list[Object]:
+        """What a mirrored catalogue must hold."""
+        companions = (Subscription(self._cluster, self._operator.name, x, Wishes()) for x in self._needed(setup))
+        return [subscription.listing() for subscription in (self.subscription, *companions)]
+
     def _refuse_bad_input(self) -> None:
         operator = self._operator
-        if not self._cluster.serves("operators.coreos.com/v1alpha1", "Subscription"):
+        if not self._cluster.serves(OLM, "Subscription"):
             raise FleetError(
                 "This cluster is taken for OpenShift, but it has no Operator Lifecycle Manager. Check accel_service."
             )
@@ -143,26 +146,20 @@ class OlmInstaller:
             self._operator.pending.append(f"the upgrade to {main.target} is withheld: {reason}")
         return reason is None
 
+    def _needed(self, setup: Setup) -> list[Object]:
+        packages = openshift()["companions"].get(self._operator.name, ())
+        return [package for package in packages if "when" not in package or dig(setup.values, *package["when"])]
+
     def _companions(self, setup: Setup) -> list[Subscription]:
         """Those that are missing or half installed. One that is there is left as it is."""
-        found = []
-        for package in openshift()["companions"].get(self._operator.name, ()):
-            if "when" not in package or dig(setup.values, *package["when"]):
-                # A mirror has one catalogue for everything, or none under Red Hat's name.
-                standard = self._cluster.get(
-                    "operators.coreos.com/v1alpha1", "CatalogSource", package["source"], "openshift-marketplace"
-                )
-                own = self._wishes.source or (self._wishes.catalog_image and f"accel-{self.subscription.name}")
-                wishes = (
-                    Wishes()
-                    if standard or not own
-                    else Wishes(
-                        source=own,
-                        source_namespace=self._wishes.source_namespace,
-                        catalog_image=self._wishes.catalog_image,
-                    )
-                )
-                found.append(Subscription(self._cluster, self._operator.name, package, wishes))
+        asked, found = self._wishes, []
+        own = asked.source or (asked.catalog_image and f"accel-{self.subscription.name}")
+        for package in self._needed(setup):
+            wishes = Wishes()
+            # A mirror has one catalogue for everything, or none under Red Hat's name.
+            if own and not self._cluster.get(OLM, "CatalogSource", package["source"], MARKETPLACE):
+                wishes = Wishes(source=own, source_namespace=asked.source_namespace, catalog_image=asked.catalog_image)
+            found.append(Subscription(self._cluster, self._operator.name, package, wishes))
         return [subscription for subscription in found if not subscription.installed]
 
     def _live_policy(self) -> Object | None:
@@ -201,12 +198,7 @@ class OlmInstaller:
             *self._operator.data.get("policies", ()),
             *([MAKERS[self._operator.name][0]] if self._operator.name in MAKERS else []),
         ]
-        names = {
-            f"{self._cluster.path(api, kind).rpartition('/')[2]}.{api.partition('/')[0]}"
-            for api, kind in kinds
-            if self._cluster.serves(api, kind)
-        }
-        return schemas(crd for name in names if (crd := self._cluster.get(*CRD, name)))
+        return served_schemas(self._cluster, kinds)
 
     def _await_kind(self, obj: Object, timeout: int) -> None:
         missing = [f"{obj['kind']} is not served yet"]

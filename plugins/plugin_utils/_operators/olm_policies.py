@@ -10,7 +10,8 @@ from typing import Any
 import yaml
 
 from ...module_utils._errors import FleetError
-from .._helm.values import layered, relocated
+from .._helm.images import relocated
+from .._helm.values import layered
 from .._kube.objects import Object, dig, plain
 from .custom import yielding
 from .installer import Setup

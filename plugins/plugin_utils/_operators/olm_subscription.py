@@ -123,6 +123,13 @@ class Subscription:
         unchanged = self.live and not self.ours and spec.items() <= found.items()
         return [*self._catalog(spec), *self._group(), *([] if unchanged else [subscription])]
 
+    def listing(self) -> Object:
+        """The package in Red Hat's own index, which has one image for each release of OpenShift."""
+        installation = self._cluster.get("config.openshift.io/v1", "ClusterVersion", "version")
+        release = ".".join(dig(installation, "status", "desired", "version", default="").split(".")[:2])
+        index = f"registry.redhat.io/redhat/{self._package['source'].removesuffix('s')}-index:v{release or 'RELEASE'}"
+        return {"catalog": index, "name": self.name, "channel": self._channel(), "version": self.target}
+
     def settle(self, timeout: int, progress: Callable[[str], None], version: str | None) -> None:
         """Approve the install plans that lead to `version`, and wait until the operator runs."""
         wait_for(

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ...module_utils._errors import FleetError
+from .._egress import Egress
 from .._helm.program import Helm
 from .._inputs import choice
 from .._kube.client import Cluster
@@ -23,7 +24,7 @@ from .._rollout.policy import Policy, budget
 from .._settings import Settings
 from .options import Options
 
-VARIABLES = ("accel_accelerator", "accel_chart_source", "accel_helm", "accel_registry")
+VARIABLES = ("accel_accelerator", "accel_chart_source", "accel_helm", "accel_quarantine")
 
 DATA = Path(__file__).parent / "data"
 GATES = {"driver": "nvidia.com/gpu.deploy.driver", "toolkit": "nvidia.com/gpu.deploy.container-toolkit"}
@@ -31,6 +32,7 @@ UPGRADE_LABELS = {
     "gpu_operator": "nvidia.com/gpu-driver-upgrade-state",
     "network_operator": "nvidia.com/ofed-driver-upgrade-state",
 }
+QUARANTINE = {"key": "accel.fleet/quarantine", "operator": "Exists", "effect": "NoSchedule"}
 TUNING_CORDON = re.compile(r"(skyhook|nodewright)\.nvidia\.com/cordon_")
 
 
@@ -60,10 +62,9 @@ class Site:
         self.settings = Settings.parse(variables)
         self._policy = Policy.parse(variables)
         fleet = Options("accel_", {key.removeprefix("accel_"): variables.get(key) for key in VARIABLES})
-        registry = fleet.text(
-            "registry", r"[\w.-]+(:\d+)?(/[\w.-]+)*/?", "a registry such as registry.example.com/mirror"
-        )
-        self.registry = registry.rstrip("/") if registry else None
+        self.registry = self.settings.registry
+        self.egress = Egress.of(self.settings)
+        self._quarantines = fleet.flag("quarantine")
         self.chart_source = fleet.text("chart_source")
         named = fleet.raw("accelerator") or []
         words = named if isinstance(named, list) else str(named).split(",")
@@ -140,6 +141,14 @@ class Site:
         traits = {"service": self.survey.service, "os": node.os["id"], "model": node.model, **(owners or {})}
         labelled = all(node.labels.get(key) in allowed for key, allowed in when.get("labels", {}).items())
         return labelled and all(traits[key] in allowed for key, allowed in when.items() if key != "labels")
+
+    def quarantine_toleration(self, policy: Object | None, *path: str) -> list[Object]:
+        """Operands must come back on a quarantined node, or it never checks healthy. `path` leads to the tolerations.
+
+        Adding it restarts the drivers, so a policy that runs without it gets it only under accel_quarantine.
+        """
+        wanted = policy is None or self._quarantines or QUARANTINE in dig(policy, "spec", *path, default=[])
+        return [QUARANTINE] if wanted else []
 
     def hindrance(self, nodes: Iterable[Node], asker: str) -> str | None:
         """Why the operator `asker` may not disturb these nodes now. One that serves no work cannot be disturbed."""

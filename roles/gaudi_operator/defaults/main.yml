@@ -15,4 +15,6 @@ gaudi_operator_hugepages: null
 gaudi_operator_external_ports: null
 gaudi_operator_ofed_archive: null
 gaudi_operator_bmc: {}
+gaudi_operator_bmc_username: null
+gaudi_operator_bmc_password: null
 gaudi_operator_policy: {}

@@ -59,6 +59,13 @@ argument_specs:
         type: raw
         default: {}
         description: For the BMC exporter, C(servers), C(username), C(password), C(port) and C(kind).
+      gaudi_operator_bmc_username:
+        type: raw
+        description: The C(username) of O(gaudi_operator_bmc) where that has none, as an AWX credential sets it.
+      gaudi_operator_bmc_password:
+        type: raw
+        no_log: true
+        description: Its C(password), likewise.
       gaudi_operator_policy:
         type: raw
         default: {}

@@ -96,6 +96,10 @@ class LabCluster:
         draft.write_text(json.dumps({**before, **state}))
         draft.replace(path)
 
+    def admit_only(self, images):
+        """From now on no other image can be pulled."""
+        (self.folder / "images.json").write_text(json.dumps(images))
+
     def remove_node(self, name):
         (self.folder / "nodes" / f"{name}.json").unlink()
 

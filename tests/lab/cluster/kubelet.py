@@ -1,6 +1,8 @@
 """The kubelet of every lab node: it registers Nodes, reports pods' states and serves their logs."""
 
 import http.server
+import json
+import re
 import ssl
 import threading
 
@@ -117,11 +119,26 @@ class Kubelet:
             world.memory[metadata["uid"]] = outcome
             world.set_status("pods", pod, pod_status(pod, outcome))
 
+    def _absent_image(self, pod, node):
+        """The real operators make a driver's DaemonSet for each system, and put that into its tag."""
+        listing = self.world.folder / "images.json"
+        if not listing.exists():
+            return None
+        system = f"-{node['os_id']}{node['os_version']}"
+        suffix = {"gpu.driver": system, "network.ofed": f"{system}-amd64"}.get(
+            labels(pod).get("lab.accel.fleet/operand")
+        )
+        containers = [*pod["spec"].get("initContainers", []), *pod["spec"]["containers"]]
+        images = (re.sub(r":[^/:@]+@", "@", each["image"]) + (suffix or "") for each in containers)
+        return next((image for image in images if image not in json.loads(listing.read_text())), None)
+
     def outcome(self, pod, node):
         container = pod["spec"]["containers"][0]
         owners = [owner["kind"] for owner in pod["metadata"].get("ownerReferences", [])]
         if "image-pull" in node["faults"] and "DaemonSet" in owners and "lab.accel.fleet/operand" in labels(pod):
             return Outcome(waiting="ImagePullBackOff", message=f'Back-off pulling image "{container["image"]}"')
+        if absent := self._absent_image(pod, node):
+            return Outcome(waiting="ImagePullBackOff", message=f'Back-off pulling image "{absent}": not found')
         asked = annotations(pod).get("lab.accel.fleet/run")
         lasting = pod["spec"]["restartPolicy"] == "Always"
         if asked == "fail":

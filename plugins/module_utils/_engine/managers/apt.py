@@ -91,6 +91,8 @@ class Apt(Manager):
         if not self.host.live:
             settings["Dir"] = self.host.root
             options.append(f"--root={self.host.root}")
+        if self.ca:
+            settings["Acquire::https::CaInfo"] = str(self.put_trust())
         if self.checking:
             settings["Dir::Log::Planner"] = ""
         lines = [f"#clear {hook};" for hook in _UPDATE_HOOKS + (() if self.host.live else _DPKG_HOOKS)]

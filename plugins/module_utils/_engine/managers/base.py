@@ -15,7 +15,8 @@ from typing import Iterable, Mapping, Sequence
 
 from ..._errors import FleetError
 from ..._host import Host, Output, encode
-from ..download import shown
+from ..download import remedy, shown
+from ..egress import with_system_roots
 from ..step import BUILD_SECONDS, Resource
 
 INDEX_SECONDS = 900
@@ -52,6 +53,8 @@ class Manager:
         self.warning = ""
         # The recipe's repositories for which the host's own entry serves.
         self.borrowed: list[str] = []
+        # The site's own certificates. A plan needs them before the host trusts them.
+        self.ca: str | None = None
 
     def installed(self) -> dict[str, list[str]]:
         """The packages that are wholly installed."""
@@ -122,6 +125,9 @@ class Manager:
         """Install package files with no repository at all."""
         raise NotImplementedError
 
+    def purge(self, names: Sequence[str]) -> None:
+        """Remove the configuration that these packages left behind, where the manager keeps it."""
+
     def half_installed(self) -> dict[str, str]:
         """What an interrupted or failed transaction left unpacked and not configured."""
         return {}
@@ -155,6 +161,14 @@ class Manager:
             file.write(encode(text))
         return f"{self.folder}/{name}"
 
+    def put_trust(self) -> str | None:
+        """A file of all the certificates to trust, where the site has its own."""
+        if not self.ca:
+            return None
+        path = self.put("trust.pem", with_system_roots(self.ca))
+        os.chmod(path, 0o644)  # apt downloads as a user of its own.
+        return path
+
     def call(self, argv: Sequence[str], timeout: float = BUILD_SECONDS) -> Output:
         """Run the manager, waiting while another program holds its lock."""
         if not shutil.which(argv[0], path=f"{os.environ.get('PATH', '')}:/usr/bin:/bin"):
@@ -187,6 +201,6 @@ class Manager:
 
     def unreadable(self, repository: Resource, reason: str) -> FleetError:
         return FleetError(
-            f"Could not read the repository {shown(repository['url'])}: {shown(reason)} Check this host's network and "
-            "proxy, accel_mirror, and that the repository exists for this system and version."
+            f"Could not read the repository {shown(repository['url'])}: {shown(reason)} {remedy(reason)} "
+            "Check also that the repository exists for this system and version."
         )

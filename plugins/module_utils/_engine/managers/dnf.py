@@ -29,6 +29,7 @@ class Dnf(RpmManager):
     source_patterns = (f"{sources_folder}/*.repo",)
     lock_message = r"already locked by|Waiting for process with pid|Failed to obtain the transaction lock"
     _enabled: tuple[str, ...] = ()
+    _trust: str | None = None
 
     def _lock_lines(self, without: Iterable[str]) -> list[str]:
         dropped = set(without)
@@ -56,6 +57,7 @@ class Dnf(RpmManager):
 
     def prepare(self, files: Mapping[str, str | None], unlocked: Iterable[str]) -> None:
         self.copy_folder(self.sources_folder, "repos", files)
+        self._trust = self.put_trust()
         locks = self.put("versionlock.list", "".join(f"{line}\n" for line in self._lock_lines(unlocked)))
         self.copy_folder(
             _PLUGINS, "plugins", {f"{_PLUGINS}/versionlock.conf": f"[main]\nenabled = 1\nlocklist = {locks}\n"}
@@ -77,6 +79,7 @@ class Dnf(RpmManager):
             "exit_on_lock": "True",
             "install_weak_deps": "False",
             "clean_requirements_on_remove": "False",
+            **({"sslcacert": self._trust} if self._trust else {}),
             **({"logdir": self.folder} if self.checking else {}),
         }
         root = [] if self.host.live else [f"--installroot={self.host.root}"]

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import glob
+import os
 import re
+import shutil
 from typing import Iterable, Mapping, Sequence
 from xml.etree import ElementTree
 
-from ..._host import Output
+from ..._host import Output, decode
 from ..._installed import evr
 from ..step import BUILD_SECONDS, Resource
 from .base import INDEX_SECONDS, Transaction
@@ -42,13 +44,35 @@ class Zypper(RpmManager):
         return path, text.replace("gpgcheck=0\n", "") + "type=rpm-md\nautorefresh=1\n"
 
     def prepare(self, files: Mapping[str, str | None], unlocked: Iterable[str]) -> None:
-        self.copy_folder(self.sources_folder, "repos", files)
+        repositories = self.copy_folder(self.sources_folder, "repos", files)
+        if self.ca:
+            self._trust(self.ca, repositories)
         dropped = set(unlocked)
         stanzas = self.host.value(_LOCKS).split("\n\n")
         kept = [stanza for stanza in stanzas if not dropped & set(re.findall(_LOCKED, stanza, re.MULTILINE))]
         locks = self.put("locks", "\n\n".join(kept) + "\n")
         settings = self.host.value("/etc/zypp/zypp.conf") + f"\n[main]\nlocksfile.path = {locks}\n"
         self.environment = {"ZYPP_CONF": self.put("zypp.conf", settings), "ZYPP_LOGFILE": f"{self.folder}/zypper.log"}
+
+    def _trust(self, certificates: str, repositories: str) -> None:
+        """libzypp takes other certificates only by a parameter of the URL, from a folder with hashed names."""
+        folder = f"{self.folder}/trust"
+        shutil.rmtree(folder, ignore_errors=True)
+        os.makedirs(folder)
+        for path in glob.glob("/etc/ssl/certs/????????.[0-9]"):
+            os.symlink(path, f"{folder}/{os.path.basename(path)}")
+        for certificate in re.findall(r"-----BEGIN.*?-----END CERTIFICATE-----\n", certificates, re.DOTALL):
+            path = self.put("trust/next", certificate)
+            name = self.host.must("read accel_ca_file", ["openssl", "x509", "-hash", "-noout", "-in", path]).strip()
+            os.rename(path, f"{folder}/{name}.{len(glob.glob(f'{folder}/{name}.*'))}")
+        for path in glob.glob(f"{repositories}/*.repo"):
+            with open(path, "rb") as file:
+                text = re.sub(
+                    r"(?m)^baseurl\s*=\s*https://(?!.*ssl_capath=)\S+",
+                    lambda url: f"{url[0]}{'&' if '?' in url[0] else '?'}ssl_capath={folder}",
+                    decode(file.read()),
+                )
+            self.put(f"repos/{os.path.basename(path)}", text)
 
     def _zypper(self, *words: str) -> list[str]:
         # Trusting a key changes the RPM database. Check mode only reads versions, so it does without.

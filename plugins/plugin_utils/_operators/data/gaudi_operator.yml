@@ -19,6 +19,7 @@ kinds:
   - [v1, Secret]
   - [v1, ConfigMap]
 
+overrides: [policy]
 policy_name: habana-ai
 engines: [containerd, crio, docker]
 # Their containerd has another configuration file and unit than the one that the operator edits and restarts.

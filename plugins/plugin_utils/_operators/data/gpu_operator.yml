@@ -26,14 +26,20 @@ driver:
   before_turing: {models: [p100, p40, p4, v100], last_branch: 580}
   open_by_default_from: 570
 
+# The chart's own daemonsets.tolerations, which a list of ours replaces.
+tolerations: [{key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}]
+secret_env_from: "25.10"
+# Sections whose image has a tag for each operating system.
+built_per_system: [driver, gds, gdrcopy]
+
 dma_buf: {kernel: "5.12"}
 dra: {chart: "26.7", kubernetes: 1.34.2, branch: 580}
 vgpu: {repository: nvcr.io/nvidia/vgpu, user: $oauthtoken}
 
 # Changing these sections of a policy restarts the driver, the container engine or the MIG layout.
 disruptive:
-  driver: [driver, gds, gdrcopy, hostPaths]
-  toolkit: [toolkit, cdi]
+  driver: [driver, gds, gdrcopy, hostPaths, daemonsets]
+  toolkit: [toolkit, cdi, daemonsets]
   mig: [mig]
 harmless: [upgradePolicy]
 

@@ -23,6 +23,10 @@ kinds:
   - [nv-ipam.nvidia.com/v1alpha1, IPPool]
   - [mellanox.com/v1alpha1, NicNodePolicy]
   - [mellanox.com/v1alpha1, NicClusterPolicy]
+  - [v1, Secret]
+  - [v1, ConfigMap]
+# The role's variables that go into its custom resources as they are.
+overrides: [policy]
 
 # From hack/release.yaml of each release. Every image but the driver is tagged network-operator-v<release>.
 image_repository: nvcr.io/nvidia/mellanox

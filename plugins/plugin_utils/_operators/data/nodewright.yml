@@ -18,6 +18,7 @@ policies:
   - [nodewright.nvidia.com/v1alpha1, NodeWright]
   - [skyhook.nvidia.com/v1alpha1, Skyhook]
 renamed_in: "0.18"
+overrides: [packages]
 
 # COS mounts /var without exec, and forgets /etc at each boot.
 cos_values:

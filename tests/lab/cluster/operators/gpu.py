@@ -133,7 +133,9 @@ def _daemonsets(spec, table, drivers):
     for gate, (name, key, default) in table.items():
         if dig(spec, f"{key}.enabled", default):
             config = [spec.get(key), spec.get("mig")]
-            wanted.append(operands.daemonset(name, f"gpu.{gate}", {GATE + gate: "true"}, name, config, **pod))
+            parts = [dig(spec, f"{key}.{part}") for part in ("repository", "image", "version")]
+            image = "{}/{}:{}".format(*parts) if all(parts) else name
+            wanted.append(operands.daemonset(name, f"gpu.{gate}", {GATE + gate: "true"}, image, config, **pod))
     return wanted
 
 
@@ -177,7 +179,9 @@ def _run_driver(world, pod, node, driver):
         return operands.cannot_pull(f"{pod['spec']['containers'][0]['image']}-{node['os_id']}{node['os_version']}")
     mounts = [
         ("secret", dig(driver, "licensingConfig.secretName")),
+        ("secret", driver.get("secretEnv")),
         ("configmap", dig(driver, "kernelModuleConfig.name")),
+        ("configmap", dig(driver, "certConfig.name")),
     ]
     for resource, name in mounts + [("secret", name) for name in driver.get("imagePullSecrets") or []]:
         if outcome := operands.missing(world, pod, resource, name):

@@ -2,7 +2,7 @@
 {{- $image := printf "%s/%s:%s" $v.operator.repository $v.operator.image .Chart.AppVersion }}
 {{- include "lab.deployment" (list . "gpu-operator" $image (pick $v.operator "priorityClassName" "tolerations" "nodeSelector" "affinity")) }}
 {{- if $v.operator.upgradeCRD }}
-{{- include "lab.hook" (list . "gpu-operator-upgrade-crd" "pre-upgrade" $v.operator.tolerations) }}
+{{- include "lab.hook" (list . "gpu-operator-upgrade-crd" "pre-upgrade" $v.operator.tolerations $image) }}
 {{- end }}
 {{- $policy := or (not (hasKey $v "clusterPolicy")) $v.clusterPolicy.deployCR }}
 {{- $dra := and (hasKey $v "gpuCluster") $v.gpuCluster.deployCR }}
@@ -10,6 +10,7 @@
 {{- if and $dra $v.driver.enabled (not $v.driver.nvidiaDriverCRD.enabled) }}{{ fail "a GPUCluster's driver needs the NVIDIADriver kind" }}{{ end }}
 {{- if and $v.cdi.nriPluginEnabled (not (and $v.cdi.enabled $v.toolkit.enabled)) }}{{ fail "the NRI plugin needs CDI and the toolkit" }}{{ end }}
 {{- $spec := omit (deepCopy $v.AsMap) "node-feature-discovery" }}
+{{- range $component := list $spec.validator $spec.nodeStatusExporter }}{{ $_ := set $component "version" $.Chart.AppVersion }}{{ end }}
 {{- $_ := set $spec.driver "useNvidiaDriverCRD" $v.driver.nvidiaDriverCRD.enabled }}
 {{- $_ := set $spec.driver "version" (toString $v.driver.version) }}
 {{- $_ := set $spec.driver.upgradePolicy "podDeletion" $v.driver.upgradePolicy.gpuPodDeletion }}

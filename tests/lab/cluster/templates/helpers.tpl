@@ -42,7 +42,7 @@ spec:
     spec: {{ merge (dict "containers" (list (dict "name" "manager" "image" (index . 2)))) (index . 3) | toJson }}
 {{- end }}
 
-{{/* Arguments: root, name, hook, tolerations. */}}
+{{/* Arguments: root, name, hook, tolerations, image. */}}
 {{- define "lab.hook" }}
 ---
 apiVersion: batch/v1
@@ -58,7 +58,7 @@ spec:
     spec:
       restartPolicy: OnFailure
       tolerations: {{ index . 3 | toJson }}
-      containers: [{name: hook, image: hook}]
+      containers: [{name: hook, image: {{ index . 4 | quote }}}]
 {{- end }}
 
 {{- define "lab.definitions" }}

@@ -34,6 +34,8 @@ driver:
   rdma: {enabled: false, useHostMofed: false}
   licensingConfig: {secretName: "", nlsEnabled: true}
   kernelModuleConfig: {name: ""}
+  certConfig: {name: ""}
+  secretEnv: ""
   upgradePolicy:
     autoUpgrade: true
     maxParallelUpgrades: 1
@@ -41,14 +43,14 @@ driver:
     waitForCompletion: {timeoutSeconds: 0, podSelector: ""}
     gpuPodDeletion: {force: false, timeoutSeconds: 300, deleteEmptyDir: false}
     drain: {enable: false, force: false, timeoutSeconds: 300, deleteEmptyDir: false}
-toolkit: {enabled: true, version: v1.20.0, env: [], installDir: /usr/local/nvidia}
-devicePlugin: {enabled: true, env: [], config: {create: false, name: "", default: "", data: {}}}
-validator: {env: [], plugin: {env: []}}
-gfd: {enabled: true}
+toolkit: {<<: &operand {repository: nvcr.io/nvidia, image: operand, version: v1}, enabled: true, version: v1.20.0, env: [], installDir: /usr/local/nvidia}
+devicePlugin: {<<: *operand, enabled: true, env: [], config: {create: false, name: "", default: "", data: {}}}
+validator: {<<: *operand, env: [], plugin: {env: []}}
+gfd: {<<: *operand, enabled: true}
 dcgm: {enabled: false}
-dcgmExporter: {enabled: true, serviceMonitor: {enabled: true}}
+dcgmExporter: {<<: *operand, enabled: true, serviceMonitor: {enabled: true}}
 mig: {strategy: single}
-migManager: {enabled: true, env: [], config: {default: all-disabled, create: false, name: "", data: {}}}
+migManager: {<<: *operand, enabled: true, env: [], config: {default: all-disabled, create: false, name: "", data: {}}}
 nodeStatusExporter: {enabled: false}
 gds: {enabled: false}
 gdrcopy: {enabled: false}

@@ -1,0 +1,37 @@
+---
+# Lists every package, key, chart and image that this fleet needs, for an air-gapped site's mirror. It changes nothing.
+# A host or cluster that fails is a gap in the list, and the last play names it.
+- name: Ask the hosts
+  hosts: accel_nodes
+  become: true
+  gather_facts: false
+  tasks:
+    - name: Resolve the recipe
+      accel.fleet.accel_mirror_list:
+        step: host
+      register: __accel_mirror_needs
+      ignore_errors: true
+      ignore_unreachable: true
+
+- name: Ask the clusters
+  hosts: accel_clusters
+  connection: local
+  become: false
+  gather_facts: false
+  tasks:
+    - name: Resolve the operators
+      accel.fleet.accel_mirror_list:
+        step: cluster
+      register: __accel_mirror_needs
+      ignore_errors: true
+
+- name: List
+  hosts: accel_nodes:accel_clusters
+  become: false
+  gather_facts: false
+  strategy: ansible.builtin.linear
+  tasks:
+    - name: Write the lists  # noqa: run-once[task]
+      accel.fleet.accel_mirror_list:
+        step: write
+      run_once: true

@@ -1,0 +1,86 @@
+"""List what a mirror must hold for this fleet."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+from ..module_utils._errors import FleetError
+from ..plugin_utils._kube.client import Cluster
+from ..plugin_utils._kube.objects import plain
+from ..plugin_utils._kube.record import record_patch
+from ..plugin_utils._mirror.clusters import cluster_needs
+from ..plugin_utils._mirror.forms import combined, forms
+from ..plugin_utils._mirror.hosts import host_needs, recipe_of
+from ..plugin_utils._operators.action import ClusterAction
+from ..plugin_utils._operators.site import Site
+from ..plugin_utils._report import files
+from ..plugin_utils._rollout.machine import Machine
+from ..plugin_utils._rollout.matching import match
+from ..plugin_utils._rollout.owners import recorded_owners
+from ..plugin_utils._rollout.survey import survey
+from ..plugin_utils._settings import Settings
+
+RESULT = "__accel_mirror_needs"
+
+
+class ActionModule(ClusterAction):
+    def perform(self) -> dict[str, Any]:
+        step = self.options({"step": {"type": "str", "required": True, "choices": ["host", "cluster", "write"]}})[
+            "step"
+        ]
+        return {"changed": False, **{"host": self._host, "cluster": super().perform, "write": self._write}[step]()}
+
+    def act(self, site: Site) -> dict[str, Any]:
+        return {"needs": self.hidden(cluster_needs(site))}
+
+    def _host(self) -> dict[str, Any]:
+        settings = Settings.parse(self.variables("accel_"))
+        facts = self._facts(settings)
+        recipe = recipe_of(facts, settings, recorded_owners=recorded_owners(self, facts))
+        foreseen = {"__accel_node_record": self._record(facts, recipe)}
+        return {"needs": host_needs(facts, recipe, settings.kernel), "ansible_facts": foreseen}
+
+    def _facts(self, settings: Settings) -> dict[str, Any]:
+        found = self._execute_module("accel.fleet.accel_facts", {"engine": settings.engine}, task_vars=self.task_vars)
+        machine = Machine(self)
+        if found.get("failed") and machine.find_python(install=False):
+            variables = {**self.task_vars, "ansible_python_interpreter": machine.python}
+            found = self._execute_module("accel.fleet.accel_facts", {"engine": settings.engine}, task_vars=variables)
+        if found.get("failed"):
+            raise FleetError(str(found.get("msg")))
+        return dict(found["ansible_facts"]["accel"])
+
+    def _record(self, facts: dict[str, Any], recipe: dict[str, Any]) -> dict[str, Any]:
+        """What the nodes playbook will leave on the host's Node. The cluster's operators follow from that."""
+        target = Cluster.target_of(self)
+        if not (target and facts["accelerators"] and facts["kubelet"]["present"]):
+            return {}
+        host, choices = self.task_vars["inventory_hostname"], recipe["choices"]
+        node = match(survey(self, target), facts, host, self.variable("accel_node_name"))
+        record = {
+            **{key: choices[key] for key in ("vendor", "model", "rdma_stack")},
+            "owners": recipe["owners"] | ({"tuning": "host"} if choices["delivery"] == "ssh" else {}),
+            "accelerators": len(facts["accelerators"]),
+            "nics": len(facts["nics"]),
+            "state": "verified",
+        }
+        return {"name": node["metadata"]["name"], **(record_patch({"metadata": {}}, record) or {})["metadata"]}
+
+    def _write(self) -> dict[str, Any]:
+        groups, variables = self.task_vars["groups"], self.task_vars["hostvars"]
+        needs = {}
+        for name in [*groups.get("accel_nodes", []), *groups.get("accel_clusters", [])]:
+            # What --limit has left out has no result.
+            if result := variables[name].get(RESULT):
+                needs[name] = plain(result.get("needs", {"gaps": [result.get("msg")]}))
+        whole = combined(needs)
+        folder = os.path.join(files.folder_of(self.variable("accel_report_dir")), "mirror")
+        for name, text in forms(whole).items():
+            files.save(os.path.join(folder, name), text)
+        counts = {part: len(whole[part]) for part in whole if part not in ("notes", "gaps")}
+        told = ", ".join(f"{part} {count}" for part, count in counts.items())
+        self._display.display("\n".join([*(f"Note: {note}" for note in whole["notes"]), f"Listed in {folder}: {told}"]))
+        if whole["gaps"]:
+            raise FleetError("\n".join(["The list is not complete.", *whole["gaps"][:20]]), path=folder)
+        return {"path": folder, "counts": counts}

@@ -1,0 +1,89 @@
+"""What a cluster's operators and validation pull: charts, images and OLM packages."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import replace
+
+from ...module_utils._errors import FleetError
+from .._helm.chart import ChartMissing
+from .._helm.images import joined, split, uses
+from .._kube.objects import Object
+from .._kube.survey import CLOUDS
+from .._kube.waiting import abridged
+from .._operators.base import Operator
+from .._operators.catalog import agenda
+from .._operators.converge import Run
+from .._operators.helm_installer import HelmInstaller
+from .._operators.olm_installer import OlmInstaller
+from .._operators.site import Site
+from .._validate.groups import images as validation_images
+from .hosts import downloads, recipe_of
+
+
+def cluster_needs(site: Site) -> Object:
+    """It plans as a real run with a registry would, so the list has what that run will ask the registry for."""
+    site.cluster, site.earlier = site.cluster.rehearsal, {}
+    site.registry = site.registry or "registry.invalid"
+    needs: Object = defaultdict(list)
+    operators = agenda(site)
+    for operator in operators:
+        if operator.state == "absent":
+            continue
+        if isinstance(operator.installer, OlmInstaller):
+            needs["operators"] += operator.installer.packages(operator.setup())
+        elif isinstance(operator.installer, HelmInstaller):
+            _add_chart(needs, operator, operator.installer)
+        _add_driver_builds(needs, operator)
+        if operator.carries_nfd:
+            site.earlier = {"nfd": operator.name}
+    unseen = [node.name for node in site.survey.nodes if not (node.discovered or site.over_ssh(node))]
+    if unseen and any(operator.name == "feature_discovery" for operator in operators):
+        needs["gaps"].append(
+            "Only feature discovery can tell its hardware. Mirror this list, run the role feature_discovery, "
+            "and list again"
+        )
+    elif unseen and site.survey.service not in CLOUDS:
+        needs["notes"].append(f"Nothing tells the hardware of {abridged(unseen, 3, ', ')}, so it is not listed")
+    for vendor in {str(node.vendor) for node in site.survey.of()}:
+        for efa in {False, site.survey.service == "eks"}:
+            needs["images"] += [joined(*split(image)) for image in validation_images(vendor, efa)]
+    return dict(needs)
+
+
+def _add_chart(needs: Object, operator: Operator, installer: HelmInstaller) -> None:
+    source = installer.origin()
+    if source:
+        needs["charts"].append({"chart": source.reference, "repository": source.repository, "version": source.version})
+    try:
+        _, plan, resources = Run(operator).rehearse()
+        objects = [*installer.manifest(plan), *resources]
+    except ChartMissing as error:
+        needs["gaps"].append(
+            f"The images of {operator.name} are named in its chart. Mirror it, and list again. {error}"
+        )
+        return
+    prefix = f"{operator.site.registry}/"
+    for obj in objects:
+        for use in uses(obj, (obj["kind"],)) if obj["kind"] != "CustomResourceDefinition" else ():
+            for image in operator.pulled(use):
+                if image.startswith(prefix):
+                    needs["images"].append(joined(*split(image.removeprefix(prefix))))
+                else:
+                    needs["notes"].append(f"{operator.name} pulls {image} as written, and not from accel_registry")
+
+
+def _add_driver_builds(needs: Object, operator: Operator) -> None:
+    needs["notes"] += operator.other_downloads()
+    for node, version in operator.driver_builds():
+        facts = {"os": node.os, "arch": node.arch, "accelerators": [{"vendor": node.vendor, "model": node.model}]}
+        settings = replace(operator.site.settings, driver_owner="host", driver_version=None, amd_version=version)
+        try:
+            recipe = recipe_of(facts, settings, components=("driver",))
+        except FleetError:
+            needs["notes"].append(
+                f"The repository from which {operator.name} builds for {node.os['name']} is not known"
+            )
+            continue
+        for key, found in downloads(facts, recipe, recipe["resources"]).items():
+            needs[key] += found

@@ -1,0 +1,68 @@
+"""What a host's recipe downloads, under the vendors' own addresses. No repository is asked."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from ...module_utils._engine.package_sets import expand
+from .._kube.objects import Object
+from .._recipe.resolve import resolve
+from .._settings import Settings
+
+APT_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
+
+
+def recipe_of(facts: Mapping[str, Any], settings: Settings, **more: Any) -> Object:
+    return resolve(facts, replace(settings, mirror=None), **more)
+
+
+def host_needs(facts: Mapping[str, Any], recipe: Object, kernel: str | None) -> Object:
+    """`kernel` is accel_kernel."""
+    needs = downloads(facts, recipe, recipe["resources"])
+    kernels = [facts["kernel"], *([kernel] if kernel not in (None, "latest") else [])]
+    if kernel == "latest" and recipe["resources"]:
+        needs["notes"].append("accel_kernel is latest, so the packages of that kernel are not named")
+    system = f"{facts['os']['id']}-{facts['os']['version']}"
+    needs["packages"] = [
+        {"system": system, "arch": facts["arch"], "name": name, "version": one.request or ""}
+        for resource in recipe["resources"]
+        if resource["type"] == "packages"
+        for one in expand(resource, kernels, {})
+        for name in one.names
+    ]
+    return needs
+
+
+def downloads(facts: Mapping[str, Any], recipe: Object, resources: Iterable[Object]) -> Object:
+    """The repositories, and the single files: keys, signatures and installers."""
+    needs: Object = {"repositories": [], "files": [], "notes": []}
+    manager = recipe["system"].get("packages")
+    for resource in resources:
+        url = resource.get("url")
+        if not url:
+            continue
+        if resource.get("direct") or not url.startswith("https://"):
+            needs["notes"].append(f"The address of {resource['id']} is your own, and accel_mirror does not replace it")
+        elif resource["type"] == "installer":
+            key = resource.get("signing_key")
+            needs["files"] += [url, *([f"{url}.sig", key] if key else [])]
+        else:
+            _add_repository(needs, resource, manager, facts["arch"])
+    return needs
+
+
+def _add_repository(needs: Object, resource: Object, manager: str, arch: str) -> None:
+    url = resource["url"].rstrip("/")
+    keys = [key for key in resource["keys"] if key.startswith("https://")]
+    needs["files"] += keys
+    needs["notes"] += [f"Mirror also the keys that {key} names under gpgkey" for key in keys if key.endswith(".repo")]
+    if manager == "apt":
+        entry = {"format": "deb", "suite": resource.get("suite", "/"), "arch": APT_ARCHITECTURES[arch]}
+        needs["repositories"].append({"url": url, **entry})
+        return
+    needs["repositories"].append({"url": url, "format": "rpm"})
+    # reposync leaves the index's signature behind.
+    if manager == "zypper" or resource.get("options", {}).get("repo_gpgcheck"):
+        needs["files"].append(f"{url}/repodata/repomd.xml.asc")

@@ -1,0 +1,53 @@
+"""The site's proxy and CA for the pods that build a driver, which download the kernel's headers."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+from .._kube.objects import Object, dig
+from .site import Site
+
+NEEDS_HEADERS = "The driver pods of the {} install kernel headers from the distribution's own repositories"
+
+
+class DriverAccess:
+    """On OpenShift the operators take both from the cluster's own Proxy object, so there this is empty."""
+
+    def __init__(self, site: Site, role: str) -> None:
+        self._site = site
+        self._applies = site.survey.service != "openshift"
+        self.secret = f"accel-{role.replace('_', '-')}-proxy"
+        self.config_map = f"accel-{role.replace('_', '-')}-ca"
+
+    @cached_property
+    def environment(self) -> dict[str, str]:
+        if not (self._applies and self._site.egress.proxy):
+            return {}
+        # Such pods also call the API server.
+        api = dig(self._site.cluster.get("v1", "Service", "kubernetes", "default"), "spec", "clusterIP")
+        return self._site.egress.environment(filter(None, [api, ".svc", ".cluster.local"]))
+
+    @property
+    def certificates(self) -> Object:
+        """The field that both of NVIDIA's operators have."""
+        return {"certConfig": {"name": self.config_map}} if self._applies and self._site.egress.ca else {}
+
+    def objects(self) -> list[Object]:
+        """The proxy is in a Secret, so that no policy shows its password and a new one restarts no driver."""
+        found: list[Object] = []
+        if self.environment:
+            found.append({"kind": "Secret", "metadata": {"name": self.secret}, "stringData": self.environment})
+        if self.certificates:
+            data = {"accel-fleet.crt": self._site.egress.ca}
+            found.append({"kind": "ConfigMap", "metadata": {"name": self.config_map}, "data": data})
+        return [{"apiVersion": "v1", **obj} for obj in found]
+
+    def variables(self) -> list[Object]:
+        """A container's `env`."""
+        return [
+            {"name": name, "valueFrom": {"secretKeyRef": {"name": self.secret, "key": name}}}
+            for name in self.environment
+        ]
+
+    def made(self, variable: Object) -> bool:
+        return bool(dig(variable, "valueFrom", "secretKeyRef", "name") == self.secret)
