@@ -11,10 +11,11 @@ from typing import Any
 from ansible.errors import AnsibleError
 
 from ..module_utils._errors import FleetError
-from ..module_utils._host import decode, encode
+from ..module_utils._host import MAX_BYTES, decode, encode
 from ..module_utils._options import SPECS
 from ._action import FleetAction
 from ._egress import Egress
+from ._inputs import check_size
 from ._recipe import layers, traits
 from ._recipe.resolve import COMPONENTS, resolve, resolve_removal
 from ._settings import VARIABLES, Settings
@@ -171,7 +172,9 @@ class NodeAction(FleetAction):
             raise FleetError(f"{path} was not found on the controller. Give its whole path.") from None
 
     def _read(self, path: str) -> bytes:
-        with open(self._loader.get_real_file(self._find(path)), "rb") as file:
+        found = self._find(path)
+        check_size("The file", found, MAX_BYTES >> 20)
+        with open(self._loader.get_real_file(found), "rb") as file:
             return file.read()
 
     def _upload_installers(self, recipe: Mapping[str, Any], settings: Settings) -> None:

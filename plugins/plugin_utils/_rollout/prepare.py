@@ -26,6 +26,7 @@ SAME_CHANGE_SECONDS = 24 * 3600
 
 def plan(job: Job) -> dict[str, Any]:
     """Make every refusal, and change nothing. Returns the node engine's answer."""
+    job.action.check_names()
     entry, policy = job.entry, job.policy
     entry.obstacle = None if job.settings.reboot == "auto" else NOT_ALLOWED
     hook = load_hook(policy)

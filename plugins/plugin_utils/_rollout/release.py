@@ -2,19 +2,10 @@
 
 from __future__ import annotations
 
-import re
-from typing import Any
-
 from ...module_utils._errors import FleetError
-from .._inputs import is_unset, suggestion
+from .._inputs import suggestion
 from .cordon import OUT, Cordon, read_mark
 from .leases import Leases, holder_of
-
-
-def parse_names(value: Any) -> list[str]:
-    if is_unset(value):
-        return []
-    return re.findall(r"[^\s,]+", ",".join(map(str, value)) if isinstance(value, list) else str(value))
 
 
 class Outage:

@@ -11,7 +11,7 @@ from ansible.errors import AnsibleError
 
 from ...module_utils._errors import FleetError
 from .._action import FleetAction
-from .._inputs import choice, flag, is_unset
+from .._inputs import choice, flag, is_unset, words
 from .._kube.client import Cluster, Target
 from .._kube.waiting import abridged
 from . import prepare, table
@@ -22,7 +22,7 @@ from .job import OPERATIONS, Job
 from .leases import Leases
 from .ledger import STATUS, Entry, Ledger
 from .policy import Policy
-from .release import Outage, parse_names, release
+from .release import Outage, release
 
 Result = dict[str, Any]
 
@@ -38,9 +38,13 @@ class Steps:
         self.hosts = [str(host) for host in action.task_vars["ansible_play_batch"]]
 
     def gate(self) -> Result:
-        """Once: a cluster that failed its preflight stops everything."""
+        """Once: a cluster that failed its preflight stops everything. So does a misspelt name, which may skip one."""
         for host in self.hosts:
-            if self._fact(host).get("state") == "failed":
+            try:
+                self.action.check_names([host])
+            except FleetError as error:
+                self.ledger.save(Entry(host, "failed", str(error)))
+            if (self._row(host) or {}).get("state") == "failed":
                 self.ledger.halt(host, "was refused")
                 self.ledger.write("gate", "", True)
         return {}
@@ -131,6 +135,7 @@ class Steps:
 
     def release(self) -> Result:
         """Once, for every cluster that the play's hosts name. It needs no host to answer."""
+        self.action.check_names(self.hosts)
         clusters: dict[Target, Leases] = {}
         for host in self.hosts:
             variables = self.action.task_vars["hostvars"][host]
@@ -142,13 +147,13 @@ class Steps:
         if not clusters:
             raise FleetError("No cluster is named. Set accel_kubeconfig or accel_context.")
         outages = [Outage(leases) for leases in clusters.values()]
-        words = parse_names(self.action.variable("accel_release"))
-        released = release(outages, words)
+        names = words("accel_release", self.action.variable("accel_release"))
+        released = release(outages, names)
         if released:
             self._say(f"  Written off, and cordoned until a run verifies them: {', '.join(released)}")
         else:
             lines = [line for outage in outages for line in outage.describe()]
-            hint = ["Write nodes off with -e accel_release=NAME,NAME."] if lines and not words else []
+            hint = ["Write nodes off with -e accel_release=NAME,NAME."] if lines and not names else []
             self._say("\n".join(f"  {line}" for line in lines + hint) or "  No run has left a node out of service.")
         return {"changed": bool(released), "released": released}
 

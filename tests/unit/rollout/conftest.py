@@ -10,6 +10,7 @@ from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetEr
 from ansible_collections.accel.fleet.plugins.plugin_utils._kube.client import ApiError, Cluster
 from ansible_collections.accel.fleet.plugins.plugin_utils._rollout import ledger, machine, survey
 from ansible_collections.accel.fleet.plugins.plugin_utils._rollout.steps import Steps
+from ansible_collections.accel.fleet.plugins.plugin_utils._variables import refuse_misspelt
 
 GPU = "nvidia.com/gpu"
 
@@ -243,6 +244,7 @@ class Fleet:
             task_vars={**task_vars, "hostvars": dict.fromkeys(hosts, task_vars)},
             variable=task_vars.get,
             variables=lambda prefix: {key: value for key, value in task_vars.items() if key.startswith(prefix)},
+            check_names=lambda hosts=None: refuse_misspelt(task_vars),
             progress=lambda text: None,
             _task=SimpleNamespace(_uuid="task", check_mode=check, get_play=lambda: SimpleNamespace(strategy="linear")),
             _connection=SimpleNamespace(transport=task_vars.get("ansible_connection", "ssh"), reset=list),

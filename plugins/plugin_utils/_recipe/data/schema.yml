@@ -3,9 +3,12 @@
 $defs:
   scalar: {type: [string, integer, boolean, "null"]}
   words: {type: array, items: {type: string}}
-  path: {type: string, pattern: "^/[^\\s]*$"}
-  word: {type: string, pattern: "^[A-Za-z0-9_][\\w.@:+-]*$"}
-  line: {type: [string, integer], pattern: "^[ -~]*$"}
+  # A pattern ends in \Z, since Python's $ lets a last line feed through.
+  path: {type: string, pattern: "^/[^\\s]*\\Z"}
+  word: {type: string, pattern: "^[A-Za-z0-9_][\\w.@:+-]*\\Z"}
+  line: {type: [string, integer], pattern: "^[ -~]*\\Z"}
+  # For unit files, tmpfiles.d and modprobe.d, which expand % and join lines at a backslash.
+  plain: {type: [string, integer], pattern: "^[ -$&-\\[\\]-~]*\\Z"}
   conditions:
     type: object
     additionalProperties:
@@ -26,7 +29,7 @@ $defs:
       refuse: {type: string}
       note: {type: string}
       unconfirmed: {type: string}
-      resources: {type: object, propertyNames: {pattern: "^[\\w-]+$"}, additionalProperties: {type: [object, "null"]}}
+      resources: {type: object, propertyNames: {pattern: "^[\\w-]+\\Z"}, additionalProperties: {type: [object, "null"]}}
   resource:
     type: object
     required: [type]
@@ -44,7 +47,7 @@ $defs:
       - if: {properties: {type: {const: file}}}
         then:
           oneOf: [required: [content], required: [source]]
-          properties: {content: {type: string}, source: {type: string}, mode: {type: string, pattern: "^0[0-7]{3}$"},
+          properties: {content: {type: string}, source: {type: string}, mode: {type: string, pattern: "^0[0-7]{3}\\Z"},
                        secret: {type: boolean}, early: {type: boolean}}
       - if: {properties: {type: {const: edit}}}
         then:
@@ -53,14 +56,14 @@ $defs:
       - if: {properties: {type: {const: repository}}}
         then:
           required: [url, keys]
-          properties: {url: {type: string, pattern: "^\\S+$"}, keys: {$ref: "#/$defs/words", minItems: 1}, suite: {$ref: "#/$defs/line"},
-                       options: {type: object, additionalProperties: {$ref: "#/$defs/line"}}, enable: {$ref: "#/$defs/words"},
-                       direct: {type: boolean}}
+          properties: {url: {type: string, pattern: "^\\S+\\Z"}, keys: {$ref: "#/$defs/words", minItems: 1}, suite: {$ref: "#/$defs/line"},
+                       options: {type: object, propertyNames: {$ref: "#/$defs/word"}, additionalProperties: {$ref: "#/$defs/line"}},
+                       enable: {$ref: "#/$defs/words"}, direct: {type: boolean}}
       - if: {properties: {type: {const: packages}}}
         then:
           required: [packages]
           properties:
-            packages: {type: object, propertyNames: {pattern: "^\\w[\\w.+{}-]*$"}, additionalProperties: {type: boolean}}
+            packages: {type: object, propertyNames: {pattern: "^\\w[\\w.+{}-]*\\Z"}, additionalProperties: {type: boolean}}
           patternProperties:
             ^(version|prefer|edition|found|remedy)$: {type: string}
             ^(family|core|replaces|modules|rebuilds)$: {$ref: "#/$defs/words"}
@@ -77,24 +80,25 @@ $defs:
       - if: {properties: {type: {const: limit}}}
         then:
           required: [unit, limit, value]
-          properties: {unit: {$ref: "#/$defs/word"}, limit: {enum: [MEMLOCK, STACK, NOFILE]}, value: {$ref: "#/$defs/line"}}
+          properties: {unit: {$ref: "#/$defs/word"}, limit: {enum: [MEMLOCK, STACK, NOFILE]}, value: {$ref: "#/$defs/plain"}}
       - if: {properties: {type: {const: sysctl}}}
         then:
           properties:
-            settings: {type: object, propertyNames: {pattern: "^\\w[\\w-]*([./][\\w:@-]+)+$"}, additionalProperties: {$ref: "#/$defs/line"}}
+            settings: {type: object, propertyNames: {pattern: "^\\w[\\w-]*([./][\\w:@-]+)+\\Z"}, additionalProperties: {$ref: "#/$defs/line"}}
             optional: {$ref: "#/$defs/words"}
             at_least: {$ref: "#/$defs/words"}
       - if: {properties: {type: {const: attribute}}}
-        then: {required: [glob, value], properties: {glob: {type: string, pattern: "^/sys/\\S+$"}, value: {$ref: "#/$defs/line"}}}
+        then: {required: [glob, value], properties: {glob: {type: string, pattern: "^/sys/[^\\s%\\\\]+\\Z"}, value: {$ref: "#/$defs/plain"}}}
       - if: {properties: {type: {const: kernel_arguments}}}
         then:
           properties:
-            arguments: {type: object, additionalProperties: {type: string, pattern: "^[\\w.,:=/+@% -]+$"}}
+            arguments: {type: object, additionalProperties: {type: string, pattern: "^[\\w.,:=/+@% -]+\\Z"}}
             chosen: {$ref: "#/$defs/words"}
       - if: {properties: {type: {const: kernel_module}}}
         then:
           required: [name]
-          properties: {name: {$ref: "#/$defs/word"}, options: {type: object, additionalProperties: {$ref: "#/$defs/line"}},
+          properties: {name: {$ref: "#/$defs/word"},
+                       options: {type: object, propertyNames: {$ref: "#/$defs/word"}, additionalProperties: {$ref: "#/$defs/plain"}},
                        version_of: {type: string}, files: {$ref: "#/$defs/words"}}
           patternProperties:
             ^(load|blacklist|optional|built|replaces_in_tree)$: {type: boolean}
