@@ -8,8 +8,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
+from ansible.module_utils.parsing.convert_bool import BOOLEANS
+
 from ..module_utils._errors import FleetError
-from ._inputs import choice, flag, is_unset, version
+from ._inputs import choice, flag, is_unset, mapping, seconds, sequence, text, trimmed, version, words
 
 INTENTS = ("inference", "multiNodeTraining")
 SERVICES = ("auto", "none", "eks", "gke", "aks", "oke", "openshift")
@@ -24,10 +26,7 @@ def _one_of(*known: str) -> Parser:
 
 def _matching(pattern: str, example: str) -> Parser:
     def parse(name: str, value: Any) -> str:
-        text = str(value).strip()
-        if not re.fullmatch(pattern, text, re.ASCII):
-            raise FleetError(f"{name} has '{value}', which is not like {example}.")
-        return text
+        return text(name, value, pattern, f"like {example}")
 
     return parse
 
@@ -73,46 +72,36 @@ def _path(_name: str, value: Any) -> str:
     return os.path.abspath(os.path.expanduser(str(value).strip()))
 
 
-def _seconds(name: str, value: Any) -> int:
-    return int(_matching(r"\d+", "300, a number of seconds")(name, value))
-
-
-def _items(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, (list, tuple)) else str(value).split()
-
-
 def _peers(name: str, value: Any) -> list[str]:
-    words = [word for item in _items(value) for word in str(item).split(",") if word]
-    return [_matching(r"[\w.:-]+", "10.0.0.1 or a host name")(name, word) for word in words]
+    return [_matching(r"[\w.:-]+", "10.0.0.1 or a host name")(name, word) for word in words(name, value)]
+
+
+def _sha256(name: str, value: Any) -> str:
+    return text(name, value, r"[0-9A-Fa-f]{64}", "64 hexadecimal digits").lower()
+
+
+def _kernel(name: str, value: Any) -> str:
+    release = text(name, value, r"(?i:latest)|\d[\w.+~-]*", "like latest or 6.8.0-52-generic")
+    return release.lower() if release.isalpha() else release
 
 
 def _arguments(name: str, value: Any) -> list[str] | bool:
     """These end up in a file that a shell reads, so only what needs no quoting is let through."""
-    if isinstance(value, bool) or str(value).strip().lower() in ("false", "no", "true", "yes"):
+    if trimmed(value).lower() in BOOLEANS or isinstance(value, bool):
         return flag(name, value)
-    words = [word for item in _items(value) for word in str(item).split()]
-    line = " ".join(_matching(r"[\w.,:=/+@%-]+", "iommu=pt (letters, digits and _.,:=/+@%-)")(name, w) for w in words)
+    check = _matching(r"[\w.,:=/+@%-]+", "iommu=pt (letters, digits and _.,:=/+@%-)")
+    line = " ".join(check(name, word) for item in words(name, value, separators="") for word in item.split())
+    if ", " in line:
+        raise FleetError(f"{name} has a comma after an argument. Put only blanks between arguments, or give a list.")
     return re.findall(r"hugepagesz=\S+ hugepages=\S+|\S+", line)
 
 
 def _sysctls(name: str, value: Any) -> dict[str, str | None]:
-    if not isinstance(value, Mapping):
-        raise FleetError(f"{name} must map keys to values, like {{vm.swappiness: 10}}.")
-    key, text = _matching(r"\w[\w-]*([./][\w:@-]+)+", "vm.swappiness"), _matching(r"[ -~\t]+", "a value on one line")
+    key, line = _matching(r"\w[\w-]*([./][\w:@-]+)+", "vm.swappiness"), _matching(r"[ -~\t]+", "a value on one line")
     return {
-        key(name, k): None if v is None else text(f"{name}[{k}]", int(v) if isinstance(v, bool) else v)
-        for k, v in value.items()
+        key(name, k): None if v is None else line(f"{name}[{k}]", int(v) if isinstance(v, bool) else v)
+        for k, v in mapping(name, value).items()
     }
-
-
-def _layers(name: str, value: Any) -> list[Any]:
-    if not isinstance(value, list):
-        raise FleetError(f"{name} must be a list of layers. docs/recipes.md shows their form.")
-    return value
-
-
-def _text(_name: str, value: Any) -> str:
-    return str(value).strip()
 
 
 def _setting(parser: Parser, default: Any = None) -> Any:
@@ -136,7 +125,7 @@ class Settings:
     no_proxy: list[str] | None = _setting(_no_proxy)
     ca_file: str | None = _setting(_path)
     rollback: bool = _setting(flag, True)
-    package_lock_timeout: int = _setting(_seconds, 300)
+    package_lock_timeout: int = _setting(seconds, 300)
 
     driver_version: str | None = _setting(version)
     driver_source: str = _setting(_one_of("auto", "vendor", "distribution"), "auto")
@@ -146,8 +135,8 @@ class Settings:
     dcgm: bool | None = _setting(flag)
     gds: bool = _setting(flag, False)
     imex_peers: list[str] | None = _setting(_peers)
-    vgpu_driver: str | None = _setting(_text)
-    vgpu_token: str | None = _setting(_text)
+    vgpu_driver: str | None = _setting(text)
+    vgpu_token: str | None = _setting(text)
     vgpu_feature_type: str = _setting(_one_of("0", "1", "2", "4"), "1")
     gaudi_version: str | None = _setting(version)
     gaudi_external_ports: bool = _setting(flag, True)
@@ -155,7 +144,7 @@ class Settings:
 
     rdma_stack: str = _setting(_one_of("auto", "doca", "mlnx-ofed", "inbox", "efa", "none"), "auto")
     rdma_version: str | None = _setting(version)
-    rdma_sha256: str | None = _setting(_matching(r"[0-9a-f]{64}", "64 lower-case hexadecimal digits"))
+    rdma_sha256: str | None = _setting(_sha256)
     rdma_over_management_link: bool = _setting(flag, False)
     disable_acs: bool = _setting(flag, False)
 
@@ -167,10 +156,10 @@ class Settings:
     tuning: bool | None = _setting(flag)
     sysctls: dict[str, str | None] | None = _setting(_sysctls)
     kernel_arguments: list[str] | bool = _setting(_arguments, True)
-    kernel: str | None = _setting(_matching(r"latest|\d[\w.+~-]*", "latest or 6.8.0-52-generic"))
+    kernel: str | None = _setting(_kernel)
     aws_ofi: bool | None = _setting(flag)
     aws_chrony: bool = _setting(flag, False)
-    layers: list[Any] | None = _setting(_layers)
+    layers: list[Any] | None = _setting(sequence)
 
     @classmethod
     def parse(cls, variables: Mapping[str, Any], options: Mapping[str, Any] | None = None) -> Settings:

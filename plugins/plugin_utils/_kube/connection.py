@@ -13,7 +13,7 @@ from urllib.parse import urlencode
 from ansible import constants
 
 from ...module_utils._errors import FleetError
-from .._inputs import is_unset, suggestion
+from .._inputs import check_size, is_unset, suggestion, trimmed
 
 RETRIED = frozenset({429, 500, 502, 503, 504})
 WEBHOOK_DOWN = "failed calling webhook"
@@ -51,8 +51,8 @@ class Target:
             kubeconfig = os.environ.get("KUBECONFIG") or "~/.kube/config"
         if not isinstance(kubeconfig, str) or "\n" in kubeconfig.strip():
             raise FleetError("accel_kubeconfig must be the path of a kubeconfig file, not its content.")
-        paths = [os.path.abspath(os.path.expanduser(path)) for path in kubeconfig.strip().split(os.pathsep) if path]
-        return cls(os.pathsep.join(paths), None if is_unset(context) else str(context).strip())
+        paths = [os.path.abspath(os.path.expanduser(path)) for path in trimmed(kubeconfig).split(os.pathsep) if path]
+        return cls(os.pathsep.join(paths), None if is_unset(context) else trimmed(context))
 
 
 class Connection:
@@ -150,6 +150,8 @@ def _load(target: Target, configuration: Any) -> None:
 
     if not any(os.path.isfile(path) for path in target.kubeconfig.split(os.pathsep)):
         raise FleetError(f"The kubeconfig {target.kubeconfig} does not exist. Set accel_kubeconfig to its path.")
+    for path in target.kubeconfig.split(os.pathsep):
+        check_size("The kubeconfig", path, 16)
     try:
         merged = config.kube_config.KubeConfigMerger(target.kubeconfig).config
         names = [str(entry["name"]) for entry in merged.value["contexts"]]

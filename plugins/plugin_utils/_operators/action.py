@@ -24,6 +24,7 @@ class ClusterAction(FleetAction):
         raise NotImplementedError
 
     def perform(self) -> dict[str, Any]:
+        self.check_names()
         variables: dict[str, Any] = {}
         for prefix in ("accel_", *(f"{name}_" for name in OPERATORS)):
             variables |= self.variables(prefix)

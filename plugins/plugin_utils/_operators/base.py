@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 from .._helm.history import RELEASE_NAME, find_release
 from .._helm.images import Use
-from .._inputs import version
+from .._inputs import DNS_LABEL, version
 from .._kube.documents import data_file
 from .._kube.explain import unrolled
 from .._kube.nodes import Node
@@ -16,7 +16,7 @@ from .._kube.objects import Object, dig, texts_in
 from .helm_installer import RECORD_LABEL, HelmInstaller
 from .installer import Installer, Plan, Setup
 from .olm_installer import OlmInstaller, openshift
-from .options import DNS_LABEL, Options
+from .options import Options
 from .redaction import secrets_in
 from .site import DATA, Site
 
@@ -44,7 +44,7 @@ class Operator:
         raw = self.options.raw("version")
         self.version_asked = None if raw is None else version(f"{self.name}_version", raw)
         self.wait = bool(self.options.flag("wait"))
-        self.timeout = self.options.number("timeout") or 0
+        self.timeout = self.options.seconds("timeout")
         # For the user: what is worth knowing, and what is left undone.
         self.notes: list[str] = []
         self.pending: list[str] = []

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...module_utils._errors import FleetError
+from .._inputs import DNS_LABEL
 from .._kube.objects import Object
-from .options import DNS_LABEL, Options
+from .options import Options
 
 MELLANOX = "mellanox.com/v1alpha1"
 SRIOV = "sriovnetwork.openshift.io/v1"

@@ -9,10 +9,11 @@ from functools import cached_property
 from typing import Any
 
 from ...module_utils._errors import FleetError
+from .._inputs import DNS_LABEL
 from .._kube.client import Change, Cluster, wait_for
 from .._kube.explain import troubled_pods
 from .._kube.objects import Object, describe, dig
-from .options import DNS_LABEL, Options
+from .options import Options
 
 OLM, GROUPS = "operators.coreos.com/v1alpha1", "operators.coreos.com/v1"
 MARKETPLACE = "openshift-marketplace"

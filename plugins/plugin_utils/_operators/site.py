@@ -11,7 +11,7 @@ from typing import Any
 from ...module_utils._errors import FleetError
 from .._egress import Egress
 from .._helm.program import Helm
-from .._inputs import choice
+from .._inputs import choice, words
 from .._kube.client import Cluster
 from .._kube.documents import data_file
 from .._kube.nodes import Node, models
@@ -66,9 +66,8 @@ class Site:
         self.egress = Egress.of(self.settings)
         self._quarantines = fleet.flag("quarantine")
         self.chart_source = fleet.text("chart_source")
-        named = fleet.raw("accelerator") or []
-        words = named if isinstance(named, list) else str(named).split(",")
-        self._named = [choice("accel_accelerator", word, models()) for word in words]
+        named = words("accel_accelerator", fleet.raw("accelerator"))
+        self._named = [choice("accel_accelerator", word, models()) for word in named]
 
     @cached_property
     def survey(self) -> Survey:
