@@ -32,7 +32,7 @@
           accel.fleet.accel_quarantine:
           register: __accel_quarantine
           ignore_errors: true
-          when: accel_quarantine | default(false, true) | bool
+          when: accel_quarantine | default('', true) | trim | length > 0
 
         - name: Read the pools and teams
           accel.fleet.accel_pools_info:

@@ -11,8 +11,8 @@ from ..module_utils._health.findings import accept, status_of, worst_first
 from ..module_utils._health.options import OPTIONS
 from ..plugin_utils._action import FleetAction
 from ..plugin_utils._health.drift import read_drift
-from ..plugin_utils._health.inputs import expectations, ignored_checks, knowledge, whole_number
-from ..plugin_utils._inputs import is_unset
+from ..plugin_utils._health.inputs import expectations, ignored_checks, knowledge
+from ..plugin_utils._inputs import is_unset, seconds
 
 
 class ActionModule(FleetAction):
@@ -28,7 +28,7 @@ class ActionModule(FleetAction):
         arguments = {
             "root": options["root"],
             "nvidia_smi": setting("nvidia_smi"),
-            "timeout": whole_number("accel_health_timeout", setting("timeout", 30), 1),
+            "timeout": seconds("accel_health_timeout", setting("timeout", 30), 1),
             "expect": expectations(setting("expect")),
             "knowledge": knowledge(),
         }

@@ -9,10 +9,11 @@ from typing import Any
 
 from ..plugin_utils._action import FleetAction
 from ..plugin_utils._health.monitoring import reconcile
+from ..plugin_utils._inputs import flag, is_unset
 from ..plugin_utils._kube.client import Cluster
 
 OPTIONS = {
-    "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
+    "state": {"type": "str", "choices": ["present", "absent"]},
     "labels": {"type": "dict", "default": {}},
 }
 
@@ -21,8 +22,12 @@ class ActionModule(FleetAction):
     _requires_connection = False
 
     def perform(self) -> dict[str, Any]:
-        options = self.options(OPTIONS)
-        changes, notes = reconcile(Cluster.named(self), options["state"] == "present", options["labels"])
+        self.check_names()
+        options, wanted = self.options(OPTIONS), self.variable("accel_validate_monitoring")
+        present = is_unset(wanted) or flag("accel_validate_monitoring", wanted)
+        if options["state"]:
+            present = options["state"] == "present"
+        changes, notes = reconcile(Cluster.named(self), present, options["labels"])
         return {
             "changed": bool(changes),
             "changes": [change.summary for change in changes],

@@ -8,24 +8,29 @@ from __future__ import annotations
 from typing import Any
 
 from ..plugin_utils._action import FleetAction
-from ..plugin_utils._inputs import is_unset
+from ..plugin_utils._inputs import is_unset, seconds
 from ..plugin_utils._kube.client import Cluster
 from ..plugin_utils._kube.objects import plain
 from ..plugin_utils._pools import fields
 from ..plugin_utils._pools.converge import Options, converge, preflight
 from ..plugin_utils._pools.spec import Sharing, parse, taint_keys
+from ..plugin_utils._variables import defaults
 
 OPTIONS = {
     "pools": {"type": "raw"},
     "teams": {"type": "raw"},
     "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
     "preflight": {"type": "bool", "default": False},
-    "borrower_grace_seconds": {"type": "int", "default": 30},
+    "borrower_grace_seconds": {"type": "raw", "default": 30},
     "tolerations": {"type": "list", "elements": "str", "default": []},
     "exclusive": {"type": "bool", "default": False},
-    "exempt_namespaces": {"type": "list", "elements": "str", "default": []},
+    "exempt_namespaces": {
+        "type": "list",
+        "elements": "str",
+        "default": defaults("gpu_pools")["gpu_pools_exempt_namespaces"],
+    },
     "member_rules": {"type": "list", "elements": "dict", "default": []},
-    "timeout": {"type": "int", "default": 600},
+    "timeout": {"type": "raw", "default": 600},
 }
 
 
@@ -33,17 +38,18 @@ class ActionModule(FleetAction):
     _requires_connection = False
 
     def perform(self) -> dict[str, Any]:
+        self.check_names()
         given = plain(self.options(OPTIONS))
         for key in ("pools", "teams"):
             given[key] = plain(self.variable(f"accel_{key}")) if given[key] is None else given[key]
         sharing = parse(given["pools"], given["teams"]) if given["state"] == "present" else Sharing({}, {})
         exempt = [fields.name("gpu_pools_exempt_namespaces", name) for name in given["exempt_namespaces"]]
         options = Options(
-            grace=fields.whole_number("gpu_pools_borrower_grace_seconds", given["borrower_grace_seconds"]),
+            grace=seconds("gpu_pools_borrower_grace_seconds", given["borrower_grace_seconds"]),
             tolerations=taint_keys("gpu_pools_tolerations", given["tolerations"]),
             exempt=exempt if given["exclusive"] else None,
             member_rules=given["member_rules"],
-            timeout=given["timeout"],
+            timeout=seconds("gpu_pools_timeout", given["timeout"]),
         )
         # Only an empty list removes the pools. A blank survey answer must not.
         if given["state"] == "present" and is_unset(given["pools"]):

@@ -11,6 +11,7 @@ from ..module_utils._errors import FleetError
 from ..plugin_utils._action import FleetAction
 from ..plugin_utils._health import quarantine
 from ..plugin_utils._health.fleet import Machine, machines
+from ..plugin_utils._inputs import flag, is_unset
 from ..plugin_utils._kube.client import Cluster
 from ..plugin_utils._kube.waiting import abridged
 from ..plugin_utils._report.snapshot import take
@@ -20,6 +21,10 @@ class ActionModule(FleetAction):
     _requires_connection = False
 
     def perform(self) -> dict[str, Any]:
+        if not is_unset(wanted := self.variable("accel_quarantine")) and not flag("accel_quarantine", wanted):
+            return {"changed": False, "skipped": True}
+        groups = self.task_vars["groups"]
+        self.check_names([*groups.get("accel_nodes", []), *groups.get("accel_clusters", [])])
         maximum = self.options({"max": {"type": "str"}})["max"] or self.variable("accel_quarantine_max")
         snapshot = take(self.task_vars)
         seen = [name for name, cluster in snapshot["clusters"].items() if "nodes" in cluster]

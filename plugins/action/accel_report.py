@@ -17,6 +17,7 @@ class ActionModule(FleetAction):
     _requires_connection = False
 
     def perform(self) -> dict[str, Any]:
+        self.check_names(self.task_vars["ansible_play_hosts_all"])
         options = self.options({"dest": {"type": "str"}, "snapshot": {"type": "str"}})
         folder = files.folder_of(options["dest"] or self.variable("accel_report_dir"))
         if options["snapshot"]:

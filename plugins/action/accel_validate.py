@@ -20,7 +20,8 @@ class ActionModule(FleetAction):
     _requires_connection = False
 
     def perform(self) -> dict[str, Any]:
-        registry = str(self.variable("accel_registry") or "").strip().rstrip("/")
+        self.check_names()
+        registry = Settings.parse({"accel_registry": self.variable("accel_registry")}).registry or ""
         options = {**parse(self.options(OPTIONS)), "registry": registry}
         cluster = Cluster.named(self)
         if self._task.check_mode:

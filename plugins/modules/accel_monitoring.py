@@ -12,10 +12,9 @@ description:
   - Adds a PrometheusRule for each vendor found. It needs the Prometheus Operator.
 options:
   state:
-    description: Whether the objects should exist.
+    description: Unset follows C(accel_validate_monitoring), and is V(present) without it.
     type: str
     choices: [present, absent]
-    default: present
   labels:
     description: Labels by which Prometheus selects its ServiceMonitors and rules.
     type: dict

@@ -33,7 +33,7 @@ options:
     default: false
   borrower_grace_seconds:
     description: The longest that a borrowing pod may take to stop.
-    type: int
+    type: raw
     default: 30
   tolerations:
     description: Keys of taints that any team's pod may tolerate.
@@ -48,7 +48,7 @@ options:
     description: Namespaces that may use GPUs although O(exclusive) is set.
     type: list
     elements: str
-    default: []
+    default: [kube-system, gpu-operator, nvidia-gpu-operator, habana-ai-operator, kube-amd-gpu]
   member_rules:
     description: RBAC rules that members get in their namespace, beside the built-in ones.
     type: list
@@ -56,7 +56,7 @@ options:
     default: []
   timeout:
     description: Seconds to wait for the policies to take effect, and for nodes to be divided.
-    type: int
+    type: raw
     default: 600
 """
 

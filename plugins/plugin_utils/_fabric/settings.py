@@ -9,9 +9,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from ...module_utils._errors import FleetError
-from .._inputs import flag, is_unset
+from .._inputs import flag, is_unset, seconds, text, whole_number
 from .._pools import fields
-from .._rollout.policy import duration
 from .redfish import Access
 
 
@@ -41,16 +40,22 @@ class FabricSettings:
                 raise FleetError(
                     f"gpu_fabric_{key} is missing. Composition needs the url, username, password and nodes."
                 )
-        ca_file = os.path.expanduser(given["ca_file"]) if "ca_file" in given else None
+        ca_file = os.path.expanduser(text("gpu_fabric_ca_file", given["ca_file"])) if "ca_file" in given else None
         if ca_file and not os.path.exists(ca_file):
             raise FleetError(f"gpu_fabric_ca_file is {ca_file}, which does not exist on the controller.")
         verify = flag("gpu_fabric_verify_tls", given.get("verify_tls", True))
         nodes = fields.mapping("gpu_fabric_nodes", given["nodes"])
         return cls(
-            Access(_address(given["url"]), str(given["username"]), str(given["password"]), ca_file, verify),
+            Access(
+                _address(given["url"]),
+                text("gpu_fabric_username", given["username"]),
+                str(given["password"]),
+                ca_file,
+                verify,
+            ),
             {name: _share(name, value) for name, value in nodes.items()},
-            duration(0)("gpu_fabric_grace", given.get("grace", 600)),
-            duration(1)("gpu_fabric_timeout", given.get("timeout", 600)),
+            seconds("gpu_fabric_grace", given.get("grace", 600)),
+            seconds("gpu_fabric_timeout", given.get("timeout", 600), 1),
         )
 
     def check_hosts(self, inventory: Collection[str]) -> None:
@@ -64,8 +69,8 @@ class FabricSettings:
 
 def _address(value: Any) -> str:
     """No message repeats it, since it may hold a password."""
-    text = str(value).strip()
-    parts = urlsplit(text if "://" in text else f"https://{text}")
+    typed = str(value).strip()
+    parts = urlsplit(typed if "://" in typed else f"https://{typed}")
     if "@" in parts.netloc:
         raise FleetError("gpu_fabric_url holds a user name. Move it to gpu_fabric_username and gpu_fabric_password.")
     if parts.scheme != "https" or not parts.hostname or parts.path.rstrip("/") not in ("", "/redfish/v1"):
@@ -76,8 +81,8 @@ def _address(value: Any) -> str:
 def _share(node: str, value: Any) -> Share:
     where = f"gpu_fabric_nodes.{node}"
     if not isinstance(value, Mapping):
-        value = dict.fromkeys(("min", "max"), fields.whole_number(where, value))
+        value = dict.fromkeys(("min", "max"), whole_number(where, value))
     given = fields.mapping(where, value, ("min", "max", "host", "system"))
-    least = fields.whole_number(f"{where}.min", given.get("min", 1))
-    most = fields.whole_number(f"{where}.max", given.get("max"), least)
+    least = whole_number(f"{where}.min", given.get("min", 1))
+    most = whole_number(f"{where}.max", given.get("max"), least)
     return Share(least, most, str(given.get("host", node)), str(given["system"]) if "system" in given else None)

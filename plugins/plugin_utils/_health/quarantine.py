@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import json
-import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from ...module_utils._errors import FleetError
 from ...module_utils._health.findings import FAILED, HEALTHY
-from .._inputs import is_unset
+from .._inputs import is_unset, portion, share
 from .._kube.client import ApiError, Cluster
 from .._kube.objects import dig
 from .fleet import Machine
@@ -29,11 +27,7 @@ class Plan:
 
 def cap_of(value: Any, nodes: int) -> int:
     """A percentage rounds down, but not to nothing."""
-    match = re.fullmatch(r"([0-9]{1,9})\s*(%?)", "10%" if is_unset(value) else str(value).strip())
-    if not match or (match[2] and int(match[1]) > 100):
-        raise FleetError(f"accel_quarantine_max is '{value}'. Give a number of nodes, or a percentage such as 10%.")
-    number = int(match[1])
-    return max(nodes * number // 100, 1) if match[2] and number else number
+    return portion(share("accel_quarantine_max", "10%" if is_unset(value) else value, 0), nodes)
 
 
 def plan(fleet: list[Machine], maximum: Any) -> Plan:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ...module_utils._errors import FleetError
-from .._inputs import choice, flag
+from .._inputs import LABEL_VALUE, QUALIFIED_NAME, choice, flag, mapping, whole_number
 from .._kube.nodes import models as known_models
 from . import fields
 from .devices import knowledge
@@ -33,7 +33,7 @@ class Selector:
     @classmethod
     def parse(cls, where: str, value: Any) -> Selector:
         given = fields.mapping(where, value, KEYS)
-        if empty := [key for key in value if key not in given or given[key] in ([], {})]:
+        if empty := [key for key in mapping(where, value) if key not in given or given[key] in ([], {})]:
             raise FleetError(f"{where}.{empty[0]} is empty, and would select every node. Give a value or remove it.")
         vendor = choice(f"{where}.vendor", given["vendor"], knowledge()["vendors"]) if "vendor" in given else None
         known = [*known_models(), "unknown"]
@@ -46,8 +46,8 @@ class Selector:
             where,
             vendor,
             models,
-            memory_gb=tuple(fields.whole_number(f"{where}.memory_gb", size, 1, "gi?b?") for size in sizes),
-            min_memory_gb=fields.whole_number(f"{where}.min_memory_gb", given.get("min_memory_gb", 0), 0, "gi?b?"),
+            memory_gb=tuple(whole_number(f"{where}.memory_gb", size, 1, unit="gi?b?") for size in sizes),
+            min_memory_gb=whole_number(f"{where}.min_memory_gb", given.get("min_memory_gb", 0), unit="gi?b?"),
             nvlink=flag(f"{where}.nvlink", given["nvlink"]) if "nvlink" in given else None,
             rdma=flag(f"{where}.rdma", given["rdma"]) if "rdma" in given else None,
             labels=_labels(f"{where}.labels", given.get("labels", {})),
@@ -93,10 +93,10 @@ def _labels(where: str, value: Any) -> dict[str, str]:
         if isinstance(item, float):
             raise FleetError(f"{where}.{key} was read as the number {item}. Put it in quotes.")
         text = str(item).lower() if isinstance(item, bool) else "" if item is None else str(item)
-        label = fields.shaped(f"A key of {where}", key, fields.QUALIFIED_NAME, "example.com/rack")
+        label = fields.shaped(f"A key of {where}", key, QUALIFIED_NAME, "example.com/rack")
         if label in OWN_LABELS:
             raise FleetError(f"{where} has {label}, which follows from the pools. Use one of: {', '.join(KEYS)}.")
-        labels[label] = fields.shaped(f"{where}.{key}", text, f"({fields.LABEL_VALUE})?", "rack-1")
+        labels[label] = fields.shaped(f"{where}.{key}", text, f"({LABEL_VALUE})?", "rack-1")
     return labels
 
 

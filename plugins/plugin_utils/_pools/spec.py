@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...module_utils._errors import FleetError
-from .._inputs import choice, flag, suggestion
+from .._inputs import DNS_LABEL, DNS_NAME, LABEL_VALUE, QUALIFIED_NAME, choice, flag, sequence, suggestion, whole_number
 from . import fields
 from .devices import BALANCED, mig_profiles, mig_tables
 from .names import CLASS_PREFIX
@@ -16,7 +16,7 @@ from .selection import Selector
 NODE_KEYS = ("select", "mig", "time_slices", "taint", "tolerate", "runtime_class", "rdma")
 TEAM_KEYS = ("name", "pools", "default_pool", "users", "groups", "service_accounts", "open_to", "privileged")
 SYSTEM_NAMESPACES = ("kube-", "openshift")
-NETWORK = rf"{fields.DNS_LABEL}/{fields.DNS_NAME}"
+NETWORK = rf"{DNS_LABEL}/{DNS_NAME}"
 
 
 @dataclass(frozen=True)
@@ -65,13 +65,13 @@ class Sharing:
 
 
 def parse(pools: Any, teams: Any = None) -> Sharing:
-    declared = _by_name("accel_pools", [_pool(at, one) for at, one in enumerate(fields.entries("accel_pools", pools))])
+    declared = _by_name("accel_pools", [_pool(at, one) for at, one in enumerate(sequence("accel_pools", pools))])
     for pool in declared.values():
         if pool.borrows and (lender := _known(f"Pool {pool.name} borrows", pool.borrows, declared)).borrows:
             raise FleetError(
                 f"Pool {pool.name} borrows {lender.name}, which has no nodes of its own. Name a pool that has `select`."
             )
-    members = [_team(at, one, declared) for at, one in enumerate(fields.entries("accel_teams", teams))]
+    members = [_team(at, one, declared) for at, one in enumerate(sequence("accel_teams", teams))]
     return Sharing(declared, _by_name("accel_teams", members))
 
 
@@ -109,11 +109,10 @@ def _pool(index: int, entry: Any) -> Pool:
         name,
         select,
         mig=_mig(f"{where}.mig", given["mig"], select) if "mig" in given else None,
-        time_slices=None if slices is None else fields.whole_number(f"{where}.time_slices", slices, 2),
+        time_slices=None if slices is None else whole_number(f"{where}.time_slices", slices, 2),
         taint=flag(f"{where}.taint", given.get("taint", False)),
         tolerate=taint_keys(f"{where}.tolerate", given.get("tolerate")),
-        runtime_class=runtime_class
-        and fields.shaped(f"{where}.runtime_class", runtime_class, fields.DNS_NAME, "nvidia"),
+        runtime_class=runtime_class and fields.shaped(f"{where}.runtime_class", runtime_class, DNS_NAME, "nvidia"),
         rdma=_rdma(f"{where}.rdma", given.get("rdma", "auto")),
     )
     check_vendors(pool, select.vendors)
@@ -136,7 +135,7 @@ def check_vendors(pool: Pool, vendors: set[str]) -> None:
 
 
 def taint_keys(where: str, value: Any) -> tuple[str, ...]:
-    keys = tuple(fields.shaped(where, key, fields.QUALIFIED_NAME, "dedicated") for key in fields.several(value))
+    keys = tuple(fields.shaped(where, key, QUALIFIED_NAME, "dedicated") for key in fields.several(value))
     if quarantine := [key for key in keys if key.startswith("accel.fleet/quarantine")]:
         raise FleetError(f"{where} has {quarantine[0]}, which would send work to broken GPUs. Remove it.")
     return keys
@@ -169,9 +168,9 @@ def _rdma(where: str, value: Any) -> Rdma | bool | None:
     given = fields.mapping(where, value, ("resource", "network", "count"))
     resource, network = given.get("resource"), given.get("network")
     return Rdma(
-        resource and fields.shaped(f"{where}.resource", resource, f"{fields.DNS_NAME}/{fields.LABEL_VALUE}", "rdma/ib"),
+        resource and fields.shaped(f"{where}.resource", resource, f"{DNS_NAME}/{LABEL_VALUE}", "rdma/ib"),
         network and fields.shaped(f"{where}.network", network, f"none|{NETWORK}", "namespace/name, or none"),
-        fields.whole_number(f"{where}.count", given.get("count", 1), 1),
+        whole_number(f"{where}.count", given.get("count", 1), 1),
     )
 
 
@@ -213,11 +212,11 @@ def _team(index: int, entry: Any, pools: Mapping[str, Pool]) -> Team:
 
 def _quota(where: str, amount: Any, pool: Pool) -> int | dict[str, int]:
     if not isinstance(amount, Mapping):
-        return fields.whole_number(where, amount)
+        return whole_number(where, amount)
     if not pool.mig:
         raise FleetError(f"{where} names MIG profiles, but pool {pool.name} has no `mig`. Give one number.")
     profiles = mig_profiles() if pool.mig == BALANCED else [pool.mig]
-    return {choice(where, key, profiles): fields.whole_number(f"{where}.{key}", one) for key, one in amount.items()}
+    return {choice(where, key, profiles): whole_number(f"{where}.{key}", one) for key, one in amount.items()}
 
 
 def _members(where: str, value: Any) -> tuple[str, ...]:

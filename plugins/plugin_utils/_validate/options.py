@@ -8,8 +8,7 @@ from typing import Any
 
 from ...module_utils._errors import FleetError
 from ...module_utils._facts.pci_ids import ACCELERATORS
-from .._health.inputs import names, whole_number
-from .._inputs import choice, is_unset
+from .._inputs import choice, is_unset, seconds, whole_number, words
 from .._kube.objects import plain
 from .groups import suites
 
@@ -29,10 +28,8 @@ OPTIONS = {
 
 
 def parse(given: Mapping[str, Any]) -> dict[str, Any]:
-    tolerance = whole_number("accel_validate_tolerance", str(given["tolerance"]).rstrip("% "), 1)
-    if tolerance > 99:
-        raise FleetError(f"accel_validate_tolerance is {tolerance}. Give a percentage from 1 to 99.")
-    tests = names("accel_validate_tests", given["tests"]) or TESTS
+    tolerance = whole_number("accel_validate_tolerance", given["tolerance"], 1, 99, "%")
+    tests = words("accel_validate_tests", given["tests"]) or TESTS
     env = {str(name): str(value) for name, value in (given["env"] or {}).items()}
     for name in env:
         if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
@@ -40,10 +37,10 @@ def parse(given: Mapping[str, Any]) -> dict[str, Any]:
     floors = _nested("accel_validate_floors", given["floors"], sorted(set(ACCELERATORS.values())), ["node", "across"])
     return {
         "tests": [choice("accel_validate_tests", test, TESTS) for test in tests],
-        "nodes": names("accel_validate_nodes", given["nodes"]),
+        "nodes": words("accel_validate_nodes", given["nodes"]),
         "selector": _text(given["selector"]),
         "namespace": _text(given["namespace"]),
-        "timeout": whole_number("accel_validate_timeout", given["timeout"], 1),
+        "timeout": seconds("accel_validate_timeout", given["timeout"], 1),
         "tolerance": tolerance,
         "env": env,
         "images": _nested(

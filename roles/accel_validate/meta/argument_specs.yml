@@ -36,22 +36,22 @@ argument_specs:
       accel_validate_floors:
         description: >-
           Floors in GB/s for each model, under the keys node and across. They replace the published ones.
-        type: dict
+        type: raw
         default: {}
       accel_validate_images:
         description: >-
           For each vendor (nvidia, amd, intel), any of image, smoke_image and program.
-        type: dict
+        type: raw
         default: {}
       accel_validate_env:
         description: >-
           Environment variables for every rank, such as NCCL_IB_HCA.
-        type: dict
+        type: raw
         default: {}
       accel_validate_pod_spec:
         description: >-
           Merged last into the spec of each pod, for fields such as imagePullSecrets.
-        type: dict
+        type: raw
         default: {}
       accel_validate_monitoring:
         description: >-
@@ -61,5 +61,5 @@ argument_specs:
       accel_validate_monitoring_labels:
         description: >-
           Labels by which Prometheus selects its ServiceMonitors and rules.
-        type: dict
+        type: raw
         default: {}

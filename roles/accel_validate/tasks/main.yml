@@ -1,9 +1,8 @@
 ---
 - name: Monitor the exporters
   accel.fleet.accel_monitoring:
-    state: "{{ accel_validate_monitoring | bool | ternary('present', 'absent') }}"
     labels: "{{ accel_validate_monitoring_labels }}"
-  when: accel_validate_monitoring not in ['', none]
+  when: accel_validate_monitoring is not none and accel_validate_monitoring | trim | length > 0
 
 - name: Run the smoke and bandwidth tests
   accel.fleet.accel_validate:

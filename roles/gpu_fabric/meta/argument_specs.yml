@@ -22,13 +22,13 @@ argument_specs:
         type: raw
       gpu_fabric_verify_tls:
         description: V(false) sends the password to whoever answers.
-        type: bool
+        type: raw
         default: true
       gpu_fabric_nodes:
         description: >-
           By Node name, its number of the fabric's GPUs, or a map of C(min) (default 1), C(max), and where they differ
           from the Node's name, the inventory's C(host) and the Redfish C(system).
-        type: dict
+        type: raw
         default: {}
       gpu_fabric_grace:
         description: How long a node stays idle before it returns what it has above C(min), such as C(600) or C(10m).
@@ -36,5 +36,5 @@ argument_specs:
         default: 10m
       gpu_fabric_timeout:
         description: Seconds for each wait, be it for a Redfish task, a host's driver or a device plugin.
-        type: int
+        type: raw
         default: 600

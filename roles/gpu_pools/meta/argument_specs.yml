@@ -10,32 +10,28 @@ argument_specs:
       gpu_pools_state:
         description: V(absent) removes every pool, and leaves the teams' namespaces and their work in place.
         type: str
-        choices: [present, absent]
         default: present
       gpu_pools_borrower_grace_seconds:
         description: The longest that a borrowing pod may take to stop.
-        type: int
+        type: raw
         default: 30
       gpu_pools_tolerations:
         description: Keys of taints that any team's pod may tolerate.
-        type: list
-        elements: str
+        type: raw
         default: []
       gpu_pools_exclusive:
         description: Refuse GPU pods in namespaces that are neither a team's nor exempt.
-        type: bool
+        type: raw
         default: false
       gpu_pools_exempt_namespaces:
         description: Namespaces that may use GPUs although O(gpu_pools_exclusive) is set.
-        type: list
-        elements: str
+        type: raw
         default: [kube-system, gpu-operator, nvidia-gpu-operator, habana-ai-operator, kube-amd-gpu]
       gpu_pools_member_rules:
         description: RBAC rules that members get in their namespace, beside the built-in ones.
-        type: list
-        elements: dict
+        type: raw
         default: []
       gpu_pools_timeout:
         description: Seconds to wait for the policies to take effect, and for nodes to be divided.
-        type: int
+        type: raw
         default: 600
