@@ -17,6 +17,10 @@ build_ignore:
   - collections
   - molecule
   - tests
+  - reports
+  - context
+  - execution-environment.yml
+  - extensions/awx
   - inventories/lab
   - Makefile
   - ansible.cfg

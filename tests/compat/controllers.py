@@ -1,0 +1,56 @@
+"""Control machines with other releases of Python, ansible-core and kubernetes.core, kept in the lab's cache."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import subprocess
+import zipfile
+from datetime import date
+from pathlib import Path
+
+from tests.lab.cache import cached
+from tests.lab.errors import LabError, must
+from tests.lab.lab import PROJECT
+
+
+def python(version: str) -> Path:
+    """From the path or from pyenv. A shim of pyenv's is on the path even where it leads nowhere."""
+    name = f"python{version}"
+    pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
+    for program in [*sorted(pyenv.glob(f"versions/{version}.*/bin/{name}")), shutil.which(name)]:
+        if program and subprocess.run([program, "--version"], capture_output=True).returncode == 0:
+            return Path(program)
+    raise LabError(f"This test needs {name}, on the path or in pyenv. Run: pyenv install {version}")
+
+
+def oldest() -> Path:
+    """The floors of meta/runtime.yml and galaxy.yml. The bundle 12.3.0 has kubernetes.core 6.2.0."""
+    return _controller("3.10", "ansible-core==2.16.*", "ansible==12.3.0", "")
+
+
+def newest() -> Path:
+    """What pip offers this week."""
+    return _controller("3.13", "ansible-core", "ansible", f"{date.today():%G-%V}")
+
+
+def _controller(version: str, core: str, bundle: str, age: str) -> Path:
+    """The bin folder of an environment with requirements.txt, and of the bundle only its kubernetes.core."""
+    requirements = PROJECT / "requirements.txt"
+    interpreter = python(version)
+
+    def build(folder: Path) -> None:
+        must(interpreter, "-m", "venv", folder)
+        pip = (folder / "bin/python", "-m", "pip")
+        must(*pip, "install", "--no-compile", core, "--requirement", requirements)
+        must(*pip, "download", "--no-deps", "--ignore-requires-python", "--dest", folder, bundle)
+        (wheel,) = folder.glob("ansible-*.whl")
+        with zipfile.ZipFile(wheel) as archive:
+            names = [name for name in archive.namelist() if name.startswith("ansible_collections/kubernetes/core/")]
+            archive.extractall(folder / f"lib/python{version}/site-packages", names)
+        wheel.unlink()
+        # The cache builds under another name than it keeps.
+        for script in (folder / "bin").glob("ansible*"):
+            script.write_text(script.read_text().replace(str(folder), str(folder.with_suffix(""))))
+
+    return cached("controllers", [interpreter, core, bundle, age, requirements.read_text()], build) / "bin"

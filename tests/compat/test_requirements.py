@@ -1,0 +1,30 @@
+"""requirements.txt is all that a control machine or an execution environment installs."""
+
+import ast
+import sys
+
+import pytest
+
+from tests.compat import controllers
+from tests.lab.errors import must
+from tests.lab.lab import PROJECT
+
+# One of the two exists on each Python.
+EITHER = {"tomli", "tomllib"}
+
+
+def libraries():
+    names = set()
+    for file in (PROJECT / "plugins").rglob("*.py"):
+        for node in ast.walk(ast.parse(file.read_text())):
+            if isinstance(node, ast.Import):
+                names |= {alias.name for alias in node.names}
+            elif isinstance(node, ast.ImportFrom) and not node.level:
+                names.add(node.module)
+    return sorted(name for name in names - EITHER if name.partition(".")[0] not in sys.stdlib_module_names)
+
+
+@pytest.mark.parametrize("controller", [controllers.oldest, controllers.newest])
+def test_every_library_that_a_plugin_imports_is_there(controller):
+    assert "tomlkit" in libraries()
+    must(controller() / "python", "-I", "-c", f"import {', '.join(libraries())}")
