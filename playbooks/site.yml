@@ -8,6 +8,10 @@
   ansible.builtin.import_playbook: stages/pools_preflight.yml
   tags: pools
 
+- name: Check the fabric's settings
+  ansible.builtin.import_playbook: stages/fabric_preflight.yml
+  tags: fabric
+
 - name: Stop if a cluster was refused
   ansible.builtin.import_playbook: stages/gate.yml
   tags: always
@@ -23,6 +27,10 @@
 - name: Share the GPUs
   ansible.builtin.import_playbook: stages/pools.yml
   tags: pools
+
+- name: Compose the GPUs
+  ansible.builtin.import_playbook: stages/fabric.yml
+  tags: fabric
 
 - name: Summarise
   ansible.builtin.import_playbook: stages/summary.yml

@@ -12,6 +12,7 @@ from ..plugin_utils._action import FleetAction
 from ..plugin_utils._kube.client import Cluster
 from ..plugin_utils._kube.waiting import abridged
 from ..plugin_utils._report import files
+from ..plugin_utils._settings import Settings
 from ..plugin_utils._validate.options import OPTIONS, parse
 from ..plugin_utils._validate.validation import problems, select, summary, validate, with_earlier
 
