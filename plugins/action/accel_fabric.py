@@ -10,6 +10,7 @@ from typing import Any
 from ..plugin_utils._action import FleetAction
 from ..plugin_utils._fabric.settings import FabricSettings
 from ..plugin_utils._fabric.steps import Run
+from ..plugin_utils._inputs import is_unset
 from ..plugin_utils._kube.client import Cluster
 from ..plugin_utils._kube.objects import plain
 from ..plugin_utils._rollout.policy import VARIABLES, Policy
@@ -28,7 +29,11 @@ class ActionModule(FleetAction):
 
     def perform(self) -> dict[str, Any]:
         given = plain(self.options(OPTIONS))
-        settings = FabricSettings.parse(plain({name: self.variable(f"gpu_fabric_{name}") for name in SETTINGS}))
+        self.check_names()
+        variables = {name: self.variable(f"gpu_fabric_{name}") for name in SETTINGS}
+        if is_unset(variables["ca_file"]):
+            variables["ca_file"] = self.variable("accel_ca_file")
+        settings = FabricSettings.parse(plain(variables))
         settings.check_hosts(self.task_vars["groups"]["all"])
         if given["step"] == "check":
             return {"changed": False}

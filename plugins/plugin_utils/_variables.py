@@ -41,7 +41,7 @@ FLEET = frozenset(
     }
 )
 # AWX hands a job's artifacts to the next job of a workflow as extra variables.
-ARTIFACTS = "accel_fleet"
+ARTIFACTS = ("accel_fleet", "accel_report")
 _MOST_NAMED = 10
 
 
@@ -60,7 +60,7 @@ def is_known(name: str) -> bool:
 
 def refuse_misspelt(variables: Mapping[str, Any], own: Iterable[str] = ()) -> None:
     """`own` are patterns for the user's own names. No value is templated. The message is the same for equal hosts."""
-    patterns, found = [*own, ARTIFACTS, f"{ARTIFACTS}_*"], {}
+    patterns, found = [*own, *ARTIFACTS], {}
     for name in map(str, variables):
         if name.startswith(("ansible_", "_")) or is_known(name):
             continue

@@ -73,6 +73,5 @@ _READERS: dict[str, Callable[[str, Any], Any]] = {
 VARIABLES = (
     *(f"accel_{field.name}" for field in fields(Policy)),
     "accel_release",
-    "accel_node_operation",
     "accel_node_result",
 )

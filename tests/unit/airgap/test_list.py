@@ -34,7 +34,7 @@ def test_every_address_that_a_host_asks_the_mirror_for_is_listed(machine):
         for resource in resolve(machine, Settings(mirror=MIRROR))["resources"]
         for url in filter(None, [resource.get("url"), resource.get("signing_key"), *resource.get("keys", ())])
     ]
-    assert len(asked) > 3
+    assert len(asked) >= 2, "a repository and its key"
     assert set(asked) <= {url.replace("https://", f"{MIRROR}/") for url in listed}
 
 

@@ -223,7 +223,7 @@ def test_ignoring_a_check_keeps_its_note_and_never_hides_unknown(tmp_path):
 def test_expectations_as_people_type_them():
     typed = {"Accelerators": " 8", "rdma-rate-gbps": 400.0, "acs": "off", "nvlinks": ""}
     assert inputs.expectations(typed) == {"accelerators": 8, "rdma_rate_gbps": 400, "acs": False}
-    for bad, word in [({"rdma_port": 8}, "rdma_ports"), ({"accelerators": True}, "whole number"), ([8], "mapping")]:
+    for bad, word in [({"rdma_port": 8}, "rdma_ports"), ({"accelerators": True}, "whole number"), ([8], "be a map")]:
         with pytest.raises(FleetError, match=word):
             inputs.expectations(bad)
 

@@ -180,7 +180,7 @@ def test_a_result_does_not_outlive_its_node():
     ("given", "words"),
     [
         ({"tests": "smoke,pair"}, "Did you mean pairs"),
-        ({"timeout": "15m"}, "accel_validate_timeout"),
+        ({"timeout": "soon"}, "accel_validate_timeout"),
         ({"tolerance": 0.1}, "whole number"),
         ({"tolerance": "100%"}, "1 to 99"),
         ({"floors": {"h100": 460}}, "node, across"),

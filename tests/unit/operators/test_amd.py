@@ -45,12 +45,17 @@ def test_the_real_chart_and_crd_know_all_that_is_set(make, gpu, shared):
 
 
 def test_the_nodes_own_driver_is_the_default_and_no_field_is_newer_than_the_certified_bundle(configs, gpu):
+    quarantine = [{"key": "accel.fleet/quarantine", "operator": "Exists", "effect": "NoSchedule"}]
     assert configs(gpu()) == {
         "default": {
             "selector": {AMD_GPU: "true"},
             "driver": {"enable": False},
-            "devicePlugin": {"enableNodeLabeller": True},
-            "metricsExporter": {"enable": True},
+            "devicePlugin": {
+                "enableNodeLabeller": True,
+                "devicePluginTolerations": quarantine,
+                "nodeLabellerTolerations": quarantine,
+            },
+            "metricsExporter": {"enable": True, "tolerations": quarantine},
         }
     }
 

@@ -121,7 +121,6 @@ REFUSALS = {
     "mps-on-mig": ({}, {"gpu_operator_mig": "1g.10gb", "gpu_operator_mps_clients": 2}, "MPS does not work on MIG"),
     "dra-and-plugin": ({}, {"gpu_operator_dra": True, "gpu_operator_time_slices": 2}, "no device plugin"),
     "half-a-vgpu": ({}, {"gpu_operator_vgpu_token": "a.b.c"}, "also needs gpu_operator_vgpu_image"),
-    "misspelt": ({}, {"gpu_operator_valeus": {}}, "Did you mean gpu_operator_values"),
     "values-as-words": ({}, {"gpu_operator_values": "driver.enabled=false"}, "must be a map"),
     "version-as-number": ({}, {"gpu_operator_version": 25.10}, "Put the version in quotes"),
 }

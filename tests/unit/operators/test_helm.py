@@ -4,13 +4,14 @@ from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetEr
 from ansible_collections.accel.fleet.plugins.plugin_utils._helm import values
 from ansible_collections.accel.fleet.plugins.plugin_utils._helm.chart import Chart, Source
 from ansible_collections.accel.fleet.plugins.plugin_utils._helm.history import Revision, split_manifest
+from ansible_collections.accel.fleet.plugins.plugin_utils._helm.images import relocated
 from ansible_collections.accel.fleet.plugins.plugin_utils._helm.program import check_pair
 from ansible_collections.accel.fleet.plugins.plugin_utils._helm.release import Release
 from ansible_collections.accel.fleet.plugins.plugin_utils._kube.schema import misfits
 from ansible_collections.accel.fleet.plugins.plugin_utils._operators.catalog import OPERATORS
 from ansible_collections.accel.fleet.plugins.plugin_utils._operators.helm_installer import refuse_jump
-from ansible_collections.accel.fleet.plugins.plugin_utils._operators.options import ROLES
 from ansible_collections.accel.fleet.plugins.plugin_utils._operators.redaction import redacted, secrets_in
+from ansible_collections.accel.fleet.plugins.plugin_utils._variables import ROLES
 
 CHART = Chart(
     "chart",
@@ -57,7 +58,7 @@ def test_a_registry_moves_images_and_nothing_else():
         "removalImage": "alpine/kubectl",
         "path": "x.io/y",
     }
-    assert values.relocated(given, "r.example") == {
+    assert relocated(given, "r.example") == {
         "a": {"repository": "r.example/nvcr.io/nvidia"},
         "removalImage": "r.example/docker.io/alpine/kubectl",
     }
@@ -81,8 +82,8 @@ def test_where_a_chart_comes_from(given, mirror, expected):
 def test_what_is_no_chart_is_refused(tmp_path, content):
     if content is not None:
         (tmp_path / "c-v1.tgz").write_bytes(content)
-    with pytest.raises(FleetError, match=r"c-v1\.tgz (does not exist|is not a Helm chart)"):
-        Source.choose(None, "c", "https://vendor.example", "v1", str(tmp_path)).fetch(None)
+    with pytest.raises(FleetError, match=r"has no \S+c-v1\.tgz|c-v1\.tgz is not a Helm chart"):
+        Source.choose(None, "c", "https://vendor.example", "v1", str(tmp_path)).fetch(None, None)
 
 
 @pytest.mark.parametrize(

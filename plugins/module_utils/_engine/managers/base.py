@@ -125,9 +125,6 @@ class Manager:
         """Install package files with no repository at all."""
         raise NotImplementedError
 
-    def purge(self, names: Sequence[str]) -> None:
-        """Remove the configuration that these packages left behind, where the manager keeps it."""
-
     def half_installed(self) -> dict[str, str]:
         """What an interrupted or failed transaction left unpacked and not configured."""
         return {}
