@@ -5,15 +5,19 @@ export PATH := $(BIN):$(PATH)
 unexport PYTHONDONTWRITEBYTECODE
 
 # Each scenario has a lab of its own. `make test-NAME` runs molecule/NAME alone.
-SCENARIOS := $(patsubst molecule/%/molecule.yml,%,$(wildcard molecule/*/molecule.yml))
+SCENARIOS := $(patsubst molecule/%/molecule.yml,test-%,$(wildcard molecule/*/molecule.yml))
+QUICK := test-default test-modules test-pools
 
-.PHONY: demo test setup lab-up lab-down lint unit integration test-vm test-faults
+.PHONY: demo test test-all setup system lab-up lab-down lint unit integration faults-sample bench
+.PHONY: test-faults test-vm test-package $(SCENARIOS)
 .NOTPARALLEL:
 
 demo: setup
 	python -m tests.lab demo
 
-test: lint unit integration $(SCENARIOS:%=test-%)
+test: lint unit integration $(QUICK) faults-sample
+
+test-all: test $(SCENARIOS) test-package
 
 setup: .venv/.installed
 
@@ -21,6 +25,9 @@ setup: .venv/.installed
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --no-compile --requirement requirements-dev.txt
 	touch $@
+
+system: setup
+	python -m tests.lab setup tests
 
 lab-up: setup
 	python -m tests.lab up
@@ -34,14 +41,26 @@ lint: setup
 	mypy
 	ansible-lint
 
-unit: setup
+unit: system
 	pytest -q tests/unit
 
-integration: setup
+integration: system
 	pytest -q tests/integration
 
-test-%: setup
+$(SCENARIOS): test-%: setup
 	molecule test --scenario-name $* </dev/null
+
+faults-sample: setup
+	FAULT_SAMPLE=3 pytest -q tests/faults
+
+test-faults: setup
+	pytest tests/faults
+
+test-package: system
+	pytest tests/compat tests/awx
 
 test-vm: setup
 	pytest -x tests/vm
+
+bench: setup
+	python -m tests.bench $(if $(PEER),--peer $(PEER))

@@ -2,7 +2,7 @@
 # Lists every package, key, chart and image that this fleet needs, for an air-gapped site's mirror. It changes nothing.
 # A host or cluster that fails is a gap in the list, and the last play names it.
 - name: Ask the hosts
-  hosts: accel_nodes
+  hosts: "{{ lookup('accel.fleet.group', 'accel_nodes') }}"
   become: true
   gather_facts: false
   tasks:

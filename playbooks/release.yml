@@ -1,7 +1,7 @@
 ---
 # List the nodes that runs have left out of service. With -e accel_release=NAME,NAME write those off.
 - name: Release nodes from the disruption budget
-  hosts: accel_clusters:accel_nodes
+  hosts: "{{ lookup('accel.fleet.group', 'accel_clusters:accel_nodes') }}"
   connection: local
   become: false
   gather_facts: false

@@ -1,6 +1,6 @@
 ---
 - name: Validate the clusters
-  hosts: accel_clusters
+  hosts: "{{ lookup('accel.fleet.group', 'accel_clusters') }}"
   connection: local
   become: false
   gather_facts: false

@@ -1,7 +1,7 @@
 ---
 # Not `connection: local`: some of the role's tasks are delegated to the nodes' hosts, which would inherit it.
 - name: Compose the GPUs
-  hosts: accel_clusters
+  hosts: "{{ lookup('accel.fleet.group', 'accel_clusters') }}"
   become: false
   gather_facts: false
   tasks:

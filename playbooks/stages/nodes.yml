@@ -1,6 +1,6 @@
 ---
 - name: Prepare the nodes
-  hosts: accel_nodes
+  hosts: "{{ lookup('accel.fleet.group', 'accel_nodes') }}"
   become: true
   gather_facts: false
   strategy: ansible.builtin.linear

@@ -1,7 +1,7 @@
 ---
 # Whatever does not answer is a line in the report, and never the end of the run.
 - name: Check the hosts
-  hosts: accel_nodes
+  hosts: "{{ lookup('accel.fleet.group', 'accel_nodes') }}"
   become: true
   gather_facts: false
   tasks:

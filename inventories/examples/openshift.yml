@@ -1,0 +1,8 @@
+---
+# OpenShift, whose operators come through OLM. See docs/openshift.md.
+accel_clusters:
+  hosts:
+    openshift:
+      accel_kubeconfig: ~/.kube/openshift
+      accel_reboot: auto
+      gpu_operator_olm: {approval: Manual}

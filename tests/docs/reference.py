@@ -1,0 +1,71 @@
+"""Write docs/reference.md from the roles' argument specs and the plugins' own: python -m tests.docs.reference"""
+
+import ast
+import json
+import re
+from pathlib import Path
+
+import yaml
+
+ROOT = Path(__file__).resolve().parents[2]
+PAGE = ROOT / "docs" / "reference.md"
+INTRODUCTION = """# Roles and modules
+
+Generated from the argument specs by `python -m tests.docs.reference`; a test fails when it is out of date. The fleet-wide
+variables are in [variables.md](variables.md), and `ansible-doc accel.fleet.NAME` adds examples and return values."""
+KINDS = {
+    "modules": "plugins/modules",
+    "filter": "plugins/filter",
+    "lookups": "plugins/lookup",
+    "inventory plugin": "plugins/inventory",
+    "event source": "extensions/eda/plugins/event_source",
+}
+
+
+def documentation(path):
+    assigned = (node for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.Assign))
+    return yaml.safe_load(next(node.value.value for node in assigned if ast.unparse(node.targets) == "DOCUMENTATION"))
+
+
+def role_specs():
+    files = sorted(ROOT.glob("roles/*/meta/argument_specs.yml"))
+    return {file.parents[1].name: yaml.safe_load(file.read_text())["argument_specs"]["main"] for file in files}
+
+
+def prose(description):
+    text = " ".join(description) if isinstance(description, list) else description
+    return re.sub(r"\b(?:[CVOEMP]|RV)\(((?:[^()]|\([^()]*\))*)\)", r"`\1`", " ".join(text.split())).replace("|", r"\|")
+
+
+def table(options):
+    def default(option):
+        if option.get("required"):
+            return "required"
+        value = option.get("default")
+        return "" if value in (None, "") else f"`{value if isinstance(value, str) else json.dumps(value)}`"
+
+    rows = [f"| `{name}` | {default(option)} | {prose(option['description'])} |" for name, option in options.items()]
+    return "\n".join(["| Name | Default | Meaning |", "|---|---|---|", *rows]) if rows else ""
+
+
+def entry(name, spec):
+    shared = " It also takes the [node modules' options](#node-modules-options)."
+    is_node_module = spec.get("extends_documentation_fragment") == "accel.fleet.node"
+    summary = f"{prose(spec['short_description']).rstrip('.')}.{shared * is_node_module}"
+    return [f"### {name}", summary, table(spec.get("options") or {})]
+
+
+def page():
+    parts = [INTRODUCTION, "## The roles"]
+    for name, spec in role_specs().items():
+        parts += entry(name, spec)
+    parts += ["## Node modules' options", table(documentation(ROOT / "plugins/doc_fragments/node.py")["options"])]
+    for kind, folder in KINDS.items():
+        parts.append(f"## The {kind}")
+        for file in sorted((ROOT / folder).glob("[!_]*.py")):
+            parts += entry(file.stem, documentation(file))
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page())

@@ -1,0 +1,57 @@
+import re
+
+import pytest
+from ansible_collections.accel.fleet.plugins.plugin_utils import _variables
+
+from tests.docs import reference
+from tests.docs.reference import ROOT
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+def anchors(page):
+    headings = re.findall(r"(?m)^#+ (.*)", page.read_text())
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@each_page
+def test_every_link_leads_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists() and (not anchor or anchor in anchors(target)), f"{path}#{anchor}"
+
+
+@each_page
+def test_every_accel_name_exists(page):
+    others = {path.stem for path in ROOT.glob("plugins/modules/*.py")} | {*_variables.roles(), *_variables.ARTIFACTS}
+    others |= {"accel_nodes", "accel_clusters", "accel_rack", "accel_site_"}
+    names = set(re.findall(r"(?<![\w/])accel_\w+", page.read_text())) - others
+    assert [name for name in names if not _variables.is_known(name)] == []
+
+
+@each_page
+def test_every_make_target_and_playbook_exists(page):
+    targets = set(re.findall(r"(?m)^([\w-]+):", (ROOT / "Makefile").read_text()))
+    targets |= {f"test-{folder.name}" for folder in (ROOT / "molecule").iterdir()} | {"test-NAME"}
+    assert set(re.findall(r"(?m)(?:^|`)make ([\w-]+)", page.read_text())) <= targets
+    playbooks = set(re.findall(r"playbooks/[a-z]+\.yml", page.read_text()))
+    assert [name for name in playbooks if not (ROOT / name).exists()] == []
+
+
+def test_the_readme_lists_every_page():
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
+
+
+def test_every_fleet_wide_variable_is_described():
+    described = set(re.findall(r"`(accel_\w+)`", (ROOT / "docs/variables.md").read_text()))
+    assert _variables.FLEET - described == {"accel_node_result", "accel_validate_result"} & _variables.FLEET
+
+
+@pytest.mark.parametrize("role", _variables.roles())
+def test_a_roles_spec_describes_exactly_its_defaults(role):
+    assert reference.role_specs()[role]["options"].keys() == _variables.defaults(role).keys()
+
+
+def test_the_reference_is_current():
+    assert reference.PAGE.read_text() == reference.page(), "Run python -m tests.docs.reference"
