@@ -32,7 +32,7 @@ def refuse_misread(sources: Iterable[str], groups: Collection[str]) -> None:
     if given and not any(group in groups for group in GROUPS):
         raise FleetError(
             f"The inventory {', '.join(given)} has neither of the groups {' and '.join(GROUPS)}. If Ansible has warned "
-            "above that it can't read it, mend that. Otherwise put the hosts in the first and each cluster in the second."
+            "above that it can't read it, mend that. Otherwise put hosts in the first and clusters in the second."
         )
 
 

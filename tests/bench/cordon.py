@@ -43,7 +43,7 @@ class Upgrades:
 
     @staticmethod
     def _next(node):
-        return next(branch for branch in BRANCHES if not node.state["gpus"]["driver"].startswith(branch))
+        return next(branch for branch in BRANCHES if not node.state["driver"].startswith(branch))
 
     def by_playbook(self):
         arguments = ("--limit", "ours", "-e", f"accel_driver_version={self._next(self.ours)}")

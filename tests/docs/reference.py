@@ -11,8 +11,8 @@ ROOT = Path(__file__).resolve().parents[2]
 PAGE = ROOT / "docs" / "reference.md"
 INTRODUCTION = """# Roles and modules
 
-Generated from the argument specs by `python -m tests.docs.reference`; a test fails when it is out of date. The fleet-wide
-variables are in [variables.md](variables.md), and `ansible-doc accel.fleet.NAME` adds examples and return values."""
+Generated from the argument specs by `python -m tests.docs.reference`; a test fails when it is out of date.
+[variables.md](variables.md) has the fleet-wide variables, and `ansible-doc accel.fleet.NAME` adds examples."""
 KINDS = {
     "modules": "plugins/modules",
     "filter": "plugins/filter",

@@ -47,7 +47,7 @@ class Bench:
     def converge(self, version):
         run = self.lab.playbook(*self.arguments(version))
         assert run.rc == 0 and "1 verified" in run.out, run.out
-        assert self.node.state["gpus"]["driver"] == version and self.is_sound()
+        assert self.node.state["driver"] == version and self.is_sound()
         assert self.is_schedulable()
 
     def interrupt(self, case, version):
@@ -96,7 +96,7 @@ def bench():
 @pytest.mark.parametrize("case", CASES, ids=str)
 def test_an_interrupted_upgrade_is_safe_and_the_next_run_finishes_it(bench, case):
     node, fault = bench.node, FAULTS[case.fault]
-    (version,) = set(VERSIONS) - {node.state["gpus"]["driver"]}
+    (version,) = set(VERSIONS) - {node.state["driver"]}
     try:
         status, output = bench.interrupt(case, version)
         print(output)

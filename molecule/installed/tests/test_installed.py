@@ -14,7 +14,7 @@ def reached(lab, name):
     """Which of the three stages show in a cluster and its node."""
     api, node = lab.clusters[name].api, lab.node(f"gpu-{name}")
     signs = {
-        "nodes": node.boots == 2 and node.state["gpus"]["driver"],
+        "nodes": node.boots == 2 and node.state["driver"],
         "operators": api.get(f"/api/v1/nodes/{node.name}")["status"]["allocatable"].get(GPU) == "1",
         "pools": "vision" in [item["metadata"]["name"] for item in api.items("/api/v1/namespaces")],
     }

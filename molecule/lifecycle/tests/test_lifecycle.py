@@ -41,7 +41,7 @@ def state(run):
 
 
 def loaded(node):
-    return node.state["gpus"]["driver"]
+    return node.state["driver"]
 
 
 def test_f24_the_operators_nic_driver_is_refused_under_the_management_link(node, play, bare):
@@ -126,7 +126,7 @@ def test_f12_no_reboot_into_a_kernel_without_the_modules(node, play):
     node.fault("build_fails", "6.8.0-52-generic")
     run = play("kernel", rc=2)
     node.clear_faults()
-    assert "6.8.0-52-generic" in run.out
+    assert "Bad return status for module build on kernel: 6.8.0-52-generic" in run.out
     assert node.state["kernel"] == "6.8.0-51-generic"
     node.reboot()
     assert node.state["kernel"] == "6.8.0-51-generic" and "H100" in node.out("nvidia-smi -L")

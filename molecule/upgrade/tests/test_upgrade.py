@@ -46,7 +46,7 @@ def upgrade(lab):
     cluster = lab.cluster
     start_work(cluster)
     before = SimpleNamespace(pods=running(cluster), boots={node.name: node.boots for node in lab.nodes})
-    assert {node.state["gpus"]["driver"][:3] for node in lab.nodes} == {"570"}
+    assert {node.state["driver"][:3] for node in lab.nodes} == {"570"}
 
     def half(names):
         return lab.playbook(*UPGRADE, "-e", "accel_protected_timeout=3", "--limit", ",".join(names))
@@ -68,7 +68,7 @@ def test_f15_no_node_is_schedulable_while_it_is_down_or_lacks_its_gpu(upgrade):
 
 def test_each_node_rebooted_once_into_the_new_branch(lab, upgrade):
     for node in lab.nodes[:-1]:
-        assert (node.boots - upgrade.before.boots[node.name], node.state["gpus"]["driver"][:3]) == (1, "580"), node
+        assert (node.boots - upgrade.before.boots[node.name], node.state["driver"][:3]) == (1, "580"), node
 
 
 def test_pods_left_by_eviction_and_run_again(lab, upgrade):
@@ -97,6 +97,6 @@ def test_f13_the_last_node_follows_once_its_job_ends_and_keeps_another_cordon(la
     assert run.rc == 0, run.out
     assert {name for name, count in run.changed.items() if count} == {PROTECTED}
     node = lab.node(PROTECTED)
-    assert (node.boots - upgrade.before.boots[PROTECTED], node.state["gpus"]["driver"][:3]) == (1, "580")
+    assert (node.boots - upgrade.before.boots[PROTECTED], node.state["driver"][:3]) == (1, "580")
     assert cordoned(lab.cluster) == [PROTECTED]
     assert "someone else's cordon is kept" in run.out

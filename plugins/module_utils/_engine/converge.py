@@ -94,9 +94,9 @@ class _Session:
         )
 
     def _withheld_components(self, changes: list[Change]) -> set[str]:
-        """A component changes whole or not at all, and those that share a transaction go together."""
+        """A component changes whole or not at all, and those that share a transaction or its headers go together."""
         held = {change.component for change in changes if change.disruptive} if self.safe else set()
-        sharing = {change.component for change in changes if change.type in ("package", "installer")}
+        sharing = {change.component for change in changes if change.type in ("package", "installer", "build")}
         return held | sharing if held & sharing else held
 
     def _apply(self, changes: list[Change]) -> None:

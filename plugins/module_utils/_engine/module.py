@@ -13,9 +13,17 @@ from .._host import Host, decode
 from .._options import SPECS
 
 
+class _Module(AnsibleModule):
+    def log(self, msg: str, log_args: dict[str, Any] | None = None) -> None:
+        """The journal learns that it ran, but not the recipe, whose URLs may hold passwords."""
+        super().log("Invoked" if log_args else msg)
+
+
 def run(name: str) -> None:
-    module = AnsibleModule(SPECS[name], supports_check_mode=True)
-    params = module.params
+    module = _Module(SPECS[name], supports_check_mode=True)
+    params = dict(module.params)
+    # Ansible echoes a module's options in its result, and the recipe is about to gain the files' contents.
+    module.params.update(recipe=None, contents=None)
     if not params["recipe"]:
         module.fail_json(msg=f"accel.fleet.{name} gets its recipe from its action plugin. Call it as a task.")
     try:
