@@ -5,10 +5,11 @@ from __future__ import annotations
 import base64
 import importlib
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
-from ansible.errors import AnsibleError
+from ansible.errors import AnsibleConnectionFailure, AnsibleError
 
 from ..module_utils._errors import FleetError
 from ..module_utils._host import MAX_BYTES, decode, encode
@@ -102,19 +103,32 @@ class NodeAction(FleetAction):
         }
 
     def _gather(self, options: Mapping[str, Any], settings: Settings) -> dict[str, Any]:
-        """Plans never come from cached facts. Foreign files may hold passwords, so this one call is not logged."""
+        """Plans never come from cached facts."""
         wanted = {"engine": settings.engine, "foreign_files": "runtime" in self.components}
-        no_log, self._task.no_log = self._task.no_log, True
-        context_no_log, self._play_context.no_log = self._play_context.no_log, True
-        try:
+        with self._unlogged():
             found = self._remote({"root": options["root"], "recipe": {"facts": wanted}})
-        finally:
-            self._task.no_log, self._play_context.no_log = no_log, context_no_log
-        found.pop("_ansible_no_log", None)
         files = found.pop("files", {})
         if found.get("failed"):
             return found
         return {**found, "files": {path: text and decode(base64.b64decode(text)) for path, text in files.items()}}
+
+    @contextmanager
+    def _unlogged(self) -> Iterator[None]:
+        """Foreign files may hold passwords, and from -vvv on the connection shows all that comes back."""
+        context = self._connection._play_context
+        if context.no_log or max(self._display.verbosity, getattr(self._display, "log_verbosity", 0)) < 3:
+            yield
+            return
+        context.no_log = True
+        try:
+            yield
+        except AnsibleConnectionFailure:
+            # Its cause was censored too, so fail once more in the open.
+            context.no_log = False
+            self._low_level_execute_command("true", sudoable=False)
+            raise
+        finally:
+            context.no_log = False
 
     def _recipe(
         self, facts: dict[str, Any], files: Mapping[str, str | None], options: Mapping[str, Any], settings: Settings

@@ -53,6 +53,10 @@ def owe(run: Run, component: str, effects: dict[str, Any], path: str, previous: 
         owe_restart(run, component, effects["restart"], {path: previous})
 
 
+def awaits_reboot(run: Run, path: str) -> bool:
+    return f"{path} changed" in run.state.reboots
+
+
 def drop_paid(run: Run) -> None:
     state = run.state
     if not run.host.live:

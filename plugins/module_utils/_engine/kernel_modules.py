@@ -6,6 +6,7 @@ import re
 
 from .._errors import FleetError
 from .._versions import matches
+from . import effects
 from .files import own_file
 from .step import BUILD_SECONDS, REBOOT, Change, Finding, Order, Resource, Run, Step
 
@@ -37,7 +38,23 @@ class Built(Step):
 
     def plan(self) -> list[Change]:
         kernels = self.run.kernels if self.host.live else []
-        return [self.change(f"build for kernel {kernel}") for kernel in kernels if self._lack(kernel)]
+        builds = [self.change(f"build for kernel {kernel}") for kernel in kernels if self._lack(kernel)]
+        return builds + [self.change("put it into the initramfs", REBOOT)] * bool(self._for_initramfs())
+
+    def _versions(self) -> tuple[str, str] | None:
+        """The loaded one and the one on disk, where they differ. The kernel's own modules have none."""
+        if not self.host.live or not self.run.loaded(self.name):
+            return None
+        loaded = self.host.value(f"/sys/module/{self.name}/version")
+        on_disk = _modinfo(self, self.host.value("/proc/sys/kernel/osrelease") or "", "version")
+        differs = on_disk and on_disk != loaded and (loaded or self.resource.get("replaces_in_tree"))
+        return (loaded or "of the kernel's own", on_disk or "") if differs else None
+
+    def _for_initramfs(self) -> str | None:
+        """Early boot would load the initramfs's copy of a module that the kernel brings, and never ours."""
+        versions = self._versions() if self.resource.get("replaces_in_tree") else None
+        what = f"The module {self.name} {versions[1]}" if versions else None
+        return what if what and not effects.awaits_reboot(self.run, what) else None
 
     def apply(self) -> None:
         for kernel in filter(self._lack, self.run.kernels):
@@ -48,15 +65,18 @@ class Built(Step):
                     f"The module {self.name} did not build for kernel {kernel}: {lack}. DKMS said: {result.reason} "
                     "Do not reboot into that kernel; choose a driver version that supports it."
                 )
+        what = self._for_initramfs()
+        if what:
+            owed = {"run": self.run.recipe["system"]["initramfs"], "reboot": True}
+            effects.owe(self.run, self.component, owed, what, None)
+            self.run.state.save()
 
     def verify(self) -> list[Finding]:
         """Only a reboot safely swaps a loaded module for the one on disk."""
-        running = self.host.value("/proc/sys/kernel/osrelease")
-        loaded = self.host.value(f"/sys/module/{self.name}/version")
-        on_disk = _modinfo(self, running, "version") if loaded and self.host.live else None
-        return [self.finding(f"{self.name} {loaded} is loaded and {on_disk} is on disk", REBOOT)] * bool(
-            on_disk and on_disk != loaded
-        )
+        versions = self._versions()
+        if not versions:
+            return []
+        return [self.finding(f"{self.name} {versions[0]} is loaded and {versions[1]} is on disk", REBOOT)]
 
 
 class Rebuild(Step):
@@ -123,8 +143,8 @@ def module_steps(run: Run, resources: list[Resource]) -> list[Step]:
     ]
     if settings:
         # Early boot reads the initramfs's copy of modprobe.d.
-        effects = {"run": run.recipe["system"]["initramfs"], "reboot": True}
-        steps.append(own_file(run, first, f"/etc/modprobe.d/{name}", "".join(settings), Order.SOURCES, **effects))
+        owed = {"run": run.recipe["system"]["initramfs"], "reboot": True}
+        steps.append(own_file(run, first, f"/etc/modprobe.d/{name}", "".join(settings), Order.SOURCES, **owed))
     loaded = [module for module in resources if module.get("load", not module.get("blacklist"))]
     if loaded:
         steps.append(own_file(run, first, f"/etc/modules-load.d/{name}", "".join(f"{m['name']}\n" for m in loaded)))

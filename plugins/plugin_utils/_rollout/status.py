@@ -28,6 +28,7 @@ def observe(entry: Entry, result: Result, planned: bool = False) -> None:
         entry.state, entry.reason = "pending", count + ("" if entry.needs == "none" else f", with a {entry.needs}")
     elif entry.needs != "none":
         entry.state, entry.reason = "pending", f"{entry.needs} pending"
+        entry.remarks += [f"waiting: {line}" for line in result["pending"]]
     elif result["problems"]:
         entry.state, entry.reason = "failed", abridged(result["problems"], 5, " ")
     elif result["verified"]:
