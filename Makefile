@@ -63,4 +63,4 @@ test-vm: setup
 	pytest -x tests/vm
 
 bench: setup
-	python -m tests.bench $(if $(PEER),--peer $(PEER))
+	python -m tests.bench $(if $(PEER),--peer $(PEER)) $(if $(CHART),--chart $(CHART))

@@ -1,11 +1,23 @@
 ---
-- name: Prepare the nodes
+- name: Plan the nodes
   hosts: "{{ lookup('accel.fleet.group', 'accel_nodes') }}"
   become: true
   gather_facts: false
   strategy: ansible.builtin.linear
   tasks:
-    - name: Prepare all hosts
+    - name: Plan on all hosts
+      ansible.builtin.import_role:
+        name: accel.fleet.accel_node
+        tasks_from: plan
+        rolespec_validate: false
+
+- name: Prepare the nodes that have work
+  hosts: "{{ lookup('accel.fleet.rollout', 'unfinished') }}"
+  become: true
+  gather_facts: false
+  strategy: ansible.builtin.linear
+  tasks:
+    - name: Stage and schedule
       ansible.builtin.import_role:
         name: accel.fleet.accel_node
         tasks_from: prepare

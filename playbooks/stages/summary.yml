@@ -1,6 +1,6 @@
 ---
 - name: Summary
-  hosts: accel_nodes:accel_clusters
+  hosts: "{{ lookup('accel.fleet.rollout', 'summary') }}"
   become: false
   gather_facts: false
   strategy: ansible.builtin.linear

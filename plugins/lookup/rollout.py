@@ -15,6 +15,7 @@ options:
       - V(proceed) is false after any refusal or failed node, and for a cluster that has itself failed.
       - V(batches) is a list of the hosts of each batch that is to be disrupted.
       - V(hosts) and V(serial) are the same batches as values for the play keywords of those names.
+      - V(unfinished) is the hosts that have work after the plan, and V(summary) those that the closing play needs.
     type: list
     elements: str
     required: true
@@ -34,6 +35,7 @@ _raw:
   elements: raw
 """
 
+from collections.abc import Callable
 from typing import Any
 
 from ansible.errors import AnsibleLookupError
@@ -47,13 +49,16 @@ class LookupModule(LookupBase):
         ledger = Ledger()
         batches = ledger.read("batches") or []
         status = (variables or {}).get(STATUS) or {}
-        answers = {
-            "proceed": not ledger.halted() and status.get("state") != "failed",
-            "batches": batches,
+        clusters = (variables or {}).get("groups", {}).get("accel_clusters", ())
+        answers: dict[str, Callable[[], Any]] = {
+            "proceed": lambda: not ledger.halted() and status.get("state") != "failed",
+            "batches": lambda: batches,
             # A play must have a pattern and a size even when it has nothing to do.
-            "hosts": [host for batch in batches for host in batch] or ["!all"],
-            "serial": [len(batch) for batch in batches] or [1],
+            "hosts": lambda: [host for batch in batches for host in batch] or ["!all"],
+            "serial": lambda: [len(batch) for batch in batches] or [1],
+            "unfinished": lambda: ledger.unfinished() or ["!all"],
+            "summary": lambda: [*ledger.notable(), *clusters] or ["!all"],
         }
         if unknown := [term for term in terms if term not in answers]:
             raise AnsibleLookupError(f"'{unknown[0]}' is not one of: {', '.join(answers)}.")
-        return [answers[term] for term in terms]
+        return [answers[term]() for term in terms]

@@ -11,6 +11,7 @@ import shutil
 import signal
 import subprocess
 import tempfile
+import threading
 from dataclasses import dataclass
 from typing import IO, Mapping, Sequence
 
@@ -190,12 +191,15 @@ class Host:
                 )  # fmt: skip
             except OSError as error:
                 return Output(127, "", f"{argv[0]}: {error.strerror}")
-            try:
-                return Output(child.wait(timeout), _spooled(out, argv), _spooled(err, argv))
-            except subprocess.TimeoutExpired:
-                with contextlib.suppress(OSError):
-                    os.killpg(child.pid, signal.SIGKILL)
-                return Output(None, "", f"{argv[0]} gave no answer in {timeout:g} s")
+            # Popen's own time-out polls, and learns of the end up to 50 ms late.
+            waiter = threading.Thread(target=child.wait, daemon=True)
+            waiter.start()
+            waiter.join(timeout)
+            if not waiter.is_alive():
+                return Output(child.returncode, _spooled(out, argv), _spooled(err, argv))
+            with contextlib.suppress(OSError):
+                os.killpg(child.pid, signal.SIGKILL)
+            return Output(None, "", f"{argv[0]} gave no answer in {timeout:g} s")
 
     def must(self, doing: str, argv: Sequence[str], timeout: float = 120, env: Mapping[str, str] | None = None) -> str:
         """Run a program that has to succeed. `doing` completes "Could not ..."."""

@@ -3,9 +3,16 @@
 import argparse
 from pathlib import Path
 
-from tests.bench import cordon, nodes
+from tests.bench import cordon, nodes, operator, pools, report
 
-MEASURES = {"nodes": nodes.against_pings, "scale": nodes.at_scale, "cordon": cordon.cordon}
+MEASURES = {
+    "nodes": nodes.against_pings,
+    "scale": nodes.at_scale,
+    "cordon": cordon.cordon,
+    "operator": operator.operator,
+    "pools": pools.pools,
+    "report": report.report,
+}
 
 
 def main():
@@ -15,6 +22,7 @@ def main():
     parser.add_argument(
         "--peer", type=lambda path: Path(path).resolve(), help="a playbook that installs a driver on accel_nodes"
     )
+    parser.add_argument("--chart", type=lambda path: Path(path).resolve(), help="NVIDIA's chart, in place of the lab's")
     options = parser.parse_args()
     if unknown := set(options.measures) - set(MEASURES):
         parser.error(f"unknown: {', '.join(unknown)}")

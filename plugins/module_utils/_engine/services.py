@@ -12,12 +12,18 @@ from .step import RESTART, Change, Finding, Order, Resource, Run, Step
 _LIMIT_ROWS = {"MEMLOCK": "Max locked memory", "STACK": "Max stack size", "NOFILE": "Max open files"}
 
 
+def _shown(step: Step) -> dict[str, str]:
+    keys = {"service": "name", "limit": "unit"}
+    units = {resource[keys[resource["type"]]] for resource in step.run.recipe["resources"] if resource["type"] in keys}
+    return systemd.show_among(step.host, step.name, sorted(units))
+
+
 class _Unit(Step):
     kind = "service"
 
     def enablement(self) -> str:
         if self.host.live:
-            return systemd.show(self.host, self.name).get("UnitFileState", "")
+            return _shown(self).get("UnitFileState", "")
         return "enabled" if self.host.glob(f"/etc/systemd/system/*.wants/{self.name}") else "disabled"
 
     def systemctl(self, verb: str) -> None:
@@ -26,7 +32,7 @@ class _Unit(Step):
         self.host.must(f"{verb} {self.name}", ["systemctl", where, verb, "--", self.name], systemd.JOB_SECONDS)
 
     def running(self) -> bool:
-        return systemd.active(systemd.show(self.host, self.name))
+        return systemd.active(_shown(self))
 
 
 class Service(_Unit):
@@ -86,7 +92,7 @@ class _Limit(Step):
     order = Order.SERVICES
 
     def _wrong(self) -> str | None:
-        pid = systemd.show(self.host, self.name).get("MainPID", "0")
+        pid = _shown(self).get("MainPID", "0")
         row = re.search(
             rf"^{_LIMIT_ROWS[self.resource['limit']]}\s+(\S+)", self.host.value(f"/proc/{pid}/limits"), re.M
         )

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Sequence
+
 from .._host import Host
 
 _PROPERTIES = "LoadState,ActiveState,UnitFileState,InvocationID,MainPID,NeedDaemonReload"
@@ -12,8 +14,20 @@ def show(host: Host, unit: str, properties: str = _PROPERTIES) -> dict[str, str]
     """A unit's properties on the running system; none beneath a root."""
     if not host.live:
         return {}
-    out = host.ask("systemctl", "show", f"--property={properties}", "--", unit).out
-    return dict(line.split("=", 1) for line in out.splitlines() if "=" in line)
+    return _parsed(host.ask("systemctl", "show", f"--property={properties}", "--", unit).out)
+
+
+def show_among(host: Host, unit: str, units: Sequence[str]) -> dict[str, str]:
+    """The same, from one question about all the units that will be asked about."""
+    if host.live and unit in units:
+        blocks = host.ask("systemctl", "show", f"--property={_PROPERTIES}", "--", *units).out.split("\n\n")
+        if len(blocks) == len(units):
+            return _parsed(blocks[units.index(unit)])
+    return show(host, unit)
+
+
+def _parsed(text: str) -> dict[str, str]:
+    return dict(line.split("=", 1) for line in text.splitlines() if "=" in line)
 
 
 def active(properties: dict[str, str]) -> bool:

@@ -57,7 +57,8 @@ def _fits(wanted: Any, value: Any) -> bool:
         low, high, numbers = order(str(wanted.get("min", ""))), order(str(wanted.get("max", ""))), order(str(value))
         # Fields that either side leaves open are not compared: branch 570 may hold 570.133.20.
         return numbers >= low[: len(numbers)] and numbers[: len(high)] <= high
-    return fnmatch.fnmatchcase(str(value), str(wanted))
+    # Each host's fork would compile each pattern anew.
+    return fnmatch.fnmatchcase(str(value), str(wanted)) if "*" in str(wanted) else str(value) == str(wanted)
 
 
 def applies(layer: Layer, traits: Mapping[str, Any]) -> bool:

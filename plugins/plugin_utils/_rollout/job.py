@@ -83,10 +83,13 @@ class Job:
         with self.leases.holding(self.node_name) as confirm:
             yield confirm
 
-    def write_record(self, surveyed: bool = False) -> None:
-        """With `surveyed`, a record that the survey shows to be right costs no request."""
-        node = self.entry.node
-        if node is None or (surveyed and self._record_patch(node) is None):
+    @property
+    def record_is_stale(self) -> bool:
+        """As the survey shows it, so that a right record costs no request."""
+        return self.entry.node is not None and self._record_patch(self.entry.node) is not None
+
+    def write_record(self) -> None:
+        if self.entry.node is None:
             return
         if patch := self._record_patch(Cordon(self.cluster, self.node_name).node()):
             self.cluster.patch("v1", "Node", self.node_name, patch)

@@ -37,6 +37,7 @@ class Entry:
     driver: str = ""
     # From the node engine's latest answer.
     changes: bool = False
+    has_work: bool = False
     needs: str = "none"
     plan: list[str] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
@@ -86,6 +87,19 @@ class Ledger:
 
     def entries(self, hosts: Iterable[str]) -> list[Entry]:
         return [entry for host in hosts if (entry := self.entry(host))]
+
+    def planned(self) -> list[str]:
+        """The hosts of the latest plan, in the inventory's order."""
+        return list(self.read("planned") or ())
+
+    def unfinished(self) -> list[str]:
+        """Those with work after the plan. Each task costs a fork for each host, so later plays take only these."""
+        return [entry.host for entry in self.entries(self.planned()) if entry.has_work]
+
+    def notable(self) -> list[str]:
+        """Those that may fail the run, or else any one, to print the table."""
+        planned = self.planned()
+        return [entry.host for entry in self.entries(planned) if entry.state != "verified"] or planned[:1]
 
     def save(self, entry: Entry) -> None:
         self.write("hosts", entry.host, asdict(entry))

@@ -53,8 +53,9 @@ def plan(job: Job) -> dict[str, Any]:
     if job.machine.is_control_machine(facts["boot_id"]):
         entry.obstacle = "it is the control machine, which is never disrupted"
     entry.spared = job.operation == "rollback" and entry.changed_at is None and bool(facts["accelerators"])
-    if job.action._task.check_mode and not entry.spared:
+    if not entry.spared and (job.action._task.check_mode or not entry.changes):
         _decide(job)
+    entry.has_work = entry.changes or entry.rolls or job.operation == "rollback" or job.record_is_stale
     return result
 
 
@@ -89,10 +90,8 @@ def stage(job: Job) -> None:
             observe(job.entry, job.machine.apply(safe=True, **job.options))
             _decide(job)
             job.write_record()
-    else:
-        _decide(job)
-        if not job.entry.resumes:
-            job.write_record(surveyed=True)
+    elif job.record_is_stale and not job.entry.resumes:
+        job.write_record()
 
 
 def _ask(job: Job) -> dict[str, Any]:

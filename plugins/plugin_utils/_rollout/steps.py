@@ -52,6 +52,8 @@ class Steps:
     def plan(self) -> Result:
         if self.action._task.get_play().strategy.rpartition(".")[2] in ("free", "host_pinned"):
             raise FleetError("A rollout needs its hosts in step. Run it with the linear strategy.")
+        if self.host == self.hosts[0]:
+            self.ledger.write("planned", "", self.hosts)
         self.ledger.forgive(self.host)
         entry = Entry(self.host)
         self.ledger.save(entry)
@@ -80,7 +82,7 @@ class Steps:
 
     def schedule(self) -> Result:
         """Once: who goes when."""
-        entries = self.ledger.entries(self.hosts)
+        entries = self.ledger.entries(self.ledger.planned())
         self._spare_aliases(entries)
         batches = [] if self.ledger.halted() else arrange(entries, int(self.action.variable("ansible_forks", 5)))
         names = [[entry.host for entry in batch] for batch in batches]
@@ -122,7 +124,9 @@ class Steps:
 
     def table(self) -> Result:
         """Once."""
-        hosts = [str(host) for host in self.action.task_vars["ansible_play_hosts_all"]]
+        hosts = list(
+            dict.fromkeys([*self.ledger.planned(), *map(str, self.action.task_vars["ansible_play_hosts_all"])])
+        )
         rows = {host: row for host in hosts if (row := self._row(host))}
         entries = self.ledger.entries(hosts)
         drift = {entry.host: entry.plan for entry in entries} if self.action._task.check_mode else {}
@@ -174,7 +178,7 @@ class Steps:
         return {"changed": job.machine.changed or job.recorded, "state": entry.state, "reason": entry.reason}
 
     def _spare_from_rollback(self) -> None:
-        for entry in prepare.spare_from_rollback(self.ledger.entries(self.hosts)):
+        for entry in prepare.spare_from_rollback(self.ledger.entries(self.ledger.planned())):
             self.ledger.save(entry)
 
     def _spare_aliases(self, entries: list[Entry]) -> None:

@@ -1,4 +1,7 @@
 ---
+- name: Plan on all hosts
+  ansible.builtin.import_tasks: plan.yml
+
 - name: Prepare all hosts
   ansible.builtin.import_tasks: prepare.yml
 

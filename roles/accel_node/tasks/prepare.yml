@@ -1,9 +1,4 @@
 ---
-- name: Plan
-  accel.fleet.accel_rollout:
-    step: plan
-    operation: "{{ accel_node_operation }}"
-
 - name: Apply what disturbs nothing, and download the rest
   accel.fleet.accel_rollout:
     step: stage

@@ -259,12 +259,12 @@ class Fleet:
         hosts = limit or list(self.hosts)
         steps = {name: self.steps(name, hosts, **arguments) for name in hosts}
         self.plans = {name: steps[name].plan() for name in hosts}
-        for name in hosts:
+        for name in ledger.Ledger().unfinished():
             steps[name].stage()
         self.batches = steps[hosts[0]].schedule()["batches"]
         for name in (name for batch in self.batches for name in batch):
             steps[name].disrupt()
-        self.failed = [name for name in hosts if steps[name].verdict()]
+        self.failed = [name for name in ledger.Ledger().notable() if steps[name].verdict()]
         return steps[hosts[0]].table()["rows"]
 
 

@@ -1,0 +1,5 @@
+---
+- name: Plan
+  accel.fleet.accel_rollout:
+    step: plan
+    operation: "{{ accel_node_operation }}"
