@@ -49,6 +49,24 @@ class FleetAction(ActionBase):
         self._task.args = arguments(self._task.args, spec)
         return dict(self.validate_argument_spec(dict(spec))[1])
 
+    def run_other(self, name: str, options: dict[str, Any], check_mode: bool) -> dict[str, Any]:
+        """Run another action as if it were a task of its own."""
+        task = self._task.copy()
+        task.action, task.args, task.check_mode = name, options, check_mode
+        other = self._shared_loader_obj.action_loader.get(
+            name,
+            task=task,
+            connection=self._connection,
+            play_context=self._play_context,
+            loader=self._loader,
+            templar=self._templar,
+            shared_loader_obj=self._shared_loader_obj,
+        )
+        try:
+            return dict(other.run(task_vars=self.task_vars))
+        finally:
+            other.cleanup()
+
     def progress(self, message: str) -> None:
         """Say at once what a long step is waiting for."""
         self._display.display(f"  {self.task_vars.get('inventory_hostname', '')}: {message}")

@@ -53,7 +53,7 @@ def test_a_git_url_installs_the_same_files_as_the_tarball(installed, tmp_path):
 
 def test_nothing_but_the_product_is_shipped(installed):
     assert {name.split("/")[0] for name in contents(installed)} == {
-        *("LICENSE", "README.md", "bindep.txt", "requirements.txt", "site.yml"),
+        *("CHANGELOG.md", "LICENSE", "README.md", "bindep.txt", "requirements.txt", "site.yml"),
         *("docs", "extensions", "inventories", "meta", "playbooks", "plugins", "roles"),
     }
     assert not (installed / "inventories/lab").exists()

@@ -13,18 +13,8 @@ def read_drift(action: FleetAction, root: str | None, found: Sequence[Finding]) 
     # The plan asks the vendor's tool too, and would hang with it.
     if any(item["summary"].endswith(" hangs") for item in found):
         return {"findings": []}
-    task = action._task.copy()
-    task.args, task.check_mode, task.diff = {"root": root} if root else {}, True, False
-    planner = action._shared_loader_obj.action_loader.get(
-        "accel.fleet.accel_apply",
-        task=task,
-        connection=action._connection,
-        play_context=action._play_context,
-        loader=action._loader,
-        templar=action._templar,
-        shared_loader_obj=action._shared_loader_obj,
-    )
-    return judge(planner.run(task_vars=action.task_vars), explained=status_of(found) != HEALTHY)
+    plan = action.run_other("accel.fleet.accel_apply", {"root": root} if root else {}, check_mode=True)
+    return judge(plan, explained=status_of(found) != HEALTHY)
 
 
 def judge(result: Mapping[str, Any], explained: bool = False) -> dict[str, Any]:

@@ -103,27 +103,12 @@ class Machine:
         return result
 
     def _execute(self, name: str, options: dict[str, Any], check_mode: bool) -> dict[str, Any]:
-        """Run another action as if it were a task of its own."""
-        outer = self.action
-        task = outer._task.copy()
-        task.action, task.args, task.check_mode = name, options, check_mode
-        inner = outer._shared_loader_obj.action_loader.get(
-            name,
-            task=task,
-            connection=outer._connection,
-            play_context=outer._play_context,
-            loader=outer._loader,
-            templar=outer._templar,
-            shared_loader_obj=outer._shared_loader_obj,
-        )
         if self.python:
-            outer.task_vars["ansible_python_interpreter"] = self.python
+            self.action.task_vars["ansible_python_interpreter"] = self.python
         try:
-            return dict(inner.run(task_vars=outer.task_vars))
+            return self.action.run_other(name, options, check_mode)
         except AnsibleConnectionFailure as error:
             raise _unreachable(error) from None
-        finally:
-            inner.cleanup()
 
 
 def _unreachable(cause: object) -> Unreachable:

@@ -93,7 +93,7 @@ ec2:
 instance_types:
   - {match: ^Standard_ND96asr_v4$, model: a100, count: 8}
   - {match: ^Standard_ND40rs_v2$, model: v100, count: 8}
-  - {match: ^Standard_NC\d+r?s_v3$, model: v100}
+  - {match: '^Standard_NC\d+r?s_v3$', model: v100}
   - {match: ^Standard_ND96, count: 8}
   - {match: '^Standard_N[CDV]'}
   - {match: ^(BM|VM)\.GPU2\.(?P<count>\d+)$, model: p100}

@@ -5,8 +5,9 @@
   when: {other_vendors: true}
   note: Only the {vendor} accelerators are set up; those from {other_vendors} are left alone.
 
-- {name: NVIDIA, when: {vendor: nvidia}, set: {branch: "580", driver_source: vendor, driver_build: dkms, driver_module: open,
-                                                fabric_manager: false}}
+- name: NVIDIA
+  when: {vendor: nvidia}
+  set: {branch: "580", driver_source: vendor, driver_build: dkms, driver_module: open, fabric_manager: false}
 - name: before Turing
   when: {models: [p100, p40, p4, v100]}
   set: {needs_proprietary: true, driver_module: proprietary}
