@@ -96,8 +96,8 @@ instance_types:
   - {match: '^Standard_NC\d+r?s_v3$', model: v100}
   - {match: ^Standard_ND96, count: 8}
   - {match: '^Standard_N[CDV]'}
-  - {match: ^(BM|VM)\.GPU2\.(?P<count>\d+)$, model: p100}
-  - {match: ^(BM|VM)\.GPU3\.(?P<count>\d+)$, model: v100}
-  - {match: ^(BM|VM)\.GPU4\.(?P<count>\d+)$, model: a100}
-  - {match: ^(BM|VM)\.GPU\..+\.(?P<count>\d+)$}
+  - {match: '^(BM|VM)\.GPU2\.(?P<count>\d+)$', model: p100}
+  - {match: '^(BM|VM)\.GPU3\.(?P<count>\d+)$', model: v100}
+  - {match: '^(BM|VM)\.GPU4\.(?P<count>\d+)$', model: a100}
+  - {match: '^(BM|VM)\.GPU\..+\.(?P<count>\d+)$'}
   - {match: p6e-gb200}
