@@ -22,10 +22,10 @@ def pool_nodes(lab):
 def test_a_new_node_becomes_usable_in_its_pool_though_the_watch_was_dropped(lab, rulebook):
     fleet, modules = Fleet(lab.cluster), lab.node("gpu-1").module_runs()
     lab.cluster.stop("apiserver")
+    rulebook.wait(lambda: "The cluster cannot be followed" in rulebook.log.read_text(), "the source to notice")
     lab.cluster.start("apiserver")
     latecomer.join(lab)
     rulebook.wait(lambda: rulebook.runs() == 1, "a run")
-    assert "The cluster cannot be followed" in rulebook.log.read_text()
     assert (lab.node(latecomer.NAME).boots, lab.node("gpu-1").module_runs()) == (2, modules)
     fleet.create("vision", pod(gpus=3))
     assert fleet.running("vision", 1)[0]["spec"]["nodeName"] == latecomer.NAME
