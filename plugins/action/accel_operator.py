@@ -37,7 +37,7 @@ class ActionModule(ClusterAction):
         except FleetError as error:
             raise FleetError(str(error), changed=bool(run.steps)) from None
         for note in operator.notes:
-            self.progress(note)
+            self.progress(self.hidden(note))
         return {
             "changed": bool(run.steps),
             "steps": run.steps,

@@ -12,7 +12,7 @@ from ..plugin_utils._inputs import is_unset, seconds
 from ..plugin_utils._kube.client import Cluster
 from ..plugin_utils._kube.objects import plain
 from ..plugin_utils._pools import fields
-from ..plugin_utils._pools.converge import Options, converge, preflight
+from ..plugin_utils._pools.converge import Options, converge, preflight, refuse_forgetting_teams
 from ..plugin_utils._pools.spec import Sharing, parse, taint_keys
 from ..plugin_utils._variables import defaults
 
@@ -54,6 +54,8 @@ class ActionModule(FleetAction):
         # Only an empty list removes the pools. A blank survey answer must not.
         if given["state"] == "present" and is_unset(given["pools"]):
             return {"changed": False, "pending": []}
+        if sharing.pools and is_unset(given["teams"]):
+            refuse_forgetting_teams(Cluster.named(self))
         if given["preflight"]:
             preflight(Cluster.named(self), sharing)
             return {"changed": False, "pending": []}

@@ -41,7 +41,7 @@ class Rack:
 
     def variables(self, first, second, **more):
         nodes = {"gpu_fabric_nodes": dict(zip(NODES, (first, second), strict=True))}
-        return {**self.chassis.variables(), **nodes, "accel_lease_seconds": 15, "gpu_fabric_timeout": 120, **more}
+        return {**self.chassis.variables(), **nodes, "accel_lease_seconds": 15, "gpu_fabric_timeout": "2m", **more}
 
     def arguments(self, first, second, *options, **more):
         file = self.chassis.ca_file.with_name("variables.json")

@@ -10,12 +10,22 @@ from tests.lab.cluster import LabCluster
 from tests.lab.cluster.api import ApiError
 
 
-def test_bad_input_stops_site_before_any_change(lab):
+@pytest.mark.parametrize(
+    ("teams", "message"),
+    [
+        (
+            [{"name": "vision", "pools": {"production": 1}, "default_pool": "gaudi"}],
+            "default_pool is 'gaudi', but the team has a quota only in: production",
+        ),
+        ("", "accel_teams is not set, but this cluster has the teams"),
+    ],
+    ids=["wrong-default", "blank-answer"],
+)
+def test_bad_input_stops_site_before_any_change(lab, teams, message):
     before = len(lab.cluster.writes())
-    teams = [{"name": "vision", "pools": {"production": 1}, "default_pool": "gaudi"}]
     run = lab.playbook("site.yml", "-e", json.dumps({"accel_teams": teams}))
     assert run.rc != 0
-    assert "default_pool is 'gaudi', but the team has a quota only in: production" in run.out
+    assert message in run.out
     assert len(lab.cluster.writes()) == before
 
 

@@ -33,10 +33,12 @@ def nvlink_findings(output: Output, devices: list[dict[str, Any]], expected: int
     cut_short = any(index not in links for index in judged) or (
         len(listed) > 1 and not _ALL_INACTIVE.search(output.out)
     )
-    if cut_short and (links or expected):
+    # A guest with a GPU or two of a board may have no link at all.
+    linked = len(judged) >= 4
+    if cut_short and (links or expected or linked):
         return [unreadable(_COMMAND, f"Some GPUs or links are not listed. It ends: {output.out[-200:]}")]
     active = {index: sum(links.get(index, {}).values()) for index in judged}
-    wanted = max(active.values(), default=0) if expected is None else expected
+    wanted = max([int(linked), *active.values()]) if expected is None else expected
     return [
         finding(
             "nvlink",

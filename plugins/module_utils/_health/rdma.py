@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from typing import Any, Iterator
 
 from .._host import Host
@@ -44,7 +43,7 @@ def port_findings(ports: list[dict[str, Any]], expect: dict[str, Any]) -> list[F
             kinds.setdefault((port["card"], port["link_layer"]), []).append(port)
     for alike in kinds.values():
         found += _down(alike, counted="rdma_ports" in expect)
-        if "rdma_rate_gbps" not in expect:
+        if not {"rdma_rate_gbps", "rdma_ports"} <= expect.keys():
             found += _slow(alike)
     rate = expect.get("rdma_rate_gbps", 0)
     wanted = expect.get("rdma_ports", 1 if rate else 0)
@@ -58,6 +57,8 @@ def port_findings(ports: list[dict[str, Any]], expect: dict[str, Any]) -> list[F
 
 def _down(alike: list[dict[str, Any]], counted: bool) -> Iterator[Finding]:
     up = sum(map(_is_up, alike))
+    # Machines come with a spare card or two, and with second ports, but not with a whole fabric to spare.
+    whole_fabric = not up and len(alike) > 4
     for port in alike:
         name, evidence = port["name"], _describe(port)
         if port["state"] in ("init", "armed"):
@@ -65,8 +66,8 @@ def _down(alike: list[dict[str, Any]], counted: bool) -> Iterator[Finding]:
             yield finding("rdma-down", DEGRADED, f"{name} has a link and is not active", evidence, action, name)
         elif _is_up(port):
             continue
-        elif not counted and port["physical"] != "disabled" and up * 2 > len(alike):
-            summary = f"{name} is down, and {up} ports like it are up"
+        elif not counted and port["physical"] != "disabled" and (up * 2 > len(alike) or whole_fabric):
+            summary = f"{name} is down, and {up or 'no'} ports like it are up"
             action = f"{_CABLE} If it is unused, set rdma_ports in accel_health_expect."
             yield finding("rdma-down", DEGRADED, summary, evidence, action, name)
         else:
@@ -76,9 +77,8 @@ def _down(alike: list[dict[str, Any]], counted: bool) -> Iterator[Finding]:
 
 def _slow(alike: list[dict[str, Any]]) -> Iterator[Finding]:
     up = [port for port in alike if _is_up(port)]
-    rates = Counter(port["rate_gbps"] for port in up)
-    # On a tie the faster rate is the usual one: links train down, never up.
-    usual = max(rates, key=lambda rate: (rates[rate], rate), default=0)
+    # Links train down, never up.
+    usual = max((port["rate_gbps"] for port in up), default=0)
     for port in up:
         if port["rate_gbps"] < usual:
             summary = f"{port['name']} runs at {port['rate_gbps']:g} Gb/s, and ports like it at {usual:g}"

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from .._kube.client import Cluster
 from .._kube.nodes import read_node
 from .._kube.objects import Object, dig, merged
-from .._kube.record import read_record, record_patch
+from .._kube.record import FORMER_COUNT, read_record, record_patch
 from .._pools import names
 from .._pools.labelling import set_taint
 from .._pools.names import MOVING
@@ -70,7 +70,8 @@ def lift(cluster: Cluster, name: str, gpus: int) -> None:
     record = read_record(node)
     counted = {"labels": {names.GPUS: str(gpus)}} if dig(node, "metadata", "labels", names.GPUS) else {}
     patch = {"metadata": {**counted, "annotations": {MOVING: None, IDLE_SINCE: None}}}
-    recorded = record_patch(node, {**record, "accelerators": gpus}) if record else None
+    kept = {key: value for key, value in (record or {}).items() if key != FORMER_COUNT}
+    recorded = record_patch(node, {**kept, "accelerators": gpus}) if record else None
     cluster.patch("v1", "Node", name, merged(patch, recorded or {}))
 
 

@@ -170,7 +170,8 @@ class Run:
         for line in self.pending[len(self.before.get("pending", ())) :]:
             self.progress(line)
         carried = {key: self.before[key] for key in ("moves", "requests") if key in self.before}
-        known = {"holder": self.leases.holder, "pending": self.pending, "errors": self.errors}
+        known: Object = {"holder": self.leases.holder, "pending": self.pending, "errors": self.errors}
+        known["timeout"] = self.settings.timeout
         return {**carried, **known, **news, "changed": changed}
 
     def _answers(self, results: Results) -> dict[str, list[str]]:

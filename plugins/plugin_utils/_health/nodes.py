@@ -9,8 +9,9 @@ from typing import Any
 
 from ...module_utils._errors import FleetError
 from ...module_utils._health.findings import DEGRADED, FAILED, UNKNOWN, Finding, finding
-from .._kube.nodes import quantity, read_node, vendor_of_resource
+from .._kube.nodes import Node, quantity, read_node, vendor_of_resource
 from .._kube.objects import condition, dig
+from .._pools.devices import is_rdma
 from .._pools.names import MOVING
 
 QUARANTINE = "accel.fleet/quarantine"
@@ -30,8 +31,9 @@ def observe(raw: Mapping[str, Any]) -> dict[str, Any]:
         node = read_node({**raw, "metadata": {**raw["metadata"], "annotations": {}}})
         findings.append(finding("query", UNKNOWN, "The Node's record can't be read", str(error), "Do as it says."))
     labels, info = node.labels, dig(raw, "status", "nodeInfo", default={})
-    listed = dig(raw, "status", "capacity", default={})
-    capacity = {name: quantity(number) for name, number in listed.items() if vendor_of_resource(name)}
+    capacity = {name: number for name, number in node.capacity.items() if vendor_of_resource(name)}
+    # For some minutes after a division, the kubelet still lists the former resource, with none allocatable.
+    capacity = {name: number for name, number in capacity.items() if node.offers.get(name)} or capacity
     product = next((labels[label] for label in _PRODUCT if label in labels), "")
     # Slices and MIG instances are not counted in whole devices.
     divided = (
@@ -58,12 +60,14 @@ def observe(raw: Mapping[str, Any]) -> dict[str, Any]:
         "ready": node.ready,
         "cordoned": bool(dig(raw, "spec", "unschedulable")),
         "quarantine": quarantine_of(raw),
+        "moving": MOVING in dig(raw, "metadata", "annotations", default={}),
         "divided": divided,
-        "expected": max(0 if divided else node.count or 0, sum(capacity.values())),
+        "expected": max(0 if divided else max(node.count or 0, node.full_count), sum(capacity.values())),
         "allocatable": sum(node.offers.get(name, 0) for name in capacity),
     }
     if vendor:
         findings += _findings(raw, seen, node.record, sum(capacity.values()))
+        findings += _rdma_findings(node) if node.ready else ()
     return {**seen, "findings": findings}
 
 
@@ -78,6 +82,14 @@ def quarantine_of(node: Mapping[str, Any]) -> dict[str, Any] | None:
     return mark if isinstance(mark, dict) else {}
 
 
+def _rdma_findings(node: Node) -> Iterator[Finding]:
+    for name, capacity in node.capacity.items():
+        if is_rdma(name) and (offered := node.offers.get(name, 0)) < capacity:
+            action = "Look at the RDMA device plugin's pod on this node, then at the node's ports."
+            evidence = f"allocatable: {offered}, capacity: {capacity}"
+            yield finding("rdma-allocatable", DEGRADED, f"The Node is short of {name}", evidence, action)
+
+
 def _findings(
     node: Mapping[str, Any], seen: dict[str, Any], record: Mapping[str, Any], capacity: int
 ) -> Iterator[Finding]:
@@ -87,7 +99,7 @@ def _findings(
         yield finding("not-ready", UNKNOWN, "The Node is not ready", evidence, "Check the machine and its kubelet.")
         return
     evidence = f"allocatable: {seen['allocatable']}, capacity: {capacity}, expected: {seen['expected'] or 'unknown'}"
-    if MOVING in dig(node, "metadata", "annotations", default={}):
+    if seen["moving"]:
         action = "Check again. If no run is under way, the playbook fabric finishes the move."
         yield finding("allocatable", UNKNOWN, "A fabric is moving the Node's GPUs", evidence, action)
     elif not capacity:

@@ -43,7 +43,9 @@ def plan(fleet: list[Machine], maximum: Any) -> Plan:
             result.release.append(machine)
     # A release makes room only in the next run, since it may yet fail in another cluster.
     room = max(result.cap - len(held), 0)
-    failed = [each for each in members if each.state == FAILED and each.node["quarantine"] is None]
+    # A node whose GPUs are being moved is short of them for a while.
+    candidates = [each for each in members if each.node["quarantine"] is None and not each.node.get("moving")]
+    failed = [each for each in candidates if each.state == FAILED]
     result.taint, result.withheld = failed[:room], failed[room:]
     return result
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from .documents import data_file
 from .objects import condition, dig
-from .record import read_record
+from .record import FORMER_COUNT, read_record
 
 INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 NFD_PREFIX = "feature.node.kubernetes.io/"
@@ -37,8 +37,11 @@ class Node:
     vendor: str | None = None
     model: str | None = None
     count: int | None = None
+    # What it should have: by its instance type, or the most that was ever recorded.
+    full_count: int = 0
     mellanox: bool = False
     offers: Mapping[str, int] = field(default_factory=dict)
+    capacity: Mapping[str, int] = field(default_factory=dict)
     record: Mapping[str, Any] = field(default_factory=dict)
 
     @property
@@ -72,8 +75,10 @@ def read_node(raw: Mapping[str, Any]) -> Node:
     labels = dig(raw, "metadata", "labels", default={})
     info = dig(raw, "status", "nodeInfo", default={})
     record = read_record(raw) or {}
-    allocatable = dig(raw, "status", "allocatable", default={})
-    offers = {name: quantity(count) for name, count in allocatable.items() if "/" in name}
+    offers, capacity = (
+        {name: quantity(count) for name, count in dig(raw, "status", part, default={}).items() if "/" in name}
+        for part in ("allocatable", "capacity")
+    )
     instance_type = labels.get(INSTANCE_TYPE) or labels.get("beta.kubernetes.io/instance-type")
     typed_model, typed_count = _instance(instance_type or "")
     named = (_model_in(labels[label]) for label in platforms()["model_labels"] if label in labels)
@@ -96,8 +101,10 @@ def read_node(raw: Mapping[str, Any]) -> Node:
         vendor=vendor,
         model=(model or "unknown") if vendor else None,
         count=(record.get("accelerators") or typed_count or _counted(labels, offers)) if vendor else None,
+        full_count=max(record.get(FORMER_COUNT) or 0, typed_count or 0),
         mellanox=_has_mellanox(labels, record),
         offers=offers,
+        capacity=capacity,
         record=record,
     )
 

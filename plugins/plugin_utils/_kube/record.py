@@ -11,6 +11,8 @@ from ...module_utils._errors import FleetError
 PREFIX = "accel.fleet/"
 ANNOTATION = PREFIX + "node"
 FORMAT = 1
+# A field that is there only while the host has fewer accelerators than it once had.
+FORMER_COUNT = "accelerators_before"
 COMPONENTS = ("driver", "rdma", "toolkit", "tuning")
 LABELS = (*(f"{PREFIX}{component}-owner" for component in COMPONENTS), PREFIX + "vendor", PREFIX + "model")
 

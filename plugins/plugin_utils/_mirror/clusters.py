@@ -32,6 +32,7 @@ def cluster_needs(site: Site) -> Object:
             continue
         if isinstance(operator.installer, OlmInstaller):
             needs["operators"] += operator.installer.packages(operator.setup())
+            _add_images(needs, operator, operator.installer)
         elif isinstance(operator.installer, HelmInstaller):
             _add_chart(needs, operator, operator.installer)
         _add_driver_builds(needs, operator)
@@ -55,6 +56,10 @@ def _add_chart(needs: Object, operator: Operator, installer: HelmInstaller) -> N
     source = installer.origin()
     if source:
         needs["charts"].append({"chart": source.reference, "repository": source.repository, "version": source.version})
+    _add_images(needs, operator, installer)
+
+
+def _add_images(needs: Object, operator: Operator, installer: HelmInstaller | OlmInstaller) -> None:
     try:
         _, plan, resources = Run(operator).rehearse()
         objects = [*installer.manifest(plan), *resources]
@@ -66,7 +71,12 @@ def _add_chart(needs: Object, operator: Operator, installer: HelmInstaller) -> N
     prefix = f"{operator.site.registry}/"
     for obj in objects:
         for use in uses(obj, (obj["kind"],)) if obj["kind"] != "CustomResourceDefinition" else ():
-            for image in operator.pulled(use):
+            pulled = operator.pulled(use)
+            if isinstance(installer, OlmInstaller) and pulled and pulled != [use.reference]:
+                whole = use.reference.removeprefix(prefix)
+                needs["notes"].append(f"Also copy the tag of {whole} that ends with the nodes' CoreOS release")
+                continue
+            for image in pulled:
                 if image.startswith(prefix):
                     needs["images"].append(joined(*split(image.removeprefix(prefix))))
                 else:

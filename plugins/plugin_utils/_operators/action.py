@@ -33,7 +33,9 @@ class ClusterAction(FleetAction):
             site = self._site(variables)
             self.secrets += site.egress.secrets
             result = self.act(site)
-            return result | {key: self.hidden(result[key]) for key in ("notes", "diff") if key in result}
+            return result | {
+                key: self.hidden(result[key]) for key in ("notes", "diff", "steps", "pending") if key in result
+            }
         except FleetError as error:
             raise FleetError(self.hidden(str(error)), **self.hidden(error.details)) from None
 

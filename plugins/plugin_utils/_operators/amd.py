@@ -41,7 +41,7 @@ class AmdOperator(Operator):
 
     def check(self) -> None:
         options = self.options
-        self._overrides = options.mapping("device_config")
+        self._overrides = options.mapping("device_config", ["selector", "driver"])
         self._dra_asked = options.flag("dra")
         self._image = options.text("driver_image", r"[\w.-]+(:\d+)?(/[\w.$-]+)+", "an image repository without a tag")
         self._push_secret = options.text("driver_image_secret", r"[a-z0-9][a-z0-9.-]*", "the name of a Secret")

@@ -88,6 +88,14 @@ class Operator:
         """What this change of an object disturbs, and on which nodes."""
         return None
 
+    def is_abrupt(self, before: Object | None, after: Object | None) -> bool:
+        """Whether the operator carries that disruption out with no drain and no budget."""
+        return False
+
+    def keeps(self, obj: Object) -> bool:
+        """Whether an object of ours stays although no node asks for it, since a node group is scaled to zero."""
+        return False
+
     def label_hindrance(self, node: Node, key: str) -> str | None:
         """Why this label of a node may not change now."""
         return None

@@ -76,7 +76,9 @@ class Run:
     def absent(self) -> None:
         operator = self._operator
         afterwards = operator.removal()
-        if operator.installer.installed and (reason := self._site.hindrance(operator.nodes(), operator.name)):
+        if operator.installer.installed and (
+            reason := self._site.hindrance(operator.nodes(), operator.name, abrupt=True)
+        ):
             operator.pending.append(f"its removal is withheld: {reason}")
             return
         for obj in [*operator.dependents(), *self._labelled()]:
@@ -108,7 +110,8 @@ class Run:
         for change in changes:
             if disruption := self._operator.disruption(change.before, change.after):
                 what, nodes = disruption
-                if reason := self._site.hindrance(nodes, self._operator.name):
+                abrupt = self._operator.is_abrupt(change.before, change.after)
+                if reason := self._site.hindrance(nodes, self._operator.name, abrupt):
                     return f"the change of {what} is withheld: {reason}"
         return None
 
@@ -174,7 +177,7 @@ class Run:
     def _prune(self, wanted: Iterable[Object]) -> None:
         kept = {(obj["kind"], obj["metadata"]["name"]) for obj in wanted}
         for obj in self._labelled():
-            if (obj["kind"], obj["metadata"]["name"]) not in kept:
+            if (obj["kind"], obj["metadata"]["name"]) not in kept and not self._operator.keeps(obj):
                 if reason := self._hindrance([Change(obj, None)]):
                     self._withhold(reason)
                     return

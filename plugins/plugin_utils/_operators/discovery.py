@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from functools import cached_property
 
 from ...module_utils._errors import FleetError
-from .._kube.nodes import Node
+from .._kube.nodes import Node, platforms
 from .._kube.objects import dig, merged
 from .._kube.survey import CLOUDS, SELF_DESCRIBING
+from .._rollout.survey import CONTROL_PLANE
 from .base import Operator
 from .installer import Setup
 from .olm_installer import OlmInstaller
@@ -36,11 +38,15 @@ class FeatureDiscovery(Operator):
         if self.installer.installed or self._by_olm:
             # Someone's own is used as it is.
             return bool(getattr(self.installer, "managed", True))
+        unlisted = [node for node in survey.nodes if not node.vendor and not self._known(node)]
+        if any(re.match(platforms()["ec2_accelerated"], node.instance_type or "") for node in unlisted):
+            return True
         if survey.service in CLOUDS:
             # The accelerators are known, but not whether they come with RDMA cards.
             return survey.service not in SELF_DESCRIBING and not all(map(self._known, survey.of()))
         if any(map(self.site.over_ssh, survey.nodes)):
-            return False
+            # The discovery in an operator's chart finds only its own vendor's hardware.
+            return any(not node.labels.keys() & CONTROL_PLANE for node in unlisted)
         return not all(map(self._known, survey.nodes))
 
     def nodes(self) -> list[Node]:

@@ -31,7 +31,7 @@ class GaudiOperator(Operator):
 
     def check(self) -> None:
         options = self.options
-        self._overrides = options.mapping("policy")
+        self._overrides = options.mapping("policy", ["node_selector"])
         self._dra_asked = options.flag("dra")
         selector = options.mapping("node_selector")
         self._selector = {key: str(x).lower() if isinstance(x, bool) else str(x) for key, x in selector.items()}
@@ -50,6 +50,10 @@ class GaudiOperator(Operator):
                 raise FleetError(f"gaudi_operator_policy sets {section}.enabled. Use accel_{component}_owner instead.")
         if "accelerator_allocation_mode" in self._overrides:
             raise FleetError("gaudi_operator_policy sets accelerator_allocation_mode. Use gaudi_operator_dra instead.")
+
+    def is_abrupt(self, before: Object | None, after: Object | None) -> bool:
+        """Its policy has no setting for a drain or a budget."""
+        return True
 
     def needed(self) -> bool:
         return bool(self.site.survey.of("intel"))

@@ -33,6 +33,7 @@ class GpuOperator(Operator):
     held_values = ("driver", "gds", "gdrcopy", "hostPaths", "daemonsets", "toolkit", "cdi", "mig")
 
     def check(self) -> None:
+        self.options.mapping("values", GATES)
         self.asked = GpuOptions.parse(self.options)
         self._state = GpuState(self.site, self.asked)
 
@@ -108,6 +109,12 @@ class GpuOperator(Operator):
                 changed[f"the {component}"] = [node for node in self.nodes() if self._touches(node, component, ran)]
         changed = {what: nodes for what, nodes in changed.items() if nodes}
         return (" and ".join(changed), [node for nodes in changed.values() for node in nodes]) if changed else None
+
+    def is_abrupt(self, before: Object | None, after: Object | None) -> bool:
+        """The driver's DaemonSet goes when it is switched off, or makes way for an NVIDIADriver's."""
+        old, new = (dig(side, "spec", "driver", default={}) for side in (before, after))
+        moves = new.get("useNvidiaDriverCRD") and not old.get("useNvidiaDriverCRD")
+        return bool(old.get("enabled") and (not new.get("enabled") or moves))
 
     def label_hindrance(self, node: Node, key: str) -> str | None:
         if key == MIG and node.name in self.site.in_use:
@@ -208,7 +215,12 @@ class GpuOperator(Operator):
         owned = self._owned("driver")
         if given := dig(self.values, "driver", "version"):
             return str(given)
+        if self.asked.vgpu:
+            return self.asked.vgpu.version
         running = self._state.driver_version() if self._state.runs_driver() or not owned else None
+        if not running and self._state.runs_driver():
+            # OpenShift's stock policy names no version.
+            running = min(filter(None, (node.labels.get(RUNNING) for node in owned)), key=numbers, default=None)
         asked = self.site.settings.driver_version if owned or not self.nodes() else None
         if owned and not asked and not running:
             # A driver that moves here from the hosts stays on its branch.

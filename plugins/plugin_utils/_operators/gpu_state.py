@@ -65,7 +65,11 @@ class GpuState:
         return self._lack_of_devices(node, dra)
 
     def _lack_of_devices(self, node: Node, dra: bool) -> str | None:
-        if self._asked.switches.get("devicePlugin") is False and not dra:
+        plugin = (
+            self._asked.switches.get("devicePlugin"),
+            dig(self._site.gpu_policy, "spec", "devicePlugin", "enabled"),
+        )
+        if False in plugin and not dra:
             return None
         offered = self._published().get(node.name, 0) if dra else node.accelerators_offered
         if DIVISION in node.labels or "nvidia.com/device-plugin.config" in node.labels or not node.count:

@@ -9,6 +9,7 @@ from typing import Any
 
 from ...module_utils._errors import FleetError
 from .._helm.images import Use
+from .._helm.program import numbers
 from .._helm.values import layered
 from .._kube.nodes import ARCHITECTURES, Node, platforms
 from .._kube.objects import Object, describe, dig
@@ -38,7 +39,7 @@ class NetworkOperator(Operator):
         self._multus = options.flag("multus")
         self._ofed_version = options.text("ofed_version", r"\w[\w.-]*", "a tag of the doca-driver image")
         self._unload_storage = options.flag("unload_storage_modules")
-        self._overrides = options.mapping("policy")
+        self._overrides = options.mapping("policy", ["ofedDriver"])
         self._resources: list[Object] = []
 
     def needed(self) -> bool:
@@ -85,6 +86,9 @@ class NetworkOperator(Operator):
                 found.append(resource(MELLANOX, "NicNodePolicy", NODE_POLICY, selected))
             else:
                 spec |= {"ofedDriver": driver, "nodeAffinity": self._affinity()}
+        elif not self.nodes() and dig(self.site.nic_policy, "spec", "ofedDriver"):
+            live = dig(self.site.nic_policy, "spec")
+            spec |= {key: live[key] for key in ("ofedDriver", "nodeAffinity") if key in live}
         spec = layered(spec, {key: value for key, value in self._overrides.items() if key != "ofedDriver"})
         found.insert(0, resource(MELLANOX, "NicClusterPolicy", "nic-cluster-policy", spec))
         namespace = self.installer.namespace
@@ -106,13 +110,20 @@ class NetworkOperator(Operator):
             return "the virtual functions", self.nodes()
         old, new = ({**dig(side, "spec", "ofedDriver", default={}), "upgradePolicy": None} for side in (before, after))
         for pod, side in ((old, before), (new, after)):
-            pod["tolerations"] = dig(side, "spec", "ofedDriver") and dig(side, "spec", "tolerations")
+            for key in ("tolerations", "nodeAffinity"):
+                pod[key] = dig(side, "spec", "ofedDriver") and dig(side, "spec", key)
         if kind not in ("NicClusterPolicy", "NicNodePolicy") or old == new:
             return None
         leaving = kind == "NicClusterPolicy" and dig(before, "spec", "ofedDriver")
         return "the OFED driver", [
             node for node in self.nodes() if not node.record or node in self._driven()
         ] if leaving else self._driven()
+
+    def is_abrupt(self, before: Object | None, after: Object | None) -> bool:
+        return bool(dig(before, "spec", "ofedDriver") and not dig(after, "spec", "ofedDriver"))
+
+    def keeps(self, obj: Object) -> bool:
+        return not self.nodes() and obj["kind"] in ("NicNodePolicy", "Secret", "ConfigMap")
 
     def admission_obstacles(self) -> list[str]:
         """Only the operator's own Deployments: the others wait for the very policy that is to be written."""
@@ -180,7 +191,10 @@ class NetworkOperator(Operator):
     def _mixed(self) -> bool:
         """Once there is a NicNodePolicy it stays, since going back would reload every driver."""
         split = self.site.cluster.get(MELLANOX, "NicNodePolicy", NODE_POLICY)
-        return bool(split) or len(self._driven()) < len(self.nodes())
+        others = {self.site.owner(node, "rdma") for node in self.nodes()} - {"operator"}
+        live = dig(self.site.nic_policy, "spec", default={})
+        kept_off = live.get("ofedDriver") and live.get("nodeAffinity") in map(_affinity, (True, False))
+        return bool(split or (others and not kept_off))
 
     def _tolerations(self, live: Object | None) -> Object:
         running = dig(live, "spec", "tolerations", default=[])
@@ -195,9 +209,7 @@ class NetworkOperator(Operator):
         bystanders = not live.get("ofedDriver") and any(
             node.mellanox and not node.vendor for node in self.site.survey.nodes
         )
-        operator, values = ("In", ["operator"]) if bystanders else ("NotIn", ["host"])
-        terms = [{"matchExpressions": [{"key": OWNER, "operator": operator, "values": values}]}]
-        return {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}
+        return _affinity(bystanders)
 
     def _image(self, component: str, version: str) -> Object:
         return {
@@ -205,6 +217,19 @@ class NetworkOperator(Operator):
             "repository": self.data["image_repository"],
             "version": version,
         }
+
+    def _component(self, release: str, *path: str) -> Object:
+        """Earlier releases had a repository and a version for each component, which only a running policy tells."""
+        if not (20,) < numbers(release) < numbers(self.data["one_tag_from"]):
+            return self._image(path[-1], f"network-operator-v{release}")
+        known = layered(dig(self.site.nic_policy, "spec", *path, default={}), dig(self._overrides, *path, default={}))
+        if not known.get("version"):
+            raise FleetError(
+                f"The image of {path[-1]} for the Network Operator {release} is not known here. Upgrade to "
+                f"{self.data['one_tag_from']}, or give its repository, image and version in "
+                f"network_operator_policy.{'.'.join(path)}."
+            )
+        return {key: known[key] for key in ("image", "repository", "version") if key in known}
 
     def _driver(self, release: str) -> Object:
         """With no version asked for, the running one stays."""
@@ -217,8 +242,9 @@ class NetworkOperator(Operator):
                 "Set network_operator_ofed_version to the doca-driver tag in that release's notes."
             )
         drain = {"enable": True, "force": False, "deleteEmptyDir": False, "timeoutSeconds": 300}
+        automatic = dig(running, "upgradePolicy", "autoUpgrade") is not False
         driver = self._image("ofedDriver", version)
-        driver["upgradePolicy"] = {"autoUpgrade": True, "maxParallelUpgrades": self.site.budget, "drain": drain}
+        driver["upgradePolicy"] = {"autoUpgrade": automatic, "maxParallelUpgrades": self.site.budget, "drain": drain}
         if running and not self.site.registry:
             driver |= {key: running[key] for key in ("image", "repository") if key in running}
         access = DriverAccess(self.site, self.name)
@@ -233,7 +259,7 @@ class NetworkOperator(Operator):
         )
 
     def _components(self, release: str) -> Object:
-        tag, vendors = f"network-operator-v{release}", [self.data["pci_vendor"]]
+        vendors = [self.data["pci_vendor"]]
         spec: Object = {}
         exclusive = {"sriov", "host-device"} & self._types and not {"macvlan", "ipoib"} & self._types
         if self._shared or (self._shared is None and not exclusive):
@@ -245,7 +271,7 @@ class NetworkOperator(Operator):
             }
             running = None if self._resource else dig(self.site.nic_policy, "spec", "rdmaSharedDevicePlugin", "config")
             config = running or json.dumps({"configList": [entry]})
-            spec["rdmaSharedDevicePlugin"] = {**self._image("rdmaSharedDevicePlugin", tag), "config": config}
+            spec["rdmaSharedDevicePlugin"] = {**self._component(release, "rdmaSharedDevicePlugin"), "config": config}
         pools: dict[str, Any] = {}
         for network in self._networks:
             if network.type == "host-device":
@@ -261,16 +287,16 @@ class NetworkOperator(Operator):
                 }
         if pools:
             config = json.dumps({"resourceList": list(pools.values())})
-            spec["sriovDevicePlugin"] = {**self._image("sriovDevicePlugin", tag), "config": config}
+            spec["sriovDevicePlugin"] = {**self._component(release, "sriovDevicePlugin"), "config": config}
         plugins = ["cniPlugins"] if self._networks else []
         plugins += (
             ["multus"] if self._multus or (self._multus is None and self._networks and not self._has_multus()) else []
         )
         plugins += ["ipoib"] if "ipoib" in self._types else []
         if plugins:
-            spec["secondaryNetwork"] = {name: self._image(name, tag) for name in plugins}
+            spec["secondaryNetwork"] = {name: self._component(release, "secondaryNetwork", name) for name in plugins}
         if any(network.subnet for network in self._networks):
-            spec["nvIpam"] = {**self._image("nvIpam", tag), "enableWebhook": False}
+            spec["nvIpam"] = {**self._component(release, "nvIpam"), "enableWebhook": False}
         return spec
 
     def _has_multus(self) -> bool:
@@ -289,6 +315,12 @@ class NetworkOperator(Operator):
         names = [f"rdma/{name}" for name in shared if len(shared) == 1 and "resourcePrefix" not in config]
         prefixes = {"sriov": self._red_hat_sriov.get("prefix", "nvidia.com"), "host-device": "nvidia.com"}
         return names + [f"{prefixes[net.type]}/{net.resource}" for net in self._networks if net.type in prefixes]
+
+
+def _affinity(labelled_only: bool) -> Object:
+    operator, values = ("In", ["operator"]) if labelled_only else ("NotIn", ["host", "image"])
+    terms = [{"matchExpressions": [{"key": OWNER, "operator": operator, "values": values}]}]
+    return {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}
 
 
 def _in_order(names: Iterable[str], running: Object) -> list[str]:

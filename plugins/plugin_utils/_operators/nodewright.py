@@ -15,11 +15,13 @@ from .._helm.values import layered
 from .._kube.nodes import INSTANCE_TYPE, Node, platforms
 from .._kube.objects import Object, describe, differences, dig
 from .._kube.survey import CLOUDS, Survey
+from .._kube.waiting import abridged
 from .._recipe.resolve import resolve
 from .._settings import Settings
 from .base import Operator
 from .converge import LABEL
 from .installer import Plan, Setup
+from .options import Options
 from .packages import Packages
 from .site import owner_label
 
@@ -56,7 +58,9 @@ class Nodewright(Operator):
                     f"nodewright_packages.{name} must be a map, under a name of 2 to 43 lower-case letters, digits "
                     "and hyphens that starts and ends with a letter."
                 )
+            Options("nodewright_packages.", self._extra).mapping(name, ["interrupt", "configInterrupts"])
         self._resources: dict[str, Object] = {}
+        self._left_out: set[str] = set()
         self._looked: tuple[Survey | None, dict[str, Object | None]] = (None, {})
 
     def home(self, version: str) -> tuple[str, str]:
@@ -82,6 +86,13 @@ class Nodewright(Operator):
 
     def setup(self) -> Setup:
         on_cos = any(node.os["id"] == "cos" for node in self.nodes() or self.site.survey.nodes)
+        for name, package in (item for group in self._groups if on_cos for item in group.packages.items()):
+            if "reboot" in _interrupts(package):
+                raise FleetError(
+                    f"The package {name} reboots. With Container-Optimized OS nodes Nodewright applies every package "
+                    "again after each boot, so it would never stop. Remove that interrupt, or narrow "
+                    "nodewright_node_selector to one system."
+                )
         labelled = {node.name: group.name for group in self._groups if not group.selector for node in group.nodes}
         labels: dict[str, dict[str, str | None]] = {
             node.name: {GROUP: labelled.get(node.name)} for node in self.site.survey.nodes
@@ -99,10 +110,19 @@ class Nodewright(Operator):
         for at, group in enumerate(self._groups):
             metadata = {"name": f"accel-{group.name}"}
             obj = {"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": self._spec(group, at)}
-            obj["spec"]["packages"] = self._allowed(group, self.site.cluster.live(obj))
+            live = self.site.cluster.live(obj)
+            obj["spec"]["packages"] = self._allowed(group, live)
+            if selectors := dig(live, "spec", "nodeSelectors"):
+                obj["spec"]["nodeSelectors"] = self._allowed_selectors(group, obj["spec"], selectors)
             if obj["spec"]["packages"]:
                 self._resources[group.name] = obj
         return list(self._resources.values())
+
+    def keeps(self, obj: Object) -> bool:
+        selectors = dig(obj, "spec", "nodeSelectors", default={})
+        by_the_cloud = all(term["key"] != GROUP for term in selectors.get("matchExpressions") or [{"key": GROUP}])
+        vacant = not any(_selects(selectors, node.labels) for node in self.site.survey.nodes)
+        return by_the_cloud and vacant and self.site.settings.delivery != "ssh"
 
     def label_hindrance(self, node: Node, key: str) -> str | None:
         """A node that joins a group gets the interrupts that an earlier run allowed it."""
@@ -126,7 +146,7 @@ class Nodewright(Operator):
 
     def node_obstacle(self, node: Node) -> str | None:
         name = self._group_of.get(node.name, "")
-        if name not in self._resources:
+        if name not in self._resources or node.name in self._left_out:
             return None
         live = self._live()[name]
         prefix = self._resources[name]["apiVersion"].partition("/")[0]
@@ -265,6 +285,20 @@ class Nodewright(Operator):
         free = {} if chained else {name: item for name, item in group.packages.items() if name not in interrupting}
         return {name: item for name, item in running.items() if chained or name in interrupting} | free
 
+    def _allowed_selectors(self, group: Group, spec: Object, running: Object) -> Object:
+        """The running ones stay for a group that is scaled to zero, and where wider ones would interrupt a node."""
+        named = [node for node in group.nodes if node.name]
+        if not named and not group.selector:
+            return running
+        # label_hindrance guards the way in by our own label.
+        own = {} if group.selector else {GROUP: group.name}
+        joining = [node.name for node in named if not _selects(running, {**node.labels, **own})]
+        if joining and self.site.settings.reboot == "never" and any(map(_interrupts, spec["packages"].values())):
+            self.pending.append(f"tuning would interrupt {abridged(joining, 3, ', ')}, and accel_reboot is never")
+            self._left_out.update(joining)
+            return running
+        return dict(spec["nodeSelectors"])
+
     def _refuse_a_rival(self, group: Group) -> None:
         for other in (obj for kind in self.data["kinds"] for obj in self.site.cluster.each(*kind)):
             ours = dig(other, "metadata", "labels", LABEL) or other["metadata"]["name"] == f"accel-{group.name}"
@@ -315,9 +349,10 @@ def tuning_resources(node: Node, service: str, settings: Settings, driver_owner:
     return list(resolve(facts, own, components=("tuning",), recorded_owners={"driver": driver_owner})["resources"])
 
 
-def _interrupts(package: Mapping[str, Any]) -> bool:
+def _interrupts(package: Mapping[str, Any]) -> set[str]:
+    """Their types."""
     interrupts = [package.get("interrupt"), *(package.get("configInterrupts") or {}).values()]
-    return any(item and item.get("type") != "noop" for item in interrupts)
+    return {dig(item, "type", default="") for item in interrupts if item} - {"noop"}
 
 
 def _label_text(value: Any) -> str:

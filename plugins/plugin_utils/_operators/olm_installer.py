@@ -126,6 +126,10 @@ class OlmInstaller:
         companions = (Subscription(self._cluster, self._operator.name, x, Wishes()) for x in self._needed(setup))
         return [subscription.listing() for subscription in (self.subscription, *companions)]
 
+    def manifest(self, plan: Plan) -> list[Object]:
+        """What a chart would have made."""
+        return self._policies(plan.work.setup, ())
+
     def _refuse_bad_input(self) -> None:
         operator = self._operator
         if not self._cluster.serves(OLM, "Subscription"):

@@ -56,8 +56,13 @@ class Options:
     def seconds(self, key: str) -> int:
         return _inputs.seconds(self.prefix + key, self._values[key])
 
-    def mapping(self, key: str) -> dict[str, Any]:
-        return dict(plain(_inputs.mapping(self.prefix + key, self.raw(key))))
+    def mapping(self, key: str, maps: Iterable[str] = ()) -> dict[str, Any]:
+        """`maps` are the keys of it that are read as maps before any schema has judged them."""
+        found = dict(plain(_inputs.mapping(self.prefix + key, self.raw(key))))
+        for name in maps:
+            if not isinstance(found.get(name, {}), dict):
+                raise FleetError(f"{self.prefix}{key}.{name} must be a map.")
+        return found
 
     def sequence(self, key: str) -> list[Any]:
         return list(plain(_inputs.sequence(self.prefix + key, self.raw(key))))

@@ -9,7 +9,9 @@ from typing import Any
 
 from .._kube.objects import HIDDEN
 
-SENSITIVE = re.compile(r"(?i)passw|token$|(api|access|private|secret)[_.-]?key|credentials?$|^stringData$|\.key$")
+SENSITIVE = re.compile(
+    r"(?i)passw|token$|(api|access|private|secret)[_.-]?key|credentials?$|^stringData$|[_.-](secret|key)$|clientsecret$"
+)
 URL_PASSWORD = re.compile(r"(://[^/:@\s]*:)[^/@\s]+@")
 SHORTEST = 4
 

@@ -111,7 +111,8 @@ class Site:
             return recorded
         setting = getattr(self.settings, f"{component}_owner")
         rule = self.rule(node, component)
-        fixed = component in rule.get("fixed", ())
+        # The system of a node group that is scaled to zero is only a guess.
+        fixed = bool(node.name) and component in rule.get("fixed", ())
         if self.over_ssh(node) and not node.os["immutable"]:
             return "host" if setting == "auto" else setting
         chosen = wish if setting == "auto" else setting
@@ -149,13 +150,19 @@ class Site:
         wanted = policy is None or self._quarantines or QUARANTINE in dig(policy, "spec", *path, default=[])
         return [QUARANTINE] if wanted else []
 
-    def hindrance(self, nodes: Iterable[Node], asker: str) -> str | None:
-        """Why the operator `asker` may not disturb these nodes now. One that serves no work cannot be disturbed."""
+    def hindrance(self, nodes: Iterable[Node], asker: str, abrupt: bool = False) -> str | None:
+        """Why the operator `asker` may not disturb these nodes now. One that serves no work cannot be disturbed.
+
+        An `abrupt` change is one for which no operator drains.
+        """
         names = {node.name for node in nodes if any(node.offers.values()) or node.name in self.in_use}
         if not names:
             return None
-        if self.settings.reboot == "never" and (used := sorted(names & self.in_use)):
-            return f"accel_reboot is never and work runs on {abridged(used, 3, ', ')}"
+        used = abridged(sorted(names & self.in_use), 3, ", ")
+        if used and self.settings.reboot == "never":
+            return f"accel_reboot is never and work runs on {used}"
+        if used and abrupt:
+            return f"it would strike all nodes at once and undrained, and work runs on {used}"
         return self.other_mechanism(asker)
 
     def other_mechanism(self, asker: str) -> str | None:

@@ -64,6 +64,15 @@ def survey(cluster: Cluster, around: Surroundings) -> tuple[list[GpuNode], Label
     return nodes, labeller
 
 
+def refuse_forgetting_teams(cluster: Cluster) -> None:
+    """Only an empty list retires every team. A blank survey answer must not."""
+    if teams := [one["metadata"]["name"] for one in cluster.each("v1", "Namespace", labels=names.TEAM)]:
+        raise FleetError(
+            f"accel_teams is not set, but this cluster has the teams {abridged(teams, 5, ', ')}. "
+            "List them, or retire them all with accel_teams: []."
+        )
+
+
 def preflight(cluster: Cluster, sharing: Sharing) -> None:
     """Make the refusals that do not depend on what the operators have yet to do."""
     around = Surroundings.read(cluster)

@@ -63,6 +63,8 @@ class GpuNode:
         reported = None if "-MIG-" in product else quantity(labels.get("nvidia.com/gpu.memory", 0))
         remembered = None if reported else quantity(labels.get(names.MEMORY, 0))
         devices = {name: count for name, count in node.offers.items() if count}
+        # One node's sick RDMA device must not take RDMA away from its whole pool.
+        devices |= {name: count for name, count in node.capacity.items() if count and is_rdma(name)}
         rdma = bool(node.record.get("rdma")) or node.mellanox or any(map(is_rdma, devices))
         gpus = quantity(labels.get(names.GPUS, 0)) if names.DIVISION in labels else None
         return cls(

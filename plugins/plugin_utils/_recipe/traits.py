@@ -54,6 +54,7 @@ def of_machine(facts: Mapping[str, Any]) -> dict[str, Any]:
         "physical_nics": any(not nic.get("virtual_function") for nic in nics),
         "management_drivers": facts.get("management_drivers") or [],
         "rdma_mounts": ", ".join(mount["path"] for mount in (facts.get("rdma_storage") or {}).get("mounts", [])),
+        "rdma_storage_modules": ", ".join((facts.get("rdma_storage") or {}).get("modules", [])),
         "acs": (facts.get("acs") or {}).get("state"),
         "acs_bridges": ", ".join((facts.get("acs") or {}).get("bridges") or []),
         "bridges": " ".join(sorted({bridge for device in [*devices, *nics] for bridge in device.get("bridges") or []})),

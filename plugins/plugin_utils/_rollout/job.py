@@ -101,4 +101,4 @@ class Job:
                 return record_patch(node, None)
             if not read_owners(node):
                 return None
-        return record_patch(node, node_record(self.entry, read_owners(node)))
+        return record_patch(node, node_record(self.entry, node))

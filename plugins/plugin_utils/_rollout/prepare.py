@@ -9,7 +9,7 @@ from typing import Any
 from ...module_utils._errors import FleetError
 from .._kube.client import Cluster
 from .._kube.objects import dig
-from .._kube.record import read_owners, read_record, record_patch
+from .._kube.record import read_record, record_patch
 from .cordon import read_mark
 from .errors import Unreachable
 from .job import Job
@@ -66,7 +66,7 @@ def foreseen_record(entry: Entry) -> dict[str, Any] | None:
     gets_there = entry.rolls or (entry.changes and entry.needs == "none")
     foreseen = replace(entry, state="verified", reason="") if gets_there else entry
     name = entry.node["metadata"]["name"]
-    patch = record_patch({"metadata": {}}, node_record(foreseen, read_owners(entry.node))) or {}
+    patch = record_patch({"metadata": {}}, node_record(foreseen, entry.node)) or {}
     return {"name": name, **patch["metadata"]}
 
 

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._kube.objects import dig
+from .._kube.record import FORMER_COUNT, read_owners, read_record
 from .._kube.waiting import abridged
 from .ledger import Entry
 
@@ -48,12 +49,16 @@ def hardware(facts: Mapping[str, Any]) -> str:
     return ", ".join(f"{count} x {model}" for model, count in parts.items() if count)
 
 
-def node_record(entry: Entry, recorded_owners: Mapping[str, str]) -> dict[str, Any] | None:
+def node_record(entry: Entry, node: Mapping[str, Any]) -> dict[str, Any] | None:
     """A component changes hands only once the host is verified, or an operator would install over the host's copy."""
     if entry.record is None:
         return None
-    owners = entry.record["owners"] if entry.state == "verified" else {**entry.record["owners"], **recorded_owners}
-    return {**entry.record, "owners": owners, "state": entry.state, "reason": entry.reason[:300]}
+    owners = entry.record["owners"] if entry.state == "verified" else {**entry.record["owners"], **read_owners(node)}
+    # A GPU that is off the bus must not become the new normal.
+    earlier = read_record(node) or {}
+    most = max(earlier.get("accelerators") or 0, earlier.get(FORMER_COUNT) or 0)
+    lost = {FORMER_COUNT: most} if most > entry.record["accelerators"] else {}
+    return {**entry.record, **lost, "owners": owners, "state": entry.state, "reason": entry.reason[:300]}
 
 
 def _driver(facts: Mapping[str, Any], result: Result) -> str:

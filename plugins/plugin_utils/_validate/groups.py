@@ -97,6 +97,7 @@ def sort_nodes(
         obstacles = {
             "not ready": not seen["ready"],
             "cordoned": seen["cordoned"],
+            "a fabric is moving its GPUs": seen["moving"],
             "divided by MIG or time-slicing": seen["divided"],
             "no accelerator is allocatable": not devices,
             "accelerators are in use": seen["name"] in busy,

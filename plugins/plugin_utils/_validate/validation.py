@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from ...module_utils._errors import FleetError
@@ -10,9 +10,13 @@ from .._inputs import suggestion
 from .._kube.client import Cluster
 from .._pools.devices import asked
 from .._pools.surroundings import Surroundings
+from .._pools.usage import LIVE_PODS
 from .campaign import Campaign
 from .groups import Group, sort_nodes
 from .runner import Runner
+
+# The smoke test always runs.
+_TEST_OF = {"collective": "node", "bandwidth": "node", "slow-node": "pairs"}
 
 
 def select(cluster: Cluster, options: Mapping[str, Any]) -> tuple[list[Group], dict[str, str], dict[str, str]]:
@@ -23,7 +27,7 @@ def select(cluster: Cluster, options: Mapping[str, Any]) -> tuple[list[Group], d
     for name in options["nodes"]:
         if name not in nodes:
             raise FleetError(f"accel_validate_nodes names {name}, which is not a Node here.{suggestion(name, nodes)}")
-    running = cluster.each("v1", "Pod", fields="status.phase!=Succeeded,status.phase!=Failed")
+    running = cluster.each("v1", "Pod", fields=LIVE_PODS)
     busy = {pod["spec"].get("nodeName") for pod in running if asked(pod)}
     chosen = [nodes[name] for name in dict.fromkeys(options["nodes"] or nodes)]
     groups, skipped = sort_nodes(chosen, busy, Surroundings.read(cluster))
@@ -56,11 +60,17 @@ def still_valid(result: dict[str, Any], uids: set[str]) -> dict[str, Any] | None
     return {**result, "nodes": nodes} if any("uid" in node for node in nodes.values()) else None
 
 
-def with_earlier(result: dict[str, Any], earlier: Mapping[str, Any]) -> dict[str, Any]:
-    """A node keeps its findings until it is tested again."""
-    tested = {name for name, node in result["nodes"].items() if "skipped" not in node}
-    kept = {name: node for name, node in earlier["nodes"].items() if node["findings"] and name not in tested}
-    return {**result, "nodes": {**result["nodes"], **kept}}
+def with_earlier(result: dict[str, Any], earlier: Mapping[str, Any], tests: Collection[str]) -> dict[str, Any]:
+    """A node keeps each finding until the test that made it runs there again."""
+    nodes = dict(result["nodes"])
+    for name, before in earlier["nodes"].items():
+        now = nodes.get(name, {"skipped": ""})
+        if "skipped" in now:
+            nodes |= {name: before} if before["findings"] else {}
+        elif now.get("uid") == before.get("uid"):
+            kept = [item for item in before["findings"] if _TEST_OF.get(item["check"]) not in (None, *tests)]
+            nodes[name] = {**now, "findings": [*now["findings"], *kept]}
+    return {**result, "nodes": nodes}
 
 
 def problems(result: Mapping[str, Any]) -> list[str]:

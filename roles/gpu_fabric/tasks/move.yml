@@ -43,7 +43,7 @@
   accel.fleet.accel_hotplug:
     boot_id: "{{ item.boot_id }}"
     expect: "{{ item.expect }}"
-    timeout: "{{ gpu_fabric_timeout }}"
+    timeout: "{{ gpu_fabric_result.timeout }}"
   delegate_to: "{{ item.host }}"
   become: true
   loop: "{{ gpu_fabric_result.hosts }}"

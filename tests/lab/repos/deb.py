@@ -94,3 +94,4 @@ def build(folder: Path, site: Site, offered: list[Package]) -> None:
             release += f" {hashlib.sha256(data).hexdigest()} {len(data)} {name}\n"
     put(top / "Release", release)
     sign(site.signer, top / "Release", top / "InRelease", "--clearsign")
+    sign(site.signer, top / "Release", top / "Release.gpg", "--detach-sign", "--armor")

@@ -83,3 +83,8 @@ def test_no_plan_touches_a_busy_node_or_breaks_a_bound(shapes, places, gpus):
         after.update({move.target or ".": 1})
     for name, one in machines.items():
         assert min(before[name], one.least) <= after[name] <= max(before[name], one.most)
+
+
+def test_a_node_with_only_built_in_gpus_gets_one_of_a_model_with_several_words():
+    free = [Block("/0", "NVIDIA RTX PRO 6000 Blackwell", ("GPU-0",), "Unused", None)]
+    assert routes(plan([replace(machine("a"), model="rtx-pro-6000")], free, [])) == [".a"]

@@ -37,6 +37,7 @@ def held(machine, **state):
         (node(ready=False), "unknown"),
         (node(allocatable=32, capacity=32, labels={"nvidia.com/gpu.replicas": "4"}), "healthy"),
         (node(allocatable=0, capacity=0, resources={"nvidia.com/mig-7g.80gb": "4"}), "healthy"),
+        (node(allocatable=0, resources={"nvidia.com/gpu.shared": "32"}), "healthy"),
         (node(labels={"nvidia.com/gpu-driver-upgrade-state": "upgrade-failed"}), "degraded"),
     ],
 )
@@ -112,3 +113,25 @@ def test_a_host_never_quarantines_a_node_that_only_shares_its_name(tmp_path):
     stranger = host(tmp_path, "a", machine=facts("elsewhere"), log=xid(79))
     assert planned({"a": stranger}, [node("a")]).taint == []
     assert names(planned({"alias": host(tmp_path, "a", log=xid(79))}, [node("a")]).taint) == ["a"]
+
+
+def test_f42_a_gpu_that_a_later_rollout_did_not_find_is_still_missed():
+    raw = node(allocatable=7, capacity=7, labels={"nvidia.com/gpu.count": "7"})
+    raw["metadata"]["annotations"] = {"accel.fleet/node": '{"format": 1, "accelerators": 7, "accelerators_before": 8}'}
+    assert [item["summary"] for item in observe(raw)["findings"]] == ["7 of 8 accelerators are allocatable"]
+
+
+def test_a_dead_rdma_device_is_named():
+    raw = node(resources={"rdma/shared": "63"})
+    raw["status"]["allocatable"]["rdma/shared"] = "0"
+    assert [item["check"] for item in observe(raw)["findings"]] == ["rdma-allocatable"]
+
+
+def test_a_node_whose_gpus_are_being_moved_is_not_quarantined():
+    raw = node("a")
+    raw["metadata"]["annotations"] = {"accel.fleet/fabric": "{}"}
+    moving = snapshot({}, [raw], None)
+    (cluster,) = moving["clusters"].values()
+    cluster["nodes"][0]["findings"][0]["severity"] = "failed"
+    fleet = machines(moving)
+    assert fleet[0].state == "failed" and quarantine.plan(fleet, None).taint == []

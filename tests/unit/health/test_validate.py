@@ -164,10 +164,11 @@ def test_a_pod_tolerates_a_quarantine_and_not_a_later_cordon():
 
 
 def test_a_node_keeps_its_findings_until_it_is_tested_again():
-    earlier = {"nodes": {name: {"findings": ["slow"]} for name in "abc"}}
+    earlier = {"nodes": {name: {"findings": [{"check": "slow-node"}]} for name in "abc"}}
     now = {"nodes": {"a": {"findings": []}, "b": {"skipped": "cordoned", "findings": []}}}
-    nodes = validation.with_earlier(now, earlier)["nodes"]
+    nodes = validation.with_earlier(now, earlier, ["smoke", "pairs"])["nodes"]
     assert {name for name, each in nodes.items() if each["findings"]} == {"b", "c"}
+    assert validation.with_earlier(now, earlier, ["smoke"])["nodes"]["a"] == earlier["nodes"]["a"]
 
 
 def test_a_result_does_not_outlive_its_node():

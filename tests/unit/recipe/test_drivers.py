@@ -240,3 +240,9 @@ def test_doca_is_the_default_only_where_the_kernels_drivers_are_not_at_work(reci
 
 def test_f03_a_racks_fabric_is_proven_though_no_fabric_manager_runs_on_the_host(recipe):
     assert recipe(facts(model="gb200", arch="aarch64"))["gpus"]["fabric"] is True
+
+
+def test_f26_storage_in_the_way_of_the_operators_ofed_is_listed(recipe):
+    storage = {"modules": ["rpcrdma", "nvme_rdma"], "mounts": [{"path": "/sets"}]}
+    notes = " ".join(recipe(facts(nics=CONNECTX, rdma_storage=storage), rdma_owner="operator")["notes"])
+    assert all(word in notes for word in ("rpcrdma, nvme_rdma", "/sets", "network_operator_unload_storage_modules"))

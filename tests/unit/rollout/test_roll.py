@@ -338,3 +338,13 @@ def test_batches_keep_to_a_rack_and_the_control_plane_goes_singly_and_last(fleet
         fleet.add(name, labels={"rack": rack})
     fleet.run(accel_max_unavailable=4, accel_batch_label="rack")
     assert fleet.batches == [["a"], ["c", "e"], ["b", "d", "f"], ["m1"], ["m2"]]
+
+
+def test_f42_the_record_remembers_a_gpu_that_has_left_the_bus(fleet):
+    host = fleet.add("a")
+    fleet.run()
+    for gpus, before in ((7, 8), (7, 8), (8, None)):
+        host.gpus = gpus
+        fleet.run()
+        record = read_record(fleet.node("a"))
+        assert (record["accelerators"], record.get("accelerators_before")) == (gpus, before)

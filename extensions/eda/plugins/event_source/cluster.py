@@ -90,6 +90,14 @@ def summarise_node(node: Object) -> Summary:
     short = any(
         ACCELERATOR.match(name) and offered.get(name, "0") not in ("0", count) for name, count in capacity.items()
     )
+    # After a restart, the plugin lists only the GPUs that are left. A pool's label remembers how many there were.
+    labels = metadata.get("labels") or {}
+    whole = (
+        "accel.fleet/division" not in labels and labels.get("nvidia.com/mig.config", "all-disabled") == "all-disabled"
+    )
+    had = labels.get("accel.fleet/gpus", "")
+    counts = [int(count) for name, count in offered.items() if ACCELERATOR.match(name) and count.isdigit()]
+    short = short or (whole and had.isdigit() and 0 < sum(counts) < int(had))
     marked = (node.get("spec") or {}).get("unschedulable") or any(
         mark in (metadata.get("annotations") or {}) for mark in OUR_MARKS
     )

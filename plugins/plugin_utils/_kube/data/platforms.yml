@@ -89,6 +89,9 @@ ec2:
   gr6: {model: l4, sizes: {4xlarge: 1, 8xlarge: 1}}
   g7e: {model: rtx-pro-6000, sizes: {2xlarge: 1, 4xlarge: 1, 8xlarge: 1, 12xlarge: 2, 24xlarge: 4, 48xlarge: 8}}
 
+# A family of these that is not listed above is left to feature discovery.
+ec2_accelerated: '^(p|g|gr|dl)\d'
+
 # Other instance types. Without `model`, the type's own name has it (Standard_ND96isr_H100_v5, BM.GPU.H100.8).
 instance_types:
   - {match: ^Standard_ND96asr_v4$, model: a100, count: 8}

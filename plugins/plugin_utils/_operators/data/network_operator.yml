@@ -28,7 +28,8 @@ kinds:
 # The role's variables that go into its custom resources as they are.
 overrides: [policy]
 
-# From hack/release.yaml of each release. Every image but the driver is tagged network-operator-v<release>.
+# From hack/release.yaml. Since this release, every image but the driver is tagged network-operator-v<release>.
+one_tag_from: "25.7"
 image_repository: nvcr.io/nvidia/mellanox
 images:
   ofedDriver: doca-driver

@@ -61,6 +61,17 @@
   when: {rdma_dkms: true, rdma_mounts: true, found_rdma_version: false}
   note: "{rdma_mounts} is mounted over RDMA. Its client must be built for {rdma_stack}, or it is gone after the reboot."
 
+- name: storage modules in the operator's way
+  component: rdma
+  when: {rdma_owner: operator, rdma_storage_modules: true}
+  note: >-
+    The operator's driver can't load while {rdma_storage_modules} holds the RDMA core. Set
+    network_operator_unload_storage_modules, or accel_rdma_owner to host.
+- name: mounts in the operator's way
+  component: rdma
+  when: {rdma_owner: operator, rdma_mounts: true}
+  note: "{rdma_mounts} is mounted over RDMA, and is cut off when the operator's driver loads."
+
 - name: DOCA-OFED
   component: rdma
   when: {rdma_owner: host, rdma_stack: doca}
