@@ -1,3 +1,5 @@
+import re
+
 import pytest
 import yaml
 
@@ -5,6 +7,8 @@ from tests.compat import controllers, package
 from tests.lab.errors import must
 
 USER, PASSWORD = "ops", "password-of-the-test"
+# From ansible-core 2.16's own check of a role's arguments, and from every call of kubernetes.core.helm.
+NOT_OURS = ("Using a mapping for `action`", "The 'status.values' return value")
 ONLY_SUDO = f"""
 id {USER} || useradd --create-home --groups sudo {USER}
 echo {USER}:{PASSWORD} | chpasswd
@@ -28,7 +32,8 @@ class Desk:
         settings = {"ANSIBLE_COLLECTIONS_PATH": self.folder / "collections", "ANSIBLE_BECOME_ALLOW_SAME_USER": "1"}
         run = package.run(command, self.folder, package.outside(PWD=self.folder, **settings))
         assert run.rc == 0, run.out
-        assert "DEPRECATION WARNING" not in run.out, run.out
+        warnings = re.findall(r"DEPRECATION WARNING\]: (.*)", run.out)
+        assert [warning for warning in warnings if not warning.startswith(NOT_OURS)] == []
         return run
 
 

@@ -21,14 +21,14 @@ class Bench:
         self.cluster = LabCluster(folder / "cluster")
         self.variables = {}
 
-    def play(self, *arguments, role=None, **variables):
-        """playbooks/operators.yml, or one role in a play of its own. `out` has its white space folded."""
+    def play(self, *arguments, role=None, playbook="operators", **variables):
+        """A playbook, or one role in a play of its own. `out` has its white space folded."""
         roles = ("gpu_operator", "network_operator", "nodewright")
         patient = {f"{name}_timeout": 300 for name in roles}
         host = {**self.cluster.variables(), "accel_reboot": "auto", **patient, **self.variables, **variables}
         inventory = self.folder / "inventory.json"
         inventory.write_text(json.dumps({"accel_clusters": {"hosts": {"lab": host}}}))
-        playbook = CHECKOUT / "playbooks" / "operators.yml"
+        playbook = CHECKOUT / "playbooks" / f"{playbook}.yml"
         if role:
             playbook = self.folder / "role.yml"
             play = {"hosts": "lab", "connection": "local", "gather_facts": False, "roles": [f"accel.fleet.{role}"]}

@@ -30,6 +30,14 @@ def cluster(bench):
     return cluster
 
 
+def test_the_mirrors_list_has_the_packages_and_the_images_that_we_name(bench):
+    run = bench.play(playbook="mirror", accel_report_dir=str(bench.folder), network_operator_state="present")
+    assert (run.rc, run.writes) == (0, [])
+    assert "gpu-operator-certified" in (bench.folder / "mirror/imageset-config.yml").read_text()
+    assert "mellanox/k8s-rdma-shared-dev-plugin:" in (bench.folder / "mirror/images.txt").read_text()
+    assert "the tag of nvcr.io/nvidia/driver:" in run.out
+
+
 def test_f33_two_operator_groups_are_refused_before_any_change(bench, cluster):
     create(cluster, "v1", "OperatorGroup", "second", {"targetNamespaces": [HOME]})
     run = bench.play()
