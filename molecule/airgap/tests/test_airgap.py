@@ -2,7 +2,6 @@
 
 import base64
 import json
-import re
 from urllib.parse import quote
 
 import pytest
@@ -69,8 +68,7 @@ def test_the_lab_converges_and_no_password_shows(lab, site, vendors):
     assert {item["path"].partition("/")[0] for item in lab.mirror.requests() if item["node"]} == {distribution.HOST}
 
     listed = {line.split("\t")[2] for line in (site.lists / "packages.tsv").read_text().splitlines()}
-    requested = set(re.findall(r": package (\S+): install ", run.out))
-    assert len(requested) > 10 and requested <= listed
+    assert len(listed) > 10 and listed <= {name for node in lab.nodes for name in node.packages()}
 
 
 def test_a_second_run_changes_nothing_and_downloads_nothing(site):

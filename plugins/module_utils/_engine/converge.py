@@ -96,7 +96,8 @@ class _Session:
     def _withheld_components(self, changes: list[Change]) -> set[str]:
         """A component changes whole or not at all, and those that share a transaction or its headers go together."""
         held = {change.component for change in changes if change.disruptive} if self.safe else set()
-        sharing = {change.component for change in changes if change.type in ("package", "installer", "build")}
+        sharing = {change.component for change in changes if change.type in ("package", "installer")}
+        sharing |= {step.component for step, planned in self.planned.items() if planned and step.order == Order.BUILDS}
         return held | sharing if held & sharing else held
 
     def _apply(self, changes: list[Change]) -> None:

@@ -64,8 +64,10 @@ class NetworkOperator(Operator):
         rules = self.carries_nfd or self.site.cluster.serves("nfd.k8s-sigs.io/v1alpha1", "NodeFeatureRule")
         foreseen = self.site.cluster.check_mode and bool(self.site.earlier.get("nfd"))
         values: Object = {"nfd": {"enabled": self.carries_nfd, "deployNodeFeatureRules": rules or foreseen}}
-        # It stays until it has taken the virtual functions down again.
-        if "sriov" in self._types or self.site.cluster.list(SRIOV, "SriovNetworkNodePolicy", self.namespace_of(SRIOV)):
+        # It stays, since only it can take the virtual functions down again, and at its own pace.
+        running = dig(getattr(self.installer, "installed_values", {}), "sriovNetworkOperator", "enabled")
+        policies = self.site.cluster.list(SRIOV, "SriovNetworkNodePolicy", self.namespace_of(SRIOV))
+        if "sriov" in self._types or running or policies:
             values["sriovNetworkOperator"] = {"enabled": True}
         unrecorded = (node for node in self.nodes() if node.name and not self.site.over_ssh(node))
         return Setup(
@@ -189,12 +191,12 @@ class NetworkOperator(Operator):
         return [node for node in self.nodes() if self.site.owner(node, "rdma") == "operator"]
 
     def _mixed(self) -> bool:
-        """Once there is a NicNodePolicy it stays, since going back would reload every driver."""
+        """The cluster policy's affinity binds its device plugins too, so other owners' nodes need a NicNodePolicy.
+
+        Once there is one it stays, since going back would reload every driver.
+        """
         split = self.site.cluster.get(MELLANOX, "NicNodePolicy", NODE_POLICY)
-        others = {self.site.owner(node, "rdma") for node in self.nodes()} - {"operator"}
-        live = dig(self.site.nic_policy, "spec", default={})
-        kept_off = live.get("ofedDriver") and live.get("nodeAffinity") in map(_affinity, (True, False))
-        return bool(split or (others and not kept_off))
+        return bool(split) or len(self._driven()) < len(self.nodes())
 
     def _tolerations(self, live: Object | None) -> Object:
         running = dig(live, "spec", "tolerations", default=[])
@@ -209,7 +211,9 @@ class NetworkOperator(Operator):
         bystanders = not live.get("ofedDriver") and any(
             node.mellanox and not node.vendor for node in self.site.survey.nodes
         )
-        return _affinity(bystanders)
+        operator, values = ("In", ["operator"]) if bystanders else ("NotIn", ["host", "image"])
+        terms = [{"matchExpressions": [{"key": OWNER, "operator": operator, "values": values}]}]
+        return {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}
 
     def _image(self, component: str, version: str) -> Object:
         return {
@@ -315,12 +319,6 @@ class NetworkOperator(Operator):
         names = [f"rdma/{name}" for name in shared if len(shared) == 1 and "resourcePrefix" not in config]
         prefixes = {"sriov": self._red_hat_sriov.get("prefix", "nvidia.com"), "host-device": "nvidia.com"}
         return names + [f"{prefixes[net.type]}/{net.resource}" for net in self._networks if net.type in prefixes]
-
-
-def _affinity(labelled_only: bool) -> Object:
-    operator, values = ("In", ["operator"]) if labelled_only else ("NotIn", ["host", "image"])
-    terms = [{"matchExpressions": [{"key": OWNER, "operator": operator, "values": values}]}]
-    return {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}
 
 
 def _in_order(names: Iterable[str], running: Object) -> list[str]:

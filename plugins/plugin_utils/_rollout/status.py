@@ -12,6 +12,7 @@ from .._kube.waiting import abridged
 from .ledger import Entry
 
 Result = Mapping[str, Any]
+LEFT_OVER = "left over: "
 
 
 def observe(entry: Entry, result: Result, planned: bool = False) -> None:
@@ -22,7 +23,10 @@ def observe(entry: Entry, result: Result, planned: bool = False) -> None:
     entry.needs = result["needs"]
     entry.changes = planned and bool(result["changed"])
     entry.plan = [_describe(step) for step in result["plan"]] if planned else []
-    entry.remarks = [*result["notes"], *(f"left over: {item}" for item in result.get("leftovers") or ())]
+    # Only the answer that undid something lists what that left, and a reboot may have followed.
+    earlier = [remark for remark in entry.remarks if remark.startswith(LEFT_OVER)]
+    leftovers = [LEFT_OVER + item for item in result.get("leftovers") or ()]
+    entry.remarks = list(dict.fromkeys([*result["notes"], *earlier, *leftovers]))
 
     if entry.changes:
         count = f"{len(entry.plan)} change{'' if len(entry.plan) == 1 else 's'} to make"

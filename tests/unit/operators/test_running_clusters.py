@@ -35,12 +35,6 @@ def withheld(operator, before, after):
     return Run(operator)._hindrance([Change(before, after)])
 
 
-def test_a_host_that_brings_its_own_ofed_leaves_the_running_driver_alone():
-    busy = node(nics=True, offers=GPUS)
-    (live,) = NetworkOperator(site(busy)).resources(NETWORK)
-    assert NetworkOperator(site(busy, node("new", nics=True, owner="host"), live)).resources(NETWORK) == [live]
-
-
 def test_a_policy_is_not_split_under_running_work_even_with_leave_to_reboot():
     nodes = node(nics=True, offers=GPUS), node("new", nics=True, owner="host")
     operator = NetworkOperator(site(*nodes, BY_HAND, job(), accel_reboot="auto"))
