@@ -9,7 +9,7 @@ SCENARIOS := $(patsubst molecule/%/molecule.yml,test-%,$(wildcard molecule/*/mol
 QUICK := test-default test-modules test-pools
 
 .PHONY: demo test test-all setup system lab-up lab-down lint unit integration faults-sample bench
-.PHONY: test-faults test-vm test-package $(SCENARIOS)
+.PHONY: test-faults test-vm test-operators test-package $(SCENARIOS)
 .NOTPARALLEL:
 
 demo: setup
@@ -17,7 +17,7 @@ demo: setup
 
 test: lint unit integration $(QUICK) faults-sample
 
-test-all: test $(SCENARIOS) test-package
+test-all: test $(SCENARIOS) test-operators test-package
 
 setup: .venv/.installed
 
@@ -45,7 +45,7 @@ unit: system
 	pytest -q tests/unit
 
 integration: system
-	pytest -q tests/integration
+	pytest -q tests/integration --ignore tests/integration/operators
 
 $(SCENARIOS): test-%: setup
 	molecule test --scenario-name $* </dev/null
@@ -55,6 +55,9 @@ faults-sample: setup
 
 test-faults: setup
 	pytest tests/faults
+
+test-operators: setup
+	pytest tests/integration/operators
 
 test-package: system
 	pytest tests/compat tests/awx
