@@ -153,6 +153,7 @@ def test_uninstall_leaves_the_bare_host_and_the_users_later_edit(node, play, bar
     files = node.snapshot()
     differing = {path for path in files.keys() | bare["files"].keys() if files.get(path) != bare["files"].get(path)}
     owned = set(node.out(f"dpkg-query --listfiles {' '.join(added)}").splitlines()) if added else set()
-    assert {path for path in differing - owned if not path.startswith(THEIRS) and "6.8.0-52" not in path} == {
-        CONTAINERD
-    }
+    # The new kernel stays.
+    differing -= {"/boot/grub/grub.cfg", "/proc/sys/kernel/osrelease", *(p for p in differing if "6.8.0-52" in p)}
+    assert {path for path in differing - owned if not path.startswith(THEIRS)} == {CONTAINERD}
+    assert "iommu=pt" not in node.read("/boot/grub/grub.cfg") + node.read("/proc/cmdline")
