@@ -14,10 +14,12 @@ from ..plugin_utils._mirror.forms import combined, forms
 from ..plugin_utils._mirror.hosts import host_needs, recipe_of
 from ..plugin_utils._operators.action import ClusterAction
 from ..plugin_utils._operators.site import Site
+from ..plugin_utils._recipe.resolve import summary as recipe_summary
 from ..plugin_utils._report import files
 from ..plugin_utils._rollout.machine import Machine
 from ..plugin_utils._rollout.matching import match
 from ..plugin_utils._rollout.owners import recorded_owners
+from ..plugin_utils._rollout.status import host_record
 from ..plugin_utils._rollout.survey import survey
 from ..plugin_utils._settings import Settings
 
@@ -56,15 +58,10 @@ class ActionModule(ClusterAction):
         target = Cluster.target_of(self)
         if not (target and facts["accelerators"] and facts["kubelet"]["present"]):
             return {}
-        host, choices = self.task_vars["inventory_hostname"], recipe["choices"]
-        node = match(survey(self, target), facts, host, self.variable("accel_node_name"))
-        record = {
-            **{key: choices[key] for key in ("vendor", "model", "rdma_stack")},
-            "owners": recipe["owners"] | ({"tuning": "host"} if choices["delivery"] == "ssh" else {}),
-            "accelerators": len(facts["accelerators"]),
-            "nics": len(facts["nics"]),
-            "state": "verified",
-        }
+        node = match(
+            survey(self, target), facts, self.task_vars["inventory_hostname"], self.variable("accel_node_name")
+        )
+        record = {**host_record(facts, {**recipe_summary(recipe), "versions": {}}), "state": "verified"}
         return {"name": node["metadata"]["name"], **(record_patch({"metadata": {}}, record) or {})["metadata"]}
 
     def _write(self) -> dict[str, Any]:

@@ -23,3 +23,9 @@ def matches(version: str, request: str | None) -> bool:
 def order(version: str) -> list[int]:
     """A sort key."""
     return [int(number) for number in re.findall(r"\d+", without_epoch(version))]
+
+
+def numbers(version: str) -> tuple[int, ...]:
+    """(26, 7, 0) for v26.7.0-rc.1."""
+    match = re.search(r"\d+(\.\d+)*", version)
+    return tuple(int(part) for part in match[0].split(".")) if match else ()

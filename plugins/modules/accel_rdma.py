@@ -48,7 +48,7 @@ plan:
   returned: success
   type: list
   elements: dict
-  sample: [{component: driver, type: package, name: nvidia-open-580, change: install 580.178.04-1, needs: none}]
+  sample: [{component: rdma, type: kernel_module, name: ib_umad, change: load, needs: none}]
 verified:
   description: Whether nothing differs, nothing is pending and the live checks pass.
   returned: success

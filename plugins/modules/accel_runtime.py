@@ -53,7 +53,7 @@ plan:
   returned: success
   type: list
   elements: dict
-  sample: [{component: driver, type: package, name: nvidia-open-580, change: install 580.178.04-1, needs: none}]
+  sample: [{component: runtime, type: cdi, name: /var/run/cdi/nvidia.yaml, change: generate, needs: none}]
 verified:
   description: Whether nothing differs, nothing is pending and the live checks pass.
   returned: success

@@ -18,7 +18,7 @@ from ._action import FleetAction
 from ._egress import Egress
 from ._inputs import check_size
 from ._recipe import layers, traits
-from ._recipe.resolve import COMPONENTS, resolve, resolve_removal
+from ._recipe.resolve import COMPONENTS, resolve, resolve_removal, summary
 from ._settings import VARIABLES, Settings
 
 _PACKAGE_TYPES = ("packages", "repository", "installer", "cdi")
@@ -79,13 +79,7 @@ class NodeAction(FleetAction):
         except FleetError as error:
             error.details.update(known)
             raise
-        choices = recipe["choices"]
-        known.update(
-            owners=recipe["owners"],
-            choices=choices,
-            gpudirect=choices.get("gpudirect") not in (None, "none"),
-            rdma_stack=choices.get("rdma_stack") if choices.get("rdma_stack") != "none" else None,
-        )
+        known.update(summary(recipe))
         result = _nothing_to_do()
         if options.get("rollback") and not facts["stack"]["rollback"]:
             if facts["accelerators"]:

@@ -52,7 +52,7 @@ def _proxy(name: str, value: Any) -> str:
     """No message repeats it, since it may hold a password."""
     login, host = r"(?:[\w.~!$&*+,;=-]|%[0-9a-f]{2})+", r"(?:[\w.-]+|\[[0-9a-f:]+\])"
     pattern = rf"(?:http://)?((?:{login}(?::{login})?@)?{host}:(\d{{1,5}}))/?"
-    match = re.fullmatch(pattern, str(value).strip(), re.ASCII | re.IGNORECASE)
+    match = re.fullmatch(pattern, trimmed(value), re.ASCII | re.IGNORECASE)
     if not match or not 0 < int(match[2]) < 65536:
         raise FleetError(
             f"{name} must be like http://proxy.example.com:3128 or http://USER:PASSWORD@proxy.example.com:3128, "
@@ -63,13 +63,12 @@ def _proxy(name: str, value: Any) -> str:
 
 def _no_proxy(name: str, value: Any) -> list[str]:
     """No program reads *.example.com as every other does, but all read .example.com."""
-    listed = value if isinstance(value, (list, tuple)) else [value]
-    names = [word for item in listed for word in re.split(r"[\s,]+", str(item)) if word]
+    names = [word for item in words(name, value) for word in words(name, item)]
     return [_matching(r"[\w.:/-]+", "mirror.example.com")(name, re.sub(r"^\*\.", ".", word)) for word in names]
 
 
 def _path(_name: str, value: Any) -> str:
-    return os.path.abspath(os.path.expanduser(str(value).strip()))
+    return os.path.abspath(os.path.expanduser(trimmed(value)))
 
 
 def _peers(name: str, value: Any) -> list[str]:

@@ -3,16 +3,17 @@
 import os
 import signal
 
+import pytest
 import yaml
 
 from molecule.fabric.rulebook import running
 from molecule.pools.fleet import pod
+from tests.captures import SHARED
 from tests.lab import redfish_schemas
-from tests.lab.lab import PROJECT
 from tests.lab.redfish import Fault
 
 DYNAMIC = ({"min": 2, "max": 4}, {"min": 1, "max": 3})
-SCHEMAS = PROJECT.parent / "shared/upstream/redfish/2025.4/json-schema"
+SCHEMAS = SHARED / "upstream/redfish/2025.4/json-schema"
 
 
 def jam():
@@ -61,11 +62,15 @@ def test_a_pod_that_needs_four_gets_two_from_an_idle_node(rack, lab):
     assert rack.fleet.running("vision", 1)[0]["spec"]["nodeName"] == "gpu-1"
     assert rack.counts() == (4, 1, 0)
     assert lab.node("gpu-1").read("/var/run/cdi/nvidia.yaml").count("/dev/nvidia3") == 2
-    if SCHEMAS.is_dir():
-        assert "RemoveResourceBlock" in redfish_schemas.check(rack.chassis.exchanges, SCHEMAS)
+    rack.first_moves = list(rack.chassis.exchanges)
 
     writes = len(lab.cluster.writes())
     assert (rack.plan(*DYNAMIC, gpu_fabric_grace=0)["moves"], len(lab.cluster.writes())) == ([], writes)
+
+
+@pytest.mark.skipif(not SCHEMAS.is_dir(), reason="DMTF's schemas are not at hand")
+def test_the_requests_and_answers_of_that_move_fit_the_schemas(rack):
+    assert "RemoveResourceBlock" in redfish_schemas.check(rack.first_moves, SCHEMAS)
 
 
 def test_idle_gpus_return_after_the_grace_time(rack):

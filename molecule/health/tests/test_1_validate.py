@@ -4,7 +4,7 @@ import pytest
 from ansible_collections.accel.fleet.plugins.plugin_utils._health.monitoring import reconcile
 from ansible_collections.accel.fleet.plugins.plugin_utils._kube.client import Cluster, Target
 
-from tests.lab.lab import PROJECT
+from tests.captures import SHARED
 
 SERVICE = {
     "metadata": {"name": "nvidia-dcgm-exporter", "labels": {"app": "nvidia-dcgm-exporter"}},
@@ -45,7 +45,7 @@ def test_a_namespace_that_forbids_the_pods_is_named_and_left_clean(lab, reports)
     lab.cluster.kubectl("delete", "namespace", "strict", "--wait=false")
 
 
-@pytest.mark.skipif(not (PROJECT.parent / "shared").is_dir(), reason="../shared is absent: no Prometheus definitions")
+@pytest.mark.skipif(not SHARED.is_dir(), reason="no Prometheus definitions are at hand")
 def test_monitoring_fits_the_real_definitions_and_goes_again(lab, reports):
     def objects():
         found = lab.cluster.kubectl("get", "servicemonitors,prometheusrules", "-n", "default", "-o", "json")

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
+
+from ...module_utils._versions import numbers
 
 Resource = dict[str, Any]
 
@@ -39,7 +40,7 @@ class Request:
     @property
     def version(self) -> tuple[int, ...] | None:
         """The engine's major and minor version, where it is known."""
-        return tuple(map(int, re.findall(r"\d+", self.engine.get("version") or "")[:2])) or None
+        return numbers(self.engine.get("version") or "")[:2] or None
 
     def text(self, path: str) -> str:
         return self.files.get(path) or ""

@@ -9,6 +9,7 @@ from functools import cache
 from .._kube.client import Cluster
 from .._kube.nodes import quantity
 from .._kube.objects import Object, condition, dig
+from .._kube.selectors import holds
 from .._pools import names
 from .._pools.devices import asked
 from .planner import Demand
@@ -65,18 +66,7 @@ def _meets(term: Object, node: Object) -> bool:
     metadata = node["metadata"]
     sources = {"matchExpressions": metadata["labels"], "matchFields": {"metadata.name": metadata["name"]}}
     rules = [(rule, known.get(rule["key"])) for kind, known in sources.items() for rule in term.get(kind) or []]
-    return bool(rules) and all(_holds(rule["operator"], value, rule.get("values") or []) for rule, value in rules)
-
-
-def _holds(operator: str, value: str | None, values: Sequence[str]) -> bool:
-    if operator in ("Gt", "Lt"):
-        try:
-            gap = int(value or "") - int(values[0])
-        except ValueError:
-            return False
-        return gap > 0 if operator == "Gt" else gap < 0
-    found = value in values if operator in ("In", "NotIn") else value is not None
-    return found == (operator in ("In", "Exists"))
+    return bool(rules) and all(holds(rule["operator"], value, rule.get("values") or []) for rule, value in rules)
 
 
 def _tolerates(spec: Object, taint: Object) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from ...module_utils._errors import FleetError
-from .._inputs import flag, is_unset, seconds, text, whole_number
+from .._inputs import flag, is_unset, seconds, text, trimmed, whole_number
 from .._pools import fields
 from .redfish import Access
 
@@ -69,7 +69,7 @@ class FabricSettings:
 
 def _address(value: Any) -> str:
     """No message repeats it, since it may hold a password."""
-    typed = str(value).strip()
+    typed = trimmed(value)
     parts = urlsplit(typed if "://" in typed else f"https://{typed}")
     if "@" in parts.netloc:
         raise FleetError("gpu_fabric_url holds a user name. Move it to gpu_fabric_username and gpu_fabric_password.")

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import re
-from functools import cache
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from .._inputs import choice, flag, is_unset, mapping, whole_number, words
+from .._kube.documents import data_file
 
 CHECKS = [
     "acs",
@@ -27,6 +25,7 @@ CHECKS = [
     "nvlink",
     "nvswitch",
     "peermem",
+    "rdma-allocatable",
     "rdma-down",
     "rdma-ports",
     "rdma-rate",
@@ -41,9 +40,8 @@ CHECKS = [
 _EXPECTATIONS = ("accelerators", "nvlinks", "rdma_ports", "rdma_rate_gbps", "acs")
 
 
-@cache
 def knowledge() -> dict[str, Any]:
-    return dict(yaml.safe_load(Path(__file__).with_name("knowledge.yml").read_text(encoding="utf-8")))
+    return data_file(Path(__file__).with_name("knowledge.yml"))
 
 
 def expectations(value: Any) -> dict[str, Any]:

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from functools import cache
 from pathlib import Path
 from typing import Any
-
-import yaml
 
 from ...module_utils._errors import FleetError
 from ...module_utils._health.findings import FAILED
 from .._kube.client import Change, Cluster
+from .._kube.documents import data_file
 from .._kube.objects import Object, dig
 from .inputs import knowledge
 
@@ -22,9 +20,8 @@ _KINDS = ("ServiceMonitor", "PrometheusRule")
 _PASSING_LABELS = ("helm.sh/chart", "app.kubernetes.io/version")
 
 
-@cache
 def exporters() -> dict[str, Any]:
-    return dict(yaml.safe_load(Path(__file__).with_name("alerts.yml").read_text(encoding="utf-8")))
+    return data_file(Path(__file__).with_name("alerts.yml"))
 
 
 def rule_group(vendor: str, namespace: str, services: list[str]) -> Object:

@@ -11,10 +11,9 @@ from ...module_utils._errors import FleetError
 from ...module_utils._health.findings import DEGRADED, FAILED, UNKNOWN, Finding, finding
 from .._kube.nodes import Node, quantity, read_node, vendor_of_resource
 from .._kube.objects import condition, dig
+from .._kube.record import QUARANTINE
 from .._pools.devices import is_rdma
 from .._pools.names import MOVING
-
-QUARANTINE = "accel.fleet/quarantine"
 
 _PRODUCT = ("nvidia.com/gpu.product", "cloud.google.com/gke-accelerator")
 _DIVIDED = re.compile(r"mig-|gpu\.|_nps")

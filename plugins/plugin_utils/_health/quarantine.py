@@ -10,8 +10,8 @@ from ...module_utils._health.findings import FAILED, HEALTHY
 from .._inputs import is_unset, portion, share
 from .._kube.client import ApiError, Cluster
 from .._kube.objects import dig
+from .._kube.record import QUARANTINE
 from .fleet import Machine
-from .nodes import QUARANTINE
 
 _ATTEMPTS = 5
 

@@ -16,6 +16,7 @@ from typing import Any
 
 from ...module_utils._engine.egress import with_system_roots
 from ...module_utils._errors import FleetError
+from ...module_utils._versions import numbers
 from .._egress import Egress
 from .._kube.connection import Target
 
@@ -25,12 +26,6 @@ RunModule = Callable[[str, dict[str, Any]], Mapping[str, Any]]
 OLDEST_HELM = (3, 8)  # The first that reads OCI registries without a switch.
 # The oldest kubernetes.core for each major version of Helm.
 OLDEST_CORE = {3: (3, 0, 0), 4: (6, 4, 0)}
-
-
-def numbers(version: str) -> Version:
-    """(26, 7, 0) for v26.7.0-rc.1."""
-    match = re.search(r"\d+(\.\d+)*", version)
-    return tuple(int(part) for part in match[0].split(".")) if match else ()
 
 
 def check_pair(helm: str, core: str | None) -> None:

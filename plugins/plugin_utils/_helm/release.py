@@ -10,12 +10,13 @@ from functools import cached_property
 import yaml
 
 from ...module_utils._errors import FleetError
+from ...module_utils._versions import numbers
 from .._kube.client import Cluster, wait_for
 from .._kube.explain import troubled_pods
 from .._kube.objects import Object, dig
 from .chart import Chart
 from .history import Revision, Stored, revisions, split_manifest
-from .program import Helm, numbers
+from .program import Helm
 
 # A pending revision younger than this may belong to a Helm that is still running.
 PATIENCE = 60

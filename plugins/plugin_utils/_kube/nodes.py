@@ -110,9 +110,9 @@ def read_node(raw: Mapping[str, Any]) -> Node:
 
 
 def quantity(text: Any) -> int:
-    """The server writes 1000 as 1k."""
-    match = re.fullmatch(r"(\d+)([kM]?)", str(text))
-    return int(match[1]) * {"": 1, "k": 10**3, "M": 10**6}[match[2]] if match else 0
+    """A count of devices, which the server may write as 1k. Anything else is 0."""
+    match = re.fullmatch(r"(\d+)([kM]|Ki|Mi|)", str(text))
+    return int(match[1]) * {"": 1, "k": 10**3, "M": 10**6, "Ki": 2**10, "Mi": 2**20}[match[2]] if match else 0
 
 
 def _service(labels: Mapping[str, str], kubelet: str, provider: str) -> str:

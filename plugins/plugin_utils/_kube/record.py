@@ -10,6 +10,7 @@ from ...module_utils._errors import FleetError
 
 PREFIX = "accel.fleet/"
 ANNOTATION = PREFIX + "node"
+QUARANTINE = PREFIX + "quarantine"
 FORMAT = 1
 # A field that is there only while the host has fewer accelerators than it once had.
 FORMER_COUNT = "accelerators_before"

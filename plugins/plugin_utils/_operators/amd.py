@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ...module_utils._errors import FleetError
+from ...module_utils._versions import numbers
 from .._helm.images import Use
-from .._helm.program import numbers
 from .._helm.values import layered
 from .._inputs import version
 from .._kube.nodes import NFD_PREFIX, Node

@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from ...module_utils._errors import FleetError
-from .._helm.program import numbers
+from ...module_utils._versions import numbers
 from .._helm.values import layered
 from .._kube.nodes import Node
 from .._kube.objects import Object, describe, dig

@@ -8,8 +8,8 @@ from functools import cached_property
 from typing import Any
 
 from ...module_utils._errors import FleetError
+from ...module_utils._versions import numbers
 from .._helm.images import Use
-from .._helm.program import numbers
 from .._helm.values import layered
 from .._kube.nodes import Node
 from .._kube.objects import Object, describe, dig

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ...module_utils._errors import FleetError
+from ...module_utils._versions import numbers
 from .._helm.images import Use
-from .._helm.program import numbers
 from .._kube.nodes import Node
 from .._kube.objects import Object
 

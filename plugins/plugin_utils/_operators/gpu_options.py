@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import hashlib
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -136,6 +137,8 @@ def _vgpu(options: Options) -> Vgpu | None:
     api_key = options.secret("ngc_api_key")
     if not any(given.values()):
         return None
+    if re.fullmatch(r"[/~].*|.*\.tok", given["token"] or ""):
+        raise FleetError("gpu_operator_vgpu_token is a path. Give the file's content, as lookup('file', PATH) does.")
     if missing := [f"gpu_operator_vgpu_{key}" for key, value in given.items() if not value]:
         raise FleetError(f"A vGPU guest also needs {' and '.join(missing)}.")
     feature_type = int(options.choice("vgpu_feature_type", ("0", "1", "2", "4")))

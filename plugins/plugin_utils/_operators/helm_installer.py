@@ -10,12 +10,12 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from ...module_utils._errors import FleetError
+from ...module_utils._versions import numbers
 from .._helm import values as helm_values
 from .._helm.chart import Chart, Source
 from .._helm.drift import Contents
 from .._helm.history import find_release
 from .._helm.images import relocated
-from .._helm.program import numbers
 from .._helm.release import Release
 from .._kube.client import Change, wait_for
 from .._kube.objects import Object, condition, describe, dig, text_diff

@@ -10,10 +10,11 @@ from functools import cached_property
 from typing import Any
 
 from ...module_utils._errors import FleetError
-from .._helm.program import numbers
+from ...module_utils._versions import numbers
 from .._helm.values import layered
 from .._kube.nodes import INSTANCE_TYPE, Node, platforms
 from .._kube.objects import Object, describe, differences, dig
+from .._kube.selectors import selects
 from .._kube.survey import CLOUDS, Survey
 from .._kube.waiting import abridged
 from .._recipe.resolve import resolve
@@ -121,7 +122,7 @@ class Nodewright(Operator):
     def keeps(self, obj: Object) -> bool:
         selectors = dig(obj, "spec", "nodeSelectors", default={})
         by_the_cloud = all(term["key"] != GROUP for term in selectors.get("matchExpressions") or [{"key": GROUP}])
-        vacant = not any(_selects(selectors, node.labels) for node in self.site.survey.nodes)
+        vacant = not any(selects(selectors, node.labels) for node in self.site.survey.nodes)
         return by_the_cloud and vacant and self.site.settings.delivery != "ssh"
 
     def label_hindrance(self, node: Node, key: str) -> str | None:
@@ -292,7 +293,7 @@ class Nodewright(Operator):
             return running
         # label_hindrance guards the way in by our own label.
         own = {} if group.selector else {GROUP: group.name}
-        joining = [node.name for node in named if not _selects(running, {**node.labels, **own})]
+        joining = [node.name for node in named if not selects(running, {**node.labels, **own})]
         if joining and self.site.settings.reboot == "never" and any(map(_interrupts, spec["packages"].values())):
             self.pending.append(f"tuning would interrupt {abridged(joining, 3, ', ')}, and accel_reboot is never")
             self._left_out.update(joining)
@@ -306,7 +307,7 @@ class Nodewright(Operator):
             if ours or not busy or not any(map(_interrupts, dig(other, "spec", "packages", default={}).values())):
                 continue
             selector = dig(other, "spec", "nodeSelectors", default={})
-            if shared := next((node for node in group.nodes if node.name and _selects(selector, node.labels)), None):
+            if shared := next((node for node in group.nodes if node.name and selects(selector, node.labels)), None):
                 raise FleetError(
                     f"{describe(other)} may interrupt {shared.name} at the same time as our tuning. "
                     "Let it complete, or move its packages into nodewright_packages and delete it."
@@ -357,13 +358,3 @@ def _interrupts(package: Mapping[str, Any]) -> set[str]:
 
 def _label_text(value: Any) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
-
-
-def _selects(selector: Mapping[str, Any], labels: Mapping[str, str]) -> bool:
-    def holds(term: Mapping[str, Any]) -> bool:
-        listed, there = labels.get(term["key"]) in term.get("values", ()), term["key"] in labels
-        return {"In": listed, "NotIn": not listed, "Exists": there, "DoesNotExist": not there}[term["operator"]]
-
-    return (selector.get("matchLabels") or {}).items() <= labels.items() and all(
-        map(holds, selector.get("matchExpressions") or ())
-    )

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any
 
 from ...module_utils._errors import FleetError
+from ...module_utils._versions import order
 from .._inputs import DNS_LABEL
 from .._kube.client import Change, Cluster, wait_for
 from .._kube.explain import troubled_pods
@@ -48,10 +49,6 @@ class Wishes:
             options.text("catalog_image", r"\w[\w.:@/-]*", "an image reference"),
             options.choice("approval", ["Manual", "Automatic"]) if options.raw("approval") else None,
         )
-
-
-def order(version: str) -> tuple[int, ...]:
-    return tuple(map(int, re.findall(r"\d+", version)))
 
 
 class Subscription:

@@ -11,16 +11,17 @@ from typing import Any
 from ...module_utils._errors import FleetError
 from .._egress import Egress
 from .._helm.program import Helm
-from .._inputs import choice, words
+from .._inputs import choice, portion, words
 from .._kube.client import Cluster
 from .._kube.documents import data_file
 from .._kube.nodes import Node, models
 from .._kube.objects import Object, dig, merged
+from .._kube.record import QUARANTINE
 from .._kube.survey import Survey, survey
 from .._kube.waiting import abridged
 from .._pools.devices import asked, is_rdma
 from .._rollout.cordon import OUT
-from .._rollout.policy import Policy, budget
+from .._rollout.policy import Policy
 from .._settings import Settings
 from .options import Options
 
@@ -32,7 +33,7 @@ UPGRADE_LABELS = {
     "gpu_operator": "nvidia.com/gpu-driver-upgrade-state",
     "network_operator": "nvidia.com/ofed-driver-upgrade-state",
 }
-QUARANTINE = {"key": "accel.fleet/quarantine", "operator": "Exists", "effect": "NoSchedule"}
+TOLERATION = {"key": QUARANTINE, "operator": "Exists", "effect": "NoSchedule"}
 TUNING_CORDON = re.compile(r"(skyhook|nodewright)\.nvidia\.com/cordon_")
 
 
@@ -91,7 +92,7 @@ class Site:
     @property
     def budget(self) -> int:
         """How many nodes an operator may take out at once."""
-        return budget(self._policy.max_unavailable, len(self.survey.of()))
+        return portion(self._policy.max_unavailable, len(self.survey.of()))
 
     def over_ssh(self, node: Node) -> bool:
         return bool(node.record) or any(self._ssh_host(key) is not None for key in (node.name, node.address) if key)
@@ -147,8 +148,8 @@ class Site:
 
         Adding it restarts the drivers, so a policy that runs without it gets it only under accel_quarantine.
         """
-        wanted = policy is None or self._quarantines or QUARANTINE in dig(policy, "spec", *path, default=[])
-        return [QUARANTINE] if wanted else []
+        wanted = policy is None or self._quarantines or TOLERATION in dig(policy, "spec", *path, default=[])
+        return [TOLERATION] if wanted else []
 
     def hindrance(self, nodes: Iterable[Node], asker: str, abrupt: bool = False) -> str | None:
         """Why the operator `asker` may not disturb these nodes now. One that serves no work cannot be disturbed.

@@ -8,7 +8,7 @@ from typing import Any
 
 from ...module_utils._errors import FleetError
 from .. import _inputs
-from .._inputs import DNS_LABEL, is_unset, suggestion
+from .._inputs import DNS_LABEL, is_unset, suggestion, trimmed
 
 
 def mapping(where: str, value: Any, known: Iterable[str] | None = None) -> dict[str, Any]:
@@ -35,7 +35,7 @@ def several(value: Any) -> list[Any]:
 
 
 def shaped(where: str, value: Any, pattern: str, example: str) -> str:
-    text = str(value).strip()
+    text = trimmed(value)
     if isinstance(value, bool) or not re.fullmatch(pattern, text):
         raise FleetError(f"{where} is '{value}', which Kubernetes would refuse. Write it like {example}.")
     return text
@@ -44,7 +44,7 @@ def shaped(where: str, value: Any, pattern: str, example: str) -> str:
 def name(where: str, value: Any, longest: int = 63) -> str:
     if is_unset(value):
         raise FleetError(f"{where} is missing.")
-    text = str(value).strip()
+    text = trimmed(value)
     if isinstance(value, bool) or len(text) > longest or not re.fullmatch(DNS_LABEL, text):
         raise FleetError(f"{where} is '{value}'. Use at most {longest} lower-case letters, digits and inner hyphens.")
     return text

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from ...module_utils._versions import numbers
 from .._kube.nodes import Node, quantity
 from .._kube.objects import dig
 from . import names
@@ -126,6 +127,6 @@ def _gpudirect(node: Node, around: Surroundings) -> bool:
         return True
     flavour = driver.get("kernelModuleType", "auto")
     branch = quantity(node.labels.get("nvidia.com/cuda.driver-version.full", "").partition(".")[0])
-    kernel = tuple(map(int, re.findall(r"\d+", node.kernel)[:2]))
+    kernel = numbers(node.kernel)[:2]
     is_open = flavour == "open" or (flavour == "auto" and branch >= OPEN_MODULES_BY_DEFAULT)
     return is_open and kernel >= DMA_BUF_KERNEL and not model_entry(node.model).get("legacy")

@@ -8,6 +8,7 @@ from typing import Any
 
 from ...module_utils._errors import FleetError
 from .._inputs import DNS_LABEL, DNS_NAME, LABEL_VALUE, QUALIFIED_NAME, choice, flag, sequence, suggestion, whole_number
+from .._kube.record import QUARANTINE
 from . import fields
 from .devices import BALANCED, mig_profiles, mig_tables
 from .names import CLASS_PREFIX
@@ -136,7 +137,7 @@ def check_vendors(pool: Pool, vendors: set[str]) -> None:
 
 def taint_keys(where: str, value: Any) -> tuple[str, ...]:
     keys = tuple(fields.shaped(where, key, QUALIFIED_NAME, "dedicated") for key in fields.several(value))
-    if quarantine := [key for key in keys if key.startswith("accel.fleet/quarantine")]:
+    if quarantine := [key for key in keys if key.startswith(QUARANTINE)]:
         raise FleetError(f"{where} has {quarantine[0]}, which would send work to broken GPUs. Remove it.")
     return keys
 

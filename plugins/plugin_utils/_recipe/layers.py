@@ -10,10 +10,9 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from ...module_utils._errors import FleetError
 from ...module_utils._versions import order
+from .._kube.documents import parse
 
 Layer = dict[str, Any]
 DATA = Path(__file__).parent / "data"
@@ -25,7 +24,7 @@ _LATE = ("kernel", "kernel_version")
 
 
 def load(name: str) -> Any:
-    return yaml.load((DATA / f"{name}.yml").read_text(), Loader=getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+    return parse((DATA / f"{name}.yml").read_bytes())
 
 
 @functools.cache

@@ -97,6 +97,17 @@ def resolve_removal(
     }
 
 
+def summary(recipe: Mapping[str, Any]) -> dict[str, Any]:
+    """What a recipe has settled on, as the node modules return it."""
+    choices = recipe["choices"]
+    return {
+        "owners": recipe["owners"],
+        "choices": choices,
+        "gpudirect": choices.get("gpudirect") not in (None, "none"),
+        "rdma_stack": choices.get("rdma_stack") if choices.get("rdma_stack") != "none" else None,
+    }
+
+
 def _traits(
     facts: Mapping[str, Any],
     settings: Settings,

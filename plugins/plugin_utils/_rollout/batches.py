@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 
+from .._inputs import portion
 from .ledger import Entry
-from .policy import budget
 from .survey import is_control_plane, is_out
 
 
@@ -20,7 +20,7 @@ def arrange(entries: Sequence[Entry], forks: int) -> list[list[Entry]]:
 
 def _arrange_cluster(members: list[Entry], forks: int) -> list[list[Entry]]:
     size = max(members[0].cluster_size, sum(entry.record is not None for entry in members))
-    allowed = min(budget(entry.max_unavailable, size) for entry in members)
+    allowed = min(portion(entry.max_unavailable, size) for entry in members)
     rolling = [entry for entry in members if entry.rolls]
     for entry in rolling:
         entry.budget = allowed

@@ -9,6 +9,7 @@ from typing import Any
 
 from ...module_utils._errors import FleetError
 from .._kube.client import MANAGER, ApiError, Cluster
+from .._kube.nodes import quantity
 from .._kube.objects import Object, dig
 from .._kube.record import PREFIX
 
@@ -36,7 +37,7 @@ def read_mark(node: Object) -> dict[str, Any]:
 def devices(node: Object) -> dict[str, int]:
     """What device plugins offer on it."""
     allocatable = dig(node, "status", "allocatable", default={})
-    counts = {name: _count(str(amount)) for name, amount in allocatable.items() if "/" in name}
+    counts = {name: quantity(amount) for name, amount in allocatable.items() if "/" in name}
     return {name: count for name, count in counts.items() if count}
 
 
@@ -105,11 +106,3 @@ def _recordoned(node: Object) -> bool:
     entries = dig(node, "metadata", "managedFields", default=[])
     setters = {entry["manager"] for entry in entries if dig(entry, "fieldsV1", "f:spec", "f:unschedulable") is not None}
     return bool(setters - {MANAGER})
-
-
-def _count(quantity: str) -> int:
-    """The API server writes 1000 as 1k."""
-    for suffix, factor in (("", 1), ("k", 10**3), ("M", 10**6), ("Ki", 2**10), ("Mi", 2**20)):
-        if (digits := quantity.removesuffix(suffix)).isdigit():
-            return int(digits) * factor
-    return 0

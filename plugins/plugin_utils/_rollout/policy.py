@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
-from .._inputs import DNS_LABEL, QUALIFIED_NAME, flag, is_unset, portion, seconds, share, text, words
+from .._inputs import DNS_LABEL, QUALIFIED_NAME, flag, is_unset, seconds, share, text, words
 
 
 @dataclass(frozen=True)
@@ -35,11 +35,6 @@ class Policy:
     def parse(cls, variables: Mapping[str, Any]) -> Policy:
         given = {name: variables.get(f"accel_{name}") for name in _READERS}
         return cls(**{name: _READERS[name](f"accel_{name}", raw) for name, raw in given.items() if not is_unset(raw)})
-
-
-def budget(max_unavailable: str, nodes: int) -> int:
-    """How many of `nodes` may be out at once. A percentage rounds down, but never to zero."""
-    return portion(max_unavailable, nodes)
 
 
 def duration(least: int) -> Callable[[str, Any], int]:

@@ -40,7 +40,7 @@ def observe(entry: Entry, result: Result, planned: bool = False) -> None:
         entry.state, entry.reason = "verified", ""
     else:
         entry.state, entry.reason = "pending", abridged(result["pending"], 3)
-    entry.record = _record(facts, result) if facts["accelerators"] else None
+    entry.record = host_record(facts, result) if facts["accelerators"] else None
 
 
 def hardware(facts: Mapping[str, Any]) -> str:
@@ -74,7 +74,7 @@ def _driver(facts: Mapping[str, Any], result: Result) -> str:
     return wanted if result["verified"] or present == wanted else f"{present} -> {wanted}"
 
 
-def _record(facts: Mapping[str, Any], result: Result) -> dict[str, Any]:
+def host_record(facts: Mapping[str, Any], result: Result) -> dict[str, Any]:
     first = facts["accelerators"][0]
     nics = [nic for nic in facts["nics"] if not nic.get("virtual_function")] or facts["nics"]
     layers = {port["link_layer"] for port in facts["rdma_ports"]}

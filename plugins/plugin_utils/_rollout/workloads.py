@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from ...module_utils._errors import FleetError
+from ...module_utils._facts.stack import DRAINED
 from .._kube.client import ApiError, Cluster, wait_for
 from .._kube.objects import condition, dig
 from .._kube.record import read_owners
@@ -22,7 +23,6 @@ from .policy import Policy
 
 Result = Mapping[str, Any]
 
-DRAINED = "/var/lib/accel-fleet-drained"
 STILL_BUSY = 75
 _MARK = '[ -e "$1" ] || { echo "$2" > "$1" && sync "$1"; }'
 _LATER = "Run again later, name a daemon that does no work in accel_drain_ignore"

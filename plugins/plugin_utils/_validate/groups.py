@@ -5,14 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cache
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from .._health.inputs import knowledge
 from .._health.nodes import observe
+from .._kube.documents import data_file
 from .._kube.nodes import quantity
 from .._kube.objects import dig
 from .._pools.devices import is_rdma, whole_resource
@@ -23,9 +21,8 @@ _MOST_NICS = 32
 _IMAGES = ("smoke_image", "image")
 
 
-@cache
 def suites() -> dict[str, Any]:
-    return dict(yaml.safe_load(Path(__file__).with_name("suites.yml").read_text(encoding="utf-8")))
+    return data_file(Path(__file__).with_name("suites.yml"))
 
 
 def images(vendor: str, efa: bool = False) -> list[str]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from ...module_utils._errors import FleetError
 from ...module_utils._facts.pci_ids import ACCELERATORS
-from .._inputs import choice, is_unset, seconds, whole_number, words
+from .._inputs import choice, is_unset, seconds, trimmed, whole_number, words
 from .._kube.objects import plain
 from .groups import suites
 
@@ -52,7 +52,7 @@ def parse(given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _text(value: Any) -> str | None:
-    return None if is_unset(value) else str(value).strip()
+    return None if is_unset(value) else trimmed(value)
 
 
 def _nested(name: str, value: Any, outer: Any, inner: list[str]) -> dict[str, dict[str, Any]]:
@@ -67,6 +67,6 @@ def _nested(name: str, value: Any, outer: Any, inner: list[str]) -> dict[str, di
 
 
 def _floor(value: Any) -> float:
-    if not re.fullmatch(r"[0-9]+(\.[0-9]+)?", str(value).strip()):
+    if not re.fullmatch(r"[0-9]+(\.[0-9]+)?", trimmed(value)):
         raise FleetError(f"accel_validate_floors has '{value}'. Give GB/s as a number, without a unit.")
-    return float(value)
+    return float(trimmed(value))

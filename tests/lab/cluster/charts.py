@@ -1,4 +1,4 @@
-"""The lab's charts: our own templates, with the vendors' definitions and default values where ../shared has them."""
+"""The lab's charts: our own templates, with the vendors' definitions and default values where they are at hand."""
 
 import json
 import os
@@ -90,7 +90,7 @@ def _write(name, version, target):
 
 
 def _renamed(skyhooks):
-    """NodeWright's definition is not at hand; it is documented to keep Skyhook's spec."""
+    """The schemas lack NodeWright's definition, which is documented to keep Skyhook's spec."""
     return skyhooks.replace("skyhook", "nodewright").replace("Skyhook", "NodeWright")
 
 

@@ -1,14 +1,15 @@
-"""Custom resource definitions: the real ones from ../shared/upstream, or else minimal ones that accept anything."""
+"""Custom resource definitions: the real ones where they are at hand, or else minimal ones that accept anything."""
 
 import json
 import os
 from collections import namedtuple
-from pathlib import Path
 
 import yaml
 
+from tests.captures import SHARED
+
 PATH = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
-UPSTREAM = Path(__file__).resolve().parents[4] / "shared" / "upstream"
+UPSTREAM = SHARED / "upstream"
 
 
 class Kind(namedtuple("Kind", "component group version kind plural scope")):

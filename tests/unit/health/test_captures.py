@@ -1,4 +1,4 @@
-"""Real machines' output gives the verdicts that ../shared/samples/EXPECTED.md lists."""
+"""Real machines' output gives the verdicts that the captures' EXPECTED.md lists."""
 
 import json
 import re

@@ -23,6 +23,8 @@ ACCEPTED = [
     *(("drain_timeout", typed, 5400) for typed in (5400, "5400", "90m", "1h30m", "90 minutes")),
     ("max_unavailable", "10 %", "10%"),
     ("max_unavailable", 4, "4"),
+    ("no_proxy", '["a.com", "*.b.com"]', ["a.com", ".b.com"]),
+    ("ca_file", "\ufeff/etc/ca.pem\r\n", "/etc/ca.pem"),
     *(("imex_peers", typed, ["a", "b"]) for typed in (["a", "b"], "a,b", "a, b", "a b", '["a", "b"]', "a\r\nb")),
     *(("sysctls", typed, {"vm.swappiness": "1"}) for typed in ('{"vm.swappiness": 1}', "vm.swappiness: 1")),
 ]

@@ -45,7 +45,7 @@ def test_the_readme_lists_every_page():
 
 def test_every_fleet_wide_variable_is_described():
     described = set(re.findall(r"`(accel_\w+)`", (ROOT / "docs/variables.md").read_text()))
-    assert _variables.FLEET - described == {"accel_node_result", "accel_validate_result"} & _variables.FLEET
+    assert _variables.FLEET - described == {"accel_node_result"}
 
 
 @pytest.mark.parametrize("role", _variables.roles())

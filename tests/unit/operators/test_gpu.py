@@ -121,6 +121,7 @@ REFUSALS = {
     "mps-on-mig": ({}, {"gpu_operator_mig": "1g.10gb", "gpu_operator_mps_clients": 2}, "MPS does not work on MIG"),
     "dra-and-plugin": ({}, {"gpu_operator_dra": True, "gpu_operator_time_slices": 2}, "no device plugin"),
     "half-a-vgpu": ({}, {"gpu_operator_vgpu_token": "a.b.c"}, "also needs gpu_operator_vgpu_image"),
+    "token-as-path": ({}, {"gpu_operator_vgpu_token": "files/client.tok"}, "Give the file's content"),
     "values-as-words": ({}, {"gpu_operator_values": "driver.enabled=false"}, "must be a map"),
     "version-as-number": ({}, {"gpu_operator_version": 25.10}, "Put the version in quotes"),
 }

@@ -2,10 +2,11 @@
 
 import pytest
 from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError
+from ansible_collections.accel.fleet.plugins.plugin_utils._inputs import portion
 from ansible_collections.accel.fleet.plugins.plugin_utils._kube.record import read_record
 from ansible_collections.accel.fleet.plugins.plugin_utils._rollout.cordon import devices, read_mark
 from ansible_collections.accel.fleet.plugins.plugin_utils._rollout.matching import match
-from ansible_collections.accel.fleet.plugins.plugin_utils._rollout.policy import Policy, budget
+from ansible_collections.accel.fleet.plugins.plugin_utils._rollout.policy import Policy
 from ansible_collections.accel.fleet.plugins.plugin_utils._rollout.table import render
 from ansible_collections.accel.fleet.plugins.plugin_utils._rollout.workloads import load_hook
 
@@ -44,7 +45,7 @@ def test_bad_input_names_its_variable(name, typed):
 
 @pytest.mark.parametrize(("share", "nodes", "allowed"), [("10%", 500, 50), ("10%", 19, 1), ("10%", 3, 1), ("4", 2, 4)])
 def test_a_percentage_rounds_down_but_not_to_zero(share, nodes, allowed):
-    assert budget(share, nodes) == allowed
+    assert portion(share, nodes) == allowed
 
 
 def test_a_hook_saved_on_windows_runs(tmp_path):

@@ -194,6 +194,8 @@ class Manager:
             line for line in lines if re.search(r"^(E:|Error|Problem|- )|Depends:|Conflicts:|No space|failed", line)
         ]
         cause = " ".join(list(dict.fromkeys(telling))[:8])[:1200] or result.reason
+        if result.rc and result.rc < 0:
+            cause = f"the package manager was killed by signal {-result.rc}. The next run takes its work up again."
         return FleetError(f"Could not {doing}: {cause}", stdout=result.out[-4000:], stderr=result.err[-4000:])
 
     def unreadable(self, repository: Resource, reason: str) -> FleetError:
