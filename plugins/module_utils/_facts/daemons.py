@@ -69,7 +69,7 @@ def unit_command(host: Host, unit: str) -> list[str]:
     from_files: dict[str, str] = {}
     for path in (main, *(drop_ins[name] for name in sorted(drop_ins))):
         for line in "\n".join(lines(host, path)).replace("\\\n", " ").splitlines():
-            key, _, value = (part.strip() for part in line.partition("="))
+            key, _mark, value = (part.strip() for part in line.partition("="))
             if key == "ExecStart":
                 command = value.lstrip("-@+!:").rstrip("\\")
             elif key == "Environment":

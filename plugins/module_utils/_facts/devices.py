@@ -99,7 +99,7 @@ def _pair(gpus: list[Function], nics: list[Function]) -> dict[Function, Function
     Among equally near ones the model with the most cards wins, since the compute fabric outnumbers the storage and
     management cards beside it. Accelerators then take turns, so that two behind one switch get a NIC each.
     """
-    cards = Counter(pci_id for pci_id, _ in {(nic.pci_id, nic.card) for nic in nics})
+    cards = Counter(pci_id for pci_id, _unused in {(nic.pci_id, nic.card) for nic in nics})
     taken: Counter[str] = Counter()
     pairs = {}
     for gpu in gpus if nics else ():

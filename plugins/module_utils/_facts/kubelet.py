@@ -62,7 +62,7 @@ def rancher_setting(host: Host, name: str, unit: str | None, key: str) -> str | 
 
 def _distribution(host: Host, alive: list[Process]) -> str | None:
     """What runs wins over what is only installed."""
-    for name, (units, _) in _DISTRIBUTIONS.items():
+    for name, (units, _unused) in _DISTRIBUTIONS.items():
         if any(process.name.startswith(name) or process.unit in units for process in alive):
             return name
     if alive:

@@ -34,7 +34,7 @@ def read_gaudi(host: Host, output: Output | None) -> Readings:
         return readings
     readings.devices = [
         {"address": pci_address(address), "name": name, "temperature": leading_number(heat)}
-        for _, address, name, heat in rows
+        for _unused, address, name, heat in rows
     ]
     if len(rows) < len(folders) and not readings.findings:
         readings.findings.append(unreadable(_COMMAND, f"It lists {len(rows)} of the driver's {len(folders)} cards."))

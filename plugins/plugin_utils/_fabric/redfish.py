@@ -65,7 +65,7 @@ class Service:
         self._log_in()
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, *_unused: object) -> None:
         with suppress(FleetError), self._explained("logging out"):
             self._client.logout()
 
@@ -115,7 +115,7 @@ class Service:
         # A link may be absolute. The token goes to the configured service all the same.
         path = urlsplit(uri)._replace(scheme="", netloc="", fragment="").geturl()
         renewed = False
-        for _ in range(BUSY_RETRIES):
+        for _unused in range(BUSY_RETRIES):
             with self._explained(f"{method} {path}"):
                 response = self._client.post(path, body=body) if method == "POST" else self._client.get(path)
             if response.status == 401 and not renewed:

@@ -70,7 +70,7 @@ def uses(value: Any, path: tuple[str, ...]) -> Iterator[Use]:
 
 def split(reference: str) -> tuple[str, str]:
     """The repository, and what a pull asks it for: the digest where there is one, else the tag."""
-    name, _, digest = qualified(reference).partition("@")
+    name, _mark, digest = qualified(reference).partition("@")
     match = re.fullmatch(r"(.*):([^/:]+)", name)
     return match[1] if match else name, digest or (match[2] if match else "latest")
 

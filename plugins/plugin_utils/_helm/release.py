@@ -54,7 +54,7 @@ class Release:
         """The CRDs and the objects. It asks nothing of the cluster that a bare one could not answer."""
         served = self._cluster.api_versions()
         for asked in _capabilities(chart):
-            api_version, _, kind = asked.rpartition("/")
+            api_version, _mark, kind = asked.rpartition("/")
             served |= {asked} if api_version in served and self._cluster.serves(api_version, kind) else set()
         arguments = ["template", self.name, chart.path, "--namespace", self.namespace, "--include-crds"]
         arguments += ["--skip-tests" if hooks else "--no-hooks"]

@@ -148,7 +148,7 @@ def _model_in(text: str) -> str | None:
 
 @cache
 def _instance(instance_type: str) -> tuple[str | None, int | None]:
-    family, _, size = instance_type.partition(".")
+    family, _mark, size = instance_type.partition(".")
     if known := platforms()["ec2"].get(family):
         return known["model"], known["sizes"].get(size)
     for entry in platforms()["instance_types"]:

@@ -61,7 +61,7 @@ def _add_chart(needs: Object, operator: Operator, installer: HelmInstaller) -> N
 
 def _add_images(needs: Object, operator: Operator, installer: HelmInstaller | OlmInstaller) -> None:
     try:
-        _, plan, resources = Run(operator).rehearse()
+        _unused, plan, resources = Run(operator).rehearse()
         objects = [*installer.manifest(plan), *resources]
     except ChartMissing as error:
         needs["gaps"].append(

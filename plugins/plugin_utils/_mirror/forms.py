@@ -66,7 +66,7 @@ def _helm_pull(chart: Mapping[str, str | None]) -> str:
 def _skopeo(images: Iterable[str]) -> Object:
     registries: Object = {}
     for repository, version in map(split, images):
-        host, _, path = repository.partition("/")
+        host, _mark, path = repository.partition("/")
         registries.setdefault(host, {"images": {}})["images"].setdefault(path, []).append(version)
     return registries
 

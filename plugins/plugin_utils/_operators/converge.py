@@ -186,7 +186,7 @@ class Run:
     def _labelled(self) -> list[Object]:
         selector = f"{LABEL}={self._operator.name}"
         kinds = self._operator.data.get("kinds", ())
-        homes = {version: self._operator.namespace_of(version) for version, _ in kinds}
+        homes = {version: self._operator.namespace_of(version) for version, _unused in kinds}
         return [
             obj for version, kind in kinds for obj in self._cluster.each(version, kind, homes[version], labels=selector)
         ]

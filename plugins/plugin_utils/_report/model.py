@@ -141,7 +141,7 @@ def _compare(group: list[tuple[dict[str, Any], dict[str, Any]]]) -> None:
     """A value is usual where more than half of the peers have it."""
     for trait in group[0][1]:
         known = [(row, traits[trait]) for row, traits in group if traits[trait] is not None]
-        for usual, count in Counter(value for _, value in known).most_common(1):
+        for usual, count in Counter(value for _unused, value in known).most_common(1):
             for row, value in known if count * 2 > len(known) else ():
                 if value != usual:
                     row["differences"].append({"what": trait, "value": value, "usual": usual, "peers": count})

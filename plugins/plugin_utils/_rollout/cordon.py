@@ -85,7 +85,7 @@ class Cordon:
 
     def _update(self, make_patch: Callable[[Object], Object]) -> Object:
         """Write only over the Node that the patch was made for."""
-        for _ in range(20):
+        for _unused in range(20):
             node = self.node()
             patch = make_patch(node)
             patch["metadata"]["resourceVersion"] = node["metadata"]["resourceVersion"]

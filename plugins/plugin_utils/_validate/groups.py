@@ -130,7 +130,7 @@ def _rdma(offered: Mapping[str, int], around: Surroundings) -> tuple[tuple[tuple
         for name, number in sorted(offered.items())
         if number and (is_rdma(name) or name in attached)
     }
-    networks = [attached[name] for name, number in rdma.items() if name in attached for _ in range(number)]
+    networks = [attached[name] for name, number in rdma.items() if name in attached for _unused in range(number)]
     if any(name.startswith("rdma/") and name not in attached for name in rdma):
         networks += around.shared_networks
     return tuple(rdma.items()), tuple(networks)
