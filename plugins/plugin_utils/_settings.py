@@ -104,7 +104,7 @@ def _sysctls(name: str, value: Any) -> dict[str, str | None]:
 
 
 def _setting(parser: Parser, default: Any = None) -> Any:
-    return field(default=default, metadata={"parser": parser})
+    return field(default=default, metadata={"parser": parser})  # pylint: disable=invalid-field-call
 
 
 @dataclass(frozen=True)

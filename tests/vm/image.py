@@ -11,9 +11,16 @@ GPU_PORT = "0000:00:10.0"
 GPU = "0000:01:00.0"
 OWN_ARGUMENTS = ["console=ttyS0", "net.ifnames=0", "mitigations=off"]
 
+# Debian's driver 535 does not compile for 6.1.0-59, whose pci_resize_resource takes another argument.
 # The compiler is here only because unpacking it under emulation takes long and proves nothing.
 PACKAGES = """systemd systemd-sysv udev dbus kmod openssh-server python3 procps iproute2 ca-certificates gpg pciutils
-linux-image-amd64 initramfs-tools zstd grub2-common e2fsprogs gcc make patch dpkg-dev"""
+linux-image-6.1.0-50-amd64 initramfs-tools zstd grub2-common e2fsprogs gcc make patch dpkg-dev"""
+
+# Emulated, all five modules take hours to build, so DKMS builds the main one. An override can't drop the others'
+# entries, and points them at that one.
+ONE_MODULE = 'MAKE[0]="env make -j$(nproc) modules NV_KERNEL_MODULES=nvidia KERNEL_UNAME=$kernelver"\n' + "".join(
+    f"BUILT_MODULE_NAME[{n}]=nvidia\nDEST_MODULE_NAME[{n}]=nvidia-current-open\n" for n in range(1, 5)
+)
 
 FILES = {
     "etc/hostname": "vm-1\n",
@@ -27,6 +34,7 @@ FILES = {
     "etc/initramfs-tools/conf.d/small": "MODULES=list\nCOMPRESSLEVEL=1\nRESUME=none\nFSTYPE=ext4\n",
     "etc/systemd/network/eth0.network": "[Match]\nName=eth0\n[Network]\nAddress=10.0.2.15/24\nGateway=10.0.2.2\n",
     "etc/systemd/system.conf.d/slow.conf": "[Manager]\nDefaultTimeoutStartSec=900\nDefaultDeviceTimeoutSec=900\n",
+    "etc/dkms/nvidia-current-open.conf": ONE_MODULE,
     "etc/ssh/sshd_config.d/vm.conf": "AuthorizedKeysFile /run/vm-key\nLoginGraceTime 600\nUsePAM no\n",
     # sysfs gives an emulated test device the ids of an H100 PCIe. The kernel knows better, so no driver binds to it.
     "usr/local/sbin/vm-hardware": f"""#!/bin/sh -e

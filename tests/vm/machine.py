@@ -68,7 +68,7 @@ class Machine:
         self.inventory.write_text(yaml.safe_dump({"accel_nodes": {"hosts": {"vm-1": host}}}))
         must(
             "qemu-system-x86_64", "-accel", "tcg,tb-size=1024", "-machine", "q35", "-cpu", "Nehalem", "-m", "4096",
-            "-smp", os.environ.get("ACCEL_VM_CPUS", "1"), "-nodefaults", "-display", "none", "-daemonize",
+            "-smp", os.environ.get("ACCEL_VM_CPUS", "2"), "-nodefaults", "-display", "none", "-daemonize",
             "-pidfile", self.folder / "pid", "-serial", f"file:{self.folder}/console.log",
             "-kernel", image / "grub.img", "-fw_cfg", f"name=opt/accel/key,file={self.key}.pub",
             "-drive", f"file={self.disk},if=virtio,cache=unsafe",

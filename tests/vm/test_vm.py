@@ -66,7 +66,9 @@ class TestBeforeTheReboot:
     def test_dkms_built_the_real_module_for_the_running_kernel(self, vm):
         kernel = vm.out("uname -r")
         version = vm.out("dpkg-query -W -f '${source:Upstream-Version}' nvidia-open-kernel-dkms")
-        assert f"nvidia-current-open/{version}, {kernel}, x86_64: installed" in vm.out("dkms status")
+        assert f"nvidia-current-open/{version}, {kernel}, x86_64: installed" in vm.out(
+            "dkms status -m nvidia-current-open"
+        )
         info = vm.out("modinfo nvidia-current-open")
         assert re.search(rf"^version:\s+{version}$", info, re.MULTILINE)
         assert re.search(rf"^vermagic:\s+{kernel} ", info, re.MULTILINE)

@@ -225,10 +225,10 @@ class EditUndo(FileUndo):
         self.run.state.save()
 
 
-def own_file(run: Run, owner: Resource, path: str, body: str, order: Order = Order.FILES, /, **more: Any) -> File:
-    """A drop-in that another resource type keeps its settings in."""
+def own_file(context: Run, owner: Resource, path: str, body: str, order: Order = Order.FILES, **more: Any) -> File:
+    """A drop-in that another resource type keeps its settings in. `more` may have the effect `run`."""
     resource = {"type": owner["type"], "component": owner["component"], "scope": owner.get("scope")}
-    return File(run, {**resource, "path": path, "content": HEADER + body, **more}, order)
+    return File(context, {**resource, "path": path, "content": HEADER + body, **more}, order)
 
 
 def edit_steps(run: Run, resource: Resource) -> list[Step]:

@@ -86,7 +86,7 @@ def _installed(host: Host, has_kubelet: bool, running: list[Process]) -> str | N
         if _process(name, running):
             return name
     for name in order:
-        program, unit, _unused, _unused = _DAEMONS[name]
+        program, unit, _first, _unused = _DAEMONS[name]
         if unit_file(host, unit) or host.which(program) or (name == "docker" and unit_file(host, _SNAP_DOCKER)):
             return name
     # A tree beneath `root` may hold the configuration alone.
@@ -107,7 +107,7 @@ def _process(name: str, running: list[Process]) -> Process | None:
 
 def _command(host: Host, name: str, running: list[Process]) -> list[str]:
     """What a restart will run: the unit's command, unless that is a wrapper and the process shows more."""
-    program, unit, _unused, _unused = _DAEMONS[name]
+    program, unit, _first, _unused = _DAEMONS[name]
     process = _process(name, running)
     argv = unit_command(host, (process and process.unit) or unit)
     if argv and os.path.basename(argv[0]) == program:

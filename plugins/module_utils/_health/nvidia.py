@@ -173,7 +173,7 @@ class _Gpu:
         ):
             value = self.text(f"fabric/{path}")
             if value and value != good:
-                summary = f"NVLink fabric {path.split('/')[-1].replace('_', ' ')}: {value}"
+                summary = f"NVLink fabric {path.rpartition('/')[2].replace('_', ' ')}: {value}"
                 severity = DEGRADED if value == "Limited Capacity" else severity
                 yield self.found("fabric", severity, summary, f"fabric/{path}: {value}, not {good}", _FABRIC)
                 return

@@ -88,7 +88,7 @@ def configure_microk8s(request: Request) -> list[Resource]:
 def schema_version(path: str, data: dict[str, Any], release: tuple[int, ...] | None) -> int:
     """The file's own version. `containerd config dump` prints a migrated one, which the file must not be given."""
     version = data.get("version", 1 if data else 2)
-    if type(version) is not int or version not in PLUGINS:
+    if isinstance(version, bool) or not isinstance(version, int) or version not in PLUGINS:
         raise FleetError(
             f"{path} has version {version!r}, and accel.fleet knows versions 1 to 4. "
             "Correct it, or set accel_toolkit_owner: operator."

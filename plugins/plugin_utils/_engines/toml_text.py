@@ -10,9 +10,6 @@ import sys
 from dataclasses import dataclass
 from typing import Any
 
-import tomlkit
-from tomlkit.exceptions import TOMLKitError
-
 from ...module_utils._errors import FleetError
 from .tables import Changes, Key, changed, differing, get
 
@@ -20,6 +17,14 @@ if sys.version_info >= (3, 11):
     import tomllib
 else:
     import tomli as tomllib
+
+try:
+    import tomlkit
+    from tomlkit.exceptions import TOMLKitError
+except ImportError:
+    HAS_TOMLKIT = False
+else:
+    HAS_TOMLKIT = True
 
 _BOM = "\ufeff"
 
@@ -46,6 +51,8 @@ def edit(path: str, text: str, changes: Changes) -> str:
     changes = differing(before, changes)
     if not changes:
         return text
+    if not HAS_TOMLKIT:
+        raise FleetError(f"To edit {path}, the control machine needs tomlkit. Install requirements.txt.")
     try:
         wanted = changed(before, changes)
     except TypeError as error:

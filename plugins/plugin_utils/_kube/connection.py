@@ -172,7 +172,7 @@ def _load(target: Target, configuration: Any) -> None:
             return
         cause = "its cluster has no server, or one that is no URL"
     except config.ConfigException as error:
-        cause = str(error).split("{")[0].strip().rstrip(".")
+        cause = str(error).partition("{")[0].strip().rstrip(".")
     except OSError as error:
         cause = str(error.strerror)
     except (yaml.YAMLError, ValueError, TypeError, KeyError, AttributeError):

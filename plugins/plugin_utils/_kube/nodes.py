@@ -30,7 +30,7 @@ class Node:
     address: str | None = None
     service: str = "none"
     instance_type: str | None = None
-    os: Mapping[str, Any] = field(default_factory=lambda: _unknown_system())
+    os: Mapping[str, Any] = field(default_factory=lambda: _system(image=""))
     arch: str = "x86_64"
     kernel: str = ""
     engine: str = ""
@@ -121,10 +121,6 @@ def _service(labels: Mapping[str, str], kubelet: str, provider: str) -> str:
         if any(re.search(pattern, evidence[kind], re.MULTILINE) for kind, pattern in patterns.items()):
             return str(service)
     return "none"
-
-
-def _unknown_system() -> Mapping[str, Any]:
-    return _system("")
 
 
 @cache

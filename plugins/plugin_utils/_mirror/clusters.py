@@ -47,7 +47,7 @@ def cluster_needs(site: Site) -> Object:
     elif unseen and site.survey.service not in CLOUDS:
         needs["notes"].append(f"Nothing tells the hardware of {abridged(unseen, 3, ', ')}, so it is not listed")
     for vendor in {str(node.vendor) for node in site.survey.of()}:
-        for efa in {False, site.survey.service == "eks"}:
+        for efa in (False, True) if site.survey.service == "eks" else (False,):
             needs["images"] += [joined(*split(image)) for image in validation_images(vendor, efa)]
     return dict(needs)
 

@@ -76,7 +76,7 @@ class Divider:
                 self.pending.append(fault)
         self.labeller.label({name: {names.POOL: None} for name in moving})
 
-        users = self._users() if any(differs for _unused, _unused, differs in moving.values()) else {}
+        users = self._users() if any(differs for _node, _unused, differs in moving.values()) else {}
         starting = {}
         for name, (node, wanted, differs) in moving.items():
             # More or fewer slices take nothing from a pod that has one.

@@ -2,6 +2,7 @@
 argument_specs:
   main:
     short_description: Prove a cluster's accelerators with smoke and bandwidth tests
+    description: Runs them as Jobs, and removes those afterwards. docs/validate.md has the tests.
     options:
       accel_validate_tests:
         description: >-

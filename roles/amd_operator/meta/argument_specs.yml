@@ -2,6 +2,7 @@
 argument_specs:
   main:
     short_description: Install AMD's GPU Operator
+    description: Installs the chart, writes the DeviceConfig and waits until each node offers its GPUs. See docs/amd.md.
     author: The accel.fleet maintainers
     options:
       amd_operator_state:

@@ -2,6 +2,7 @@
 argument_specs:
   main:
     short_description: Install cert-manager
+    description: AMD's operator needs it. One that something else installed is left alone.
     author: The accel.fleet maintainers
     options:
       cert_manager_state:

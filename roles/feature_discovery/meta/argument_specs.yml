@@ -2,6 +2,7 @@
 argument_specs:
   main:
     short_description: Install Node Feature Discovery on its own
+    description: For clusters whose Node objects do not tell their hardware. A cluster runs only one.
     author: The accel.fleet maintainers
     options:
       feature_discovery_state:

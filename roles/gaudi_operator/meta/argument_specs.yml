@@ -2,6 +2,7 @@
 argument_specs:
   main:
     short_description: Install the Intel Gaudi Base Operator
+    description: Installs the chart, writes the ClusterPolicy and waits until each node offers its cards. See docs/gaudi.md.
     author: The accel.fleet maintainers
     options:
       gaudi_operator_state:

@@ -2,6 +2,7 @@
 argument_specs:
   main:
     short_description: Install NVIDIA's GPU Operator with the values that the cluster calls for
+    description: Values follow from the nodes and from who owns the driver. It waits until each node offers its GPUs.
     author: The accel.fleet maintainers
     options:
       gpu_operator_state:

@@ -2,6 +2,7 @@
 argument_specs:
   main:
     short_description: Install NVIDIA's Network Operator, its NicClusterPolicy and secondary networks
+    description: Writes the NicClusterPolicy and the secondary networks, and waits until each node offers RDMA.
     author: The accel.fleet maintainers
     options:
       network_operator_state:

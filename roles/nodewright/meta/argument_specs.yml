@@ -2,6 +2,7 @@
 argument_specs:
   main:
     short_description: Install Nodewright and tune the nodes that SSH does not reach
+    description: Delivers the tuning to nodes that SSH does not reach, within the disruption budget.
     author: The accel.fleet maintainers
     options:
       nodewright_state:
