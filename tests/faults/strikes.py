@@ -37,7 +37,7 @@ class Strikes:
         self.node.reset(wait=False)
 
     def install_killed(self):
-        self.node.fault("install_hangs", "nvidia-persistenced")
+        self.node.fault("install_hangs", f"nvidia-kernel-common-{self.version[:3]}")
         threading.Thread(target=self.node.kill_installer, daemon=True).start()
 
     def package_lock(self):

@@ -18,6 +18,10 @@ NFD_PREFIX = "feature.node.kubernetes.io/"
 ARCHITECTURES = {"amd64": "x86_64", "arm64": "aarch64"}
 
 
+def _unknown_system() -> Mapping[str, Any]:
+    return _system("")
+
+
 @dataclass(frozen=True)
 class Node:
     """`vendor` is None without an accelerator, `count` where the number is unknown, `record` empty without SSH."""
@@ -30,7 +34,7 @@ class Node:
     address: str | None = None
     service: str = "none"
     instance_type: str | None = None
-    os: Mapping[str, Any] = field(default_factory=lambda: _system(image=""))
+    os: Mapping[str, Any] = field(default_factory=_unknown_system)
     arch: str = "x86_64"
     kernel: str = ""
     engine: str = ""

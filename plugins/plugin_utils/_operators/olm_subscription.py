@@ -84,6 +84,11 @@ class Subscription:
         return bool(dig(self.live, "metadata", "labels", MADE_FOR))
 
     @property
+    def _standing(self) -> Object:
+        """The spec to go on from. An attempt of ours that installed nothing binds no later run."""
+        return {} if self.ours and not self.installed else dict(dig(self.live, "spec", default={}))
+
+    @property
     def target(self) -> str | None:
         """The exact version to arrive at, where one is known."""
         return self._wishes.version or self.installed or self._package.get("version")
@@ -99,7 +104,7 @@ class Subscription:
 
     def objects(self, upgrade: bool = True) -> list[Object]:
         """What has to exist, in order. Makes the refusals. Without `upgrade`, the channel stays."""
-        wishes, found = self._wishes, dig(self.live, "spec", default={})
+        wishes, found = self._wishes, self._standing
         if self.installed and wishes.version and order(wishes.version) < order(self.installed):
             raise FleetError(
                 f"OLM cannot take {self.name} back from {self.installed} to {wishes.version}. "
@@ -199,9 +204,9 @@ class Subscription:
 
     def _channel(self) -> str | None:
         """A channel that is named after a release line follows the version. Any other that is in use stays."""
-        pattern, found = self._package["channel"], dig(self.live, "spec", "channel")
+        pattern, found = self._package["channel"], self._standing.get("channel")
         follows = self._wishes.version and found and re.fullmatch(pattern.format(line=r"\d+\.\d+"), found)
-        if self._wishes.channel or (self.live and not follows):
+        if self._wishes.channel or (self._standing and not follows):
             return self._wishes.channel or found
         line = ".".join(map(str, order(self.target or self._package.get("line", ""))[:2]))
         return str(pattern.format(line=line))
