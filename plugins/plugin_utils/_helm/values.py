@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from .._inputs import suggestion
+from .._inputs import nearest, suggestion
 from .._kube.objects import Object
 from .chart import Chart
 
@@ -104,10 +104,11 @@ def _is_environment(key: str, value: Any) -> bool:
 
 
 def _nearest(path: Path, siblings: Iterable[str], defaults: Mapping[str, Any], prefix: str) -> str:
-    """The same key one level deeper, such as driver.upgradePolicy.maxParallelUpgrades, or else a similar one."""
+    """A slip of the pen, else the same key deeper down, as driver.upgradePolicy.maxUnavailable, else a similar one."""
     above = path[:-1]
     misplaced = [found for found in paths(defaults) if above and found[: len(above)] == above and found[-1] == path[-1]]
-    if len(misplaced) == 1:
+    known = [str(name) for name in siblings]
+    if len(misplaced) == 1 and not nearest(path[-1], known, cutoff=0.9):
         return f" Did you mean {prefix}{'.'.join(misplaced[0])}?"
-    near = suggestion(path[-1], map(str, siblings))
+    near = suggestion(path[-1], known)
     return near.replace("mean ", f"mean {prefix}{''.join(f'{part}.' for part in above)}", 1)

@@ -14,7 +14,7 @@ from ...module_utils._versions import numbers
 from .._helm import values as helm_values
 from .._helm.chart import Chart, Source
 from .._helm.drift import Contents
-from .._helm.history import find_release
+from .._helm.history import find_release, revisions
 from .._helm.images import relocated
 from .._helm.release import Release
 from .._kube.client import Change, wait_for
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from .base import Operator
 
 RECORD_LABEL = "accel.fleet/release-of"
+RELEASE_LABEL = "accel.fleet/release"
 FORMAT = 1
 
 
@@ -52,6 +53,7 @@ class HelmInstaller:
         self._cluster = operator.site.cluster
         data, asked = operator.data, operator.namespace_asked
         found = find_release(self._cluster, data["release"], [data["chart"], *data.get("former_charts", ())])
+        found = found or self._recorded_release()
         self.release, self.namespace = found or (data["release"], asked or data["namespace"])
         if asked and asked != self.namespace:
             raise FleetError(
@@ -219,6 +221,15 @@ class HelmInstaller:
         if lines and self.installed and operator.options.flag("validate_version"):
             refuse_jump(operator.name, self.installed, chart.version, lines)
 
+    def _recorded_release(self) -> tuple[str, str] | None:
+        """Nothing else leads to an adopted release of another name once its Deployment has been deleted."""
+        ours = f"{RECORD_LABEL}={self._operator.name},{RELEASE_LABEL}"
+        for record in self._cluster.each("v1", "ConfigMap", labels=ours, metadata_only=True):
+            found = record["metadata"]["labels"][RELEASE_LABEL], record["metadata"]["namespace"]
+            if revisions(self._cluster, *found):
+                return found
+        return None
+
     def _refuse_a_second_installation(self) -> None:
         name = self._operator.name
         policies = (obj for kind in self._operator.data.get("policies", ()) for obj in self._cluster.each(*kind))
@@ -246,6 +257,7 @@ class HelmInstaller:
 
     def _save(self, record: dict[str, Any]) -> None:
         labels = {RECORD_LABEL: self._operator.name, "accel.fleet/nfd": str(self._operator.carries_nfd).lower()}
+        labels[RELEASE_LABEL] = self.release
         metadata = {"name": self._record_name, "namespace": self.namespace, "labels": labels}
         data = {"record": json.dumps(record, sort_keys=True)}
         self._cluster.apply({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data})

@@ -32,7 +32,7 @@ def cluster(bench):
 
 def test_the_mirrors_list_has_the_packages_and_the_images_that_we_name(bench):
     run = bench.play(playbook="mirror", accel_report_dir=str(bench.folder), network_operator_state="present")
-    assert (run.rc, run.writes) == (0, [])
+    assert (run.rc, run.writes) == (2, []) and "Only feature discovery can tell its hardware" in run.out
     assert "gpu-operator-certified" in (bench.folder / "mirror/imageset-config.yml").read_text()
     assert "mellanox/k8s-rdma-shared-dev-plugin:" in (bench.folder / "mirror/images.txt").read_text()
     assert "the tag of nvcr.io/nvidia/driver:" in run.out

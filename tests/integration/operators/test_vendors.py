@@ -10,7 +10,7 @@ GAUDI = "clusterpolicies.habanalabs.habana.ai"
 @pytest.fixture(scope="module", autouse=True)
 def cluster(bench):
     nodes = [{"name": "gaudi", "accelerator": "gaudi3"}, {"name": "amd", "accelerator": "mi300x", "driver": "6.16.6"}]
-    bench.cluster.up("metal", nodes, helm=4)
+    bench.cluster.up("metal", nodes)
     bench.variables = {"nodewright_state": "unmanaged"}
     assert bench.play().rc == 0
     return bench.cluster
