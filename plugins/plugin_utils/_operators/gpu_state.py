@@ -56,7 +56,8 @@ class GpuState:
         if node.labels.get("nvidia.com/gpu.present") != "true":
             seen = "by the operator" if node.discovered else "by Node Feature Discovery (no label pci-10de.present)"
             return f"is not recognised as a GPU node {seen}"
-        running = node.labels.get(RUNNING)
+        # Under DRA nothing renews that label.
+        running = None if dra else node.labels.get(RUNNING)
         if driver and running and self._upgrades(node) and not f"{running}.".startswith(f"{driver}."):
             return f"runs the driver {running}, not {driver}"
         state = node.labels.get(f"{MIG}.state")
