@@ -74,10 +74,10 @@ class Zypper(RpmManager):
                 )
             self.put(f"repos/{os.path.basename(path)}", text)
 
-    def _zypper(self, *words: str) -> list[str]:
+    def _zypper(self, *words: str, repositories: str = "repos") -> list[str]:
         # Trusting a key changes the RPM database. Check mode only reads versions, so it does without.
         trust = ["--no-gpg-checks"] if self.checking else []
-        folders = ["--reposd-dir", f"{self.folder}/repos", "--cache-dir", f"{self.folder}/cache"]
+        folders = ["--reposd-dir", f"{self.folder}/{repositories}", "--cache-dir", f"{self.folder}/cache"]
         return ["zypper", "--non-interactive", *self._root(), *folders, *trust, *words]
 
     def call(self, argv: Sequence[str], timeout: float = BUILD_SECONDS) -> Output:
@@ -144,4 +144,6 @@ class Zypper(RpmManager):
 
     def commit_files(self, files: Sequence[str], remove: Sequence[str]) -> None:
         request = self._install(Transaction(remove=list(remove)), *files)
-        self.must("put the earlier packages back", self._zypper("--disable-repositories", *request))
+        # --disable-repositories would disable the one that zypper makes of these files too.
+        os.makedirs(f"{self.folder}/none", exist_ok=True)
+        self.must("put the earlier packages back", self._zypper(*request, repositories="none"))
