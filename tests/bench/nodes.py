@@ -27,7 +27,8 @@ def fleet(size, spare=()):
         first, *others = map(lab.node, names)
         playbook("-i", inventory(lab, names[:1]), NODES)
         changed = "find /boot /etc /opt /usr /var/lib -xdev -cnewer /.lab/provisioned ! -path '/opt/lab*'"
-        first.out(f"{changed} ! -path '/var/lib/containerd/*' | tar -cf /.lab/disk.tar --no-recursion -T -")
+        own = "! -path '/var/lib/containerd/*' ! -path /etc/hostname ! -path /etc/machine-id"
+        first.out(f"{changed} {own} | tar -cf /.lab/disk.tar --no-recursion -T -")
 
         def copy(node):
             shutil.copy(first.shared / "disk.tar", node.shared)
@@ -68,6 +69,7 @@ def against_pings(options):
             compare(f"Converged nodes against two pings, {size}", *in_turns(options.rounds, ours, pings), most=1.5)
         if options.peer:
             hosts = inventory(lab, [PEER])
+            lab.node(PEER).out("apt-get update")
             playbook("-i", hosts, options.peer)
             peer, ours = partial(converged, hosts, options.peer), partial(converged, inventory(lab, names[:1]), NODES)
             compare("The peer against converged nodes, 1", *in_turns(options.rounds, peer, ours), least=3)

@@ -7,6 +7,7 @@ folder can be mounted at a short path that the nodes' unprivileged root may walk
 from __future__ import annotations
 
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -123,9 +124,19 @@ def _private_mounts(folder: Path, image: Path) -> None:
     must("mount", "-t", "tmpfs", "lab", "/dev/shm")
 
 
+def _spare_keyrings() -> None:
+    """The kernel allows a user 200 keys, all nodes are one user, and runc fails where it gets none."""
+    stock = Path("/usr/share/containers/containers.conf")
+    settings = stock.read_text() if stock.exists() else "[containers]\n"
+    put(Path("/run/containers.conf"), re.sub(r"(?m)^\[containers\]$", "[containers]\nkeyring = false", settings))
+    os.environ["CONTAINERS_CONF"] = "/run/containers.conf"
+
+
 def serve(folder: Path) -> None:
     settings = load(folder / "lab.json")
     _private_mounts(folder, Path(settings["image"]))
+    if len(settings["machines"]) > 16:
+        _spare_keyrings()
     # Its first run sets up its database, and two of those would race.
     must(*PODMAN, "ps")
     group = cgroups.group_name(folder)
