@@ -69,7 +69,8 @@ def against_pings(options):
             compare(f"Converged nodes against two pings, {size}", *in_turns(options.rounds, ours, pings), most=1.5)
         if options.peer:
             hosts = inventory(lab, [PEER])
-            lab.node(PEER).out("apt-get update")
+            # As on an installed system. A lab node starts without either.
+            lab.node(PEER).out("apt-get update && mkdir -p /etc/modprobe.d")
             playbook("-i", hosts, options.peer)
             peer, ours = partial(converged, hosts, options.peer), partial(converged, inventory(lab, names[:1]), NODES)
             compare("The peer against converged nodes, 1", *in_turns(options.rounds, peer, ours), least=3)
