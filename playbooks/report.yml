@@ -2,24 +2,8 @@
 - name: Survey the fleet
   ansible.builtin.import_playbook: stages/survey.yml
 
-- name: Report
-  hosts: "{{ 'localhost' if accel_snapshot | default('') else 'accel_nodes:accel_clusters' }}"
-  become: false
-  gather_facts: false
-  strategy: ansible.builtin.linear
-  tasks:
-    - name: Write the report  # noqa: run-once[task]
-      accel.fleet.accel_report:
-        snapshot: "{{ accel_snapshot | default('') }}"
-      run_once: true
-      register: __accel_report
-
-    - name: Keep its summary as the job's artifacts  # noqa: run-once[task]
-      ansible.builtin.set_stats:
-        data:
-          accel_report: {summary: "{{ __accel_report.summary }}", lines: "{{ __accel_report.lines }}"}
-        aggregate: false
-      run_once: true
+- name: Write the report
+  ansible.builtin.import_playbook: stages/report.yml
 
 - name: Set the exit status
   hosts: accel_clusters

@@ -1,6 +1,6 @@
 """The report for 5,000 hosts against 500.
 
-No host is reached. What the survey would register is given as host variables, and the playbook starts after it.
+The hosts are made up. What the survey would register is given as their variables, and the stage after it runs alone.
 """
 
 import json
@@ -16,6 +16,7 @@ sys.path.insert(0, str(CHECKOUT / "collections"))
 from tests.unit.health import fleets
 
 SIZES = (5000, 500)
+STAGE = "playbooks/stages/report.yml"
 
 
 def inventory_of(snapshot):
@@ -26,13 +27,17 @@ def inventory_of(snapshot):
 
     hosts = {name: {"__accel_health": registered(host)} for name, host in snapshot["hosts"].items()}
     clusters = {name: {"__accel_cluster_health": cluster} for name, cluster in snapshot["clusters"].items()}
-    return {"accel_nodes": {"hosts": hosts}, "accel_clusters": {"hosts": clusters}}
+    return {
+        "all": {"vars": {"ansible_connection": "local"}},
+        "accel_nodes": {"hosts": hosts},
+        "accel_clusters": {"hosts": clusters},
+    }
 
 
 def write_report(folder, size, from_snapshot):
     variables = {"accel_report_dir": str(folder), **({"accel_snapshot": str(folder)} if from_snapshot else {})}
-    start = [] if from_snapshot else ["-i", folder / "inventory.json", "--start-at-task", "Write the report"]
-    run = playbook("playbooks/report.yml", "-e", json.dumps(variables), *start)
+    what = ["playbooks/report.yml"] if from_snapshot else ["-i", folder / "inventory.json", STAGE]
+    run = playbook(*what, "-e", json.dumps(variables))
     if len(json.loads((folder / "report.json").read_text())["nodes"]) != size:
         sys.exit(f"The report lacks some of the {size} hosts.")
     (folder / "report.json").unlink()

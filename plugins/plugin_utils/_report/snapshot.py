@@ -10,24 +10,26 @@ from ...module_utils._errors import FleetError
 from .._kube.objects import dig, plain
 from .files import load, stamped, user_path
 
+_PLACE = {"cluster": "accel_cluster", "node_name": "accel_node_name"}
 _HEALTH = ("findings", "counts", "devices", "ports", "driver", "pending", "versions")
 
 
 def take(task_vars: Mapping[str, Any]) -> dict[str, Any]:
-    """Collect what the survey's plays registered. Hosts that --limit left out have nothing, and stay out."""
+    """Collect what the survey's plays registered. Hosts that --limit left out have nothing, and stay out.
+
+    Results are read raw: they hold no template, and looking for one would take most of a large fleet's time.
+    """
+    hostvars = task_vars["hostvars"]
     hosts, clusters = {}, {}
     for name in task_vars["groups"].get("accel_nodes", []):
-        variables = task_vars["hostvars"][name]
-        if result := variables.get("__accel_health"):
-            hosts[name] = {
-                "cluster": variables.get("accel_cluster"),
-                "node_name": variables.get("accel_node_name"),
-                **_host(result),
-            }
+        raw = hostvars.raw_get(name)
+        if result := raw.get("__accel_health"):
+            place = {key: hostvars[name][variable] if variable in raw else None for key, variable in _PLACE.items()}
+            hosts[name] = {**place, **_host(result)}
     for name in task_vars["groups"].get("accel_clusters", []):
-        variables = task_vars["hostvars"][name]
-        if result := variables.get("__accel_cluster_health"):
-            clusters[name] = _cluster(result, variables)
+        raw = hostvars.raw_get(name)
+        if result := raw.get("__accel_cluster_health"):
+            clusters[name] = _cluster(result, raw)
     return stamped("snapshot", plain({"hosts": hosts, "clusters": clusters}))
 
 
