@@ -1,4 +1,4 @@
-"""Kernel arguments and the default kernel, by grub.d, grubby or /etc/default/grub.
+"""Kernel arguments, by grub.d, grubby or /etc/default/grub.
 
 An argument is a phrase, so that `hugepagesz=2M hugepages=8192` stays together.
 """
@@ -7,16 +7,14 @@ from __future__ import annotations
 
 import contextlib
 import re
-import shlex
 from typing import Any
 
 from .._errors import FleetError
 from . import effects, grub
-from .files import HEADER, Edit, File, own_file
+from .files import HEADER, Edit, File
 from .step import NONE, REBOOT, Change, Finding, Order, Resource, Run, Step
 
 _ARGUMENTS_FILE = f"{grub.DROP_INS}/zz-accel-fleet.cfg"
-_KERNEL_FILE = f"{grub.DROP_INS}/zz-accel-fleet-kernel.cfg"
 _VARIABLES = ("GRUB_CMDLINE_LINUX", "GRUB_CMDLINE_LINUX_DEFAULT")
 _REPEATABLE = ("console", "pci")
 _APPEND = """for accel_argument in {arguments}; do
@@ -226,41 +224,3 @@ def _require(run: Run, program: str) -> None:
             f"Kernel arguments are set through {program}, which this host lacks. Install it or, if the host does not "
             "boot by GRUB, set accel_kernel_arguments: false."
         )
-
-
-class DefaultKernel(Step):
-    """Makes `run.kernels[0]` the one that boots."""
-
-    kind = "kernel"
-    order = Order.DEFAULT_KERNEL
-
-    def __init__(self, run: Run, resource: Resource) -> None:
-        super().__init__(run, resource, run.kernels[0])
-        self.by_drop_in = run.recipe["system"]["boot"] == "grub.d"
-
-    def claims(self) -> list[str]:
-        """An earlier choice of kernel ends when the latest is asked for."""
-        return [] if self.resource["release"] == "latest" and self.plan() else [f"file:{_KERNEL_FILE}"]
-
-    def plan(self) -> list[Change]:
-        chosen = grub.next_kernel(self.host) == self.name
-        return [] if chosen else [self.change("boot by default", REBOOT, disruptive=True)]
-
-    def apply(self) -> None:
-        if self.host.which("grubby"):
-            self.host.must("choose the kernel", ["grubby", f"--set-default=/boot/vmlinuz-{self.name}"])
-            return
-        entries = [ids for _numbers, ids, release in grub.menu(self.host) if release == self.name]
-        entry = next((ids for ids in entries if self.name in ids and "recovery" not in ids), None)
-        if not entry:
-            raise FleetError(f"GRUB's menu has no entry for kernel {self.name}. Regenerate grub.cfg and run again.")
-        if self.by_drop_in:
-            update = self.run.recipe["system"]["update_grub"]
-            own_file(self.run, self.resource, _KERNEL_FILE, f"GRUB_DEFAULT={shlex.quote(entry)}\n", run=update).apply()
-            effects.Commands(self.run, self.resource, self.component).apply()
-        else:
-            self.host.must("choose the kernel", ["grub2-set-default", entry])
-
-    def verify(self) -> list[Finding]:
-        running = self.host.value("/proc/sys/kernel/osrelease")
-        return [self.finding(f"kernel {running} is running, not {self.name}", REBOOT)] * (running != self.name)

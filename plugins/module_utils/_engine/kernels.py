@@ -1,14 +1,19 @@
-"""The kernels that a recipe's modules must exist for."""
+"""The kernels that a recipe's modules must exist for, and the one that boots."""
 
 from __future__ import annotations
 
 import re
+import shlex
 
-from .._versions import order
-from . import grub
+from .._errors import FleetError
+from .._versions import order, without_epoch
+from . import effects, grub
+from .files import own_file
 from .index import Index
 from .package_sets import kernel_version
-from .step import Resource
+from .step import REBOOT, Change, Finding, Order, Resource, Run, Step
+
+_KERNEL_FILE = f"{grub.DROP_INS}/zz-accel-fleet-kernel.cfg"
 
 
 def choose(index: Index) -> list[str]:
@@ -29,7 +34,7 @@ def _latest(index: Index, resource: Resource, running: str) -> str:
         releases = [name[len(prefix) :] for name in index.manager.names(prefix)]
     else:
         suffix = running[len(kernel_version(running)) :]
-        versions = [version.split(":")[-1] for version in index.manager.available([prefix]).get(prefix, [])]
+        versions = [without_epoch(version) for version in index.manager.available([prefix]).get(prefix, [])]
         # SUSE's packages carry a build number that the release lacks.
         releases = [(v.rsplit(".", 1)[0] if suffix.startswith("-") else v) + suffix for v in versions]
     alike = [
@@ -42,3 +47,41 @@ def _latest(index: Index, resource: Resource, running: str) -> str:
 
 def _flavour(release: str) -> list[str]:
     return re.findall(r"[a-z]+", release)
+
+
+class DefaultKernel(Step):
+    """Makes `run.kernels[0]` the one that boots."""
+
+    kind = "kernel"
+    order = Order.DEFAULT_KERNEL
+
+    def __init__(self, run: Run, resource: Resource) -> None:
+        super().__init__(run, resource, run.kernels[0])
+        self.by_drop_in = run.recipe["system"]["boot"] == "grub.d"
+
+    def claims(self) -> list[str]:
+        """An earlier choice of kernel ends when the latest is asked for."""
+        return [] if self.resource["release"] == "latest" and self.plan() else [f"file:{_KERNEL_FILE}"]
+
+    def plan(self) -> list[Change]:
+        chosen = grub.next_kernel(self.host) == self.name
+        return [] if chosen else [self.change("boot by default", REBOOT, disruptive=True)]
+
+    def apply(self) -> None:
+        if self.host.which("grubby"):
+            self.host.must("choose the kernel", ["grubby", f"--set-default=/boot/vmlinuz-{self.name}"])
+            return
+        entries = [ids for _numbers, ids, release in grub.menu(self.host) if release == self.name]
+        entry = next((ids for ids in entries if self.name in ids and "recovery" not in ids), None)
+        if not entry:
+            raise FleetError(f"GRUB's menu has no entry for kernel {self.name}. Regenerate grub.cfg and run again.")
+        if self.by_drop_in:
+            update = self.run.recipe["system"]["update_grub"]
+            own_file(self.run, self.resource, _KERNEL_FILE, f"GRUB_DEFAULT={shlex.quote(entry)}\n", run=update).apply()
+            effects.Commands(self.run, self.resource, self.component).apply()
+        else:
+            self.host.must("choose the kernel", ["grub2-set-default", entry])
+
+    def verify(self) -> list[Finding]:
+        running = self.host.value("/proc/sys/kernel/osrelease")
+        return [self.finding(f"kernel {running} is running, not {self.name}", REBOOT)] * (running != self.name)

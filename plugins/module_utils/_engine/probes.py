@@ -8,14 +8,13 @@ import time
 from xml.etree import ElementTree
 
 from .._errors import FleetError
-from .._host import Host
-from .step import Change, Finding, Order, Resource, Run, Step
+from .step import Finding, Order, Resource, Run, Step
 
 _QUERY_SECONDS = 60
 _SETTLE_SECONDS = 120
 
 
-class _Probe(Step):
+class Probe(Step):
     kind = "probe"
     order = Order.PROBES
 
@@ -26,7 +25,7 @@ class _Probe(Step):
         return [self.finding(text) for text in self.problems()] if self.host.live and self.run.settled else []
 
 
-class _Bound(_Probe):
+class _Bound(Probe):
     """Each device is bound to the module that should drive it."""
 
     def problems(self) -> list[str]:
@@ -39,7 +38,7 @@ class _Bound(_Probe):
         return [f"{', '.join(some)}: bound to {bound}, not {self.resource['driver']}" for bound, some in wrong.items()]
 
 
-class _Nvidia(_Probe):
+class _Nvidia(Probe):
     def problems(self) -> list[str]:
         deadline = time.monotonic() + (_SETTLE_SECONDS if self.run.restart else 0)
         while True:
@@ -76,7 +75,7 @@ class _Nvidia(_Probe):
         return problems
 
 
-class _Licence(_Probe):
+class _Licence(Probe):
     def problems(self) -> list[str]:
         # A new token takes a while to be served.
         deadline = time.monotonic() + (0 if self.run.check_mode else _SETTLE_SECONDS)
@@ -89,7 +88,7 @@ class _Licence(_Probe):
             time.sleep(3)
 
 
-class _Attribute(_Probe):
+class _Attribute(Probe):
     """`count` files match a pattern, or at least one, and each has the value."""
 
     def problems(self) -> list[str]:
@@ -98,66 +97,13 @@ class _Attribute(_Probe):
         return [f"{len(good)} of {count} {self.resource['what']}"] * (len(good) < count)
 
 
-class _Observed(_Probe):
+class _Observed(Probe):
     """Something that the facts already show to be wrong."""
 
     def problems(self) -> list[str]:
         return (
             [] if self.run.state.reboots or not self.host.exists(self.resource["once"]) else [self.resource["problem"]]
         )
-
-
-class Cdi(_Probe):
-    """A CDI specification whose host paths all exist. It goes stale with every driver or MIG change."""
-
-    kind = "cdi"
-
-    def problems(self) -> list[str]:
-        text = self.host.read(self.name)
-        paths = re.findall(r"""hostPath"?:\s*["']?(/[^"'\s,]+)""", text or "")
-        gone = [path for path in paths if not self.host.exists(path)]
-        return [f"{self.name} is missing"] * (text is None) + [
-            f"{self.name} names {path}, which is gone" for path in gone[:1]
-        ]
-
-    def _usable(self) -> bool:
-        return self.host.live and self.run.settled and self.run.loaded(self.resource["module"])
-
-    def plan(self) -> list[Change]:
-        return [self.change("generate")] if self._usable() and self.problems() else []
-
-    def apply(self) -> None:
-        self.remember(ours=not self.host.exists(self.name))
-        self.run.state.save()
-        os.makedirs(os.path.dirname(self.name), exist_ok=True)
-        self.host.must(f"generate {self.name}", self.resource["generate"], 300)
-
-    def verify(self) -> list[Finding]:
-        unlinked = without_char_link(self.host) if self._usable() else []
-        if unlinked:
-            self.run.note(
-                f"/dev/char has no link to {unlinked[0]}, so a systemd reload can cut containers that don't use CDI "
-                "off from their GPUs. Run `nvidia-ctk system create-dev-char-symlinks --create-all` at boot."
-            )
-        return super().verify() if self._usable() else []
-
-
-def without_char_link(host: Host) -> list[str]:
-    """NVIDIA's devices that systemd can't find by their numbers."""
-    numbers = {path: os.stat(host.path(path)).st_rdev for path in host.glob("/dev/nvidia[0-9]*")}
-    return [path for path, n in numbers.items() if n and not host.exists(f"/dev/char/{os.major(n)}:{os.minor(n)}")]
-
-
-class CdiUndo(Step):
-    kind = "cdi"
-
-    def plan(self) -> list[Change]:
-        return [self.change("remove" if self.record.get("ours", True) else "forget")] if self.record else []
-
-    def apply(self) -> None:
-        if self.record.get("ours", True):
-            self.host.remove(self.name)
-        self.forget()
 
 
 _PROBES = {"bound": _Bound, "nvidia": _Nvidia, "licence": _Licence, "attribute": _Attribute, "observed": _Observed}

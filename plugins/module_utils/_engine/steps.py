@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, Callable
 
 from .._errors import FleetError
-from . import boot, effects, files, installers, kernel_modules, probes, rollback, services, values
+from . import boot, cdi, effects, files, installers, kernel_modules, kernels, probes, rollback, services, values
 from .holds import Hold
 from .index import Index
 from .packages import Packages
@@ -19,9 +19,9 @@ _TYPES: dict[str, Callable[[Run, Resource], list[Step]]] = {
     "service": lambda run, r: [services.Service(run, r, r["name"])],
     "limit": services.limit_steps,
     "kernel_arguments": boot.argument_steps,
-    "kernel": lambda run, r: [boot.DefaultKernel(run, r)],
+    "kernel": lambda run, r: [kernels.DefaultKernel(run, r)],
     "installer": lambda run, r: [installers.Installer(run, r, r["id"])],
-    "cdi": lambda run, r: [probes.Cdi(run, r, r["path"])],
+    "cdi": lambda run, r: [cdi.Cdi(run, r, r["path"])],
     "probe": probes.probe_steps,
 }
 # Handled together, since they share a file, an index or a transaction.
@@ -29,7 +29,7 @@ _GROUPED = ("kernel_module", "repository", "packages")
 _UNDO: dict[str, Callable[[Run, Resource, str], Step]] = {
     "file": files.FileUndo,
     "edit": files.EditUndo,
-    "cdi": probes.CdiUndo,
+    "cdi": cdi.CdiUndo,
     "value": values.ValueUndo,
     "service": services.ServiceUndo,
     "grubby": boot.Grubby,

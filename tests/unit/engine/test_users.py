@@ -2,7 +2,7 @@ import os
 import stat
 
 import pytest
-from ansible_collections.accel.fleet.plugins.module_utils._engine.probes import without_char_link
+from ansible_collections.accel.fleet.plugins.module_utils._engine.cdi import without_char_link
 from ansible_collections.accel.fleet.plugins.module_utils._host import Host
 from ansible_collections.accel.fleet.plugins.module_utils._users import accelerator_users
 
