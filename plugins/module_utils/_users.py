@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 
+from ._facts.text import names
 from ._host import Host
 
 _DEVICES = re.compile(r"/dev/(nvidia\d+|accel/accel\d+|kfd)$")
@@ -21,7 +22,7 @@ def accelerator_users(
     """The processes that have an accelerator open or were given one, other than the vendors' own daemons."""
     users = []
     for process in host.glob("/proc/[0-9]*"):
-        paths = [_target(host.path(f"{process}/fd") + f"/{fd}") for fd in _names(host.path(f"{process}/fd"))]
+        paths = [_target(host.path(f"{process}/fd") + f"/{fd}") for fd in names(host, f"{process}/fd")]
         holds = any(map(devices.match, paths + _granted(host, process)))
         name = host.value(f"{process}/comm") if holds else ""
         if name and name not in ignored:
@@ -32,20 +33,13 @@ def accelerator_users(
 
 def _granted(host: Host, process: str) -> list[str]:
     """The devices of a container, which may open them at any time. A privileged one sees all, /dev/kmsg too."""
-    folder = host.path(process) + "/root/dev"
+    folder = f"{process}/root/dev"
     try:
-        if os.path.exists(f"{folder}/kmsg") or os.path.samefile(folder, host.path("/dev")):
+        if host.exists(f"{folder}/kmsg") or os.path.samefile(host.path(folder), host.path("/dev")):
             return []
     except OSError:
         return []
-    return [f"/dev/{name}" for name in _names(folder)] + [f"/dev/accel/{name}" for name in _names(f"{folder}/accel")]
-
-
-def _names(folder: str) -> list[str]:
-    try:
-        return os.listdir(folder)
-    except OSError:
-        return []  # The process has ended since the listing.
+    return [f"/dev/{below}{name}" for below in ("", "accel/") for name in names(host, f"{folder}/{below}")]
 
 
 def _target(descriptor: str) -> str:

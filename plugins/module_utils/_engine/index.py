@@ -23,7 +23,7 @@ _FOLDER = f"{CACHE}/index"
 class Index:
     def __init__(self, run: Run, manager: Manager) -> None:
         self.run, self.manager = run, manager
-        wanted = [resource for resource in run.recipe["resources"] if resource["type"] == "repository"]
+        wanted = run.resources("repository")
         manager.borrowed = [repository["url"] for repository in wanted if manager.has_foreign_source(repository["url"])]
         self.repositories = [repository for repository in wanted if repository["url"] not in manager.borrowed]
         self.keys: dict[str, bytes] = {}
@@ -31,7 +31,7 @@ class Index:
         self._scratch: list[str] = []
 
     def _stamp(self) -> str:
-        return json.dumps([resource for resource in self.run.recipe["resources"] if resource["type"] == "repository"])
+        return json.dumps(self.run.resources("repository"))
 
     def scratch(self) -> str:
         self._scratch.append(tempfile.mkdtemp(prefix="accel-fleet-"))

@@ -17,15 +17,12 @@ class _Program(Step):
     kind = "installer"
     order = Order.INSTALLERS
 
-    def replaces_loaded(self, modules: list[str]) -> bool:
-        return any(map(self.run.loaded, modules))
-
     def planned(self, text: str, modules: list[str]) -> list[Change]:
-        loaded = self.replaces_loaded(modules)
+        loaded = self.run.loaded(*modules)
         return [self.change(text, REBOOT if loaded else NONE, disruptive=loaded)]
 
     def intend(self, modules: list[str]) -> None:
-        if self.replaces_loaded(modules):
+        if self.run.loaded(*modules):
             effects.owe_reboot(self.run, self.component, f"{self.name} changed under its loaded modules")
         self.run.state.save()
 

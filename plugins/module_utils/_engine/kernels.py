@@ -18,9 +18,9 @@ _KERNEL_FILE = f"{grub.DROP_INS}/zz-accel-fleet-kernel.cfg"
 
 def choose(index: Index) -> list[str]:
     """The kernel that was asked for; otherwise the running one, and the next to boot if that is another."""
-    host, resources = index.run.host, index.run.recipe["resources"]
+    host = index.run.host
     running = host.value("/proc/sys/kernel/osrelease") or index.run.recipe["kernel"]
-    asked = next((resource for resource in resources if resource["type"] == "kernel"), None)
+    asked = next(iter(index.run.resources("kernel")), None)
     if asked:
         return [_latest(index, asked, running) if asked["release"] == "latest" else asked["release"]]
     return list(dict.fromkeys([running, grub.next_kernel(host) or running]))

@@ -29,8 +29,7 @@ class Packages(Step):
         self.installed = self.manager.installed()
         self.sets = [
             package_set
-            for resource in self.run.recipe["resources"]
-            if resource["type"] == "packages"
+            for resource in self.run.resources("packages")
             for package_set in expand(resource, self.run.kernels, self._record(resource["id"]))
         ]
         self.requests: list[tuple[PackageSet, Transaction]] = []
@@ -118,7 +117,7 @@ class Packages(Step):
         self.outcome = self.manager.simulate(self.wanted) if self.wanted else Transaction()
         for one, _request in self.requests:
             one.check(self.outcome)
-        asked = any(resource["type"] == "kernel" for resource in self.run.recipe["resources"])
+        asked = self.run.resources("kernel")
         images = [f"{name} {v}" for name, v in self.outcome.install.items() if named(name, _KERNELS) and not asked]
         if images:
             raise FleetError(
@@ -158,7 +157,7 @@ class Packages(Step):
         flavour = any(named(name, one.resource.get("core", [])) for name in self.outcome.remove)
         prefer = one.resource.get("prefer")
         moves = prefer != one.target if prefer else bool(one.former_versions(self.installed) or first)
-        return bool(request) and (moves or flavour) and any(map(self.run.loaded, one.resource.get("modules", [])))
+        return bool(request) and (moves or flavour) and self.run.loaded(*one.resource.get("modules", []))
 
     def _describe(self) -> list[Change]:
         changes = []
@@ -175,7 +174,7 @@ class Packages(Step):
         component = self.requests[0][0].resource["component"] if self.requests else ""
         for name in self.outcome.remove:
             record = self.removals.get(name, {})
-            swaps = any(map(self.run.loaded, record.get("modules", [])))
+            swaps = self.run.loaded(*record.get("modules", []))
             scope = record.get("scope") or self._owner(name, component)
             changes.append(_change(scope, name, "remove", swaps, True))
         replaced = self._replaced()
@@ -269,7 +268,7 @@ class Packages(Step):
             if one.record:
                 one.record["pulled"] = sorted({*one.record["pulled"], *(name for name in new if name not in claimed)})
         for record in self.removals.values():
-            if any(map(self.run.loaded, record["modules"])):
+            if self.run.loaded(*record["modules"]):
                 effects.owe_reboot(
                     self.run, record["scope"], f"{record['modules'][0]} is loaded and its package is gone"
                 )

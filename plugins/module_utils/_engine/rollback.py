@@ -64,7 +64,7 @@ def _point(good: Mapping[str, Any], other_kernel: bool = False) -> dict[str, Any
 
 def open_point(run: Run) -> None:
     """Before the first write. Mending drift keeps the point that the last real change left."""
-    state, chosen = run.state, any(resource["type"] == "kernel" for resource in run.recipe["resources"])
+    state, chosen = run.state, bool(run.resources("kernel"))
     if state.verified and state.good and wanted(run):
         now = as_good(run)
         new_kernel = chosen and now["kernel"] != state.good["kernel"]
@@ -180,7 +180,7 @@ class Restore(Step):
 
     def _loaded(self, names: Iterable[str]) -> list[dict[str, Any]]:
         touched = [record for record in self.records.values() if set(names) & {*record["added"], *record["requested"]}]
-        return [record for record in touched if any(map(self.run.loaded, record["modules"]))]
+        return [record for record in touched if self.run.loaded(*record["modules"])]
 
     def _files(self, install: Mapping[str, str]) -> list[str]:
         saved = self.manager.saved(_FOLDER)

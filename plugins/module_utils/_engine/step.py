@@ -90,8 +90,12 @@ class Run:
         if text not in self.leftovers:
             self.leftovers.append(text)
 
-    def loaded(self, module: str) -> bool:
-        return self.host.exists(f"/sys/module/{module.replace('-', '_')}")
+    def resources(self, kind: str) -> list[Resource]:
+        return [resource for resource in self.recipe["resources"] if resource["type"] == kind]
+
+    def loaded(self, *modules: str) -> bool:
+        """Whether any of them is."""
+        return any(self.host.exists(f"/sys/module/{module.replace('-', '_')}") for module in modules)
 
 
 class Step:

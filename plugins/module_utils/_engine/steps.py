@@ -50,7 +50,7 @@ def build(index: Index) -> list[Step]:
         dict.fromkeys(scope.split("/")[0] for scope in run.recipe["scopes"] + [r["component"] for r in resources])
     )
     for component in components:
-        modules = [r for r in resources if r["type"] == "kernel_module" and r["component"] == component]
+        modules = [module for module in run.resources("kernel_module") if module["component"] == component]
         steps += kernel_modules.module_steps(run, modules) if modules else []
     steps += _package_steps(index, steps) if run.recipe["install"] else []
     steps = _undo_steps(run, {key for step in steps for key in step.claims()}) + steps
@@ -66,7 +66,7 @@ def _unclaimed(run: Run, claimed: set[str]) -> dict[str, dict[str, Any]]:
 
 def _package_steps(index: Index, others: list[Step]) -> list[Step]:
     run = index.run
-    sets = [resource for resource in run.recipe["resources"] if resource["type"] == "packages"]
+    sets = run.resources("packages")
     unclaimed = _unclaimed(run, {f"{kind}:{one['id']}" for one in sets for kind in ("packages", "hold")})
     stale = {key: record for key, record in unclaimed.items() if record["kind"] == "packages"}
     between = [step for step in others if step.kind == "installer" and step.resource.get("early")]

@@ -24,6 +24,10 @@ def _locked(line: str) -> str | None:
     return match.group(1) if match else None
 
 
+def _install(wanted: Transaction) -> list[str]:
+    return ["install", "--allowerasing", *(f"{name}-{version}" for name, version in wanted.install.items())]
+
+
 class Dnf(RpmManager):
     sources_folder = "/etc/yum.repos.d"
     source_patterns = (f"{sources_folder}/*.repo",)
@@ -103,16 +107,11 @@ class Dnf(RpmManager):
                 found.setdefault(name, []).append(evr(version))
         return found
 
-    def _requests(self, wanted: Transaction) -> list[list[str]]:
-        """dnf takes removals and installs in separate commands."""
-        specs = [f"{name}-{version}" for name, version in wanted.install.items()]
-        return [["remove", *wanted.remove]] * bool(wanted.remove) + [["install", "--allowerasing", *specs]] * bool(
-            specs
-        )
-
     def simulate(self, wanted: Transaction) -> Transaction:
         outcome = Transaction()
-        for request in self._requests(wanted):
+        # dnf takes removals and installs in separate commands.
+        requests = [["remove", *wanted.remove]] * bool(wanted.remove) + [_install(wanted)] * bool(wanted.install)
+        for request in requests:
             result = self.call(self._dnf("--assumeno", *request), INDEX_SECONDS)
             if "Transaction Summary" not in result.out and not result.ok:
                 raise self.failure("resolve the packages", result)
@@ -126,13 +125,13 @@ class Dnf(RpmManager):
         return Transaction(outcome.install, sorted(set(outcome.remove) - set(outcome.install)))
 
     def download(self, wanted: Transaction) -> None:
-        for request in self._requests(Transaction(wanted.install)):
-            self.must("download the packages from the repository", self._dnf("-y", *request, "--downloadonly"))
+        if wanted.install:
+            self.must("download the packages from the repository", self._dnf("-y", *_install(wanted), "--downloadonly"))
 
     def commit(self, wanted: Transaction) -> None:
         # Installing first lets dnf swap conflicting packages in one transaction.
-        for request in self._requests(Transaction(wanted.install)):
-            self.must("change the packages", self._dnf("-y", *request))
+        if wanted.install:
+            self.must("change the packages", self._dnf("-y", *_install(wanted)))
         self._remove(wanted.remove)
 
     def _remove(self, names: Sequence[str]) -> None:
