@@ -7,10 +7,10 @@ import json
 import re
 import time
 from collections.abc import Sequence
-from xml.etree import ElementTree
 
 from ._errors import FleetError
 from ._host import Host
+from ._nvidia_smi import parse_report
 from ._users import accelerator_users
 
 # A drained GPU is in no list of nvidia-smi's, so its address is written down first. A reboot ends both.
@@ -30,10 +30,9 @@ def list_gpus(host: Host) -> dict[str, dict[str, str]]:
     """By UUID. It fails without a working driver."""
     if not host.which("nvidia-smi"):
         raise FleetError("There is no nvidia-smi. Only a driver on the host can release GPUs, and not an operator's.")
-    try:
-        report = ElementTree.fromstring(host.must("list the GPUs", ["nvidia-smi", "-q", "-x"]))
-    except ElementTree.ParseError as error:
-        raise FleetError(f"nvidia-smi -q -x gave no whole report ({error}). Run the playbook report.") from None
+    report = parse_report(host.must("list the GPUs", ["nvidia-smi", "-q", "-x"]))
+    if report is None:
+        raise FleetError("nvidia-smi -q -x gave no whole report. Run the playbook report.")
     return {
         gpu.findtext("uuid", ""): {"address": gpu.get("id", "")[-12:], "minor": gpu.findtext("minor_number", "")}
         for gpu in report.iter("gpu")

@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 import re
 import time
-from xml.etree import ElementTree
 
 from .._errors import FleetError
+from .._nvidia_smi import parse_report
 from .step import Finding, Order, Resource, Run, Step
 
 _QUERY_SECONDS = 60
@@ -52,10 +52,9 @@ class _Nvidia(Probe):
         result = self.host.run(["nvidia-smi", "-q", "-x"], _QUERY_SECONDS)
         if not result.ok:
             return [f"nvidia-smi fails: {result.reason}"]
-        try:
-            log = ElementTree.fromstring(result.out)
-        except ElementTree.ParseError as error:
-            return [f"nvidia-smi's answer is garbled: {error}"]
+        log = parse_report(result.out)
+        if log is None:
+            return ["nvidia-smi's answer is cut short or garbled"]
         gpus, expected = log.findall("gpu"), len(self.resource["addresses"])
         version, wanted = log.findtext("driver_version"), self.run.versions.get("driver")
         flavour = "open" if "Open Kernel Module" in self.host.value("/proc/driver/nvidia/version") else "proprietary"

@@ -7,6 +7,7 @@ from typing import Any, Iterator
 from xml.etree import ElementTree
 
 from .._host import Output
+from .._nvidia_smi import parse_report
 from .findings import DEGRADED, FAILED, NOTE, REPLACE, RESEAT, RESET, Finding, finding, unanswered, unreadable
 from .readings import Readings, leading_number, pci_address
 
@@ -51,7 +52,7 @@ _UNCORRECTABLE = (
 
 def read_nvidia(output: Output) -> Readings:
     readings = Readings(findings=list(_complaints(output)))
-    root = _document(output.out)
+    root = parse_report(output.out)
     if root is None:
         if not output.ok:
             readings.findings.append(unanswered(_COMMAND, output))
@@ -71,17 +72,6 @@ def read_nvidia(output: Output) -> Readings:
         readings.findings.append(unanswered(_COMMAND, Output(output.rc, "", output.err)))
     readings.driver = root.findtext("driver_version")
     return readings
-
-
-def _document(text: str) -> ElementTree.Element | None:
-    """Warnings may stand before and after the XML."""
-    start, end = text.find("<nvidia_smi_log>"), text.rfind("</nvidia_smi_log>")
-    if not 0 <= start < end:
-        return None
-    try:
-        return ElementTree.fromstring(text[start:end] + "</nvidia_smi_log>")
-    except (ElementTree.ParseError, ValueError):
-        return None
 
 
 def _complaints(output: Output) -> Iterator[Finding]:
