@@ -8,9 +8,7 @@ from typing import Any
 from .._host import Host
 from . import pci, pci_ids
 from .pci import Function
-from .text import link_name, names
-
-_INFINIBAND = "/sys/class/infiniband"
+from .ports import rdma_ports
 
 
 def read_devices(host: Host, bare_metal: bool) -> dict[str, Any]:
@@ -41,7 +39,7 @@ def read_devices(host: Host, bare_metal: bool) -> dict[str, Any]:
             for gpu in gpus
         ],
         "nics": [_describe(nic, pci_ids.NIC_VENDORS[nic.vendor], _nic_model(nic, by_address)) for nic in nics],
-        "rdma_ports": [port for port in _rdma_ports(host) if port["address"] not in managers],
+        "rdma_ports": [port for port in rdma_ports(host) if port["address"] not in managers],
         "nvswitches": nvswitches,
         "nvlink_management_nics": None if not managers and None in marks.values() else len(managers),
         "acs": _acs(host, gpus + nics if gpus else [], bare_metal),
@@ -115,30 +113,3 @@ def _acs(host: Host, functions: list[Function], bare_metal: bool) -> dict[str, A
     # A guest sees none of the real bridges.
     hidden = None in states.values() or (bool(functions) and not bare_metal)
     return {"state": "on" if redirecting else "unknown" if hidden else "off", "bridges": redirecting}
-
-
-def _rdma_ports(host: Host) -> list[dict[str, Any]]:
-    ports = []
-    for device in sorted(names(host, _INFINIBAND), key=lambda name: (name.rstrip("0123456789"), len(name), name)):
-        parent = link_name(host, f"{_INFINIBAND}/{device}/device") or ""
-        for number in sorted(int(name) for name in names(host, f"{_INFINIBAND}/{device}/ports") if name.isdigit()):
-            folder = f"{_INFINIBAND}/{device}/ports/{number}"
-            ports.append(
-                {
-                    "device": device,
-                    "port": number,
-                    "address": parent if pci.ADDRESS.fullmatch(parent) else None,
-                    "state": host.value(f"{folder}/state").rpartition(" ")[2].lower() or "unknown",
-                    "link_layer": host.value(f"{folder}/link_layer").lower() or "unknown",
-                    "rate_gbps": _rate(host.value(f"{folder}/rate")),
-                }
-            )
-    return ports
-
-
-def _rate(text: str) -> float | None:
-    try:
-        rate = float(text.partition(" ")[0])
-    except ValueError:
-        return None
-    return int(rate) if rate.is_integer() else rate

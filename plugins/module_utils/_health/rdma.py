@@ -1,34 +1,29 @@
-"""Judge RDMA ports from sysfs, which holds what ibstat prints and needs no package."""
+"""Judge RDMA ports."""
 
 from __future__ import annotations
 
 from typing import Any, Iterator
 
+from .._facts.ports import INFINIBAND, port_numbers, read_port
+from .._facts.text import names
 from .._host import Host
 from .findings import DEGRADED, NOTE, Finding, finding, unreadable
-from .readings import leading_number
 
 _CABLE = "Check the cable, its transceivers and the switch port."
 _STATES = {"active", "active_defer", "init", "armed", "down"}
 
 
 def read_ports(host: Host) -> list[dict[str, Any]]:
+    """A device that shows no port still has a first one, whose state is unknown."""
     ports = []
-    for device in host.glob("/sys/class/infiniband/*"):
-        address = host.resolve(f"{device}/device").rsplit("/", 1)[-1]
-        card = host.value(f"{device}/board_id") or host.value(f"{device}/device/device")
-        for folder in host.glob(f"{device}/ports/*") or [f"{device}/ports/1"]:
-            ports.append(
-                {
-                    "name": f"{device.rsplit('/', 1)[-1]}:{folder.rsplit('/', 1)[-1]}",
-                    "address": address if ":" in address else None,
-                    "card": card,
-                    "state": host.value(f"{folder}/state").split(": ")[-1].lower(),
-                    "physical": host.value(f"{folder}/phys_state").split(": ")[-1].lower(),
-                    "link_layer": host.value(f"{folder}/link_layer").lower(),
-                    "rate_gbps": leading_number(host.value(f"{folder}/rate")),
-                }
-            )
+    for device in names(host, INFINIBAND):
+        folder = f"{INFINIBAND}/{device}"
+        card = host.value(f"{folder}/board_id") or host.value(f"{folder}/device/device")
+        for number in port_numbers(host, device) or [1]:
+            port = read_port(host, device, number)
+            del port["device"], port["port"]
+            physical = host.value(f"{folder}/ports/{number}/phys_state").split(": ")[-1].lower()
+            ports.append({"name": f"{device}:{number}", "card": card, "physical": physical, **port})
     return ports
 
 
