@@ -22,7 +22,7 @@ options:
     choices: [auto, containerd, docker, crio, podman, k3s, rke2, microk8s]
   foreign_files:
     description:
-      - For the collection's own action plugins. Also return the configuration files of the engine and of chrony.
+      - For the collection's own action plugins. Also return the engine's configuration files.
       - They may hold passwords, so set C(no_log) on a task that asks for them.
     type: bool
     default: false

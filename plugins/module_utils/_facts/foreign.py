@@ -1,4 +1,4 @@
-"""Other people's files that the controller may have to edit. They can hold passwords, so they are never facts."""
+"""The engine's files, which the controller may have to edit. They can hold passwords, so they are never facts."""
 
 from __future__ import annotations
 
@@ -7,11 +7,9 @@ from typing import Any, Mapping
 
 from .._host import Host
 
-_CHRONY = ("/etc/chrony/chrony.conf", "/etc/chrony.conf")
-
 
 def read_foreign(host: Host, facts: Mapping[str, Any]) -> dict[str, str | None]:
     """Each file in base64, or None where there is none. One that can't be read is an error, never taken as empty."""
-    paths = [*(facts["engine"]["files"] if facts["engine"] else ()), *_CHRONY]
+    paths = facts["engine"]["files"] if facts["engine"] else []
     contents = {path: host.read_bytes(path) for path in paths}
     return {path: None if data is None else base64.b64encode(data).decode() for path, data in contents.items()}

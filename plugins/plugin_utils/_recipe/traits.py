@@ -88,7 +88,6 @@ def of_settings(settings: Settings, machine: Mapping[str, Any]) -> dict[str, Any
         "service": settings.service if settings.service != "auto" else _service(machine),
         "new_kernel": settings.kernel,
         "imex_peers": "".join(f"{peer}\n" for peer in settings.imex_peers or []),
-        "boot_arguments": settings.kernel_arguments is not False,
     }
 
 
