@@ -11,12 +11,12 @@ from typing import Any
 from ansible.module_utils.parsing.convert_bool import BOOLEANS
 
 from ..module_utils._errors import FleetError
+from ..module_utils._facts.engine import ENGINES
 from ._inputs import choice, flag, is_unset, mapping, seconds, sequence, text, trimmed, version, words
 
 INTENTS = ("inference", "multiNodeTraining")
 SERVICES = ("auto", "none", "eks", "gke", "aks", "oke", "openshift")
 OWNERS = ("auto", "host", "operator", "image")
-ENGINES = ("auto", "containerd", "docker", "crio", "podman", "k3s", "rke2", "microk8s")
 Parser = Callable[[str, Any], Any]
 
 
@@ -147,7 +147,7 @@ class Settings:
     rdma_over_management_link: bool = _setting(flag, False)
     disable_acs: bool = _setting(flag, False)
 
-    engine: str = _setting(_one_of(*ENGINES), "auto")
+    engine: str = _setting(_one_of("auto", *ENGINES), "auto")
     install_engine: str | None = _setting(_one_of("containerd", "docker", "podman"))
     toolkit_version: str | None = _setting(version)
     default_runtime: bool | None = _setting(flag)

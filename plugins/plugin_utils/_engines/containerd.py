@@ -7,9 +7,10 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from ...module_utils._errors import FleetError
+from .._kube.objects import dig
 from . import toml_text
 from .request import HEADER, PREFIX, Request, Resource
-from .tables import Changes, Key, changed, differing, get, leaves, table
+from .tables import Changes, Key, changed, differing, leaves, table, within
 
 MAIN = "/etc/containerd/config.toml"
 RUNC = "io.containerd.runc.v2"
@@ -31,20 +32,17 @@ def configure(request: Request) -> list[Resource]:
     _refuse_disabled(request, main, documents[main])
     validate = request.check("--config", main, "config", "dump")
     stamp: Changes = {} if documents[main] else {("version",): schema}
-    sections = {path: table(data, plugin) for path, data in documents.items() if get(data, plugin) is not None}
+    sections = {path: table(data, plugin) for path, data in documents.items() if dig(data, *plugin) is not None}
 
     def edit(path: str, changes: Changes) -> Resource:
         return request.resource("edit", path, toml_text.edit(path, request.text(path), changes), validate)
 
-    def within(changes: Changes) -> Changes:
-        return {(*plugin, *key): value for key, value in changes.items()}
-
     if request.version is None and schema >= 3:
-        return [edit(main, within(runtime_changes(request, _merged(sections), schema)))]
+        return [edit(main, within(plugin, runtime_changes(request, _merged(sections), schema)))]
     if request.version is None or request.version < (2, 0):
         # 1.x takes the whole plugin table from the last file that has one. A drop-in of ours would mask the rest.
         target = next(reversed(sections), main)
-        return [edit(target, {**stamp, **within(runtime_changes(request, sections.get(target, {}), schema))})]
+        return [edit(target, {**stamp, **within(plugin, runtime_changes(request, sections.get(target, {}), schema))})]
 
     folder = posixpath.join(posixpath.dirname(main), "conf.d")
     drop_in = f"{folder}/{PREFIX}{request.name}.toml"
@@ -59,12 +57,12 @@ def configure(request: Request) -> list[Resource]:
         # that it wakes no other file in the folder.
         imports.append(f"{folder}/{PREFIX}*.toml")
     main_edit = edit(main, {**stamp, ("imports",): imports})
-    content = HEADER + toml_text.render({("version",): schema, **within(wanted)})
+    content = HEADER + toml_text.render({("version",): schema, **within(plugin, wanted)})
 
     after = Request(request.engine, {**request.files, main: main_edit["content"], drop_in: content}, request.runtime)
     order = _load(after, main)
     for path in list(order)[list(order).index(drop_in) + 1 :]:
-        clash = [key for key, value in wanted.items() if get(order[path], (*plugin, *key)) not in (None, value)]
+        clash = [key for key, value in wanted.items() if dig(order[path], *plugin, *key) not in (None, value)]
         if clash:
             raise FleetError(
                 f"containerd reads {path} after {drop_in}, and it sets {'.'.join(clash[0])} otherwise. "
@@ -81,7 +79,7 @@ def configure_microk8s(request: Request) -> list[Resource]:
         raise FleetError(f"{path} is missing or empty. Install MicroK8s and start it once, then run again.")
     schema = schema_version(path, data, None)
     wanted = runtime_changes(request, table(data, PLUGINS[schema]), schema)
-    changes = {(*PLUGINS[schema], *key): value for key, value in wanted.items()}
+    changes = within(PLUGINS[schema], wanted)
     return [request.resource("edit", path, toml_text.edit(path, request.text(path), changes))]
 
 
@@ -142,9 +140,9 @@ def runtime_changes(request: Request, cri: dict[str, Any], schema: int) -> Chang
 
 def _model_runtime(cri: dict[str, Any]) -> dict[str, Any]:
     """The runtime whose settings, SystemdCgroup above all, ours has to share. Never a sandbox such as Kata."""
-    if get(cri, ("systemd_cgroup",)):
+    if dig(cri, "systemd_cgroup"):
         return {"runtime_type": _LEGACY_SHIM}
-    for name in (get(cri, ("containerd", "default_runtime_name")), "runc", "crun"):
+    for name in (dig(cri, "containerd", "default_runtime_name"), "runc", "crun"):
         found = table(cri, ("containerd", "runtimes", str(name)))
         kind = str(found.get("runtime_type", ""))
         if found and (name in ("runc", "crun") or ".runc." in kind):
@@ -154,7 +152,7 @@ def _model_runtime(cri: dict[str, Any]) -> dict[str, Any]:
 
 def _program(request: Request, key: Key, current: dict[str, Any], runtime_type: str) -> Changes:
     option = "Runtime" if runtime_type == _LEGACY_SHIM else "BinaryName"
-    configured = get(current, ("options", option))
+    configured = dig(current, "options", option)
     return {(*key, "options", option): configured if request.is_binary(configured) else request.binary}
 
 

@@ -6,9 +6,10 @@ import posixpath
 from typing import Any
 
 from ...module_utils._errors import FleetError
+from .._kube.objects import dig
 from . import toml_text
 from .request import HEADER, PREFIX, Request, Resource
-from .tables import Changes, get, leaves, table
+from .tables import Changes, leaves, table
 
 _RUNTIMES = ("crio", "runtime", "runtimes")
 _DEFAULT = ("crio", "runtime", "default_runtime")
@@ -26,7 +27,7 @@ def configure(request: Request) -> list[Resource]:
         if path == drop_in:
             continue
         data = toml_text.parse(path, request.text(path))
-        overrides = name in table(data, _RUNTIMES) or (request.default and get(data, _DEFAULT) not in (None, name))
+        overrides = name in table(data, _RUNTIMES) or (request.default and dig(data, *_DEFAULT) not in (None, name))
         if overrides and path != main and path > drop_in:
             raise FleetError(
                 f"CRI-O reads {path} after {drop_in}, and it sets the runtime {name} or the default runtime. "
@@ -34,7 +35,7 @@ def configure(request: Request) -> list[Resource]:
             )
         # A later file replaces a runtime's whole table.
         runtimes.update(table(data, _RUNTIMES))
-        default = get(data, _DEFAULT) or default
+        default = dig(data, *_DEFAULT) or default
 
     # The monitor's path and the allowed annotations carry over, but not from a sandbox such as Kata.
     candidates = (table(runtimes, (str(candidate),)) for candidate in (name, default, "runc", "crun"))

@@ -5,9 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from ...module_utils._errors import FleetError
+from .._kube.objects import dig
 from . import json_text
 from .request import Request, Resource
-from .tables import Changes, get
+from .tables import Changes
 
 # The flags of dockerd whose key in daemon.json has another name.
 _KEYS = {
@@ -37,7 +38,7 @@ def configure(request: Request) -> list[Resource]:
     path = request.engine.get("config") or "/etc/docker/daemon.json"
     data = json_text.parse(path, request.text(path))
     changes: Changes = {}
-    if not request.is_binary(get(data, ("runtimes", request.name, "path"))):
+    if not request.is_binary(dig(data, "runtimes", request.name, "path")):
         changes["runtimes", request.name, "path"] = request.binary
     if request.default:
         changes["default-runtime",] = request.name

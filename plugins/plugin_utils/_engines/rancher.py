@@ -10,7 +10,7 @@ from ...module_utils._errors import FleetError
 from . import toml_text
 from .containerd import PLUGINS, runtime_changes, schema_version
 from .request import HEADER, PREFIX, Request, Resource
-from .tables import table
+from .tables import table, within
 
 # The runtimes whose programs they look for by themselves. No other can be their default.
 _FOUND_AT_START = ("nvidia",)
@@ -38,8 +38,8 @@ def configure(request: Request) -> list[Resource]:
     if not _declares(text, request.name):
         # Keys of the base template can't be repeated, so only our own table is added.
         wanted = runtime_changes(request, table(data, PLUGINS[schema]), schema)
-        ours = {(*PLUGINS[schema], *key): value for key, value in wanted.items() if key[2:3] == (request.name,)}
-        text += "\n" + toml_text.render(ours)
+        ours = {key: value for key, value in wanted.items() if key[2:3] == (request.name,)}
+        text += "\n" + toml_text.render(within(PLUGINS[schema], ours))
     return [request.resource("edit", template, text)]
 
 

@@ -6,19 +6,14 @@ import copy
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from .._kube.objects import dig
+
 Key = tuple[str, ...]
 Changes = dict[Key, Any]
 
 
-def get(data: Any, key: Key) -> Any:
-    """The value at a key, or None."""
-    for part in key:
-        data = data.get(part) if isinstance(data, Mapping) else None
-    return data
-
-
 def table(data: Any, key: Key) -> dict[str, Any]:
-    found = get(data, key)
+    found = dig(data, *key)
     return found if isinstance(found, dict) else {}
 
 
@@ -28,6 +23,10 @@ def leaves(data: Mapping[str, Any], above: Key = ()) -> Iterator[tuple[Key, Any]
             yield from leaves(value, (*above, name))
         else:
             yield (*above, name), value
+
+
+def within(above: Key, changes: Changes) -> Changes:
+    return {(*above, *key): value for key, value in changes.items()}
 
 
 def changed(data: Mapping[str, Any], changes: Changes) -> dict[str, Any]:
@@ -44,4 +43,4 @@ def changed(data: Mapping[str, Any], changes: Changes) -> dict[str, Any]:
 
 
 def differing(data: Mapping[str, Any], changes: Changes) -> Changes:
-    return {key: value for key, value in changes.items() if get(data, key) != value}
+    return {key: value for key, value in changes.items() if dig(data, *key) != value}

@@ -11,7 +11,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...module_utils._errors import FleetError
-from .tables import Changes, Key, changed, differing, get
+from .._kube.objects import dig
+from .tables import Changes, Key, changed, differing
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -156,7 +157,7 @@ def _rewritten(statement: _Statement, key: Key, value: Any) -> str:
         if part not in parent:
             parent[part] = tomlkit.inline_table()
         parent = parent[part]
-    old = get(parent, (name,))
+    old = dig(parent, name)
     if isinstance(old, list) and isinstance(value, list) and value[:-1] == old:
         old.append(value[-1])
     else:

@@ -29,16 +29,7 @@ def resolve(
 ) -> dict[str, Any]:
     """`files` are the engine's configuration; without them its resource stays abstract. A refusal is a FleetError."""
     if not facts["accelerators"]:
-        owners = dict.fromkeys(traits.COMPONENTS, "none")
-        return {
-            "resources": [],
-            "scopes": [],
-            "owners": owners,
-            "notes": [],
-            "choices": {},
-            "origins": {},
-            "system": {},
-        }
+        return _empty()
     wanted = [component for component in COMPONENTS if component in components]
     owners = traits.owners(facts, settings, recorded_owners or {})
     stack = [*layers.built_in(), *_user_layers(settings)]
@@ -85,14 +76,9 @@ def resolve_removal(
     known = traits.of_system(facts)
     layers.choose(layers.built_in(), known, ())
     return {
-        "resources": [],
+        **_empty(),
+        **({"owners": traits.owners(facts, settings, {})} if facts["accelerators"] else {}),
         "scopes": [] if facts["os"]["immutable"] else [f"{component}/" for component in components],
-        "owners": traits.owners(facts, settings, {})
-        if facts["accelerators"]
-        else dict.fromkeys(traits.COMPONENTS, "none"),
-        "notes": [],
-        "choices": {},
-        "origins": {},
         "system": {name: known.get(name) for name in _SYSTEM},
     }
 
@@ -105,6 +91,19 @@ def summary(recipe: Mapping[str, Any]) -> dict[str, Any]:
         "choices": choices,
         "gpudirect": choices.get("gpudirect") not in (None, "none"),
         "rdma_stack": choices.get("rdma_stack") if choices.get("rdma_stack") != "none" else None,
+    }
+
+
+def _empty() -> dict[str, Any]:
+    return {
+        "resources": [],
+        "scopes": [],
+        "owners": dict.fromkeys(traits.COMPONENTS, "none"),
+        "notes": [],
+        "unconfirmed": [],
+        "choices": {},
+        "origins": {},
+        "system": {},
     }
 
 

@@ -62,10 +62,7 @@ def of_machine(facts: Mapping[str, Any]) -> dict[str, Any]:
         "bare_metal": bool(facts.get("bare_metal")),
         "vendor_image": facts.get("vendor_image"),
         "cpu_vendor": cpu.get("vendor"),
-        # Intel's rule: 110 MiB for each of two threads of every logical CPU.
-        "gaudi_hugepages": 110 * 1024 * cpu["count"] * 2 // hugepages["default_kb"] + 1
-        if cpu.get("count") and hugepages.get("default_kb")
-        else None,
+        "gaudi_hugepages": _gaudi_hugepages(cpu.get("count"), hugepages.get("default_kb")),
         "memory_kb": facts.get("memory_kb"),
         "hugepage_sizes": hugepages.get("sizes_kb"),
         "unsigned_refused": bool(boot.get("enabled") or boot.get("signatures_enforced"))
@@ -74,6 +71,11 @@ def of_machine(facts: Mapping[str, Any]) -> dict[str, Any]:
         "engine": engine.get("name"),
         "engine_unit": engine.get("unit"),
     }
+
+
+def _gaudi_hugepages(cpus: int | None, page_kb: int | None) -> int | None:
+    """Intel's rule: 110 MiB for each of two threads of every logical CPU."""
+    return 110 * 1024 * cpus * 2 // page_kb + 1 if cpus and page_kb else None
 
 
 def of_settings(settings: Settings, machine: Mapping[str, Any]) -> dict[str, Any]:
@@ -117,28 +119,25 @@ def of_stack(facts: Mapping[str, Any], chosen: Mapping[str, Any], vendor: str) -
     """What is installed: as traits to test, and as choices that stand unless the user makes others."""
     stack = facts.get("stack") or {}
     driver, rdma = stack.get("driver") or {}, stack.get("rdma") or {}
+    source, rdma_stack = driver.get("source"), rdma.get("stack")
     found = {
         "found_driver": driver.get("version"),
-        "found_source": driver.get("source"),
+        "found_source": source,
         "expected_toolkit": chosen.get("toolkit_version") or stack.get("toolkit", {}).get("version"),
-        "found_rdma": rdma.get("stack"),
-        "found_rdma_version": rdma.get("version")
-        if chosen.get("rdma_stack", rdma.get("stack")) == rdma.get("stack")
-        else None,
+        "found_rdma": rdma_stack,
+        "found_rdma_version": rdma.get("version") if chosen.get("rdma_stack", rdma_stack) == rdma_stack else None,
         **{
             f"foreign_{name}": bool(stack.get(name, {}).get("present") and not stack[name]["ours"])
             for name in COMPONENTS
         },
     }
     kept = {"driver_version": driver.get("version"), "rdma_version": found["found_rdma_version"]}
-    if driver.get("source") in ("vendor", "distribution") and chosen.get(
-        "driver_source", driver.get("source")
-    ) == driver.get("source"):
-        kept.update(driver_source=driver.get("source"), driver_build=driver.get("build"))
+    if source in ("vendor", "distribution") and chosen.get("driver_source", source) == source:
+        kept.update(driver_source=source, driver_build=driver.get("build"))
     kept["driver_module"] = driver.get("module")
     # rdma-core alone is on many bare systems. Under a working driver it is the stack in use.
-    if rdma.get("stack") != "inbox" or rdma.get("ours") or driver.get("present"):
-        kept["rdma_stack"] = rdma.get("stack")
+    if rdma_stack != "inbox" or rdma.get("ours") or driver.get("present"):
+        kept["rdma_stack"] = rdma_stack
     version = chosen.get("driver_version") or kept["driver_version"]
     if vendor == "nvidia" and version:
         kept["branch"] = version.split(".")[0]
