@@ -6,10 +6,11 @@ import posixpath
 from pathlib import PurePosixPath
 from typing import Any
 
+from ...module_utils._engine.files import HEADER
 from ...module_utils._errors import FleetError
 from .._kube.objects import dig
 from . import toml_text
-from .request import HEADER, PREFIX, Request, Resource
+from .request import PREFIX, Request, Resource
 from .tables import Changes, Key, changed, differing, leaves, table, within
 
 MAIN = "/etc/containerd/config.toml"

@@ -5,10 +5,11 @@ from __future__ import annotations
 import posixpath
 from typing import Any
 
+from ...module_utils._engine.files import HEADER
 from ...module_utils._errors import FleetError
 from .._kube.objects import dig
 from . import toml_text
-from .request import HEADER, PREFIX, Request, Resource
+from .request import PREFIX, Request, Resource
 from .tables import Changes, leaves, table
 
 _RUNTIMES = ("crio", "runtime", "runtimes")

@@ -6,10 +6,11 @@ import json
 import posixpath
 import re
 
+from ...module_utils._engine.files import HEADER
 from ...module_utils._errors import FleetError
 from . import toml_text
 from .containerd import PLUGINS, runtime_changes, schema_version
-from .request import HEADER, PREFIX, Request, Resource
+from .request import PREFIX, Request, Resource
 from .tables import table, within
 
 # The runtimes whose programs they look for by themselves. No other can be their default.

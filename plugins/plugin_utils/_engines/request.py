@@ -10,7 +10,6 @@ from ...module_utils._versions import numbers
 
 Resource = dict[str, Any]
 
-HEADER = "# Written by accel.fleet. Changes made here are overwritten.\n"
 # Sorts after the 99-* files of vendors' tools, so that ours is read last.
 PREFIX = "zz-accel-fleet-"
 

@@ -6,6 +6,7 @@ from ansible_collections.accel.fleet.plugins.module_utils._engine import state
 from ansible_collections.accel.fleet.plugins.module_utils._engine.merge import revert
 from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError
 from ansible_collections.accel.fleet.plugins.module_utils._host import Host, sha256
+from ansible_collections.accel.fleet.plugins.plugin_utils._engines.configure import engine_resources
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -35,6 +36,15 @@ def test_a_file_that_stood_in_the_way_comes_back(scratch):
     scratch.converges({"type": "file", "path": "/etc/gridd.conf", "content": "FeatureType=1\n"})
     scratch.remove()
     assert (theirs.read_text(), theirs.stat().st_mode & 0o777) == ("FeatureType=0\n", 0o640)
+
+
+def test_an_engines_drop_in_is_known_as_ours_without_its_record(scratch):
+    runtime = {"name": "nvidia", "binary": "/usr/bin/nvidia-container-runtime"}
+    (earlier,) = engine_resources({"name": "crio"}, {}, runtime)
+    scratch.put(earlier["path"], earlier["content"])
+    scratch.converges(*engine_resources({"name": "crio"}, {}, {**runtime, "default": True}))
+    scratch.remove()
+    assert scratch.read(earlier["path"]) is None
 
 
 def test_what_the_recipe_no_longer_wants_is_undone_within_its_scope_only(scratch):
