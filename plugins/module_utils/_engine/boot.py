@@ -62,13 +62,19 @@ class _DropIn(_Rebooting, File):
 class _Defaults(_Rebooting, Edit):
     """Adds to the last assignment in /etc/default/grub, where there is neither grub.d nor a running grubby."""
 
+    def _in_force(self, text: str) -> list[re.Match[str]]:
+        """The last assignment of each variable."""
+        return [match for name in _VARIABLES for match in grub.assignments(self.name, text, name)[-1:]]
+
+    def _lacking(self, text: str) -> list[str]:
+        values = " ".join(match["value"] for match in self._in_force(text))
+        return _missing(self.resource["arguments"], re.sub("[\"']", " ", values))
+
     def wanted(self, current: str | None) -> str:
         text = current or ""
-        found = {name: grub.assignments(self.name, text, name) for name in _VARIABLES}
-        values = " ".join(re.sub("[\"']", " ", matches[-1]["value"]) for matches in found.values() if matches)
         dropped = [word for word in self.record.get("arguments", []) if word not in self.resource["arguments"]]
-        missing = " ".join(_missing(self.resource["arguments"], values))
-        last = (found[_VARIABLES[1]] or found[_VARIABLES[0]])[-1:]
+        missing = " ".join(self._lacking(text))
+        last = self._in_force(text)[-1:]
         if not last:
             separator = "\n" if text and not text.endswith("\n") else ""
             return f'{text}{separator}{_VARIABLES[0]}="{missing}"\n'
@@ -82,10 +88,10 @@ class _Defaults(_Rebooting, Edit):
         return text[: last[0].start("value")] + value + text[last[0].end("value") :]
 
     def intend(self, current: str | None, wanted: str | None) -> None:
-        earlier = self.record.get("arguments", [])
+        ours = [*self.record.get("arguments", []), *self._lacking(current or "")]
         super().intend(current, wanted)
         self.record["effects"]["reboot"] = True
-        self.record["arguments"] = [a for a in self.resource["arguments"] if a in earlier or a not in (current or "")]
+        self.record["arguments"] = [argument for argument in self.resource["arguments"] if argument in ours]
 
     def effects(self) -> dict[str, Any]:
         dropped = set(self.record.get("arguments", [])) - set(self.resource["arguments"])

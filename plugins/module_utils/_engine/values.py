@@ -21,6 +21,11 @@ def _clean(value: object) -> str:
     return " ".join(str(value).split())
 
 
+def _in_force(text: str) -> str:
+    """Some attributes list their choices and bracket the one in force."""
+    return re.sub(r".*\[(.*)\].*", r"\1", _clean(text))
+
+
 def _set(host: Host, path: str, value: str) -> None:
     try:
         with open(host.path(path), "w") as file:
@@ -44,10 +49,8 @@ class Value(Step):
         for path in self.host.glob(self.pattern) if self.host.live else []:
             # An offline processor keeps its files, and answers every read and write with an error.
             with contextlib.suppress(FleetError):
-                found[path] = _clean(self.host.read(path) or "")
-        # Some attributes list their choices and bracket the one in force.
-        chosen = {path: re.sub(r".*\[(.*)\].*", r"\1", text) for path, text in found.items()}
-        return {path: value for path, value in chosen.items() if value != self.value}
+                found[path] = _in_force(self.host.read(path) or "")
+        return {path: value for path, value in found.items() if value != self.value}
 
     def plan(self) -> list[Change]:
         wrong = self._wrong()
@@ -66,6 +69,8 @@ class Value(Step):
 
 
 class ValueUndo(Step):
+    """A value that someone else has set since stays."""
+
     kind = "value"
     order = Order.VALUES
 
@@ -74,7 +79,7 @@ class ValueUndo(Step):
 
     def apply(self) -> None:
         for path, before in self.record["before"].items():
-            if self.host.live and self.record["value"] in _clean(self.host.value(path)):
+            if self.host.live and _in_force(self.host.value(path)) == self.record["value"]:
                 _set(self.host, path, before)
         self.forget()
 

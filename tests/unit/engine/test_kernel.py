@@ -2,6 +2,9 @@ import subprocess
 
 import pytest
 from ansible_collections.accel.fleet.plugins.module_utils._engine import grub
+from ansible_collections.accel.fleet.plugins.module_utils._engine.state import State
+from ansible_collections.accel.fleet.plugins.module_utils._engine.step import Run
+from ansible_collections.accel.fleet.plugins.module_utils._engine.values import ValueUndo
 from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError
 from ansible_collections.accel.fleet.plugins.module_utils._host import Host
 
@@ -54,8 +57,9 @@ def test_the_defaults_file_keeps_every_other_byte(scratch, before, after):
     assert scratch.read(grub.DEFAULTS) == before
 
 
-def test_an_argument_that_the_profile_drops_leaves_the_defaults_file(scratch):
-    scratch.put(grub.DEFAULTS, 'GRUB_CMDLINE_LINUX="quiet"\n')
+@pytest.mark.parametrize("comment", ["", f"# Once tried: {OURS}\n"])
+def test_an_argument_that_the_profile_drops_leaves_the_defaults_file(scratch, comment):
+    scratch.put(grub.DEFAULTS, comment + 'GRUB_CMDLINE_LINUX="quiet"\n')
     scratch.run(ARGUMENTS, boot="defaults")
     scratch.converges({**ARGUMENTS, "arguments": ["iommu=pt"]}, boot="defaults")
     assert command_line(scratch) == "quiet iommu=pt"
@@ -156,6 +160,25 @@ def test_f36_a_tuned_profile_that_wins_is_named(scratch):
     assert scratch.run(sysctl(), check=True)["verified"]
     scratch.put("/etc/tuned/tuned-main.conf", "reapply_sysctl = 0\n")
     assert "tuned profile virtual-guest sets vm.swappiness to 30" in scratch.run(sysctl(), check=True)["problems"][0]
+
+
+@pytest.mark.parametrize(
+    ("ours", "now", "after"),
+    [
+        ("1", "1", "before"),
+        ("1", "10", "10"),
+        ("never", "always [never]", "before"),
+        ("never", "[always] never", "[always] never"),
+    ],
+)
+def test_undo_sets_a_value_back_only_while_it_is_ours(scratch, ours, now, after):
+    scratch.put("/sys/setting", f"{now}\n")
+    files, running = Host(str(scratch.root)), Host(str(scratch.root))
+    running.live, running.path, running.resolve = True, files.path, files.resolve
+    run = Run(running, State(files), {})
+    run.state.records["value:setting"] = {"value": ours, "before": {"/sys/setting": "before"}}
+    ValueUndo(run, {"scope": "tuning"}, "setting").apply()
+    assert scratch.read("/sys/setting") == f"{after}\n"
 
 
 def test_f07_a_blacklist_rebuilds_the_initramfs_and_needs_a_reboot(scratch):
