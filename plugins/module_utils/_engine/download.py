@@ -35,6 +35,9 @@ def fetch_to(url: str, file: BinaryIO | None) -> None:
                     file.seek(0)
                     file.truncate()
                     shutil.copyfileobj(response, file)
+                    # A body that is read in pieces may end early without an error.
+                    if getattr(response, "length", None):
+                        raise ConnectionError(f"the connection dropped {response.length} bytes before the end")
             return
         except urllib.error.HTTPError as error:
             status = error.code
