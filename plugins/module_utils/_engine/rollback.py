@@ -103,7 +103,7 @@ def cache(index: Index, replaced: Mapping[str, str], unlocked: Iterable[str]) ->
     if reason:
         # The old versions may be in a repository that the new recipe replaces.
         plain = type(manager)(run.host, manager.lock_seconds)
-        plain.folder, plain.checking = index.scratch(), run.check_mode
+        plain.folder, plain.checking, plain.ca = index.scratch(), run.check_mode, manager.ca
         plain.prepare({}, unlocked)
         plain.refresh([])
         reason = secure(plain, needed)
