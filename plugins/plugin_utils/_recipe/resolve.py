@@ -120,7 +120,13 @@ def _traits(
     found, kept = traits.of_stack(facts, chosen, machine["vendor"])
     roles = {f"{name}_owner": owner for name, owner in owners.items()}
     known = {**machine, **found, **kept, **chosen, **roles, **traits.of_vgpu(settings, found), "components": wanted}
-    own = layers.choose(stack[len(layers.built_in()) :], known, chosen)
+    own: dict[str, str] = {}
+    if choosers := [layer for layer in stack[len(layers.built_in()) :] if "set" in layer]:
+        # The user's layers test what the data would choose without them. The data then follows from what they set.
+        trial = dict(known)
+        layers.choose(layers.built_in(), trial, {*kept, *chosen, *roles})
+        own = layers.choose(choosers, trial, chosen)
+        known.update({name: trial[name] for name in own})
     origins = layers.choose(layers.built_in(), known, {*kept, *chosen, *roles, *own})
     fixed = {**dict.fromkeys(kept, "installed"), **{name: f"accel_{name}" for name in chosen if name in _CHOICES}}
     return known, {f"choices.{name}": layer for name, layer in {**origins, **fixed, **own}.items() if name in _CHOICES}

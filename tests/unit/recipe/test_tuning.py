@@ -119,6 +119,14 @@ def test_the_users_layers_go_on_top_and_are_named(recipe):
     assert origins["tuning.settings.net.ipv4.conf.all.arp_announce"] == "tuning: NVIDIA's base"
 
 
+def test_a_users_layer_chooses_by_traits_that_the_data_sets(recipe):
+    layers = [{"name": "site", "when": {"system": "ubuntu", "release": "24.04"}, "set": {"profile": "vr200"}}]
+    resolved = recipe(facts(model="unknown"), layers=layers)
+    assert resolved["tuning"]["settings"] == ARP | GB
+    assert resolved["origins"]["choices.profile"] == "accel_layers: site"
+    assert recipe(facts("debian-12", "unknown"), layers=layers)["choices"]["profile"] == "generic"
+
+
 def test_the_eks_parts_are_each_optional(recipe):
     machine = facts(platform="aws", kubelet={"present": True}, nics=[{"vendor": "amazon", "model": "efa"}])
     assert {"mac_policy", "ofi_libraries"} <= set(recipe(machine))
