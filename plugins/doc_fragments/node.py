@@ -51,5 +51,5 @@ attributes:
     support: full
 notes:
   - The module never reboots. It returns C(needs), and the role C(accel_node) acts once on the sum.
-  - A host without accelerators is never changed.
+  - A host without accelerators is never changed, except by an undo or a rollback.
 """

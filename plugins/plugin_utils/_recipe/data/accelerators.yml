@@ -1,5 +1,5 @@
 ---
-# Accelerator models, the choices that follow from them, and what any DKMS build needs.
+# Accelerator models, and the choices of driver that follow from them.
 
 - name: several vendors
   when: {other_vendors: true}

@@ -1,5 +1,5 @@
 ---
-# RDMA stacks, ACS, and what a module build needs. All of it goes in before the GPU driver.
+# RDMA stacks, locked memory and ACS. All of it goes in before the GPU driver.
 
 - {name: no NIC, set: {rdma_stack: none}}
 - {name: the kernel's own drivers, when: {nics: mellanox}, set: {rdma_stack: inbox}}
