@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, Callable
 
 from .._errors import FleetError
-from . import boot, effects, files, installers, kernel_modules, probes, rollback, services, values
+from . import boot, cdi, effects, files, installers, kernel_modules, kernels, probes, rollback, services, values
 from .holds import Hold
 from .index import Index
 from .packages import Packages
@@ -19,9 +19,9 @@ _TYPES: dict[str, Callable[[Run, Resource], list[Step]]] = {
     "service": lambda run, r: [services.Service(run, r, r["name"])],
     "limit": services.limit_steps,
     "kernel_arguments": boot.argument_steps,
-    "kernel": lambda run, r: [boot.DefaultKernel(run, r)],
+    "kernel": lambda run, r: [kernels.DefaultKernel(run, r)],
     "installer": lambda run, r: [installers.Installer(run, r, r["id"])],
-    "cdi": lambda run, r: [probes.Cdi(run, r, r["path"])],
+    "cdi": lambda run, r: [cdi.Cdi(run, r, r["path"])],
     "probe": probes.probe_steps,
 }
 # Handled together, since they share a file, an index or a transaction.
@@ -29,7 +29,7 @@ _GROUPED = ("kernel_module", "repository", "packages")
 _UNDO: dict[str, Callable[[Run, Resource, str], Step]] = {
     "file": files.FileUndo,
     "edit": files.EditUndo,
-    "cdi": probes.CdiUndo,
+    "cdi": cdi.CdiUndo,
     "value": values.ValueUndo,
     "service": services.ServiceUndo,
     "grubby": boot.Grubby,
@@ -50,7 +50,7 @@ def build(index: Index) -> list[Step]:
         dict.fromkeys(scope.split("/")[0] for scope in run.recipe["scopes"] + [r["component"] for r in resources])
     )
     for component in components:
-        modules = [r for r in resources if r["type"] == "kernel_module" and r["component"] == component]
+        modules = [module for module in run.resources("kernel_module") if module["component"] == component]
         steps += kernel_modules.module_steps(run, modules) if modules else []
     steps += _package_steps(index, steps) if run.recipe["install"] else []
     steps = _undo_steps(run, {key for step in steps for key in step.claims()}) + steps
@@ -66,7 +66,7 @@ def _unclaimed(run: Run, claimed: set[str]) -> dict[str, dict[str, Any]]:
 
 def _package_steps(index: Index, others: list[Step]) -> list[Step]:
     run = index.run
-    sets = [resource for resource in run.recipe["resources"] if resource["type"] == "packages"]
+    sets = run.resources("packages")
     unclaimed = _unclaimed(run, {f"{kind}:{one['id']}" for one in sets for kind in ("packages", "hold")})
     stale = {key: record for key, record in unclaimed.items() if record["kind"] == "packages"}
     between = [step for step in others if step.kind == "installer" and step.resource.get("early")]

@@ -29,16 +29,7 @@ def resolve(
 ) -> dict[str, Any]:
     """`files` are the engine's configuration; without them its resource stays abstract. A refusal is a FleetError."""
     if not facts["accelerators"]:
-        owners = dict.fromkeys(traits.COMPONENTS, "none")
-        return {
-            "resources": [],
-            "scopes": [],
-            "owners": owners,
-            "notes": [],
-            "choices": {},
-            "origins": {},
-            "system": {},
-        }
+        return _empty()
     wanted = [component for component in COMPONENTS if component in components]
     owners = traits.owners(facts, settings, recorded_owners or {})
     stack = [*layers.built_in(), *_user_layers(settings)]
@@ -85,14 +76,9 @@ def resolve_removal(
     known = traits.of_system(facts)
     layers.choose(layers.built_in(), known, ())
     return {
-        "resources": [],
+        **_empty(),
+        **({"owners": traits.owners(facts, settings, {})} if facts["accelerators"] else {}),
         "scopes": [] if facts["os"]["immutable"] else [f"{component}/" for component in components],
-        "owners": traits.owners(facts, settings, {})
-        if facts["accelerators"]
-        else dict.fromkeys(traits.COMPONENTS, "none"),
-        "notes": [],
-        "choices": {},
-        "origins": {},
         "system": {name: known.get(name) for name in _SYSTEM},
     }
 
@@ -105,6 +91,19 @@ def summary(recipe: Mapping[str, Any]) -> dict[str, Any]:
         "choices": choices,
         "gpudirect": choices.get("gpudirect") not in (None, "none"),
         "rdma_stack": choices.get("rdma_stack") if choices.get("rdma_stack") != "none" else None,
+    }
+
+
+def _empty() -> dict[str, Any]:
+    return {
+        "resources": [],
+        "scopes": [],
+        "owners": dict.fromkeys(traits.COMPONENTS, "none"),
+        "notes": [],
+        "unconfirmed": [],
+        "choices": {},
+        "origins": {},
+        "system": {},
     }
 
 
@@ -121,7 +120,13 @@ def _traits(
     found, kept = traits.of_stack(facts, chosen, machine["vendor"])
     roles = {f"{name}_owner": owner for name, owner in owners.items()}
     known = {**machine, **found, **kept, **chosen, **roles, **traits.of_vgpu(settings, found), "components": wanted}
-    own = layers.choose(stack[len(layers.built_in()) :], known, chosen)
+    own: dict[str, str] = {}
+    if choosers := [layer for layer in stack[len(layers.built_in()) :] if "set" in layer]:
+        # The user's layers test what the data would choose without them. The data then follows from what they set.
+        trial = dict(known)
+        layers.choose(layers.built_in(), trial, {*kept, *chosen, *roles})
+        own = layers.choose(choosers, trial, chosen)
+        known.update({name: trial[name] for name in own})
     origins = layers.choose(layers.built_in(), known, {*kept, *chosen, *roles, *own})
     fixed = {**dict.fromkeys(kept, "installed"), **{name: f"accel_{name}" for name in chosen if name in _CHOICES}}
     return known, {f"choices.{name}": layer for name, layer in {**origins, **fixed, **own}.items() if name in _CHOICES}
