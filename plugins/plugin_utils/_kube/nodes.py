@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from ...module_utils._facts.pci_ids import ACCELERATOR_VENDORS, ACCELERATORS
 from .documents import data_file
 from .objects import condition, dig
 from .record import FORMER_COUNT, read_record
@@ -65,7 +66,7 @@ def platforms() -> dict[str, Any]:
 @cache
 def models() -> dict[str, str]:
     """Every known model's vendor."""
-    return {model: vendor for vendor, entry in platforms()["vendors"].items() for model in entry["models"]}
+    return {model: ACCELERATOR_VENDORS[pci_id.partition(":")[0]] for pci_id, model in ACCELERATORS.items()}
 
 
 @cache

@@ -37,14 +37,11 @@ vendors:
       - feature.node.kubernetes.io/pci-10de.present
       - feature.node.kubernetes.io/pci-0300_10de.present
       - feature.node.kubernetes.io/pci-0302_10de.present
-    models: [p100, p40, p4, v100, t4, a100, a800, a30, a40, a10, a10g, a16, l4, l2, l40, l40s, l20, h100, h800, h200,
-             h20, gh200, b100, b200, gb200, b300, gb300, rtx-pro-6000, gb10]
   intel:
     resources: ^habana\.ai/gaudi
     labels:
       - feature.node.kubernetes.io/pci-1da3.present
       - feature.node.kubernetes.io/pci-1200_1da3.present
-    models: [gaudi, gaudi2, gaudi3]
   amd:
     resources: ^amd\.com/gpu
     # The vendor alone would also match a Radeon that only drives a console.
@@ -53,7 +50,6 @@ vendors:
       - feature.node.kubernetes.io/amd-vgpu
       - feature.node.kubernetes.io/pci-1200_1002.present
       - feature.node.kubernetes.io/pci-0380_1002.present
-    models: [mi100, mi210, mi250, mi300a, mi300x, mi308x, mi325x, mi350x, mi355x, mi350p]
 
 mellanox_labels:
   - feature.node.kubernetes.io/pci-15b3.present
