@@ -59,7 +59,7 @@ def uses(value: Any, path: tuple[str, ...]) -> Iterator[Use]:
     name = "/".join(texts[key] for key in ("repository", "image") if key in texts)
     tag = texts.get("containerSHA") or texts.get("version") or texts.get("tag")
     if name and tag:
-        yield Use(path, value, f"{name}{'@' if tag.startswith('sha256:') else ':'}{tag}")
+        yield Use(path, value, joined(name, tag))
         texts.pop("image", None)
     named = [text for key, text in texts.items() if key.lower().endswith("image")]
     named += [texts["value"]] if "IMAGE" in texts.get("name", "") and "value" in texts else []

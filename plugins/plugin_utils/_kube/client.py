@@ -35,11 +35,7 @@ __all__ = ["ApiError", "Change", "Cluster", "NotServed", "Object", "Target", "Wa
 
 MANAGER = "accel-fleet"
 PAGE = 500
-PATCH_TYPES = {
-    "merge": "application/merge-patch+json",
-    "json": "application/json-patch+json",
-    "strategic": "application/strategic-merge-patch+json",
-}
+PATCH_TYPES = {"merge": "application/merge-patch+json", "json": "application/json-patch+json"}
 
 
 class NotServed(FleetError):
@@ -176,10 +172,8 @@ class Cluster:
         namespace: str | None = None,
         *,
         style: str = "merge",
-        subresource: str | None = None,
     ) -> Object:
-        path = self.path(api_version, kind, name, namespace) + (f"/{subresource}" if subresource else "")
-        return self._write("PATCH", path, body, PATCH_TYPES[style])
+        return self._write("PATCH", self.path(api_version, kind, name, namespace), body, PATCH_TYPES[style])
 
     def post(
         self, api_version: str, kind: str, name: str, namespace: str | None, subresource: str, body: Any

@@ -16,6 +16,12 @@ from .record import FORMER_COUNT, read_record
 
 INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 NFD_PREFIX = "feature.node.kubernetes.io/"
+MIG = "nvidia.com/mig.config"
+CONTROL_PLANE = (
+    "node-role.kubernetes.io/control-plane",
+    "node-role.kubernetes.io/master",
+    "node-role.kubernetes.io/etcd",
+)
 ARCHITECTURES = {"amd64": "x86_64", "arm64": "aarch64"}
 
 
@@ -52,6 +58,14 @@ class Node:
     @property
     def discovered(self) -> bool:
         return any(label.startswith(NFD_PREFIX) for label in self.labels)
+
+    @property
+    def control_plane(self) -> bool:
+        return any(label in self.labels for label in CONTROL_PLANE)
+
+    @property
+    def partitioned(self) -> bool:
+        return _partitioned(self.labels)
 
     @property
     def accelerators_offered(self) -> int:
@@ -114,6 +128,11 @@ def read_node(raw: Mapping[str, Any]) -> Node:
     )
 
 
+def short_arch(arch: str) -> str:
+    """As Kubernetes, image tags and apt spell it: amd64 for x86_64."""
+    return next((short for short, name in ARCHITECTURES.items() if name == arch), arch)
+
+
 def quantity(text: Any) -> int:
     """A count of devices, which the server may write as 1k. Anything else is 0."""
     match = re.fullmatch(r"(\d+)([kM]|Ki|Mi|)", str(text))
@@ -173,9 +192,13 @@ def _vendor(labels: Mapping[str, str], offers: Mapping[str, int], model: str | N
     return None
 
 
+def _partitioned(labels: Mapping[str, str]) -> bool:
+    return labels.get(MIG, "all-disabled") != "all-disabled"
+
+
 def _counted(labels: Mapping[str, str], offers: Mapping[str, int]) -> int | None:
     """Under MIG, labels and resources count partitions, not GPUs."""
-    if labels.get("nvidia.com/mig.config", "all-disabled") != "all-disabled":
+    if _partitioned(labels):
         return None
     whole = offers.get("nvidia.com/gpu") or offers.get("habana.ai/gaudi") or offers.get("amd.com/gpu") or 0
     replicas = quantity(labels.get("nvidia.com/gpu.replicas", 1)) or 1

@@ -15,13 +15,19 @@ FORMAT = 1
 # A field that is there only while the host has fewer accelerators than it once had.
 FORMER_COUNT = "accelerators_before"
 COMPONENTS = ("driver", "rdma", "toolkit", "tuning")
-LABELS = (*(f"{PREFIX}{component}-owner" for component in COMPONENTS), PREFIX + "vendor", PREFIX + "model")
+
+
+def owner_label(component: str) -> str:
+    return f"{PREFIX}{component}-owner"
+
+
+LABELS = (*map(owner_label, COMPONENTS), PREFIX + "vendor", PREFIX + "model")
 
 
 def read_owners(node: Mapping[str, Any]) -> dict[str, str]:
     """The recorded owner of each component that has one."""
     labels = node["metadata"].get("labels") or {}
-    return {name: labels[key] for name in COMPONENTS if (key := f"{PREFIX}{name}-owner") in labels}
+    return {name: labels[key] for name in COMPONENTS if (key := owner_label(name)) in labels}
 
 
 def read_record(node: Mapping[str, Any]) -> dict[str, Any] | None:
@@ -54,7 +60,7 @@ def record_patch(node: Mapping[str, Any], record: Mapping[str, Any] | None) -> d
     if record is not None:
         fields = dict(record)
         for component, owner in fields.pop("owners").items():
-            labels[f"{PREFIX}{component}-owner"] = owner
+            labels[owner_label(component)] = owner
         for key in ("vendor", "model"):
             labels[PREFIX + key] = fields.pop(key)
         text = json.dumps({**fields, "format": FORMAT}, sort_keys=True)

@@ -36,7 +36,7 @@ class Survey:
             service = seen.most_common(1)[0][0] if seen else "none"
         found = tuple(_with_named_model(node, named) for node in nodes)
         # The new nodes will most likely run the system that the others run.
-        like = next((node for node in nodes if "node-role.kubernetes.io/control-plane" not in node.labels), Node(""))
+        like = next((node for node in nodes if not node.control_plane), Node(""))
         expected = tuple(
             Node(
                 "",

@@ -7,11 +7,10 @@ from dataclasses import replace
 from typing import Any
 
 from ...module_utils._engine.package_sets import expand
+from .._kube.nodes import short_arch
 from .._kube.objects import Object
 from .._recipe.resolve import resolve
 from .._settings import Settings
-
-APT_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 
 
 def recipe_of(facts: Mapping[str, Any], settings: Settings, **more: Any) -> Object:
@@ -59,7 +58,7 @@ def _add_repository(needs: Object, resource: Object, manager: str, arch: str) ->
     needs["files"] += keys
     needs["notes"] += [f"Mirror also the keys that {key} names under gpgkey" for key in keys if key.endswith(".repo")]
     if manager == "apt":
-        entry = {"format": "deb", "suite": resource.get("suite", "/"), "arch": APT_ARCHITECTURES[arch]}
+        entry = {"format": "deb", "suite": resource.get("suite", "/"), "arch": short_arch(arch)}
         needs["repositories"].append({"url": url, **entry})
         return
     needs["repositories"].append({"url": url, "format": "rpm"})

@@ -13,13 +13,13 @@ from .._helm.values import layered
 from .._inputs import version
 from .._kube.nodes import NFD_PREFIX, Node
 from .._kube.objects import Object, condition, describe, dig
+from .._kube.record import owner_label
 from .._kube.survey import Survey
 from .base import LABEL, Operator
 from .custom import published, shortfall, yielding
 from .driver_access import DriverAccess
 from .installer import Plan, Setup
 from .rules import AMD_GPU, AMD_VIRTUAL_GPU, amd_rules
-from .site import owner_label
 
 API, KIND = "amd.com/v1alpha1", "DeviceConfig"
 RULE = ("nfd.k8s-sigs.io/v1alpha1", "NodeFeatureRule")

@@ -9,7 +9,6 @@ from ...module_utils._errors import FleetError
 from .._kube.nodes import Node, platforms
 from .._kube.objects import dig, merged
 from .._kube.survey import CLOUDS, SELF_DESCRIBING
-from .._rollout.survey import CONTROL_PLANE
 from .base import Operator
 from .installer import Setup
 from .olm_installer import OlmInstaller
@@ -46,7 +45,7 @@ class FeatureDiscovery(Operator):
             return survey.service not in SELF_DESCRIBING and not all(map(self._known, survey.of()))
         if any(map(self.site.over_ssh, survey.nodes)):
             # The discovery in an operator's chart finds only its own vendor's hardware.
-            return any(not node.labels.keys() & CONTROL_PLANE for node in unlisted)
+            return any(not node.control_plane for node in unlisted)
         return not all(map(self._known, survey.nodes))
 
     def nodes(self) -> list[Node]:

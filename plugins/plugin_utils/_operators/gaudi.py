@@ -12,13 +12,13 @@ from ...module_utils._versions import numbers
 from .._helm.values import layered
 from .._kube.nodes import Node
 from .._kube.objects import Object, describe, dig
+from .._kube.record import owner_label
 from .._kube.survey import Survey
 from .base import Operator
 from .custom import published, shortfall, yielding
 from .gaudi_bmc import bmc_configuration
 from .installer import Plan, Setup
 from .redaction import secrets_in
-from .site import owner_label
 
 API, KIND = "habanalabs.habana.ai/v1", "ClusterPolicy"
 # The section of the policy that brings each component.

@@ -11,17 +11,19 @@ from ...module_utils._errors import FleetError
 from ...module_utils._versions import numbers
 from .._helm.images import Use
 from .._helm.values import layered
-from .._kube.nodes import Node
+from .._kube.nodes import MIG, Node
 from .._kube.objects import Object, describe, dig
+from .._kube.record import owner_label
 from .._pools.chart import chart_values
 from .._pools.devices import mig_tables
+from .._pools.names import DIVISION
 from .base import Operator
 from .driver_access import NEEDS_HEADERS, DriverAccess
 from .gpu_driver import driver_images, driver_version, gpudirect
 from .gpu_options import GpuOptions
-from .gpu_state import DIVISION, DRA_API, MIG, RUNNING, GpuState
+from .gpu_state import DRA_API, RUNNING, GpuState
 from .installer import Plan, Setup
-from .site import GATES, owner_label
+from .site import GATES
 
 PLUGIN_GATE = "nvidia.com/gpu.deploy.device-plugin"
 PLUGIN_OWNER = owner_label("device-plugin")
@@ -30,12 +32,12 @@ PLUGIN_OWNER = owner_label("device-plugin")
 class GpuOperator(Operator):
     name = "gpu_operator"
     bundles_nfd = True
-    held_values = ("driver", "gds", "gdrcopy", "hostPaths", "daemonsets", "toolkit", "cdi", "mig")
 
     def check(self) -> None:
         self.options.mapping("values", GATES)
         self.asked = GpuOptions.parse(self.options)
         self._state = GpuState(self.site, self.asked)
+        self.held_values = tuple(dict.fromkeys(key for keys in self.data["disruptive"].values() for key in keys))
 
     def needed(self) -> bool:
         return bool(self.nodes())
@@ -103,7 +105,7 @@ class GpuOperator(Operator):
         for component, sections in self.data["disruptive"].items():
             was, now = ([self._essential(spec.get(section)) for section in sections] for spec in (old, new))
             if was != now and component == "mig":
-                changed["the MIG strategy"] = [node for node in self.nodes() if self._state.partitioned(node)]
+                changed["the MIG strategy"] = [node for node in self.nodes() if node.partitioned]
             elif was != now:
                 ran = bool(dig(old, component, "enabled"))
                 changed[f"the {component}"] = [node for node in self.nodes() if self._touches(node, component, ran)]

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from .._kube.nodes import Node
+from .._kube.nodes import MIG, Node
 from .._kube.objects import Object, condition, describe, dig
 from .._kube.survey import Survey
+from .._pools.names import DIVISION
 from .gpu_options import GpuOptions
 from .site import GATES, UPGRADE_LABELS, Site
 
-MIG = "nvidia.com/mig.config"
 RUNNING = "nvidia.com/cuda.driver-version.full"
-DIVISION = "accel.fleet/division"
 DRA_API = "resource.k8s.io/v1"
 ALPHA = "nvidia.com/v1alpha1"
 
@@ -30,9 +29,6 @@ class GpuState:
     def driver_version(self) -> str | None:
         """From the live objects, since NVIDIA documents editing them as the way to upgrade."""
         return dig(self._default_driver(), "spec", "version") or dig(self._site.gpu_policy, "spec", "driver", "version")
-
-    def partitioned(self, node: Node) -> bool:
-        return node.labels.get(MIG, "all-disabled") != "all-disabled"
 
     def obstacles(self, dra: bool, has_nodes: bool) -> list[str]:
         policy = self.gpu_cluster() if dra else self._site.gpu_policy
@@ -75,7 +71,7 @@ class GpuState:
         offered = self._published().get(node.name, 0) if dra else node.accelerators_offered
         if DIVISION in node.labels or "nvidia.com/device-plugin.config" in node.labels or not node.count:
             return None if offered else "offers no GPU"
-        if self.partitioned(node):
+        if node.partitioned:
             parted = any(count for name, count in node.offers.items() if "/mig-" in name)
             single = "-MIG-" in node.labels.get("nvidia.com/gpu.product", "-MIG-")
             return None if offered and (parted or single) else "offers no MIG device"

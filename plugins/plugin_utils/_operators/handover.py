@@ -7,8 +7,9 @@ from collections.abc import Callable, Mapping
 from ...module_utils._errors import FleetError
 from .._kube.client import Cluster, wait_for
 from .._kube.objects import dig
+from .._kube.record import owner_label
 from .networks import MELLANOX
-from .site import GATES, owner_label
+from .site import GATES
 
 POD_PREFIXES = {
     "driver": ("nvidia-driver-daemonset", "nvidia-gpu-driver", "nvidia-vgpu-driver"),

@@ -11,15 +11,16 @@ from ...module_utils._errors import FleetError
 from ...module_utils._versions import numbers
 from .._helm.images import Use
 from .._helm.values import layered
-from .._kube.nodes import ARCHITECTURES, Node, platforms
+from .._kube.nodes import Node, platforms, short_arch
 from .._kube.objects import Object, describe, dig
+from .._kube.record import owner_label
 from .._kube.survey import SELF_DESCRIBING
 from .base import LABEL, Operator
 from .driver_access import NEEDS_HEADERS, DriverAccess
 from .installer import Plan, Setup
 from .networks import MELLANOX, SRIOV, parse_networks, resource
 from .olm_installer import OlmInstaller, openshift
-from .site import UPGRADE_LABELS, owner_label
+from .site import UPGRADE_LABELS
 
 OWNER = owner_label("rdma")
 DRIVER_WAIT = "network.nvidia.com/operator.mofed.wait"
@@ -175,8 +176,7 @@ class NetworkOperator(Operator):
         """The operator adds each node's system and processor to the driver's tag."""
         if use.path[-1] != "ofedDriver" or "@" in use.reference:
             return [use.reference]
-        arches = {name: short for short, name in ARCHITECTURES.items()}
-        return [f"{use.reference}-{x.os['id']}{x.os['version']}-{arches.get(x.arch, x.arch)}" for x in self._driven()]
+        return [f"{use.reference}-{x.os['id']}{x.os['version']}-{short_arch(x.arch)}" for x in self._driven()]
 
     def other_downloads(self) -> list[str]:
         return [NEEDS_HEADERS.format(self.title)] if self._driven() else []

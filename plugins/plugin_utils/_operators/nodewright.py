@@ -14,17 +14,16 @@ from ...module_utils._versions import numbers
 from .._helm.values import layered
 from .._kube.nodes import INSTANCE_TYPE, Node, platforms
 from .._kube.objects import Object, describe, differences, dig
+from .._kube.record import owner_label
 from .._kube.selectors import selects
 from .._kube.survey import CLOUDS, Survey
 from .._kube.waiting import abridged
 from .._recipe.resolve import resolve
 from .._settings import Settings
-from .base import Operator
-from .converge import LABEL
+from .base import LABEL, Operator
 from .installer import Plan, Setup
 from .options import Options
 from .packages import Packages
-from .site import owner_label
 
 GROUP = "accel.fleet/tuning"
 GKE_MODEL = "cloud.google.com/gke-accelerator"

@@ -16,7 +16,7 @@ from .._kube.client import Cluster
 from .._kube.documents import data_file
 from .._kube.nodes import Node, models
 from .._kube.objects import Object, dig, merged
-from .._kube.record import QUARANTINE
+from .._kube.record import QUARANTINE, owner_label
 from .._kube.survey import Survey, survey
 from .._kube.waiting import abridged
 from .._pools.devices import asked, is_rdma
@@ -25,7 +25,7 @@ from .._rollout.policy import Policy
 from .._settings import Settings
 from .options import Options
 
-VARIABLES = ("accel_accelerator", "accel_chart_source", "accel_helm", "accel_quarantine")
+VARIABLES = ("accel_accelerator", "accel_chart_source", "accel_quarantine")
 
 DATA = Path(__file__).parent / "data"
 GATES = {"driver": "nvidia.com/gpu.deploy.driver", "toolkit": "nvidia.com/gpu.deploy.container-toolkit"}
@@ -35,10 +35,6 @@ UPGRADE_LABELS = {
 }
 TOLERATION = {"key": QUARANTINE, "operator": "Exists", "effect": "NoSchedule"}
 TUNING_CORDON = re.compile(r"(skyhook|nodewright)\.nvidia\.com/cordon_")
-
-
-def owner_label(component: str) -> str:
-    return f"accel.fleet/{component}-owner"
 
 
 class Site:

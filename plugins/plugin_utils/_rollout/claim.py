@@ -12,11 +12,11 @@ from collections.abc import Callable, Mapping
 
 from ...module_utils._errors import FleetError
 from .._kube.client import wait_for
+from .._kube.nodes import CONTROL_PLANE
 from .._kube.waiting import abridged
 from .cordon import OUT
 from .errors import check_alive
 from .leases import PURPOSE, Leases, holder_of
-from .survey import CONTROL_PLANE
 
 OPERATOR_AT_WORK = (
     "nvidia.com/gpu-driver-upgrade-state in (cordon-required,wait-for-jobs-required,pod-deletion-required,"

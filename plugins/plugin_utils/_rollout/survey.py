@@ -4,16 +4,12 @@ from __future__ import annotations
 
 from .._action import FleetAction
 from .._kube.client import Cluster, Target
+from .._kube.nodes import CONTROL_PLANE
 from .._kube.objects import Object, dig
 from .._kube.record import PREFIX
 from .cordon import OUT, devices
 from .ledger import Ledger
 
-CONTROL_PLANE = (
-    "node-role.kubernetes.io/control-plane",
-    "node-role.kubernetes.io/master",
-    "node-role.kubernetes.io/etcd",
-)
 ACCELERATOR_DOMAINS = ("nvidia.com/", "habana.ai/", "amd.com/")
 ACCELERATOR_LABELS = (PREFIX + "vendor", "nvidia.com/gpu.present")
 

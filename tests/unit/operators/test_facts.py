@@ -89,3 +89,9 @@ def test_check_mode_foresees_what_the_node_play_would_record(make):
     bare = make.node(model=None)
     assert names(make.site(bare, ssh_hosts=foreseen, check_mode=True)) == ["network_operator", "gpu_operator"]
     assert names(make.site(bare, ssh_hosts=foreseen)) == []
+
+
+def test_a_group_scaled_to_zero_is_taken_to_run_the_workers_system(make):
+    etcd = make.node("etcd", model=None, system="Debian GNU/Linux 12", labels={"node-role.kubernetes.io/etcd": "true"})
+    (expected,) = make.site(etcd, make.node("cpu", model=None), accel_accelerator="h100").survey.expected
+    assert expected.os["id"] == "ubuntu"
