@@ -11,9 +11,10 @@ import yaml
 
 from ...module_utils._errors import FleetError
 from ...module_utils._versions import numbers
-from .._kube.client import Cluster, wait_for
+from .._kube.client import Cluster
 from .._kube.explain import troubled_pods
 from .._kube.objects import Object, dig
+from .._kube.waiting import wait_for
 from .chart import Chart
 from .history import Revision, Stored, revisions, split_manifest
 from .program import Helm

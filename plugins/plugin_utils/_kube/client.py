@@ -205,6 +205,9 @@ class Cluster:
                 raise
         return Change(before, None)
 
+    def discard(self, obj: Mapping[str, Any]) -> Change | None:
+        return self.delete(*_identity(obj))
+
     def apply(self, obj: Mapping[str, Any], *, live: Any = ..., manager: str = MANAGER) -> Change | None:
         """Server-side apply. None, and no write, where nothing differs. Pass `live` if you have listed it already."""
         wanted = _fingerprinted(obj)

@@ -24,6 +24,15 @@ def dig(value: Any, *path: str, default: Any = None) -> Any:
     return value
 
 
+def new_object(api_version: str, kind: str, name: str, namespace: str | None = None, **body: Any) -> Object:
+    metadata = {"name": name, **({"namespace": namespace} if namespace else {})}
+    return {"apiVersion": api_version, "kind": kind, "metadata": metadata, **body}
+
+
+def labelled(obj: Mapping[str, Any], labels: Mapping[str, str]) -> Object:
+    return merged(obj, {"metadata": {"labels": dict(labels)}})
+
+
 def describe(obj: Mapping[str, Any]) -> str:
     """Such as "DaemonSet gpu-operator/nvidia-dcgm"."""
     namespace = dig(obj, "metadata", "namespace")

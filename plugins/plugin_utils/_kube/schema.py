@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from ...module_utils._errors import FleetError
 from .._inputs import suggestion
 from .client import Cluster
-from .objects import Object, dig
+from .objects import Object, describe, dig
 
 CRD = ("apiextensions.k8s.io/v1", "CustomResourceDefinition")
 TYPES: dict[str, Any] = {
@@ -39,6 +40,13 @@ def served_schemas(cluster: Cluster, kinds: Iterable[Sequence[str]]) -> dict[tup
         if cluster.serves(api, kind)
     }
     return schemas(crd for name in names if (crd := cluster.get(*CRD, name)))
+
+
+def refuse_misfit(obj: Object, schema: Mapping[str, Any], variable: str | None = None) -> None:
+    """`variable` holds the values that the object was made from."""
+    if wrong := misfits(obj, schema):
+        remedy = f" Check {variable}." if variable else ""
+        raise FleetError(f"{describe(obj)} does not fit its CRD: {' '.join(wrong[:5])}{remedy}")
 
 
 def misfits(value: Any, schema: Mapping[str, Any], path: str = "") -> list[str]:

@@ -12,7 +12,7 @@ from .._helm.images import Use
 from .._helm.values import layered
 from .._inputs import version
 from .._kube.nodes import NFD_PREFIX, Node
-from .._kube.objects import Object, condition, describe, dig
+from .._kube.objects import Object, condition, describe, dig, new_object
 from .._kube.record import owner_label
 from .._kube.survey import Survey
 from .base import LABEL, Operator
@@ -99,13 +99,8 @@ class AmdOperator(Operator):
         self._configs = [self._config(group, name, plan.version) for group, name in self._names().items()]
         # Under OLM no chart brings the rule that the selectors depend on.
         if self._has_rule() or (self.site.survey.service == "openshift" and not all(map(_labelled, self.nodes()))):
-            metadata = {"name": "accel-amd-gpu", "namespace": self.installer.namespace}
-            if not self.site.cluster.namespaced(*RULE):
-                del metadata["namespace"]
-            return [
-                {"apiVersion": RULE[0], "kind": RULE[1], "metadata": metadata, "spec": {"rules": amd_rules()}},
-                *self._configs,
-            ]
+            namespace = self.installer.namespace if self.site.cluster.namespaced(*RULE) else None
+            return [new_object(*RULE, "accel-amd-gpu", namespace, spec={"rules": amd_rules()}), *self._configs]
         return self._configs
 
     def disruption(self, before: Object | None, after: Object | None) -> tuple[str, list[Node]] | None:
@@ -263,8 +258,7 @@ class AmdOperator(Operator):
             raise FleetError(
                 "AMD's device plugin and DRA cannot both run. Remove enableDevicePlugin, or amd_operator_dra."
             )
-        metadata = {"name": name, "namespace": self.installer.namespace}
-        return {"apiVersion": API, "kind": KIND, "metadata": metadata, "spec": spec}
+        return new_object(API, KIND, name, self.installer.namespace, spec=spec)
 
     def _driver(self, live: Object | None) -> Object:
         """What is not asked for stays as it runs."""

@@ -10,9 +10,10 @@ from .._helm.history import RELEASE_NAME, find_release
 from .._helm.images import Use
 from .._inputs import DNS_LABEL, version
 from .._kube.documents import data_file
-from .._kube.explain import unrolled
+from .._kube.explain import troubled_pods, unrolled
 from .._kube.nodes import Node
-from .._kube.objects import Object, dig, texts_in
+from .._kube.objects import Object, describe, dig, texts_in
+from .._kube.waiting import wait_for
 from .helm_installer import RECORD_LABEL, HelmInstaller
 from .installer import Installer, Plan, Setup
 from .olm_installer import OlmInstaller, openshift
@@ -165,6 +166,18 @@ class Operator:
             "v1", "ConfigMap", labels=f"{RECORD_LABEL},accel.fleet/nfd=true", metadata_only=True
         )
         return all(claim["metadata"]["labels"][RECORD_LABEL] == self.name for claim in claims)
+
+    def await_deletion(self, obj: Object) -> None:
+        """Wait until a deleted object is gone. Only the operator, which is about to go, can lift its finalizers."""
+        cluster = self.site.cluster
+        if not cluster.check_mode:
+            wait_for(
+                f"the {self.title} to let go",
+                lambda: [f"{describe(obj)} still exists"] if cluster.live(obj) else [],
+                self.timeout,
+                self.site.progress,
+                lambda: troubled_pods(cluster, self.installer.namespace),
+            )
 
     def _released_by_us(self, obj: Mapping[str, Any]) -> bool:
         release = getattr(self.installer, "release", None)

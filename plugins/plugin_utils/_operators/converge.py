@@ -7,11 +7,10 @@ from typing import Any
 
 from ...module_utils._errors import FleetError
 from .._helm.images import relocated
-from .._kube.client import ApiError, Change, wait_for
+from .._kube.client import ApiError, Change
 from .._kube.connection import WEBHOOK_DOWN
-from .._kube.explain import troubled_pods
-from .._kube.objects import Object, describe, differences, dig, merged, text_diff
-from .._kube.schema import misfits, served_schemas
+from .._kube.objects import Object, differences, dig, labelled, merged, new_object, text_diff
+from .._kube.schema import refuse_misfit, served_schemas
 from .._kube.waiting import abridged
 from .base import LABEL, Operator
 from .installer import Plan, Setup
@@ -42,8 +41,7 @@ class Run:
         plan = self._operator.installer.plan(setup)
         resources = [self._ours(self._relocated(obj)) for obj in self._operator.resources(plan)]
         for obj in resources:
-            if wrong := misfits(obj, self._schema(obj, plan)):
-                raise FleetError(f"{describe(obj)} does not fit its CRD: {' '.join(wrong[:5])}")
+            refuse_misfit(obj, self._schema(obj, plan))
         return setup, plan, resources
 
     def present(self) -> None:
@@ -81,11 +79,12 @@ class Run:
         ):
             operator.pending.append(f"its removal is withheld: {reason}")
             return
-        for obj in [*operator.dependents(), *self._labelled()]:
-            self._delete(obj, await_it=True)
+        for obj in [*operator.dependents(), *self._existing()]:
+            self._note(self._cluster.discard(obj))
+            operator.await_deletion(obj)
         self.steps += operator.installer.remove()
         if binding := privilege(operator):
-            self._delete(binding)
+            self._note(self._cluster.discard(binding))
         self._label_nodes(afterwards.labels)
 
     def _schema(self, obj: Object, plan: Plan) -> Object:
@@ -125,11 +124,8 @@ class Run:
             self.diffs.append(change.diff)
 
     def _label_namespace(self) -> None:
-        metadata = {
-            "name": self._operator.installer.namespace,
-            "labels": self._operator.data.get("namespace_labels", {}),
-        }
-        namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}
+        labels = self._operator.data.get("namespace_labels", {})
+        namespace = labelled(new_object("v1", "Namespace", self._operator.installer.namespace), labels)
         # A manager of its own, since operators may share a namespace.
         self._note(self._cluster.apply(namespace, manager=f"accel-fleet-{self._operator.name}"))
 
@@ -176,14 +172,15 @@ class Run:
 
     def _prune(self, wanted: Iterable[Object]) -> None:
         kept = {(obj["kind"], obj["metadata"]["name"]) for obj in wanted}
-        for obj in self._labelled():
+        for obj in self._existing():
             if (obj["kind"], obj["metadata"]["name"]) not in kept and not self._operator.keeps(obj):
                 if reason := self._hindrance([Change(obj, None)]):
                     self._withhold(reason)
                     return
-                self._delete(obj)
+                self._note(self._cluster.discard(obj))
 
-    def _labelled(self) -> list[Object]:
+    def _existing(self) -> list[Object]:
+        """The objects that carry our label."""
         selector = f"{LABEL}={self._operator.name}"
         kinds = self._operator.data.get("kinds", ())
         homes = {version: self._operator.namespace_of(version) for version, _unused in kinds}
@@ -191,21 +188,8 @@ class Run:
             obj for version, kind in kinds for obj in self._cluster.each(version, kind, homes[version], labels=selector)
         ]
 
-    def _delete(self, obj: Object, await_it: bool = False) -> None:
-        """`await_it`: only the operator, which is about to go, can lift its finalizers."""
-        name, namespace = obj["metadata"]["name"], dig(obj, "metadata", "namespace")
-        self._note(self._cluster.delete(obj["apiVersion"], obj["kind"], name, namespace))
-        if await_it and not self._cluster.check_mode:
-            wait_for(
-                f"the {self._operator.title} to let go",
-                lambda: [f"{describe(obj)} still exists"] if self._cluster.live(obj) else [],
-                self._operator.timeout,
-                self._site.progress,
-                lambda: troubled_pods(self._cluster, self._operator.installer.namespace),
-            )
-
     def _ours(self, obj: Object) -> Object:
-        return merged(obj, {"metadata": {"labels": {LABEL: self._operator.name}}})
+        return labelled(obj, {LABEL: self._operator.name})
 
     def _relocated(self, obj: Object) -> Object:
         registry = self._site.registry

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import cached_property
 
-from .._kube.objects import Object, dig
+from .._kube.objects import Object, dig, new_object
 from .site import Site
 
 NEEDS_HEADERS = "The driver pods of the {} install kernel headers from the distribution's own repositories"
@@ -36,11 +36,11 @@ class DriverAccess:
         """The proxy is in a Secret, so that no policy shows its password and a new one restarts no driver."""
         found: list[Object] = []
         if self.environment:
-            found.append({"kind": "Secret", "metadata": {"name": self.secret}, "stringData": self.environment})
+            found.append(new_object("v1", "Secret", self.secret, stringData=self.environment))
         if self.certificates:
             data = {"accel-fleet.crt": self._site.egress.ca}
-            found.append({"kind": "ConfigMap", "metadata": {"name": self.config_map}, "data": data})
-        return [{"apiVersion": "v1", **obj} for obj in found]
+            found.append(new_object("v1", "ConfigMap", self.config_map, data=data))
+        return found
 
     def variables(self) -> list[Object]:
         """A container's `env`."""

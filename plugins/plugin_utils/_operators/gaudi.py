@@ -11,7 +11,7 @@ from ...module_utils._errors import FleetError
 from ...module_utils._versions import numbers
 from .._helm.values import layered
 from .._kube.nodes import Node
-from .._kube.objects import Object, describe, dig
+from .._kube.objects import Object, describe, dig, new_object
 from .._kube.record import owner_label
 from .._kube.survey import Survey
 from .base import Operator
@@ -96,7 +96,7 @@ class GaudiOperator(Operator):
         )
         self._refuse_systems_without_image(layered(dig(self._live, "spec", default={}), spec))
         self._note_skew(release)
-        return [{"apiVersion": API, "kind": KIND, "metadata": {"name": name}, "spec": spec}]
+        return [new_object(API, KIND, name, spec=spec)]
 
     def disruption(self, before: Object | None, after: Object | None) -> tuple[str, list[Node]] | None:
         if (after or before or {})["apiVersion"] != API:

@@ -12,7 +12,7 @@ from typing import Any
 
 from ...module_utils._errors import FleetError
 from .._inputs import choice
-from .._kube.objects import Object, merged
+from .._kube.objects import Object, merged, new_object
 from .._pools.devices import mig_profiles
 from .options import Options
 
@@ -146,4 +146,4 @@ def _vgpu(options: Options) -> Vgpu | None:
 
 
 def _secret(name: str, kind: str, data: Mapping[str, str]) -> Object:
-    return {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "type": kind, "stringData": dict(data)}
+    return new_object("v1", "Secret", name, type=kind, stringData=dict(data))

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 
 from ...module_utils._errors import FleetError
-from .._kube.client import Cluster, wait_for
+from .._kube.client import Cluster
 from .._kube.objects import dig
 from .._kube.record import owner_label
-from .networks import MELLANOX
+from .._kube.waiting import wait_for
+from .networks import NIC_POLICY
 from .site import GATES
 
 POD_PREFIXES = {
@@ -42,7 +43,7 @@ def release_node(
     leaving = running()
     if not leaving:
         return []
-    policy = dig(cluster.get(MELLANOX, "NicClusterPolicy", "nic-cluster-policy"), "spec", default={})
+    policy = dig(cluster.get(*NIC_POLICY), "spec", default={})
     if "rdma" in leaving and policy.get("ofedDriver") and owner_label("rdma") not in str(policy.get("nodeAffinity")):
         raise FleetError(
             f"The NicClusterPolicy runs its OFED driver on every node, so {name} cannot leave it. Add "

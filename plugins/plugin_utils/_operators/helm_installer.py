@@ -17,10 +17,10 @@ from .._helm.drift import Contents
 from .._helm.history import find_release, revisions
 from .._helm.images import relocated
 from .._helm.release import Release
-from .._kube.client import Change, wait_for
-from .._kube.objects import Object, condition, describe, dig, text_diff
-from .._kube.schema import CRD, misfits, schemas
-from .._kube.waiting import abridged
+from .._kube.client import Change
+from .._kube.objects import Object, condition, describe, dig, labelled, new_object, text_diff
+from .._kube.schema import CRD, refuse_misfit, schemas
+from .._kube.waiting import abridged, wait_for
 from .installer import Plan, Setup
 
 if TYPE_CHECKING:
@@ -165,11 +165,8 @@ class HelmInstaller:
             chart.version, objects=objects, schemas=schemas([*crds, *(obj for obj in objects if obj["kind"] == CRD[1])])
         )
         for obj in objects:
-            if wrong := misfits(obj, plan.schemas.get((obj["apiVersion"], obj["kind"]), {})):
-                raise FleetError(
-                    f"With these values the chart's {describe(obj)} does not fit its CRD: {' '.join(wrong[:5])} "
-                    f"Check {self._operator.name}_values."
-                )
+            schema = plan.schemas.get((obj["apiVersion"], obj["kind"]), {})
+            refuse_misfit(obj, schema, f"{self._operator.name}_values")
         stale = [change for crd in crds if (change := self._cluster.rehearsal.apply(crd))]
         outdated = {change.after["metadata"]["name"] for change in stale if change.after}
         record["crds"] = sorted(crd["metadata"]["name"] for crd in crds)
@@ -258,9 +255,9 @@ class HelmInstaller:
     def _save(self, record: dict[str, Any]) -> None:
         labels = {RECORD_LABEL: self._operator.name, "accel.fleet/nfd": str(self._operator.carries_nfd).lower()}
         labels[RELEASE_LABEL] = self.release
-        metadata = {"name": self._record_name, "namespace": self.namespace, "labels": labels}
         data = {"record": json.dumps(record, sort_keys=True)}
-        self._cluster.apply({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data})
+        config_map = new_object("v1", "ConfigMap", self._record_name, self.namespace, data=data)
+        self._cluster.apply(labelled(config_map, labels))
 
     def _has_its_crds(self) -> bool:
         present = {crd["metadata"]["name"] for crd in self._cluster.each(*CRD, metadata_only=True)}

@@ -18,7 +18,7 @@ from .._kube.survey import SELF_DESCRIBING
 from .base import LABEL, Operator
 from .driver_access import NEEDS_HEADERS, DriverAccess
 from .installer import Plan, Setup
-from .networks import MELLANOX, SRIOV, parse_networks, resource
+from .networks import MELLANOX, NIC_POLICY, SRIOV, parse_networks, resource
 from .olm_installer import OlmInstaller, openshift
 from .site import UPGRADE_LABELS
 
@@ -93,7 +93,7 @@ class NetworkOperator(Operator):
             live = dig(self.site.nic_policy, "spec")
             spec |= {key: live[key] for key in ("ofedDriver", "nodeAffinity") if key in live}
         spec = layered(spec, {key: value for key, value in self._overrides.items() if key != "ofedDriver"})
-        found.insert(0, resource(MELLANOX, "NicClusterPolicy", "nic-cluster-policy", spec))
+        found.insert(0, resource(*NIC_POLICY, spec))
         namespace = self.installer.namespace
         sriov = self.namespace_of(SRIOV)
         if "sriov" in self._types:

@@ -10,10 +10,11 @@ from typing import Any
 
 from ...module_utils._errors import FleetError
 from .._inputs import DNS_LABEL
-from .._kube.objects import Object
+from .._kube.objects import Object, new_object
 from .options import Options
 
 MELLANOX = "mellanox.com/v1alpha1"
+NIC_POLICY = (MELLANOX, "NicClusterPolicy", "nic-cluster-policy")
 SRIOV = "sriovnetwork.openshift.io/v1"
 COMMON = ("name", "type", "namespace", "subnet", "gateway", "block_size", "ipam")
 KEYS = {
@@ -76,9 +77,8 @@ class Network:
 
 
 def resource(api_version: str, kind: str, name: str, spec: Object, namespace: str | None = None) -> Object:
-    metadata = {"name": name, **({"namespace": namespace} if namespace else {})}
     given = {key: value for key, value in spec.items() if value is not None}
-    return {"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": given}
+    return new_object(api_version, kind, name, namespace, spec=given)
 
 
 def parse_networks(entries: Sequence[Any]) -> list[Network]:

@@ -13,7 +13,7 @@ from ...module_utils._errors import FleetError
 from ...module_utils._versions import numbers
 from .._helm.values import layered
 from .._kube.nodes import INSTANCE_TYPE, Node, platforms
-from .._kube.objects import Object, describe, differences, dig
+from .._kube.objects import Object, describe, differences, dig, new_object
 from .._kube.record import owner_label
 from .._kube.selectors import selects
 from .._kube.survey import CLOUDS, Survey
@@ -108,8 +108,7 @@ class Nodewright(Operator):
         self._refuse_a_renaming_mid_rollout(kind)
         self._resources = {}
         for at, group in enumerate(self._groups):
-            metadata = {"name": f"accel-{group.name}"}
-            obj = {"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": self._spec(group, at)}
+            obj = new_object(api_version, kind, f"accel-{group.name}", spec=self._spec(group, at))
             live = self.site.cluster.live(obj)
             obj["spec"]["packages"] = self._allowed(group, live)
             if selectors := dig(live, "spec", "nodeSelectors"):

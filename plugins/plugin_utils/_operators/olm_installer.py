@@ -7,15 +7,16 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from ...module_utils._errors import FleetError
-from .._kube.client import Change, wait_for
+from .._kube.client import Change
 from .._kube.documents import data_file
-from .._kube.objects import Object, describe, dig, merged
-from .._kube.schema import misfits, served_schemas
+from .._kube.objects import Object, dig, labelled, merged, new_object
+from .._kube.schema import refuse_misfit, served_schemas
+from .._kube.waiting import wait_for
 from .installer import Plan, Setup
 from .olm_policies import MAKERS, Inputs
 from .olm_subscription import MADE_FOR, MARKETPLACE, OLM, Subscription, Wishes
 from .options import Options
-from .site import DATA
+from .site import DATA, in_force
 
 if TYPE_CHECKING:
     from .base import Operator
@@ -88,12 +89,9 @@ class OlmInstaller:
         work: Work = plan.work
         timeout = self._operator.timeout or 60
         for subscription, objects, version in work.parts:
-            if subscription is not self.subscription and not self._cluster.get(
-                "v1", "Namespace", subscription.namespace
-            ):
-                self._cluster.create(
-                    {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": subscription.namespace}}
-                )
+            namespace = new_object("v1", "Namespace", subscription.namespace)
+            if subscription is not self.subscription and not self._cluster.live(namespace):
+                self._cluster.create(namespace)
             for obj in objects:
                 self._cluster.apply(obj)
             subscription.settle(timeout, self._site.progress, version)
@@ -106,19 +104,10 @@ class OlmInstaller:
         """The policy goes first, while the operator can still clean up. Companions stay, as others may use them."""
         changes: list[Change | None] = []
         if policy := self._live_policy():
-            where = (policy["apiVersion"], policy["kind"], policy["metadata"]["name"], self.namespace)
-            changes.append(self._cluster.delete(*where))
-            if not self._cluster.check_mode:
-                remains = [f"{describe(policy)} still exists"]
-                what = f"the {self._operator.title} to let go"
-                wait_for(
-                    what,
-                    lambda: remains if self._cluster.get(*where) else [],
-                    self._operator.timeout,
-                    self._site.progress,
-                )
+            changes.append(self._cluster.discard(policy))
+            self._operator.await_deletion(policy)
         for item in self._cluster.list("v1", "ConfigMap", self.namespace, labels=f"{MADE_FOR}={self._operator.name}"):
-            changes.append(self._cluster.delete("v1", "ConfigMap", item["metadata"]["name"], self.namespace))
+            changes.append(self._cluster.discard(item))
         return [change.summary for change in [*changes, *self.subscription.remove()] if change]
 
     def packages(self, setup: Setup) -> list[Object]:
@@ -169,8 +158,7 @@ class OlmInstaller:
     def _live_policy(self) -> Object | None:
         if self._operator.name not in MAKERS:
             return None
-        policies = self._cluster.each(*MAKERS[self._operator.name][0], self.namespace)
-        return next((item for item in policies if dig(item, "status", "state") != "ignored"), None)
+        return in_force(self._cluster.each(*MAKERS[self._operator.name][0], self.namespace))
 
     def _policies(self, setup: Setup, hold: Sequence[str]) -> list[Object]:
         operator = self._operator
@@ -184,15 +172,11 @@ class OlmInstaller:
         if live and hold:
             policy["spec"] = {key: value for key, value in policy["spec"].items() if key not in hold}
             policy["spec"] |= {key: live["spec"][key] for key in hold if key in live["spec"]}
-        if wrong := misfits(
-            merged(live or {}, policy), self._schemas().get((policy["apiVersion"], policy["kind"]), {})
-        ):
-            raise FleetError(
-                f"{describe(policy)} does not fit its CRD: {' '.join(wrong[:5])} Check {operator.name}_values."
-            )
-        mark = {"metadata": {"labels": {MADE_FOR: operator.name}}}
+        schema = self._schemas().get((policy["apiVersion"], policy["kind"]), {})
+        refuse_misfit(merged(live or {}, policy), schema, f"{operator.name}_values")
+        mark = {MADE_FOR: operator.name}
         ours = live is None or dig(live, "metadata", "labels", MADE_FOR)
-        return [*(merged(obj, mark) for obj in others), merged(policy, mark) if ours else policy]
+        return [*(labelled(obj, mark) for obj in others), labelled(policy, mark) if ours else policy]
 
     def _schemas(self) -> dict[tuple[str, str], Object]:
         """Those of the operator's kinds, unless an upgrade is about to replace them."""

@@ -12,7 +12,7 @@ import yaml
 from ...module_utils._errors import FleetError
 from .._helm.images import relocated
 from .._helm.values import layered
-from .._kube.objects import Object, dig, plain
+from .._kube.objects import Object, dig, new_object, plain
 from .custom import yielding
 from .installer import Setup
 from .olm_subscription import MADE_FOR
@@ -59,9 +59,9 @@ def gpu_policy(given: Inputs) -> list[Object]:
             name = config.setdefault(
                 "name", dig(given.live, "spec", section, "config", "name") or f"accel-{section.lower()}"
             )
-            found.append({**_object("v1", "ConfigMap", name, given.namespace), "data": files})
+            found.append(new_object("v1", "ConfigMap", name, given.namespace, data=files))
     name = dig(given.live, "metadata", "name", default="gpu-cluster-policy")
-    return [*found, {**_object("nvidia.com/v1", kind, name), "spec": spec}]
+    return [*found, new_object("nvidia.com/v1", kind, name, spec=spec)]
 
 
 def feature_discovery(given: Inputs) -> list[Object]:
@@ -70,7 +70,7 @@ def feature_discovery(given: Inputs) -> list[Object]:
     config = dig(layered(given.setup.defaults, given.setup.values, given.values), "worker", "config")
     name = dig(given.live, "metadata", "name", default="nfd-instance")
     spec = {"workerConfig": {"configData": yaml.safe_dump(plain(config))}}
-    return [{**_object("nfd.openshift.io/v1", "NodeFeatureDiscovery", name, given.namespace), "spec": spec}]
+    return [new_object("nfd.openshift.io/v1", "NodeFeatureDiscovery", name, given.namespace, spec=spec)]
 
 
 # By role: the API version and kind of its policy, and what makes it.
@@ -91,8 +91,3 @@ def _as_spec(values: Object, data: Mapping[str, Any]) -> Object:
 def _example(csv: Object | None, kind: str) -> Object:
     examples = json.loads(dig(csv, "metadata", "annotations", "alm-examples") or "[]")
     return next((dict(item["spec"]) for item in examples if item["kind"] == kind), {})
-
-
-def _object(api_version: str, kind: str, name: str, namespace: str | None = None) -> Object:
-    metadata = {"name": name, **({"namespace": namespace} if namespace else {})}
-    return {"apiVersion": api_version, "kind": kind, "metadata": metadata}

@@ -11,9 +11,10 @@ from typing import Any
 from ...module_utils._errors import FleetError
 from ...module_utils._versions import order
 from .._inputs import DNS_LABEL
-from .._kube.client import Change, Cluster, wait_for
+from .._kube.client import Change, Cluster
 from .._kube.explain import troubled_pods
-from .._kube.objects import Object, describe, dig
+from .._kube.objects import Object, describe, dig, labelled, new_object
+from .._kube.waiting import wait_for
 from .options import Options
 
 OLM, GROUPS = "operators.coreos.com/v1alpha1", "operators.coreos.com/v1"
@@ -155,12 +156,7 @@ class Subscription:
             for item in self._cluster.each(OLM, "CatalogSource", labels=mine)
             if item["metadata"]["name"] not in used
         ]
-        names = (
-            (obj["apiVersion"], obj["kind"], obj["metadata"]["name"], obj["metadata"]["namespace"])
-            for obj in doomed
-            if obj
-        )
-        return [change for name in names if (change := self._cluster.delete(*name))]
+        return [change for obj in doomed if obj and (change := self._cluster.discard(obj))]
 
     def _advance(self, version: str | None) -> list[str]:
         name = dig(self.live, "metadata", "name", default=self.name)
@@ -250,9 +246,5 @@ class Subscription:
         return csv.partition(".")[2].removeprefix("v")
 
     def _object(self, api: str, kind: str, name: str, spec: Object, mark: bool = True, namespace: str = "") -> Object:
-        metadata = {
-            "name": name,
-            "namespace": namespace or self.namespace,
-            "labels": {MADE_FOR: self._role} if mark else {},
-        }
-        return {"apiVersion": api, "kind": kind, "metadata": metadata, "spec": spec}
+        obj = new_object(api, kind, name, namespace or self.namespace, spec=spec)
+        return labelled(obj, {MADE_FOR: self._role} if mark else {})

@@ -23,6 +23,7 @@ from .._pools.devices import asked, is_rdma
 from .._rollout.cordon import OUT
 from .._rollout.policy import Policy
 from .._settings import Settings
+from .networks import NIC_POLICY
 from .options import Options
 
 VARIABLES = ("accel_accelerator", "accel_chart_source", "accel_quarantine")
@@ -35,6 +36,11 @@ UPGRADE_LABELS = {
 }
 TOLERATION = {"key": QUARANTINE, "operator": "Exists", "effect": "NoSchedule"}
 TUNING_CORDON = re.compile(r"(skyhook|nodewright)\.nvidia\.com/cordon_")
+
+
+def in_force(policies: Iterable[Object]) -> Object | None:
+    """An operator obeys one policy, and marks the others as ignored."""
+    return next((policy for policy in policies if dig(policy, "status", "state") != "ignored"), None)
 
 
 class Site:
@@ -77,13 +83,11 @@ class Site:
 
     @cached_property
     def gpu_policy(self) -> Object | None:
-        """The ClusterPolicy in force."""
-        policies = self.cluster.each("nvidia.com/v1", "ClusterPolicy")
-        return next((policy for policy in policies if dig(policy, "status", "state") != "ignored"), None)
+        return in_force(self.cluster.each("nvidia.com/v1", "ClusterPolicy"))
 
     @cached_property
     def nic_policy(self) -> Object | None:
-        return self.cluster.get("mellanox.com/v1alpha1", "NicClusterPolicy", "nic-cluster-policy")
+        return self.cluster.get(*NIC_POLICY)
 
     @property
     def budget(self) -> int:
