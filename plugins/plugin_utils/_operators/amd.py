@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from functools import cached_property
 from typing import NamedTuple
 
@@ -14,15 +13,13 @@ from .._inputs import version
 from .._kube.nodes import NFD_PREFIX, Node
 from .._kube.objects import Object, condition, describe, dig, new_object
 from .._kube.record import owner_label
-from .._kube.survey import Survey
 from .base import LABEL, Operator
-from .custom import published, shortfall, yielding
+from .custom import shortfall, yielding
 from .driver_access import DriverAccess
 from .installer import Plan, Setup
-from .rules import AMD_GPU, AMD_VIRTUAL_GPU, amd_rules
+from .rules import AMD_GPU, AMD_VIRTUAL_GPU, RULE, amd_rules
 
 API, KIND = "amd.com/v1alpha1", "DeviceConfig"
-RULE = ("nfd.k8s-sigs.io/v1alpha1", "NodeFeatureRule")
 OWNER = owner_label("driver")
 # Selectors cannot say "any owner but the operator", so a mixed cluster gets this label too.
 DRIVEN = "accel.fleet/amd-operator-driver"
@@ -48,7 +45,6 @@ class AmdOperator(Operator):
         raw = options.raw("driver_version")
         self._driver_asked = None if raw is None else version("amd_operator_driver_version", raw)
         self._configs: list[Object] = []
-        self._slices: tuple[Survey | None, Counter[str]] = (None, Counter())
         if "deviceConfig" in self.values or "crds" in self.values:
             raise FleetError(
                 "The role writes the DeviceConfig, not the chart. "
@@ -71,10 +67,9 @@ class AmdOperator(Operator):
             raise FleetError(
                 f"AMD's operator needs Kubernetes {self.data['kubernetes']}, not {self.site.survey.version}."
             )
-        foreseen = self.site.cluster.check_mode and bool(self.site.earlier.get("nfd"))
         values: Object = {
             "node-feature-discovery": {"enabled": self.carries_nfd},
-            "installdefaultNFDRule": self.carries_nfd or foreseen or self.site.cluster.serves(*RULE),
+            "installdefaultNFDRule": self.takes_nfd_rules,
             # The chart would write its DeviceConfig once, and never again.
             "crds": {"defaultCR": {"install": False, "upgrade": False}},
         }
@@ -134,9 +129,7 @@ class AmdOperator(Operator):
         return found
 
     def node_obstacle(self, node: Node) -> str | None:
-        if self._dra and self._slices[0] is not self.site.survey:
-            self._slices = (self.site.survey, published(self.site.cluster, "gpu.amd.com"))
-        lack = shortfall(node, self._slices[1][node.name] if self._dra else node.accelerators_offered, "GPU")
+        lack = shortfall(node, self.site.offered(node, "gpu.amd.com" if self._dra else None), "GPU")
         if lack and not _labelled(node):
             return f"has no label {AMD_GPU.removeprefix(NFD_PREFIX)} from Node Feature Discovery"
         if lack and len(self._by_hand) < 2 and self._group(node) not in self._groups:

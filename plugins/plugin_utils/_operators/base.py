@@ -19,6 +19,7 @@ from .installer import Installer, Plan, Setup
 from .olm_installer import OlmInstaller, openshift
 from .options import Options
 from .redaction import secrets_in
+from .rules import RULE
 from .site import DATA, Site
 
 LABEL = "accel.fleet/operator"
@@ -166,6 +167,12 @@ class Operator:
             "v1", "ConfigMap", labels=f"{RECORD_LABEL},accel.fleet/nfd=true", metadata_only=True
         )
         return all(claim["metadata"]["labels"][RECORD_LABEL] == self.name for claim in claims)
+
+    @property
+    def takes_nfd_rules(self) -> bool:
+        """Whether the cluster will know a NodeFeatureRule by the time this chart is installed."""
+        foreseen = self.site.cluster.check_mode and bool(self.site.earlier.get("nfd"))
+        return self.carries_nfd or foreseen or self.site.cluster.serves(*RULE)
 
     def await_deletion(self, obj: Object) -> None:
         """Wait until a deleted object is gone. Only the operator, which is about to go, can lift its finalizers."""

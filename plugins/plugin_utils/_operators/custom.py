@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from .._helm.values import Path, without
-from .._kube.client import MANAGER, Cluster
+from .._kube.client import MANAGER
 from .._kube.nodes import Node
 from .._kube.objects import Object, dig
 
@@ -29,15 +28,6 @@ def yielding(defaults: Object, live: Object | None, own: Collection[str] = ()) -
     return without(
         defaults, [path for item in entries for path in leaves(dig(item, "fieldsV1", "f:spec", default={}), ())]
     )
-
-
-def published(cluster: Cluster, vendor_word: str) -> Counter[str]:
-    """How many devices each node offers through the DRA drivers whose name has that word."""
-    counts: Counter[str] = Counter()
-    for item in cluster.each("resource.k8s.io/v1", "ResourceSlice"):
-        if vendor_word in item["spec"]["driver"]:
-            counts[item["spec"].get("nodeName", "")] += len(item["spec"].get("devices") or [])
-    return counts
 
 
 def shortfall(node: Node, offered: int, what: str) -> str | None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from functools import cached_property, reduce
 from typing import Any
 from urllib.parse import urlsplit
@@ -13,9 +12,8 @@ from .._helm.values import layered
 from .._kube.nodes import Node
 from .._kube.objects import Object, describe, dig, new_object
 from .._kube.record import owner_label
-from .._kube.survey import Survey
 from .base import Operator
-from .custom import published, shortfall, yielding
+from .custom import shortfall, yielding
 from .gaudi_bmc import bmc_configuration
 from .installer import Plan, Setup
 from .redaction import secrets_in
@@ -44,7 +42,6 @@ class GaudiOperator(Operator):
         # An AWX credential can only set whole variables.
         login = {key: value for key in ("username", "password") if (value := options.raw(f"bmc_{key}")) is not None}
         self._bmc = bmc_configuration(bmc and login | bmc, self.data["bmc"])
-        self._slices: tuple[Survey | None, Counter[str]] = (None, Counter())
         for component, section in SECTIONS.items():
             if dig(self._overrides, section, "enabled") is not None:
                 raise FleetError(f"gaudi_operator_policy sets {section}.enabled. Use accel_{component}_owner instead.")
@@ -120,9 +117,7 @@ class GaudiOperator(Operator):
         ]
 
     def node_obstacle(self, node: Node) -> str | None:
-        if self._dra and self._slices[0] is not self.site.survey:
-            self._slices = (self.site.survey, published(self.site.cluster, "gaudi"))
-        return shortfall(node, self._slices[1][node.name] if self._dra else node.accelerators_offered, "Gaudi card")
+        return shortfall(node, self.site.offered(node, "*gaudi*" if self._dra else None), "Gaudi card")
 
     def removal(self) -> Setup:
         unrecorded = (node for node in self.site.survey.of("intel") if not node.record)

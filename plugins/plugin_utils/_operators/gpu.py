@@ -21,9 +21,9 @@ from .base import Operator
 from .driver_access import NEEDS_HEADERS, DriverAccess
 from .gpu_driver import driver_images, driver_version, gpudirect
 from .gpu_options import GpuOptions
-from .gpu_state import DRA_API, RUNNING, GpuState
+from .gpu_state import RUNNING, GpuState
 from .installer import Plan, Setup
-from .site import GATES
+from .site import DRA_API, GATES
 
 PLUGIN_GATE = "nvidia.com/gpu.deploy.device-plugin"
 PLUGIN_OWNER = owner_label("device-plugin")

@@ -4,13 +4,11 @@ from __future__ import annotations
 
 from .._kube.nodes import MIG, Node
 from .._kube.objects import Object, condition, describe, dig
-from .._kube.survey import Survey
 from .._pools.names import DIVISION
 from .gpu_options import GpuOptions
 from .site import GATES, UPGRADE_LABELS, Site
 
 RUNNING = "nvidia.com/cuda.driver-version.full"
-DRA_API = "resource.k8s.io/v1"
 ALPHA = "nvidia.com/v1alpha1"
 
 
@@ -18,7 +16,6 @@ class GpuState:
     def __init__(self, site: Site, asked: GpuOptions) -> None:
         self._site = site
         self._asked = asked
-        self._slices: tuple[Survey | None, dict[str, int]] = (None, {})
 
     def gpu_cluster(self) -> Object | None:
         return next(self._site.cluster.each(ALPHA, "GPUCluster"), None)
@@ -68,7 +65,7 @@ class GpuState:
         )
         if False in plugin and not dra:
             return None
-        offered = self._published().get(node.name, 0) if dra else node.accelerators_offered
+        offered = self._site.offered(node, "gpu.nvidia.com" if dra else None)
         if DIVISION in node.labels or "nvidia.com/device-plugin.config" in node.labels or not node.count:
             return None if offered else "offers no GPU"
         if node.partitioned:
@@ -87,13 +84,3 @@ class GpuState:
 
     def _default_driver(self) -> Object | None:
         return self._site.cluster.get(ALPHA, "NVIDIADriver", "default")
-
-    def _published(self) -> dict[str, int]:
-        """The DRA devices of each node, listed once for each look at the nodes."""
-        if self._slices[0] is not self._site.survey:
-            counts: dict[str, int] = {}
-            for item in self._site.cluster.each(DRA_API, "ResourceSlice", fields="spec.driver=gpu.nvidia.com"):
-                name = dig(item, "spec", "nodeName", default="")
-                counts[name] = counts.get(name, 0) + len(item["spec"].get("devices") or [])
-            self._slices = (self._site.survey, counts)
-        return self._slices[1]

@@ -19,6 +19,13 @@ POD_PREFIXES = {
 }
 
 
+def operator_pods(cluster: Cluster, node: str) -> dict[str, str]:
+    """The components for which an operator has a pod on the Node, each with that pod's name."""
+    pods = cluster.each("v1", "Pod", fields=f"spec.nodeName={node}", metadata_only=True)
+    names = [pod["metadata"]["name"] for pod in pods]
+    return {part: name for part, prefixes in POD_PREFIXES.items() for name in names if name.startswith(prefixes)}
+
+
 def release_node(
     cluster: Cluster,
     name: str,
@@ -29,16 +36,7 @@ def release_node(
     """Returns the components that an operator gave up. `owners` are the ones that the node is about to have."""
 
     def running() -> dict[str, str]:
-        pods = [
-            pod["metadata"]["name"]
-            for pod in cluster.each("v1", "Pod", fields=f"spec.nodeName={name}", metadata_only=True)
-        ]
-        return {
-            component: pod
-            for component, prefixes in POD_PREFIXES.items()
-            for pod in pods
-            if owners.get(component) == "host" and pod.startswith(prefixes)
-        }
+        return {part: pod for part, pod in operator_pods(cluster, name).items() if owners.get(part) == "host"}
 
     leaving = running()
     if not leaving:

@@ -62,9 +62,7 @@ class NetworkOperator(Operator):
                 f"network_operator_policy has an ofedDriver, but the RDMA stack of {node.name} is the "
                 f"{self.site.owner(node, 'rdma')}'s, and it has one owner. Remove it, or set accel_rdma_owner."
             )
-        rules = self.carries_nfd or self.site.cluster.serves("nfd.k8s-sigs.io/v1alpha1", "NodeFeatureRule")
-        foreseen = self.site.cluster.check_mode and bool(self.site.earlier.get("nfd"))
-        values: Object = {"nfd": {"enabled": self.carries_nfd, "deployNodeFeatureRules": rules or foreseen}}
+        values: Object = {"nfd": {"enabled": self.carries_nfd, "deployNodeFeatureRules": self.takes_nfd_rules}}
         # It stays, since only it can take the virtual functions down again, and at its own pace.
         running = dig(getattr(self.installer, "installed_values", {}), "sriovNetworkOperator", "enabled")
         policies = self.site.cluster.list(SRIOV, "SriovNetworkNodePolicy", self.namespace_of(SRIOV))

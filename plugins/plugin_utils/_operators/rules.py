@@ -6,6 +6,7 @@ from ...module_utils._facts.pci_ids import ACCELERATORS, VIRTUAL_FUNCTIONS
 from .._kube.nodes import NFD_PREFIX
 from .._kube.objects import Object
 
+RULE = ("nfd.k8s-sigs.io/v1alpha1", "NodeFeatureRule")
 AMD_GPU, AMD_VIRTUAL_GPU = f"{NFD_PREFIX}amd-gpu", f"{NFD_PREFIX}amd-vgpu"
 
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from fnmatch import fnmatchcase
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
@@ -28,6 +30,7 @@ from .options import Options
 
 VARIABLES = ("accel_accelerator", "accel_chart_source", "accel_quarantine")
 
+DRA_API = "resource.k8s.io/v1"
 DATA = Path(__file__).parent / "data"
 GATES = {"driver": "nvidia.com/gpu.deploy.driver", "toolkit": "nvidia.com/gpu.deploy.container-toolkit"}
 UPGRADE_LABELS = {
@@ -78,7 +81,7 @@ class Site:
         return survey(self.cluster, self.settings.service, self._named, amend)
 
     def look_again(self) -> None:
-        for name in ("survey", "gpu_policy", "nic_policy"):
+        for name in ("survey", "gpu_policy", "nic_policy", "_published"):
             vars(self).pop(name, None)
 
     @cached_property
@@ -88,6 +91,12 @@ class Site:
     @cached_property
     def nic_policy(self) -> Object | None:
         return self.cluster.get(*NIC_POLICY)
+
+    def offered(self, node: Node, dra_driver: str | None) -> int:
+        """The accelerators of its device plugin, or the devices of the DRA drivers that match that pattern."""
+        if dra_driver is None:
+            return node.accelerators_offered
+        return sum(nodes[node.name] for driver, nodes in self._published.items() if fnmatchcase(driver, dra_driver))
 
     @property
     def budget(self) -> int:
@@ -200,6 +209,14 @@ class Site:
             return "operator"
         # Where hosts bring their own, that says nothing about a node without SSH.
         return "image" if node.accelerators_offered or not self._has_records else None
+
+    @cached_property
+    def _published(self) -> dict[str, Counter[str]]:
+        """How many devices each DRA driver has on each node."""
+        counts: dict[str, Counter[str]] = {}
+        for spec in (item["spec"] for item in self.cluster.each(DRA_API, "ResourceSlice")):
+            counts.setdefault(spec["driver"], Counter())[spec.get("nodeName", "")] += len(spec.get("devices") or [])
+        return counts
 
     @cached_property
     def _has_records(self) -> bool:

@@ -9,7 +9,7 @@ from ...module_utils._errors import FleetError
 from .._action import FleetAction
 from .._kube.client import Cluster
 from .._kube.record import read_owners
-from .._operators.handover import POD_PREFIXES
+from .._operators.handover import operator_pods
 from .ledger import Ledger
 from .matching import match
 from .policy import Policy
@@ -44,10 +44,3 @@ def recorded_owners(action: FleetAction, facts: Mapping[str, Any]) -> dict[str, 
 
 def _decided(owners: Mapping[str, str]) -> dict[str, str]:
     return {name: owner for name, owner in owners.items() if name != "tuning" and owner != "none"}
-
-
-def operator_pods(cluster: Cluster, node: str) -> set[str]:
-    """The components for which an operator has a pod on the Node."""
-    pods = cluster.each("v1", "Pod", fields=f"spec.nodeName={node}", metadata_only=True)
-    names = [pod["metadata"]["name"] for pod in pods]
-    return {part for part, prefixes in POD_PREFIXES.items() if any(name.startswith(prefixes) for name in names)}

@@ -95,3 +95,17 @@ def test_a_group_scaled_to_zero_is_taken_to_run_the_workers_system(make):
     etcd = make.node("etcd", model=None, system="Debian GNU/Linux 12", labels={"node-role.kubernetes.io/etcd": "true"})
     (expected,) = make.site(etcd, make.node("cpu", model=None), accel_accelerator="h100").survey.expected
     assert expected.os["id"] == "ubuntu"
+
+
+def test_dra_devices_are_counted_by_driver_and_node_at_each_look(make):
+    def devices(driver, node, count):
+        spec = {"driver": driver, "nodeName": node, "devices": [{}] * count}
+        return {"apiVersion": "resource.k8s.io/v1", "kind": "ResourceSlice", "spec": spec}
+
+    others = devices("gpu.nvidia.com", "other", 8), devices("gaudi.example.com", "gpu", 2)
+    site = make.site(make.node(offers={"nvidia.com/gpu": "1"}), devices("gpu.nvidia.com", "gpu", 4), *others)
+    (node,) = site.survey.nodes
+    assert [site.offered(node, driver) for driver in (None, "gpu.nvidia.com", "*gaudi*", "gpu.amd.com")] == [1, 4, 2, 0]
+    site.cluster.objects.append(devices("gpu.nvidia.com", "gpu", 4))
+    site.look_again()
+    assert site.offered(node, "gpu.nvidia.com") == 8
