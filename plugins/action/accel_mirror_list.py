@@ -1,4 +1,5 @@
-"""List what a mirror must hold for this fleet."""
+# Copyright: The accel.fleet maintainers
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
 
 from __future__ import annotations
 
@@ -28,10 +29,9 @@ RESULT = "__accel_mirror_needs"
 
 class ActionModule(ClusterAction):
     def perform(self) -> dict[str, Any]:
-        step = self.options({"step": {"type": "str", "required": True, "choices": ["host", "cluster", "write"]}})[
-            "step"
-        ]
-        return {"changed": False, **{"host": self._host, "cluster": super().perform, "write": self._write}[step]()}
+        steps = {"host": self._host, "cluster": super().perform, "write": self._write}
+        step = self.options({"step": {"type": "str", "required": True, "choices": list(steps)}})["step"]
+        return {"changed": False, **steps[step]()}
 
     def act(self, site: Site) -> dict[str, Any]:
         return {"needs": self.hidden(cluster_needs(site))}

@@ -32,9 +32,10 @@ def cluster_needs(site: Site) -> Object:
             continue
         if isinstance(operator.installer, OlmInstaller):
             needs["operators"] += operator.installer.packages(operator.setup())
-            _add_images(needs, operator, operator.installer)
-        elif isinstance(operator.installer, HelmInstaller):
-            _add_chart(needs, operator, operator.installer)
+        elif isinstance(operator.installer, HelmInstaller) and (source := operator.installer.origin()):
+            chart = {"chart": source.reference, "repository": source.repository, "version": source.version}
+            needs["charts"].append(chart)
+        _add_images(needs, operator)
         _add_driver_builds(needs, operator)
         if operator.carries_nfd:
             site.earlier = {"nfd": operator.name}
@@ -52,14 +53,8 @@ def cluster_needs(site: Site) -> Object:
     return dict(needs)
 
 
-def _add_chart(needs: Object, operator: Operator, installer: HelmInstaller) -> None:
-    source = installer.origin()
-    if source:
-        needs["charts"].append({"chart": source.reference, "repository": source.repository, "version": source.version})
-    _add_images(needs, operator, installer)
-
-
-def _add_images(needs: Object, operator: Operator, installer: HelmInstaller | OlmInstaller) -> None:
+def _add_images(needs: Object, operator: Operator) -> None:
+    installer = operator.installer
     try:
         _unused, plan, resources = Run(operator).rehearse()
         objects = [*installer.manifest(plan), *resources]

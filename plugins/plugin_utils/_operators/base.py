@@ -128,8 +128,7 @@ class Operator:
 
     def secrets(self) -> list[str]:
         """Texts that must never show in output, beside the variables whose names give them away."""
-        installed = getattr(self.installer, "installed_values", {})
-        return list(secrets_in([self.values, installed]))
+        return list(secrets_in([self.values, self.installer.installed_values]))
 
     def driver(self) -> str | None:
         """For the closing table."""
@@ -187,8 +186,5 @@ class Operator:
             )
 
     def _released_by_us(self, obj: Mapping[str, Any]) -> bool:
-        release = getattr(self.installer, "release", None)
-        return (dig(obj, "metadata", "annotations", RELEASE_NAME), obj["metadata"]["namespace"]) == (
-            release,
-            self.installer.namespace,
-        )
+        found = dig(obj, "metadata", "annotations", RELEASE_NAME), obj["metadata"]["namespace"]
+        return found == (self.installer.release, self.installer.namespace)

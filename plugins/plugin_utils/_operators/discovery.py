@@ -36,7 +36,7 @@ class FeatureDiscovery(Operator):
         survey = self.site.survey
         if self.installer.installed or self._by_olm:
             # Someone's own is used as it is.
-            return bool(getattr(self.installer, "managed", True))
+            return self.installer.managed
         unlisted = [node for node in survey.nodes if not node.vendor and not self._known(node)]
         if any(re.match(platforms()["ec2_accelerated"], node.instance_type or "") for node in unlisted):
             return True

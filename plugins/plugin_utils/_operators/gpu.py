@@ -24,6 +24,7 @@ from .gpu_options import GpuOptions
 from .gpu_state import RUNNING, GpuState
 from .installer import Plan, Setup
 from .site import DRA_API, GATES
+from .versions import predates
 
 PLUGIN_GATE = "nvidia.com/gpu.deploy.device-plugin"
 PLUGIN_OWNER = owner_label("device-plugin")
@@ -75,11 +76,11 @@ class GpuOperator(Operator):
         return setup
 
     def resources(self, plan: Plan) -> list[Object]:
-        if self.asked.dra and (20,) < numbers(plan.version) < numbers(self.data["dra"]["chart"]):
+        if self.asked.dra and predates(plan.version, self.data["dra"]["chart"]):
             raise FleetError(
                 f"gpu_operator_dra needs the GPU Operator {self.data['dra']['chart']}, not {plan.version}."
             )
-        too_old = (20,) < numbers(plan.version) < numbers(self.data["secret_env_from"])
+        too_old = predates(plan.version, self.data["secret_env_from"])
         if too_old and self._runs("driver") and DriverAccess(self.site, self.name).environment:
             raise FleetError(
                 f"accel_proxy reaches the driver from the GPU Operator {self.data['secret_env_from']} on, not in "

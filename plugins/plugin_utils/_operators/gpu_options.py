@@ -111,21 +111,17 @@ class GpuOptions:
 
     def _refuse_contradictions(self) -> None:
         mps = (self.mps_clients or 1) > 1
-        clashes = {
-            "gpu_operator_time_slices and gpu_operator_mps_clients exclude each other. Set one": mps
-            and (self.time_slices or 1) > 1,
-            "MPS does not work on MIG devices. Unset gpu_operator_mps_clients or gpu_operator_mig": mps
-            and self.partitioned,
-            "gpu_operator_mig: balanced mixes profiles, so gpu_operator_mig_strategy must be mixed": self.mig
-            == "balanced"
-            and self.mig_strategy == "single",
-            "Under gpu_operator_dra there is no device plugin and no MIG manager. Unset gpu_operator_device_plugin, "
-            "_mig, _time_slices and _mps_clients": self.dra
-            and (self.partitioned or self.replicas > 1 or self.switches.get("devicePlugin")),
-        }
-        for message, found in clashes.items():
-            if found:
-                raise FleetError(f"{message}.")
+        if mps and (self.time_slices or 1) > 1:
+            raise FleetError("gpu_operator_time_slices and gpu_operator_mps_clients exclude each other. Set one.")
+        if mps and self.partitioned:
+            raise FleetError("MPS does not work on MIG devices. Unset gpu_operator_mps_clients or gpu_operator_mig.")
+        if self.mig == "balanced" and self.mig_strategy == "single":
+            raise FleetError("gpu_operator_mig: balanced mixes profiles, so gpu_operator_mig_strategy must be mixed.")
+        if self.dra and (self.partitioned or self.replicas > 1 or self.switches.get("devicePlugin")):
+            raise FleetError(
+                "Under gpu_operator_dra there is no device plugin and no MIG manager. Unset "
+                "gpu_operator_device_plugin, _mig, _time_slices and _mps_clients."
+            )
 
 
 def _vgpu(options: Options) -> Vgpu | None:

@@ -10,7 +10,6 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from ...module_utils._errors import FleetError
-from ...module_utils._versions import numbers
 from .._helm import values as helm_values
 from .._helm.chart import Chart, Source
 from .._helm.drift import Contents
@@ -22,6 +21,7 @@ from .._kube.objects import Object, condition, describe, dig, labelled, new_obje
 from .._kube.schema import CRD, refuse_misfit, schemas
 from .._kube.waiting import abridged, wait_for
 from .installer import Plan, Setup
+from .versions import refuse_jump
 
 if TYPE_CHECKING:
     from .base import Operator
@@ -70,7 +70,6 @@ class HelmInstaller:
 
     @property
     def managed(self) -> bool:
-        """Whether a run has installed or adopted the release."""
         return bool(self._record)
 
     @property
@@ -266,22 +265,6 @@ class HelmInstaller:
     def _unestablished(self, crds: Sequence[Object]) -> list[str]:
         live = ((crd, self._cluster.live(crd)) for crd in crds)
         return [describe(crd) for crd, found in live if condition(found, "Established").get("status") != "True"]
-
-
-def refuse_jump(role: str, installed: str, wanted: str, lines: Sequence[str]) -> None:
-    """A version older than every known line, such as a checkout's v1.0.0-devel, says nothing."""
-    old, new, known = numbers(installed)[:2], numbers(wanted)[:2], [numbers(line) for line in lines]
-    if min(old, new)[:1] < (20,):
-        return
-    skipped = [line for line, number in zip(lines, known, strict=True) if old < number < new]
-    if skipped or new < old:
-        remedy = (
-            f"Upgrade to a {skipped[0]} release first" if skipped else f"Set {role}_version to {installed} or later"
-        )
-        raise FleetError(
-            f"{role} cannot go from {installed} to {wanted}: its vendor supports only an upgrade within a release or "
-            f"to the next. {remedy}, or set {role}_validate_version: false."
-        )
 
 
 def _with_changes(plan: Plan, verb: str | None, creations: bool = True) -> Plan:

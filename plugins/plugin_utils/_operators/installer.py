@@ -46,6 +46,17 @@ class Installer(Protocol):
     def namespace(self) -> str: ...
 
     @property
+    def release(self) -> str | None:
+        """The name of its Helm release."""
+
+    @property
+    def managed(self) -> bool:
+        """Whether a run has installed or adopted it."""
+
+    @property
+    def installed_values(self) -> Object: ...
+
+    @property
     def installed(self) -> str | None:
         """The version that is there, if any is."""
 
@@ -56,3 +67,6 @@ class Installer(Protocol):
 
     def remove(self) -> list[str]:
         """The steps that it took, or in check mode would take."""
+
+    def manifest(self, plan: Plan) -> list[Object]:
+        """Every object of the plan that may name an image."""

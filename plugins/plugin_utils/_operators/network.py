@@ -8,7 +8,6 @@ from collections.abc import Iterable
 from typing import Any
 
 from ...module_utils._errors import FleetError
-from ...module_utils._versions import numbers
 from .._helm.images import Use
 from .._helm.values import layered
 from .._kube.nodes import Node, platforms, short_arch
@@ -21,6 +20,7 @@ from .installer import Plan, Setup
 from .networks import MELLANOX, NIC_POLICY, SRIOV, parse_networks, resource
 from .olm_installer import OlmInstaller, openshift
 from .site import UPGRADE_LABELS
+from .versions import predates
 
 OWNER = owner_label("rdma")
 DRIVER_WAIT = "network.nvidia.com/operator.mofed.wait"
@@ -64,7 +64,7 @@ class NetworkOperator(Operator):
             )
         values: Object = {"nfd": {"enabled": self.carries_nfd, "deployNodeFeatureRules": self.takes_nfd_rules}}
         # It stays, since only it can take the virtual functions down again, and at its own pace.
-        running = dig(getattr(self.installer, "installed_values", {}), "sriovNetworkOperator", "enabled")
+        running = dig(self.installer.installed_values, "sriovNetworkOperator", "enabled")
         policies = self.site.cluster.list(SRIOV, "SriovNetworkNodePolicy", self.namespace_of(SRIOV))
         if "sriov" in self._types or running or policies:
             values["sriovNetworkOperator"] = {"enabled": True}
@@ -115,10 +115,10 @@ class NetworkOperator(Operator):
                 pod[key] = dig(side, "spec", "ofedDriver") and dig(side, "spec", key)
         if kind not in ("NicClusterPolicy", "NicNodePolicy") or old == new:
             return None
-        leaving = kind == "NicClusterPolicy" and dig(before, "spec", "ofedDriver")
-        return "the OFED driver", [
-            node for node in self.nodes() if not node.record or node in self._driven()
-        ] if leaving else self._driven()
+        nodes = self._driven()
+        if kind == "NicClusterPolicy" and dig(before, "spec", "ofedDriver"):
+            nodes = [node for node in self.nodes() if not node.record or node in nodes]
+        return "the OFED driver", nodes
 
     def is_abrupt(self, before: Object | None, after: Object | None) -> bool:
         return bool(dig(before, "spec", "ofedDriver") and not dig(after, "spec", "ofedDriver"))
@@ -222,7 +222,7 @@ class NetworkOperator(Operator):
 
     def _component(self, release: str, *path: str) -> Object:
         """Earlier releases had a repository and a version for each component, which only a running policy tells."""
-        if not (20,) < numbers(release) < numbers(self.data["one_tag_from"]):
+        if not predates(release, self.data["one_tag_from"]):
             return self._image(path[-1], f"network-operator-v{release}")
         known = layered(dig(self.site.nic_policy, "spec", *path, default={}), dig(self._overrides, *path, default={}))
         if not known.get("version"):

@@ -71,7 +71,7 @@ class Nodewright(Operator):
     def needed(self) -> bool:
         # OpenShift has its own operators for tuning and for reboots.
         return self.site.survey.service != "openshift" and bool(
-            self._groups or (self.installer.installed and getattr(self.installer, "managed", False))
+            self._groups or (self.installer.installed and self.installer.managed)
         )
 
     def nodes(self) -> list[Node]:

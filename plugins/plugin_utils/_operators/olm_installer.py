@@ -49,6 +49,10 @@ class Work:
 
 
 class OlmInstaller:
+    release = None
+    # Every Subscription is adopted.
+    managed = True
+
     def __init__(self, operator: Operator) -> None:
         self._operator = operator
         self._site = operator.site
@@ -58,6 +62,7 @@ class OlmInstaller:
         self._wishes = Wishes.parse(options, operator.version_asked, operator.namespace_asked)
         self.subscription = Subscription(self._cluster, operator.name, self._package, self._wishes)
         self.namespace = self.subscription.namespace
+        self.installed_values: Object = {}
 
     @property
     def installed(self) -> str | None:

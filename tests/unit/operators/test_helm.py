@@ -9,8 +9,8 @@ from ansible_collections.accel.fleet.plugins.plugin_utils._helm.program import c
 from ansible_collections.accel.fleet.plugins.plugin_utils._helm.release import Release
 from ansible_collections.accel.fleet.plugins.plugin_utils._kube.schema import misfits
 from ansible_collections.accel.fleet.plugins.plugin_utils._operators.catalog import OPERATORS
-from ansible_collections.accel.fleet.plugins.plugin_utils._operators.helm_installer import refuse_jump
 from ansible_collections.accel.fleet.plugins.plugin_utils._operators.redaction import redacted, secrets_in
+from ansible_collections.accel.fleet.plugins.plugin_utils._operators.versions import refuse_jump
 from ansible_collections.accel.fleet.plugins.plugin_utils._variables import ROLES
 
 CHART = Chart(
