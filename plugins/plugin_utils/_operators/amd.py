@@ -9,7 +9,6 @@ from ...module_utils._errors import FleetError
 from ...module_utils._versions import numbers
 from .._helm.images import Use
 from .._helm.values import layered
-from .._inputs import version
 from .._kube.nodes import NFD_PREFIX, Node
 from .._kube.objects import Object, condition, describe, dig, new_object
 from .._kube.record import owner_label
@@ -42,8 +41,7 @@ class AmdOperator(Operator):
         self._dra_asked = options.flag("dra")
         self._image = options.text("driver_image", r"[\w.-]+(:\d+)?(/[\w.$-]+)+", "an image repository without a tag")
         self._push_secret = options.text("driver_image_secret", r"[a-z0-9][a-z0-9.-]*", "the name of a Secret")
-        raw = options.raw("driver_version")
-        self._driver_asked = None if raw is None else version("amd_operator_driver_version", raw)
+        self._driver_asked = options.version("driver_version")
         self._configs: list[Object] = []
         if "deviceConfig" in self.values or "crds" in self.values:
             raise FleetError(

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 from .._helm.history import RELEASE_NAME, find_release
 from .._helm.images import Use
-from .._inputs import DNS_LABEL, version
+from .._inputs import DNS_LABEL
 from .._kube.documents import data_file
 from .._kube.explain import troubled_pods, unrolled
 from .._kube.nodes import Node
@@ -43,8 +43,7 @@ class Operator:
         self.state = self.options.choice("state", STATES)
         self.values = self.options.mapping("values")
         self.namespace_asked = self.options.text("namespace", DNS_LABEL, "the name of a namespace")
-        raw = self.options.raw("version")
-        self.version_asked = None if raw is None else version(f"{self.name}_version", raw)
+        self.version_asked = self.options.version("version")
         self.wait = bool(self.options.flag("wait"))
         self.timeout = self.options.seconds("timeout")
         # For the user: what is worth knowing, and what is left undone.
@@ -128,7 +127,7 @@ class Operator:
 
     def secrets(self) -> list[str]:
         """Texts that must never show in output, beside the variables whose names give them away."""
-        return list(secrets_in([self.values, self.installer.installed_values]))
+        return list(secrets_in([self.installer.installed_values, *self.options.structures.values()]))
 
     def driver(self) -> str | None:
         """For the closing table."""

@@ -16,7 +16,6 @@ from .base import Operator
 from .custom import shortfall, yielding
 from .gaudi_bmc import bmc_configuration
 from .installer import Plan, Setup
-from .redaction import secrets_in
 
 API, KIND = "habanalabs.habana.ai/v1", "ClusterPolicy"
 # The section of the policy that brings each component.
@@ -31,8 +30,7 @@ class GaudiOperator(Operator):
         options = self.options
         self._overrides = options.mapping("policy", ["node_selector"])
         self._dra_asked = options.flag("dra")
-        selector = options.mapping("node_selector")
-        self._selector = {key: str(x).lower() if isinstance(x, bool) else str(x) for key, x in selector.items()}
+        self._selector = options.labels("node_selector")
         self._loader = {
             "hugepage": options.number("hugepages", most=10**8),
             "external_ports": options.flag("external_ports"),
@@ -122,9 +120,6 @@ class GaudiOperator(Operator):
     def removal(self) -> Setup:
         unrecorded = (node for node in self.site.survey.of("intel") if not node.record)
         return Setup(labels={node.name: dict.fromkeys(map(owner_label, SECTIONS)) for node in unrecorded})
-
-    def secrets(self) -> list[str]:
-        return super().secrets() + list(secrets_in(self.options.mapping("bmc")))
 
     def driver(self) -> str | None:
         found = set()

@@ -49,7 +49,7 @@ class Nodewright(Operator):
         self._setup = bool(options.flag("setup"))
         self._taint = bool(options.flag("taint_new_nodes"))
         self._required = bool(options.flag("runtime_required")) or self._taint
-        self._selector = {key: _label_text(value) for key, value in options.mapping("node_selector").items()}
+        self._selector = options.labels("node_selector")
         self._tolerations = options.sequence("tolerations")
         self._extra = options.mapping("packages")
         for name, package in self._extra.items():
@@ -352,7 +352,3 @@ def _interrupts(package: Mapping[str, Any]) -> set[str]:
     """Their types."""
     interrupts = [package.get("interrupt"), *(package.get("configInterrupts") or {}).values()]
     return {dig(item, "type", default="") for item in interrupts if item} - {"noop"}
-
-
-def _label_text(value: Any) -> str:
-    return str(value).lower() if isinstance(value, bool) else str(value)

@@ -7,7 +7,7 @@ from typing import Any
 
 from ...module_utils._errors import FleetError
 from .. import _inputs
-from .._inputs import choice, flag, is_unset, suggestion, trimmed, whole_number
+from .._inputs import LABEL_VALUE, choice, flag, is_unset, suggestion, trimmed, whole_number
 from .._kube.objects import plain
 from .._variables import defaults
 
@@ -18,6 +18,8 @@ class Options:
     def __init__(self, prefix: str, values: Mapping[str, Any]) -> None:
         self.prefix = prefix
         self._values = {key: value for key, value in values.items() if not is_unset(value)}
+        # The maps and lists that were read. One that came as text shows its secrets only here.
+        self.structures: dict[str, Any] = {}
 
     @classmethod
     def of_role(cls, role: str, variables: Mapping[str, Any]) -> Options:
@@ -53,16 +55,27 @@ class Options:
     def number(self, key: str, least: int = 0, most: int = 10**6) -> int | None:
         return whole_number(self.prefix + key, self._values[key], least, most) if key in self._values else None
 
+    def version(self, key: str) -> str | None:
+        return _inputs.version(self.prefix + key, self._values[key]) if key in self._values else None
+
     def seconds(self, key: str) -> int:
         return _inputs.seconds(self.prefix + key, self._values[key])
 
     def mapping(self, key: str, maps: Iterable[str] = ()) -> dict[str, Any]:
         """`maps` are the keys of it that are read as maps before any schema has judged them."""
-        found = dict(plain(_inputs.mapping(self.prefix + key, self.raw(key))))
+        found = self.structures[key] = dict(plain(_inputs.mapping(self.prefix + key, self.raw(key))))
         for name in maps:
             if not isinstance(found.get(name, {}), dict):
                 raise FleetError(f"{self.prefix}{key}.{name} must be a map.")
         return found
 
     def sequence(self, key: str) -> list[Any]:
-        return list(plain(_inputs.sequence(self.prefix + key, self.raw(key))))
+        found = self.structures[key] = list(plain(_inputs.sequence(self.prefix + key, self.raw(key))))
+        return found
+
+    def labels(self, key: str) -> dict[str, str]:
+        found = {}
+        for name, value in self.mapping(key).items():
+            typed = str(value).lower() if isinstance(value, bool) else "" if value is None else value
+            found[name] = _inputs.text(f"{self.prefix}{key}.{name}", typed, f"({LABEL_VALUE})?", "a label's value")
+        return found

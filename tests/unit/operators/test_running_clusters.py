@@ -134,3 +134,29 @@ def test_text_in_the_place_of_a_map_is_named(role, key, value):
 def test_an_environment_variable_named_as_a_key_or_secret_is_hidden():
     env = [{"name": name, "value": name.lower()} for name in ("CLIENT_SECRET", "NGC_KEY", "MONKEY")]
     assert list(secrets_in({"env": env, "tolerations": [{"key": "sku"}]})) == ["client_secret", "ngc_key"]
+
+
+@pytest.mark.parametrize(
+    ("role", "key", "text"),
+    [
+        ("network_operator", "policy", "{ofedDriver: {env: [{name: REPO_TOKEN, value: hunter-two}]}}"),
+        ("network_operator", "networks", "[{name: a, type: sriov, ipam: {password: hunter-two}}]"),
+        ("amd_operator", "device_config", "{driver: {password: hunter-two}}"),
+        ("nodewright", "packages", "{mine: {env: [{name: API_KEY, value: hunter-two}]}}"),
+        ("gaudi_operator", "bmc", "{username: me, password: hunter-two, servers: [{node: a, hostname: b}]}"),
+        ("gpu_operator", "values", "{driver: {password: hunter-two}}"),
+    ],
+)
+def test_a_secret_in_a_variable_that_came_as_text_is_hidden(role, key, text):
+    assert OPERATORS[role](site(**{f"{role}_{key}": text})).secrets() == ["hunter-two"]
+
+
+@pytest.mark.parametrize("role", ["nodewright", "gaudi_operator"])
+def test_a_node_selector_is_read_as_it_was_typed(role):
+    def selected(value):
+        nodes = [node(name, model="gaudi3", labels={"a": name}) for name in ("true", "7", "22.10")]
+        return [one.name for one in OPERATORS[role](site(*nodes, **{f"{role}_node_selector": {"a": value}})).nodes()]
+
+    assert [selected(value) for value in (True, 7, "22.10")] == [["true"], ["7"], ["22.10"]]
+    with pytest.raises(FleetError, match=rf"{role}_node_selector\.a is '22\.1'.*put it in quotes"):
+        selected(22.10)
