@@ -107,6 +107,10 @@ class AmdOperator(Operator):
         ]
         return (" and ".join(changed), nodes) if changed else None
 
+    def is_abrupt(self, before: Object | None, after: Object | None) -> bool:
+        """Its drain and its budget belong to the upgrade policy, which a driver that is switched off has left."""
+        return bool(dig(before, "spec", "driver", "enable") and not dig(after, "spec", "driver", "enable"))
+
     def label_hindrance(self, node: Node, key: str) -> str | None:
         return self.site.hindrance([node], self.name) if key == DRIVEN and DRIVEN in node.labels else None
 

@@ -67,6 +67,18 @@ def test_the_drivers_daemon_set_is_not_taken_from_under_running_work(after):
     assert "undrained" in withheld(operator, live, gpu_policy(driver=after))
 
 
+def test_amds_driver_is_upgraded_under_running_work_but_not_switched_off():
+    def config(**driver):
+        spec = {"selector": {}, "driver": driver}
+        return {"apiVersion": "amd.com/v1alpha1", "kind": "DeviceConfig", "metadata": {"name": "a"}, "spec": spec}
+
+    live = config(enable=True, version="1")
+    operator = OPERATORS["amd_operator"](site(node(model="mi300x"), live, job(), accel_reboot="auto"))
+    assert withheld(operator, live, config(enable=True, version="2")) is None
+    assert "undrained" in withheld(operator, live, config(enable=False))
+    assert "undrained" in withheld(operator, live, None)
+
+
 def test_a_device_plugin_that_the_policy_turns_off_is_not_waited_for():
     bare = node(service="eks", labels={"nvidia.com/gpu.present": "true"})
     operator = GpuOperator(site(bare, gpu_policy(devicePlugin={"enabled": False})))
