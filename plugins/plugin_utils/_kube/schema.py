@@ -54,8 +54,9 @@ def misfits(value: Any, schema: Mapping[str, Any], path: str = "") -> list[str]:
     if value is None or path == ".metadata":
         return []
     where = path.lstrip(".")
-    if not isinstance(value, TYPES.get(schema.get("type", ""), object)):
-        return [f"{where} must be of type {schema['type']}."]
+    kind = schema.get("type", "")
+    if not isinstance(value, TYPES.get(kind, object)) or (isinstance(value, bool) and kind in ("integer", "number")):
+        return [f"{where} must be of type {kind}."]
     if "enum" in schema and value not in schema["enum"]:
         return [f"{where} must be one of: {', '.join(map(str, schema['enum']))}."]
     if isinstance(value, list):

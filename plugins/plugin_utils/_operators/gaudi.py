@@ -230,7 +230,7 @@ class GaudiOperator(Operator):
             if driver and self._owner(node, "driver") != "operator" and numbers(driver)[:2] != numbers(release)[:2]:
                 self.notes.append(
                     f"{node.name} has the Gaudi driver {driver}, and the operator's images are of release {release}. "
-                    "Bring accel_driver_version and gaudi_operator_version to one release"
+                    "Bring accel_gaudi_version and gaudi_operator_version to one release"
                 )
                 return
 

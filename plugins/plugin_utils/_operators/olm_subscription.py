@@ -97,11 +97,8 @@ class Subscription:
     @property
     def waiting_upgrade(self) -> str | None:
         current = dig(self.live, "status", "currentCSV")
-        return (
-            self._version_of(current)
-            if self.installed and current != dig(self.live, "status", "installedCSV")
-            else None
-        )
+        waits = current and self.installed and current != dig(self.live, "status", "installedCSV")
+        return self._version_of(current) if waits else None
 
     def objects(self, upgrade: bool = True) -> list[Object]:
         """What has to exist, in order. Makes the refusals. Without `upgrade`, the channel stays."""

@@ -115,6 +115,11 @@ def test_f29_a_field_that_the_crd_would_drop_is_found():
     ]
 
 
+def test_a_truth_value_is_no_number():
+    schema = {"properties": {"count": {"type": "integer"}}}
+    assert [misfits({"count": value}, schema) for value in (1, True)] == [[], ["count must be of type integer."]]
+
+
 def test_f29_crds_that_helm_never_upgrades_are_told_from_templates():
     crds, objects = split_manifest(
         "---\n# Source: c/crds/a.yaml\nkind: A\n---\nkind: B\n"

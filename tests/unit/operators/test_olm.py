@@ -57,6 +57,13 @@ def test_f33_an_existing_group_is_reused(subscription):
     assert [obj["kind"] for obj in subscription(group()).objects()] == ["Subscription"]
 
 
+@pytest.mark.parametrize(
+    ("current", "offer"), [(None, None), (f"{NAME}.v25.10.1", None), (f"{NAME}.v26.3.1", "26.3.1")]
+)
+def test_the_upgrade_that_olm_offers(subscription, current, offer):
+    assert subscription(subscribed(currentCSV=current)).waiting_upgrade == offer
+
+
 def test_a_hand_made_subscription_is_not_written(subscription):
     assert subscription(group(), subscribed()).objects() == []
 
