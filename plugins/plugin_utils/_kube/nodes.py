@@ -9,12 +9,19 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from ...module_utils._facts.pci_ids import ACCELERATOR_VENDORS, ACCELERATORS
 from .documents import data_file
 from .objects import condition, dig
 from .record import FORMER_COUNT, read_record
 
 INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 NFD_PREFIX = "feature.node.kubernetes.io/"
+MIG = "nvidia.com/mig.config"
+CONTROL_PLANE = (
+    "node-role.kubernetes.io/control-plane",
+    "node-role.kubernetes.io/master",
+    "node-role.kubernetes.io/etcd",
+)
 ARCHITECTURES = {"amd64": "x86_64", "arm64": "aarch64"}
 
 
@@ -53,6 +60,14 @@ class Node:
         return any(label.startswith(NFD_PREFIX) for label in self.labels)
 
     @property
+    def control_plane(self) -> bool:
+        return any(label in self.labels for label in CONTROL_PLANE)
+
+    @property
+    def partitioned(self) -> bool:
+        return _partitioned(self.labels)
+
+    @property
     def accelerators_offered(self) -> int:
         """Under any of its vendor's resource names: whole, shared or partitioned."""
         return sum(count for name, count in self.offers.items() if vendor_of_resource(name) == (self.vendor or ""))
@@ -65,7 +80,7 @@ def platforms() -> dict[str, Any]:
 @cache
 def models() -> dict[str, str]:
     """Every known model's vendor."""
-    return {model: vendor for vendor, entry in platforms()["vendors"].items() for model in entry["models"]}
+    return {model: ACCELERATOR_VENDORS[pci_id.partition(":")[0]] for pci_id, model in ACCELERATORS.items()}
 
 
 @cache
@@ -111,6 +126,11 @@ def read_node(raw: Mapping[str, Any]) -> Node:
         capacity=capacity,
         record=record,
     )
+
+
+def short_arch(arch: str) -> str:
+    """As Kubernetes, image tags and apt spell it: amd64 for x86_64."""
+    return next((short for short, name in ARCHITECTURES.items() if name == arch), arch)
 
 
 def quantity(text: Any) -> int:
@@ -172,9 +192,13 @@ def _vendor(labels: Mapping[str, str], offers: Mapping[str, int], model: str | N
     return None
 
 
+def _partitioned(labels: Mapping[str, str]) -> bool:
+    return labels.get(MIG, "all-disabled") != "all-disabled"
+
+
 def _counted(labels: Mapping[str, str], offers: Mapping[str, int]) -> int | None:
     """Under MIG, labels and resources count partitions, not GPUs."""
-    if labels.get("nvidia.com/mig.config", "all-disabled") != "all-disabled":
+    if _partitioned(labels):
         return None
     whole = offers.get("nvidia.com/gpu") or offers.get("habana.ai/gaudi") or offers.get("amd.com/gpu") or 0
     replicas = quantity(labels.get("nvidia.com/gpu.replicas", 1)) or 1

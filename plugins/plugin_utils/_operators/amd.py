@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,19 +9,16 @@ from ...module_utils._errors import FleetError
 from ...module_utils._versions import numbers
 from .._helm.images import Use
 from .._helm.values import layered
-from .._inputs import version
 from .._kube.nodes import NFD_PREFIX, Node
-from .._kube.objects import Object, condition, describe, dig
-from .._kube.survey import Survey
+from .._kube.objects import Object, condition, describe, dig, new_object
+from .._kube.record import owner_label
 from .base import LABEL, Operator
-from .custom import published, shortfall, yielding
+from .custom import shortfall, yielding
 from .driver_access import DriverAccess
 from .installer import Plan, Setup
-from .rules import AMD_GPU, AMD_VIRTUAL_GPU, amd_rules
-from .site import owner_label
+from .rules import AMD_GPU, AMD_VIRTUAL_GPU, RULE, amd_rules
 
 API, KIND = "amd.com/v1alpha1", "DeviceConfig"
-RULE = ("nfd.k8s-sigs.io/v1alpha1", "NodeFeatureRule")
 OWNER = owner_label("driver")
 # Selectors cannot say "any owner but the operator", so a mixed cluster gets this label too.
 DRIVEN = "accel.fleet/amd-operator-driver"
@@ -45,10 +41,8 @@ class AmdOperator(Operator):
         self._dra_asked = options.flag("dra")
         self._image = options.text("driver_image", r"[\w.-]+(:\d+)?(/[\w.$-]+)+", "an image repository without a tag")
         self._push_secret = options.text("driver_image_secret", r"[a-z0-9][a-z0-9.-]*", "the name of a Secret")
-        raw = options.raw("driver_version")
-        self._driver_asked = None if raw is None else version("amd_operator_driver_version", raw)
+        self._driver_asked = options.version("driver_version")
         self._configs: list[Object] = []
-        self._slices: tuple[Survey | None, Counter[str]] = (None, Counter())
         if "deviceConfig" in self.values or "crds" in self.values:
             raise FleetError(
                 "The role writes the DeviceConfig, not the chart. "
@@ -71,10 +65,9 @@ class AmdOperator(Operator):
             raise FleetError(
                 f"AMD's operator needs Kubernetes {self.data['kubernetes']}, not {self.site.survey.version}."
             )
-        foreseen = self.site.cluster.check_mode and bool(self.site.earlier.get("nfd"))
         values: Object = {
             "node-feature-discovery": {"enabled": self.carries_nfd},
-            "installdefaultNFDRule": self.carries_nfd or foreseen or self.site.cluster.serves(*RULE),
+            "installdefaultNFDRule": self.takes_nfd_rules,
             # The chart would write its DeviceConfig once, and never again.
             "crds": {"defaultCR": {"install": False, "upgrade": False}},
         }
@@ -99,13 +92,8 @@ class AmdOperator(Operator):
         self._configs = [self._config(group, name, plan.version) for group, name in self._names().items()]
         # Under OLM no chart brings the rule that the selectors depend on.
         if self._has_rule() or (self.site.survey.service == "openshift" and not all(map(_labelled, self.nodes()))):
-            metadata = {"name": "accel-amd-gpu", "namespace": self.installer.namespace}
-            if not self.site.cluster.namespaced(*RULE):
-                del metadata["namespace"]
-            return [
-                {"apiVersion": RULE[0], "kind": RULE[1], "metadata": metadata, "spec": {"rules": amd_rules()}},
-                *self._configs,
-            ]
+            namespace = self.installer.namespace if self.site.cluster.namespaced(*RULE) else None
+            return [new_object(*RULE, "accel-amd-gpu", namespace, spec={"rules": amd_rules()}), *self._configs]
         return self._configs
 
     def disruption(self, before: Object | None, after: Object | None) -> tuple[str, list[Node]] | None:
@@ -118,6 +106,10 @@ class AmdOperator(Operator):
             node for node in self.nodes() if any(_reaches(selector, node, self._group(node)) for selector in selectors)
         ]
         return (" and ".join(changed), nodes) if changed else None
+
+    def is_abrupt(self, before: Object | None, after: Object | None) -> bool:
+        """Its drain and its budget belong to the upgrade policy, which a driver that is switched off has left."""
+        return bool(dig(before, "spec", "driver", "enable") and not dig(after, "spec", "driver", "enable"))
 
     def label_hindrance(self, node: Node, key: str) -> str | None:
         return self.site.hindrance([node], self.name) if key == DRIVEN and DRIVEN in node.labels else None
@@ -139,9 +131,7 @@ class AmdOperator(Operator):
         return found
 
     def node_obstacle(self, node: Node) -> str | None:
-        if self._dra and self._slices[0] is not self.site.survey:
-            self._slices = (self.site.survey, published(self.site.cluster, "gpu.amd.com"))
-        lack = shortfall(node, self._slices[1][node.name] if self._dra else node.accelerators_offered, "GPU")
+        lack = shortfall(node, self.site.offered(node, "gpu.amd.com" if self._dra else None), "GPU")
         if lack and not _labelled(node):
             return f"has no label {AMD_GPU.removeprefix(NFD_PREFIX)} from Node Feature Discovery"
         if lack and len(self._by_hand) < 2 and self._group(node) not in self._groups:
@@ -263,8 +253,7 @@ class AmdOperator(Operator):
             raise FleetError(
                 "AMD's device plugin and DRA cannot both run. Remove enableDevicePlugin, or amd_operator_dra."
             )
-        metadata = {"name": name, "namespace": self.installer.namespace}
-        return {"apiVersion": API, "kind": KIND, "metadata": metadata, "spec": spec}
+        return new_object(API, KIND, name, self.installer.namespace, spec=spec)
 
     def _driver(self, live: Object | None) -> Object:
         """What is not asked for stays as it runs."""

@@ -8,16 +8,18 @@ from typing import Any, ClassVar
 
 from .._helm.history import RELEASE_NAME, find_release
 from .._helm.images import Use
-from .._inputs import DNS_LABEL, version
+from .._inputs import DNS_LABEL
 from .._kube.documents import data_file
-from .._kube.explain import unrolled
+from .._kube.explain import troubled_pods, unrolled
 from .._kube.nodes import Node
-from .._kube.objects import Object, dig, texts_in
+from .._kube.objects import Object, describe, dig, texts_in
+from .._kube.waiting import wait_for
 from .helm_installer import RECORD_LABEL, HelmInstaller
 from .installer import Installer, Plan, Setup
 from .olm_installer import OlmInstaller, openshift
 from .options import Options
 from .redaction import secrets_in
+from .rules import RULE
 from .site import DATA, Site
 
 LABEL = "accel.fleet/operator"
@@ -41,8 +43,7 @@ class Operator:
         self.state = self.options.choice("state", STATES)
         self.values = self.options.mapping("values")
         self.namespace_asked = self.options.text("namespace", DNS_LABEL, "the name of a namespace")
-        raw = self.options.raw("version")
-        self.version_asked = None if raw is None else version(f"{self.name}_version", raw)
+        self.version_asked = self.options.version("version")
         self.wait = bool(self.options.flag("wait"))
         self.timeout = self.options.seconds("timeout")
         # For the user: what is worth knowing, and what is left undone.
@@ -126,8 +127,7 @@ class Operator:
 
     def secrets(self) -> list[str]:
         """Texts that must never show in output, beside the variables whose names give them away."""
-        installed = getattr(self.installer, "installed_values", {})
-        return list(secrets_in([self.values, installed]))
+        return list(secrets_in([self.installer.installed_values, *self.options.structures.values()]))
 
     def driver(self) -> str | None:
         """For the closing table."""
@@ -166,9 +166,24 @@ class Operator:
         )
         return all(claim["metadata"]["labels"][RECORD_LABEL] == self.name for claim in claims)
 
+    @property
+    def takes_nfd_rules(self) -> bool:
+        """Whether the cluster will know a NodeFeatureRule by the time this chart is installed."""
+        foreseen = self.site.cluster.check_mode and bool(self.site.earlier.get("nfd"))
+        return self.carries_nfd or foreseen or self.site.cluster.serves(*RULE)
+
+    def await_deletion(self, obj: Object) -> None:
+        """Wait until a deleted object is gone. Only the operator, which is about to go, can lift its finalizers."""
+        cluster = self.site.cluster
+        if not cluster.check_mode:
+            wait_for(
+                f"the {self.title} to let go",
+                lambda: [f"{describe(obj)} still exists"] if cluster.live(obj) else [],
+                self.timeout,
+                self.site.progress,
+                lambda: troubled_pods(cluster, self.installer.namespace),
+            )
+
     def _released_by_us(self, obj: Mapping[str, Any]) -> bool:
-        release = getattr(self.installer, "release", None)
-        return (dig(obj, "metadata", "annotations", RELEASE_NAME), obj["metadata"]["namespace"]) == (
-            release,
-            self.installer.namespace,
-        )
+        found = dig(obj, "metadata", "annotations", RELEASE_NAME), obj["metadata"]["namespace"]
+        return found == (self.installer.release, self.installer.namespace)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from functools import cached_property, reduce
 from typing import Any
 from urllib.parse import urlsplit
@@ -11,14 +10,12 @@ from ...module_utils._errors import FleetError
 from ...module_utils._versions import numbers
 from .._helm.values import layered
 from .._kube.nodes import Node
-from .._kube.objects import Object, describe, dig
-from .._kube.survey import Survey
+from .._kube.objects import Object, describe, dig, new_object
+from .._kube.record import owner_label
 from .base import Operator
-from .custom import published, shortfall, yielding
+from .custom import shortfall, yielding
 from .gaudi_bmc import bmc_configuration
 from .installer import Plan, Setup
-from .redaction import secrets_in
-from .site import owner_label
 
 API, KIND = "habanalabs.habana.ai/v1", "ClusterPolicy"
 # The section of the policy that brings each component.
@@ -33,8 +30,7 @@ class GaudiOperator(Operator):
         options = self.options
         self._overrides = options.mapping("policy", ["node_selector"])
         self._dra_asked = options.flag("dra")
-        selector = options.mapping("node_selector")
-        self._selector = {key: str(x).lower() if isinstance(x, bool) else str(x) for key, x in selector.items()}
+        self._selector = options.labels("node_selector")
         self._loader = {
             "hugepage": options.number("hugepages", most=10**8),
             "external_ports": options.flag("external_ports"),
@@ -44,7 +40,6 @@ class GaudiOperator(Operator):
         # An AWX credential can only set whole variables.
         login = {key: value for key in ("username", "password") if (value := options.raw(f"bmc_{key}")) is not None}
         self._bmc = bmc_configuration(bmc and login | bmc, self.data["bmc"])
-        self._slices: tuple[Survey | None, Counter[str]] = (None, Counter())
         for component, section in SECTIONS.items():
             if dig(self._overrides, section, "enabled") is not None:
                 raise FleetError(f"gaudi_operator_policy sets {section}.enabled. Use accel_{component}_owner instead.")
@@ -96,7 +91,7 @@ class GaudiOperator(Operator):
         )
         self._refuse_systems_without_image(layered(dig(self._live, "spec", default={}), spec))
         self._note_skew(release)
-        return [{"apiVersion": API, "kind": KIND, "metadata": {"name": name}, "spec": spec}]
+        return [new_object(API, KIND, name, spec=spec)]
 
     def disruption(self, before: Object | None, after: Object | None) -> tuple[str, list[Node]] | None:
         if (after or before or {})["apiVersion"] != API:
@@ -120,16 +115,11 @@ class GaudiOperator(Operator):
         ]
 
     def node_obstacle(self, node: Node) -> str | None:
-        if self._dra and self._slices[0] is not self.site.survey:
-            self._slices = (self.site.survey, published(self.site.cluster, "gaudi"))
-        return shortfall(node, self._slices[1][node.name] if self._dra else node.accelerators_offered, "Gaudi card")
+        return shortfall(node, self.site.offered(node, "*gaudi*" if self._dra else None), "Gaudi card")
 
     def removal(self) -> Setup:
         unrecorded = (node for node in self.site.survey.of("intel") if not node.record)
         return Setup(labels={node.name: dict.fromkeys(map(owner_label, SECTIONS)) for node in unrecorded})
-
-    def secrets(self) -> list[str]:
-        return super().secrets() + list(secrets_in(self.options.mapping("bmc")))
 
     def driver(self) -> str | None:
         found = set()
@@ -240,7 +230,7 @@ class GaudiOperator(Operator):
             if driver and self._owner(node, "driver") != "operator" and numbers(driver)[:2] != numbers(release)[:2]:
                 self.notes.append(
                     f"{node.name} has the Gaudi driver {driver}, and the operator's images are of release {release}. "
-                    "Bring accel_driver_version and gaudi_operator_version to one release"
+                    "Bring accel_gaudi_version and gaudi_operator_version to one release"
                 )
                 return
 

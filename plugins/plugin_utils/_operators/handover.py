@@ -5,16 +5,25 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 
 from ...module_utils._errors import FleetError
-from .._kube.client import Cluster, wait_for
+from .._kube.client import Cluster
 from .._kube.objects import dig
-from .networks import MELLANOX
-from .site import GATES, owner_label
+from .._kube.record import owner_label
+from .._kube.waiting import wait_for
+from .networks import NIC_POLICY
+from .site import GATES
 
 POD_PREFIXES = {
     "driver": ("nvidia-driver-daemonset", "nvidia-gpu-driver", "nvidia-vgpu-driver"),
     "toolkit": ("nvidia-container-toolkit-daemonset",),
     "rdma": ("mofed-",),
 }
+
+
+def operator_pods(cluster: Cluster, node: str) -> dict[str, str]:
+    """The components for which an operator has a pod on the Node, each with that pod's name."""
+    pods = cluster.each("v1", "Pod", fields=f"spec.nodeName={node}", metadata_only=True)
+    names = [pod["metadata"]["name"] for pod in pods]
+    return {part: name for part, prefixes in POD_PREFIXES.items() for name in names if name.startswith(prefixes)}
 
 
 def release_node(
@@ -27,21 +36,12 @@ def release_node(
     """Returns the components that an operator gave up. `owners` are the ones that the node is about to have."""
 
     def running() -> dict[str, str]:
-        pods = [
-            pod["metadata"]["name"]
-            for pod in cluster.each("v1", "Pod", fields=f"spec.nodeName={name}", metadata_only=True)
-        ]
-        return {
-            component: pod
-            for component, prefixes in POD_PREFIXES.items()
-            for pod in pods
-            if owners.get(component) == "host" and pod.startswith(prefixes)
-        }
+        return {part: pod for part, pod in operator_pods(cluster, name).items() if owners.get(part) == "host"}
 
     leaving = running()
     if not leaving:
         return []
-    policy = dig(cluster.get(MELLANOX, "NicClusterPolicy", "nic-cluster-policy"), "spec", default={})
+    policy = dig(cluster.get(*NIC_POLICY), "spec", default={})
     if "rdma" in leaving and policy.get("ofedDriver") and owner_label("rdma") not in str(policy.get("nodeAffinity")):
         raise FleetError(
             f"The NicClusterPolicy runs its OFED driver on every node, so {name} cannot leave it. Add "

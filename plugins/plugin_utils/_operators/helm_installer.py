@@ -10,18 +10,18 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from ...module_utils._errors import FleetError
-from ...module_utils._versions import numbers
 from .._helm import values as helm_values
 from .._helm.chart import Chart, Source
 from .._helm.drift import Contents
 from .._helm.history import find_release, revisions
 from .._helm.images import relocated
 from .._helm.release import Release
-from .._kube.client import Change, wait_for
-from .._kube.objects import Object, condition, describe, dig, text_diff
-from .._kube.schema import CRD, misfits, schemas
-from .._kube.waiting import abridged
+from .._kube.client import Change
+from .._kube.objects import Object, condition, describe, dig, labelled, new_object, text_diff
+from .._kube.schema import CRD, refuse_misfit, schemas
+from .._kube.waiting import abridged, wait_for
 from .installer import Plan, Setup
+from .versions import refuse_jump
 
 if TYPE_CHECKING:
     from .base import Operator
@@ -70,7 +70,6 @@ class HelmInstaller:
 
     @property
     def managed(self) -> bool:
-        """Whether a run has installed or adopted the release."""
         return bool(self._record)
 
     @property
@@ -165,11 +164,8 @@ class HelmInstaller:
             chart.version, objects=objects, schemas=schemas([*crds, *(obj for obj in objects if obj["kind"] == CRD[1])])
         )
         for obj in objects:
-            if wrong := misfits(obj, plan.schemas.get((obj["apiVersion"], obj["kind"]), {})):
-                raise FleetError(
-                    f"With these values the chart's {describe(obj)} does not fit its CRD: {' '.join(wrong[:5])} "
-                    f"Check {self._operator.name}_values."
-                )
+            schema = plan.schemas.get((obj["apiVersion"], obj["kind"]), {})
+            refuse_misfit(obj, schema, f"{self._operator.name}_values")
         stale = [change for crd in crds if (change := self._cluster.rehearsal.apply(crd))]
         outdated = {change.after["metadata"]["name"] for change in stale if change.after}
         record["crds"] = sorted(crd["metadata"]["name"] for crd in crds)
@@ -258,9 +254,9 @@ class HelmInstaller:
     def _save(self, record: dict[str, Any]) -> None:
         labels = {RECORD_LABEL: self._operator.name, "accel.fleet/nfd": str(self._operator.carries_nfd).lower()}
         labels[RELEASE_LABEL] = self.release
-        metadata = {"name": self._record_name, "namespace": self.namespace, "labels": labels}
         data = {"record": json.dumps(record, sort_keys=True)}
-        self._cluster.apply({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data})
+        config_map = new_object("v1", "ConfigMap", self._record_name, self.namespace, data=data)
+        self._cluster.apply(labelled(config_map, labels))
 
     def _has_its_crds(self) -> bool:
         present = {crd["metadata"]["name"] for crd in self._cluster.each(*CRD, metadata_only=True)}
@@ -269,22 +265,6 @@ class HelmInstaller:
     def _unestablished(self, crds: Sequence[Object]) -> list[str]:
         live = ((crd, self._cluster.live(crd)) for crd in crds)
         return [describe(crd) for crd, found in live if condition(found, "Established").get("status") != "True"]
-
-
-def refuse_jump(role: str, installed: str, wanted: str, lines: Sequence[str]) -> None:
-    """A version older than every known line, such as a checkout's v1.0.0-devel, says nothing."""
-    old, new, known = numbers(installed)[:2], numbers(wanted)[:2], [numbers(line) for line in lines]
-    if min(old, new)[:1] < (20,):
-        return
-    skipped = [line for line, number in zip(lines, known, strict=True) if old < number < new]
-    if skipped or new < old:
-        remedy = (
-            f"Upgrade to a {skipped[0]} release first" if skipped else f"Set {role}_version to {installed} or later"
-        )
-        raise FleetError(
-            f"{role} cannot go from {installed} to {wanted}: its vendor supports only an upgrade within a release or "
-            f"to the next. {remedy}, or set {role}_validate_version: false."
-        )
 
 
 def _with_changes(plan: Plan, verb: str | None, creations: bool = True) -> Plan:

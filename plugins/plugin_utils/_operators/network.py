@@ -8,18 +8,19 @@ from collections.abc import Iterable
 from typing import Any
 
 from ...module_utils._errors import FleetError
-from ...module_utils._versions import numbers
 from .._helm.images import Use
 from .._helm.values import layered
-from .._kube.nodes import ARCHITECTURES, Node, platforms
+from .._kube.nodes import Node, platforms, short_arch
 from .._kube.objects import Object, describe, dig
+from .._kube.record import owner_label
 from .._kube.survey import SELF_DESCRIBING
 from .base import LABEL, Operator
 from .driver_access import NEEDS_HEADERS, DriverAccess
 from .installer import Plan, Setup
-from .networks import MELLANOX, SRIOV, parse_networks, resource
+from .networks import MELLANOX, NIC_POLICY, SRIOV, parse_networks, resource
 from .olm_installer import OlmInstaller, openshift
-from .site import UPGRADE_LABELS, owner_label
+from .site import UPGRADE_LABELS
+from .versions import predates
 
 OWNER = owner_label("rdma")
 DRIVER_WAIT = "network.nvidia.com/operator.mofed.wait"
@@ -61,11 +62,9 @@ class NetworkOperator(Operator):
                 f"network_operator_policy has an ofedDriver, but the RDMA stack of {node.name} is the "
                 f"{self.site.owner(node, 'rdma')}'s, and it has one owner. Remove it, or set accel_rdma_owner."
             )
-        rules = self.carries_nfd or self.site.cluster.serves("nfd.k8s-sigs.io/v1alpha1", "NodeFeatureRule")
-        foreseen = self.site.cluster.check_mode and bool(self.site.earlier.get("nfd"))
-        values: Object = {"nfd": {"enabled": self.carries_nfd, "deployNodeFeatureRules": rules or foreseen}}
+        values: Object = {"nfd": {"enabled": self.carries_nfd, "deployNodeFeatureRules": self.takes_nfd_rules}}
         # It stays, since only it can take the virtual functions down again, and at its own pace.
-        running = dig(getattr(self.installer, "installed_values", {}), "sriovNetworkOperator", "enabled")
+        running = dig(self.installer.installed_values, "sriovNetworkOperator", "enabled")
         policies = self.site.cluster.list(SRIOV, "SriovNetworkNodePolicy", self.namespace_of(SRIOV))
         if "sriov" in self._types or running or policies:
             values["sriovNetworkOperator"] = {"enabled": True}
@@ -92,7 +91,7 @@ class NetworkOperator(Operator):
             live = dig(self.site.nic_policy, "spec")
             spec |= {key: live[key] for key in ("ofedDriver", "nodeAffinity") if key in live}
         spec = layered(spec, {key: value for key, value in self._overrides.items() if key != "ofedDriver"})
-        found.insert(0, resource(MELLANOX, "NicClusterPolicy", "nic-cluster-policy", spec))
+        found.insert(0, resource(*NIC_POLICY, spec))
         namespace = self.installer.namespace
         sriov = self.namespace_of(SRIOV)
         if "sriov" in self._types:
@@ -116,10 +115,10 @@ class NetworkOperator(Operator):
                 pod[key] = dig(side, "spec", "ofedDriver") and dig(side, "spec", key)
         if kind not in ("NicClusterPolicy", "NicNodePolicy") or old == new:
             return None
-        leaving = kind == "NicClusterPolicy" and dig(before, "spec", "ofedDriver")
-        return "the OFED driver", [
-            node for node in self.nodes() if not node.record or node in self._driven()
-        ] if leaving else self._driven()
+        nodes = self._driven()
+        if kind == "NicClusterPolicy" and dig(before, "spec", "ofedDriver"):
+            nodes = [node for node in self.nodes() if not node.record or node in nodes]
+        return "the OFED driver", nodes
 
     def is_abrupt(self, before: Object | None, after: Object | None) -> bool:
         return bool(dig(before, "spec", "ofedDriver") and not dig(after, "spec", "ofedDriver"))
@@ -175,8 +174,7 @@ class NetworkOperator(Operator):
         """The operator adds each node's system and processor to the driver's tag."""
         if use.path[-1] != "ofedDriver" or "@" in use.reference:
             return [use.reference]
-        arches = {name: short for short, name in ARCHITECTURES.items()}
-        return [f"{use.reference}-{x.os['id']}{x.os['version']}-{arches.get(x.arch, x.arch)}" for x in self._driven()]
+        return [f"{use.reference}-{x.os['id']}{x.os['version']}-{short_arch(x.arch)}" for x in self._driven()]
 
     def other_downloads(self) -> list[str]:
         return [NEEDS_HEADERS.format(self.title)] if self._driven() else []
@@ -224,7 +222,7 @@ class NetworkOperator(Operator):
 
     def _component(self, release: str, *path: str) -> Object:
         """Earlier releases had a repository and a version for each component, which only a running policy tells."""
-        if not (20,) < numbers(release) < numbers(self.data["one_tag_from"]):
+        if not predates(release, self.data["one_tag_from"]):
             return self._image(path[-1], f"network-operator-v{release}")
         known = layered(dig(self.site.nic_policy, "spec", *path, default={}), dig(self._overrides, *path, default={}))
         if not known.get("version"):

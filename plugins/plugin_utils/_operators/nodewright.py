@@ -13,18 +13,17 @@ from ...module_utils._errors import FleetError
 from ...module_utils._versions import numbers
 from .._helm.values import layered
 from .._kube.nodes import INSTANCE_TYPE, Node, platforms
-from .._kube.objects import Object, describe, differences, dig
+from .._kube.objects import Object, describe, differences, dig, new_object
+from .._kube.record import owner_label
 from .._kube.selectors import selects
 from .._kube.survey import CLOUDS, Survey
 from .._kube.waiting import abridged
 from .._recipe.resolve import resolve
 from .._settings import Settings
-from .base import Operator
-from .converge import LABEL
+from .base import LABEL, Operator
 from .installer import Plan, Setup
 from .options import Options
 from .packages import Packages
-from .site import owner_label
 
 GROUP = "accel.fleet/tuning"
 GKE_MODEL = "cloud.google.com/gke-accelerator"
@@ -50,7 +49,7 @@ class Nodewright(Operator):
         self._setup = bool(options.flag("setup"))
         self._taint = bool(options.flag("taint_new_nodes"))
         self._required = bool(options.flag("runtime_required")) or self._taint
-        self._selector = {key: _label_text(value) for key, value in options.mapping("node_selector").items()}
+        self._selector = options.labels("node_selector")
         self._tolerations = options.sequence("tolerations")
         self._extra = options.mapping("packages")
         for name, package in self._extra.items():
@@ -72,7 +71,7 @@ class Nodewright(Operator):
     def needed(self) -> bool:
         # OpenShift has its own operators for tuning and for reboots.
         return self.site.survey.service != "openshift" and bool(
-            self._groups or (self.installer.installed and getattr(self.installer, "managed", False))
+            self._groups or (self.installer.installed and self.installer.managed)
         )
 
     def nodes(self) -> list[Node]:
@@ -109,8 +108,7 @@ class Nodewright(Operator):
         self._refuse_a_renaming_mid_rollout(kind)
         self._resources = {}
         for at, group in enumerate(self._groups):
-            metadata = {"name": f"accel-{group.name}"}
-            obj = {"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": self._spec(group, at)}
+            obj = new_object(api_version, kind, f"accel-{group.name}", spec=self._spec(group, at))
             live = self.site.cluster.live(obj)
             obj["spec"]["packages"] = self._allowed(group, live)
             if selectors := dig(live, "spec", "nodeSelectors"):
@@ -354,7 +352,3 @@ def _interrupts(package: Mapping[str, Any]) -> set[str]:
     """Their types."""
     interrupts = [package.get("interrupt"), *(package.get("configInterrupts") or {}).values()]
     return {dig(item, "type", default="") for item in interrupts if item} - {"noop"}
-
-
-def _label_text(value: Any) -> str:
-    return str(value).lower() if isinstance(value, bool) else str(value)

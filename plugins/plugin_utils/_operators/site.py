@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from fnmatch import fnmatchcase
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
@@ -16,17 +18,19 @@ from .._kube.client import Cluster
 from .._kube.documents import data_file
 from .._kube.nodes import Node, models
 from .._kube.objects import Object, dig, merged
-from .._kube.record import QUARANTINE
+from .._kube.record import QUARANTINE, owner_label
 from .._kube.survey import Survey, survey
 from .._kube.waiting import abridged
 from .._pools.devices import asked, is_rdma
 from .._rollout.cordon import OUT
 from .._rollout.policy import Policy
 from .._settings import Settings
+from .networks import NIC_POLICY
 from .options import Options
 
-VARIABLES = ("accel_accelerator", "accel_chart_source", "accel_helm", "accel_quarantine")
+VARIABLES = ("accel_accelerator", "accel_chart_source", "accel_quarantine")
 
+DRA_API = "resource.k8s.io/v1"
 DATA = Path(__file__).parent / "data"
 GATES = {"driver": "nvidia.com/gpu.deploy.driver", "toolkit": "nvidia.com/gpu.deploy.container-toolkit"}
 UPGRADE_LABELS = {
@@ -37,8 +41,9 @@ TOLERATION = {"key": QUARANTINE, "operator": "Exists", "effect": "NoSchedule"}
 TUNING_CORDON = re.compile(r"(skyhook|nodewright)\.nvidia\.com/cordon_")
 
 
-def owner_label(component: str) -> str:
-    return f"accel.fleet/{component}-owner"
+def in_force(policies: Iterable[Object]) -> Object | None:
+    """An operator obeys one policy, and marks the others as ignored."""
+    return next((policy for policy in policies if dig(policy, "status", "state") != "ignored"), None)
 
 
 class Site:
@@ -76,18 +81,22 @@ class Site:
         return survey(self.cluster, self.settings.service, self._named, amend)
 
     def look_again(self) -> None:
-        for name in ("survey", "gpu_policy", "nic_policy"):
+        for name in ("survey", "gpu_policy", "nic_policy", "_published"):
             vars(self).pop(name, None)
 
     @cached_property
     def gpu_policy(self) -> Object | None:
-        """The ClusterPolicy in force."""
-        policies = self.cluster.each("nvidia.com/v1", "ClusterPolicy")
-        return next((policy for policy in policies if dig(policy, "status", "state") != "ignored"), None)
+        return in_force(self.cluster.each("nvidia.com/v1", "ClusterPolicy"))
 
     @cached_property
     def nic_policy(self) -> Object | None:
-        return self.cluster.get("mellanox.com/v1alpha1", "NicClusterPolicy", "nic-cluster-policy")
+        return self.cluster.get(*NIC_POLICY)
+
+    def offered(self, node: Node, dra_driver: str | None) -> int:
+        """The accelerators of its device plugin, or the devices of the DRA drivers that match that pattern."""
+        if dra_driver is None:
+            return node.accelerators_offered
+        return sum(nodes[node.name] for driver, nodes in self._published.items() if fnmatchcase(driver, dra_driver))
 
     @property
     def budget(self) -> int:
@@ -200,6 +209,14 @@ class Site:
             return "operator"
         # Where hosts bring their own, that says nothing about a node without SSH.
         return "image" if node.accelerators_offered or not self._has_records else None
+
+    @cached_property
+    def _published(self) -> dict[str, Counter[str]]:
+        """How many devices each DRA driver has on each node."""
+        counts: dict[str, Counter[str]] = {}
+        for spec in (item["spec"] for item in self.cluster.each(DRA_API, "ResourceSlice")):
+            counts.setdefault(spec["driver"], Counter())[spec.get("nodeName", "")] += len(spec.get("devices") or [])
+        return counts
 
     @cached_property
     def _has_records(self) -> bool:

@@ -9,8 +9,8 @@ from ansible_collections.accel.fleet.plugins.plugin_utils._helm.program import c
 from ansible_collections.accel.fleet.plugins.plugin_utils._helm.release import Release
 from ansible_collections.accel.fleet.plugins.plugin_utils._kube.schema import misfits
 from ansible_collections.accel.fleet.plugins.plugin_utils._operators.catalog import OPERATORS
-from ansible_collections.accel.fleet.plugins.plugin_utils._operators.helm_installer import refuse_jump
 from ansible_collections.accel.fleet.plugins.plugin_utils._operators.redaction import redacted, secrets_in
+from ansible_collections.accel.fleet.plugins.plugin_utils._operators.versions import refuse_jump
 from ansible_collections.accel.fleet.plugins.plugin_utils._variables import ROLES
 
 CHART = Chart(
@@ -113,6 +113,11 @@ def test_f29_a_field_that_the_crd_would_drop_is_found():
     assert misfits({"kind": "X", "spec": {"enable": True}}, schema) == [
         "spec.enable is not a field of it. Did you mean enabled?"
     ]
+
+
+def test_a_truth_value_is_no_number():
+    schema = {"properties": {"count": {"type": "integer"}}}
+    assert [misfits({"count": value}, schema) for value in (1, True)] == [[], ["count must be of type integer."]]
 
 
 def test_f29_crds_that_helm_never_upgrades_are_told_from_templates():
