@@ -8,12 +8,10 @@ from typing import Any
 
 from ...module_utils._health.findings import FAILED, HEALTHY
 from .._inputs import is_unset, portion, share
-from .._kube.client import ApiError, Cluster
-from .._kube.objects import dig
+from .._kube.client import Cluster
 from .._kube.record import QUARANTINE
+from .._pools.taints import edit_taints
 from .fleet import Machine
-
-_ATTEMPTS = 5
 
 
 @dataclass
@@ -64,25 +62,10 @@ def mark_of(machine: Machine) -> dict[str, Any]:
 
 
 def write(cluster: Cluster, name: str, mark: dict[str, Any] | None) -> None:
-    """Set or lift our taint. Taints are one list, so the write is conditional on nobody having changed it."""
-    for attempt in range(1, _ATTEMPTS + 1):
-        node = cluster.get("v1", "Node", name)
-        if node is None:
-            return
-        taints = [taint for taint in dig(node, "spec", "taints", default=[]) if taint["key"] != QUARANTINE]
-        if mark:
-            taints.append({"key": QUARANTINE, "value": "true", "effect": "NoSchedule"})
-        metadata = {
-            "resourceVersion": node["metadata"]["resourceVersion"],
-            "annotations": {QUARANTINE: json.dumps(mark, sort_keys=True) if mark else None},
-        }
-        try:
-            cluster.patch("v1", "Node", name, {"metadata": metadata, "spec": {"taints": taints}})
-        except ApiError as error:
-            if error.status != 409 or attempt == _ATTEMPTS:
-                raise
-        else:
-            return
+    """Set our taint and its annotation, or with no mark lift both."""
+    ours = [{"key": QUARANTINE, "value": "true", "effect": "NoSchedule"}] if mark else []
+    annotations = {QUARANTINE: json.dumps(mark, sort_keys=True) if mark else None}
+    edit_taints(cluster, name, lambda taints: [one for one in taints if one["key"] != QUARANTINE] + ours, annotations)
 
 
 def _why_kept(machine: Machine) -> str | None:

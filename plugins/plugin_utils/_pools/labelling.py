@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 from .._kube.client import ApiError, Cluster
 from .._kube.objects import Object, dig
 from .layout import TAINT_KEY
+from .taints import set_taint, with_taint
 
 # The value marks the taint as ours. A cloud's own taint of that key is left alone.
 TAINT = {"key": TAINT_KEY, "value": "accel-fleet", "effect": "NoSchedule"}
 WRITERS = 4
-ATTEMPTS = 10
 
 Labels = Mapping[str, str | None]
 
@@ -41,11 +41,7 @@ class Labeller:
         # Admission has nothing to say to a label, so check mode is spared a dry run for each node.
         if not self.cluster.check_mode:
             with ThreadPoolExecutor(WRITERS) as writers:
-                list(
-                    writers.map(
-                        lambda name: _patch(self.cluster, name, {"metadata": {"labels": patches[name]}}), patches
-                    )
-                )
+                list(writers.map(self._write, patches, patches.values()))
         for name, differing in patches.items():
             for key, value in differing.items():
                 self.changed.setdefault(name, {}).setdefault(key, self.labels[name].pop(key, None))
@@ -54,7 +50,7 @@ class Labeller:
 
     def taint(self, name: str, wanted: bool) -> bool:
         """Whether it changed."""
-        differs = _with_taint(self.taints[name], TAINT, wanted) != self.taints[name]
+        differs = with_taint(self.taints[name], TAINT, wanted) != self.taints[name]
         return differs and set_taint(self.cluster, name, TAINT, wanted)
 
     def differences(self) -> dict[str, tuple[Labels, Labels]]:
@@ -66,35 +62,10 @@ class Labeller:
                 found[name] = ({key: earlier[key] for key in keys}, {key: now.get(key) for key in keys})
         return found
 
-
-def set_taint(cluster: Cluster, name: str, taint: Object, wanted: bool) -> bool:
-    """Whether it changed. Taints are one list, which others write too, hence the version check."""
-    for remaining in reversed(range(ATTEMPTS)):
-        node = cluster.get("v1", "Node", name)
-        before = dig(node, "spec", "taints", default=[])
-        if node is None or (taints := _with_taint(before, taint, wanted)) == before:
-            return False
+    def _write(self, name: str, labels: Labels) -> None:
         try:
-            version = {"resourceVersion": node["metadata"]["resourceVersion"]}
-            _patch(cluster, name, {"metadata": version, "spec": {"taints": taints}})
-            break
+            self.cluster.patch("v1", "Node", name, {"metadata": {"labels": labels}})
         except ApiError as error:
-            if error.status != 409 or not remaining:
+            # An autoscaler may remove a node at any time.
+            if error.status != 404:
                 raise
-    return True
-
-
-def _patch(cluster: Cluster, name: str, body: Object) -> None:
-    try:
-        cluster.patch("v1", "Node", name, body)
-    except ApiError as error:
-        # An autoscaler may remove a node at any time.
-        if error.status != 404:
-            raise
-
-
-def _with_taint(taints: list[Object], taint: Object, wanted: bool) -> list[Object]:
-    if not wanted:
-        return [one for one in taints if one != taint]
-    present = any((one["key"], one["effect"]) == (taint["key"], taint["effect"]) for one in taints)
-    return taints if present else [*taints, taint]

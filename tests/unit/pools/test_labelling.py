@@ -1,3 +1,4 @@
+from ansible_collections.accel.fleet.plugins.plugin_utils._health import quarantine
 from ansible_collections.accel.fleet.plugins.plugin_utils._kube.client import ApiError
 from ansible_collections.accel.fleet.plugins.plugin_utils._pools.labelling import TAINT, Labeller
 
@@ -53,3 +54,14 @@ def test_a_taint_keeps_what_others_added_meanwhile():
 def test_a_clouds_taint_is_left_alone():
     nodes = labeller(Nodes(), [CLOUD])
     assert not nodes.taint("n", True) and not nodes.taint("n", False)
+
+
+def test_a_quarantine_and_its_reason_come_and_go_in_one_write():
+    key = "accel.fleet/quarantine"
+    cluster = Nodes(409, taints=[{"key": key, "effect": "NoExecute"}, OTHER])
+    quarantine.write(cluster, "n", {"reason": "Xid 79"})
+    quarantine.write(cluster, "n", None)
+    assert [(body["spec"]["taints"], body["metadata"]["annotations"]) for _, body in cluster.patches] == [
+        ([OTHER, {"key": key, "value": "true", "effect": "NoSchedule"}], {key: '{"reason": "Xid 79"}'}),
+        ([OTHER], {key: None}),
+    ]
