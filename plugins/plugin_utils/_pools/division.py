@@ -17,13 +17,13 @@ from .._kube.objects import dig
 from .._kube.waiting import abridged
 from . import names
 from .chart import WHOLE as WHOLE_CONFIG
-from .devices import asked, is_accelerator, whole_resource
+from .devices import is_accelerator, whole_resource
 from .labelling import Labeller, Labels
 from .layout import Layout, expected_offer
 from .nodes import GpuNode
 from .spec import Pool
 from .surroundings import Surroundings
-from .usage import LIVE_PODS
+from .usage import gpu_users
 
 MIG_CONFIG = "nvidia.com/mig.config"
 MIG_STATE = "nvidia.com/mig.config.state"
@@ -76,7 +76,8 @@ class Divider:
                 self.pending.append(fault)
         self.labeller.label({name: {names.POOL: None} for name in moving})
 
-        users = self._users() if any(differs for _node, _unused, differs in moving.values()) else {}
+        # Read after the nodes left their pools, so that no pod is missed.
+        users = gpu_users(self.cluster) if any(differs for _node, _unused, differs in moving.values()) else {}
         starting = {}
         for name, (node, wanted, differs) in moving.items():
             # More or fewer slices take nothing from a pod that has one.
@@ -143,15 +144,6 @@ class Divider:
         if offered.keys() == expected.keys() and all(count in (None, offered[key]) for key, count in expected.items()):
             return None
         return f"{node.name} offers {_amounts(offered)} instead of {_amounts(expected)}"
-
-    def _users(self) -> dict[str, list[str]]:
-        """The pods that hold GPUs, by node. Read after the nodes left their pools, so that none is missed."""
-        users: dict[str, list[str]] = {}
-        for pod in self.cluster.each("v1", "Pod", fields=LIVE_PODS):
-            if pod["spec"].get("nodeName") and asked(pod):
-                metadata = pod["metadata"]
-                users.setdefault(pod["spec"]["nodeName"], []).append(f"{metadata['namespace']}/{metadata['name']}")
-        return users
 
     def _configure_plugin(self, starting: Mapping[str, Labels]) -> None:
         """Keep one key for each number of slices that a node uses or is about to. The other keys are not ours."""

@@ -17,6 +17,15 @@ from .devices import asked
 LIVE_PODS = "status.phase!=Succeeded,status.phase!=Failed"
 
 
+def gpu_users(cluster: Cluster) -> dict[str, list[str]]:
+    """The pods that hold accelerators, by node."""
+    users: dict[str, list[str]] = {}
+    for pod in cluster.each("v1", "Pod", fields=LIVE_PODS):
+        if pod["spec"].get("nodeName") and asked(pod):
+            users.setdefault(pod["spec"]["nodeName"], []).append("{namespace}/{name}".format(**pod["metadata"]))
+    return users
+
+
 def read_usage(cluster: Cluster) -> dict[str, Any] | None:
     """None where the cluster has no pools."""
     classes = cluster.list("scheduling.k8s.io/v1", "PriorityClass", labels=names.OURS)
@@ -148,52 +157,3 @@ def _lacks_pods(workload: Object) -> bool:
         return False
     remaining = spec.get("completions", spec["parallelism"]) - status.get("succeeded", 0)
     return status.get("active", 0) < min(spec["parallelism"], remaining)
-
-
-def report_section(usage: Mapping[str, Any]) -> Object:
-    """The fleet report's section. It leaves out an empty table."""
-    tables = [
-        (
-            "Pools",
-            ["Pool", "Resource", "Nodes", "Idle nodes", "In use", "Lent to borrowers"],
-            [
-                [
-                    pool["name"] + (f" (borrows {pool['borrows']})" if pool["borrows"] else ""),
-                    pool["resource"] or "not known yet",
-                    pool["nodes"],
-                    pool["free_nodes"],
-                    {"used": pool["used"], "of": pool["capacity"]},
-                    pool["borrowed"],
-                ]
-                for pool in usage["pools"]
-            ],
-        ),
-        (
-            "Teams",
-            ["Team", "Pool", "Resource", "Quota in use"],
-            [
-                [
-                    team["name"],
-                    quota["pool"] + (" (default)" if quota["pool"] == team["default_pool"] else ""),
-                    quota["resource"],
-                    {"used": quota["used"], "of": quota["limit"]},
-                ]
-                for team in usage["teams"]
-                for quota in team["quotas"]
-            ],
-        ),
-        (
-            "Waiting or refused work",
-            ["Team", "Work", "State", "Reason"],
-            [[one["team"], f"{one['kind']} {one['name']}", one["state"], one["reason"]] for one in usage["waiting"]],
-        ),
-        (
-            "Pods outside any team that hold a pool's GPUs",
-            ["Namespace", "Pod", "Node", "Pool", "GPUs"],
-            [[one[key] for key in ("namespace", "name", "node", "pool", "gpus")] for one in usage["outsiders"]],
-        ),
-    ]
-    return {
-        "title": "Pools and teams",
-        "tables": [{"title": title, "columns": columns, "rows": rows} for title, columns, rows in tables if rows],
-    }

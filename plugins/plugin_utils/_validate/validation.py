@@ -8,9 +8,8 @@ from typing import Any
 from ...module_utils._errors import FleetError
 from .._inputs import suggestion
 from .._kube.client import Cluster
-from .._pools.devices import asked
 from .._pools.surroundings import Surroundings
-from .._pools.usage import LIVE_PODS
+from .._pools.usage import gpu_users
 from .campaign import Campaign
 from .groups import Group, sort_nodes
 from .runner import Runner
@@ -27,10 +26,8 @@ def select(cluster: Cluster, options: Mapping[str, Any]) -> tuple[list[Group], d
     for name in options["nodes"]:
         if name not in nodes:
             raise FleetError(f"accel_validate_nodes names {name}, which is not a Node here.{suggestion(name, nodes)}")
-    running = cluster.each("v1", "Pod", fields=LIVE_PODS)
-    busy = {pod["spec"].get("nodeName") for pod in running if asked(pod)}
     chosen = [nodes[name] for name in dict.fromkeys(options["nodes"] or nodes)]
-    groups, skipped = sort_nodes(chosen, busy, Surroundings.read(cluster))
+    groups, skipped = sort_nodes(chosen, set(gpu_users(cluster)), Surroundings.read(cluster))
     return groups, skipped, {name: node["metadata"]["uid"] for name, node in nodes.items()}
 
 

@@ -1,0 +1,57 @@
+"""The pools' section of the fleet report."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from .._kube.objects import Object
+
+
+def report_section(usage: Mapping[str, Any]) -> Object:
+    """From what `read_usage` returns. It leaves out an empty table."""
+    tables = [
+        (
+            "Pools",
+            ["Pool", "Resource", "Nodes", "Idle nodes", "In use", "Lent to borrowers"],
+            [
+                [
+                    pool["name"] + (f" (borrows {pool['borrows']})" if pool["borrows"] else ""),
+                    pool["resource"] or "not known yet",
+                    pool["nodes"],
+                    pool["free_nodes"],
+                    {"used": pool["used"], "of": pool["capacity"]},
+                    pool["borrowed"],
+                ]
+                for pool in usage["pools"]
+            ],
+        ),
+        (
+            "Teams",
+            ["Team", "Pool", "Resource", "Quota in use"],
+            [
+                [
+                    team["name"],
+                    quota["pool"] + (" (default)" if quota["pool"] == team["default_pool"] else ""),
+                    quota["resource"],
+                    {"used": quota["used"], "of": quota["limit"]},
+                ]
+                for team in usage["teams"]
+                for quota in team["quotas"]
+            ],
+        ),
+        (
+            "Waiting or refused work",
+            ["Team", "Work", "State", "Reason"],
+            [[one["team"], f"{one['kind']} {one['name']}", one["state"], one["reason"]] for one in usage["waiting"]],
+        ),
+        (
+            "Pods outside any team that hold a pool's GPUs",
+            ["Namespace", "Pod", "Node", "Pool", "GPUs"],
+            [[one[key] for key in ("namespace", "name", "node", "pool", "gpus")] for one in usage["outsiders"]],
+        ),
+    ]
+    return {
+        "title": "Pools and teams",
+        "tables": [{"title": title, "columns": columns, "rows": rows} for title, columns, rows in tables if rows],
+    }
