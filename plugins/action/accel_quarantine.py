@@ -28,7 +28,7 @@ class ActionModule(FleetAction):
         maximum = self.options({"max": {"type": "str"}})["max"] or self.variable("accel_quarantine_max")
         snapshot = take(self.task_vars)
         seen = [name for name, cluster in snapshot["clusters"].items() if "nodes" in cluster]
-        unseen = [name for name in self.task_vars["groups"].get("accel_clusters", []) if name not in seen]
+        unseen = [name for name in groups.get("accel_clusters", []) if name not in seen]
         if unseen or not seen:
             raise FleetError(
                 f"The cap on quarantine is fleet-wide, and {abridged(unseen, 5, ', ') or 'no cluster'} could not be "

@@ -49,6 +49,10 @@ class Fabric:
     blocks: list[Block]
     systems: list[System]
 
+    def count_of(self, system: str) -> int:
+        """Also the GPUs that give no UUID."""
+        return sum(block.gpus for block in self.blocks if block.system == system)
+
     def gpus_of(self, system: str) -> list[str]:
         return [gpu for block in self.blocks if block.system == system for gpu in block.uuids if gpu]
 

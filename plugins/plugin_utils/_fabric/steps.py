@@ -243,8 +243,7 @@ class Run:
 
     def _time_idleness(self, seen: Survey, fabric: Fabric) -> None:
         for name, machine in seen.machines.items():
-            attached = sum(block.gpus for block in fabric.blocks if block.system == machine.system)
-            timed = not machine.used and attached > machine.least
+            timed = not machine.used and fabric.count_of(machine.system) > machine.least
             if timed != (annotation(seen.nodes[name], IDLE_SINCE) is not None):
                 fencing.annotate(self.cluster, name, IDLE_SINCE, int(time.time()) if timed else None)
 

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from ...module_utils._errors import FleetError
-from .._health.nodes import QUARANTINE
 from .._kube.client import Cluster
 from .._kube.nodes import quantity, read_node
 from .._kube.objects import Object, dig
+from .._kube.record import QUARANTINE
 from .._pools import names
 from .._pools.devices import asked
 from .._pools.names import MOVING
@@ -58,7 +58,7 @@ def survey(cluster: Cluster, fabric: Fabric, settings: FabricSettings) -> Survey
                 f"Nodes {owners[system.uri]} and {name} both match the fabric's {system.uri}. "
                 "Give each its own `system` in gpu_fabric_nodes."
             )
-        attached = sum(block.gpus for block in fabric.blocks if block.system == system.uri)
+        attached = fabric.count_of(system.uri)
         offered, moving = node.offers.get(GPU, 0), annotation(raw, MOVING)
         if not node.ready or (moving is None and dig(raw, "spec", "unschedulable")):
             found.held_back.append(f"{name} is cordoned or not Ready, so its GPUs stay as they are")

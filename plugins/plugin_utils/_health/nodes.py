@@ -13,7 +13,7 @@ from .._kube.nodes import Node, quantity, read_node, vendor_of_resource
 from .._kube.objects import condition, dig
 from .._kube.record import QUARANTINE
 from .._pools.devices import is_rdma
-from .._pools.names import MOVING
+from .._pools.names import MOVING, POOL
 
 _PRODUCT = ("nvidia.com/gpu.product", "cloud.google.com/gke-accelerator")
 _DIVIDED = re.compile(r"mig-|gpu\.|_nps")
@@ -55,7 +55,7 @@ def observe(raw: Mapping[str, Any]) -> dict[str, Any]:
         "model": (node.record.get("model") or node.model or "unknown") if vendor else None,
         "product": product,
         "driver": labels.get("nvidia.com/cuda.driver-version.full") or node.record.get("driver"),
-        "pool": labels.get("accel.fleet/pool"),
+        "pool": labels.get(POOL),
         "ready": node.ready,
         "cordoned": bool(dig(raw, "spec", "unschedulable")),
         "quarantine": quarantine_of(raw),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -220,8 +221,5 @@ def _rdma(pool: Pool, nodes: Sequence[GpuNode], around: Surroundings, notes: lis
 
 
 def _census(nodes: Sequence[GpuNode]) -> str:
-    kinds: dict[str, int] = {}
-    for node in nodes:
-        kind = f"{node.vendor} {node.model}"
-        kinds[kind] = kinds.get(kind, 0) + 1
+    kinds = Counter(f"{node.vendor} {node.model}" for node in nodes)
     return ", ".join(f"{count} with {kind}" for kind, count in sorted(kinds.items())) or "no accelerator node"

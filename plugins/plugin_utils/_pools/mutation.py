@@ -65,7 +65,7 @@ def _ensure(path: str, empty: str) -> list[str]:
 
 
 def _each(field: str, condition: str, tail: str, operation: str) -> str:
-    """One patch for each container `c` that meets the condition. `at` in `operation` is the container's path."""
+    """One patch for each container `c` that meets the condition. `$at` in `operation` is the container's path."""
     at = f"'/spec/{field}/' + string(i)"
     patch = f"JSONPatch{{path: {at} + {tail}, {operation.replace('$at', at)}}}"
     return f"object.spec.?{field}.orValue([]).transformList(i, c, {condition}, {patch})"

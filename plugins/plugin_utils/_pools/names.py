@@ -25,6 +25,8 @@ TEAM = PREFIX + "team"
 GRANTED = PREFIX + "pools"
 DEFAULT_POOL = PREFIX + "default-pool"
 PRIVILEGED = PREFIX + "privileged"
+# Each validation makes one whose name starts so.
+VALIDATION_PREFIX = "accel-validate-"
 
 # Everything that is deleted once it is no longer declared carries this label.
 PART, PART_VALUE = PREFIX + "part", "pools"

@@ -27,7 +27,7 @@ def revision_of(*inputs: Any) -> str:
 
 
 def obstacles(cluster: Cluster, teams: Iterable[Team], layout: Layout, mutating: bool, revision: str) -> list[str]:
-    dry = Cluster(cluster.target, check_mode=True, connection=cluster.connection)
+    dry = cluster.rehearsal
     mark = {"metadata": {"annotations": {names.PROBE: f"mutate {revision}" if mutating else revision}}}
     found = []
     for team in teams:

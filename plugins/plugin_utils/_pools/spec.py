@@ -17,7 +17,7 @@ from .selection import Selector
 NODE_KEYS = ("select", "mig", "time_slices", "taint", "tolerate", "runtime_class", "rdma")
 TEAM_KEYS = ("name", "pools", "default_pool", "users", "groups", "service_accounts", "open_to", "privileged")
 SYSTEM_NAMESPACES = ("kube-", "openshift")
-NETWORK = rf"{DNS_LABEL}/{DNS_NAME}"
+NAMESPACED = rf"{DNS_LABEL}/{DNS_NAME}"
 
 
 @dataclass(frozen=True)
@@ -170,7 +170,7 @@ def _rdma(where: str, value: Any) -> Rdma | bool | None:
     resource, network = given.get("resource"), given.get("network")
     return Rdma(
         resource and fields.shaped(f"{where}.resource", resource, f"{DNS_NAME}/{LABEL_VALUE}", "rdma/ib"),
-        network and fields.shaped(f"{where}.network", network, f"none|{NETWORK}", "namespace/name, or none"),
+        network and fields.shaped(f"{where}.network", network, f"none|{NAMESPACED}", "namespace/name, or none"),
         whole_number(f"{where}.count", given.get("count", 1), 1),
     )
 
@@ -204,7 +204,7 @@ def _team(index: int, entry: Any, pools: Mapping[str, Pool]) -> Team:
         users=_members(f"{where}.users", given.get("users")),
         groups=_members(f"{where}.groups", given.get("groups")),
         service_accounts=tuple(
-            fields.shaped(f"{where}.service_accounts", one, NETWORK, "ci/runner") for one in accounts
+            fields.shaped(f"{where}.service_accounts", one, NAMESPACED, "ci/runner") for one in accounts
         ),
         open_to=tuple(fields.name(f"{where}.open_to", one) for one in fields.several(given.get("open_to"))),
         privileged=flag(f"{where}.privileged", given.get("privileged", False)),

@@ -13,7 +13,6 @@ from .devices import SHARED, knowledge
 
 KIND = "ValidatingAdmissionPolicy"
 NAME = "accel-fleet-pools"
-VALIDATION_NAMESPACES = "accel-validate-"
 
 # Kubernetes adds these to pods itself.
 BUILT_IN_TOLERATIONS = [f"node.kubernetes.io/{state}" for state in ("not-ready", "unreachable", "memory-pressure")]
@@ -69,7 +68,7 @@ def outsider_policy(pools: Sequence[str], exempt: Sequence[str] | None) -> list[
         rules.append(
             _rule(
                 f"!variables.gpu || request.namespace in {literal(exempt)} "
-                f"|| request.namespace.startsWith({literal(VALIDATION_NAMESPACES)})",
+                f"|| request.namespace.startsWith({literal(names.VALIDATION_PREFIX)})",
                 "GPUs are shared out by pools, and namespace {team} is not a team in accel_teams.",
             )
         )

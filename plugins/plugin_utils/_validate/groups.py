@@ -27,8 +27,12 @@ def suites() -> dict[str, Any]:
 
 def images(vendor: str, efa: bool = False) -> list[str]:
     """What the tests pull on that vendor's nodes."""
-    suite = {**suites()["vendors"][vendor], **(suites()["efa"] if efa and vendor == "nvidia" else {})}
+    suite = _suite(vendor, efa)
     return [suite[key] for key in _IMAGES if key in suite]
+
+
+def _suite(vendor: str, efa: bool) -> dict[str, Any]:
+    return {**suites()["vendors"][vendor], **(suites()["efa"] if efa and vendor == "nvidia" else {})}
 
 
 @dataclass(frozen=True)
@@ -64,8 +68,7 @@ class Group:
 
     def suite(self, overrides: Mapping[str, Any], registry: str | None = None) -> dict[str, Any]:
         """An image that the user names is not looked for in the registry."""
-        efa = suites()["efa"] if _EFA in dict(self.kind.rdma) and self.kind.vendor == "nvidia" else {}
-        suite = {**suites()["vendors"][self.kind.vendor], **efa}
+        suite = _suite(self.kind.vendor, _EFA in dict(self.kind.rdma))
         mirrored = {key: f"{registry}/{suite[key]}" for key in _IMAGES if registry and key in suite}
         return {**suite, **mirrored, **overrides.get(self.kind.vendor, {})}
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from .._kube.objects import Object, merged
 from .._pools.devices import whole_resource
+from .._pools.names import NETWORKS
 from .groups import Group, suites
 
 RUN_LABEL = "accel.fleet/validation"
@@ -80,7 +81,7 @@ def job(name: str, run: str, trial: Trial, group: Group, options: Mapping[str, A
     networks = ",".join(kind.networks) if rdma else None
     metadata = {
         "labels": {RUN_LABEL: run},
-        "annotations": {"k8s.v1.cni.cncf.io/networks": networks} if networks else {},
+        "annotations": {NETWORKS: networks} if networks else {},
     }
     spec = {
         "completionMode": "Indexed",

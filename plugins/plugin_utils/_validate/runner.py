@@ -12,6 +12,7 @@ from typing import Any
 from ...module_utils._errors import FleetError
 from .._kube.client import Cluster, WaitTimeout, wait_for
 from .._kube.objects import Object, condition, dig
+from .._pools.names import VALIDATION_PREFIX
 from . import jobs
 from .groups import Group
 from .jobs import RUN_LABEL, Trial
@@ -37,7 +38,7 @@ class Runner:
 
     def __init__(self, cluster: Cluster, options: Mapping[str, Any], progress: Callable[[str], None]) -> None:
         self.cluster, self.options, self.progress = cluster, options, progress
-        self.run = f"accel-validate-{secrets.token_hex(3)}"
+        self.run = VALIDATION_PREFIX + secrets.token_hex(3)
         self.namespace = options["namespace"] or self.run
         self.selector = f"{RUN_LABEL}={self.run}"
         self.count = 0

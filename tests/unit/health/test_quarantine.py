@@ -5,7 +5,8 @@ from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetEr
 from ansible_collections.accel.fleet.plugins.module_utils._health.findings import status_of
 from ansible_collections.accel.fleet.plugins.plugin_utils._health import quarantine
 from ansible_collections.accel.fleet.plugins.plugin_utils._health.fleet import machines
-from ansible_collections.accel.fleet.plugins.plugin_utils._health.nodes import QUARANTINE, observe
+from ansible_collections.accel.fleet.plugins.plugin_utils._health.nodes import observe
+from ansible_collections.accel.fleet.plugins.plugin_utils._kube.record import QUARANTINE
 
 from tests.unit.health.fleets import campaign, host, snapshot
 from tests.unit.health.helpers import facts, node, xid
