@@ -12,6 +12,8 @@ from ...module_utils._health.findings import FAILED
 from .._kube.client import Change, Cluster
 from .._kube.documents import data_file
 from .._kube.objects import Object, dig
+from .._kube.selectors import selects
+from .._pools import fields
 from .inputs import knowledge
 
 API = "monitoring.coreos.com/v1"
@@ -56,7 +58,7 @@ def reconcile(cluster: Cluster, present: bool, labels: Mapping[str, Any]) -> tup
             "The cluster does not serve ServiceMonitor and PrometheusRule. "
             "Install the Prometheus Operator, or leave accel_validate_monitoring unset."
         )
-    wanted, notes = _wanted(cluster, labels) if present else ([], [])
+    wanted, notes = _wanted(cluster, fields.labels("accel_validate_monitoring_labels", labels)) if present else ([], [])
     changes = [cluster.apply(obj) for obj in wanted]
     keep = {(obj["kind"], obj["metadata"]["name"], obj["metadata"]["namespace"]) for obj in wanted}
     for kind in _KINDS:
@@ -67,10 +69,9 @@ def reconcile(cluster: Cluster, present: bool, labels: Mapping[str, Any]) -> tup
     return [change for change in changes if change], notes
 
 
-def _wanted(cluster: Cluster, labels: Mapping[str, Any]) -> tuple[list[Object], list[str]]:
+def _wanted(cluster: Cluster, labels: Mapping[str, str]) -> tuple[list[Object], list[str]]:
     def ours(kind: str, name: str, namespace: str, spec: Object) -> Object:
-        marks = {**{key: str(value) for key, value in labels.items()}, LABEL: "true"}
-        metadata = {"name": f"accel-fleet-{name}", "namespace": namespace, "labels": marks}
+        metadata = {"name": f"accel-fleet-{name}", "namespace": namespace, "labels": {**labels, LABEL: "true"}}
         return {"apiVersion": API, "kind": kind, "metadata": metadata, "spec": spec}
 
     foreign = cluster.list(API, "ServiceMonitor", labels=f"!{LABEL}")
@@ -114,6 +115,10 @@ def _runs_beside(cluster: Cluster, exporter: Mapping[str, Any], namespace: str) 
 def _scrapes(monitor: Object, service: Object) -> bool:
     scope = dig(monitor, "spec", "namespaceSelector", default={})
     namespaces = scope.get("matchNames") or [monitor["metadata"]["namespace"]]
-    wanted = dig(monitor, "spec", "selector", "matchLabels", default={})
     within = scope.get("any") or service["metadata"]["namespace"] in namespaces
-    return bool(within and wanted and wanted.items() <= dig(service, "metadata", "labels", default={}).items())
+    selector = dig(monitor, "spec", "selector", default={})
+    selected = any(selector.values()) and selects(selector, dig(service, "metadata", "labels", default={}))
+    # A broad selector may take in the Service and still ask for a port that it lacks.
+    named = {endpoint.get("port") for endpoint in dig(monitor, "spec", "endpoints", default=[{}])}
+    ports = {port.get("name") for port in dig(service, "spec", "ports", default=[])}
+    return bool(within and selected and named & {None, *ports})

@@ -1,4 +1,4 @@
-"""The kinds of field that pools and teams are written with."""
+"""The kinds of field that pools, teams and other declarations are written with."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any
 
 from ...module_utils._errors import FleetError
 from .. import _inputs
-from .._inputs import DNS_LABEL, is_unset, suggestion, trimmed
+from .._inputs import DNS_LABEL, LABEL_VALUE, QUALIFIED_NAME, is_unset, suggestion, trimmed
 
 
 def mapping(where: str, value: Any, known: Iterable[str] | None = None) -> dict[str, Any]:
@@ -39,6 +39,18 @@ def shaped(where: str, value: Any, pattern: str, example: str) -> str:
     if isinstance(value, bool) or not re.fullmatch(pattern, text):
         raise FleetError(f"{where} is '{value}', which Kubernetes would refuse. Write it like {example}.")
     return text
+
+
+def labels(where: str, value: Any) -> dict[str, str]:
+    """Kubernetes labels. YAML's true is the text true."""
+    found = {}
+    for key, item in mapping(where, value).items():
+        if isinstance(item, float):
+            raise FleetError(f"{where}.{key} was read as the number {item}. Put it in quotes.")
+        text = str(item).lower() if isinstance(item, bool) else "" if item is None else str(item)
+        label = shaped(f"A key of {where}", key, QUALIFIED_NAME, "example.com/rack")
+        found[label] = shaped(f"{where}.{key}", text, f"({LABEL_VALUE})?", "rack-1")
+    return found
 
 
 def name(where: str, value: Any, longest: int = 63) -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ...module_utils._errors import FleetError
-from .._inputs import LABEL_VALUE, QUALIFIED_NAME, choice, flag, mapping, whole_number
+from .._inputs import choice, flag, mapping, whole_number
 from .._kube.nodes import models as known_models
 from . import fields
 from .devices import knowledge
@@ -88,15 +88,9 @@ class Selector:
 
 
 def _labels(where: str, value: Any) -> dict[str, str]:
-    labels = {}
-    for key, item in fields.mapping(where, value).items():
-        if isinstance(item, float):
-            raise FleetError(f"{where}.{key} was read as the number {item}. Put it in quotes.")
-        text = str(item).lower() if isinstance(item, bool) else "" if item is None else str(item)
-        label = fields.shaped(f"A key of {where}", key, QUALIFIED_NAME, "example.com/rack")
-        if label in OWN_LABELS:
-            raise FleetError(f"{where} has {label}, which follows from the pools. Use one of: {', '.join(KEYS)}.")
-        labels[label] = fields.shaped(f"{where}.{key}", text, f"({LABEL_VALUE})?", "rack-1")
+    labels = fields.labels(where, value)
+    if own := [label for label in labels if label in OWN_LABELS]:
+        raise FleetError(f"{where} has {own[0]}, which follows from the pools. Use one of: {', '.join(KEYS)}.")
     return labels
 
 

@@ -10,13 +10,13 @@ def service(name, namespace):
     return {"metadata": metadata, "spec": {"ports": [{"name": "gpu-metrics", "targetPort": 9400}]}}
 
 
-def applied(services, theirs=(), served=True):
+def applied(services, theirs=(), served=True, **marks):
     def find(api_version, kind, namespace=None, labels=None):
         amd = [{"metadata": {"name": "default"}}] if namespace == "amd" else []
         return {"Service": services, "DeviceConfig": amd}.get(kind, list(theirs) if labels == f"!{LABEL}" else [])
 
     cluster = Mock(list=find, each=find, serves=lambda *_: served, apply=lambda obj: obj)
-    objects, notes = reconcile(cluster, True, {"release": "prometheus"})
+    objects, notes = reconcile(cluster, True, {"release": "prometheus", **marks})
     return {(obj["kind"], obj["metadata"]["namespace"]): obj for obj in objects}, notes
 
 
@@ -37,6 +37,26 @@ def test_an_exporter_is_never_scraped_twice():
     objects, notes = applied([service("nvidia-dcgm-exporter", "gpus")], [service("chart", "gpus") | {"spec": spec}])
     assert list(objects) == [("PrometheusRule", "gpus")]
     assert "chart already scrapes" in notes[0]
+
+
+@pytest.mark.parametrize(
+    ("matched", "operator", "port", "ours"),
+    [
+        ({}, "Exists", "gpu-metrics", False),
+        ({}, "Exists", "http", True),
+        ({"app": "nvidia-dcgm-exporter"}, "DoesNotExist", "gpu-metrics", True),
+    ],
+)
+def test_another_monitor_counts_by_its_whole_selector_and_its_port(matched, operator, port, ours):
+    selector = {"matchLabels": matched, "matchExpressions": [{"key": "app", "operator": operator}]}
+    theirs = service("chart", "gpus") | {"spec": {"selector": selector, "endpoints": [{"port": port}]}}
+    objects, _ = applied([service("nvidia-dcgm-exporter", "gpus")], [theirs])
+    assert (("ServiceMonitor", "gpus") in objects) is ours
+
+
+def test_a_label_is_written_as_it_was_typed():
+    objects, _ = applied([service("nvidia-dcgm-exporter", "gpus")], scrape=True)
+    assert objects["PrometheusRule", "gpus"]["metadata"]["labels"]["scrape"] == "true"
 
 
 @pytest.mark.parametrize(
