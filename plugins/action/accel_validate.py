@@ -33,7 +33,7 @@ class ActionModule(FleetAction):
         # A folder that can't be written is refused now, and not after an hour of tests.
         files.check_writable(path)
         result = validate(cluster, options, self.progress)
-        files.save(path, files.stamped("validation", with_earlier(result, earlier, options["tests"])))
+        files.save(path, files.stamped("validation", with_earlier(result, earlier)))
         told = self.told(summary(result))
         if found := problems(result):
             raise FleetError(abridged(found, 10, "\n"), path=path)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from ...module_utils._errors import FleetError
@@ -13,9 +13,6 @@ from .._pools.usage import gpu_users
 from .campaign import Campaign
 from .groups import Group, sort_nodes
 from .runner import Runner
-
-# The smoke test always runs.
-_TEST_OF = {"collective": "node", "bandwidth": "node", "slow-node": "pairs"}
 
 
 def select(cluster: Cluster, options: Mapping[str, Any]) -> tuple[list[Group], dict[str, str], dict[str, str]]:
@@ -57,15 +54,20 @@ def still_valid(result: dict[str, Any], uids: set[str]) -> dict[str, Any] | None
     return {**result, "nodes": nodes} if any("uid" in node for node in nodes.values()) else None
 
 
-def with_earlier(result: dict[str, Any], earlier: Mapping[str, Any], tests: Collection[str]) -> dict[str, Any]:
+def with_earlier(result: dict[str, Any], earlier: Mapping[str, Any]) -> dict[str, Any]:
     """A node keeps each finding until the test that made it runs there again."""
     nodes = dict(result["nodes"])
+    trials = (trial for group in result["groups"] for each in group["rounds"] for trial in each)
+    paired = {name for trial in trials for name in trial["nodes"]}
     for name, before in earlier["nodes"].items():
         now = nodes.get(name, {"skipped": ""})
         if "skipped" in now:
             nodes |= {name: before} if before["findings"] else {}
         elif now.get("uid") == before.get("uid"):
-            kept = [item for item in before["findings"] if _TEST_OF.get(item["check"]) not in (None, *tests)]
+            within = now["busbw"] is not None or any(item["check"] == "collective" for item in now["findings"])
+            # The smoke test always runs.
+            repeated = {"collective": within, "bandwidth": within, "slow-node": name in paired}
+            kept = [item for item in before["findings"] if not repeated.get(item["check"], True)]
             nodes[name] = {**now, "findings": [*now["findings"], *kept]}
     return {**result, "nodes": nodes}
 

@@ -163,12 +163,29 @@ def test_a_pod_tolerates_a_quarantine_and_not_a_later_cordon():
     assert job["spec"]["template"]["spec"]["tolerations"] == [{"key": "accel.fleet/quarantine", "operator": "Exists"}]
 
 
+def saved_after(earlier, tests, **skipped):
+    left = {name: {"skipped": reason, "findings": []} for name, reason in skipped.items()}
+    return validation.with_earlier({"groups": [tests.result], "nodes": tests.nodes | left}, earlier)["nodes"]
+
+
 def test_a_node_keeps_its_findings_until_it_is_tested_again():
     earlier = {"nodes": {name: {"findings": [{"check": "slow-node"}]} for name in "abc"}}
-    now = {"nodes": {"a": {"findings": []}, "b": {"skipped": "cordoned", "findings": []}}}
-    nodes = validation.with_earlier(now, earlier, ["smoke", "pairs"])["nodes"]
+    nodes = saved_after(earlier, campaign("ad", tests="pairs"), b="cordoned")
     assert {name for name, each in nodes.items() if each["findings"]} == {"b", "c"}
-    assert validation.with_earlier(now, earlier, ["smoke"])["nodes"]["a"] == earlier["nodes"]["a"]
+    assert saved_after(earlier, campaign("ad", tests="smoke"))["a"]["findings"] == earlier["nodes"]["a"]["findings"]
+
+
+@pytest.mark.parametrize(
+    ("state", "checks"),
+    [
+        ({}, ["slow-node"]),
+        ({"link_speed": 0}, ["collective", "slow-node"]),
+        ({"smoke_fails": True}, ["smoke", "collective", "slow-node"]),
+    ],
+)
+def test_a_test_that_was_asked_for_and_did_not_run_clears_nothing(state, checks):
+    earlier = {"nodes": {"a": {"findings": [{"check": "collective"}, {"check": "slow-node"}]}}}
+    assert [item["check"] for item in saved_after(earlier, campaign("a", {"a": state}))["a"]["findings"]] == checks
 
 
 def test_a_result_does_not_outlive_its_node():
