@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 from ansible.inventory.manager import InventoryManager
 from ansible.parsing.dataloader import DataLoader
+from ansible_collections.accel.fleet.plugins.plugin_utils._pools.devices import knowledge
 
 SOURCE = SimpleNamespace(**runpy.run_path(Path(__file__).parents[3] / "extensions/eda/plugins/event_source/cluster.py"))
 
@@ -40,7 +41,11 @@ CASES = {
     "our-move": ([node("a", offered="6", annotations={"accel.fleet/fabric": "0"})], {}),
     "unhealthy": ([node("a", offered="7")], {"gpu_unhealthy": ["a"]}),
     "unhealthy-for-a-moment": ([node("a", offered="7"), node("a")], {}),
-    "already-quarantined": ([node("a", offered="7", annotations={"accel.fleet/quarantine": "{}"})], {}),
+    "already-quarantined": ([node("a", offered="7") | {"spec": {"taints": [{"key": "accel.fleet/quarantine"}]}}], {}),
+    "released-by-hand": (
+        [node("a", offered="7", annotations={"accel.fleet/quarantine": "{}"})],
+        {"gpu_unhealthy": ["a"]},
+    ),
 }
 
 
@@ -117,10 +122,23 @@ def test_bad_options(args):
 
 
 def test_no_cluster_is_assumed(monkeypatch):
-    for name in ("K8S_AUTH_KUBECONFIG", "KUBERNETES_SERVICE_HOST"):
+    for name in ("K8S_AUTH_KUBECONFIG", "K8S_AUTH_CONTEXT", "KUBERNETES_SERVICE_HOST"):
         monkeypatch.delenv(name, raising=False)
     with pytest.raises(ValueError, match="No cluster is named"):
         SOURCE.connect(None, None)
+
+
+def test_it_follows_the_cluster_that_the_playbooks_change(monkeypatch):
+    asked = []
+    monkeypatch.setenv("K8S_AUTH_KUBECONFIG", "/fleet/kubeconfig")
+    monkeypatch.setenv("K8S_AUTH_CONTEXT", "training")
+    monkeypatch.setattr("kubernetes.config.new_client_from_config", lambda *named: asked.append(named) or object())
+    SOURCE.connect(None, None)
+    assert asked == [("/fleet/kubeconfig", "training")]
+
+
+def test_it_knows_the_same_accelerators_as_the_pools():
+    assert SOURCE.ACCELERATOR.pattern == knowledge()["accelerator_resources"]
 
 
 @pytest.mark.parametrize(("labels", "unhealthy"), [({}, True), ({"nvidia.com/mig.config": "all-7g.80gb"}, False)])

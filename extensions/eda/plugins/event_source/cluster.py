@@ -29,7 +29,7 @@ options:
     description: The kubeconfig. The default is E(K8S_AUTH_KUBECONFIG). Without either, the pod's service account.
     type: path
   context:
-    description: The context in it.
+    description: The context in it. The default is E(K8S_AUTH_CONTEXT).
     type: str
   changes:
     description: The changes to report.
@@ -72,9 +72,8 @@ DEFAULTS = {
     "max_delay_seconds": 300,
     "review_seconds": 0,
 }
-ACCELERATOR = re.compile(r"nvidia\.com/(gpu|mig-)|habana\.ai/gaudi|amd\.com/gpu")
-# A node that bears one of these is already being dealt with.
-OUR_MARKS = ("accel.fleet/quarantine", "accel.fleet/fabric")
+# The pattern of the pools' devices.yml. A test holds the two together.
+ACCELERATOR = re.compile("^(nvidia[.]com/(gpu([.].+)?|mig-.+)|habana[.]ai/gaudi|amd[.]com/(gpu|[a-z]px_nps[0-9]))$")
 WATCH_SECONDS = 240
 
 Object = dict[str, Any]
@@ -98,8 +97,12 @@ def summarise_node(node: Object) -> Summary:
     had = labels.get("accel.fleet/gpus", "")
     counts = [int(count) for name, count in offered.items() if ACCELERATOR.match(name) and count.isdigit()]
     short = short or (whole and had.isdigit() and 0 < sum(counts) < int(had))
-    marked = (node.get("spec") or {}).get("unschedulable") or any(
-        mark in (metadata.get("annotations") or {}) for mark in OUR_MARKS
+    # Such a node is already being dealt with. The quarantine's annotation outlives a release by hand.
+    spec = node.get("spec") or {}
+    marked = (
+        spec.get("unschedulable")
+        or any(taint["key"] == "accel.fleet/quarantine" for taint in spec.get("taints") or [])
+        or "accel.fleet/fabric" in (metadata.get("annotations") or {})
     )
     states = {"node_added": ready, "gpu_unhealthy": ready and short and not marked}
     return metadata["name"], frozenset(change for change, holds in states.items() if holds)
@@ -255,6 +258,7 @@ def connect(kubeconfig: str | None, context: str | None) -> Any:
     from kubernetes import client, config
 
     kubeconfig = kubeconfig or os.environ.get("K8S_AUTH_KUBECONFIG")
+    context = context or os.environ.get("K8S_AUTH_CONTEXT") or None
     if kubeconfig or context:
         return client.CoreV1Api(config.new_client_from_config(kubeconfig and os.path.expanduser(kubeconfig), context))
     if "KUBERNETES_SERVICE_HOST" not in os.environ:
