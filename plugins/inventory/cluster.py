@@ -75,7 +75,7 @@ from ansible.plugins.inventory import BaseInventoryPlugin, Constructable
 from ansible.utils.unsafe_proxy import wrap_var
 
 from ..module_utils._errors import FleetError
-from ..plugin_utils._inputs import is_unset, suggestion
+from ..plugin_utils._inputs import is_unset, suggestion, trimmed
 from ..plugin_utils._kube.client import Cluster, Target
 from ..plugin_utils._kube.nodes import Node, read_node
 from ..plugin_utils._kube.objects import Object, dig, plain
@@ -105,7 +105,10 @@ class InventoryModule(BaseInventoryPlugin, Constructable):
 
     def _text(self, option: str) -> str | None:
         value = self.get_option(option)
-        return None if is_unset(value) else str(value).strip()
+        return None if is_unset(value) else trimmed(value)
+
+    def _cluster_name(self) -> str:
+        return self._text("name") or "cluster"
 
     def _refuse_unknown(self, keys: list[str]) -> None:
         known = self.get_options()
@@ -128,7 +131,7 @@ class InventoryModule(BaseInventoryPlugin, Constructable):
         return manageable and bool(node.vendor or not self.get_option("accelerators_only"))
 
     def _host_name(self, node: Node) -> str:
-        host, name = f"{self.get_option('prefix')}{node.name}", self._text("name")
+        host, name = f"{self.get_option('prefix')}{node.name}", self._cluster_name()
         groups = self.inventory.hosts[host].get_groups() if host in self.inventory.hosts else []
         owners = {group.vars.get("accel_cluster", name) for group in groups} - {name}
         if owners or host == name:
@@ -150,7 +153,7 @@ class InventoryModule(BaseInventoryPlugin, Constructable):
         return group
 
     def _add_cluster(self, target: Target) -> str:
-        name = self._text("name") or "cluster"
+        name = self._cluster_name()
         self.inventory.add_group("accel_nodes")
         self._join(name, "accel_clusters")
         self.inventory.set_variable(name, "ansible_connection", "local")

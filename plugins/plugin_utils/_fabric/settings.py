@@ -70,7 +70,10 @@ class FabricSettings:
 def _address(value: Any) -> str:
     """No message repeats it, since it may hold a password."""
     typed = trimmed(value)
-    parts = urlsplit(typed if "://" in typed else f"https://{typed}")
+    try:
+        parts = urlsplit(typed if "://" in typed else f"https://{typed}")
+    except ValueError:
+        raise FleetError("gpu_fabric_url is not a URL. Write it like https://chassis.example.com.") from None
     if "@" in parts.netloc:
         raise FleetError("gpu_fabric_url holds a user name. Move it to gpu_fabric_username and gpu_fabric_password.")
     if parts.scheme != "https" or not parts.hostname or parts.path.rstrip("/") not in ("", "/redfish/v1"):

@@ -167,6 +167,7 @@ def test_settings():
     [
         ({"url": "http://chassis.example.com"}, "over TLS only"),
         ({"url": "https://u:hunter2@chassis.example.com"}, "holds a user name"),
+        ({"url": "https://u:hunter2@[2001:db8::1"}, "is not a URL"),
         ({"password": ""}, "gpu_fabric_password is missing"),
         ({"nodes": {"a": {"min": 4, "max": 2}}}, "4 or more"),
         ({"nodes": {"a": {"maximum": 2}}}, "Did you mean max?"),
