@@ -3,55 +3,46 @@ argument_specs:
   main:
     short_description: Prove a cluster's accelerators with smoke and bandwidth tests
     description: Runs them as Jobs, and removes those afterwards. docs/validate.md has the tests.
+    author: The accel.fleet maintainers
     options:
       accel_validate_tests:
-        description: >-
-          The tests to run, of smoke, node, pairs and scale. The smoke test always runs.
+        description: The tests to run, of smoke, node, pairs and scale. The smoke test always runs.
         type: raw
         default: [smoke, node, pairs, scale]
       accel_validate_nodes:
-        description: >-
-          Names of the Nodes to test. Empty means every accelerator node.
+        description: Names of the Nodes to test. Empty means every accelerator node.
         type: raw
         default: []
       accel_validate_selector:
-        description: >-
-          A label selector that limits the Nodes.
+        description: A label selector that limits the Nodes.
         type: str
         default: ""
       accel_validate_namespace:
-        description: >-
-          An existing namespace for the Jobs. Empty means one that is made for the run and removed after it.
+        description: An existing namespace for the Jobs. Empty means one that is made for the run and removed after it.
         type: str
         default: ""
       accel_validate_timeout:
-        description: >-
-          Seconds that each round of Jobs may take, pulling its image included.
+        description: Seconds that each round of Jobs may take, pulling its image included.
         type: raw
         default: 900
       accel_validate_tolerance:
-        description: >-
-          By how many percent a bandwidth may be under its floor or its peers.
+        description: By how many percent a bandwidth may be under its floor or its peers.
         type: raw
         default: 10
       accel_validate_floors:
-        description: >-
-          Floors in GB/s for each model, under the keys node and across. They replace the published ones.
+        description: Floors in GB/s for each model, under the keys node and across. They replace the published ones.
         type: raw
         default: {}
       accel_validate_images:
-        description: >-
-          For each vendor (nvidia, amd, intel), any of image, smoke_image and program.
+        description: For each vendor (nvidia, amd, intel), any of image, smoke_image and program.
         type: raw
         default: {}
       accel_validate_env:
-        description: >-
-          Environment variables for every rank, such as NCCL_IB_HCA.
+        description: Environment variables for every rank, such as NCCL_IB_HCA.
         type: raw
         default: {}
       accel_validate_pod_spec:
-        description: >-
-          Merged last into the spec of each pod, for fields such as imagePullSecrets.
+        description: Merged last into the spec of each pod, for fields such as imagePullSecrets.
         type: raw
         default: {}
       accel_validate_monitoring:
@@ -60,7 +51,6 @@ argument_specs:
         type: raw
         default: ""
       accel_validate_monitoring_labels:
-        description: >-
-          Labels by which Prometheus selects its ServiceMonitors and rules.
+        description: Labels by which Prometheus selects its ServiceMonitors and rules.
         type: raw
         default: {}

@@ -5,8 +5,5 @@ galaxy_info:
   license: GPL-3.0-or-later
   min_ansible_version: "2.16"
   platforms:
-    - name: Ubuntu
-    - name: Debian
-    - name: EL
-    - name: SLES
+    - name: GenericLinux
 dependencies: []

@@ -18,7 +18,8 @@ argument_specs:
         type: raw
         no_log: true
       gpu_fabric_ca_file:
-        description: The CA of the service's certificate, on the controller. Unset means the usual public ones.
+        description: >-
+          The CA of the service's certificate, on the controller. Unset means C(accel_ca_file), or else the public CAs.
         type: raw
       gpu_fabric_verify_tls:
         description: V(false) sends the password to whoever answers.
