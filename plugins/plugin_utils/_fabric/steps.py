@@ -18,8 +18,8 @@ from typing import Any
 from ...module_utils._errors import FleetError
 from .._kube.client import Cluster, WaitTimeout, wait_for
 from .._kube.objects import Object, dig
-from .._pools.labelling import set_taint
 from .._pools.names import MOVING
+from .._pools.taints import set_taint
 from .._rollout.errors import check_alive
 from .._rollout.leases import Leases
 from .._rollout.policy import Policy
@@ -243,8 +243,7 @@ class Run:
 
     def _time_idleness(self, seen: Survey, fabric: Fabric) -> None:
         for name, machine in seen.machines.items():
-            attached = sum(block.gpus for block in fabric.blocks if block.system == machine.system)
-            timed = not machine.used and attached > machine.least
+            timed = not machine.used and fabric.count_of(machine.system) > machine.least
             if timed != (annotation(seen.nodes[name], IDLE_SINCE) is not None):
                 fencing.annotate(self.cluster, name, IDLE_SINCE, int(time.time()) if timed else None)
 
