@@ -178,7 +178,7 @@ def _structure(name: str, value: Any, kinds: tuple[type, ...], what: str) -> Any
         _bounded(name, value)
         try:
             value = _document(value.lstrip("\ufeff"))
-        except (yaml.YAMLError, ValueError, RecursionError) as error:
+        except (yaml.YAMLError, ValueError, LookupError, RecursionError) as error:
             mark = getattr(error, "problem_mark", None)
             raise FleetError(
                 f"{name} must be {what}, but its text is neither YAML nor JSON"

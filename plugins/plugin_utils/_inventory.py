@@ -18,8 +18,9 @@ GROUPS = ("accel_nodes", "accel_clusters")
 def refuse_misread(sources: Iterable[str], groups: Collection[str]) -> None:
     """Ansible's default source need not exist: with no inventory there is nothing to do."""
     given = [source for source in sources if source not in constants.DEFAULT_HOST_LIST or os.path.exists(source)]
+    # A source may be a list of hosts, too long for a file's name. os.path says no to that, where Path raises.
     for source in map(Path, given):
-        for file in source.iterdir() if source.is_dir() else [source]:
+        for file in source.iterdir() if os.path.isdir(source) else [source]:
             if _is_marked_ini(file):
                 raise FleetError(
                     f"The inventory {file} starts with a byte-order mark, so Ansible misreads its first line. "
@@ -37,7 +38,7 @@ def refuse_misread(sources: Iterable[str], groups: Collection[str]) -> None:
 
 
 def _is_marked_ini(file: Path) -> bool:
-    if file.suffix not in ("", ".ini") or not file.is_file() or not os.access(file, os.R_OK):
+    if file.suffix not in ("", ".ini") or not os.path.isfile(file) or not os.access(file, os.R_OK):
         return False
     with file.open("rb") as stream:
         start = stream.read(1 << 16)

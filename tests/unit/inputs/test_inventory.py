@@ -39,6 +39,13 @@ def test_yaml_with_a_mark_one_group_alone_and_no_inventory_pass(tmp_path):
     refuse_misread([], ["all", "ungrouped"])
 
 
+def test_a_list_of_hosts_longer_than_a_files_name_is_no_file():
+    hosts = ",".join(f"gpu-{number}" for number in range(100))
+    refuse_misread([hosts], ["accel_nodes"])
+    with pytest.raises(FleetError, match="neither of the groups"):
+        refuse_misread([hosts], ["all", "ungrouped"])
+
+
 def test_the_playbook_stops_on_it(tmp_path):
     (tmp_path / "hosts.ini").write_text(INI, "utf-8-sig")
     command = [Path(sys.executable).with_name("ansible-playbook"), "-i", tmp_path / "hosts.ini", "site.yml"]

@@ -38,7 +38,7 @@ REFUSED = [
     *(("max_unavailable", typed, "a percentage such as 10%") for typed in (0, 0.1, "1.000", "101%")),
     *(("kernel_arguments", typed, "iommu=pt") for typed in ("a=$(id)", 'a="b"', "a=`id`", "a;b")),
     ("sysctls", {"vm.swappiness": "1\nkernel.panic=1"}, "on one line"),
-    ("sysctls", "{vm.swappiness:", "neither YAML nor JSON"),
+    *(("sysctls", typed, "neither YAML nor JSON") for typed in ("{vm.swappiness:", "a: !!bool maybe", "a: !!int ''")),
     pytest.param("imex_peers", "a " * 2**20, "longer than 1 MiB", id="too-long"),
 ]
 
