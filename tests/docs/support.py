@@ -53,7 +53,7 @@ def in_the_lab():
     """(system, model) of each node in a scenario that keeps the default branch."""
     found = set()
     for path in (ROOT / "molecule/fleet/lab.yml", ROOT / "tests/lab/labs/default.yml"):
-        for name, given in yaml.safe_load(path.read_text())["machines"].items() if path.exists() else []:
+        for name, given in yaml.safe_load(path.read_text())["machines"].items():
             node = machine(name, **given)
             if node["gpu_slots"] and not node["vgpu"]:
                 found.add((node["os"]["name"].replace("rocky", "rhel"), ACCELERATORS[node["gpu"]["id"]]))

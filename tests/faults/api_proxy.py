@@ -9,8 +9,6 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 class ApiProxy(ThreadingHTTPServer):
     """`fail(status, times)`: status None drops the connection, and times None lasts until `heal`."""
 
-    daemon_threads = True
-
     def __init__(self, api, kubeconfig):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.api = api

@@ -53,7 +53,7 @@ def node(lab):
     return node
 
 
-def test_the_driver_follows_the_rules_of_a_real_one(lab, node):
+def test_the_driver_follows_the_rules_of_a_real_one(node):
     assert "Module nvidia is in use" in node.run("modprobe -r nvidia").stderr
     assert "Invalid argument" in node.run("modprobe nvidia_peermem").stderr
 

@@ -58,22 +58,15 @@ class Run:
     rc: int
     out: str
 
-    def _recap(self, column: str) -> dict[str, int]:
-        rows = re.findall(rf"^(\S+)\s+: ok=.*\b{column}=(\d+)", self.out, re.MULTILINE)
-        return {host: int(count) for host, count in rows}
-
     @property
     def changed(self) -> dict[str, int]:
-        return self._recap("changed")
+        rows = re.findall(r"^(\S+)\s+: ok=.*\bchanged=(\d+)", self.out, re.MULTILINE)
+        return {host: int(count) for host, count in rows}
 
     @property
     def states(self) -> dict[str, str]:
         """The closing table's state for each host and cluster."""
         return dict(re.findall(r"^\s*(\S+)  .*  (verified|pending|failed)(?:  |$)", self.out, re.MULTILINE))
-
-    @property
-    def failed(self) -> dict[str, int]:
-        return self._recap("failed")
 
 
 class Lab:

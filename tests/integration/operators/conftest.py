@@ -60,10 +60,10 @@ class Bench:
         assert (second.rc, second.changed, second.writes) == (0, 0, [])
         return first
 
-    def helm(self, *arguments, check=True):
+    def helm(self, *arguments):
         environment = {**os.environ, "KUBECONFIG": str(self.cluster.kubeconfig)}
         command = [self.cluster.bin / "helm", *arguments]
-        return subprocess.run(command, env=environment, capture_output=True, text=True, check=check).stdout
+        return subprocess.run(command, env=environment, capture_output=True, text=True, check=True).stdout
 
     def history(self, name="gpu-operator", namespace="gpu-operator"):
         return [item["status"] for item in json.loads(self.helm("history", name, "-n", namespace, "-o", "json"))]

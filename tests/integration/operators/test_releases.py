@@ -111,7 +111,7 @@ def test_never_withholds_a_driver_from_a_node_in_use_and_does_the_rest(bench):
     bench.vacate()
 
 
-def test_f29_f30_an_upgrade_brings_crds_first_and_ends_on_the_new_driver(bench, cluster):
+def test_f29_f30_an_upgrade_brings_crds_first_and_ends_on_the_new_driver(bench):
     bench.variables = {}
     run = bench.converge(**ROLE, accel_driver_version=595)
     written = [write["resource"] for write in run.writes]

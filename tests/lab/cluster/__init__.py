@@ -1,6 +1,5 @@
 """A real Kubernetes control plane with stand-ins for the kubelet and the vendors' operators."""
 
-from . import tools
 from .cluster import LabCluster
 
-__all__ = ["LabCluster", "tools"]
+__all__ = ["LabCluster"]

@@ -60,11 +60,6 @@ class LabCluster:
         if (self.folder / "cluster.json").exists():
             shutil.rmtree(self.folder)
 
-    def reset(self, *arguments, **options):
-        """An empty cluster in the same folder. Admission differs between shapes, so the servers start anew."""
-        self.down()
-        return self.up(*arguments, **options)
-
     def start(self, name):
         Process(self.folder, name).start(control_plane.commands(self.folder, self.settings)[name], CHECKOUT)
         if name == "apiserver":
@@ -103,12 +98,12 @@ class LabCluster:
     def remove_node(self, name):
         (self.folder / "nodes" / f"{name}.json").unlink()
 
-    def kubectl(self, *arguments, stdin=None, user=None, check=True):
-        options = [f"--kubeconfig={self.kubeconfig_of(user or 'admin')}", f"--cache-dir={self.folder}/kubectl"]
+    def kubectl(self, *arguments, stdin=None, user="admin"):
+        options = [f"--kubeconfig={self.kubeconfig_of(user)}", f"--cache-dir={self.folder}/kubectl"]
         done = subprocess.run(
             [self.bin / "kubectl", *options, *arguments], input=stdin or "", capture_output=True, text=True
         )
-        if check and done.returncode:
+        if done.returncode:
             raise RuntimeError(f"kubectl {' '.join(map(str, arguments))}: {done.stderr}")
         return done
 
