@@ -9,8 +9,7 @@ import subprocess
 
 import pytest
 
-from tests.lab import prerequisites
-from tests.lab.lab import PROJECT
+from tests.lab import PROJECT, prerequisites
 
 LONG = 600
 

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import jinja2
 import jsonschema
 
-from tests.lab.lab import PROJECT
+from tests.lab import PROJECT
 
 TEXT, FLAG = {"type": "string"}, {"type": "boolean"}
 NAME = r"^(?!ANSIBLE_|tower$)[A-Za-z_]\w*$"

@@ -10,7 +10,7 @@ import jsonschema
 
 from tests.awx import rules
 from tests.compat.package import TOOLS, outside, run
-from tests.lab.lab import PROJECT
+from tests.lab import PROJECT
 
 API = "/api/v2"
 REQUIRED = {

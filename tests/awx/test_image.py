@@ -9,9 +9,9 @@ import pytest
 import yaml
 
 from tests.compat import package
+from tests.lab import PROJECT
 from tests.lab.cluster.tools import helm
 from tests.lab.errors import must
-from tests.lab.lab import PROJECT
 
 PLATFORM = "linux-" + {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()]
 

@@ -9,9 +9,9 @@ import zipfile
 from datetime import date
 from pathlib import Path
 
+from tests.lab import PROJECT
 from tests.lab.cache import cached
 from tests.lab.errors import LabError, must
-from tests.lab.lab import PROJECT
 
 
 def python(version: str) -> Path:

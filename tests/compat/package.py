@@ -8,8 +8,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+from tests.lab import PROJECT
 from tests.lab.errors import must
-from tests.lab.lab import PROJECT, Run
+from tests.lab.lab import Run
 
 TOOLS = Path(sys.executable).parent
 

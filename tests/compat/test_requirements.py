@@ -6,8 +6,8 @@ import sys
 import pytest
 
 from tests.compat import controllers
+from tests.lab import PROJECT
 from tests.lab.errors import must
-from tests.lab.lab import PROJECT
 
 # One of the two exists on each Python.
 EITHER = {"tomli", "tomllib"}

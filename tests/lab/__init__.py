@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .lab import Lab
 
-__all__ = ["Lab"]
+__all__ = ["PROJECT", "Lab"]
+
+PROJECT = Path(__file__).resolve().parents[2]
 
 
 def __getattr__(name: str) -> Any:

@@ -6,8 +6,9 @@ import json
 import os
 import subprocess
 
+from . import PROJECT
 from .errors import LabError, wait_for
-from .lab import PROJECT, Lab
+from .lab import Lab
 
 SIMULATED = (
     "The silicon is simulated: GPUs, NICs, vendors' packages and operators are stand-ins. "

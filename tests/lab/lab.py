@@ -15,7 +15,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from . import cgroups, prerequisites
+from . import PROJECT, cgroups, prerequisites
 from .errors import LabError, must, wait_for
 from .guest.files import link, load, put, remove, save
 from .guest.programs import launcher
@@ -29,7 +29,6 @@ from .repos.publish import seed
 if TYPE_CHECKING:
     from .cluster import LabCluster
 
-PROJECT = HERE.parents[1]
 LABS = PROJECT / ".lab"
 HOOKS = {
     "init": "boot.init",

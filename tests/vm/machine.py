@@ -11,16 +11,15 @@ from pathlib import Path
 
 import yaml
 
-from tests.lab import prerequisites
+from tests.lab import PROJECT, prerequisites
 from tests.lab.errors import LabError, must, wait_for
 from tests.vm.image import disk_image
 
-CLONE = Path(__file__).resolve().parents[2]
 SSH_OPTIONS = ["-oStrictHostKeyChecking=no", "-oUserKnownHostsFile=/dev/null", "-oLogLevel=ERROR"]
 
 
 class Machine:
-    def __init__(self, folder=CLONE / ".lab-vm"):
+    def __init__(self, folder=PROJECT / ".lab-vm"):
         self.folder = Path(folder)
         self.key, self.disk, self.inventory = (self.folder / name for name in ("key", "disk.qcow2", "inventory.yml"))
 
@@ -94,7 +93,7 @@ class Machine:
         argv = [Path(sys.executable).with_name(program), "-i", self.inventory, *arguments]
         with (self.folder / "ansible.log").open("a+") as log:
             start = log.tell()
-            done = subprocess.run(argv, cwd=CLONE, stdin=subprocess.DEVNULL, stdout=log, stderr=log, check=False)
+            done = subprocess.run(argv, cwd=PROJECT, stdin=subprocess.DEVNULL, stdout=log, stderr=log, check=False)
             log.seek(start)
             return subprocess.CompletedProcess(argv, done.returncode, log.read())
 

@@ -6,17 +6,16 @@ import re
 import subprocess
 import urllib.error
 import urllib.request
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
-from tests.lab import prerequisites
+from tests.lab import PROJECT, prerequisites
 from tests.lab.gateway import Gateway
 from tests.lab.guest.files import load
 from tests.lab.mirror import GATEWAY
 
-MANUAL = Path(__file__).parents[3] / "docs/air-gap.md"
+MANUAL = PROJECT / "docs/air-gap.md"
 CHARTS = {
     "helm.ngc.nvidia.com/nvidia": ["gpu-operator", "network-operator"],
     "helm.ngc.nvidia.com/nvidia/skyhook": ["skyhook-operator"],

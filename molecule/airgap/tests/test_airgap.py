@@ -6,6 +6,7 @@ from urllib.parse import quote
 
 import pytest
 
+from tests.lab.mirror import GATEWAY
 from tests.lab.repos import distribution
 
 HOSTS = ["ubuntu", "rocky", "sles"]
@@ -52,7 +53,7 @@ def test_the_tools_build_the_mirror_and_all_else_goes_away(lab, site):
     ids=["no-ca", "wrong-login"],
 )
 def test_a_wrong_setting_is_named_before_any_change(site, wrong, remedy):
-    extra = json.dumps({**wrong, "right": site.gateway.url("10.0.2.2")})
+    extra = json.dumps({**wrong, "right": site.gateway.url(GATEWAY)})
     run = site.play("playbooks/nodes.yml", "--limit=rocky", "-e", extra)
     assert (run.rc, run.changed) == (2, {"rocky": 0}), run.out
     assert remedy in " ".join(run.out.split())

@@ -5,17 +5,14 @@ import re
 
 import pytest
 
-OLD, NEW = "580.105.08", "580.178.04"
+from molecule.fleet.runs import NEW, OLD, verified
+
 CDI = "/var/run/cdi/nvidia.yaml"
 
 
 @pytest.fixture
 def site(lab):
     return lambda host, *args: lab.playbook("site.yml", "--limit", host, *args)
-
-
-def converged(run):
-    assert run.rc == 0 and set(run.states.values()) == {"verified"}, run.out
 
 
 def test_f28_the_memlock_limit_is_in_the_running_engine(ssh):
@@ -65,7 +62,7 @@ def test_f01_fabric_manager_is_held_with_the_driver_and_a_skew_names_both(lab, s
     assert node.run("systemctl restart nvidia-fabricmanager").returncode != 0
     run = site("aws", "-e", "accel_reboot=never")
     assert run.states["aws"] != "verified" and OLD in run.out and NEW in run.out, run.out
-    converged(site("aws"))
+    verified(site("aws"))
     assert (node.packages()["nvidia-fabricmanager"], node.state["fabric"]) == (f"{NEW}-1", "Completed")
 
 
@@ -79,7 +76,7 @@ def test_f07_a_blacklist_goes_into_the_initramfs_and_waits_for_the_reboot(lab, s
     run = site("gb200", "-e", "accel_reboot=never")
     assert run.states["gb200"] == "pending" and "reboot" in run.out, run.out
     assert "nouveau" in json.loads(node.read(f"/boot/initrd.img-{node.state['kernel']}"))["blacklist"]
-    converged(site("gb200"))
+    verified(site("gb200"))
     assert "nouveau" not in node.state["modules"] and node.state["driver"] == NEW
 
 
@@ -88,12 +85,12 @@ def test_f23_the_cdi_file_follows_the_driver(lab, site):
     # Without the toolkit's own refresh, which older releases lack.
     node.out("systemctl disable nvidia-cdi-refresh")
     stale = node.read(CDI)
-    converged(site("v100", "-e", f"accel_driver_version={OLD}"))
+    verified(site("v100", "-e", f"accel_driver_version={OLD}"))
     libraries = re.findall(r"hostPath: (\S+\.so\.\S+)", node.read(CDI))
     assert libraries and all(library.endswith(OLD) for library in libraries)
 
     node.write(CDI, stale)
-    converged(site("v100"))
+    verified(site("v100"))
     assert NEW not in node.read(CDI)
 
 
@@ -101,6 +98,6 @@ def test_f25_an_ofed_change_rebuilds_peer_memory(lab, site):
     node = lab.node("h100")
     before = node.state["modules"]
     assert "nvidia_peermem" in before
-    converged(site("h100", "-e", "accel_rdma_version=3.3.0"))
+    verified(site("h100", "-e", "accel_rdma_version=3.3.0"))
     after = node.state["modules"]
     assert after["ib_core"] != before["ib_core"] and after["nvidia_peermem"] == before["nvidia_peermem"]

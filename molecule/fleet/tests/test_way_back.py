@@ -2,11 +2,7 @@
 
 import pytest
 
-OLD, NEW = "580.105.08", "580.178.04"
-
-
-def verified(run):
-    assert run.rc == 0 and set(run.states.values()) == {"verified"}, run.out
+from molecule.fleet.runs import NEW, OLD, verified
 
 
 def test_ofed_goes_down_again_with_peer_memory(lab):

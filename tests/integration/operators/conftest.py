@@ -10,9 +10,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from tests.lab import PROJECT
 from tests.lab.cluster import LabCluster
-
-CHECKOUT = Path(__file__).resolve().parents[3]
 
 
 class Bench:
@@ -28,7 +27,7 @@ class Bench:
         host = {**self.cluster.variables(), "accel_reboot": "auto", **patient, **self.variables, **variables}
         inventory = self.folder / "inventory.json"
         inventory.write_text(json.dumps({"accel_clusters": {"hosts": {"lab": host}}}))
-        playbook = CHECKOUT / "playbooks" / f"{playbook}.yml"
+        playbook = PROJECT / "playbooks" / f"{playbook}.yml"
         if role:
             playbook = self.folder / "role.yml"
             play = {"hosts": "lab", "connection": "local", "gather_facts": False, "roles": [f"accel.fleet.{role}"]}
@@ -37,7 +36,7 @@ class Bench:
         before = len(self.cluster.writes())
         done = subprocess.run(
             [program, "-i", inventory, playbook, *(arguments or ["-v"])],
-            cwd=CHECKOUT,
+            cwd=PROJECT,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -77,13 +76,8 @@ class Bench:
     def offers(self, node, resource="nvidia.com/gpu"):
         return self.get("node", node)["status"]["allocatable"].get(resource)
 
-    def occupy(self, node):
-        container = {
-            "name": "job",
-            "image": "job",
-            "command": ["sleep"],
-            "resources": {"limits": {"nvidia.com/gpu": 1}},
-        }
+    def occupy(self, node, resource="nvidia.com/gpu"):
+        container = {"name": "job", "image": "job", "command": ["sleep"], "resources": {"limits": {resource: 1}}}
         pod = {"metadata": {"name": "job"}, "spec": {"nodeName": node, "containers": [container]}}
         self.cluster.api.post("/api/v1/namespaces/default/pods", pod)
 

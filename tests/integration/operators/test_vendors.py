@@ -33,9 +33,7 @@ def test_f09_a_gaudi_upgrade_waits_for_leave_then_moves_every_image_and_switches
         "gaudi_operator_chart": str(cluster.chart("habana-ai-operator", "1.24.0-1007")),
         "gaudi_operator_dra": True,
     }
-    container = {"name": "job", "image": "job", "resources": {"limits": {"habana.ai/gaudi": 1}}}
-    pod = {"metadata": {"name": "job"}, "spec": {"nodeName": "gaudi", "containers": [container]}}
-    cluster.api.post("/api/v1/namespaces/default/pods", pod)
+    bench.occupy("gaudi", "habana.ai/gaudi")
     run = bench.play(role="gaudi_operator", accel_reboot="never", **newer)
     assert (run.rc, run.writes) == (0, [])
     assert "is withheld: accel_reboot is never and work runs on gaudi" in run.out

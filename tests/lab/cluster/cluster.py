@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import os
 import secrets
 import shutil
 import subprocess
@@ -10,11 +9,12 @@ import time
 from functools import cached_property
 from pathlib import Path
 
+from .. import PROJECT
+from ..guest.files import load, save
 from . import charts, control_plane, crds, shapes, tools
 from .api import Api, ApiError
 from .processes import Process, free_ports
 
-CHECKOUT = Path(__file__).resolve().parents[3]
 PROCESSES = ["etcd", "apiserver", "scheduler", "controller-manager", "standins"]
 
 
@@ -61,7 +61,7 @@ class LabCluster:
             shutil.rmtree(self.folder)
 
     def start(self, name):
-        Process(self.folder, name).start(control_plane.commands(self.folder, self.settings)[name], CHECKOUT)
+        Process(self.folder, name).start(control_plane.commands(self.folder, self.settings)[name], PROJECT)
         if name == "apiserver":
             self.wait(lambda: self.api.get("/readyz"), "the API server", timeout=300)
 
@@ -85,11 +85,7 @@ class LabCluster:
 
     def set_node(self, name, **state):
         path = self.folder / "nodes" / f"{name}.json"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        before = json.loads(path.read_text()) if path.exists() else {}
-        draft = path.with_suffix(f".{os.getpid()}")
-        draft.write_text(json.dumps({**before, **state}))
-        draft.replace(path)
+        save(path, {**load(path), **state})
 
     def admit_only(self, images):
         """From now on no other image can be pulled."""

@@ -6,7 +6,7 @@ import re
 import ssl
 import threading
 
-from .outcome import RUNNING, Outcome, crashing
+from .outcome import RUNNING, Outcome, cannot_pull, crashing
 from .shapes import devices
 from .world import annotations, dig, is_ready, labels, now
 
@@ -136,9 +136,9 @@ class Kubelet:
         container = pod["spec"]["containers"][0]
         owners = [owner["kind"] for owner in pod["metadata"].get("ownerReferences", [])]
         if "image-pull" in node["faults"] and "DaemonSet" in owners and "lab.accel.fleet/operand" in labels(pod):
-            return Outcome(waiting="ImagePullBackOff", message=f'Back-off pulling image "{container["image"]}"')
+            return cannot_pull(container["image"])
         if absent := self._absent_image(pod, node):
-            return Outcome(waiting="ImagePullBackOff", message=f'Back-off pulling image "{absent}": not found')
+            return cannot_pull(absent, "not found")
         asked = annotations(pod).get("lab.accel.fleet/run")
         lasting = pod["spec"]["restartPolicy"] == "Always"
         if asked == "fail":

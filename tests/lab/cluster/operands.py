@@ -119,10 +119,6 @@ def missing(world, pod, resource, name):
     return None
 
 
-def cannot_pull(image):
-    return Outcome(waiting="ImagePullBackOff", message=f'Back-off pulling image "{image}"')
-
-
 def environment(component):
     return {each["name"]: each.get("value") for each in component.get("env") or []}
 

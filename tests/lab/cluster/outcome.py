@@ -21,3 +21,7 @@ def initializing(message):
 
 def crashing(log):
     return Outcome(waiting="CrashLoopBackOff", message="Back-off restarting failed container", log=log + "\n")
+
+
+def cannot_pull(image, why=""):
+    return Outcome(waiting="ImagePullBackOff", message=f'Back-off pulling image "{image}"' + (why and f": {why}"))

@@ -2,7 +2,7 @@
 
 from .. import operands, sharing
 from ..operands import NFD
-from ..outcome import RUNNING, Outcome, crashing, initializing
+from ..outcome import RUNNING, Outcome, cannot_pull, crashing, initializing
 from ..shapes import devices, model_of, usable
 from ..world import dig, labels
 
@@ -176,7 +176,7 @@ def run(pod, node, world):
 
 def _run_driver(world, pod, node, driver):
     if node["os_id"] in ("cos", "amzn"):
-        return operands.cannot_pull(f"{pod['spec']['containers'][0]['image']}-{node['os_id']}{node['os_version']}")
+        return cannot_pull(f"{pod['spec']['containers'][0]['image']}-{node['os_id']}{node['os_version']}")
     mounts = [
         ("secret", dig(driver, "licensingConfig.secretName")),
         ("secret", driver.get("secretEnv")),

@@ -4,9 +4,9 @@ import json
 
 from .. import crds, operands
 from ..operands import NFD
-from ..outcome import RUNNING, crashing
+from ..outcome import RUNNING, cannot_pull, crashing
 from ..shapes import devices
-from ..world import dig, labels
+from ..world import dig
 
 POLICIES = "nicclusterpolicies.mellanox.com"
 NODE_POLICIES = "nicnodepolicies.mellanox.com"
@@ -110,7 +110,7 @@ def run(pod, node, world):
     if role == "ofed" and "ofed" in node["faults"]:
         return crashing("rmmod: ERROR: Module rdma_cm is in use by: rpcrdma")
     if role == "ofed" and node["os_id"] == "cos":
-        return operands.cannot_pull(pod["spec"]["containers"][0]["image"])
+        return cannot_pull(pod["spec"]["containers"][0]["image"])
     return RUNNING
 
 
@@ -146,7 +146,7 @@ def _sriov_prefix(world):
 
 
 def _sriov_policies(world, node):
-    have = labels(world.get("nodes", node["name"]) or {"metadata": {}}).items()
+    have = world.labels_of(node).items()
     return [x for x in world.list(f"sriovnetworknodepolicies.{SRIOV}") if x["spec"]["nodeSelector"].items() <= have]
 
 

@@ -5,7 +5,7 @@ A node's state may hold `smoke_fails`, `smoke_hangs`, and `link_speed` or `netwo
 
 import math
 
-from ..outcome import RUNNING, Outcome
+from ..outcome import RUNNING, Outcome, cannot_pull
 from ..world import dig, digest, labels
 
 NOTICE = "# The lab's figures are simulated.\n"
@@ -28,7 +28,7 @@ def run(pod, node, world):
     container = pod["spec"]["containers"][0]
     known = next((entry for word, entry in IMAGES.items() if word in container["image"]), None)
     if not known:
-        return Outcome(waiting="ImagePullBackOff", message=f'Back-off pulling image "{container["image"]}"')
+        return cannot_pull(container["image"])
     resource, program = known
     env = {each["name"]: each.get("value", "") for each in container["env"]}
     limits = dig(container, "resources.limits", {})
