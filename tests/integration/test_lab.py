@@ -180,4 +180,5 @@ def test_down_leaves_no_process_mount_or_cgroup(lab):
     lab.down()
     states = subprocess.run(["ps", "-o", "stat=", "-p", ",".join(pids)], capture_output=True, text=True).stdout
     assert [state for state in states.split() if state[0] != "Z"] == []
-    assert not list(cgroups.TOP.glob(f"*/{group}")) and not lab.folder.exists()
+    assert not (cgroups.TOP / group).exists() and not list(cgroups.TOP.glob(f"*/{group}"))
+    assert not lab.folder.exists()

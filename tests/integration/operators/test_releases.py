@@ -1,4 +1,7 @@
-"""The life of one release: adopted, drifted, stuck, upgraded, removed. LAB_HELM=4 runs it with Helm 4."""
+"""The life of one release: adopted, drifted, stuck, upgraded, removed.
+
+LAB_HELM=4 runs it with Helm 4, which needs kubernetes.core 6.4.0 or later.
+"""
 
 import base64
 import gzip

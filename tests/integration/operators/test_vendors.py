@@ -1,4 +1,4 @@
-"""The Gaudi and AMD roles after their first day, under Helm 4."""
+"""The Gaudi and AMD roles after their first day."""
 
 import json
 
