@@ -48,6 +48,13 @@ def test_every_fleet_wide_variable_is_described():
     assert _variables.FLEET - described == {"accel_node_result"}
 
 
+def test_the_names_that_other_tools_used_are_let_pass():
+    old = re.findall(r"(?m)^\| (.*?) \|", (ROOT / "docs/migrating.md").read_text())
+    names = re.findall(r"`(\w+)`", " ".join(old))
+    assert "gpu_operator_chart_version" in names and not any(map(_variables.is_known, names))
+    _variables.refuse_misspelt(dict.fromkeys(names))
+
+
 @pytest.mark.parametrize("role", _variables.roles())
 def test_a_roles_spec_describes_exactly_its_defaults(role):
     assert reference.role_specs()[role]["options"].keys() == _variables.defaults(role).keys()
