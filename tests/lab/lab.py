@@ -15,7 +15,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from . import cgroups, prerequisites
+from . import PROJECT, cgroups, prerequisites
 from .errors import LabError, must, wait_for
 from .guest.files import link, load, put, remove, save
 from .guest.programs import launcher
@@ -29,7 +29,6 @@ from .repos.publish import seed
 if TYPE_CHECKING:
     from .cluster import LabCluster
 
-PROJECT = HERE.parents[1]
 LABS = PROJECT / ".lab"
 HOOKS = {
     "init": "boot.init",
@@ -58,22 +57,15 @@ class Run:
     rc: int
     out: str
 
-    def _recap(self, column: str) -> dict[str, int]:
-        rows = re.findall(rf"^(\S+)\s+: ok=.*\b{column}=(\d+)", self.out, re.MULTILINE)
-        return {host: int(count) for host, count in rows}
-
     @property
     def changed(self) -> dict[str, int]:
-        return self._recap("changed")
+        rows = re.findall(r"^(\S+)\s+: ok=.*\bchanged=(\d+)", self.out, re.MULTILINE)
+        return {host: int(count) for host, count in rows}
 
     @property
     def states(self) -> dict[str, str]:
         """The closing table's state for each host and cluster."""
         return dict(re.findall(r"^\s*(\S+)  .*  (verified|pending|failed)(?:  |$)", self.out, re.MULTILINE))
-
-    @property
-    def failed(self) -> dict[str, int]:
-        return self._recap("failed")
 
 
 class Lab:

@@ -1,4 +1,7 @@
-"""The life of one release: adopted, drifted, stuck, upgraded, removed. LAB_HELM=4 runs it with Helm 4."""
+"""The life of one release: adopted, drifted, stuck, upgraded, removed.
+
+LAB_HELM=4 runs it with Helm 4, which needs kubernetes.core 6.4.0 or later.
+"""
 
 import base64
 import gzip
@@ -111,7 +114,7 @@ def test_never_withholds_a_driver_from_a_node_in_use_and_does_the_rest(bench):
     bench.vacate()
 
 
-def test_f29_f30_an_upgrade_brings_crds_first_and_ends_on_the_new_driver(bench, cluster):
+def test_f29_f30_an_upgrade_brings_crds_first_and_ends_on_the_new_driver(bench):
     bench.variables = {}
     run = bench.converge(**ROLE, accel_driver_version=595)
     written = [write["resource"] for write in run.writes]
