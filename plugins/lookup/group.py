@@ -39,15 +39,18 @@ from ansible.errors import AnsibleLookupError
 from ansible.plugins.lookup import LookupBase
 
 from ..module_utils._errors import FleetError
+from ..plugin_utils._inputs import flag, is_unset
 from ..plugin_utils._inventory import refuse_misread
 
 
 class LookupModule(LookupBase):
     def run(self, terms: list[str], variables: dict[str, Any] | None = None, **kwargs: Any) -> list[str]:
         known = variables or {}
-        # A slice of an inventory may well lack both groups.
-        sources = () if known.get("accel_sliced") else known.get("ansible_inventory_sources") or ()
+        sliced = self._templar.template(known.get("accel_sliced"))
         try:
+            # A slice of an inventory may well lack both groups.
+            whole = is_unset(sliced) or not flag("accel_sliced", sliced)
+            sources = known.get("ansible_inventory_sources") or () if whole else ()
             refuse_misread(sources, known.get("groups") or {})
         except FleetError as error:
             raise AnsibleLookupError(str(error)) from None

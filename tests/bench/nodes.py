@@ -73,6 +73,7 @@ def against_pings(options):
             lab.node(PEER).out("apt-get update && mkdir -p /etc/modprobe.d")
             playbook("-i", hosts, options.peer)
             peer, ours = partial(converged, hosts, options.peer), partial(converged, inventory(lab, names[:1]), NODES)
+            ours()  # Its connection has closed meanwhile.
             compare("The peer against converged nodes, 1", *in_turns(options.rounds, peer, ours), least=3)
 
 

@@ -54,7 +54,7 @@ PAIRS += [("toolkit-v1", "1.6"), ("toolkit-v1", "1.7"), ("eks-v3-nvidia", "2")]
 
 
 @pytest.mark.parametrize(("name", "series"), PAIRS)
-def test_f18_f19_containerd_accepts_every_sample(shared, tmp_path, name, series):
+def test_containerd_accepts_every_sample(shared, tmp_path, name, series):
     containerd = Containerd(series, tmp_path)
     cri = containerd.check({containerd.main: (shared / f"samples/containerd/{name}.toml").read_text()})
     assert cri["default_runtime_name"] == "nvidia"
@@ -98,5 +98,5 @@ def test_dockerd_accepts_every_sample(shared, tmp_path, name):
 
 
 @pytest.mark.parametrize("flag", ["--default-runtime=runc", "--host=fd://"])
-def test_f22_dockerd_does_refuse_what_we_refuse(tmp_path, flag):
+def test_dockerd_does_refuse_what_we_refuse(tmp_path, flag):
     assert "both as a flag" in dockerd_says(tmp_path, configured("docker", {DAEMON: '{"hosts": []}'})[DAEMON], flag)

@@ -73,7 +73,7 @@ class TestBeforeTheReboot:
         assert re.search(rf"^version:\s+{version}$", info, re.MULTILINE)
         assert re.search(rf"^vermagic:\s+{kernel} ", info, re.MULTILINE)
 
-    def test_f01_the_set_has_one_version_and_is_held(self, vm):
+    def test_the_set_has_one_version_and_is_held(self, vm):
         names = ["libcuda1", "libnvidia-ml1", "nvidia-open-kernel-dkms", "nvidia-smi"]
         assert len(set(vm.out(f"dpkg-query -W -f '${{source:Upstream-Version}} ' {' '.join(names)}").split())) == 1
         assert set(names) <= set(vm.out("apt-mark showhold").split())
@@ -92,7 +92,7 @@ class TestBeforeTheReboot:
         assert (facts["platform"], facts["management_drivers"]) == ("vm", ["virtio_net"])
         assert facts["boot_id"] == boot_id(vm)
 
-    def test_f27_acs_is_read_from_real_configuration_space(self, vm):
+    def test_acs_is_read_from_real_configuration_space(self, vm):
         vm.out(f"setpci -s {GPU_PORT} ECAP_ACS+0x6.w=001d")
         assert module(vm, "accel_facts")["ansible_facts"]["accel"]["acs"] == {"state": "on", "bridges": [GPU_PORT]}
 
@@ -106,7 +106,7 @@ class TestAfterTheReboot:
         assert boot_id(vm) != before, done.stdout[-3000:]
         return done
 
-    def test_f37_grub_passed_our_arguments_once_and_kept_the_providers(self, vm):
+    def test_grub_passed_our_arguments_once_and_kept_the_providers(self, vm):
         words = vm.out("cat /proc/cmdline").split()
         assert [words.count(word) for word in OWN_ARGUMENTS + NEW_ARGUMENTS] == [1] * len(OWN_ARGUMENTS + NEW_ARGUMENTS)
 
@@ -118,7 +118,7 @@ class TestAfterTheReboot:
         changes = [change for change in result["plan"] if change["component"] != "state"]
         assert (result["needs"], result["pending"], result["problems"], changes) == ("none", [], [], [])
 
-    def test_f07_the_initramfs_has_the_blacklist(self, vm):
+    def test_the_initramfs_has_the_blacklist(self, vm):
         assert "modprobe.d/accel-fleet-driver.conf" in vm.out("lsinitramfs /boot/initrd.img-$(uname -r)")
 
     def test_the_run_fails_because_the_real_module_finds_no_gpu(self, vm, run):

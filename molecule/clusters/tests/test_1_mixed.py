@@ -18,7 +18,7 @@ def test_every_node_offers_its_devices(cluster):
     assert offers(cluster, "amd") == {"amd.com/gpu": 8}
 
 
-def test_f31_one_feature_discovery_serves_three_vendors(cluster):
+def test_one_feature_discovery_serves_three_vendors(cluster):
     assert len(discovery_workers(cluster)) == 1
 
 
@@ -44,7 +44,7 @@ def test_openshift_gets_subscriptions_and_no_chart(lab):
     assert releases(cluster) == {}
 
 
-def test_f33_the_olm_policy_names_the_whole_driver_image_and_keeps_the_bundles_example(lab):
+def test_the_olm_policy_names_the_whole_driver_image_and_keeps_the_bundles_example(lab):
     spec = gpu_policy(lab.clusters["openshift"])
     assert [spec["driver"][key] for key in ("repository", "image", "version")] == [
         "nvcr.io/nvidia",

@@ -15,18 +15,18 @@ def site(lab):
     return lambda host, *args: lab.playbook("site.yml", "--limit", host, *args)
 
 
-def test_f28_the_memlock_limit_is_in_the_running_engine(ssh):
+def test_the_memlock_limit_is_in_the_running_engine(ssh):
     for name in ("h100", "b200", "aws"):
         assert ssh(name).check_output("awk '/locked/ {print $4}' /proc/$(pidof containerd)/limits") == "unlimited"
 
 
-def test_f37_kernel_arguments_outlast_a_providers_file(ssh):
+def test_kernel_arguments_outlast_a_providers_file(ssh):
     words = ssh("h100").file("/proc/cmdline").content_string.split()
     for word in ("consoleblank=0", "console=ttyS1", "iommu=pt", "init_on_alloc=0"):
         assert words.count(word) == 1, words
 
 
-def test_f36_the_sysctl_file_that_wins_at_boot_is_ours_or_is_named(lab, site):
+def test_the_sysctl_file_that_wins_at_boot_is_ours_or_is_named(lab, site):
     node, rival = lab.node("h100"), "/etc/sysctl.d/zzzz-provider.conf"
     node.out("systemctl restart systemd-sysctl")
     assert node.out("sysctl -n net.ipv4.conf.all.arp_ignore") == "1", "cloud-optimization.conf won"
@@ -38,7 +38,7 @@ def test_f36_the_sysctl_file_that_wins_at_boot_is_ours_or_is_named(lab, site):
     assert run.states["h100"] == "failed" and rival in run.out, run.out
 
 
-def test_f03_a_b200_has_its_subnet_manager_and_an_unfinished_fabric_fails(lab, site):
+def test_a_b200_has_its_subnet_manager_and_an_unfinished_fabric_fails(lab, site):
     node = lab.node("b200")
     assert "nvlsm" in node.packages() and node.state["fabric"] == "Completed"
     assert "ib_umad" in node.out("cat /etc/modules-load.d/accel-fleet*").split()
@@ -51,7 +51,7 @@ def test_f03_a_b200_has_its_subnet_manager_and_an_unfinished_fabric_fails(lab, s
     assert run.states["b200"] == "failed" and "In Progress" in run.out, run.out
 
 
-def test_f01_fabric_manager_is_held_with_the_driver_and_a_skew_names_both(lab, site):
+def test_fabric_manager_is_held_with_the_driver_and_a_skew_names_both(lab, site):
     node = lab.node("aws")
     before = node.packages()
     # The repository has newer branches under the same name.
@@ -66,7 +66,7 @@ def test_f01_fabric_manager_is_held_with_the_driver_and_a_skew_names_both(lab, s
     assert (node.packages()["nvidia-fabricmanager"], node.state["fabric"]) == (f"{NEW}-1", "Completed")
 
 
-def test_f07_a_blacklist_goes_into_the_initramfs_and_waits_for_the_reboot(lab, site):
+def test_a_blacklist_goes_into_the_initramfs_and_waits_for_the_reboot(lab, site):
     node = lab.node("gb200")
     # Back to a machine on which nouveau starts first.
     node.out("rm $(grep -rl 'blacklist nouveau' /etc/modprobe.d /usr/lib/modprobe.d) && update-initramfs -u")
@@ -80,7 +80,7 @@ def test_f07_a_blacklist_goes_into_the_initramfs_and_waits_for_the_reboot(lab, s
     assert "nouveau" not in node.state["modules"] and node.state["driver"] == NEW
 
 
-def test_f23_the_cdi_file_follows_the_driver(lab, site):
+def test_the_cdi_file_follows_the_driver(lab, site):
     node = lab.node("v100")
     # Without the toolkit's own refresh, which older releases lack.
     node.out("systemctl disable nvidia-cdi-refresh")
@@ -94,7 +94,7 @@ def test_f23_the_cdi_file_follows_the_driver(lab, site):
     assert NEW not in node.read(CDI)
 
 
-def test_f25_an_ofed_change_rebuilds_peer_memory(lab, site):
+def test_an_ofed_change_rebuilds_peer_memory(lab, site):
     node = lab.node("h100")
     before = node.state["modules"]
     assert "nvidia_peermem" in before

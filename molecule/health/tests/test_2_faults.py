@@ -17,7 +17,7 @@ def offers(lab, name, count):
     lab.cluster.wait(lambda: offered() == str(count), f"{name} to offer {count} GPUs")
 
 
-def test_f41_f42_a_gpu_off_the_bus_and_a_hung_query_are_named_and_nothing_else_is(lab, reports):
+def test_a_gpu_off_the_bus_and_a_hung_query_are_named_and_nothing_else_is(lab, reports):
     lab.node("gpu-1").fault("gpu_off_bus", 2)
     lab.node("gpu-2").fault("smi_hangs")
     offers(lab, "gpu-1", 7)
@@ -30,7 +30,7 @@ def test_f41_f42_a_gpu_off_the_bus_and_a_hung_query_are_named_and_nothing_else_i
     assert "quarantine gpu-1: " in done.out and quarantined(lab) == set()
 
 
-def test_f43_a_port_at_half_rate_and_drift_are_named_and_quarantine_stops_at_the_cap(lab, reports):
+def test_a_port_at_half_rate_and_drift_are_named_and_quarantine_stops_at_the_cap(lab, reports):
     lab.node("gpu-2").clear_faults()
     lab.node("gpu-2").fault("port_half_rate", "mlx5_3")
     lab.node("gpu-2").out("echo 1 > /proc/sys/net/ipv4/conf/all/arp_announce")
@@ -57,7 +57,7 @@ def test_report_and_recipe_work_from_that_snapshot(lab, reports, tmp_path):
     assert "hugepages=8192" in done.out
 
 
-def test_f42_a_node_is_released_after_its_repair_and_not_after_a_plugin_restart(lab, reports):
+def test_a_node_is_released_after_its_repair_and_not_after_a_plugin_restart(lab, reports):
     def run():
         reports.run("report", accel_quarantine=True, accel_quarantine_max="25%", ansible_ssh_timeout=20)
         return quarantined(lab)

@@ -44,13 +44,13 @@ def loaded(node):
     return node.state["driver"]
 
 
-def test_f24_the_operators_nic_driver_is_refused_under_the_management_link(node, play, bare):
+def test_the_operators_nic_driver_is_refused_under_the_management_link(node, play, bare):
     run = play("nodes", rc=2, rdma_owner="operator", driver_version=570)
     assert "management" in run.out and "accel_rdma_over_management_link" in run.out
     assert node.snapshot() == bare["files"]
 
 
-def test_f16_f24_without_leave_nothing_reboots_or_reloads_and_the_host_is_pending(node, play):
+def test_without_leave_nothing_reboots_or_reloads_and_the_host_is_pending(node, play):
     nic_driver = node.state["modules"]["mlx5_core"]
     run = play("nodes", reboot="never", driver_version=570)
     assert (state(run), node.boots) == ("pending", 1)
@@ -64,7 +64,7 @@ def test_the_role_works_alone(node, play):
     assert (loaded(node), node.boots) == (OLD, 2)
 
 
-def test_f10_f17_a_rerun_does_nothing_though_the_repository_has_moved_on(lab, node, play):
+def test_a_rerun_does_nothing_though_the_repository_has_moved_on(lab, node, play):
     def observed():
         reloads = node.out("systemctl show --property=UnitsLoadTimestampMonotonic")
         return node.snapshot(), node.boots, node.unit_starts("containerd"), reloads
@@ -76,7 +76,7 @@ def test_f10_f17_a_rerun_does_nothing_though_the_repository_has_moved_on(lab, no
     assert observed() == before
 
 
-def test_f17_a_restart_waits_while_a_job_uses_the_gpu(node, play, bare):
+def test_a_restart_waits_while_a_job_uses_the_gpu(node, play, bare):
     node.write(CONTAINERD, bare["containerd"])
     node.out("systemctl restart containerd")
     node.hold_gpu()
@@ -104,7 +104,7 @@ def test_rollback_installs_and_loads_the_earlier_version_without_the_repository(
     assert not [name for name, version in node.packages().items() if NEW in version]
 
 
-def test_f10_a_driver_replaced_behind_our_back_is_pending_on_every_run(node, play):
+def test_a_driver_replaced_behind_our_back_is_pending_on_every_run(node, play):
     names = [name for name, version in node.packages().items() if OLD in version]
     wanted = " ".join(f"{name}={version}" for name in names for version in offered(node, name, "570.172.08"))
     node.out(f"apt-get install -y --allow-change-held-packages {wanted}")
@@ -122,7 +122,7 @@ def offered(node, name, version):
     return re.findall(rf"\| +(\S*{version}\S*) \|", node.out(f"apt-cache madison {name}"))[:1]
 
 
-def test_f12_no_reboot_into_a_kernel_without_the_modules(node, play):
+def test_no_reboot_into_a_kernel_without_the_modules(node, play):
     node.fault("build_fails", "6.8.0-52-generic")
     run = play("kernel", rc=2)
     node.clear_faults()

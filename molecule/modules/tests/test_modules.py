@@ -41,7 +41,7 @@ def test_the_four_modules_add_up_to_accel_apply(node, tasks, ssh):
     assert node.boots == 2
 
 
-def test_f05_f11_refusals_come_before_any_change(lab, node, tasks):
+def test_refusals_come_before_any_change(lab, node, tasks):
     node.out("apt-get -qy purge 'linux-headers-*'")
     before = node.snapshot()
     lab.mirror.withdraw("linux-headers-6.1.0-28*")
@@ -54,7 +54,7 @@ def test_f05_f11_refusals_come_before_any_change(lab, node, tasks):
     assert tasks(("accel_driver", {}))[0]["verified"]
 
 
-def test_f18_f21_an_engine_that_does_not_start_gets_its_file_back_and_no_password_shows(node, tasks):
+def test_an_engine_that_does_not_start_gets_its_file_back_and_no_password_shows(node, tasks):
     theirs = 'version = 2\n# password = "hunter2"\n'
     node.write(CONFIG, theirs)
     picky = "/etc/systemd/system/containerd.service.d/picky.conf"

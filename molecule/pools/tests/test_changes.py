@@ -67,7 +67,7 @@ def test_removing_a_pool_and_a_team_evicts_nothing_and_frees_finalizers(fleet):
     fleet.api.patch("/api/v1/namespaces/speech/pods/held", {"metadata": {"finalizers": None}})
 
 
-def test_f45_a_busy_gpu_is_never_repartitioned(fleet):
+def test_a_busy_gpu_is_never_repartitioned(fleet):
     assert fleet.offers("a100") == {
         "nvidia.com/mig-1g.10gb": 4,
         "nvidia.com/mig-2g.20gb": 2,
@@ -90,7 +90,7 @@ def test_f45_a_busy_gpu_is_never_repartitioned(fleet):
     assert (fleet.labels("a100")["nvidia.com/mig.config"], fleet.labels("a100")[POOL]) == ("all-3g.40gb", "small")
 
 
-def test_f45_a_failed_partition_keeps_the_node_out_and_the_next_run_finishes(fleet):
+def test_a_failed_partition_keeps_the_node_out_and_the_next_run_finishes(fleet):
     sevenths = declared(small={"select": {"model": "a100"}, "mig": "1g.10gb"}, carol=CAROL)
     fleet.converge(*declared(carol=CAROL))
     fleet.lab.set_node("a100", faults=["mig"])
@@ -104,7 +104,7 @@ def test_f45_a_failed_partition_keeps_the_node_out_and_the_next_run_finishes(fle
     assert (fleet.offers("a100"), fleet.labels("a100")[POOL]) == ({"nvidia.com/mig-1g.10gb": 14}, "small")
 
 
-def test_f46_a_new_slice_count_rolls_the_plugin_and_keeps_the_work(fleet):
+def test_a_new_slice_count_rolls_the_plugin_and_keeps_the_work(fleet):
     assert fleet.offers("l4") == {"nvidia.com/gpu.shared": 8}
     fleet.create("carol", pod(pool="notebooks"))
     before = uids(fleet.running("carol", 1))

@@ -37,12 +37,12 @@ REFUSED = {
     "cpu-system-class": (pod(gpus=None, priorityClassName="system-node-critical"), "asks for no GPU may not have"),
     "zero-gpus-for-priority": (pod(gpus=0, priorityClassName="accel-production"), "asks for no GPU may not have"),
     "another-vendor": (pod(resource="habana.ai/gaudi"), "Ask for accel.fleet/gpu or nvidia.com/gpu."),
-    "f47-unlisted-mig-name": (pod(resource="nvidia.com/mig-7g.80gb"), "does not have the kind of GPU"),
+    "unlisted-mig-name": (pod(resource="nvidia.com/mig-7g.80gb"), "does not have the kind of GPU"),
     "both-names": (pod(containers=[container(limits={**GPU, "nvidia.com/gpu": 8})]), "asks for both"),
-    "f44-variable": (pod(containers=[container(env=ALL_GPUS)]), "would reach GPUs outside the quota"),
-    "f44-variable-with-a-gpu": (pod(containers=[container(limits=GPU, env=ALL_GPUS)]), "outside the quota"),
-    "f44-privileged": (pod(containers=[container(securityContext={"privileged": True})]), "Privileged containers"),
-    "f44-host-path": (pod(volumes=[{"name": "dev", "hostPath": {"path": "/dev"}}]), "hostPath volumes"),
+    "variable": (pod(containers=[container(env=ALL_GPUS)]), "would reach GPUs outside the quota"),
+    "variable-with-a-gpu": (pod(containers=[container(limits=GPU, env=ALL_GPUS)]), "outside the quota"),
+    "privileged": (pod(containers=[container(securityContext={"privileged": True})]), "Privileged containers"),
+    "host-path": (pod(volumes=[{"name": "dev", "hostPath": {"path": "/dev"}}]), "hostPath volumes"),
 }
 
 
@@ -60,7 +60,7 @@ def test_one_pools_quota_does_not_spill_into_another(fleet):
     fleet.create("speech", pod("second", pool="experimental"))
 
 
-def test_f47_every_name_of_a_pool_is_counted_and_ungranted_ones_are_zero(fleet):
+def test_every_name_of_a_pool_is_counted_and_ungranted_ones_are_zero(fleet):
     fleet.create("carol", pod("small", 2, pool="small"))
     fleet.create("carol", pod("large", 1, "nvidia.com/mig-3g.40gb", pool="small"))
     fleet.create("carol", pod("slice", pool="notebooks"))
@@ -125,7 +125,7 @@ def test_a_limit_of_zero_earns_neither_priority_nor_rdma(fleet):
     assert fleet.running("vision", 1)[0]["spec"]["nodeName"] == "cpu"
 
 
-def test_f44_a_container_without_a_gpu_sees_none(fleet):
+def test_a_container_without_a_gpu_sees_none(fleet):
     containers = [container(limits=GPU), container("logs", env=[{"name": "A", "value": "b"}])]
     spec = fleet.create("vision", pod(containers=containers, initContainers=[container("fetch")]), True)["spec"]
     void = {"name": "NVIDIA_VISIBLE_DEVICES", "value": "void"}
@@ -133,7 +133,7 @@ def test_f44_a_container_without_a_gpu_sees_none(fleet):
     assert spec["initContainers"][0]["env"] == [void]
 
 
-def test_f44_the_run_warns_where_the_runtime_obeys_the_variable(fleet):
+def test_the_run_warns_where_the_runtime_obeys_the_variable(fleet):
     assert "Quotas are advisory" in fleet.converge(*declared(), check_mode=True).warnings[0]
 
 

@@ -62,7 +62,7 @@ def test_never_more_nodes_are_out_than_the_budget(upgrade):
     assert upgrade.watch.most_out == BUDGET
 
 
-def test_f15_no_node_is_schedulable_while_it_is_down_or_lacks_its_gpu(upgrade):
+def test_no_node_is_schedulable_while_it_is_down_or_lacks_its_gpu(upgrade):
     assert upgrade.watch.exposed == set()
 
 
@@ -90,7 +90,7 @@ def test_no_cordon_or_lease_is_left(lab, upgrade):
     assert not lab.cluster.api.items("/apis/coordination.k8s.io/v1/leases?labelSelector=accel.fleet/purpose")
 
 
-def test_f13_the_last_node_follows_once_its_job_ends_and_keeps_another_cordon(lab, upgrade):
+def test_the_last_node_follows_once_its_job_ends_and_keeps_another_cordon(lab, upgrade):
     lab.cluster.api.delete(f"{PODS}/training")
     lab.cluster.kubectl("cordon", PROTECTED)
     run = lab.playbook(*UPGRADE)

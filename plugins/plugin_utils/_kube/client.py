@@ -26,12 +26,11 @@ from .objects import (
     object_diff,
     plain,
 )
-from .waiting import WaitTimeout, wait_for
 
 if TYPE_CHECKING:
     from .._action import FleetAction
 
-__all__ = ["ApiError", "Change", "Cluster", "NotServed", "Object", "Target", "WaitTimeout", "wait_for"]
+__all__ = ["ApiError", "Change", "Cluster", "NotServed", "Object", "Target"]
 
 MANAGER = "accel-fleet"
 PAGE = 500

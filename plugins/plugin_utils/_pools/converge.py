@@ -9,10 +9,10 @@ from typing import Any
 import yaml
 
 from ...module_utils._errors import FleetError
-from .._kube.client import Change, Cluster, wait_for
+from .._kube.client import Change, Cluster
 from .._kube.nodes import read_node
 from .._kube.objects import FINGERPRINT, Object, describe, dig, text_diff
-from .._kube.waiting import abridged
+from .._kube.waiting import abridged, wait_for
 from . import cel, mutation, names, objects, probe, validation
 from .chart import with_divisions
 from .division import Divider

@@ -11,10 +11,10 @@ from dataclasses import dataclass, field
 
 import yaml
 
-from .._kube.client import Change, Cluster, wait_for
+from .._kube.client import Change, Cluster
 from .._kube.nodes import read_node
 from .._kube.objects import dig
-from .._kube.waiting import abridged
+from .._kube.waiting import abridged, wait_for
 from . import names
 from .chart import WHOLE as WHOLE_CONFIG
 from .devices import is_accelerator, whole_resource

@@ -11,9 +11,8 @@ import time
 from collections.abc import Callable, Mapping
 
 from ...module_utils._errors import FleetError
-from .._kube.client import wait_for
 from .._kube.nodes import CONTROL_PLANE
-from .._kube.waiting import abridged
+from .._kube.waiting import abridged, wait_for
 from .cordon import OUT
 from .errors import check_alive
 from .leases import PURPOSE, Leases, holder_of

@@ -10,8 +10,8 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from ...module_utils._errors import FleetError
-from .._kube.client import ApiError, wait_for
-from .._kube.waiting import WaitTimeout
+from .._kube.client import ApiError
+from .._kube.waiting import WaitTimeout, wait_for
 from .census import PORTS, losses
 from .claim import claim
 from .errors import Deferred, Dispossessed, OutOfReboots, Unreachable, check_alive

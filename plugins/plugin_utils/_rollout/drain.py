@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from ...module_utils._errors import FleetError
-from .._kube.client import ApiError, Cluster, WaitTimeout, wait_for
+from .._kube.client import ApiError, Cluster
 from .._kube.objects import Object, dig
 from .._kube.record import PREFIX
+from .._kube.waiting import WaitTimeout, wait_for
 from .errors import Deferred, check_alive
 from .policy import Policy
 

@@ -8,8 +8,9 @@ from functools import cached_property
 from typing import Any
 
 from .._action import FleetAction
-from .._kube.client import Cluster, wait_for
+from .._kube.client import Cluster
 from .._kube.record import read_owners, record_patch
+from .._kube.waiting import wait_for
 from .._settings import Settings
 from .cordon import Cordon
 from .errors import check_alive

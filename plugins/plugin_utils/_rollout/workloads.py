@@ -9,10 +9,10 @@ from typing import Any, Protocol
 
 from ...module_utils._errors import FleetError
 from ...module_utils._facts.stack import DRAINED
-from .._kube.client import ApiError, Cluster, wait_for
+from .._kube.client import ApiError, Cluster
 from .._kube.objects import condition, dig
 from .._kube.record import read_owners
-from .._kube.waiting import abridged
+from .._kube.waiting import abridged, wait_for
 from .._operators.handover import release_node
 from .census import census
 from .cordon import Cordon, devices, read_mark

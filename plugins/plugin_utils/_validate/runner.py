@@ -10,8 +10,9 @@ from datetime import datetime, timedelta, timezone
 from typing import Any
 
 from ...module_utils._errors import FleetError
-from .._kube.client import Cluster, WaitTimeout, wait_for
+from .._kube.client import Cluster
 from .._kube.objects import Object, condition, dig
+from .._kube.waiting import WaitTimeout, wait_for
 from .._pools.names import VALIDATION_PREFIX
 from . import jobs
 from .groups import Group

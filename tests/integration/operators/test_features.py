@@ -33,7 +33,7 @@ def pods_on(bench, node):
     )
 
 
-def test_f31_unlabelled_metal_gets_one_discovery_and_then_its_operators(bench):
+def test_unlabelled_metal_gets_one_discovery_and_then_its_operators(bench):
     run = bench.converge(accel_reboot="never")
     workers = [item for item in bench.get("daemonsets", "-A")["items"] if "worker" in item["metadata"]["name"]]
     assert len(workers) == 1
@@ -43,7 +43,7 @@ def test_f31_unlabelled_metal_gets_one_discovery_and_then_its_operators(bench):
     assert list(bench.get("skyhook", "accel-h100")["spec"]["packages"]) == ["accel-live"]
 
 
-def test_f34_a_failing_package_is_named_with_its_node(bench, cluster):
+def test_a_failing_package_is_named_with_its_node(bench, cluster):
     cluster.set_node("one", faults=["package"])
     run = bench.play(role="nodewright", nodewright_timeout=20)
     cluster.set_node("one", faults=[])
@@ -52,7 +52,7 @@ def test_f34_a_failing_package_is_named_with_its_node(bench, cluster):
     assert "package accel-" in run.out
 
 
-def test_f14_allowed_reboots_have_a_budget(bench):
+def test_allowed_reboots_have_a_budget(bench):
     bench.converge(role="nodewright")
     skyhook = bench.get("skyhook", "accel-h100")
     assert (skyhook["spec"]["interruptionBudget"], skyhook["status"]["status"]) == ({"count": 1}, "complete")
@@ -92,7 +92,7 @@ def test_networks_come_and_go(bench):
         ("no-devices", ["two offers 0 of 8 GPUs", "Node two, pod gpu-operator/nvidia-device-plugin-daemonset-"]),
     ],
 )
-def test_f30_a_wait_that_fails_names_node_pod_and_events(bench, cluster, fault, expected):
+def test_a_wait_that_fails_names_node_pod_and_events(bench, cluster, fault, expected):
     cluster.set_node("two", faults=[fault])
     if fault == "driver-build":
         cluster.kubectl("delete", "pod", "-n", "gpu-operator", "-l", "app=nvidia-driver-daemonset")
@@ -104,7 +104,7 @@ def test_f30_a_wait_that_fails_names_node_pod_and_events(bench, cluster, fault, 
     assert bench.play(**GPU).rc == 0
 
 
-def test_f21_a_node_moves_to_its_host_and_back(bench, cluster):
+def test_a_node_moves_to_its_host_and_back(bench, cluster):
     client = Cluster(Target(str(cluster.kubeconfig)))
     gone = release_node(client, "two", dict.fromkeys(("driver", "toolkit", "rdma"), "host"), 300)
     assert sorted(gone) == ["driver", "rdma", "toolkit"]

@@ -38,7 +38,7 @@ def test_the_mirrors_list_has_the_packages_and_the_images_that_we_name(bench):
     assert "the tag of nvcr.io/nvidia/driver:" in run.out
 
 
-def test_f33_two_operator_groups_are_refused_before_any_change(bench, cluster):
+def test_two_operator_groups_are_refused_before_any_change(bench, cluster):
     create(cluster, "v1", "OperatorGroup", "second", {"targetNamespaces": [HOME]})
     run = bench.play()
     cluster.kubectl("delete", "operatorgroup", "second", "-n", HOME)
@@ -53,7 +53,7 @@ def test_check_mode_names_each_subscription_and_writes_nothing(bench):
     assert "+kind: NodeFeatureDiscovery" in run.out
 
 
-def test_f33_the_existing_group_is_reused_and_values_become_the_policy(bench):
+def test_the_existing_group_is_reused_and_values_become_the_policy(bench):
     bench.variables |= {
         "gpu_operator_time_slices": 2,
         "network_operator_olm": {"catalog_image": "registry.example.com/catalog:v1"},

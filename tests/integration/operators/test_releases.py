@@ -82,7 +82,7 @@ def test_deleted_and_edited_objects_come_back_without_a_revision(bench, cluster)
 
 
 @pytest.mark.parametrize("status", ["failed", "pending-upgrade"])
-def test_f32_a_stuck_release_is_named_and_recovered(bench, cluster, status):
+def test_a_stuck_release_is_named_and_recovered(bench, cluster, status):
     secrets = bench.get("secrets", "-n", NAME[1], "-l", "owner=helm,status=deployed")["items"]
     record = json.loads(gzip.decompress(base64.b64decode(base64.b64decode(secrets[0]["data"]["release"]))))
     record["version"] += 1
@@ -114,7 +114,7 @@ def test_never_withholds_a_driver_from_a_node_in_use_and_does_the_rest(bench):
     bench.vacate()
 
 
-def test_f29_f30_an_upgrade_brings_crds_first_and_ends_on_the_new_driver(bench):
+def test_an_upgrade_brings_crds_first_and_ends_on_the_new_driver(bench):
     bench.variables = {}
     run = bench.converge(**ROLE, accel_driver_version=595)
     written = [write["resource"] for write in run.writes]

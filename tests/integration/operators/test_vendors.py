@@ -28,7 +28,7 @@ def test_gaudis_deleted_policy_comes_back_as_the_role_wants_it(bench, cluster):
     assert bench.offers("gaudi", "habana.ai/gaudi") == "8"
 
 
-def test_f09_a_gaudi_upgrade_waits_for_leave_then_moves_every_image_and_switches_to_dra(bench, cluster):
+def test_a_gaudi_upgrade_waits_for_leave_then_moves_every_image_and_switches_to_dra(bench, cluster):
     newer = {
         "gaudi_operator_chart": str(cluster.chart("habana-ai-operator", "1.24.0-1007")),
         "gaudi_operator_dra": True,

@@ -21,7 +21,7 @@ def command_line(scratch):
     ).stdout.strip()
 
 
-def test_f37_a_providers_drop_in_survives_and_ours_appear_once(scratch):
+def test_a_providers_drop_in_survives_and_ours_appear_once(scratch):
     scratch.put(grub.DEFAULTS, 'GRUB_CMDLINE_LINUX="iommu=pt"\n')
     scratch.put(f"{grub.DROP_INS}/provider.cfg", 'GRUB_CMDLINE_LINUX_DEFAULT="consoleblank=0"\n')
     assert scratch.converges(ARGUMENTS)["needs"] == "reboot"
@@ -33,7 +33,7 @@ def test_arguments_that_the_kernel_already_has_need_no_reboot(scratch):
     assert scratch.run(ARGUMENTS)["needs"] == "none"
 
 
-def test_f38_another_count_for_the_same_page_size_is_refused(scratch):
+def test_another_count_for_the_same_page_size_is_refused(scratch):
     scratch.put("/proc/cmdline", "ro hugepagesz=2M hugepages=100\n")
     with pytest.raises(FleetError, match="already boots with hugepagesz=2M hugepages=100"):
         scratch.run(ARGUMENTS)
@@ -118,7 +118,7 @@ submenu 'Advanced' $menuentry_id_option 'advanced' {
         ("0", "next_entry=1>1", 99),
     ],
 )
-def test_f12_the_kernel_that_boots_next(scratch, default, environment, patch):
+def test_the_kernel_that_boots_next(scratch, default, environment, patch):
     for release in ("6.8.0-99-generic", "6.8.0-100-generic"):
         scratch.put(f"/boot/vmlinuz-{release}", "")
         scratch.put(f"/lib/modules/{release}/modules.dep", "")
@@ -132,7 +132,7 @@ def sysctl(**more):
     return {"type": "sysctl", "settings": {"vm.swappiness": "1", **more}, "optional": ["kernel.sched_*"]}
 
 
-def test_f35_an_absent_key_is_skipped_if_optional_and_refused_if_not(scratch):
+def test_an_absent_key_is_skipped_if_optional_and_refused_if_not(scratch):
     scratch.put("/proc/sys/vm/swappiness", "60\n")
     before = scratch.files()
     with pytest.raises(FleetError, match=r"no sysctl vm\.swapiness"):
@@ -144,7 +144,7 @@ def test_f35_an_absent_key_is_skipped_if_optional_and_refused_if_not(scratch):
     assert scratch.read("/proc/sys/vm/swappiness") == "60\n"
 
 
-def test_f36_our_file_beats_a_cloud_images_and_a_later_one_is_named(scratch):
+def test_our_file_beats_a_cloud_images_and_a_later_one_is_named(scratch):
     scratch.put("/etc/sysctl.d/cloud-optimization.conf", "vm.swappiness = 60\n")
     assert scratch.converges(sysctl())["verified"]
     scratch.put("/usr/lib/sysctl.d/zzz.conf", "\ufeff-vm/swappiness=30\r\n")
@@ -152,7 +152,7 @@ def test_f36_our_file_beats_a_cloud_images_and_a_later_one_is_named(scratch):
         scratch.run(sysctl())
 
 
-def test_f36_a_tuned_profile_that_wins_is_named(scratch):
+def test_a_tuned_profile_that_wins_is_named(scratch):
     scratch.run(sysctl())
     scratch.put("/etc/tuned/active_profile", "site\n")
     scratch.put("/etc/tuned/site/tuned.conf", "[main]\ninclude=virtual-guest\n")
@@ -181,7 +181,7 @@ def test_undo_sets_a_value_back_only_while_it_is_ours(scratch, ours, now, after)
     assert scratch.read("/sys/setting") == f"{after}\n"
 
 
-def test_f07_a_blacklist_rebuilds_the_initramfs_and_needs_a_reboot(scratch):
+def test_a_blacklist_rebuilds_the_initramfs_and_needs_a_reboot(scratch):
     result = scratch.converges({"type": "kernel_module", "name": "nouveau", "blacklist": True})
     assert result["needs"] == "reboot"
     assert result["plan"][0]["change"] == "write, then run dracut -f"

@@ -36,20 +36,20 @@ def test_a_request_matches_whole_fields(request_, expected):
     assert matches("3:580.105.08-1.el9", request_) is expected
 
 
-def test_f01_the_newest_version_that_every_member_has():
+def test_the_newest_version_that_every_member_has():
     assert driver().choose({}, {}, OFFERED, "").install == {
         "nvidia-open": "3:580.105.08-1",
         "nvidia-fabricmanager": "580.105.08-2",
     }
 
 
-def test_f01_a_member_that_ran_ahead_comes_back_to_the_driver():
+def test_a_member_that_ran_ahead_comes_back_to_the_driver():
     installed = {"nvidia-open": ["3:580.95.05-1"], "nvidia-fabricmanager": ["580.105.08-1"]}
     one = driver(installed=installed, prefer="580.95.05")
     assert one.choose(installed, {}, OFFERED, "") == Transaction({"nvidia-fabricmanager": "580.95.05-1"})
 
 
-def test_f10_a_newer_release_in_the_repository_is_no_reason_to_change():
+def test_a_newer_release_in_the_repository_is_no_reason_to_change():
     installed = {"nvidia-open": ["3:580.95.05-1"], "nvidia-fabricmanager": ["580.95.05-1"]}
     assert driver(installed=installed).lacking(installed) == []
 
@@ -62,7 +62,7 @@ def test_relatives_of_the_old_branch_come_along_or_go():
     assert (set(change.install), change.remove) == (set(OFFERED), ["libnvidia-compute-580"])
 
 
-def test_f04_a_name_that_delivers_another_branch_is_refused():
+def test_a_name_that_delivers_another_branch_is_refused():
     one = driver()
     one.choose({}, {}, OFFERED, "")
     one.check(Transaction({"nvidia-dkms-580": "580.105.08-1", "nvidia-settings": "595.91.07-1"}))
@@ -70,12 +70,12 @@ def test_f04_a_name_that_delivers_another_branch_is_refused():
         one.check(Transaction({"nvidia-dkms-595": "595.91.07-1"}))
 
 
-def test_f05_a_branch_that_the_repository_lacks_lists_those_that_it_has():
+def test_a_branch_that_the_repository_lacks_lists_those_that_it_has():
     with pytest.raises(FleetError, match=r"nvidia-open 570; they have 580.95.05, 580.105.08, 580.178.04, 595.91.07"):
         driver("570").choose({}, {}, OFFERED, "")
 
 
-def test_f11_newer_headers_do_not_stand_in_for_the_running_kernels():
+def test_newer_headers_do_not_stand_in_for_the_running_kernels():
     resource = {
         "id": "headers",
         "packages": ["kernel-devel"],
@@ -97,7 +97,7 @@ def test_f11_newer_headers_do_not_stand_in_for_the_running_kernels():
         ("cuda.list", "#deb https://v.test/deb/amd64 /\ndeb https://v.test/deb/amd64/other /\n", False),
     ],
 )
-def test_f05_a_source_that_the_host_already_has_is_used(scratch, name, text, found):
+def test_a_source_that_the_host_already_has_is_used(scratch, name, text, found):
     scratch.put(f"/etc/apt/sources.list.d/{name}", text)
     assert Apt(Host(str(scratch.root)), 0).has_foreign_source("https://v.test/deb/amd64/") is found
 

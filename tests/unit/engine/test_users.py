@@ -18,7 +18,7 @@ from ansible_collections.accel.fleet.plugins.module_utils._users import accelera
         ("nvidia-persiste", "/dev/nvidia0", ["kmsg"], False),
     ],
 )
-def test_f17_a_container_that_was_given_a_gpu_counts_before_it_opens_it(scratch, name, opened, devices, counts):
+def test_a_container_that_was_given_a_gpu_counts_before_it_opens_it(scratch, name, opened, devices, counts):
     scratch.put("/dev/null", "")
     scratch.put("/proc/42/comm", f"{name}\n")
     scratch.put("/proc/42/cgroup", "0::/kubepods.slice/x.scope\n")
@@ -29,7 +29,7 @@ def test_f17_a_container_that_was_given_a_gpu_counts_before_it_opens_it(scratch,
     assert accelerator_users(Host(str(scratch.root))) == [{"pid": 42, "name": name, "pod": True}] * counts
 
 
-def test_f17_a_device_without_its_link_is_found(scratch):
+def test_a_device_without_its_link_is_found(scratch):
     scratch.put("/dev/char/195:0", "")
     try:
         for minor in (0, 1):

@@ -29,7 +29,7 @@ def cri(text):
 
 
 @pytest.mark.parametrize("name", SAMPLES)
-def test_f19_real_files_change_in_our_keys_only(shared, name):
+def test_real_files_change_in_our_keys_only(shared, name):
     before = (shared / f"samples/containerd/{name}.toml").read_text()
     after = configured("containerd", {MAIN: before})[MAIN]
     ours = ("enable_cdi", "containerd.default_runtime_name", "containerd.runtimes.nvidia.")
@@ -49,7 +49,7 @@ def test_f19_real_files_change_in_our_keys_only(shared, name):
         (4, None, MAIN), (2, "2.3.0", DROP_IN), (3, "2.0.0", DROP_IN), (4, "2.3.0", DROP_IN),
     ],
 )  # fmt: skip
-def test_f18_the_schema_is_the_main_files_own(schema, release, target):
+def test_the_schema_is_the_main_files_own(schema, release, target):
     files = configured("containerd", {MAIN: own(schema)}, version=release)
     assert set(files) == {MAIN, target}
     assert tomllib.loads(files[target]).get("version", 1) == schema
@@ -60,7 +60,7 @@ def test_f18_the_schema_is_the_main_files_own(schema, release, target):
     assert "# ask first" in files[MAIN]
 
 
-def test_f18_every_file_is_validated_before_the_restart():
+def test_every_file_is_validated_before_the_restart():
     engine = {"name": "containerd", "version": "2.1.0", "binary": "/opt/containerd", "unit": "containerd.service"}
     check = ["/opt/containerd", "--config", MAIN, "config", "dump"]
     assert [(r["type"], r["restart"], r["validate"]) for r in engine_resources(engine, {MAIN: own(3)}, NVIDIA)] == [
@@ -68,7 +68,7 @@ def test_f18_every_file_is_validated_before_the_restart():
     ]
 
 
-def test_f21_a_lost_entry_is_a_difference_again():
+def test_a_lost_entry_is_a_difference_again():
     engine = {"name": "containerd", "version": "2.1.0"}
     files = configured("containerd", {MAIN: own(3)}, version="2.1.0")
     rewritten = {r["path"]: r["content"] for r in engine_resources(engine, {**files, MAIN: own(3)}, NVIDIA)}

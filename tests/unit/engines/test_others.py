@@ -23,7 +23,7 @@ def check_docker(before):
 
 
 @pytest.mark.parametrize("name", ["aks-nvidia", "minikube", "soperator", "toolkit"])
-def test_f22_real_daemon_json_is_merged(shared, name):
+def test_real_daemon_json_is_merged(shared, name):
     before = (shared / f"samples/docker/{name}-daemon.json").read_text()
     assert lost_lines(before, check_docker(before)) == []
 
@@ -32,7 +32,7 @@ def test_f22_real_daemon_json_is_merged(shared, name):
     "text",
     ["", "{}", "{\n}\n", '{"a":"}{,","features":{"buildkit":true}}', '\ufeff{"runtimes": { }}', '{"é": 1.50}'],
 )
-def test_f22_daemon_json_however_it_is_spelt(text):
+def test_daemon_json_however_it_is_spelt(text):
     check_docker(text)
 
 
@@ -57,7 +57,7 @@ def test_what_the_toolkit_wrote_costs_no_restart():
 @pytest.mark.parametrize(
     ("flag", "key"), [("--default-runtime", "default-runtime"), ("--add-runtime", "runtimes"), ("-H", "hosts")]
 )
-def test_f22_a_key_that_is_also_a_flag_is_refused(flag, key):
+def test_a_key_that_is_also_a_flag_is_refused(flag, key):
     with pytest.raises(FleetError, match=f'docker.service passes {flag} .*"{key}"'):
         configured("docker", {DAEMON: '{"hosts": []}'}, unit="docker.service", flags=["--containerd", flag])
 
@@ -100,7 +100,7 @@ def test_crio_takes_the_vendors_name_and_the_last_files_runtime():
 
 @pytest.mark.parametrize("name", ["k3s", "rke2"])
 @pytest.mark.parametrize("default", [True, False])
-def test_f20_k3s_and_rke2_get_their_own_file_and_unit(name, default):
+def test_k3s_and_rke2_get_their_own_file_and_unit(name, default):
     engine = {"name": name, "unit": f"{name}-agent.service"}
     (resource,) = engine_resources(engine, {}, {**NVIDIA, "default": default})
     assert resource["path"] == f"/etc/rancher/{name}/config.yaml.d/zz-accel-fleet-nvidia.yaml"
@@ -123,7 +123,7 @@ def test_k3s_gets_other_runtimes_through_its_template(schema, template):
     assert options == {"SystemdCgroup": True, "BinaryName": HABANA["binary"]}
 
 
-def test_f20_microk8s_has_its_template_edited():
+def test_microk8s_has_its_template_edited():
     path = "/var/snap/microk8s/current/args/containerd-template.toml"
     text = f'version = 2\n[plugins."{CRI[2]}".containerd.runtimes.runc]\nruntime_type = "${{RUNTIME_TYPE}}"\n'
     after = tomllib.loads(configured("microk8s", {path: text})[path])
@@ -138,8 +138,8 @@ def test_podman_needs_no_file():
 
 
 REFUSALS = {
-    "f20-k0s": ("k0s", {}, NVIDIA, {"socket": "unix:///run/k0s/containerd.sock"}, r"k0s \(unix:///run/k0s"),
-    "f20-unknown": ("unknown", {}, NVIDIA, {}, "not recognised"),
+    "k0s": ("k0s", {}, NVIDIA, {"socket": "unix:///run/k0s/containerd.sock"}, r"k0s \(unix:///run/k0s"),
+    "unknown": ("unknown", {}, NVIDIA, {}, "not recognised"),
     "podman-without-cdi": ("podman", {}, HABANA, {}, "CDI"),
     "docker-comment": ("docker", {DAEMON: "{\n// ours\n}"}, NVIDIA, {}, "not valid JSON.*line 2"),
     "docker-list": ("docker", {DAEMON: "[]"}, NVIDIA, {}, "JSON object"),

@@ -142,7 +142,7 @@ def test_it_knows_the_same_accelerators_as_the_pools():
 
 
 @pytest.mark.parametrize(("labels", "unhealthy"), [({}, True), ({"nvidia.com/mig.config": "all-7g.80gb"}, False)])
-def test_f42_a_gpu_that_a_restarted_plugin_no_longer_lists_is_missed(labels, unhealthy):
+def test_a_gpu_that_a_restarted_plugin_no_longer_lists_is_missed(labels, unhealthy):
     short = node("a", offered="7", labels={"accel.fleet/gpus": "8", **labels})
     short["status"]["capacity"]["nvidia.com/gpu"] = "7"
     assert ("gpu_unhealthy" in SOURCE.summarise_node(short)[1]) is unhealthy

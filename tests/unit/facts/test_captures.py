@@ -83,7 +83,7 @@ def test_lspci_capture(tree, shared, name):
     ) == LSPCI[name]
 
 
-def test_f27_real_h100_server_has_its_topology_and_no_redirect_on_its_paths(tree, shared):
+def test_real_h100_server_has_its_topology_and_no_redirect_on_its_paths(tree, shared):
     facts = from_lspci(tree, shared / "samples/lspci/lspci-vvv")
     buses = [(gpu["address"][5:7], gpu["closest_nic"][5:7], gpu["numa"]) for gpu in facts["accelerators"]]
     assert buses == [

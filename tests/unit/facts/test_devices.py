@@ -8,7 +8,7 @@ H100, CX7 = "10de:2330", "15b3:1021"
 
 KINDS = {
     "h100": (H100, "0302", ("nvidia", "h100")),
-    "f02-unknown-newer-card": ("10de:2c3a", "0302", ("nvidia", "unknown")),
+    "unknown-newer-card": ("10de:2c3a", "0302", ("nvidia", "unknown")),
     "workstation-card": ("10de:2bb1", "0300", ("nvidia", "rtx-pro-6000")),
     "gaudi3": ("1da3:1060", "1200", ("intel", "gaudi3")),
     "gaudi2-in-another-class": ("1da3:1020", "0b40", ("intel", "gaudi2")),
@@ -93,7 +93,7 @@ VGPUS = {
 
 
 @pytest.mark.parametrize(("config", "expected"), VGPUS.values(), ids=VGPUS)
-def test_f08_a_vgpu_is_recognised_without_a_driver(tree, config, expected):
+def test_a_vgpu_is_recognised_without_a_driver(tree, config, expected):
     tree.dmi(sys_vendor="VMware, Inc.").device(GPU, "10de:27b8", "0302", config=config)
     assert tree.facts()["accelerators"][0]["vgpu"] is expected
 
@@ -111,7 +111,7 @@ ACS = {
 
 @pytest.mark.parametrize(("config", "state"), ACS.values(), ids=ACS)
 @pytest.mark.parametrize("behind", [GPU, NIC])
-def test_f27_acs_on_the_path_whatever_the_bridges_vendor(tree, config, state, behind):
+def test_acs_on_the_path_whatever_the_bridges_vendor(tree, config, state, behind):
     tree.device(PORT, "abcd:0001", "0604", config=config)
     tree.device("0000:00:1c.0", "8086:1bbc", "0604", config=config_space(acs=0x1D))
     tree.device(GPU, H100, "0302", parents=[PORT] if behind == GPU else [])
@@ -119,7 +119,7 @@ def test_f27_acs_on_the_path_whatever_the_bridges_vendor(tree, config, state, be
     assert tree.facts()["acs"] == {"state": state, "bridges": [PORT] if state == "on" else []}
 
 
-def test_f27_a_guest_cannot_see_the_hosts_acs(tree):
+def test_a_guest_cannot_see_the_hosts_acs(tree):
     tree.dmi(sys_vendor="QEMU").device(GPU, H100, "0302")
     assert tree.facts()["acs"]["state"] == "unknown"
 
@@ -141,7 +141,7 @@ def add_port(tree, device, address, state, layer, rate):
         tree.link(f"/sys/class/infiniband/{device}/device", f"../../../{address}")
 
 
-def test_f03_nvlink_management_nics_are_not_fabric(tree):
+def test_nvlink_management_nics_are_not_fabric(tree):
     tree.device(GPU, "10de:2901", "0302")
     tree.device(NIC, CX7, "0200", vpd=b"\x82ConnectX-7")
     tree.device("0000:05:00.0", CX7, "0207", vpd=b"\x90VA..SMDL=SW_MNG")

@@ -88,7 +88,7 @@ CASES = {
 
 
 @pytest.mark.parametrize(("files", "expected"), CASES.values(), ids=CASES)
-def test_f20_beside_docker_the_kubelets_engine_is_found(tree, files, expected):
+def test_beside_docker_the_kubelets_engine_is_found(tree, files, expected):
     engine = tree.write({**DOCKER, **files}).facts()["engine"]
     assert (engine["name"], engine["unit"]) == expected
 
@@ -108,7 +108,7 @@ def test_a_chosen_engine_wins_and_podman_is_the_last_resort(tree):
     assert tree.facts("crio")["engine"]["config"] == "/etc/crio/crio.conf"
 
 
-def test_f22_dockers_flags_come_from_drop_ins_and_environment_files_without_their_values(tree):
+def test_dockers_flags_come_from_drop_ins_and_environment_files_without_their_values(tree):
     drop_in = "[Service]\r\nEnvironmentFile=-/etc/default/docker\r\nExecStart=\r\n"
     drop_in += "ExecStart=/usr/bin/dockerd \\\r\n  --default-runtime=nvidia $OPTS\r\n"
     facts = tree.write(

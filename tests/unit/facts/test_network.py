@@ -44,11 +44,11 @@ CASES = {
 
 
 @pytest.mark.parametrize(("files", "expected"), CASES.values(), ids=CASES)
-def test_f24_drivers_under_the_management_link(links, files, expected):
+def test_drivers_under_the_management_link(links, files, expected):
     assert links.write(files).facts()["management_drivers"] == expected
 
 
-def test_f26_rdma_storage_modules_and_their_mounts(tree):
+def test_rdma_storage_modules_and_their_mounts(tree):
     mounts = r"""/dev/nvme0n1p2 / ext4 rw 0 0
 nas:/home /home nfs4 rw,proto=tcp 0 0
 nas:/sets /data\040sets nfs rw,proto=rdma,port=20049 0 0

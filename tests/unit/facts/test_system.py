@@ -84,7 +84,7 @@ def test_platforms(tree, dmi, cpuinfo, expected):
         ("/etc/os-release", None),
     ],
 )
-def test_f22_a_vendor_image_is_known_by_its_files_and_not_by_the_hardware(tree, path, image):
+def test_a_vendor_image_is_known_by_its_files_and_not_by_the_hardware(tree, path, image):
     assert tree.dmi(product_name="DGXH100").write({path: ""}).facts()["vendor_image"] == image
 
 
@@ -131,7 +131,7 @@ SECURE_BOOT = {
 
 
 @pytest.mark.parametrize(("files", "expected"), SECURE_BOOT.values(), ids=SECURE_BOOT)
-def test_f06_secure_boot(tree, files, expected):
+def test_secure_boot(tree, files, expected):
     assert tuple(tree.write(files).facts()["secure_boot"].values()) == expected
 
 

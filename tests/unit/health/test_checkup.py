@@ -33,7 +33,7 @@ def test_a_host_without_accelerators_is_asked_nothing(tmp_path):
         ({"ever": 3}, "healthy", "None"),
     ],
 )
-def test_f39_remap_failure_means_replace_pending_means_reset_and_history_is_a_note(tmp_path, fields, status, word):
+def test_remap_failure_means_replace_pending_means_reset_and_history_is_a_note(tmp_path, fields, status, word):
     result = check(tmp_path, xml=smi(8, **fields))
     (found,) = result["findings"]
     assert (result["status"], found["device"]) == (status, FIRST)
@@ -54,18 +54,18 @@ def test_f39_remap_failure_means_replace_pending_means_reset_and_history_is_a_no
     ],
     ids=range(8),
 )
-def test_f40_query_errors_are_never_healthy_and_a_recovery_action_fails(tmp_path, xml, status):
+def test_query_errors_are_never_healthy_and_a_recovery_action_fails(tmp_path, xml, status):
     assert check(tmp_path, xml=xml)["status"] == status
 
 
-def test_f41_the_kernel_log_comes_first_and_a_hang_is_a_finding(tmp_path):
+def test_the_kernel_log_comes_first_and_a_hang_is_a_finding(tmp_path):
     result = check(tmp_path, log=xid(119), xml=HUNG)
     assert result["asked"] == ["dmesg", "nvidia-smi -q -x"]
     assert faults(result["findings"]) == {("xid-119", FIRST), ("query", "")}
     assert result["counts"]["driver"] is None
 
 
-def test_f41_the_deadline_holds_when_the_child_cannot_be_killed(tmp_path, monkeypatch):
+def test_the_deadline_holds_when_the_child_cannot_be_killed(tmp_path, monkeypatch):
     program = tmp_path / "nvidia-smi"
     program.write_text("#!/bin/sh\nexec sleep 600\n")
     program.chmod(0o755)
@@ -82,7 +82,7 @@ def test_f41_the_deadline_holds_when_the_child_cannot_be_killed(tmp_path, monkey
         children[0].wait()
 
 
-def test_f42_expected_bus_and_driver_counts_are_compared(tmp_path):
+def test_expected_bus_and_driver_counts_are_compared(tmp_path):
     assert faults(check(tmp_path, facts(gpus=7))["findings"]) == {("count-bus", "")}
     assert faults(check(tmp_path, xml=smi(7))["findings"]) == {("count-driver", "0000:88:00.0")}
     assert check(tmp_path, facts(gpus=0))["status"] == "failed"
@@ -104,11 +104,11 @@ def test_f42_expected_bus_and_driver_counts_are_compared(tmp_path):
     ],
     ids=range(8),
 )
-def test_f42_hardware_xids_fail_a_node_and_application_xids_do_not(tmp_path, log, status):
+def test_hardware_xids_fail_a_node_and_application_xids_do_not(tmp_path, log, status):
     assert check(tmp_path, log=log)["status"] == status
 
 
-def test_f43_link_expectations_belong_to_the_machine_type(tmp_path):
+def test_link_expectations_belong_to_the_machine_type(tmp_path):
     cards = facts(gpus=2, nvswitches=0)
     assert check(tmp_path, cards, xml=smi(2, name="NVIDIA H100 PCIe"), nvlink=links(12, 0))["findings"] == []
     assert faults(check(tmp_path, cards, nvlink=links(12, 18))["findings"]) == {("nvlink", FIRST)}
@@ -117,7 +117,7 @@ def test_f43_link_expectations_belong_to_the_machine_type(tmp_path):
     assert check(tmp_path, xml=smi(8, mig="Enabled"), nvlink=links(0, *[18] * 7))["findings"] == []
 
 
-def test_f43_unused_ports_and_slower_storage_cards_pass(tmp_path):
+def test_unused_ports_and_slower_storage_cards_pass(tmp_path):
     put(tmp_path, port("mlx5_0") | port("mlx5_1", "1: DOWN", "2: Polling") | port("mlx5_2", rate=200, card="storage"))
     assert check(tmp_path)["status"] == "healthy"
     assert check(tmp_path, expect={"rdma_ports": 2, "rdma_rate_gbps": 400})["status"] == "degraded"

@@ -52,12 +52,12 @@ def test_a_node_whose_gpus_are_being_moved_has_not_failed():
     assert status_of(observe(raw)["findings"]) == "unknown"
 
 
-def test_f42_xid_79_quarantines_and_an_application_xid_does_not(tmp_path):
+def test_xid_79_quarantines_and_an_application_xid_does_not(tmp_path):
     hosts = {"a": host(tmp_path, "a", log=xid(79)), "b": host(tmp_path, "b", log=xid(31)), "c": {"unreachable": True}}
     assert names(planned(hosts, map(node, "abc"), "100%").taint) == ["a"]
 
 
-def test_f42_a_plugin_restart_is_no_repair():
+def test_a_plugin_restart_is_no_repair():
     (failed,) = planned({}, [node("a", allocatable=7)]).taint
     assert planned({}, [held(failed)]).release == []
     assert planned({}, [held(failed, boot="new", allocatable=7)]).release == []
@@ -89,7 +89,7 @@ def test_a_taint_set_by_hand_stays():
     assert (plan.release, plan.kept[0][1]) == ([], "someone set the taint by hand")
 
 
-def test_f43_a_bad_rule_cannot_empty_the_fleet():
+def test_a_bad_rule_cannot_empty_the_fleet():
     nodes = [node(f"n{number:02}", allocatable=7) for number in range(20)]
     seen = snapshot({}, nodes[:10])
     seen["clusters"]["other"] = snapshot({}, nodes[10:])["clusters"]["training"]
@@ -116,7 +116,7 @@ def test_a_host_never_quarantines_a_node_that_only_shares_its_name(tmp_path):
     assert names(planned({"alias": host(tmp_path, "a", log=xid(79))}, [node("a")]).taint) == ["a"]
 
 
-def test_f42_a_gpu_that_a_later_rollout_did_not_find_is_still_missed():
+def test_a_gpu_that_a_later_rollout_did_not_find_is_still_missed():
     raw = node(allocatable=7, capacity=7, labels={"nvidia.com/gpu.count": "7"})
     raw["metadata"]["annotations"] = {"accel.fleet/node": '{"format": 1, "accelerators": 7, "accelerators_before": 8}'}
     assert [item["summary"] for item in observe(raw)["findings"]] == ["7 of 8 accelerators are allocatable"]

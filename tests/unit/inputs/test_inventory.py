@@ -46,8 +46,19 @@ def test_a_list_of_hosts_longer_than_a_files_name_is_no_file():
         refuse_misread([hosts], ["all", "ungrouped"])
 
 
+def site(inventory, *arguments):
+    command = [Path(sys.executable).with_name("ansible-playbook"), "-i", inventory, "site.yml", *arguments]
+    done = subprocess.run(command, cwd=ROOT, input="", capture_output=True, text=True)
+    return done.returncode, " ".join(done.stderr.split())
+
+
 def test_the_playbook_stops_on_it(tmp_path):
     (tmp_path / "hosts.ini").write_text(INI, "utf-8-sig")
-    command = [Path(sys.executable).with_name("ansible-playbook"), "-i", tmp_path / "hosts.ini", "site.yml"]
-    done = subprocess.run(command, cwd=ROOT, input="", capture_output=True, text=True)
-    assert done.returncode != 0 and "starts with a byte-order mark" in " ".join(done.stderr.split())
+    status, errors = site(tmp_path / "hosts.ini")
+    assert status != 0 and "starts with a byte-order mark" in errors
+
+
+@pytest.mark.parametrize(("sliced", "refused"), [("false", True), ("true", False)])
+def test_only_a_slice_may_lack_both_groups(sliced, refused):
+    status, errors = site("a,", "--list-hosts", "-e", f"accel_sliced={sliced}")
+    assert (status != 0, "neither of the groups" in errors) == (refused, refused)

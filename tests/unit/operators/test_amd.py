@@ -66,7 +66,7 @@ def test_virtual_functions_have_their_own_label(configs, gpu):
     assert ("74a1" in ids["amd-gpu"], "74b5" in ids["amd-gpu"], "74b5" in ids["amd-vgpu"]) == (True, False, True)
 
 
-def test_f21_mixed_owners_get_a_config_each_and_the_running_one_keeps_its_name(make, configs, gpu):
+def test_mixed_owners_get_a_config_each_and_the_running_one_keeps_its_name(make, configs, gpu):
     objects = gpu("ssh", owner="host"), gpu("bare"), live("default", enable=False)
     found = {name: (x["selector"][DRIVEN], x["driver"]["enable"]) for name, x in configs(*objects, **IMAGE).items()}
     assert found == {"default": ("false", False), "accel-2": ("true", True)}
@@ -84,7 +84,7 @@ def test_several_hand_made_configs_are_left_alone(configs, gpu):
 
 
 @pytest.mark.parametrize(("reboot", "expected"), [("never", False), ("auto", True)])
-def test_f16_the_operator_reboots_only_with_leave_and_within_the_budget(configs, gpu, reboot, expected):
+def test_the_operator_reboots_only_with_leave_and_within_the_budget(configs, gpu, reboot, expected):
     roll = configs(gpu(), accel_reboot=reboot, **IMAGE)["default"]["driver"]["upgradePolicy"]
     assert (roll["rebootRequired"], roll["maxParallelUpgrades"], roll["nodeDrainPolicy"]) == (
         expected,

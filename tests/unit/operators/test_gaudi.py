@@ -41,11 +41,11 @@ def test_the_real_crd_takes_every_field(policy, shared, release, dra):
     assert (loader["hugepage"], loader["external_ports"], loader["mlnx_ofed_version"]) == (1000, False, "a.tar.gz")
 
 
-def test_f09_one_release_tags_every_image(policy):
+def test_one_release_tags_every_image(policy):
     assert json.dumps(policy(release="1.23.0-695")).count('"tag": "1.23.0-695"') == 6
 
 
-def test_f09_a_host_driver_of_another_release_is_flagged(make):
+def test_a_host_driver_of_another_release_is_flagged(make):
     node = make.node(model="gaudi3", owner="host")
     node["metadata"]["annotations"]["accel.fleet/node"] = json.dumps({"format": 1, "driver": "1.22.2-32"})
     operator = GaudiOperator(make.site(node))
@@ -60,7 +60,7 @@ def test_f09_a_host_driver_of_another_release_is_flagged(make):
     [({}, True), ({"owner": "host"}, False), ({"offers": {"habana.ai/gaudi": "8"}}, False)],
     ids=["bare", "recorded", "already-working"],
 )
-def test_f21_driver_and_runtime_have_one_owner(policy, make, node, enabled):
+def test_driver_and_runtime_have_one_owner(policy, make, node, enabled):
     spec = policy(make.node(model="gaudi3", **node))["spec"]
     assert spec["driver"]["enabled"] is spec["runtime"]["enabled"] is enabled
 

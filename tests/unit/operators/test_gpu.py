@@ -113,8 +113,8 @@ def test_a_group_that_scales_to_zero_flips_no_value(make):
 
 
 REFUSALS = {
-    "f21-two-owners": ({"owner": "host"}, {"gpu_operator_values": {"toolkit": {"enabled": True}}}, "only one owner"),
-    "f05-volta": ({"model": "v100"}, {"accel_driver_version": 595}, "does not drive the v100 of gpu"),
+    "two-owners": ({"owner": "host"}, {"gpu_operator_values": {"toolkit": {"enabled": True}}}, "only one owner"),
+    "volta": ({"model": "v100"}, {"accel_driver_version": 595}, "does not drive the v100 of gpu"),
     "no-such-branch": ({}, {"accel_driver_version": 515}, "no known driver of that branch"),
     "cos": ({"service": "gke"}, {"accel_driver_owner": "operator"}, "cannot be the operator's on gpu"),
     "profile": ({"model": "a30"}, {"gpu_operator_mig": "3g.40gb"}, "It has: 1g.6gb"),
@@ -133,7 +133,7 @@ def test_refusals(make, node, variables, message):
         values(make.site(make.node(**node), **variables))
 
 
-def test_f31_one_feature_discovery(make):
+def test_one_feature_discovery(make):
     assert values(make.site(make.node()))["nfd"]["enabled"]
     theirs = daemon_set("nfd-worker", "elsewhere")
     assert not values(make.site(make.node(), theirs))["nfd"]["enabled"]
@@ -162,7 +162,7 @@ def test_the_clouds_device_plugin_is_not_doubled(make):
         ({"nvidia.com/cuda.driver-version.full": "535.1.2"}, "8", "runs the driver 535.1.2, not 570.1.2"),
     ],
 )
-def test_f30_a_ready_policy_is_not_enough(make, labels, offered, obstacle):
+def test_a_ready_policy_is_not_enough(make, labels, offered, obstacle):
     node = make.node(
         service="eks", labels={"nvidia.com/gpu.present": "true", **labels}, offers={"nvidia.com/gpu": offered}
     )
@@ -170,7 +170,7 @@ def test_f30_a_ready_policy_is_not_enough(make, labels, offered, obstacle):
     assert (operator.obstacles(), operator.node_obstacle(operator.nodes()[0])) == ([], obstacle)
 
 
-def test_f30_ready_for_want_of_gpu_nodes_is_not_ready(make):
+def test_ready_for_want_of_gpu_nodes_is_not_ready(make):
     status = {"state": "ready", "conditions": [{"type": "Ready", "reason": "NoGPUNodes"}]}
     assert "reason NoGPUNodes" in GpuOperator(make.site(make.node(), policy(status))).obstacles()[0]
 

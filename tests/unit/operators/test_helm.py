@@ -94,7 +94,7 @@ def test_what_is_no_chart_is_refused(tmp_path, content):
         ("v3.19.0", None, "not installed"),
     ],
 )
-def test_f32_a_pair_that_cannot_work_is_refused(helm, core, message):
+def test_a_pair_that_cannot_work_is_refused(helm, core, message):
     check_pair("v3.19.0", "6.2.0")
     check_pair("v4.2.0", "6.6.0")
     with pytest.raises(FleetError, match=message):
@@ -102,13 +102,13 @@ def test_f32_a_pair_that_cannot_work_is_refused(helm, core, message):
 
 
 @pytest.mark.parametrize(("status", "stuck"), [("deployed", False), ("failed", True), ("pending-install", True)])
-def test_f32_a_pending_or_failed_release_never_passes_as_fine(make, status, stuck):
+def test_a_pending_or_failed_release_never_passes_as_fine(make, status, stuck):
     release = Release(make.site().cluster, None, "r", "ns")
     release.history = [Revision(1, status, "secret", "")]
     assert bool(release.stuck) == stuck
 
 
-def test_f29_a_field_that_the_crd_would_drop_is_found():
+def test_a_field_that_the_crd_would_drop_is_found():
     schema = {"type": "object", "properties": {"spec": {"type": "object", "properties": {"enabled": {}}}}}
     assert misfits({"kind": "X", "spec": {"enable": True}}, schema) == [
         "spec.enable is not a field of it. Did you mean enabled?"
@@ -120,7 +120,7 @@ def test_a_truth_value_is_no_number():
     assert [misfits({"count": value}, schema) for value in (1, True)] == [[], ["count must be of type integer."]]
 
 
-def test_f29_crds_that_helm_never_upgrades_are_told_from_templates():
+def test_crds_that_helm_never_upgrades_are_told_from_templates():
     crds, objects = split_manifest(
         "---\n# Source: c/crds/a.yaml\nkind: A\n---\nkind: B\n"
         "---\n# Source: c/templates/crds/c.yaml\nkind: C\nx: =\ny:\n"

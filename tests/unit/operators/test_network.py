@@ -16,7 +16,7 @@ def resources(make, *objects, **variables):
     return {obj["kind"]: obj for obj in found}
 
 
-def test_f26_the_policy_states_drain_and_parallelism_and_unloads_nothing_unasked(make):
+def test_the_policy_states_drain_and_parallelism_and_unloads_nothing_unasked(make):
     driver = resources(make, make.node(nics=True))["NicClusterPolicy"]["spec"]["ofedDriver"]
     assert driver["upgradePolicy"]["maxParallelUpgrades"] == 1
     assert driver["upgradePolicy"]["drain"] == {
@@ -30,7 +30,7 @@ def test_f26_the_policy_states_drain_and_parallelism_and_unloads_nothing_unasked
     assert asked["NicClusterPolicy"]["spec"]["ofedDriver"]["env"][0]["value"] == "true"
 
 
-def test_f21_a_hosts_ofed_is_never_doubled(make):
+def test_a_hosts_ofed_is_never_doubled(make):
     host = make.node("a", nics=True, owner="host")
     assert "ofedDriver" not in resources(make, host)["NicClusterPolicy"]["spec"]
     mixed = resources(make, host, make.node("b", nics=True))

@@ -89,12 +89,12 @@ def test_cos_is_never_rebooted(make, intent):
     assert "reboot" not in str(resource)
 
 
-def test_f34_a_package_without_a_profile_is_refused(make):
+def test_a_package_without_a_profile_is_refused(make):
     with pytest.raises(FleetError, match=r"nvidia-tuned 0\.2\.3 has no profile for the service aks, only for eks"):
         resources(make, make.node(service="aks"), nodewright_tuning="nvidia-tuned")
 
 
-def test_f34_a_node_held_by_the_taint_is_reported_with_its_package(make):
+def test_a_node_held_by_the_taint_is_reported_with_its_package(make):
     node = {**make.node(service="eks"), "spec": {"taints": [{"key": "skyhook.nvidia.com"}]}}
     (ours,) = resources(make, node, nodewright_taint_new_nodes=True)
     assert (ours["spec"]["runtimeRequired"], ours["spec"]["autoTaintNewNodes"]) == (True, True)
@@ -108,13 +108,13 @@ def test_f34_a_node_held_by_the_taint_is_reported_with_its_package(make):
     )
 
 
-def test_f14_every_resource_has_a_budget_and_they_take_turns(make):
+def test_every_resource_has_a_budget_and_they_take_turns(make):
     specs = [item["spec"] for item in resources(make, make.node("a"), make.node("b", model="l4"))]
     assert [(spec["interruptionBudget"], spec["sequencing"]) for spec in specs] == [({"count": 1}, "all")] * 2
     assert specs[0]["priority"] != specs[1]["priority"]
 
 
-def test_f14_a_rival_that_reboots_the_same_nodes_is_refused(make):
+def test_a_rival_that_reboots_the_same_nodes_is_refused(make):
     spec = {"nodeSelectors": {"matchLabels": {"rack": "1"}}, "packages": {"x": {"interrupt": {"type": "reboot"}}}}
     rival = {"apiVersion": API, "kind": "Skyhook", "metadata": {"name": "theirs"}, "spec": spec}
     assert resources(make, make.node(labels={"rack": "2"}), rival)

@@ -53,7 +53,7 @@ def test_the_group_has_the_install_mode_that_the_bundle_supports(subscription, r
     assert subscription(role=role).objects()[0]["spec"] == spec
 
 
-def test_f33_an_existing_group_is_reused(subscription):
+def test_an_existing_group_is_reused(subscription):
     assert [obj["kind"] for obj in subscription(group()).objects()] == ["Subscription"]
 
 
@@ -108,7 +108,7 @@ def test_a_plan_that_brings_more_than_was_asked_for_is_not_approved(subscription
 @pytest.mark.parametrize(
     ("registry", "repository"), [(None, "nvcr.io/nvidia"), ("a.example", "a.example/nvcr.io/nvidia")]
 )
-def test_f33_repository_image_and_version_go_together(registry, repository):
+def test_repository_image_and_version_go_together(registry, repository):
     setup = Setup(values={"nfd": {"enabled": False}, "driver": {"enabled": True, "version": "580.173.02"}})
     values = {"driver": {"upgradePolicy": {"gpuPodDeletion": {"force": True}}}}
     (policy,) = gpu_policy(Inputs(setup, values, "own", None, None, registry, openshift()))

@@ -59,9 +59,9 @@ REFUSALS = {
     "not-a-test": (FLEET, SINGLE, {"select": {"expression": "model"}}, "must give true or false"),
     "no-operator": (FLEET[:1], Surroundings(), {"mig": "1g.10gb"}, "has no ClusterPolicy"),
     "no-plugin-config": (FLEET[:1], SINGLE, {"time_slices": 2}, "devicePlugin.config"),
-    "f45-mixed-under-single": (FLEET[:1], SINGLE, {"mig": "balanced"}, "strategy `single`"),
-    "f45-profile-of-the-other-size": (FLEET[2:3], MIXED, {"mig": "3g.40gb"}, "the a100 with 40 GB has only"),
-    "f45-unlike-layouts": (FLEET[:3], MIXED, {"mig": "balanced"}, "different MIG profiles"),
+    "mixed-under-single": (FLEET[:1], SINGLE, {"mig": "balanced"}, "strategy `single`"),
+    "profile-of-the-other-size": (FLEET[2:3], MIXED, {"mig": "3g.40gb"}, "the a100 with 40 GB has only"),
+    "unlike-layouts": (FLEET[:3], MIXED, {"mig": "balanced"}, "different MIG profiles"),
     "rdma-required": (FLEET[1:2], SINGLE, {"rdma": True}, "pcie offer no RDMA device"),
     "unknown-network": (FLEET[:1], SINGLE, {"rdma": {"network": "a/b"}}, "no NetworkAttachmentDefinition"),
 }
@@ -148,7 +148,7 @@ def test_unconnected_nodes_never_share_an_nvlink_domain():
     assert first != second and len(first) <= 63
 
 
-def test_f47_quotas_use_requests_keys_and_zero_for_the_rest():
+def test_quotas_use_requests_keys_and_zero_for_the_rest():
     pools = [{"name": "a", "select": {}, "mig": "balanced"}]
     sharing = parse(pools, [{"name": "t", "pools": {"a": {"3g.40gb": 2}}}])
     made = objects.team_objects(sharing.teams["t"], lay_out(sharing, FLEET[:1], MIXED))

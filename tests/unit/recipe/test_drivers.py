@@ -27,7 +27,7 @@ def installed(version="570.172.08", ours=False, **more):
         ("azurelinux-3", {}, "cuda-open nvidia-fabric-manager"),
     ],
 )  # fmt: skip
-def test_f01_f04_names_go_by_system_and_branch_and_are_held_as_one_set(recipe, system, variables, packages):
+def test_names_go_by_system_and_branch_and_are_held_as_one_set(recipe, system, variables, packages):
     driver = recipe(facts(system, nvswitches=4), **variables)["driver"]
     assert driver["packages"] == packages.split()
     assert driver["hold"]
@@ -36,15 +36,15 @@ def test_f01_f04_names_go_by_system_and_branch_and_are_held_as_one_set(recipe, s
 @pytest.mark.parametrize(
     ("model", "module"), [("unknown", "open"), ("b200", "open"), ("a100", "open"), ("v100", "proprietary")]
 )
-def test_f02_the_module_follows_the_gpu(recipe, model, module):
+def test_the_module_follows_the_gpu(recipe, model, module):
     assert recipe(facts(model=model))["choices"]["driver_module"] == module
 
 
-def test_f02_a_host_that_needs_both_modules_is_refused(refusal):
+def test_a_host_that_needs_both_modules_is_refused(refusal):
     assert "only one can be loaded" in refusal(facts(accelerators=[accelerator("v100"), accelerator("b200")]))
 
 
-def test_f03_an_nvlink_5_board_gets_the_subnet_manager(recipe):
+def test_an_nvlink_5_board_gets_the_subnet_manager(recipe):
     resolved = recipe(facts(model="b200", nvlink_management_nics=4))
     assert resolved["nvlsm"]["packages"] == ["nvlsm"]
     assert resolved["nvlink_umad"]["name"] == "ib_umad"
@@ -66,11 +66,11 @@ def test_a_rack_gets_imex_and_no_fabric_manager(recipe):
         ("b200", "570.86.15", "570.133.20 or later"),
     ],
 )
-def test_f05_impossible_combinations(refusal, model, version, cause):
+def test_impossible_combinations(refusal, model, version, cause):
     assert cause in refusal(facts(model=model), driver_version=version)
 
 
-def test_f06_secure_boot_takes_signed_modules_or_stops(recipe, refusal):
+def test_secure_boot_takes_signed_modules_or_stops(recipe, refusal):
     signed = recipe(facts(secure_boot=SECURE_BOOT, nics=CONNECTX))
     assert signed["signed_modules"]["packages"] == ["linux-modules-nvidia-580-server-open-{kernel}"]
     assert signed["choices"]["rdma_stack"] == "inbox"
@@ -80,12 +80,12 @@ def test_f06_secure_boot_takes_signed_modules_or_stops(recipe, refusal):
     assert "dkms" in recipe(facts("rhel-9", secure_boot={**SECURE_BOOT, "dkms_key_enrolled": True}))
 
 
-def test_f07_the_module_in_the_way_is_blacklisted(recipe):
+def test_the_module_in_the_way_is_blacklisted(recipe):
     assert recipe(facts())["nouveau"]["blacklist"]
     assert recipe(facts(model="mi300x"), driver_owner="operator")["amdgpu"]["blacklist"]
 
 
-def test_f08_a_vgpu_guest_never_gets_the_data_centre_driver(recipe, refusal):
+def test_a_vgpu_guest_never_gets_the_data_centre_driver(recipe, refusal):
     guest = facts(accelerators=[accelerator("l4", vgpu=True)])
     assert "accel_vgpu_driver" in refusal(guest)
     resolved = recipe(guest, vgpu_driver="files/NVIDIA-Linux-x86_64-580.105.08-grid-aws.run", vgpu_token="t.tok")
@@ -95,14 +95,14 @@ def test_f08_a_vgpu_guest_never_gets_the_data_centre_driver(recipe, refusal):
     assert resolved["licence"]["probe"] == "licence"
 
 
-def test_f09_one_release_drives_the_gaudi_driver_and_runtime(recipe):
+def test_one_release_drives_the_gaudi_driver_and_runtime(recipe):
     resolved = recipe(facts(model="gaudi3"), gaudi_version="1.22.0-740", driver_version=580)
     assert resolved["driver"]["version"] == resolved["toolkit"]["version"] == "1.22.0-740"
     modules = [r["name"] for r in resolved["resources"] if r["type"] == "kernel_module"]
     assert modules == ["habanalabs_compat", "habanalabs", "habanalabs_cn", "habanalabs_en", "habanalabs_ib"]
 
 
-def test_f10_what_is_installed_stays(recipe):
+def test_what_is_installed_stays(recipe):
     resolved = recipe(facts(stack=installed()))
     assert resolved["driver"]["packages"] == ["cuda-drivers-570"]
     assert resolved["driver"]["prefer"] == "570.172.08"
@@ -116,7 +116,7 @@ def test_a_runfile_driver_is_refused_or_only_verified(recipe, refusal):
     assert {resource["type"] for resource in kept["resources"]} == {"probe"}
 
 
-def test_f21_one_owner_for_each_component(recipe, refusal):
+def test_one_owner_for_each_component(recipe, refusal):
     assert "one owner" in refusal(facts(stack=installed()), driver_owner="operator")
     assert "same owner" in refusal(facts(), driver_owner="operator", toolkit_owner="host")
     assert recipe(facts(stack={"driver": {"operator": True}}))["owners"] == {
@@ -126,7 +126,7 @@ def test_f21_one_owner_for_each_component(recipe, refusal):
     }
 
 
-def test_f22_a_vendor_image_is_verified_and_left_alone(recipe):
+def test_a_vendor_image_is_verified_and_left_alone(recipe):
     resolved = recipe(facts(vendor_image="dgx", stack=installed(), nics=CONNECTX))
     assert set(resolved["owners"].values()) == {"image"}
     assert {resource["type"] for resource in resolved["resources"]} == {"probe"}
@@ -139,7 +139,7 @@ def test_an_immutable_system_gets_no_package(recipe, refusal):
     assert "immutable" in refusal(facts(COS), driver_owner="host")
 
 
-def test_f24_the_operator_may_not_reload_the_management_link(recipe, refusal):
+def test_the_operator_may_not_reload_the_management_link(recipe, refusal):
     machine = facts(nics=CONNECTX, management_drivers=["mlx5_core"])
     assert "mlx5_core" in refusal(machine, rdma_owner="operator")
     assert recipe(machine, rdma_owner="operator", rdma_over_management_link="yes")["owners"]["rdma"] == "operator"
@@ -154,7 +154,7 @@ def test_f24_the_operator_may_not_reload_the_management_link(recipe, refusal):
         ("ubuntu-24.04", EFA, "efa", "dmabuf"),
     ],
 )
-def test_f25_rdma_precedes_the_driver_and_the_path_is_named(recipe, system, nics, stack, path):
+def test_rdma_precedes_the_driver_and_the_path_is_named(recipe, system, nics, stack, path):
     resolved = recipe(facts(system, nics=nics))
     assert (resolved["choices"]["rdma_stack"], resolved["choices"]["gpudirect"]) == (stack, path)
     assert resolved["rdma"]["early"]
@@ -168,7 +168,7 @@ def test_a_working_inbox_stack_is_not_swapped_unasked(recipe):
     )
 
 
-def test_f27_acs_is_reported_and_turned_off_only_on_request_on_metal(recipe):
+def test_acs_is_reported_and_turned_off_only_on_request_on_metal(recipe):
     machine = facts(nics=CONNECTX, acs={"state": "on", "bridges": ["0000:10:01.0"]})
     plain, off, guest = (
         recipe(machine),
@@ -181,7 +181,7 @@ def test_f27_acs_is_reported_and_turned_off_only_on_request_on_metal(recipe):
     assert "acs" not in str([plain["resources"], guest["resources"]])
 
 
-def test_f28_memlock_goes_on_the_unit_that_starts_containers(recipe):
+def test_memlock_goes_on_the_unit_that_starts_containers(recipe):
     assert (
         recipe(facts(nics=CONNECTX, engine={"name": "rke2", "unit": "rke2-agent.service"}))["memlock"]["unit"]
         == "rke2-agent.service"
@@ -210,7 +210,7 @@ def test_a_host_without_accelerators_wants_nothing_whatever_it_runs(recipe):
         ("ubuntu-24.04", "6.14.0-1018-aws-64k", "linux-headers-{kernel}"),
     ],
 )
-def test_f11_headers_are_those_of_the_kernels_flavour(recipe, system, kernel, package):
+def test_headers_are_those_of_the_kernels_flavour(recipe, system, kernel, package):
     assert recipe(facts(system, kernel=kernel))["headers"]["packages"][0] == package
 
 
@@ -219,7 +219,7 @@ def test_sources_are_never_mixed(refusal):
     assert "accel_driver_owner: image" in refusal(facts(stack=installed(source="other")))
 
 
-def test_f21_giving_a_component_to_the_image_undoes_nothing_of_it(recipe):
+def test_giving_a_component_to_the_image_undoes_nothing_of_it(recipe):
     host = facts(nics=CONNECTX, stack=installed(ours=True))
     found = recipe(host, driver_owner="image", rdma_owner="image", toolkit_owner="image")
     assert found["scopes"] == ["tuning"] and found["gpus"]["type"] == "probe"
@@ -238,11 +238,11 @@ def test_doca_is_the_default_only_where_the_kernels_drivers_are_not_at_work(reci
     assert recipe(facts(nics=CONNECTX, **more))["choices"]["rdma_stack"] == stack
 
 
-def test_f03_a_racks_fabric_is_proven_though_no_fabric_manager_runs_on_the_host(recipe):
+def test_a_racks_fabric_is_proven_though_no_fabric_manager_runs_on_the_host(recipe):
     assert recipe(facts(model="gb200", arch="aarch64"))["gpus"]["fabric"] is True
 
 
-def test_f26_storage_in_the_way_of_the_operators_ofed_is_listed(recipe):
+def test_storage_in_the_way_of_the_operators_ofed_is_listed(recipe):
     storage = {"modules": ["rpcrdma", "nvme_rdma"], "mounts": [{"path": "/sets"}]}
     notes = " ".join(recipe(facts(nics=CONNECTX, rdma_storage=storage), rdma_owner="operator")["notes"])
     assert all(word in notes for word in ("rpcrdma, nvme_rdma", "/sets", "network_operator_unload_storage_modules"))

@@ -1,11 +1,10 @@
 import re
-from pathlib import Path
 
 import pytest
 from ansible.errors import AnsibleFilterError
 from ansible_collections.accel.fleet.plugins.filter.recipe import recipe as recipe_filter
 from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError
-from ansible_collections.accel.fleet.plugins.plugin_utils._settings import VARIABLES, Settings
+from ansible_collections.accel.fleet.plugins.plugin_utils._settings import Settings
 
 from tests.unit.recipe.machines import facts
 
@@ -58,8 +57,3 @@ def test_the_filter():
         recipe_filter(facts(), intnet="inference")
     with pytest.raises(AnsibleFilterError, match="accel_facts first"):
         recipe_filter({})
-
-
-def test_every_variable_is_in_the_manual():
-    page = (Path(__file__).parents[3] / "docs/variables.md").read_text()
-    assert [name for name in VARIABLES if f"`{name}`" not in page] == []

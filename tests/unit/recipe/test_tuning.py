@@ -76,7 +76,7 @@ def test_no_profile_touches_the_console_or_acs(recipe, model):
             assert not [a for a in boot.get("arguments", []) if a.startswith(("console=", "isolcpus")) or "acs" in a]
 
 
-def test_f38_huge_page_sizes_and_limits_follow_the_machine(recipe):
+def test_huge_page_sizes_and_limits_follow_the_machine(recipe):
     pages = {"default_kb": 524288, "sizes_kb": [2048, 524288, 16777216]}
     resolved = recipe(facts(model="gb200", hugepages=pages, engine={"name": "rke2", "unit": "rke2-server.service"}))
     assert [a for a in resolved["boot"]["arguments"] if a.startswith("hugepagesz")] == [

@@ -90,14 +90,14 @@ def test_the_api_server_may_come_back_later_than_its_host(fleet):
     assert (fleet.run(accel_ready_timeout=30)["a"]["state"], refusals) == ("verified", [])
 
 
-def test_f21_owners_outlast_the_reboot_that_wipes_an_operators_traces(fleet):
+def test_owners_outlast_the_reboot_that_wipes_an_operators_traces(fleet):
     host, seen = fleet.add("a"), []
     host.faults["verify"] = lambda: seen.append(recorded_owners(fleet.steps("a", ["a"]).action, host.facts()))
     fleet.run()
     assert seen == [dict.fromkeys(("driver", "rdma", "toolkit"), "host")]
 
 
-def test_f21_a_driver_pod_that_has_yet_to_succeed_makes_the_operator_the_owner(fleet):
+def test_a_driver_pod_that_has_yet_to_succeed_makes_the_operator_the_owner(fleet):
     host = fleet.add("a")
     fleet.pod("nvidia-driver-daemonset-x1", "a", owner="DaemonSet")
     assert recorded_owners(fleet.steps("a", ["a"]).action, host.facts()) == {"driver": "operator"}

@@ -17,7 +17,7 @@ def states(rows):
     return [row["state"] for row in rows.values()]
 
 
-def test_f15_the_order_is_cordon_drain_change_reboot_verify_uncordon(fleet):
+def test_the_order_is_cordon_drain_change_reboot_verify_uncordon(fleet):
     fleet.add("a")
     fleet.pod("web", "a")
     rows = fleet.run()
@@ -95,7 +95,7 @@ def test_check_mode_reports_drift_and_writes_nothing(fleet):
         ({"accel_node_name": "b"}, "another boot id"),
     ],
 )
-def test_f16_reboots_are_opt_in_and_need_a_node_that_can_be_drained(fleet, variables, why):
+def test_reboots_are_opt_in_and_need_a_node_that_can_be_drained(fleet, variables, why):
     fleet.add("a", "b")
     row = fleet.run(["a"], **variables)["a"]
     assert row["state"] == "pending"
@@ -103,14 +103,14 @@ def test_f16_reboots_are_opt_in_and_need_a_node_that_can_be_drained(fleet, varia
     assert (fleet.steps_on("a"), fleet.failed) == (["stage"], [])
 
 
-def test_f16_the_control_machine_is_known_over_ssh_too(fleet, tmp_path):
+def test_the_control_machine_is_known_over_ssh_too(fleet, tmp_path):
     host = fleet.add("a")
     (tmp_path / "boot_id").write_text("a-0\n")
     assert "control machine" in fleet.run()["a"]["reason"]
     assert host.boots == 0
 
 
-def test_f13_an_earlier_cordon_is_kept(fleet):
+def test_an_earlier_cordon_is_kept(fleet):
     fleet.add("a")
     fleet.api.patch("v1", "Node", "a", {"spec": {"unschedulable": True}})
     assert fleet.run()["a"]["reason"] == "someone else's cordon is kept"
@@ -126,13 +126,13 @@ def test_f13_an_earlier_cordon_is_kept(fleet):
         {"managedFields": [{"manager": "kubectl", "fieldsV1": {"f:spec": {"f:unschedulable": {}}}}]},
     ],
 )
-def test_f13_a_cordon_claimed_meanwhile_is_kept(fleet, metadata):
+def test_a_cordon_claimed_meanwhile_is_kept(fleet, metadata):
     fleet.add("a").faults["reboot"] = lambda: fleet.api.patch("v1", "Node", "a", {"metadata": metadata})
     assert states(fleet.run()) == ["verified"]
     assert fleet.cordoned() == ["a"]
 
 
-def test_f15_a_blocked_drain_stops_the_roll_and_frees_the_node(fleet):
+def test_a_blocked_drain_stops_the_roll_and_frees_the_node(fleet):
     fleet.add("a", "b")
     fleet.pod("web", "a")
     fleet.api.budgeted.add("web")
@@ -144,7 +144,7 @@ def test_f15_a_blocked_drain_stops_the_roll_and_frees_the_node(fleet):
     assert not fleet.api.list("v1", "Pod")
 
 
-def test_f15_a_node_without_its_devices_is_not_uncordoned(fleet):
+def test_a_node_without_its_devices_is_not_uncordoned(fleet):
     fleet.add("a").faults["devices"] = "580"
     assert "it offers 0 of 8 nvidia.com/gpu" in fleet.run(accel_rollback=False)["a"]["reason"]
     # The next run remembers how many there were.
@@ -340,7 +340,7 @@ def test_batches_keep_to_a_rack_and_the_control_plane_goes_singly_and_last(fleet
     assert fleet.batches == [["a"], ["c", "e"], ["b", "d", "f"], ["m1"], ["m2"]]
 
 
-def test_f42_the_record_remembers_a_gpu_that_has_left_the_bus(fleet):
+def test_the_record_remembers_a_gpu_that_has_left_the_bus(fleet):
     host = fleet.add("a")
     fleet.run()
     for gpus, before in ((7, 8), (7, 8), (8, None)):
