@@ -14,7 +14,7 @@ options:
   root:
     description:
       - Read beneath this directory, with C(var/log/dmesg) as the kernel log.
-      - No program runs, except one named by O(nvidia_smi).
+      - None of its programs runs, and no vendor's tool except one named by O(nvidia_smi).
     type: path
   nvidia_smi:
     description: The program, where it is off the path. Defaults to the variable C(accel_health_nvidia_smi).

@@ -18,6 +18,8 @@ class Run:
     # Of the largest process.
     mebibytes: float = 0
     output: str = ""
+    # Of the command and the children that it waited for.
+    processor_seconds: float = 0
 
 
 def timed(*command, env=None):
@@ -30,7 +32,7 @@ def timed(*command, env=None):
         log.seek(0)
         if status:
             sys.exit(log.read())
-        return Run(seconds, usage.ru_maxrss / 1024, log.read())
+        return Run(seconds, usage.ru_maxrss / 1024, log.read(), usage.ru_utime + usage.ru_stime)
 
 
 def playbook(*arguments, env=None):
@@ -51,7 +53,7 @@ def compare(what, runs, baseline, *, most=None, least=None, per=1, field="second
     """Print the median of the rounds' ratios, divided by `per`, against its bar."""
     ours, theirs = ([getattr(run, field) for run in side] for side in (runs, baseline))
     ratios = [one / other / per for one, other in zip(ours, theirs, strict=True)]
-    median, unit = statistics.median(ratios), "s" if field == "seconds" else "MiB"
+    median, unit = statistics.median(ratios), "MiB" if field == "mebibytes" else "s"
     met = median <= most if most else median >= least
     print(
         f"{what}: {spread(ratios, 'x', 2)}; {spread(ours, unit)} against {spread(theirs, unit)}. "

@@ -66,7 +66,9 @@ def against_pings(options):
         for size in (1, 20):
             ours, pings = (partial(converged, inventory(lab, names[:size]), file) for file in (NODES, PINGS))
             ours()  # Opens the SSH connections, which both then find.
-            compare(f"Converged nodes against two pings, {size}", *in_turns(options.rounds, ours, pings), most=1.5)
+            runs = in_turns(options.rounds, ours, pings)
+            compare(f"Converged nodes against two pings, {size}", *runs, most=1.5)
+            compare("The same, the controller's processor time", *runs, most=1.5, field="processor_seconds")
         if options.peer:
             hosts = inventory(lab, [PEER])
             # As on an installed system. A lab node starts without either.

@@ -8,9 +8,9 @@ from .._kube.client import Cluster
 from .._kube.nodes import read_node
 from .._kube.objects import Object, dig, merged
 from .._kube.record import FORMER_COUNT, read_record, record_patch
+from .._kube.taints import set_taint
 from .._pools import names
 from .._pools.names import MOVING
-from .._pools.taints import set_taint
 from .demands import GPU
 from .survey import IDLE_SINCE
 

@@ -18,9 +18,9 @@ from typing import Any
 from ...module_utils._errors import FleetError
 from .._kube.client import Cluster
 from .._kube.objects import Object, dig
+from .._kube.taints import set_taint
 from .._kube.waiting import WaitTimeout, wait_for
 from .._pools.names import MOVING
-from .._pools.taints import set_taint
 from .._rollout.errors import check_alive
 from .._rollout.leases import Leases
 from .._rollout.policy import Policy

@@ -7,14 +7,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from ...module_utils._errors import FleetError
-from .._kube.client import Cluster
+from .._kube.client import LIVE_PODS, Cluster
 from .._kube.nodes import quantity, read_node
 from .._kube.objects import Object, dig
 from .._kube.record import QUARANTINE
 from .._pools import names
 from .._pools.devices import asked
 from .._pools.names import MOVING
-from .._pools.usage import LIVE_PODS
 from .composition import Fabric, System
 from .demands import GPU, demands
 from .planner import Demand, Machine

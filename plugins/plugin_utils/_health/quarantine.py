@@ -10,7 +10,7 @@ from ...module_utils._health.findings import FAILED, HEALTHY
 from .._inputs import is_unset, portion, share
 from .._kube.client import Cluster
 from .._kube.record import QUARANTINE
-from .._pools.taints import edit_taints
+from .._kube.taints import edit_taints
 from .fleet import Machine
 
 

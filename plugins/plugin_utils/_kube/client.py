@@ -30,10 +30,11 @@ from .objects import (
 if TYPE_CHECKING:
     from .._action import FleetAction
 
-__all__ = ["ApiError", "Change", "Cluster", "NotServed", "Object", "Target"]
+__all__ = ["LIVE_PODS", "ApiError", "Change", "Cluster", "NotServed", "Object", "Target"]
 
 MANAGER = "accel-fleet"
 PAGE = 500
+LIVE_PODS = "status.phase!=Succeeded,status.phase!=Failed"
 PATCH_TYPES = {"merge": "application/merge-patch+json", "json": "application/json-patch+json"}
 
 

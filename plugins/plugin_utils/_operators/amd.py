@@ -96,6 +96,10 @@ class AmdOperator(Operator):
             return [new_object(*RULE, "accel-amd-gpu", namespace, spec={"rules": amd_rules()}), *self._configs]
         return self._configs
 
+    def keeps(self, obj: Object) -> bool:
+        """Beside several hand-made DeviceConfigs nothing is written, so nothing would replace ours."""
+        return len(self._by_hand) > 1
+
     def disruption(self, before: Object | None, after: Object | None) -> tuple[str, list[Node]] | None:
         if (after or before or {})["kind"] != KIND:
             return None

@@ -94,7 +94,7 @@ class Operator:
         return False
 
     def keeps(self, obj: Object) -> bool:
-        """Whether an object of ours stays although no node asks for it, since a node group is scaled to zero."""
+        """Whether an object of ours stays although it is not asked for, as when a node group is scaled to zero."""
         return False
 
     def label_hindrance(self, node: Node, key: str) -> str | None:

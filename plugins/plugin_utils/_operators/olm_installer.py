@@ -140,8 +140,9 @@ class OlmInstaller:
         main = self.subscription
         if not main.installed or main.target == main.installed:
             return True
-        if reason := self._site.hindrance(self._operator.nodes(), self._operator.name):
-            self._operator.pending.append(f"the upgrade to {main.target} is withheld: {reason}")
+        reason = self._site.hindrance(self._operator.nodes(), self._operator.name)
+        if reason and (line := f"the upgrade to {main.target} is withheld: {reason}") not in self._operator.pending:
+            self._operator.pending.append(line)
         return reason is None
 
     def _needed(self, setup: Setup) -> list[Object]:

@@ -14,7 +14,7 @@ from ...module_utils._errors import FleetError
 from .._egress import Egress
 from .._helm.program import Helm
 from .._inputs import choice, portion, words
-from .._kube.client import Cluster
+from .._kube.client import LIVE_PODS, Cluster
 from .._kube.documents import data_file
 from .._kube.nodes import Node, models
 from .._kube.objects import Object, dig, merged
@@ -190,7 +190,7 @@ class Site:
     @cached_property
     def in_use(self) -> set[str]:
         """The nodes on which a pod holds an accelerator or an RDMA device."""
-        pods = self.cluster.each("v1", "Pod", fields="status.phase!=Succeeded,status.phase!=Failed,spec.nodeName!=")
+        pods = self.cluster.each("v1", "Pod", fields=f"{LIVE_PODS},spec.nodeName!=")
         return {pod["spec"]["nodeName"] for pod in pods if _holds_a_device(pod)}
 
     def _existing_owner(self, node: Node, component: str) -> str | None:

@@ -200,13 +200,13 @@ def _apply(cluster: Cluster, wanted: Sequence[Object], live: dict[Any, Object], 
         before = live.pop(_key(obj), None) or cluster.live(obj)
         if before and obj["kind"] == "PriorityClass" and before["value"] != obj["value"]:
             # The value cannot be changed. Running pods keep the priority that they were given.
-            outcome.add(cluster.delete(obj["apiVersion"], obj["kind"], obj["metadata"]["name"]))
+            outcome.add(cluster.discard(obj))
             outcome.add(Change(None, obj) if cluster.check_mode else cluster.apply(obj, live=None))
         else:
             outcome.add(cluster.apply(obj, live=before))
-    for (kind, namespace, name), obj in live.items():
-        if kind != "Namespace":
-            outcome.add(cluster.delete(obj["apiVersion"], kind, name, namespace))
+    for obj in live.values():
+        if obj["kind"] != "Namespace":
+            outcome.add(cluster.discard(obj))
 
 
 def _release(cluster: Cluster, namespace: Object) -> Change:

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 
 from .._kube.client import ApiError, Cluster
 from .._kube.objects import Object, dig
+from .._kube.taints import set_taint, with_taint
 from .layout import TAINT_KEY
-from .taints import set_taint, with_taint
 
 # The value marks the taint as ours. A cloud's own taint of that key is left alone.
 TAINT = {"key": TAINT_KEY, "value": "accel-fleet", "effect": "NoSchedule"}

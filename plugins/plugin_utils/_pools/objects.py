@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from .._kube.objects import Object
+from .._kube.objects import Object, labelled, new_object
 from . import names
 from .devices import SHARED, knowledge
 from .layout import Layout, Placed
@@ -42,12 +42,7 @@ MEMBER_RULES = [
 
 
 def _object(api_version: str, kind: str, name: str, namespace: str | None = None, **body: Any) -> Object:
-    metadata = {
-        "name": name,
-        **({"namespace": namespace} if namespace else {}),
-        "labels": {names.PART: names.PART_VALUE},
-    }
-    return {"apiVersion": api_version, "kind": kind, "metadata": metadata, **body}
+    return labelled(new_object(api_version, kind, name, namespace, **body), {names.PART: names.PART_VALUE})
 
 
 def priority_class(pool: Placed) -> Object:

@@ -8,13 +8,11 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from .._kube.client import Cluster
+from .._kube.client import LIVE_PODS, Cluster
 from .._kube.nodes import quantity
 from .._kube.objects import Object, condition, dig
 from . import names
 from .devices import asked
-
-LIVE_PODS = "status.phase!=Succeeded,status.phase!=Failed"
 
 
 def gpu_users(cluster: Cluster) -> dict[str, list[str]]:

@@ -1,8 +1,10 @@
 import pytest
 import yaml
 from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError
+from ansible_collections.accel.fleet.plugins.plugin_utils._kube.objects import labelled
 from ansible_collections.accel.fleet.plugins.plugin_utils._kube.schema import misfits, schemas
 from ansible_collections.accel.fleet.plugins.plugin_utils._operators.amd import API, DRIVEN, AmdOperator
+from ansible_collections.accel.fleet.plugins.plugin_utils._operators.base import LABEL
 from ansible_collections.accel.fleet.plugins.plugin_utils._operators.cert_manager import CertManager
 from ansible_collections.accel.fleet.plugins.plugin_utils._operators.rules import AMD_GPU, AMD_VIRTUAL_GPU, amd_rules
 
@@ -81,6 +83,12 @@ def test_a_running_driver_keeps_its_version_and_image(configs, gpu):
 
 def test_several_hand_made_configs_are_left_alone(configs, gpu):
     assert configs(gpu(), live("a"), live("b")) == {}
+
+
+def test_our_config_is_not_pruned_when_hand_made_ones_join_it(make, gpu):
+    ours = labelled(live("default"), {LABEL: "amd_operator"})
+    assert AmdOperator(make.site(gpu(), ours, live("a"), live("b"))).keeps(ours)
+    assert not AmdOperator(make.site(gpu(), ours)).keeps(ours)
 
 
 @pytest.mark.parametrize(("reboot", "expected"), [("never", False), ("auto", True)])

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 
-from .._kube.client import ApiError, Cluster
-from .._kube.objects import Object, dig
+from .client import ApiError, Cluster
+from .objects import Object, dig
 
 ATTEMPTS = 10
 
