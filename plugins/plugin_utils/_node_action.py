@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import gc
 import importlib
 import os
 from collections.abc import Iterator, Mapping
@@ -28,6 +29,20 @@ def preload() -> None:
     """Load what resolving a recipe would."""
     layers.built_in()
     importlib.import_module("._engines.configure", __package__)
+
+
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """Ansible parses each file that it packs, and the garbage collector would walk the trees again and again.
+
+    They stay until this process ends, which it does with its task.
+    """
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 class NodeAction(FleetAction):
@@ -64,7 +79,8 @@ class NodeAction(FleetAction):
         return result
 
     def _remote(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        result = self._execute_module(f"accel.fleet.{self.module}", arguments, task_vars=self.task_vars)
+        with _uncollected():
+            result = self._execute_module(f"accel.fleet.{self.module}", arguments, task_vars=self.task_vars)
         result.pop("invocation", None)
         return dict(result)
 
