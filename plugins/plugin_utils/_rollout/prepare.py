@@ -12,12 +12,12 @@ from .._kube.objects import dig
 from .._kube.record import read_record, record_patch
 from .cordon import read_mark
 from .errors import Unreachable
+from .hook import load_hook
 from .job import Job
 from .ledger import Entry
 from .matching import match
 from .status import node_record, observe
 from .survey import has_accelerators, is_out, survey
-from .workloads import load_hook
 
 NOT_ALLOWED = "accel_reboot is never"
 SLICED = "it is in no cluster, so no Lease can keep the budget across slices: run it in an unsliced job"

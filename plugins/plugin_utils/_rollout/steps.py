@@ -16,7 +16,6 @@ from .._kube.client import Cluster, Target
 from .._kube.waiting import abridged
 from . import prepare, table
 from .batches import arrange
-from .disrupt import disrupt
 from .errors import Unreachable
 from .job import OPERATIONS, Job
 from .leases import Leases
@@ -104,6 +103,9 @@ class Steps:
         # A batch starts or stays as a whole, or a Lease would be taken for a host that never comes to drop it.
         if self.ledger.once(f"halted {entry.schedule} {entry.batch[0]}", self.ledger.halted):
             return {}
+        # Ansible keeps no bytecode of a collection, so a converged run would compile all this for nothing.
+        from .disrupt import disrupt
+
         return self._attempt(entry, "failed", disrupt)
 
     def verdict(self) -> Result:

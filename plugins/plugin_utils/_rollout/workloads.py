@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any, Protocol
 
 from ...module_utils._errors import FleetError
@@ -18,7 +17,8 @@ from .census import census
 from .cordon import Cordon, devices, read_mark
 from .drain import Drain
 from .errors import Deferred, check_alive
-from .machine import SCRIPTS, Machine
+from .hook import load_hook
+from .machine import Machine
 from .policy import Policy
 
 Result = Mapping[str, Any]
@@ -26,7 +26,6 @@ Result = Mapping[str, Any]
 STILL_BUSY = 75
 _MARK = '[ -e "$1" ] || { echo "$2" > "$1" && sync "$1"; }'
 _LATER = "Run again later, name a daemon that does no work in accel_drain_ignore"
-HOOK_LIMIT = 64 << 10
 
 
 class Workloads(Protocol):
@@ -198,21 +197,3 @@ def _named(processes: list[Result], ignored: tuple[str, ...]) -> str:
     """The kernel keeps 15 characters of a process's name."""
     jobs = [process for process in processes if process["name"] not in {name[:15] for name in ignored}]
     return abridged([f"{process['name']} ({process['pid']})" for process in jobs], 5, ", ")
-
-
-def load_hook(policy: Policy) -> str | None:
-    """The hook's text. Windows line ends and a byte-order mark would break a shell."""
-    if policy.drain_hook is None:
-        return None
-    path = SCRIPTS / "slurm.sh" if policy.drain_hook.lower() == "slurm" else Path(policy.drain_hook).expanduser()
-    try:
-        if not 0 < path.stat().st_size <= HOOK_LIMIT:
-            raise ValueError(f"it is empty or over {HOOK_LIMIT >> 10} KiB")
-        if "\0" in (text := path.read_text(encoding="utf-8-sig")):
-            raise ValueError("it is not text")
-        return text
-    except (OSError, ValueError) as error:
-        raise FleetError(
-            f"accel_drain_hook is '{policy.drain_hook}', which is neither slurm nor a shell script on the control "
-            f"machine ({getattr(error, 'strerror', None) or error})."
-        ) from None

@@ -5,10 +5,10 @@ from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetEr
 from ansible_collections.accel.fleet.plugins.plugin_utils._inputs import portion
 from ansible_collections.accel.fleet.plugins.plugin_utils._kube.record import read_record
 from ansible_collections.accel.fleet.plugins.plugin_utils._rollout.cordon import devices, read_mark
+from ansible_collections.accel.fleet.plugins.plugin_utils._rollout.hook import load_hook
 from ansible_collections.accel.fleet.plugins.plugin_utils._rollout.matching import match
 from ansible_collections.accel.fleet.plugins.plugin_utils._rollout.policy import Policy
 from ansible_collections.accel.fleet.plugins.plugin_utils._rollout.table import render
-from ansible_collections.accel.fleet.plugins.plugin_utils._rollout.workloads import load_hook
 
 
 @pytest.mark.parametrize(
