@@ -33,6 +33,8 @@ PODMAN = [
 ]
 # How reboot(2) ends a PID namespace, for a power-off. A reboot or a reset ends it with another signal.
 POWERED_OFF = 128 + signal.SIGINT
+# Under load, podman now and then loses track of its own `runc start`, and gives up with this status.
+NOT_STARTED = 126
 
 
 class Power:
@@ -104,6 +106,12 @@ class Power:
             *(f"--publish=127.0.0.1:{self.port}:22", f"--volume={self.shared}:/.lab", f"--volume={LAB}/opt:/opt/lab"),
             *("--rootfs", str(self.disk), "/opt/lab/bin/init"),
         ]
+        if (status := self._start(command)) == NOT_STARTED:
+            wait_for(lambda: cgroups.remove(self.group), "the failed start's processes to end")
+            status = self._start(command)
+        return status
+
+    def _start(self, command: list[str]) -> int:
         with open(self.folder / "console.log", "ab") as console:
             podman = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=console, stderr=console)
         wait_for(lambda: podman.poll() is not None or cgroups.members(self.group), "the container", pause=0.1)
