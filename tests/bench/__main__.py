@@ -18,7 +18,7 @@ MEASURES = {
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.bench", description="Run it on an idle machine.")
     parser.add_argument("measures", nargs="*", help=f"among: {', '.join(MEASURES)} (default: all)")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument(
         "--peer", type=lambda path: Path(path).resolve(), help="a playbook that installs a driver on accel_nodes"
     )
