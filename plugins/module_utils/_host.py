@@ -18,6 +18,8 @@ from typing import IO, Mapping, Sequence
 from ._errors import FleetError
 
 MAX_BYTES = 16 * 1024 * 1024
+# Marks a file on the machine as ours.
+HEADER = "# Managed by accel.fleet. Changes here are overwritten.\n"
 _SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _MAX_LINKS = 40
 _PIECE = 65536

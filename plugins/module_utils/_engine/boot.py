@@ -10,8 +10,9 @@ import re
 from typing import Any
 
 from .._errors import FleetError
+from .._host import HEADER
 from . import effects, grub
-from .files import HEADER, Edit, File
+from .files import Edit, File
 from .step import NONE, REBOOT, Change, Finding, Order, Resource, Run, Step
 
 _ARGUMENTS_FILE = f"{grub.DROP_INS}/zz-accel-fleet.cfg"

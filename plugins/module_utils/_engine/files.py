@@ -9,12 +9,10 @@ import re
 from typing import Any
 
 from .._errors import FleetError
-from .._host import Output, encode, sha256
+from .._host import HEADER, Output, encode, sha256
 from . import effects
 from .merge import as_json, revert
 from .step import Change, Order, Resource, Run, Step
-
-HEADER = "# Managed by accel.fleet. Changes here are overwritten.\n"
 
 
 class _Write(Step):

@@ -5,9 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from .._errors import FleetError
+from .._host import HEADER
 from .._versions import upstream
 from . import effects, rollback
-from .files import HEADER, File
+from .files import File
 from .index import Index
 from .kernel_modules import rebuilds
 from .managers.base import Transaction

@@ -6,8 +6,8 @@ import posixpath
 from pathlib import PurePosixPath
 from typing import Any
 
-from ...module_utils._engine.files import HEADER
 from ...module_utils._errors import FleetError
+from ...module_utils._host import HEADER
 from .._kube.objects import dig
 from . import toml_text
 from .request import PREFIX, Request, Resource

@@ -6,8 +6,8 @@ import json
 import posixpath
 import re
 
-from ...module_utils._engine.files import HEADER
 from ...module_utils._errors import FleetError
+from ...module_utils._host import HEADER
 from . import toml_text
 from .containerd import PLUGINS, runtime_changes, schema_version
 from .request import PREFIX, Request, Resource
