@@ -9,7 +9,7 @@ from typing import Any
 
 from ..plugin_utils._action import FleetAction
 from ..plugin_utils._health.monitoring import reconcile
-from ..plugin_utils._inputs import flag, is_unset
+from ..plugin_utils._inputs import flag_or
 from ..plugin_utils._kube.client import Cluster
 
 OPTIONS = {
@@ -24,7 +24,7 @@ class ActionModule(FleetAction):
     def perform(self) -> dict[str, Any]:
         self.check_names()
         options, wanted = self.options(OPTIONS), self.variable("accel_validate_monitoring")
-        present = is_unset(wanted) or flag("accel_validate_monitoring", wanted)
+        present = flag_or("accel_validate_monitoring", wanted, True)
         if options["state"]:
             present = options["state"] == "present"
         changes, notes = reconcile(Cluster.named(self), present, options["labels"])

@@ -11,7 +11,7 @@ from ..module_utils._errors import FleetError
 from ..plugin_utils._action import FleetAction
 from ..plugin_utils._health import quarantine
 from ..plugin_utils._health.fleet import Machine, machines
-from ..plugin_utils._inputs import flag, is_unset
+from ..plugin_utils._inputs import flag_or
 from ..plugin_utils._kube.client import Cluster
 from ..plugin_utils._kube.waiting import abridged
 from ..plugin_utils._report.snapshot import take
@@ -21,7 +21,7 @@ class ActionModule(FleetAction):
     _requires_connection = False
 
     def perform(self) -> dict[str, Any]:
-        if not is_unset(wanted := self.variable("accel_quarantine")) and not flag("accel_quarantine", wanted):
+        if not flag_or("accel_quarantine", self.variable("accel_quarantine"), True):
             return {"changed": False, "skipped": True}
         groups = self.task_vars["groups"]
         self.check_names([*groups.get("accel_nodes", []), *groups.get("accel_clusters", [])])

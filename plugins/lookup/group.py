@@ -39,7 +39,7 @@ from ansible.errors import AnsibleLookupError
 from ansible.plugins.lookup import LookupBase
 
 from ..module_utils._errors import FleetError
-from ..plugin_utils._inputs import flag, is_unset
+from ..plugin_utils._inputs import flag_or
 from ..plugin_utils._inventory import refuse_misread
 
 
@@ -49,8 +49,7 @@ class LookupModule(LookupBase):
         sliced = self._templar.template(known.get("accel_sliced"))
         try:
             # A slice of an inventory may well lack both groups.
-            whole = is_unset(sliced) or not flag("accel_sliced", sliced)
-            sources = known.get("ansible_inventory_sources") or () if whole else ()
+            sources = () if flag_or("accel_sliced", sliced, False) else known.get("ansible_inventory_sources") or ()
             refuse_misread(sources, known.get("groups") or {})
         except FleetError as error:
             raise AnsibleLookupError(str(error)) from None

@@ -66,6 +66,11 @@ def flag(name: str, value: Any) -> bool:
         raise FleetError(f"{_is(name, value)}, which is neither true nor false.") from None
 
 
+def flag_or(name: str, value: Any, default: bool) -> bool:
+    """A flag that may be left unset."""
+    return default if is_unset(value) else flag(name, value)
+
+
 def version(name: str, value: Any) -> str:
     """A version as text, without the r of r580 or the v of v1.20.0."""
     if isinstance(value, float):

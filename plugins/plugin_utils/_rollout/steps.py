@@ -11,7 +11,7 @@ from ansible.errors import AnsibleError
 
 from ...module_utils._errors import FleetError
 from .._action import FleetAction
-from .._inputs import choice, flag, is_unset, words
+from .._inputs import choice, flag_or, words
 from .._kube.client import Cluster, Target
 from .._kube.waiting import abridged
 from . import prepare, table
@@ -111,8 +111,7 @@ class Steps:
     def verdict(self) -> Result:
         """Fail the host if its row says so."""
         row = self._row(self.host) or {}
-        strict = self.action.variable("accel_fail_on_pending")
-        strict = not is_unset(strict) and flag("accel_fail_on_pending", strict)
+        strict = flag_or("accel_fail_on_pending", self.action.variable("accel_fail_on_pending"), False)
         if row.get("state") == "failed" or (strict and row.get("state") == "pending"):
             return {"failed": True, "msg": f"{row['state'].capitalize()}: the table says why."}
         return {}
