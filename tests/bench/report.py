@@ -9,9 +9,10 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from tests.bench.measure import CHECKOUT, compare, in_turns, playbook
+from tests.bench.measure import compare, in_turns, playbook
+from tests.lab import PROJECT
 
-sys.path.insert(0, str(CHECKOUT / "collections"))
+sys.path.insert(0, str(PROJECT / "collections"))
 
 from tests.unit.health import fleets
 

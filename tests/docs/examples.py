@@ -18,7 +18,8 @@ from ansible_collections.accel.fleet.plugins.plugin_utils._recipe.resolve import
 from ansible_collections.accel.fleet.plugins.plugin_utils._validate import options as validation
 from jinja2 import Environment
 
-from tests.docs.reference import ROOT, documentation
+from tests.docs.reference import documentation
+from tests.lab import PROJECT
 from tests.lab.machines import Layout
 from tests.unit.recipe.machines import CONNECTX, accelerator, facts
 
@@ -81,7 +82,7 @@ def check_inventory(path):
 def check_tasks(tasks):
     for task in tasks:
         for name, arguments in under("accel.fleet.", task).items():
-            options = documentation(ROOT / f"plugins/modules/{name}.py")["options"]
+            options = documentation(PROJECT / f"plugins/modules/{name}.py")["options"]
             assert (arguments or {}).keys() <= options.keys()
         for expression in filter(lambda value: "{{" in str(value), task.get("ansible.builtin.debug", {}).values()):
             Environment().parse(expression)
@@ -95,7 +96,7 @@ def check_play(play):
 
 def check_inventory_plugin(config):
     constructed = {"compose", "groups", "keyed_groups", "strict"}
-    assert config.keys() <= documentation(ROOT / "plugins/inventory/cluster.py")["options"].keys() | constructed
+    assert config.keys() <= documentation(PROJECT / "plugins/inventory/cluster.py")["options"].keys() | constructed
     assert all(ast.parse(expression) for expression in config.get("compose", {}).values())
 
 
@@ -119,7 +120,7 @@ def check_example(text, folder):
     elif "plugin" in example:
         check_inventory_plugin(example)
     elif "sources" in example:
-        source = runpy.run_path(ROOT / "extensions/eda/plugins/event_source/cluster.py")
+        source = runpy.run_path(PROJECT / "extensions/eda/plugins/event_source/cluster.py")
         source["checked"](example["sources"][0]["accel.fleet.cluster"])
     elif "machines" in example:
         check_variables(Layout.read(example).vars)

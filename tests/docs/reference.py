@@ -3,12 +3,12 @@
 import ast
 import json
 import re
-from pathlib import Path
 
 import yaml
 
-ROOT = Path(__file__).resolve().parents[2]
-PAGE = ROOT / "docs" / "reference.md"
+from tests.lab import PROJECT
+
+PAGE = PROJECT / "docs" / "reference.md"
 INTRODUCTION = """# Roles and modules
 
 Generated from the argument specs by `python -m tests.docs.reference`; a test fails when it is out of date.
@@ -28,7 +28,7 @@ def documentation(path):
 
 
 def role_specs():
-    files = sorted(ROOT.glob("roles/*/meta/argument_specs.yml"))
+    files = sorted(PROJECT.glob("roles/*/meta/argument_specs.yml"))
     return {file.parents[1].name: yaml.safe_load(file.read_text())["argument_specs"]["main"] for file in files}
 
 
@@ -59,10 +59,10 @@ def page():
     parts = [INTRODUCTION, "## The roles"]
     for name, spec in role_specs().items():
         parts += entry(name, spec)
-    parts += ["## Node modules' options", table(documentation(ROOT / "plugins/doc_fragments/node.py")["options"])]
+    parts += ["## Node modules' options", table(documentation(PROJECT / "plugins/doc_fragments/node.py")["options"])]
     for kind, folder in KINDS.items():
         parts.append(f"## The {kind}")
-        for file in sorted((ROOT / folder).glob("[!_]*.py")):
+        for file in sorted((PROJECT / folder).glob("[!_]*.py")):
             parts += entry(file.stem, documentation(file))
     return "\n\n".join(filter(None, parts)) + "\n"
 

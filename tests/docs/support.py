@@ -2,22 +2,22 @@
 
 import re
 import sys
-from pathlib import Path
 
 import yaml
 
-ROOT = Path(__file__).resolve().parents[2]
-sys.path.insert(0, str(ROOT / "collections"))
+from tests.lab import PROJECT
 
-from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError  # noqa: E402
-from ansible_collections.accel.fleet.plugins.module_utils._facts.pci_ids import ACCELERATORS  # noqa: E402
-from ansible_collections.accel.fleet.plugins.plugin_utils._recipe.resolve import resolve  # noqa: E402
-from ansible_collections.accel.fleet.plugins.plugin_utils._settings import Settings  # noqa: E402
+sys.path.insert(0, str(PROJECT / "collections"))
 
-from tests.lab.machines import machine  # noqa: E402
-from tests.unit.recipe.machines import SYSTEMS, facts  # noqa: E402
+from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError
+from ansible_collections.accel.fleet.plugins.module_utils._facts.pci_ids import ACCELERATORS
+from ansible_collections.accel.fleet.plugins.plugin_utils._recipe.resolve import resolve
+from ansible_collections.accel.fleet.plugins.plugin_utils._settings import Settings
 
-PAGE = ROOT / "docs" / "support.md"
+from tests.lab.machines import machine
+from tests.unit.recipe.machines import SYSTEMS, facts
+
+PAGE = PROJECT / "docs" / "support.md"
 BRANCHES = ("535", "570", "580", "595", "610")
 NVIDIA = {
     "V100, and Pascal": ("v100", "x86_64"),
@@ -52,7 +52,7 @@ Bottlerocket, Flatcar, RHCOS and Talos get no package and take the [cluster path
 def in_the_lab():
     """(system, model) of each node in a scenario that keeps the default branch."""
     found = set()
-    for path in (ROOT / "molecule/fleet/lab.yml", ROOT / "tests/lab/labs/default.yml"):
+    for path in (PROJECT / "molecule/fleet/lab.yml", PROJECT / "tests/lab/labs/default.yml"):
         for name, given in yaml.safe_load(path.read_text())["machines"].items():
             node = machine(name, **given)
             if node["gpu_slots"] and not node["vgpu"]:

@@ -1,7 +1,6 @@
 import json
 import runpy
 import threading
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -9,7 +8,9 @@ from ansible.inventory.manager import InventoryManager
 from ansible.parsing.dataloader import DataLoader
 from ansible_collections.accel.fleet.plugins.plugin_utils._pools.devices import knowledge
 
-SOURCE = SimpleNamespace(**runpy.run_path(Path(__file__).parents[3] / "extensions/eda/plugins/event_source/cluster.py"))
+from tests.lab import PROJECT
+
+SOURCE = SimpleNamespace(**runpy.run_path(PROJECT / "extensions/eda/plugins/event_source/cluster.py"))
 
 
 def node(name, ready=True, offered="8", **metadata):

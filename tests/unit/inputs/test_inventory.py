@@ -6,7 +6,7 @@ import pytest
 from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError
 from ansible_collections.accel.fleet.plugins.plugin_utils._inventory import refuse_misread
 
-from tests.docs.reference import ROOT
+from tests.lab import PROJECT
 
 INI = "[accel_nodes]\na\n"
 
@@ -48,7 +48,7 @@ def test_a_list_of_hosts_longer_than_a_files_name_is_no_file():
 
 def site(inventory, *arguments):
     command = [Path(sys.executable).with_name("ansible-playbook"), "-i", inventory, "site.yml", *arguments]
-    done = subprocess.run(command, cwd=ROOT, input="", capture_output=True, text=True)
+    done = subprocess.run(command, cwd=PROJECT, input="", capture_output=True, text=True)
     return done.returncode, " ".join(done.stderr.split())
 
 

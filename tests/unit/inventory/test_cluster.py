@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-CHECKOUT = Path(__file__).resolve().parents[3]
+from tests.lab import PROJECT
 
 
 def node(name, address="192.0.2.1", image="Ubuntu 24.04.1 LTS", **labels):
@@ -63,7 +63,7 @@ def listing(folder, **files):
             command += ["-i", path]
         environment = {key: value for key, value in os.environ.items() if not key.startswith("K8S_AUTH")}
         environment["ANSIBLE_INVENTORY_ENABLED"] = "auto"
-        done = subprocess.run(command, cwd=CHECKOUT, env=environment, input="", capture_output=True, text=True)
+        done = subprocess.run(command, cwd=PROJECT, env=environment, input="", capture_output=True, text=True)
         server.shutdown()
     return json.loads(done.stdout), " ".join(done.stderr.split())
 

@@ -4,12 +4,12 @@ import pytest
 from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError
 
 from tests.docs.examples import check_example, check_inventory
-from tests.docs.reference import ROOT
+from tests.lab import PROJECT
 
-INVENTORIES = sorted((ROOT / "inventories/examples").iterdir())
+INVENTORIES = sorted((PROJECT / "inventories/examples").iterdir())
 BLOCKS = {
     f"{page.stem}-{number}": text
-    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    for page in [PROJECT / "README.md", *sorted(PROJECT.glob("docs/*.md"))]
     for number, text in enumerate(re.findall(r"(?ms)^ *```ya?ml\n(.*?)^ *```", page.read_text()), 1)
 }
 
@@ -18,7 +18,7 @@ BLOCKS = {
 def test_an_example_inventory_is_read_whole_and_names_its_clusters(path):
     groups, hosts = check_inventory(path)
     assert all("accel_kubeconfig" in hosts[name] for name in groups.get("accel_clusters", ()))
-    assert f"examples/{path.name})" in (ROOT / "docs/quick-start.md").read_text()
+    assert f"examples/{path.name})" in (PROJECT / "docs/quick-start.md").read_text()
 
 
 @pytest.mark.parametrize("text", BLOCKS.values(), ids=BLOCKS)

@@ -4,9 +4,9 @@ import pytest
 from ansible_collections.accel.fleet.plugins.plugin_utils import _variables
 
 from tests.docs import reference
-from tests.docs.reference import ROOT
+from tests.lab import PROJECT
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [PROJECT / "README.md", *sorted(PROJECT.glob("docs/*.md"))]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
@@ -24,7 +24,7 @@ def test_every_link_leads_somewhere(page):
 
 @each_page
 def test_every_accel_name_exists(page):
-    others = {path.stem for path in ROOT.glob("plugins/modules/*.py")} | {*_variables.roles(), *_variables.ARTIFACTS}
+    others = {path.stem for path in PROJECT.glob("plugins/modules/*.py")} | {*_variables.roles(), *_variables.ARTIFACTS}
     others |= {"accel_nodes", "accel_clusters", "accel_rack", "accel_site_"}
     names = set(re.findall(r"(?<![\w/])accel_\w+", page.read_text())) - others
     assert [name for name in names if not _variables.is_known(name)] == []
@@ -32,11 +32,11 @@ def test_every_accel_name_exists(page):
 
 @each_page
 def test_every_make_target_and_playbook_exists(page):
-    targets = set(re.findall(r"(?m)^([\w-]+):", (ROOT / "Makefile").read_text()))
-    targets |= {f"test-{folder.name}" for folder in (ROOT / "molecule").iterdir()} | {"test-NAME"}
+    targets = set(re.findall(r"(?m)^([\w-]+):", (PROJECT / "Makefile").read_text()))
+    targets |= {f"test-{folder.name}" for folder in (PROJECT / "molecule").iterdir()} | {"test-NAME"}
     assert set(re.findall(r"(?m)(?:^|`)make ([\w-]+)", page.read_text())) <= targets
     playbooks = set(re.findall(r"playbooks/[a-z]+\.yml", page.read_text()))
-    assert [name for name in playbooks if not (ROOT / name).exists()] == []
+    assert [name for name in playbooks if not (PROJECT / name).exists()] == []
 
 
 def test_the_readme_lists_every_page():
@@ -44,12 +44,12 @@ def test_the_readme_lists_every_page():
 
 
 def test_every_fleet_wide_variable_is_described():
-    described = set(re.findall(r"`(accel_\w+)`", (ROOT / "docs/variables.md").read_text()))
+    described = set(re.findall(r"`(accel_\w+)`", (PROJECT / "docs/variables.md").read_text()))
     assert _variables.FLEET - described == {"accel_node_result"}
 
 
 def test_the_names_that_other_tools_used_are_let_pass():
-    old = re.findall(r"(?m)^\| (.*?) \|", (ROOT / "docs/migrating.md").read_text())
+    old = re.findall(r"(?m)^\| (.*?) \|", (PROJECT / "docs/migrating.md").read_text())
     names = re.findall(r"`(\w+)`", " ".join(old))
     assert "gpu_operator_chart_version" in names and not any(map(_variables.is_known, names))
     _variables.refuse_misspelt(dict.fromkeys(names))
