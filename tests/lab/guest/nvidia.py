@@ -1,17 +1,15 @@
-"""Stand-ins for nvidia-smi, nvidia-ctk and NVIDIA's daemons."""
+"""Stand-ins for nvidia-smi and NVIDIA's daemons."""
 
 from __future__ import annotations
 
 import contextlib
-import glob
-import json
 import os
 import re
 import sys
 import time
 from pathlib import Path
 
-from .files import Data, Refusal, option, put
+from .files import Data, Refusal, option
 from .kernel import Kernel, holders
 from .trees import gpu_uuid
 
@@ -21,7 +19,7 @@ NO_DRIVER = (
 )
 
 
-def _driver() -> Kernel:
+def loaded_driver() -> Kernel:
     """The kernel with a driver that fits the libraries. Like NVIDIA's own programs, this loads it if it can."""
     kernel = Kernel()
     if "nvidia" not in kernel.modules:
@@ -169,7 +167,7 @@ def _smi(args: list[str]) -> None:
     while Kernel().faults.get("smi_hangs"):
         time.sleep(2)
     _rescan()
-    kernel = _driver()
+    kernel = loaded_driver()
     gpus = _fields(kernel)
     if args[:1] == ["drain"]:
         _drain(args)
@@ -208,41 +206,6 @@ def smi(args: list[str]) -> None:
         sys.exit(refusal.status)
 
 
-def write_cdi(output: str | None, kind: str, device_files: list[str], mounts: list[str]) -> None:
-    """A CDI specification: JSON or YAML by the file's name."""
-    named = {str(index): [path] for index, path in enumerate(device_files)} | {"all": device_files}
-    if output and output.endswith(".json"):
-        devices = [
-            {"name": name, "containerEdits": {"deviceNodes": [{"path": path} for path in paths]}}
-            for name, paths in named.items()
-        ]
-        edits = {"mounts": [{"hostPath": path, "containerPath": path} for path in mounts]}
-        text = json.dumps({"cdiVersion": "0.5.0", "kind": kind, "devices": devices, "containerEdits": edits}, indent=2)
-    else:
-        text = f"---\ncdiVersion: 0.5.0\nkind: {kind}\ndevices:\n"
-        for name, paths in named.items():
-            text += f'    - name: "{name}"\n      containerEdits:\n        deviceNodes:\n'
-            text += "".join(f"            - path: {path}\n" for path in paths)
-        text += "containerEdits:\n    mounts:\n"
-        text += "".join(f"        - hostPath: {path}\n          containerPath: {path}\n" for path in mounts)
-    if output:
-        put(output, text)
-    else:
-        print(text)
-
-
-def ctk(args: list[str]) -> None:
-    if args[:2] != ["cdi", "generate"]:
-        raise Refusal(f"The lab's nvidia-ctk knows only `cdi generate`, not `{' '.join(args)}`.", 3)
-    try:
-        kernel = _driver()
-    except Refusal as refusal:
-        raise Refusal(f'level=error msg="failed to generate CDI spec: {refusal}"') from refusal
-    libraries = sorted(glob.glob(f"/usr/lib*/**/lib*.so.{kernel.version('nvidia')}", recursive=True))
-    gpus = [f"/dev/nvidia{gpu['index']}" for gpu in kernel.bound("nvidia")]
-    write_cdi(option(args, "--output"), "nvidia.com/gpu", gpus, [*libraries, *glob.glob("/usr/bin/nvidia-smi")])
-
-
 def _daemon(unit: str, process: str, **details: object) -> None:
     """Leave a process behind that holds the driver open, as each of the real daemons does."""
     with Kernel.change() as kernel:
@@ -254,7 +217,7 @@ def _daemon(unit: str, process: str, **details: object) -> None:
 
 
 def persistenced(args: list[str]) -> None:
-    _driver()
+    loaded_driver()
     _daemon("nvidia-persistenced", "nvidia-persistenced", mode="--no-persistence-mode" not in args)
 
 
@@ -292,13 +255,13 @@ def imex(args: list[str]) -> None:
 
 
 def host_engine(_args: list[str]) -> None:
-    _driver()
+    loaded_driver()
     _daemon("nvidia-dcgm", "nv-hostengine")
 
 
 def gridd(_args: list[str]) -> None:
     """It takes a licence at its start, if it finds a token and licensing is not switched off."""
-    _driver()
+    loaded_driver()
     file = Path("/etc/nvidia/gridd.conf")
     settings = dict(re.findall(r'(?m)^(\w+)="?([^"\n]*)', file.read_text())) if file.exists() else {}
     folder = Path(settings.get("ClientConfigTokenPath", "/etc/nvidia/ClientConfigToken"))

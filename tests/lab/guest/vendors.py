@@ -9,7 +9,7 @@ from pathlib import Path
 from .files import Refusal, option
 from .kernel import Kernel, find_module, release
 from .live import gaudi_interfaces
-from .nvidia import write_cdi
+from .toolkit import write_cdi
 
 OFED_MODULES = ("mlx5_core", "ib_core", "ib_uverbs", "mlx5_ib", "ib_umad", "rdma_ucm")
 

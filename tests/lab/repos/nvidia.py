@@ -1,4 +1,4 @@
-"""NVIDIA's driver, its companions and the container toolkit."""
+"""NVIDIA's driver and its companions."""
 
 from __future__ import annotations
 
@@ -8,10 +8,10 @@ from typing import Any
 from ..guest.files import Data
 from ..guest.programs import launcher
 from ..guest.provision import reporting
+from . import toolkit
 from .package import Package, Site, libraries, module_files
 
 VERSIONS = ["535.183.01", "570.133.20", "570.172.08", "580.105.08", "580.178.04", "595.91.07", "610.57.04"]
-TOOLKITS = ["1.19.0", "1.20.0"]
 CUDA = "developer.download.nvidia.com/compute/cuda/repos"
 CONTAINER = "nvidia.github.io/libnvidia-container"
 DISTROS = {
@@ -23,13 +23,6 @@ DISTROS = {
 }
 FLAVOURS = ("open", "proprietary")
 BLACKLIST = {"/usr/lib/modprobe.d/nvidia-graphics-drivers.conf": "blacklist nouveau\n"}
-CDI_REFRESH = """[Unit]
-ConditionPathExists=/usr/bin/nvidia-smi
-[Service]
-Type=oneshot
-ExecCondition=/usr/sbin/modinfo -n nvidia
-ExecStart=/usr/bin/nvidia-ctk cdi generate --output=/var/run/cdi/nvidia.yaml
-"""
 SMI = {"/usr/bin/nvidia-smi": launcher("nvidia.smi")}
 
 
@@ -193,24 +186,6 @@ def _driver(system: Data, version: str) -> list[Package]:
     return driver + companions + [_pinning(version, name) for name in (str(branch), version) if branch >= 570]
 
 
-def _toolkit() -> list[Package]:
-    found = []
-    for full in (f"{version}-1" for version in TOOLKITS):
-        files = {
-            "/usr/bin/nvidia-ctk": launcher("nvidia.ctk"),
-            "/usr/bin/nvidia-container-runtime": '#!/bin/sh\nexec runc "$@"\n',
-            "/etc/nvidia-container-runtime/config.toml": '[nvidia-container-runtime]\nmode = "auto"\n',
-        }
-        base, library = (
-            Package("nvidia-container-toolkit-base", full, files=files),
-            Package("libnvidia-container1", full),
-        )
-        base = base.with_service("nvidia-cdi-refresh", CDI_REFRESH, enabled=True)
-        tools = Package("libnvidia-container-tools", full, [library.exactly])
-        found += [base, library, tools, Package("nvidia-container-toolkit", full, [base.exactly, tools.exactly])]
-    return found
-
-
 def _unbound_to_the_driver() -> list[Package]:
     start = launcher("nvidia.host_engine")
     core = _daemon(Package("datacenter-gpu-manager-4-core", "1:4.4.1-1"), "nvidia-dcgm", "nv-hostengine", start)
@@ -234,9 +209,11 @@ def sites(machine: Data) -> list[Site]:
     # A node's dpkg and rpm are the host's, whatever the machine claims, so both spellings are served.
     places = ["deb/amd64", "deb/arm64"] if apt else ["rpm/x86_64", "rpm/aarch64"]
     return [
-        Site(base, layout, "cuda", packages + _unbound_to_the_driver() + _toolkit(), keys),
+        Site(base, layout, "cuda", packages + _unbound_to_the_driver() + toolkit.packages(), keys),
         *(
-            Site(f"{CONTAINER}/stable/{place}", layout, "toolkit", _toolkit(), {f"{CONTAINER}/gpgkey": "toolkit"})
+            Site(
+                f"{CONTAINER}/stable/{place}", layout, "toolkit", toolkit.packages(), {f"{CONTAINER}/gpgkey": "toolkit"}
+            )
             for place in places
         ),
     ]
