@@ -38,7 +38,7 @@ def tarball(files: dict[str, str], prefix: str = ".") -> bytes:
 
 def _control(package: Package) -> str:
     def relations(items: list[str]) -> str:
-        return ", ".join(re.sub(r" (.*)", r" (\1)", item) for item in items)
+        return ", ".join(re.sub(r" ([<=>]+ \S+)", r" (\1)", item) for item in items)
 
     fields = {
         "Package": package.name,
@@ -47,9 +47,10 @@ def _control(package: Package) -> str:
         "Maintainer": "The lab <lab@lab.invalid>",
         "Installed-Size": "16",
         "Depends": relations(package.depends),
+        "Recommends": relations(package.recommends),
         "Provides": relations(package.provides),
         "Conflicts": relations(package.conflicts),
-        "Replaces": relations(package.conflicts),
+        "Replaces": relations([*package.conflicts, *package.obsoletes]),
         "Description": "Stand-in package of the accel.fleet lab",
     }
     return "".join(f"{key}: {value}\n" for key, value in fields.items() if value)

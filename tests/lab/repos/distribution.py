@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from ..guest.files import Data
 from ..guest.programs import launcher
-from .nvidia import ubuntu_archive
 from .package import Package, Site, module_files
+from .ubuntu_archive import ubuntu_archive
 
 HOST = "archive.lab.invalid"
 RDMA_MODULES: dict[str, Data] = {

@@ -9,7 +9,7 @@ from ..guest.files import Data
 from ..guest.programs import launcher
 from ..guest.provision import reporting
 from . import toolkit
-from .package import Package, Site, libraries, module_files
+from .package import Package, Site, libraries
 
 VERSIONS = ["535.183.01", "570.133.20", "570.172.08", "580.105.08", "580.178.04", "595.91.07", "610.57.04"]
 CUDA = "developer.download.nvidia.com/compute/cuda/repos"
@@ -19,6 +19,7 @@ DISTROS = {
     "ubuntu-24.04": ("ubuntu2404", "3bf863cc.pub"),
     "debian-12": ("debian12", "3bf863cc.pub"),
     "rocky-9": ("rhel9", "D42D0685.pub"),
+    "amazon-2023": ("amzn2023", "D42D0685.pub"),
     "sles-15": ("sles15", "D42D0685.pub"),
 }
 FLAVOURS = ("open", "proprietary")
@@ -122,21 +123,16 @@ def _ubuntu_cuda(version: str) -> list[Package]:
     ]
 
 
-def ubuntu_archive(kernels: Data) -> list[Package]:
-    """Ubuntu's archive holds one version of each branch, also precompiled and signed."""
-    found = []
-    for branch, version in {version[:3]: version for version in VERSIONS[:-1]}.items():
-        full, suffix = f"{version}-0ubuntu1", f"-{branch}-server"
-        common, compute, tools, _, *sources = packages = _ubuntu(version, full, suffix, persistenced=False)
-        found += packages + _companions(version, full, f"-{branch}", f"nvidia-fabricmanager-{branch}")
-        for flavour, source in zip(FLAVOURS, sources, strict=True):
-            name = suffix + "-open" * (flavour == "open")
-            headless = Package(f"nvidia-headless-no-dkms{name}", full, [compute.exactly, tools.exactly])
-            found += [headless, Package(f"nvidia-headless{name}", full, [headless.exactly, source.exactly])]
-            for kernel, build in kernels.items():
-                files = module_files(f"/lib/modules/{kernel}/kernel/nvidia{name}", modules(version, flavour))
-                needs = [f"linux-image-{kernel}", common.exactly]
-                found.append(Package(f"linux-modules-nvidia{name}-{kernel}", build, needs, files))
+def archive_driver(version: str) -> list[Package]:
+    """One driver as Ubuntu's own archive packages it, without the signed modules."""
+    branch = version[:3]
+    full, suffix = f"{version}-0ubuntu1", f"-{branch}-server"
+    _, compute, tools, _, *sources = packages = _ubuntu(version, full, suffix, persistenced=False)
+    found = packages + _companions(version, full, f"-{branch}", f"nvidia-fabricmanager-{branch}")
+    for flavour, source in zip(FLAVOURS, sources, strict=True):
+        name = suffix + "-open" * (flavour == "open")
+        headless = Package(f"nvidia-headless-no-dkms{name}", full, [compute.exactly, tools.exactly])
+        found += [headless, Package(f"nvidia-headless{name}", full, [headless.exactly, source.exactly])]
     return found
 
 
@@ -206,10 +202,12 @@ def sites(machine: Data) -> list[Site]:
     packages = [package for version in VERSIONS for package in _driver(system, version)]
     packages = [package for package in packages if not (arm and package.name.startswith("libnvsdm"))]
     keys = dict.fromkeys([f"{base}/{key_file}", *[f"{base}/cuda-archive-keyring.gpg"] * apt], "cuda")
+    entry = f"[cuda-{distro}]\nbaseurl=https://{base}\nenabled=1\ngpgcheck=1\ngpgkey=https://{base}/{key_file}\n"
+    files = {f"cuda-{distro}.repo": entry.encode()} if layout == "rpm" else {}
     # A node's dpkg and rpm are the host's, whatever the machine claims, so both spellings are served.
     places = ["deb/amd64", "deb/arm64"] if apt else ["rpm/x86_64", "rpm/aarch64"]
     return [
-        Site(base, layout, "cuda", packages + _unbound_to_the_driver() + toolkit.packages(), keys),
+        Site(base, layout, "cuda", packages + _unbound_to_the_driver() + toolkit.packages(), keys, files),
         *(
             Site(
                 f"{CONTAINER}/stable/{place}", layout, "toolkit", toolkit.packages(), {f"{CONTAINER}/gpgkey": "toolkit"}

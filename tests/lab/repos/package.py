@@ -9,7 +9,7 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Package:
-    """Relations are written `name` or `name >= version`.
+    """Relations are written `name` or `name >= version`; a deb's may be alternatives, as `one | other`.
 
     A file that starts with `#!` is a program, and one that starts with `-> ` is a link. `before_change` runs before
     this version is upgraded or removed, `before_removal` only before the removal.
@@ -25,6 +25,8 @@ class Package:
     before_change: str = ""
     before_removal: str = ""
     streams: list[str] = field(default_factory=list)
+    recommends: list[str] = field(default_factory=list)
+    obsoletes: list[str] = field(default_factory=list)
 
     @property
     def exactly(self) -> str:

@@ -54,6 +54,8 @@ def _section(package: Package) -> str:
         "Requires": package.depends,
         "Provides": package.provides,
         "Conflicts": package.conflicts,
+        "Recommends": package.recommends,
+        "Obsoletes": package.obsoletes,
     }.items():
         lines += [f"{tag}: {item}" for item in items]
     # As in the vendors' RPMs, a script that fails does not fail the transaction.
