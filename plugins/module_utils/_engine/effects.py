@@ -2,6 +2,9 @@
 
 Debts are in the state file before the write, so they outlast an interrupted run. A restart is paid when the unit's
 invocation id changes and a reboot when the boot id does, whoever caused that.
+
+A resource with `defer` improves a host that works without it. Once such a host has been verified, the debt is only
+noted, and waits for the restart or reboot that something else brings.
 """
 
 from __future__ import annotations
@@ -21,36 +24,54 @@ def effects_of(resource: Resource) -> dict[str, Any]:
     return {name: resource[name] for name in EFFECTS if resource.get(name)}
 
 
+def defers(run: Run, resource: Resource) -> bool:
+    """Whether this resource's restart or reboot may wait."""
+    return bool(resource.get("defer") and run.state.good)
+
+
 def needs_of(run: Run, effects: dict[str, Any]) -> str:
+    if effects.get("defer"):
+        return NONE
     if effects.get("reboot"):
         return REBOOT
     unit = effects.get("restart")
     return RESTART if unit and (not run.host.live or systemd.active(systemd.show(run.host, unit))) else NONE
 
 
-def owe_reboot(run: Run, component: str, reason: str) -> None:
+def _enter(debts: dict[str, dict[str, Any]], name: str, component: str, defer: bool) -> dict[str, Any]:
+    """The debt of that name, new or old. It stays deferred only while every cause of it may wait."""
+    if defer:
+        return debts.setdefault(name, {"component": component, "deferred": True})
+    debt = debts.setdefault(name, {"component": component})
+    if debt.pop("deferred", False):
+        debt["component"] = component
+    return debt
+
+
+def owe_reboot(run: Run, component: str, reason: str, defer: bool = False) -> None:
     if run.host.live:
-        run.state.reboots[reason] = {"component": component, "boot_id": run.boot_id}
+        _enter(run.state.reboots, reason, component, defer)["boot_id"] = run.boot_id
 
 
-def owe_restart(run: Run, component: str, unit: str, previous: dict[str, str | None]) -> None:
+def owe_restart(run: Run, component: str, unit: str, previous: dict[str, str | None], defer: bool = False) -> None:
     """`previous` holds the files as the running unit read them, to go back to if it won't start."""
     properties = systemd.show(run.host, unit)
     if systemd.active(properties):
-        debt = run.state.restarts.setdefault(unit, {"component": component, "files": {}})
+        debt = _enter(run.state.restarts, unit, component, defer)
         debt["invocation"] = properties.get("InvocationID")
-        debt["files"] = {**previous, **debt["files"]}
+        debt["files"] = {**previous, **debt.get("files", {})}
 
 
 def owe(run: Run, component: str, effects: dict[str, Any], path: str, previous: str | None) -> None:
     reason = f"{path} changed" if effects.get("reboot") else None
-    command = {"component": component, "argv": effects.get("run"), "reboot": reason}
+    defer = bool(effects.get("defer"))
+    command = {"component": component, "argv": effects.get("run"), "reboot": None if defer else reason}
     if command["argv"] and command not in run.state.commands:
         run.state.commands.append(command)
     if reason:
-        owe_reboot(run, component, reason)
+        owe_reboot(run, component, reason, defer)
     if effects.get("restart"):
-        owe_restart(run, component, effects["restart"], {path: previous})
+        owe_restart(run, component, effects["restart"], {path: previous}, defer)
 
 
 def awaits_reboot(run: Run, path: str) -> bool:
@@ -68,6 +89,12 @@ def drop_paid(run: Run) -> None:
             continue
         if not systemd.active(properties) or properties.get("InvocationID") != debt["invocation"]:
             del state.restarts[unit]
+
+
+def _debts(debts: dict[str, dict[str, Any]], component: str, deferred: bool = False) -> list[str]:
+    """The names of a component's debts that are due, or of those that are deferred."""
+    ours = {name: debt for name, debt in debts.items() if debt["component"] == component}
+    return [name for name, debt in ours.items() if debt.get("deferred", False) == deferred]
 
 
 class Commands(Step):
@@ -102,8 +129,9 @@ class Commands(Step):
             self.run.state.save()
 
     def verify(self) -> list[Finding]:
-        debts = self.run.state.reboots.items()
-        return [self.finding(reason, REBOOT) for reason, debt in debts if debt["component"] == self.component]
+        for reason in _debts(self.run.state.reboots, self.component, deferred=True):
+            self.run.note(f"{reason}, and takes effect at the next boot.")
+        return [self.finding(reason, REBOOT) for reason in _debts(self.run.state.reboots, self.component)]
 
 
 class Restarts(Step):
@@ -116,7 +144,7 @@ class Restarts(Step):
         return []
 
     def _owed(self) -> list[str]:
-        return [unit for unit, debt in self.run.state.restarts.items() if debt["component"] == self.component]
+        return _debts(self.run.state.restarts, self.component)
 
     def plan(self) -> list[Change]:
         units = self._owed() if self.run.restart else []
@@ -161,6 +189,8 @@ class Restarts(Step):
         )
 
     def verify(self) -> list[Finding]:
+        for unit in _debts(self.run.state.restarts, self.component, deferred=True):
+            self.run.note(f"{unit} has new configuration, which takes effect at the next boot.")
         return [self.finding(f"{unit} has not read its new configuration", RESTART) for unit in self._owed()]
 
 

@@ -27,7 +27,8 @@ class _Write(Step):
         """Put what undo needs in the record."""
 
     def effects(self) -> dict[str, Any]:
-        return effects.effects_of(self.resource)
+        owed = effects.effects_of(self.resource)
+        return {**owed, "defer": True} if effects.defers(self.run, self.resource) else owed
 
     def mode(self) -> int | None:
         return None
@@ -40,7 +41,7 @@ class _Write(Step):
         verb = "remove" if wanted is None else "write" if current is None or self.kind == "file" else "edit"
         owed = self.effects()
         verb += f", then run {' '.join(owed['run'])}" if "run" in owed else ""
-        verb += f", then restart {owed['restart']}" if "restart" in owed else ""
+        verb += f", then restart {owed['restart']}" if "restart" in owed and "defer" not in owed else ""
         return [self.change(verb, effects.needs_of(self.run, owed), diff=self._diff(current or "", wanted or ""))]
 
     def _diff(self, before: str, after: str) -> dict[str, str] | None:
@@ -121,7 +122,8 @@ class File(_Write):
         ours = current is None or current.startswith(HEADER)
         mode = None if ours else os.stat(self.host.path(self.name)).st_mode & 0o7777
         record = self.remember(before=None if ours else current, mode=mode, folders=self._missing_folders())
-        record.update(effects=self.effects(), secret=bool(self.resource.get("secret")), of_packages=self.of_packages)
+        owed = effects.effects_of(self.resource)
+        record.update(effects=owed, secret=bool(self.resource.get("secret")), of_packages=self.of_packages)
 
 
 class FileUndo(_Write):
@@ -183,7 +185,7 @@ class Edit(_Write):
 
     def intend(self, current: str | None, wanted: str | None) -> None:
         record = self.remember(edits=[], folders=self._missing_folders())
-        record["effects"] = self.effects()
+        record["effects"] = effects.effects_of(self.resource)
         record["edits"].append({"before": current, "after": wanted})
 
 

@@ -101,10 +101,14 @@ class _Limit(Step):
             return None
         return f"{self.name} runs with Limit{self.resource['limit']} {row.group(1)}, not {wanted}"
 
-    def plan(self) -> list[Change]:
+    def _configured(self) -> bool:
         name = f"Limit{self.resource['limit']}"
-        configured = systemd.show(self.host, self.name, name).get(name) if self._wrong() else None
-        return [self.change(f"restart for {name}", RESTART)] if configured == str(self.resource["value"]) else []
+        return systemd.show(self.host, self.name, name).get(name) == str(self.resource["value"])
+
+    def plan(self) -> list[Change]:
+        if effects.defers(self.run, self.resource) or not self._wrong() or not self._configured():
+            return []
+        return [self.change(f"restart for Limit{self.resource['limit']}", RESTART)]
 
     def apply(self) -> None:
         effects.owe_restart(self.run, self.component, self.name, {})
@@ -114,13 +118,18 @@ class _Limit(Step):
         wrong = self._wrong()
         if not wrong or not self.host.exists(self.resource["path"]):
             return []
+        unread = _shown(self).get("NeedDaemonReload") == "yes"
+        if effects.defers(self.run, self.resource) and (unread or self._configured()):
+            self.run.note(f"{wrong}, until the next boot.")
+            return []
         return [self.finding(f"{wrong}. See which file overrides ours in `systemctl cat {self.name}`")]
 
 
 def limit_steps(run: Run, resource: Resource) -> list[Step]:
     unit, limit = resource["unit"], resource["limit"]
     path = f"/etc/systemd/system/{unit}.d/zz-accel-fleet-{limit.lower()}.conf"
+    content = f"[Service]\nLimit{limit}={resource['value']}\n"
     return [
-        own_file(run, resource, path, f"[Service]\nLimit{limit}={resource['value']}\n", restart=unit),
+        own_file(run, resource, path, content, restart=unit, defer=resource.get("defer")),
         _Limit(run, {**resource, "path": path}, unit),
     ]

@@ -38,7 +38,7 @@ class State:
         self.records: dict[str, dict[str, Any]] = data.get("records", {})
         self.commands: list[dict[str, Any]] = data.get("commands", [])
         self.restarts: dict[str, dict[str, Any]] = data.get("restarts", {})
-        self.reboots: dict[str, dict[str, str]] = data.get("reboots", {})
+        self.reboots: dict[str, dict[str, Any]] = data.get("reboots", {})
         self.verified: bool = data.get("verified", False)
         self.good: dict[str, Any] | None = data.get("good")
         self.rollback: dict[str, Any] | None = data.get("rollback")

@@ -38,6 +38,7 @@ $defs:
       type: {enum: [file, edit, repository, packages, installer, service, limit, sysctl, attribute, kernel_arguments, kernel_module,
                     kernel, engine, cdi, probe]}
       component: {type: string}
+      defer: {type: boolean}
     allOf:
       - if: {properties: {type: {enum: [file, edit]}}}
         then:
