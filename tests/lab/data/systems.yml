@@ -24,6 +24,14 @@ rocky-9:
   release: {ID: rocky, ID_LIKE: rhel centos fedora, VERSION_ID: "9.6", PLATFORM_ID: "platform:el9",
             NAME: Rocky Linux, PRETTY_NAME: Rocky Linux 9.6 (Blue Onyx)}
   kernels: {5.14.0-570.17.1.el9_6.x86_64: 5.14.0-570.17.1.el9_6, 5.14.0-570.18.1.el9_6.x86_64: 5.14.0-570.18.1.el9_6}
+amazon-2023:
+  manager: dnf
+  bootloader: bls
+  release: {ID: amzn, ID_LIKE: fedora, VERSION_ID: "2023", PLATFORM_ID: "platform:al2023",
+            NAME: Amazon Linux, PRETTY_NAME: Amazon Linux 2023.8.20250915}
+  kernels: {6.1.175-219.357.amzn2023.x86_64: 6.1.175-219.357.amzn2023, 6.1.176-221.360.amzn2023.x86_64: 6.1.176-221.360.amzn2023}
+  # gnupg2-minimal has gpg alone: amazonlinux/amazon-linux-2023, issues 414 and 791.
+  lacks: [/usr/bin/gpgv, /usr/bin/gpg-agent]
 sles-15:
   manager: zypper
   bootloader: grub2

@@ -185,5 +185,7 @@ def provision(machine: Data) -> None:
     _ssh()
     _bootloader(machine["os"]["bootloader"])
     _package_manager(machine["os"]["manager"])
+    for path in machine["os"].get("lacks", []):
+        remove(path)
     for path, text in machine["files"].items():
         put(path, text, 0o755 if text.startswith("#!") else None)

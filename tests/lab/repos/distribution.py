@@ -95,7 +95,8 @@ def _release(system: Data) -> list[Package]:
         return []
     version = system["release"]["VERSION_ID"]
     provides = ["/bin/sh", "system-release", f"system-release(releasever) = {version.partition('.')[0]}"]
-    provides += ["base-module(platform:el9)", "dnf-command(versionlock)"] * (system["manager"] == "dnf")
+    if system["manager"] == "dnf":
+        provides += [f"base-module({system['release']['PLATFORM_ID']})", "dnf-command(versionlock)"]
     names = ["python3", "containerd", "pciutils", "iproute"]
     names += ["dnf-plugins-core", "python3-dnf-plugin-versionlock", "grubby"] * (system["manager"] == "dnf")
     return [
@@ -114,7 +115,8 @@ def site(system: Data) -> Site:
     packages = [package for kernel in system["kernels"] for package in _kernel(system, kernel)]
     packages += _release(system) + rdma_user_space(manager, "50.0-2")
     packages += [Package(name, "1.0-1", files={f"/usr/bin/{name}": "#!/bin/sh\n"}) for name in ("gcc", "make")]
-    packages += [DKMS] * (manager != "dnf")
+    if system["release"]["ID"] != "rocky":
+        packages.append(DKMS)
     settings = {
         "/etc/chrony/chrony.conf" if apt else "/etc/chrony.conf": "pool pool.lab.invalid iburst\nmakestep 1 3\n"
     }
@@ -164,6 +166,6 @@ def source_files(system: Data, mirror: str, key: str) -> dict[str, str]:
         return {file: key, "/etc/zypp/repos.d/baseos.repo": f"{entry}autorefresh=1\ntype=rpm-md\n"}
     return {
         file: key,
-        "/etc/yum.repos.d/rocky.repo": entry,
+        f"/etc/yum.repos.d/{system['release']['ID']}.repo": entry,
         "/etc/dnf/dnf.conf": "[main]\ngpgcheck=1\nbest=True\nskip_if_unavailable=False\n",
     }

@@ -20,7 +20,7 @@ def sites_for(machine: Data) -> list[Site]:
     if machine["os"]["manager"] is None:
         return []
     found = [distribution.site(machine["os"]), *installers.runfile_sites()]
-    if machine["os"]["manager"] == "dnf":
+    if "rhel" in machine["os"]["release"].get("ID_LIKE", ""):
         found.append(distribution.epel(machine))
     if machine["gpu"]:
         found += GPU_SITES[machine["gpu"]["id"][:4]](machine)
