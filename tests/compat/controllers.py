@@ -2,26 +2,19 @@
 
 from __future__ import annotations
 
-import os
-import shutil
-import subprocess
 import zipfile
 from datetime import date
 from pathlib import Path
 
 from tests.lab import PROJECT
 from tests.lab.cache import cached
-from tests.lab.errors import LabError, must
+from tests.lab.cluster.tools import programs
+from tests.lab.errors import must
 
 
 def python(version: str) -> Path:
-    """From the path or from pyenv. A shim of pyenv's is on the path even where it leads nowhere."""
-    name = f"python{version}"
-    pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
-    for program in [*sorted(pyenv.glob(f"versions/{version}.*/bin/{name}")), shutil.which(name)]:
-        if program and subprocess.run([program, "--version"], capture_output=True).returncode == 0:
-            return Path(program)
-    raise LabError(f"This test needs {name}, on the path or in pyenv. Run: pyenv install {version}")
+    """That release's interpreter, installed on first use."""
+    return programs(f"python-{version}") / f"python{version}"
 
 
 def oldest() -> Path:

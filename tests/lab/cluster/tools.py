@@ -1,4 +1,4 @@
-"""The real Kubernetes programs, installed from conda-forge into the user's cache."""
+"""The real Kubernetes programs and other releases of Python, installed from conda-forge into the user's cache."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from pathlib import Path
 SETS = {
     "kubernetes-1.34": ["kubernetes-server 1.34.*", "kubernetes-client 1.34.*", "etcd", "kubernetes-helm 3.19.*"],
     "helm-4": ["kubernetes-helm 4.*"],
+    **{f"python-{version}": [f"python {version}.*"] for version in ("3.8", "3.10", "3.13")},
 }
 
 
