@@ -3,34 +3,52 @@
 from __future__ import annotations
 
 from collections import Counter
-from typing import Any
+from typing import Any, Mapping
 
 from .._host import Host
-from . import pci, pci_ids
+from . import ownership, pci, pci_ids
 from .pci import Function
 from .ports import rdma_ports
 
 
-def read_devices(host: Host, bare_metal: bool) -> dict[str, Any]:
-    functions = pci.scan(host, {*pci_ids.ACCELERATOR_VENDORS, *pci_ids.NIC_VENDORS})
+def read_devices(host: Host, bare_metal: bool, stack: Mapping[str, Any]) -> dict[str, Any]:
+    """What is on the bus, and which of it is not the host's. `stack` is the fact of that name."""
+    ports = rdma_ports(host)
+    with_ports = {port["address"] for port in ports}
+    functions = pci.scan(host, {*pci_ids.ACCELERATOR_VENDORS, *pci_ids.NIC_VENDORS}, with_ports)
     by_address = {function.address: function for function in functions}
     # A card that is split for guests is still one accelerator.
     gpus = [f for f in functions if _is_accelerator(f) and f.physical_function not in by_address]
-    nvswitches = sum(f.vendor == "10de" and f.pci_class == "0680" and f.pci_id >= "10de:1ac2" for f in functions)
-    nics = [f for f in functions if f.pci_id in pci_ids.NICS or (f.vendor == "15b3" and f.pci_class[:2] == "02")]
+    nvswitches = [function for function in functions if _is_nvswitch(function)]
+    nics = [function for function in functions if _is_nic(function, function.address in with_ports)]
 
     # Product data comes from a slow EEPROM, so it is read only on the boards that can have such NICs.
     may_hide_switches = any(f.vendor == "10de" and _model(f) in pci_ids.NIC_MANAGED_NVLINK for f in gpus)
-    marks = {f.address: pci.manages_nvlink(host, f.address) for f in nics if may_hide_switches and f.vendor == "15b3"}
-    managers = {address for address, marked in marks.items() if marked}
-    nics = [nic for nic in nics if nic.address not in managers]
+    marks = {f: pci.manages_nvlink(host, f.address) for f in nics if may_hide_switches and f.vendor == "15b3"}
+    managers = [nic for nic, marked in marks.items() if marked]
+    nics = [nic for nic in nics if nic not in managers]
 
-    closest = _pair(gpus, [nic for nic in nics if nic.physical_function not in by_address])
+    described = {
+        **{gpu: _describe(gpu, pci_ids.ACCELERATOR_VENDORS[gpu.vendor], _model(gpu)) for gpu in gpus},
+        **{nic: _describe(nic, _nic_vendor(nic), _nic_model(nic, by_address)) for nic in nics + managers},
+        **{switch: _describe(switch, "nvidia", "nvswitch") for switch in nvswitches},
+    }
+    kinds = {"accelerator": gpus, "nic": nics, "nvswitch": nvswitches, "nvlink-nic": managers}
+    left_alone = ownership.judge(
+        {kind: [{**described[f], "override": f.override, "vga": f.is_vga} for f in kinds[kind]] for kind in kinds},
+        stack,
+    )
+    not_own = {device["address"] for device in left_alone}
+    fabric = [by_address[nic["address"]] for nic in ownership.fabric_nics([described[nic] for nic in nics])]
+    closest = _pair(
+        [gpu for gpu in gpus if gpu.address not in not_own],
+        [nic for nic in fabric if nic.physical_function not in by_address and nic.address not in not_own],
+    )
     splits = Counter(function.physical_function for function in functions)
     return {
         "accelerators": [
             {
-                **_describe(gpu, pci_ids.ACCELERATOR_VENDORS[gpu.vendor], _model(gpu)),
+                **described[gpu],
                 "vgpu": gpu.vendor == "10de" and not bare_metal and pci.is_vgpu(host, gpu.address),
                 "virtual_functions": splits[gpu.address],
                 "closest_nic": closest[gpu].address if gpu in closest else None,
@@ -38,11 +56,12 @@ def read_devices(host: Host, bare_metal: bool) -> dict[str, Any]:
             }
             for gpu in gpus
         ],
-        "nics": [_describe(nic, pci_ids.NIC_VENDORS[nic.vendor], _nic_model(nic, by_address)) for nic in nics],
-        "rdma_ports": [port for port in rdma_ports(host) if port["address"] not in managers],
-        "nvswitches": nvswitches,
+        "nics": [described[nic] for nic in nics],
+        "rdma_ports": [port for port in ports if by_address.get(port["address"]) not in managers],
+        "nvswitches": len(nvswitches),
         "nvlink_management_nics": None if not managers and None in marks.values() else len(managers),
-        "acs": _acs(host, gpus + nics if gpus else [], bare_metal),
+        "left_alone": left_alone + [_radeon(function) for function in functions if _is_radeon(function)],
+        "acs": _acs(host, gpus + fabric if gpus else [], bare_metal),
     }
 
 
@@ -52,8 +71,39 @@ def _is_accelerator(function: Function) -> bool:
     return (by_class and not integrated) or function.pci_id in pci_ids.ACCELERATORS
 
 
+def _is_radeon(function: Function) -> bool:
+    """Whether it is a desktop card that ROCm might use. It is no accelerator here, and its owner should hear so."""
+    if function.vendor != "1002" or not function.is_vga or _is_accelerator(function):
+        return False
+    return pci_ids.series({"pci_id": function.pci_id}) != pci_ids.BEFORE_VEGA
+
+
+def _radeon(function: Function) -> dict[str, Any]:
+    names = {"address": function.address, "vendor": "amd", "model": "unknown", "pci_id": function.pci_id}
+    return {**names, "kind": "radeon", "reason": ownership.DISPLAY, "driver": function.driver}
+
+
+def _is_nvswitch(function: Function) -> bool:
+    """nForce chipsets have this class too, with lower ids, and so have the further functions of an H100's switch."""
+    further = "10de:22a8" <= function.pci_id <= "10de:22af"
+    return function.vendor == "10de" and function.pci_class == "0680" and function.pci_id >= "10de:1ac2" and not further
+
+
+def _is_nic(function: Function, has_rdma_device: bool) -> bool:
+    if function.pci_id in pci_ids.NICS:
+        return True
+    if function.vendor == "15b3":
+        return function.pci_class[:2] == "02" and function.pci_id < pci_ids.FIRST_MELLANOX_NON_NIC
+    # A Gaudi's RDMA device is the accelerator's own.
+    return has_rdma_device and function.vendor not in pci_ids.ACCELERATOR_VENDORS
+
+
 def _model(gpu: Function) -> str:
     return pci_ids.ACCELERATORS.get(gpu.pci_id, "unknown")
+
+
+def _nic_vendor(nic: Function) -> str:
+    return pci_ids.NIC_VENDORS.get(nic.vendor) or pci_ids.OTHER_NIC_VENDORS.get(nic.vendor, "other")
 
 
 def _nic_model(nic: Function, by_address: dict[str, Function]) -> str:

@@ -24,12 +24,13 @@ def report(host: Host, engine: str, foreign_files: bool) -> dict[str, Any]:
 def gather(host: Host, engine: str | None = None) -> dict[str, Any]:
     """A machine's facts. What this user may not read is None or "unknown". `engine` overrides detection."""
     system = read_system(host)
+    stack = read_stack(host, system["os"])
     return {
         **system,
         "secure_boot": read_secure_boot(host),
-        **read_devices(host, system["bare_metal"]),
+        **read_devices(host, system["bare_metal"], stack),
         "management_drivers": management_drivers(host),
         "rdma_storage": rdma_storage(host),
         **read_engine(host, engine),
-        "stack": read_stack(host, system["os"]),
+        "stack": stack,
     }

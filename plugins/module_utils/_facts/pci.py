@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from typing import Container
 
 from .._host import Host
 from .text import link_name, names, read_at
@@ -30,6 +31,7 @@ class Function:
     pci_class: str
     numa: int | None
     driver: str | None
+    override: str | None
     physical_function: str | None
     root_bus: str | None
     bridges: tuple[str, ...]
@@ -39,17 +41,21 @@ class Function:
         return self.pci_id[:4]
 
     @property
+    def is_vga(self) -> bool:
+        return self.pci_class == "0300"
+
+    @property
     def card(self) -> str:
         return self.address.rpartition(".")[0]
 
 
-def scan(host: Host, vendors: set[str]) -> list[Function]:
-    """The functions of some vendors, by address."""
+def scan(host: Host, vendors: set[str], addresses: Container[str] = ()) -> list[Function]:
+    """The functions of some vendors, and those at `addresses`, by address."""
     found = []
     for address in names(host, DEVICES):
         folder = host.resolve(f"{DEVICES}/{address}")
         vendor = _hex(host, f"{folder}/vendor")
-        if vendor not in vendors:
+        if vendor not in vendors and address not in addresses:
             continue
         above = folder.split("/")[:-1]
         numa = host.value(f"{folder}/numa_node")
@@ -60,12 +66,19 @@ def scan(host: Host, vendors: set[str]) -> list[Function]:
                 pci_class=_hex(host, f"{folder}/class")[:4],
                 numa=int(numa) if numa.isdigit() else None,
                 driver=link_name(host, f"{folder}/driver"),
+                override=driver_override(host, address),
                 physical_function=link_name(host, f"{folder}/physfn"),
                 root_bus=next(filter(_ROOT_BUS.fullmatch, above), None),
                 bridges=tuple(filter(ADDRESS.fullmatch, above)),
             )
         )
     return found
+
+
+def driver_override(host: Host, address: str) -> str | None:
+    """The only driver that the kernel will bind to a function, where the site has named one."""
+    name = host.value(f"{DEVICES}/{address}/driver_override")
+    return None if name in ("", "(null)") else name
 
 
 def is_vgpu(host: Host, address: str) -> bool | None:

@@ -1,6 +1,8 @@
-"""PCI ids as `vendor:device`, and the models that they stand for. Plain data, for nodes and the controller."""
+"""PCI ids as `vendor:device`, and the models and series that they stand for. For nodes and the controller."""
 
 from __future__ import annotations
+
+from typing import Any, Mapping
 
 
 def _table(vendor: str, models: dict[str, str]) -> dict[str, str]:
@@ -9,6 +11,17 @@ def _table(vendor: str, models: dict[str, str]) -> dict[str, str]:
 
 ACCELERATOR_VENDORS = {"10de": "nvidia", "1da3": "intel", "1002": "amd"}
 NIC_VENDORS = {"15b3": "mellanox", "1d0f": "amazon"}
+# Their NICs, and those of any vendor that is not named here, count only where they have an RDMA device.
+OTHER_NIC_VENDORS = {
+    "14e4": "broadcom",
+    "8086": "intel",
+    "1dd8": "pensando",
+    "1425": "chelsio",
+    "1077": "qlogic",
+    "1414": "microsoft",
+    "19e5": "huawei",
+    "1ded": "alibaba",
+}
 
 _NVIDIA = {
     "p100": "15f7 15f8 15f9",
@@ -64,6 +77,10 @@ _AMD_VIRTUAL = {
     "mi350p": "75b8",
 }
 _MELLANOX = {
+    "infinihost": "5a44 5e8c 6274 6278 6282",
+    "connectx-2": "6340 634a 6368 6372 6732 673c 6746 6750 675a 6764 676e 6778",  # The first ConnectX shares these.
+    "connectx-3": "1003 1007",
+    "connect-ib": "1011",
     "connectx-4": "1013",
     "connectx-4-lx": "1015",
     "connectx-5": "1017 1019",
@@ -73,11 +90,17 @@ _MELLANOX = {
     "connectx-7": "1021",
     "connectx-8": "1023",
     "connectx-9": "1025",
+    "connectx-10": "1027",
+    "bluefield": "a2d2",
     "bluefield-2": "a2d6",
     "bluefield-3": "a2d9 a2dc",
     "bluefield-4": "a2df",
 }
 _MELLANOX_VIRTUAL = {
+    "connectx-2": "1002",
+    "connectx-3": "1004",
+    "connect-ib": "1012",
+    "bluefield": "a2d3",
     "connectx-4": "1014",
     "connectx-4-lx": "1016",
     "connectx-5": "1018 101a",
@@ -97,6 +120,10 @@ NICS = {
     **_table("15b3", _MELLANOX_VIRTUAL),
     **_table("1d0f", {"efa": "efa0 efa1 efa2 efa3 efa4"}),
 }
+# Older than anything that the vendor's stacks, or our tests, have in mind.
+ANCIENT_NICS = ("infinihost", "connectx-2")
+# From here on Mellanox's ids are switch chips, cables and the management functions of a BlueField.
+FIRST_MELLANOX_NON_NIC = "15b3:b200"
 
 # The classes in which a device that the tables lack is still an accelerator. AMD's VGA class is left out: it holds
 # desktop cards and the display chips of server boards.
@@ -106,3 +133,40 @@ INTEGRATED_GRAPHICS = "1002:1"
 
 # Baseboards whose NVLink switches hide behind management NICs. A model that we don't know may be one.
 NIC_MANAGED_NVLINK = frozenset({"b100", "b200", "b300", "unknown"})
+
+UP_TO_KEPLER, MAXWELL_TO_VOLTA = "up-to-kepler", "maxwell-to-volta"
+TURING_TO_HOPPER, FROM_BLACKWELL = "turing-to-hopper", "from-blackwell"
+BEFORE_GAUDI, FROM_GAUDI = "before-gaudi", "from-gaudi"
+BEFORE_VEGA, VEGA, FROM_NAVI = "before-vega", "vega", "from-navi"
+# Each series by its first id, since vendors number their chips in blocks. NVIDIA's last driver is 470 up to Kepler and
+# 580 up to Volta. Its open module starts with Turing, and from Blackwell on there is no other.
+_SERIES = {
+    "10de": {"0000": UP_TO_KEPLER, "1340": MAXWELL_TO_VOLTA, "1e00": TURING_TO_HOPPER, "2900": FROM_BLACKWELL},
+    "1da3": {"0000": BEFORE_GAUDI, "1000": FROM_GAUDI},
+    "1002": {
+        "0000": BEFORE_VEGA,
+        "66a0": VEGA,
+        "66b0": BEFORE_VEGA,
+        "6860": VEGA,
+        "6880": BEFORE_VEGA,
+        "69a0": VEGA,
+        "69b0": BEFORE_VEGA,
+        "7310": FROM_NAVI,
+        "7800": BEFORE_VEGA,
+    },
+}
+_AN_ID_OF = {model: pci_id for pci_id, model in ACCELERATORS.items()}
+
+
+def series(accelerator: Mapping[str, Any]) -> str | None:
+    """Its series, by its `pci_id` or else its `model`. None where neither tells, as for many a Node."""
+    pci_id = accelerator.get("pci_id") or _AN_ID_OF.get(accelerator["model"])
+    if not pci_id:
+        return None
+    vendor, device = pci_id.split(":")
+    return _SERIES[vendor][max(first for first in _SERIES[vendor] if first <= device)]
+
+
+def needs_open_module(accelerator: Mapping[str, Any]) -> bool:
+    """Whether only NVIDIA's open kernel module drives it."""
+    return series(accelerator) == FROM_BLACKWELL or accelerator["model"] == "gh200"

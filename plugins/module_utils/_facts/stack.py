@@ -41,7 +41,13 @@ def read_stack(host: Host, system: dict[str, Any]) -> dict[str, Any]:
     found["driver"]["library"] = _library(host)
     # Where the state file can't be read, a rollback must go on to the plan's refusal.
     rollback = {"time": (point or {}).get("time", 0)} if point or state is None else None
-    return {**found, "drained": host.exists(DRAINED), "rollback": rollback}
+    return {**found, "drained": host.exists(DRAINED), "rollback": rollback, "sysctls": _sysctls(state)}
+
+
+def _sysctls(state: State | None) -> list[str]:
+    """The names of the sysctls with which the host was last verified."""
+    resources = state.good["resources"] if state and state.good else []
+    return sorted({name for resource in resources if resource["type"] == "sysctl" for name in resource["settings"]})
 
 
 def _packages(host: Host, system: dict[str, Any]) -> dict[str, str]:

@@ -16,7 +16,14 @@ _FAMILIES = {
     "suse": ("suse", "sles", "opensuse", "opensuse-leap"),
     "azurelinux": ("azurelinux", "mariner"),
 }
-_IMMUTABLE = frozenset({"cos", "flatcar", "coreos", "bottlerocket", "talos", "rhcos", "scos", "ubuntu-core"})
+_IMMUTABLE = frozenset({
+    "cos", "flatcar", "coreos", "bottlerocket", "talos", "rhcos", "scos", "ubuntu-core",
+    "sle-micro", "sl-micro", "sle-micro-rancher", "suse-microos", "opensuse-microos", "opensuse-leap-micro",
+})  # fmt: skip
+# From release 6.2 on, SUSE Linux Micro has the id of SLES.
+_IMMUTABLE_VARIANTS = ("coreos", "transactional")
+# Systems that boot an image and keep the os-release of what it was made from: ostree and bootc, Kairos and Elemental.
+_IMAGE_MARKS = ("/run/ostree-booted", "/run/cos/active_mode", "/run/cos/passive_mode")
 
 # Images that bring their own driver stack, each by a file that only it has.
 _VENDOR_IMAGES = {
@@ -47,7 +54,7 @@ def describe_os(fields: Mapping[str, str]) -> dict[str, Any]:
         "id": name,
         "version": fields.get("VERSION_ID", ""),
         "family": next(families, "other"),
-        "immutable": bool(_IMMUTABLE & {name, *like}) or fields.get("VARIANT_ID") == "coreos",
+        "immutable": bool(_IMMUTABLE & {name, *like}) or fields.get("VARIANT_ID") in _IMMUTABLE_VARIANTS,
         "like": like,
         "codename": fields.get("UBUNTU_CODENAME") or fields.get("VERSION_CODENAME") or None,
         "name": fields.get("PRETTY_NAME") or fields.get("NAME") or name,
@@ -56,7 +63,7 @@ def describe_os(fields: Mapping[str, str]) -> dict[str, Any]:
 
 def read_system(host: Host) -> dict[str, Any]:
     system = describe_os(assignments(host, "/etc/os-release") or assignments(host, "/usr/lib/os-release"))
-    system["immutable"] = system["immutable"] or host.exists("/run/ostree-booted")
+    system["immutable"] = system["immutable"] or any(map(host.exists, _IMAGE_MARKS)) or _is_transactional(host)
     cpuinfo = host.value("/proc/cpuinfo")
     memory = dict(re.findall(r"^(\w+):\s+(\d+)", host.value("/proc/meminfo"), re.MULTILINE))
     sizes = re.findall(r"hugepages-(\d+)kB", " ".join(names(host, "/sys/kernel/mm/hugepages")))
@@ -77,6 +84,14 @@ def read_system(host: Host) -> dict[str, Any]:
             "sizes_kb": sorted(map(int, sizes)),
         },
     }
+
+
+def _is_transactional(host: Host) -> bool:
+    """Whether SUSE's packages go into snapshots here. A read-only root alone may be a failing disk."""
+    if not host.exists("/usr/sbin/transactional-update"):
+        return False
+    options = re.findall(r"^\S+ / \S+ (\S+)", host.value("/proc/mounts"), re.MULTILINE)
+    return bool(options) and "ro" in options[-1].split(",")
 
 
 def _kernel(host: Host) -> str | None:

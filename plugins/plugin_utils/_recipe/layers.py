@@ -17,7 +17,10 @@ from .._kube.documents import parse
 Layer = dict[str, Any]
 DATA = Path(__file__).parent / "data"
 # A later file may use what an earlier one sets. Resources are applied in this order too.
-FILES = ("systems", "accelerators", "rdma", "builds", "nvidia", "nvidia_packages", "gaudi", "amd", "runtime", "tuning")
+FILES = (
+    "systems", "accelerators", "rdma", "old_hardware", "builds", "nvidia", "nvidia_packages", "gaudi", "amd", "runtime",
+    "tuning",
+)  # fmt: skip
 _PLACEHOLDER = re.compile(r"(?<!\$)\{(\w+)\}")
 # The node fills these in, once for each kernel that may boot.
 _LATE = ("kernel", "kernel_version")

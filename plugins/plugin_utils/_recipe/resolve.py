@@ -7,9 +7,10 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ...module_utils._errors import FleetError
+from ...module_utils._facts.ownership import own_devices
 from ...module_utils._host import sha256
 from .._settings import Settings
-from . import layers, traits
+from . import hardware, layers, traits
 
 COMPONENTS = ("kernel", "shared", "rdma", "driver", "runtime", "tuning")
 _CHOICES = (
@@ -17,6 +18,7 @@ _CHOICES = (
     "driver_source", "driver_module", "driver_build", "rdma_stack", "rdma_version", "gpudirect", "engine", "profile",
 )  # fmt: skip
 _SYSTEM = ("packages", "boot", "update_grub", "initramfs")
+_NONE_OF_ITS_OWN = "This host has no accelerator of its own, so nothing on it is changed."
 _UNITS_KB = {"K": 1, "M": 1024, "G": 1024 * 1024}
 
 
@@ -29,13 +31,16 @@ def resolve(
 ) -> dict[str, Any]:
     """`files` are the engine's configuration; without them its resource stays abstract. A refusal is a FleetError."""
     if not facts["accelerators"]:
-        return _empty()
+        return {**_empty(), "notes": hardware.left_alone_notes(facts)}
     wanted = [component for component in COMPONENTS if component in components]
     owners = traits.owners(facts, settings, recorded_owners or {})
+    if not own_devices(facts)["accelerators"]:
+        # Guests may give them back, so nothing is undone and the owners stand.
+        return {**_empty(), "owners": owners, "notes": [*hardware.left_alone_notes(facts), _NONE_OF_ITS_OWN]}
     stack = [*layers.built_in(), *_user_layers(settings)]
     known, origins = _traits(facts, settings, owners, stack, wanted)
     merged: dict[str, Any] = {}
-    notes, unconfirmed = [], []
+    notes, unconfirmed = hardware.left_alone_notes(facts), []
     for layer in stack:
         if layer.get("component", "shared") not in (*wanted, "shared") or not layers.applies(layer, known):
             continue

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import dataclasses
 import re
-from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
 from ...module_utils._errors import FleetError
+from ...module_utils._facts.ownership import vendor_of_version
+from ...module_utils._versions import matches
 from .._settings import Settings
+from . import hardware
 
 COMPONENTS = ("driver", "rdma", "toolkit")
 _SERVICES = {"aws": "eks", "azure": "aks", "gcp": "gke", "oci": "oke"}
 _CLOUD_IMAGES = ("cos",)
+_VERSION_VARIABLES = {"nvidia": "accel_driver_version", "intel": "accel_gaudi_version", "amd": "accel_amd_version"}
 
 
 def of_system(facts: Mapping[str, Any]) -> dict[str, Any]:
@@ -33,31 +36,16 @@ def of_system(facts: Mapping[str, Any]) -> dict[str, Any]:
 
 def of_machine(facts: Mapping[str, Any]) -> dict[str, Any]:
     """A Node object's facts lack most keys, so all but os and accelerators are optional."""
-    everything = facts["accelerators"]
-    vendor = Counter(device["vendor"] for device in everything).most_common(1)[0][0]
-    devices = [device for device in everything if device["vendor"] == vendor]
-    nics, boot, engine = facts.get("nics") or [], facts.get("secure_boot") or {}, facts.get("engine") or {}
+    boot, engine = facts.get("secure_boot") or {}, facts.get("engine") or {}
     hugepages, cpu = facts.get("hugepages") or {}, facts.get("cpu") or {}
     return {
         **of_system(facts),
-        "vendor": vendor,
-        "other_vendors": ", ".join(sorted({device["vendor"] for device in everything} - {vendor})),
-        "model": Counter(device["model"] for device in devices).most_common(1)[0][0],
-        "models": sorted({device["model"] for device in devices}),
-        "count": len(devices),
-        "addresses": [device.get("address") for device in devices],
-        "vgpu": any(device.get("vgpu") for device in devices),
-        "nvswitches": facts.get("nvswitches", 0),
-        "nvlink_management_nics": facts.get("nvlink_management_nics", 0),
-        "nics": sorted({nic["vendor"] for nic in nics}),
-        "nic_models": sorted({nic["model"] for nic in nics}),
-        "physical_nics": any(not nic.get("virtual_function") for nic in nics),
+        **hardware.device_traits(facts),
         "management_drivers": facts.get("management_drivers") or [],
         "rdma_mounts": ", ".join(mount["path"] for mount in (facts.get("rdma_storage") or {}).get("mounts", [])),
         "rdma_storage_modules": ", ".join((facts.get("rdma_storage") or {}).get("modules", [])),
         "acs": (facts.get("acs") or {}).get("state"),
         "acs_bridges": ", ".join((facts.get("acs") or {}).get("bridges") or []),
-        "bridges": " ".join(sorted({bridge for device in [*devices, *nics] for bridge in device.get("bridges") or []})),
         "platform": facts.get("platform"),
         "bare_metal": bool(facts.get("bare_metal")),
         "vendor_image": facts.get("vendor_image"),
@@ -87,6 +75,10 @@ def of_settings(settings: Settings, machine: Mapping[str, Any]) -> dict[str, Any
     return {
         **chosen,
         **({"driver_version": version} if version else {}),
+        "asked_version": version,
+        "unused_version": settings.driver_version if settings.driver_version != version else None,
+        "version_variable": _VERSION_VARIABLES[machine["vendor"]],
+        "asked_rdma_owner": settings.rdma_owner,
         "service": settings.service if settings.service != "auto" else _service(machine),
         "new_kernel": settings.kernel,
         "imex_peers": "".join(f"{peer}\n" for peer in settings.imex_peers or []),
@@ -105,12 +97,16 @@ def _version_for(settings: Settings, vendor: str) -> str | None:
     """A mixed fleet may share one accel_driver_version, so each vendor takes only its own numbering."""
     own = {"intel": settings.gaudi_version, "amd": settings.amd_version}.get(vendor)
     shared = settings.driver_version
-    major = int(re.split(r"\D", shared)[0]) if shared else 0
-    numbering = "nvidia" if major >= 100 else "intel" if major == 1 else "amd"
+    numbering = vendor_of_version(shared or "")
     if shared and vendor == "nvidia" and numbering != vendor:
         raise FleetError(
             f"accel_driver_version is {shared}, which is no NVIDIA driver. Write a branch such as 580, or a whole "
             "version; accel_gaudi_version and accel_amd_version are for the other vendors."
+        )
+    if shared and not own and not numbering:
+        raise FleetError(
+            f"accel_driver_version is {shared}, which is in no vendor's numbering: NVIDIA's is like 580, Gaudi's like "
+            f"1.23 and AMD's like 30.10.1. Correct it, or give it as {_VERSION_VARIABLES[vendor]}, which takes any."
         )
     return own or (shared if numbering == vendor else None)
 
@@ -131,6 +127,11 @@ def of_stack(facts: Mapping[str, Any], chosen: Mapping[str, Any], vendor: str) -
             for name in COMPONENTS
         },
     }
+    found["driver_is_as_asked"] = matches(driver.get("version") or "", chosen.get("driver_version"))
+    found["rdma_is_installed"] = bool(found["found_rdma_version"]) and matches(
+        rdma["version"], chosen.get("rdma_version")
+    )
+    found["found_sysctls"] = stack.get("sysctls") or []
     kept = {"driver_version": driver.get("version"), "rdma_version": found["found_rdma_version"]}
     if source in ("vendor", "distribution") and chosen.get("driver_source", source) == source:
         kept.update(driver_source=source, driver_build=driver.get("build"))
@@ -165,7 +166,9 @@ def of_vgpu(settings: Settings, found: Mapping[str, Any]) -> dict[str, Any]:
 def undecided_owners(facts: Mapping[str, Any], settings: Settings) -> list[str]:
     """The components whose owner is `auto` and of which the host shows no sign."""
     stack = facts.get("stack") or {}
-    needed = [name for name in COMPONENTS if name != "rdma" or facts.get("nics")] if facts["accelerators"] else []
+    needed = (
+        [name for name in COMPONENTS if name != "rdma" or hardware.stack_nics(facts)] if facts["accelerators"] else []
+    )
     signs = {name: any(stack.get(name, {}).get(key) for key in ("ours", "present", "operator")) for name in needed}
     return [name for name in needed if getattr(settings, f"{name}_owner") == "auto" and not signs[name]]
 
@@ -189,4 +192,4 @@ def owners(facts: Mapping[str, Any], settings: Settings, recorded: Mapping[str, 
             ("host", True),
         ]
         result[name] = next(str(owner) for owner, holds in candidates if holds)
-    return result if facts.get("nics") else {**result, "rdma": "none"}
+    return result if hardware.stack_nics(facts) else {**result, "rdma": "none"}

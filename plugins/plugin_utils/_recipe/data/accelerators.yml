@@ -1,20 +1,15 @@
 ---
 # Accelerator models, and the choices of driver that follow from them.
 
-- name: several vendors
-  when: {other_vendors: true}
-  note: Only the {vendor} accelerators are set up; those from {other_vendors} are left alone.
-
 - name: NVIDIA
   when: {vendor: nvidia}
   set: {branch: "580", driver_source: vendor, driver_build: dkms, driver_module: open, fabric_manager: false}
 - name: before Turing
-  when: {models: [p100, p40, p4, v100]}
+  when: {series: [up-to-kepler, maxwell-to-volta]}
   set: {needs_proprietary: true, driver_module: proprietary}
-# An id that the tables lack is most likely newer than they are.
-- name: Grace Hopper, Blackwell and later
-  when: {vendor: nvidia, models: [gh200, b100, b200, gb200, b300, gb300, rtx-pro-6000, gb10, vr200, unknown]}
-  set: {needs_open: true}
+# A GPU of no known series, as on a Node, is most likely newer than the tables are.
+- {name: Blackwell and later, when: {vendor: nvidia, series: [from-blackwell, unknown]}, set: {needs_open: true}}
+- {name: Grace Hopper, when: {models: gh200}, set: {needs_open: true}}
 - {name: B200 and GB200, when: {models: [b100, b200, gb200]}, set: {least_driver: "570"}}
 - {name: RTX PRO 6000, when: {models: rtx-pro-6000}, set: {least_driver: "575"}}
 - {name: B300 and GB300, when: {models: [b300, gb300]}, set: {least_driver: "580"}}
@@ -53,6 +48,29 @@
 - {name: Gaudi, when: {vendor: intel}, set: {driver_version: 1.23.0-695, driver_build: dkms}}
 - {name: Instinct, when: {vendor: amd}, set: {driver_version: 30.10.1, driver_build: dkms}}
 - {name: the driver is built on the host, when: {driver_owner: host, driver_build: dkms}, set: {dkms: true}}
+
+- name: a shared version that is not for this host
+  component: driver
+  when: {unused_version: true}
+  note: >-
+    accel_driver_version is {unused_version}, which is not used on this host: its driver's version is set by
+    {version_variable}.
+- name: a version for a driver that is the image's
+  component: driver
+  when: {asked_version: true, driver_owner: image, driver_is_as_asked: false}
+  note: Driver {asked_version} was asked for and is not installed, since the driver is the image's. See accel_driver_owner.
+- name: a version for a vGPU guest
+  component: driver
+  when: {asked_version: true, driver_owner: host, vgpu: true, driver_is_as_asked: false}
+  note: accel_driver_version is not used on a vGPU guest, whose driver is the file in accel_vgpu_driver.
+- name: a version for AMD's operator
+  component: driver
+  when: {asked_version: true, driver_owner: operator, vendor: amd}
+  note: Driver {asked_version} was asked for, but this host's is the operator's. amd_operator_driver_version sets that.
+- name: a version for Gaudi's operator
+  component: driver
+  when: {asked_version: true, driver_owner: operator, vendor: intel}
+  note: Driver {asked_version} was asked for, but this host's is the operator's. gaudi_operator_version sets that.
 
 - name: unsigned modules
   component: driver

@@ -17,21 +17,21 @@
   when: {driver_owner: host, needs_open: true, needs_proprietary: true}
   refuse: >-
     This host has GPUs that need the proprietary kernel module and GPUs that need the open one, and only one can be
-    loaded. Take one kind out of the machine.
+    loaded. Take the {old_accelerator} or the {new_accelerator} out of the machine, or bind one kind to vfio-pci.
 - name: open module on an old GPU
   component: driver
   when: {nvidia_packages: true, needs_proprietary: true, driver_module: open}
-  refuse: The open kernel module does not drive a {model}. Set accel_driver_module to proprietary.
+  refuse: The open kernel module does not drive a {old_accelerator}. Set accel_driver_module to proprietary.
 - name: proprietary module on a new GPU
   component: driver
   when: {nvidia_packages: true, needs_open: true, driver_module: proprietary}
-  unless: {model: unknown}
-  refuse: A {model} works only with the open kernel module. Set accel_driver_module to open.
+  unless: {model: unknown, series: unknown}
+  refuse: A {new_accelerator} works only with the open kernel module. Set accel_driver_module to open.
 - name: branch too new for the GPU
   component: driver
   when: {nvidia_packages: true, needs_proprietary: true, branch: {min: "581"}}
   refuse: >-
-    580 is the last driver branch for a {model}, and this host would get {branch}. Set accel_driver_version to 580, on a
+    580 is the last driver branch for a {old_accelerator}, and this host would get {branch}. Set accel_driver_version to 580, on a
     system whose repository carries it.
 - name: branch too old
   component: driver
@@ -50,6 +50,10 @@
   component: driver
   when: {nvidia_packages: true, least_driver: "580", branch: {max: "579"}}
   refuse: A {model} needs driver 580 or later, not {driver_version}. Set accel_driver_version to 580.
+- name: branch too old for any other Blackwell
+  component: driver
+  when: {nvidia_packages: true, series: from-blackwell, branch: {max: "569"}}
+  refuse: A {new_accelerator} needs driver 570 or later, not {driver_version}. Set accel_driver_version to 580.
 - name: the proprietary module ends at 610
   component: driver
   when: {nvidia_packages: true, driver_module: proprietary, branch: {min: "611"}}

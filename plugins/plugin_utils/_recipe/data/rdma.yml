@@ -2,12 +2,14 @@
 # RDMA stacks, locked memory and ACS. All of it goes in before the GPU driver.
 
 - {name: no NIC, set: {rdma_stack: none}}
+- {name: other vendors' NICs have their drivers, when: {other_nics: true}, set: {rdma_stack: inbox}}
 - {name: the kernel's own drivers, when: {nics: mellanox}, set: {rdma_stack: inbox}}
 - {name: DOCA for Ubuntu, when: {system: ubuntu, release: ["22.04", "24.04"]}, set: {doca_os: "ubuntu{release}"}}
 - {name: DOCA for RHEL, when: {system: el, arch: x86_64}, set: {doca_os: "rhel{release}"}}
 - name: DOCA where it is known to exist, unless the kernel's own drivers are already at work
   when: {nics: mellanox, physical_nics: true, doca_os: true, unsigned_refused: false, rdma_owner: host}
-  unless: [foreign_driver: true, driver_owner: [operator, image], rdma_mounts: true]
+  unless: [foreign_driver: true, driver_owner: [operator, image], rdma_mounts: true, other_nics_at_work: true,
+           nic_models: [infinihost, connectx-2, connectx-3, connect-ib, connectx-4]]
   set: {rdma_stack: doca}
 - {name: EFA, when: {nics: amazon}, set: {rdma_stack: efa}}
 - {name: DOCA's long-term release, when: {rdma_stack: doca}, set: {rdma_version: 3.2.3, doca_arch: x86_64}}
@@ -181,10 +183,23 @@
     ib_umad: {type: kernel_module, name: ib_umad}
     rdma_ucm: {type: kernel_module, name: rdma_ucm}
 
-- name: locked memory for logins
-  component: rdma
+- name: RDMA locks memory
   when: {rdma_owner: [host, operator], immutable: false}
   unless: {rdma_stack: none}
+  set: {memlock: true}
+- name: so it does on other vendors' NICs, whose stack has no owner here
+  when: {other_nics: true, rdma_owner: none, immutable: false}
+  unless: [rdma_stack: none, asked_rdma_owner: image, driver_owner: image]
+  set: {memlock: true}
+- name: other vendors' NICs
+  component: rdma
+  when: {other_nics: true, rdma_owner: none}
+  note: >-
+    The NICs from {other_nics} have RDMA devices. Their driver and libraries are the site's: none is installed for
+    them, and GPUDirect is not set up.
+- name: locked memory for logins
+  component: rdma
+  when: {memlock: true}
   resources:
     login_memlock:
       type: file
@@ -193,16 +208,25 @@
 # limits.d binds logins only. Containers inherit from the unit that starts them.
 - name: locked memory for containers
   component: rdma
-  when: {rdma_owner: [host, operator], immutable: false, engine_unit: true}
-  unless: {rdma_stack: none}
+  when: {memlock: true, engine_unit: true}
   resources:
     memlock: {type: limit, unit: "{engine_unit}", limit: MEMLOCK, value: infinity}
 - name: Docker's containers are containerd's children
   component: rdma
-  when: {rdma_owner: [host, operator], immutable: false, engine: docker}
-  unless: {rdma_stack: none}
+  when: {memlock: true, engine: docker}
   resources:
     containerd_memlock: {type: limit, unit: containerd.service, limit: MEMLOCK, value: infinity}
+# Such a NIC may be no more than the board's Ethernet, and is no reason to drain a host that works.
+- name: the limit for other vendors' NICs can wait
+  component: rdma
+  when: {memlock: true, rdma_owner: none, engine_unit: true}
+  resources:
+    memlock: {defer: true}
+- name: under Docker too
+  component: rdma
+  when: {memlock: true, rdma_owner: none, engine: docker}
+  resources:
+    containerd_memlock: {defer: true}
 
 - name: ACS is on
   component: rdma
@@ -216,7 +240,8 @@
   note: accel_disable_acs is for bare metal only; a virtual machine needs ACS, so it stays on.
 - name: ACS off at every boot
   component: rdma
-  when: {disable_acs: true, bare_metal: true, bridges: true, immutable: false, nics: true}
+  when: {disable_acs: true, bare_metal: true, bridges: true, immutable: false}
+  unless: {nics: false, other_fabric: false}
   resources:
     setpci: {type: packages, packages: {pciutils: true}}
     acs_unit:
@@ -237,9 +262,15 @@
         [Install]
         WantedBy=multi-user.target
     acs: {type: service, name: accel-fleet-acs.service, start: false}
+- name: ACS above other vendors' NICs can wait
+  component: rdma
+  when: {disable_acs: true, bare_metal: true, bridges: true, immutable: false, other_fabric: true}
+  resources:
+    acs_unit: {defer: true}
 - name: ACS is still on
   component: rdma
-  when: {disable_acs: true, bare_metal: true, acs: "on", immutable: false, nics: true}
+  when: {disable_acs: true, bare_metal: true, acs: "on", immutable: false}
+  unless: {nics: false, other_fabric: false}
   resources:
     acs_off:
       type: probe

@@ -5,6 +5,11 @@
 - {name: by default, set: {tuning: true, profile: generic}}
 - {name: a vendor's image is left alone, when: {driver_owner: image, immutable: false, intent: null}, set: {tuning: false}}
 - {name: profiles by model, when: {model: [h100, gb200, gb300, vr200]}, set: {profile: "{model}"}}
+# Another profile has other kernel arguments, and would reboot a host that works.
+- name: a host that was tuned for the small cards beside its accelerators stays so
+  when: {model_is_outnumbered: true, found_sysctls: net.core.default_qdisc}
+  unless: {found_sysctls: net.ipv4.conf.all.arp_announce}
+  set: {profile: generic}
 - {name: Gaudi, when: {vendor: intel}, set: {profile: gaudi}}
 - {name: MI300X and its kin, when: {model: [mi300x, mi308x, mi325x]}, set: {profile: mi300x}}
 - {name: turned off, when: {tuning: false}, set: {profile: none}}
