@@ -27,6 +27,17 @@ def members(group: str) -> list[int]:
     return found
 
 
+def init_of(group: str) -> int | None:
+    """Process 1 of the node in a cgroup. Its containers have theirs too, one PID namespace deeper."""
+    found = []
+    for pid in members(group):
+        with contextlib.suppress(OSError):
+            ids = Path(f"/proc/{pid}/status").read_text().partition("NSpid:")[2].partition("\n")[0].split()
+            if ids[-1:] == ["1"]:
+                found.append((len(ids), pid))
+    return min(found)[1] if found else None
+
+
 def weigh(group: str, nodes: int) -> None:
     """On a busy host a cgroup gets the CPU time of one process, however much is in it. Make that one for each node."""
     for file, weight in ((TOP / "cpu" / group / "cpu.shares", 1024), (unified() / group / "cpu.weight", 100)):

@@ -178,10 +178,12 @@ class Lab:
             put(opt / "bin" / name, text, 0o755)
         give_to_node(opt)
         self._start_supervisor()
+        hosts = "".join(f"{machine['address']} {name}\n" for name, machine in layout.machines.items())
         for name, machine in layout.machines.items():
             node = Node(self.folder, name)
             save(node.shared / "machine.json", machine)
             seed(node.shared / "seed", machine["os"], self.mirror.url)
+            put(node.shared / "seed/root/etc/hosts", f"127.0.0.1 localhost\n{hosts}")
             for key in ("host_key", "user_key.pub"):
                 shutil.copy(self.folder / key, node.shared / "seed")
             give_to_node(node.shared)

@@ -15,10 +15,12 @@ from typing import Any
 import yaml
 
 from .errors import LabError
+from .switch import node_address
 
 HERE = Path(__file__).parent
 DEFAULT_LAB = HERE / "labs" / "default.yml"
 MAX_SLOTS = 12
+MAX_MACHINES = 250
 
 
 @functools.cache
@@ -98,6 +100,10 @@ class Layout:
             name: machine(name, **_mapping(f"Machine {name}", given))
             for name, given in _mapping("machines", data.get("machines")).items()
         }
+        if len(machines) > MAX_MACHINES:
+            raise LabError(f"A lab holds up to {MAX_MACHINES} machines. For more, give a cluster synthetic nodes.")
+        for number, found in enumerate(machines.values(), 1):
+            found["address"] = node_address(number)
         _known("cluster", [found["cluster"] for found in machines.values() if found["cluster"]], clusters)
         if not machines and not clusters:
             raise LabError("The lab file names no machine and no cluster.")

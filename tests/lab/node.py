@@ -73,7 +73,7 @@ class Node:
         return found
 
     def _init(self) -> int | None:
-        return next((pid for pid, status in self._processes().items() if status["NSpid"].split()[-1] == "1"), None)
+        return cgroups.init_of(self._group)
 
     def run(self, command: str, stdin: str = "", timeout: float = 600) -> subprocess.CompletedProcess[str]:
         """Run a shell command as the node's root."""

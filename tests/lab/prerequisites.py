@@ -22,6 +22,7 @@ NEEDS = {
         "ssh": "openssh-client",
         "nsenter": "util-linux",
         "mount": "mount",
+        "ip": "iproute2",
     },
     "rpm": {"rpmbuild": "rpm", "rpmsign": "rpm", "createrepo_c": "createrepo-c"},
     "tests": {"/usr/share/misc/pci.ids": "pci.ids", "chromium": "chromium", "git": "git"},

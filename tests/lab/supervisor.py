@@ -1,4 +1,4 @@
-"""The one process behind a lab: the mirror, and a power supply for each node.
+"""The one process behind a lab: the mirror, the link between the nodes, and a power supply for each node.
 
 It runs as process 1 of its own PID and mount namespaces. So whatever it starts or mounts ends with it, and the lab's
 folder can be mounted at a short path that the nodes' unprivileged root may walk, wherever the clone lies.
@@ -18,12 +18,13 @@ import traceback
 from pathlib import Path
 
 from . import cgroups
-from .errors import must, wait_for
+from .errors import LabError, must, wait_for
 from .guest.bootloader import next_boot
 from .guest.files import Data, load, put, remove, save
 from .guest.trees import build_kernel_trees
 from .image import FIRST_ID, ID_COUNT, give_to_node
 from .mirror import Server
+from .switch import Switch
 
 LAB = Path("/run/lab")
 IMAGE = Path("/run/image")
@@ -31,6 +32,8 @@ PODMAN = [
     *("podman", "--root=/run/podman/root", "--runroot=/run/podman/run", "--tmpdir=/run/podman/tmp"),
     *("--storage-driver=vfs", "--cgroup-manager=cgroupfs", "--events-backend=none", "--runtime=runc"),
 ]
+# They count only inside the node's user namespace. A node must have whatever its pods are given.
+CAPABILITIES = "SYS_ADMIN,SYS_BOOT,SYS_PTRACE,AUDIT_WRITE,NET_ADMIN,NET_RAW,MKNOD,IPC_LOCK"
 # How reboot(2) ends a PID namespace, for a power-off. A reboot or a reset ends it with another signal.
 POWERED_OFF = 128 + signal.SIGINT
 # Under load, podman now and then loses track of its own `runc start`, and gives up with this status.
@@ -40,8 +43,9 @@ NOT_STARTED = 126
 class Power:
     """Boots one node again whenever it ends, unless it is switched off or never to return."""
 
-    def __init__(self, name: str, group: str, address: str) -> None:
+    def __init__(self, name: str, group: str, address: str, switch: Switch) -> None:
         self.name, self.group, self.address = name, f"{group}/{name}", address
+        self.switch = switch
         self.folder = LAB / "nodes" / name
         self.shared = self.folder / "shared"
         self.disk = Path("/run/disks", name)
@@ -93,7 +97,7 @@ class Power:
         command = [
             *(*PODMAN, "run", "--rm", f"--hostname={self.name}", "--no-hosts", "--dns=none", "--log-driver=none"),
             *(f"--uidmap={ids}", f"--gidmap={ids}", f"--cgroup-parent=/{self.group}", "--cgroups=no-conmon"),
-            *("--cgroupns=private", "--cap-add=SYS_ADMIN,SYS_BOOT,SYS_PTRACE,AUDIT_WRITE", "--pids-limit=-1"),
+            *("--cgroupns=private", f"--cap-add={CAPABILITIES}", "--pids-limit=-1"),
             *(
                 "--security-opt=seccomp=unconfined",
                 "--security-opt=apparmor=unconfined",
@@ -115,10 +119,26 @@ class Power:
         with open(self.folder / "console.log", "ab") as console:
             podman = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=console, stderr=console)
         wait_for(lambda: podman.poll() is not None or cgroups.members(self.group), "the container", pause=0.1)
+        self._plug(podman)
+        # The node's init waits for this.
         for group in (cgroups.unified() / self.group).glob("libpod-*"):
             for path in (group, *group.glob("cgroup.*")):
                 os.chown(path, FIRST_ID, FIRST_ID)
         return podman.wait()
+
+    def _plug(self, podman: subprocess.Popen[bytes]) -> None:
+        def ready() -> bool:
+            return podman.poll() is not None or (self.shared / "boot/started").exists()
+
+        wait_for(ready, "the node's init", timeout=600, pause=0.1)
+        init = cgroups.init_of(self.group)
+        try:
+            if init:
+                self.switch.plug(load(self.shared / "machine.json")["address"], init)
+        except LabError:
+            # A node may be reset at any moment, and its next boot is plugged in anew.
+            if cgroups.init_of(self.group):
+                raise
 
 
 def _private_mounts(folder: Path, image: Path) -> None:
@@ -148,7 +168,8 @@ def serve(folder: Path) -> None:
     # Its first run sets up its database, and two of those would race.
     must(*PODMAN, "ps")
     group = cgroups.group_name(folder)
-    nodes = [Power(name, group, f"127.1.{at // 250}.{at % 250 + 1}") for at, name in enumerate(settings["machines"])]
+    switch = Switch()
+    nodes = [Power(name, group, f"127.1.0.{at}", switch) for at, name in enumerate(settings["machines"], 1)]
     server = Server(LAB, {node.address: node.name for node in nodes})
     save(LAB / "ports.json", {"mirror": server.server_port, "ssh": {node.name: node.port for node in nodes}})
     for node in nodes:

@@ -37,6 +37,7 @@ def _load_drivers(kernel: Kernel) -> None:
 
 def init(_args: list[str]) -> None:
     os.environ["PATH"] = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+    (SHARED / "boot/started").touch()
     _mount(SHARED / "boot/sys", "/sys", flags=BIND)
     _mount("cgroup2", "/sys/fs/cgroup", "cgroup2")
     for name in ("sys", "cmdline", "cpuinfo", "meminfo", "driver"):
@@ -53,7 +54,7 @@ def init(_args: list[str]) -> None:
     if kernel.machine["os"]["manager"] is None:
         _mount("/usr", "/usr", flags=BIND)
         _mount("", "/usr", flags=READ_ONLY_AGAIN)
-    # The supervisor hands the cgroup over once the container runs.
+    # The supervisor plugs the node in, and then hands its cgroup over.
     while not os.access("/sys/fs/cgroup/cgroup.procs", os.W_OK):
         time.sleep(0.1)
     os.execv("/lib/systemd/systemd", ["/sbin/init"])
