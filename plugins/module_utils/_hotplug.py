@@ -9,6 +9,7 @@ import time
 from collections.abc import Sequence
 
 from ._errors import FleetError
+from ._facts import ownership, pci
 from ._host import Host
 from ._nvidia_smi import parse_report
 from ._users import accelerator_users
@@ -56,7 +57,8 @@ def release(host: Host, uuids: Sequence[str]) -> str | None:
             if holders := _holders(host, f"/dev/nvidia{gpus[uuid]['minor']}"):
                 return ", ".join(holders)
         elif uuid not in drained:
-            raise FleetError(f"The fabric says that {uuid} is here, but nvidia-smi does not list it. Check `system`.")
+            remedy = _kept_gpus(host) or "Check `system`."
+            raise FleetError(f"The fabric says that {uuid} is here, but nvidia-smi does not list it. {remedy}")
         if _on_bus(host, drained[uuid]):
             host.must("drain the GPU", ["nvidia-smi", "drain", "-p", drained[uuid], "-m", "1"])
             host.must("remove the GPU", ["nvidia-smi", "drain", "-p", drained[uuid], "-r"])
@@ -75,7 +77,8 @@ def admit(host: Host, uuids: Sequence[str], timeout: float) -> None:
         if not missing:
             break
         if time.monotonic() > deadline:
-            raise FleetError(f"After {timeout:g} s the driver still lacks {', '.join(missing)}. Check PCIe hot-plug.")
+            remedy = _kept_gpus(host) or "Check PCIe hot-plug."
+            raise FleetError(f"After {timeout:g} s the driver still lacks {', '.join(missing)}. {remedy}")
         with open(host.path(RESCAN), "w", encoding="ascii") as bus:
             bus.write("1")
         time.sleep(min(pause, 30))
@@ -87,6 +90,13 @@ def admit(host: Host, uuids: Sequence[str], timeout: float) -> None:
         host.must("restart DCGM", ["systemctl", "restart", DCGM])
     host.remove(DCGM_STOPPED)
     host.remove(DRAINED)
+
+
+def _kept_gpus(host: Host) -> str | None:
+    """A remedy, if some GPUs are not the host's. nvidia-smi does not list those."""
+    gpus = [f for f in pci.scan(host, {"10de"}) if f.pci_class.startswith("03") and not f.physical_function]
+    kept = [f"{gpu.address} by {holder}" for gpu in gpus if (holder := ownership.kept_on(gpu.driver, gpu.override))]
+    return f"Only the host's own GPUs can move, and these are kept from it: {', '.join(kept)}." if kept else None
 
 
 def _active(host: Host, unit: str) -> bool:

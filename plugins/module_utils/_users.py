@@ -5,7 +5,9 @@ from __future__ import annotations
 import os
 import re
 
-from ._facts.text import names
+from ._facts import pci
+from ._facts.pci_ids import ACCELERATOR_VENDORS
+from ._facts.text import link_name, names
 from ._host import Host
 
 _DEVICES = re.compile(r"/dev/(nvidia\d+|accel/accel\d+|kfd)$")
@@ -21,14 +23,26 @@ def accelerator_users(
 ) -> list[dict[str, object]]:
     """The processes that have an accelerator open or were given one, other than the vendors' own daemons."""
     users = []
+    passed_through = _vfio_files(host) if devices is _DEVICES else set()
     for process in host.glob("/proc/[0-9]*"):
         paths = [_target(host.path(f"{process}/fd") + f"/{fd}") for fd in names(host, f"{process}/fd")]
-        holds = any(map(devices.match, paths + _granted(host, process)))
+        holds = any(map(devices.match, paths + _granted(host, process))) or not passed_through.isdisjoint(paths)
         name = host.value(f"{process}/comm") if holds else ""
         if name and name not in ignored:
             pod = "kubepods" in host.value(f"{process}/cgroup")
             users.append({"pid": int(os.path.basename(process)), "name": name, "pod": pod})
     return users
+
+
+def _vfio_files(host: Host) -> set[str]:
+    """The device files through which a guest holds an accelerator. A reboot would end its work too."""
+    files: set[str] = set()
+    for function in pci.scan(host, set(ACCELERATOR_VENDORS)) if host.exists("/dev/vfio") else []:
+        folder = f"{pci.DEVICES}/{function.address}"
+        if "vfio" in (function.driver or ""):
+            files.add(f"/dev/vfio/{link_name(host, f'{folder}/iommu_group')}")
+            files.update(f"/dev/vfio/devices/{name}" for name in names(host, f"{folder}/vfio-dev"))
+    return files
 
 
 def _granted(host: Host, process: str) -> list[str]:

@@ -7,6 +7,8 @@ import re
 import time
 
 from .._errors import FleetError
+from .._facts import ownership, pci
+from .._facts.text import link_name
 from .._nvidia_smi import parse_report
 from .step import Finding, Order, Resource, Run, Step
 
@@ -21,6 +23,16 @@ class Probe(Step):
     def problems(self) -> list[str]:
         raise NotImplementedError
 
+    def addresses(self) -> list[str]:
+        """The recipe's devices that are still the host's. A rollback's recipe may be older than a guest."""
+        return [
+            address
+            for address in self.resource["addresses"]
+            if not ownership.kept_on(
+                link_name(self.host, f"{pci.DEVICES}/{address}/driver"), pci.driver_override(self.host, address)
+            )
+        ]
+
     def verify(self) -> list[Finding]:
         return [self.finding(text) for text in self.problems()] if self.host.live and self.run.settled else []
 
@@ -30,7 +42,7 @@ class _Bound(Probe):
 
     def problems(self) -> list[str]:
         wrong: dict[str, list[str]] = {}
-        for address in self.resource["addresses"]:
+        for address in self.addresses():
             link = f"/sys/bus/pci/devices/{address}/driver"
             bound = os.path.basename(self.host.resolve(link)) if self.host.exists(link) else "no driver"
             if bound != self.resource["driver"]:
@@ -55,7 +67,7 @@ class _Nvidia(Probe):
         log = parse_report(result.out)
         if log is None:
             return ["nvidia-smi's answer is cut short or garbled"]
-        gpus, expected = log.findall("gpu"), len(self.resource["addresses"])
+        gpus, expected = log.findall("gpu"), len(self.addresses())
         version, wanted = log.findtext("driver_version"), self.run.versions.get("driver")
         flavour = "open" if "Open Kernel Module" in self.host.value("/proc/driver/nvidia/version") else "proprietary"
         problems = [f"nvidia-smi lists {len(gpus)} GPUs, and the bus has {expected}"] * (len(gpus) != expected)

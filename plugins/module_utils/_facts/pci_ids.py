@@ -138,6 +138,7 @@ UP_TO_KEPLER, MAXWELL_TO_VOLTA = "up-to-kepler", "maxwell-to-volta"
 TURING_TO_HOPPER, FROM_BLACKWELL = "turing-to-hopper", "from-blackwell"
 BEFORE_GAUDI, FROM_GAUDI = "before-gaudi", "from-gaudi"
 BEFORE_VEGA, VEGA, FROM_NAVI = "before-vega", "vega", "from-navi"
+BEFORE_TURING = (UP_TO_KEPLER, MAXWELL_TO_VOLTA)
 # Each series by its first id, since vendors number their chips in blocks. NVIDIA's last driver is 470 up to Kepler and
 # 580 up to Volta. Its open module starts with Turing, and from Blackwell on there is no other.
 _SERIES = {

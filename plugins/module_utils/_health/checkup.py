@@ -6,6 +6,7 @@ import re
 from typing import Any, Iterator
 
 from .._errors import FleetError
+from .._facts import ownership
 from .._host import Host, Output
 from .amd import ROCM_SMI, read_amd
 from .findings import DEGRADED, FAILED, NOTE, RESEAT, UNKNOWN, Finding, finding, unanswered
@@ -27,8 +28,19 @@ class Checkup:
         self.host, self.facts, self.options = host, facts, options
         self.expect = options["expect"]
         self.knowledge = options["knowledge"]
-        # A device that is passed through to a guest is the guest's to check.
-        self.own = [device for device in facts["accelerators"] if device["driver"] != "vfio-pci"]
+        self.devices = ownership.own_devices(facts)
+        reasons = {device["address"]: device["reason"] for device in ownership.left_alone(facts)}
+        # A second vendor's accelerators are not ours to set up, but where the site has, they can fail as any other.
+        second = [
+            device
+            for device in facts["accelerators"]
+            if reasons.get(device["address"]) == ownership.OTHER_VENDOR
+            and device["driver"] == ownership.VENDOR_DRIVERS[device["vendor"]]
+        ]
+        self.own = self.devices["accelerators"] + second
+        self.left_alone = [d for d in facts["accelerators"] if d not in self.own]
+        # A guest's GPU is missed when it leaves the bus, and a display card makes up for none.
+        self.on_bus = self.own + [d for d in self.left_alone if reasons[d["address"]] == ownership.GUEST]
 
     def run(self) -> dict[str, Any]:
         vendors = {device["vendor"] for device in self.own} | ({"nvidia"} if self.options["nvidia_smi"] else set())
@@ -41,13 +53,13 @@ class Checkup:
         answers = [reading.count for reading in readings if reading.count is not None]
         counts = {
             "expected": expected,
-            "bus": len(self.facts["accelerators"]),
+            "bus": len(self.on_bus),
             "driver": sum(answers) if len(answers) == len(readings) else None,
         }
         devices = [device for reading in readings for device in reading.devices]
         ports = read_ports(self.host)
         found += [*self.missing(counts, basis, devices), *port_findings(ports, self.expect), *self.acs()]
-        found += self.skew(vendors, devices)
+        found += [*self.skew(vendors, devices), *self.unchecked()]
         driver = next((reading.driver for reading in readings if reading.driver), None)
         return {"findings": found, "counts": counts, "devices": devices, "ports": ports, "driver": driver}
 
@@ -90,10 +102,11 @@ class Checkup:
             return Readings([finding("query", UNKNOWN, "nvidia-smi was not found", "It is not on the path.", action)])
         output = self.ask([*program, "-q", "-x"])
         readings = read_nvidia(output)
-        links = self.nvlinks(readings.devices)
+        links = self.nvlinks([device for device in readings.devices if device["address"] not in self.small_cards()])
         # A second query would only hang or fail as the first did.
         if output.ok and links != 0 and not any(item["check"] == "lost" for item in readings.findings):
-            readings.findings += nvlink_findings(self.ask([*program, "nvlink", "-s"]), readings.devices, links)
+            output = self.ask([*program, "nvlink", "-s"])
+            readings.findings += nvlink_findings(output, readings.devices, links, self.small_cards())
         return readings
 
     def nvidia_smi(self) -> list[str] | None:
@@ -115,9 +128,20 @@ class Checkup:
         if len(self.own) < 2 or not devices or any(re.search(rules["cards"], device["name"]) for device in devices):
             return 0
         model = self.own[0]["model"]
-        if model not in rules["links"]:
+        # On a board that is shared with guests, the site's partitions decide which links are up.
+        if model not in rules["links"] or ownership.board_is_shared(self.facts):
             return 0
         return rules["links"][model] if self.facts["nvswitches"] else None
+
+    def small_cards(self) -> list[str]:
+        """The addresses of the GPUs that sit beside those of the main model, and so on no baseboard."""
+        return [device["address"] for device in self.own if device["model"] != self.own[0]["model"]]
+
+    def unchecked(self) -> Iterator[Finding]:
+        if self.left_alone:
+            evidence = ", ".join(f"{d['address']} (driver: {d['driver'] or 'none'})" for d in self.left_alone)
+            action = "None. The fact left_alone says why."
+            yield finding("left-alone", NOTE, "Some accelerators are not the host's to check", evidence, action)
 
     def gaudi(self) -> Readings:
         return read_gaudi(self.host, self.ask_if_installed(HL_SMI))
@@ -136,9 +160,11 @@ class Checkup:
         return board, f"a board with {self.facts['nvswitches']} NVSwitches carries that many"
 
     def missing(self, counts: dict[str, Any], basis: str, devices: list[dict[str, Any]]) -> Iterator[Finding]:
-        if counts["expected"] and counts["bus"] < counts["expected"]:
-            summary = f"{counts['bus']} of {counts['expected']} accelerators are on the bus"
-            present = ", ".join(device["address"] for device in self.facts["accelerators"]) or "none"
+        beside_board = [] if "accelerators" in self.expect else self.small_cards()
+        addresses = sorted(device["address"] for device in self.on_bus if device["address"] not in beside_board)
+        if counts["expected"] and len(addresses) < counts["expected"]:
+            summary = f"{len(addresses)} of {counts['expected']} accelerators are on the bus"
+            present = ", ".join(addresses) or "none"
             evidence = f"{counts['expected']} are expected: {basis}. Present: {present}"
             yield finding("count-bus", FAILED, summary, evidence, RESEAT)
         if counts["driver"] is not None and counts["driver"] < len(self.own):
@@ -153,7 +179,7 @@ class Checkup:
     def acs(self) -> Iterator[Finding]:
         """Virtual machines need ACS, and only GPUDirect suffers from it."""
         acs, must_be_off = self.facts["acs"], self.expect.get("acs") is False
-        if not must_be_off and not (self.facts["bare_metal"] and self.facts["nics"] and self.own):
+        if not must_be_off and not (self.facts["bare_metal"] and self.devices["nics"] and self.own):
             return
         if acs["state"] == "on":
             action = "For GPUDirect RDMA, turn ACS off on these bridges, in the firmware or through the tuning."

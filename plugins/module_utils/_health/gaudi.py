@@ -17,6 +17,8 @@ def read_gaudi(host: Host, output: Output | None) -> Readings:
     """`output` is None where hl-smi is not on the host, as with the operator's driver."""
     readings = Readings(driver=host.value("/sys/module/habanalabs/version") or None)
     folders = [path for path in host.glob("/sys/class/accel/accel*") if re.search(r"/accel[0-9]+$", path)]
+    # The neural units of Intel's and AMD's processors are in this class too.
+    folders = [folder for folder in folders if host.value(f"{folder}/device/vendor") in ("", "0x1da3")]
     for folder in folders:
         readings.findings += _status(host, f"{folder}/device")
     readings.count = len(folders)

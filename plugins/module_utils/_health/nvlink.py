@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from typing import Any
+from typing import Any, Container
 
 from .._host import Output
 from .findings import DEGRADED, Finding, finding, unanswered, unreadable
@@ -14,8 +14,13 @@ _LINK = re.compile(r"Link ([0-9]{1,3}): (?:[0-9.]+ GB/s|(<inactive>))")
 _ALL_INACTIVE = re.compile(r"links are inactive", re.IGNORECASE)
 
 
-def nvlink_findings(output: Output, devices: list[dict[str, Any]], expected: int | None) -> list[Finding]:
-    """Each GPU should have `expected` active links or, where that is None, as many as its best neighbour."""
+def nvlink_findings(
+    output: Output, devices: list[dict[str, Any]], expected: int | None, exempt: Container[str] = ()
+) -> list[Finding]:
+    """Each GPU should have `expected` active links or, where that is None, as many as its best neighbour.
+
+    Those at the addresses in `exempt` need none.
+    """
     if not output.ok:
         return [unanswered(_COMMAND, output)]
     links: dict[int, dict[str, bool]] = {}
@@ -28,7 +33,9 @@ def nvlink_findings(output: Output, devices: list[dict[str, Any]], expected: int
         elif not _ALL_INACTIVE.search(line):
             return [unreadable(_COMMAND, line)]
     # MIG turns a GPU's links off.
-    judged = [index for index, device in enumerate(devices) if not device.get("mig")]
+    judged = [
+        index for index, device in enumerate(devices) if not device.get("mig") and device["address"] not in exempt
+    ]
     listed = {len(links.get(index, ())) for index in judged}
     cut_short = any(index not in links for index in judged) or (
         len(listed) > 1 and not _ALL_INACTIVE.search(output.out)

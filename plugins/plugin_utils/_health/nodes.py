@@ -64,7 +64,7 @@ def observe(raw: Mapping[str, Any]) -> dict[str, Any]:
         "expected": max(0 if divided else max(node.count or 0, node.full_count), sum(capacity.values())),
         "allocatable": sum(node.offers.get(name, 0) for name in capacity),
     }
-    if vendor:
+    if vendor and not node.all_left_alone:
         findings += _findings(raw, seen, node.record, sum(capacity.values()))
         findings += _rdma_findings(node) if node.ready else ()
     return {**seen, "findings": findings}

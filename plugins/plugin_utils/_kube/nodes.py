@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from ...module_utils._facts.pci_ids import ACCELERATOR_VENDORS, ACCELERATORS
+from ...module_utils._facts.pci_ids import ACCELERATOR_VENDORS, ACCELERATORS, series
 from .documents import data_file
 from .objects import condition, dig
 from .record import FORMER_COUNT, read_record
@@ -64,6 +64,17 @@ class Node:
         return any(label in self.labels for label in CONTROL_PLANE)
 
     @property
+    def series(self) -> str | None:
+        """Of its oldest accelerator, as far as the record, the model or GPU feature discovery tells."""
+        family = platforms()["gpu_families"].get(self.labels.get("nvidia.com/gpu.family"))
+        return self.record.get("series") or family or series({"model": self.model})
+
+    @property
+    def all_left_alone(self) -> bool:
+        """Whether none of its accelerators is the host's own, so that it has none to offer."""
+        return bool(self.record.get("left_alone")) and not self.record.get("accelerators")
+
+    @property
     def partitioned(self) -> bool:
         return _partitioned(self.labels)
 
@@ -100,6 +111,8 @@ def read_node(raw: Mapping[str, Any]) -> Node:
     )
     instance_type = labels.get(INSTANCE_TYPE) or labels.get("beta.kubernetes.io/instance-type")
     typed_model, typed_count = _instance(instance_type or "")
+    if typed_count:
+        typed_count = max(0, typed_count - record.get("left_alone", 0))
     named = (_model_in(labels[label]) for label in platforms()["model_labels"] if label in labels)
     model = next(filter(None, named), typed_model)
     vendor = _vendor(labels, offers, model)
@@ -121,7 +134,7 @@ def read_node(raw: Mapping[str, Any]) -> Node:
         model=(model or "unknown") if vendor else None,
         count=(record.get("accelerators") or typed_count or _counted(labels, offers)) if vendor else None,
         full_count=max(record.get(FORMER_COUNT) or 0, typed_count or 0),
-        mellanox=_has_mellanox(labels, record),
+        mellanox=_has_mellanox(labels, record, capacity),
         offers=offers,
         capacity=capacity,
         record=record,
@@ -209,7 +222,11 @@ def _counted(labels: Mapping[str, str], offers: Mapping[str, int]) -> int | None
     )
 
 
-def _has_mellanox(labels: Mapping[str, str], record: Mapping[str, Any]) -> bool:
-    if record.get("nics") and record.get("rdma") != "efa" and record.get("rdma_stack") != "efa":
+def _has_mellanox(labels: Mapping[str, str], record: Mapping[str, Any], capacity: Mapping[str, int]) -> bool:
+    if "nic_vendors" in record:
+        recorded = "mellanox" in record["nic_vendors"]
+    else:
+        recorded = bool(record.get("nics")) and "efa" not in (record.get("rdma"), record.get("rdma_stack"))
+    if recorded or any(count and re.match(platforms()["mellanox_resources"], name) for name, count in capacity.items()):
         return True
     return any(labels.get(label) == "true" for label in platforms()["mellanox_labels"])

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ...module_utils._errors import FleetError
+from ...module_utils._facts.pci_ids import BEFORE_TURING, series
 from ...module_utils._versions import numbers
 from .._helm.images import Use
 from .._kube.nodes import Node
@@ -27,13 +28,13 @@ def driver_version(data: Mapping[str, Any], asked: str | None, running: str | No
             f"accel_driver_version is {asked}, and the GPU Operator has no known driver of that branch. "
             f"Name one of {', '.join(versions)}, or an exact version for which NVIDIA has an image."
         )
-    old = data["before_turing"]
-    stranded = next((node for node in nodes if node.model in old["models"]), None)
-    if stranded and numbers(version)[0] > old["last_branch"]:
-        raise FleetError(
-            f"The driver {version} does not drive the {stranded.model} of {stranded.name or 'accel_accelerator'}. "
-            f"Set accel_driver_version to {old['last_branch']}."
-        )
+    for node in nodes:
+        last = data["last_branch"].get(node.series)
+        if last and numbers(version)[0] > last:
+            raise FleetError(
+                f"The driver {version} does not drive the {_oldest(node)} of {node.name or 'accel_accelerator'}. "
+                f"Set accel_driver_version to {last}."
+            )
     return str(version)
 
 
@@ -55,17 +56,26 @@ def gpudirect(data: Mapping[str, Any], mode: str, version: str, nodes: Sequence[
     too_old = [
         node
         for node in nodes
-        if node.model in data["driver"]["before_turing"]["models"]
-        or (node.kernel and numbers(node.kernel) < numbers(data["dma_buf"]["kernel"]))
+        if node.series in BEFORE_TURING or (node.kernel and numbers(node.kernel) < numbers(data["dma_buf"]["kernel"]))
     ]
     if mode == "dmabuf" and too_old:
         raise FleetError(
             f"DMA-BUF needs a Turing or later GPU and kernel {data['dma_buf']['kernel']}, and {too_old[0].name} has a "
-            f"{too_old[0].model} and {too_old[0].kernel}. Set accel_gpudirect to peermem."
+            f"{_oldest(too_old[0])} and {too_old[0].kernel}. Set accel_gpudirect to peermem."
         )
+    # An old card that the tables lack is most likely a desktop's, and no reason to restart every node's driver.
+    need_peermem = [node for node in too_old if node.series not in BEFORE_TURING or _named_by_model(node)]
     # A host's own stack may be the inbox one, against which nvidia-peermem does not load.
-    if mode == "peermem" or (mode == "auto" and too_old and not host_ofed):
+    if mode == "peermem" or (mode == "auto" and need_peermem and not host_ofed):
         return {"rdma": {"enabled": True, "useHostMofed": host_ofed}}
     if mode == "none" or too_old or not nodes:
         return {}
     return {"kernelModuleType": "open"} if numbers(version)[0] < data["driver"]["open_by_default_from"] else {}
+
+
+def _named_by_model(node: Node) -> bool:
+    return series({"model": node.model}) == node.series
+
+
+def _oldest(node: Node) -> str:
+    return str(node.model) if _named_by_model(node) else f"{node.series} GPU"

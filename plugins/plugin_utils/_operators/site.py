@@ -110,6 +110,8 @@ class Site:
         """Why no operator can make this node work yet."""
         if not node.ready:
             return "is not Ready"
+        if node.all_left_alone:
+            return "has no accelerator of its own"
         if node.record:
             return None if node.record.get("state") == "verified" else f"is {node.record.get('state')} on the host"
         return "is not prepared over SSH yet" if self.over_ssh(node) else None

@@ -7,7 +7,7 @@ vendors:
 
 # Every resource name that stands for an accelerator or a part of one. It must suit both Python and RE2.
 accelerator_resources: '^(nvidia[.]com/(gpu([.].+)?|mig-.+)|habana[.]ai/gaudi|amd[.]com/(gpu|[a-z]px_nps[0-9]))$'
-rdma_resources: '^(rdma/.+|vpc[.]amazonaws[.]com/efa)$'
+rdma_resources: '^(rdma/.+|mellanox[.]com/.*(rdma|hca).*|vpc[.]amazonaws[.]com/efa)$'
 
 # Instances of each profile on one GPU, from the GPU Operator v26.7.0's default MIG configuration.
 # `balanced` is its all-balanced layout, smallest profile first.
@@ -50,12 +50,12 @@ mig:
     balanced: {1g.35gb: 2, 2g.70gb: 1, 3g.139gb: 1}
 
 # memory: the sizes in GB that a model comes in, each with its MIG table, if it has one.
-# nvlink: every card of the model is linked. legacy: older than Turing, so without DMA-BUF.
+# nvlink: every card of the model is linked.
 models:
-  p100: {memory: {12: null, 16: null}, legacy: true}
-  p40: {memory: {24: null}, legacy: true}
-  p4: {memory: {8: null}, legacy: true}
-  v100: {memory: {16: null, 32: null}, legacy: true}
+  p100: {memory: {12: null, 16: null}}
+  p40: {memory: {24: null}}
+  p4: {memory: {8: null}}
+  v100: {memory: {16: null, 32: null}}
   t4: {memory: {16: null}}
   a10: {memory: {24: null}}
   a10g: {memory: {24: null}}

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from ...module_utils._facts.pci_ids import BEFORE_TURING
 from ...module_utils._versions import numbers
 from .._kube.nodes import Node, quantity
 from .._kube.objects import dig
@@ -54,10 +55,10 @@ class GpuNode:
 
     @classmethod
     def of(cls, node: Node, around: Surroundings) -> GpuNode | None:
-        """None for a node without accelerators."""
+        """None for a node without accelerators of its own."""
         labels = node.labels
         vendor, model = node.vendor, node.model or "unknown"
-        if not vendor:
+        if not vendor or node.all_left_alone:
             return None
         product = labels.get("nvidia.com/gpu.product", "")
         # Under MIG, discovery describes an instance. Our own labels remember the card.
@@ -129,4 +130,4 @@ def _gpudirect(node: Node, around: Surroundings) -> bool:
     branch = quantity(node.labels.get("nvidia.com/cuda.driver-version.full", "").partition(".")[0])
     kernel = numbers(node.kernel)[:2]
     is_open = flavour == "open" or (flavour == "auto" and branch >= OPEN_MODULES_BY_DEFAULT)
-    return is_open and kernel >= DMA_BUF_KERNEL and not model_entry(node.model).get("legacy")
+    return is_open and kernel >= DMA_BUF_KERNEL and node.series not in BEFORE_TURING

@@ -18,7 +18,6 @@ _CHOICES = (
     "driver_source", "driver_module", "driver_build", "rdma_stack", "rdma_version", "gpudirect", "engine", "profile",
 )  # fmt: skip
 _SYSTEM = ("packages", "boot", "update_grub", "initramfs")
-_NONE_OF_ITS_OWN = "This host has no accelerator of its own, so nothing on it is changed."
 _UNITS_KB = {"K": 1, "M": 1024, "G": 1024 * 1024}
 
 
@@ -35,8 +34,7 @@ def resolve(
     wanted = [component for component in COMPONENTS if component in components]
     owners = traits.owners(facts, settings, recorded_owners or {})
     if not own_devices(facts)["accelerators"]:
-        # Guests may give them back, so nothing is undone and the owners stand.
-        return {**_empty(), "owners": owners, "notes": [*hardware.left_alone_notes(facts), _NONE_OF_ITS_OWN]}
+        return _untouched(facts, settings, owners)
     stack = [*layers.built_in(), *_user_layers(settings)]
     known, origins = _traits(facts, settings, owners, stack, wanted)
     merged: dict[str, Any] = {}
@@ -110,6 +108,15 @@ def _empty() -> dict[str, Any]:
         "origins": {},
         "system": {},
     }
+
+
+def _untouched(facts: Mapping[str, Any], settings: Settings, owners: Mapping[str, str]) -> dict[str, Any]:
+    """The recipe of a host whose accelerators are all left alone. Guests may give them back, so its owners stand."""
+    known = traits.of_system(facts)
+    layers.choose(layers.built_in(), known, ())
+    delivery = known["delivery"] if settings.delivery == "auto" else settings.delivery
+    notes = [*hardware.left_alone_notes(facts), "This host has no accelerator of its own, so nothing on it is changed."]
+    return {**_empty(), "owners": owners, "choices": {"delivery": delivery}, "notes": notes}
 
 
 def _traits(

@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import Any
 
+from ...module_utils._facts.ownership import own_devices
 from .._health.fleet import Machine, machines
 from .files import FORMAT
 
@@ -62,7 +63,7 @@ def headlines(report: Mapping[str, Any]) -> list[str]:
 
 def _row(machine: Machine) -> dict[str, Any]:
     facts, health, node = machine.host.get("facts") or {}, machine.host.get("health") or {}, machine.node
-    own = facts.get("accelerators") or []
+    own = own_devices(facts)["accelerators"]
     counts = dict(health.get("counts") or {})
     if node.get("vendor"):
         counts["allocatable"] = node["allocatable"]
@@ -107,12 +108,11 @@ def _ports(machine: Machine) -> list[dict[str, Any]]:
 
 
 def _layout(facts: Mapping[str, Any] | None) -> dict[str, Any] | None:
-    if not facts or not facts["accelerators"]:
+    own = own_devices(facts or {})
+    if not own["accelerators"]:
         return None
-    parts = {
-        part: [{key: device[key] for key in _DEVICE} for device in facts[part]] for part in ("accelerators", "nics")
-    }
-    return {**parts, "nvswitches": facts["nvswitches"]}
+    parts = {part: [{key: device[key] for key in _DEVICE} for device in own[part]] for part in ("accelerators", "nics")}
+    return {**parts, "nvswitches": own["nvswitches"]}
 
 
 def _traits(machine: Machine) -> dict[str, Any]:
@@ -131,7 +131,7 @@ def _traits(machine: Machine) -> dict[str, Any]:
         "firmware": ", ".join(sorted({each["firmware"] for each in health["devices"] if each.get("firmware")})) or None,
         "kernel": facts["kernel"],
         "OS": facts["os"]["name"],
-        "accelerators": len(facts["accelerators"]),
+        "accelerators": len(own_devices(facts)["accelerators"]),
         "active RDMA ports": ", ".join(f"{n} at {rate:g} Gb/s" for rate, n in sorted(rates.items())) or "none",
         "ACS": facts["acs"]["state"],
     }

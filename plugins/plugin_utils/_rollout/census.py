@@ -5,17 +5,29 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from ...module_utils._facts.ownership import own_devices, takes_our_stack
+
 # These come up some time after a boot. What is missing from the bus stays missing.
 PORTS = "active RDMA ports"
+# Fewer of these, with as many on the bus, means that the boot gave some to vfio-pci.
+OWN = "accelerators that no guest had"
 
 
 def census(result: Mapping[str, Any]) -> dict[str, int]:
     facts = result["ansible_facts"]["accel"]
-    cards = {nic.get("address") for nic in facts["nics"] if not nic.get("virtual_function")}
+    own = own_devices(facts)
+    # Other vendors' RDMA devices go with the kernel's RDMA core, as the plan has said.
+    ofed = result.get("rdma_stack") in ("doca", "mlnx-ofed") or result["owners"].get("rdma") == "operator"
+    nics = [nic for nic in own["nics"] if takes_our_stack(nic) or not ofed]
+    cards = {nic.get("address") for nic in nics if not nic.get("virtual_function")}
     ports = [port for port in facts["rdma_ports"] if port.get("state") == "active" and port.get("address") in cards]
-    return {"accelerators": len(facts["accelerators"]), "NVSwitches": facts["nvswitches"], PORTS: len(ports)}
+    on_bus = {"accelerators": len(facts["accelerators"]), "NVSwitches": facts["nvswitches"]}
+    return {**on_bus, OWN: len(own["accelerators"]), PORTS: len(ports)}
 
 
 def losses(before: Mapping[str, int], result: Mapping[str, Any]) -> dict[str, str]:
     now = census(result)
-    return {kind: f"{now[kind]} of its {n} {kind}" for kind, n in before.items() if now.get(kind, n) < n}
+    lost = {kind: f"{now[kind]} of its {n} {kind}" for kind, n in before.items() if now.get(kind, n) < n}
+    if "accelerators" in lost:
+        lost.pop(OWN, None)
+    return lost

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
+from ...module_utils._facts import ownership, pci_ids
 from .._kube.objects import dig
 from .._kube.record import FORMER_COUNT, read_owners, read_record
 from .._kube.waiting import abridged
@@ -47,9 +48,12 @@ def hardware(facts: Mapping[str, Any]) -> str:
     """Such as "8 x h100, 4 x nvswitch, 8 x connectx-7"."""
     if not facts["accelerators"]:
         return "no accelerator"
-    parts = Counter(device["model"] for device in facts["accelerators"])
-    parts["nvswitch"] = facts["nvswitches"]
-    parts.update(nic["model"] for nic in facts["nics"] if not nic.get("virtual_function"))
+    own = ownership.own_devices(facts)
+    parts = Counter(device["model"] for device in own["accelerators"])
+    parts["nvswitch"] = own["nvswitches"]
+    nics = [nic for nic in ownership.fabric_nics(own["nics"]) if not nic.get("virtual_function")]
+    parts.update(nic["model"] if ownership.takes_our_stack(nic) else f"{nic['vendor']} NIC" for nic in nics)
+    parts["left alone"] = len(facts["accelerators"]) - len(own["accelerators"])
     return ", ".join(f"{count} x {model}" for model, count in parts.items() if count)
 
 
@@ -61,6 +65,8 @@ def node_record(entry: Entry, node: Mapping[str, Any]) -> dict[str, Any] | None:
     # A GPU that is off the bus must not become the new normal.
     earlier = read_record(node) or {}
     most = max(earlier.get("accelerators") or 0, earlier.get(FORMER_COUNT) or 0)
+    # One that has gone to a guest since is not lost.
+    most -= max(0, entry.record.get("left_alone", 0) - earlier.get("left_alone", 0))
     lost = {FORMER_COUNT: most} if most > entry.record["accelerators"] else {}
     return {**entry.record, **lost, "owners": owners, "state": entry.state, "reason": entry.reason[:300]}
 
@@ -75,9 +81,13 @@ def _driver(facts: Mapping[str, Any], result: Result) -> str:
 
 
 def host_record(facts: Mapping[str, Any], result: Result) -> dict[str, Any]:
-    first = facts["accelerators"][0]
-    nics = [nic for nic in facts["nics"] if not nic.get("virtual_function")] or facts["nics"]
-    layers = {port["link_layer"] for port in facts["rdma_ports"]}
+    """What the cluster plays need to know of a host. Its counts are of the host's own devices."""
+    own = ownership.own_devices(facts)
+    first = (own["accelerators"] or facts["accelerators"])[0]
+    fabric = ownership.fabric_nics(own["nics"])
+    nics = [nic for nic in fabric if not nic.get("virtual_function")] or fabric
+    addresses = {nic.get("address") for nic in fabric}
+    layers = {port["link_layer"] for port in facts["rdma_ports"] if port.get("address") in addresses}
     if any(nic["model"] == "efa" for nic in nics):
         rdma: str | None = "efa"
     else:
@@ -86,14 +96,29 @@ def host_record(facts: Mapping[str, Any], result: Result) -> dict[str, Any]:
         "vendor": first["vendor"],
         "model": first["model"],
         "owners": {**result["owners"], **({"tuning": "host"} if result["choices"].get("delivery") == "ssh" else {})},
-        "accelerators": len(facts["accelerators"]),
-        "nvswitches": facts["nvswitches"],
+        "accelerators": len(own["accelerators"]),
+        "nvswitches": own["nvswitches"],
         "nics": len(nics),
         "rdma": rdma,
         "gpudirect": bool(result.get("gpudirect")),
         "driver": result["versions"].get("driver"),
         "rdma_stack": result.get("rdma_stack"),
+        **_unusual(facts, own["accelerators"], fabric),
     }
+
+
+def _unusual(facts: Mapping[str, Any], own: list[dict[str, Any]], nics: list[dict[str, Any]]) -> dict[str, Any]:
+    """The record's fields that a host with plain hardware does without."""
+    fields: dict[str, Any] = {}
+    if len(own) < len(facts["accelerators"]):
+        fields["left_alone"] = len(facts["accelerators"]) - len(own)
+    if not all(map(ownership.takes_our_stack, nics)):
+        fields["nic_vendors"] = sorted({nic["vendor"] for nic in nics})
+    present = {pci_ids.series(device) for device in own}
+    oldest = next((series for series in pci_ids.BEFORE_TURING if series in present), None)
+    if oldest and oldest != pci_ids.series({"model": own[0]["model"]}):
+        fields["series"] = oldest
+    return fields
 
 
 def _describe(step: Mapping[str, Any]) -> str:

@@ -19,6 +19,14 @@ systems:
   - {match: Red Hat Enterprise Linux CoreOS, id: rhcos, family: redhat, immutable: true}
   - {match: Flatcar, id: flatcar, family: other, immutable: true}
   - {match: Talos, id: talos, family: other, immutable: true}
+  - {match: Fedora CoreOS, id: fedora, family: redhat, immutable: true}
+  - {match: CentOS Stream CoreOS, id: scos, family: redhat, immutable: true}
+  - {match: Container Linux by CoreOS, id: coreos, family: other, immutable: true}
+  - {match: Ubuntu Core, id: ubuntu-core, family: other, immutable: true}
+  - {match: SUSE Linux Enterprise Micro|Harvester, id: sle-micro, family: suse, immutable: true}
+  - {match: SUSE Linux Micro, id: sl-micro, family: suse, immutable: true}
+  - {match: openSUSE Leap Micro, id: opensuse-leap-micro, family: suse, immutable: true}
+  - {match: openSUSE MicroOS, id: opensuse-microos, family: suse, immutable: true}
   - {match: Ubuntu, id: ubuntu, family: debian}
   - {match: Debian, id: debian, family: debian}
   - {match: Amazon Linux, id: amzn, family: redhat}
@@ -55,6 +63,12 @@ mellanox_labels:
   - feature.node.kubernetes.io/pci-15b3.present
   - feature.node.kubernetes.io/pci-0200_15b3.present
   - feature.node.kubernetes.io/pci-0207_15b3.present
+# Such as mellanox.com/shared_hca_rdma, which AKS's nodes offer with no feature discovery at all.
+mellanox_resources: ^mellanox\.com/
+
+# The values of nvidia.com/gpu.family that the newest drivers have dropped.
+gpu_families: {tesla: up-to-kepler, fermi: up-to-kepler, kepler: up-to-kepler, maxwell: maxwell-to-volta,
+               pascal: maxwell-to-volta, volta: maxwell-to-volta}
 
 # Labels whose value names the model, such as nvidia-tesla-v100 or NVIDIA-H100-80GB-HBM3.
 model_labels:

@@ -23,7 +23,7 @@ driver:
   # The last branch that drives every data centre GPU.
   default: "580"
   versions: {"535": 535.309.01, "580": 580.173.02, "595": 595.91.07, "610": 610.57.04}
-  before_turing: {models: [p100, p40, p4, v100], last_branch: 580}
+  last_branch: {up-to-kepler: 470, maxwell-to-volta: 580}
   open_by_default_from: 570
 
 # The chart's own daemonsets.tolerations, which a list of ours replaces.
