@@ -1,9 +1,16 @@
-"""A stand-in for DKMS. A source is /usr/src/NAME-VERSION/modules.json; a build needs the kernel's headers."""
+"""A stand-in for DKMS, after dell/dkms 793fdab: dkms.in and dkms_common.postinst.in.
+
+A source is /usr/src/NAME-VERSION/modules.json. A build needs the kernel's headers, and a compiler no older than the
+kernel's own. A module with a `last_kernel`, such as "6.14", does not compile for a later series.
+"""
 
 from __future__ import annotations
 
 import json
 import os
+import re
+import shutil
+import subprocess
 from pathlib import Path
 
 from .files import Refusal, by_version, load, option, put, remove
@@ -39,6 +46,13 @@ class Source:
         if not (self.folder / "source").is_symlink():
             (self.folder / "source").symlink_to(self.source)
 
+    def _compile_error(self, kernel: str) -> str | None:
+        limits = [module.get("last_kernel", kernel) for module in load(self.source / "modules.json").values()]
+        too_new = any(by_version(kernel)[:2] > by_version(limit)[:2] for limit in limits)
+        if too_new or self.kernel.has_fault("build_fails", self.name, self.version, kernel):
+            return "error: implicit declaration of function"
+        return _compiler_error(kernel)
+
     def build(self, kernel: str, force: bool = False) -> None:
         self.add()
         if self.built(kernel) and not force:
@@ -46,10 +60,8 @@ class Source:
         if not has_headers(kernel):
             where = f"/lib/modules/{kernel}/build or /lib/modules/{kernel}/source"
             raise Refusal(f"Error! Your kernel headers for kernel {kernel} cannot be found at {where}.", 21)
-        if self.kernel.has_fault("build_fails", self.name, self.version, kernel):
-            put(
-                self.folder / "build/make.log", "error: implicit declaration of function\nmake: *** [modules] Error 2\n"
-            )
+        if error := self._compile_error(kernel):
+            put(self.folder / "build/make.log", f"{error}\nmake: *** [modules] Error 2\n")
             raise Refusal(
                 f"Error! Bad return status for module build on kernel: {kernel} ({self.arch})\n"
                 f"Consult {self.folder}/build/make.log for more information.",
@@ -81,6 +93,18 @@ class Source:
             remove(self.folder)
             if not any(self.folder.parent.iterdir()):
                 self.folder.parent.rmdir()
+
+
+def _compiler_error(kernel: str) -> str | None:
+    """DKMS takes the compiler that the kernel's configuration names if it is there, and otherwise the default."""
+    config = Path(f"/lib/modules/{kernel}/build/.config").read_text()
+    built_by = re.search(r'^CONFIG_CC_VERSION_TEXT="(\S+) .* (\d+)\.\d+\.\d+"', config, re.MULTILINE)
+    compiler = shutil.which(built_by[1] if built_by else "gcc") or shutil.which(os.environ.get("CC", "gcc"))
+    if not compiler:
+        return "/bin/sh: 1: gcc: not found"
+    if built_by and int(subprocess.check_output([compiler, "-dumpversion"])) < int(built_by[2]):
+        return f"{compiler}: error: unrecognized command-line option '-ftrivial-auto-var-init=zero'"
+    return None
 
 
 def _target(kernel: str, file: Path) -> Path:
@@ -147,10 +171,11 @@ def dkms(args: list[str]) -> None:
 
 
 def register(args: list[str]) -> None:
-    """What a DKMS package does once unpacked: build for each kernel that has headers, and skip the others."""
+    """What a DKMS package does once unpacked: build for the running kernel and the newest, if they have headers."""
     source = Source(*args)
     source.add()
-    for kernel in sorted(os.listdir("/lib/modules")):
+    images = [image.name.removeprefix("vmlinuz-") for image in Path("/boot").glob("vmlinuz-*")]
+    for kernel in dict.fromkeys([release(), max(images, key=by_version)]):
         if has_headers(kernel):
             source.build(kernel, force=True)
             source.install(kernel)

@@ -42,11 +42,20 @@ def find_module(name: str, kernel: str) -> Data | None:
     return None
 
 
+def _listed_at_boot(parameter: str) -> list[str]:
+    """The modules in a parameter of the kernel's command line."""
+    words = [word.partition("=") for word in Path("/proc/cmdline").read_text().split()]
+    return [name.replace("-", "_") for key, _, names in words if key == parameter for name in names.split(",")]
+
+
 def modprobe_config() -> Data:
-    config: Data = {"blacklist": [], "options": {}}
+    """What kmod reads from modprobe.d and the command line: kmod-project/kmod 84fa569, libkmod-config.c."""
+    config: Data = {"blacklist": _listed_at_boot("modprobe.blacklist"), "options": {}, "install": {}}
     for verb, name, *rest in (line.split() for line in drop_ins("modprobe.d") if " " in line):
         if verb == "blacklist":
             config["blacklist"].append(name.replace("-", "_"))
+        elif verb == "install":
+            config["install"].setdefault(name.replace("-", "_"), " ".join(rest))
         elif verb == "options":
             config["options"].setdefault(name.replace("-", "_"), []).extend(rest)
     return config
@@ -114,6 +123,12 @@ class Kernel:
         name = name.replace("-", "_")
         if name in self.modules:
             return
+        # An install command runs in place of the loading. Only those that do nothing are simulated.
+        command = os.path.basename(modprobe_config()["install"].get(name, ""))
+        if command == "true":
+            return
+        if command == "false":
+            raise Refusal(f"modprobe: ERROR: could not insert '{name}': Invalid argument")
         module = module or find_module(name, release())
         if module is None:
             raise Refusal(f"modprobe: FATAL: Module {name} not found in directory /lib/modules/{release()}")
@@ -130,6 +145,8 @@ class Kernel:
 
     def _objection(self, name: str, module: Data) -> tuple[str, str] | None:
         """The error and the log line of a module that does not load."""
+        if name in _listed_at_boot("module_blacklist"):
+            return "Operation not permitted", f"Module {name} is blacklisted"
         if self.machine["secure_boot"] and not module.get("signed"):
             return "Key was rejected by service", "Loading of module with unavailable key is rejected"
         if self.has_fault("load_fails", name, module.get("version", name)):

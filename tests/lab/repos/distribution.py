@@ -1,23 +1,15 @@
-"""What a node's own distribution offers: kernels, headers, DKMS, the inbox RDMA stack and a few tools."""
+"""What a node's own distribution offers: its kernels, DKMS, the inbox RDMA stack and a few tools."""
 
 from __future__ import annotations
 
 from ..guest.files import Data
 from ..guest.programs import launcher
-from .package import Package, Site, module_files
+from . import kernels
+from .kernels import RDMA_MODULES as RDMA_MODULES
+from .package import Package, Site
 from .ubuntu_archive import ubuntu_archive
 
 HOST = "archive.lab.invalid"
-RDMA_MODULES: dict[str, Data] = {
-    "mlx5_core": {"requests": ["mlx5_ib"]},
-    "mlx5_ib": {"depends": ["mlx5_core", "ib_uverbs", "ib_core"]},
-    "ib_core": {},
-    "ib_uverbs": {"depends": ["ib_core"]},
-    "ib_umad": {"depends": ["ib_core"]},
-    "rdma_ucm": {"depends": ["ib_core", "ib_uverbs"]},
-}
-PLAIN_MODULES = ("nouveau", "amdgpu", "tcp_bbr", "sch_fq", "overlay", "br_netfilter")
-IN_TREE = {**RDMA_MODULES, "efa": {"depends": ["ib_uverbs"]}, **{name: {} for name in PLAIN_MODULES}}
 RDMA_PACKAGES = {
     "apt": "rdma-core ibverbs-providers ibverbs-utils libibverbs1 librdmacm1 libibumad3 rdmacm-utils perftest",
     "dnf": "rdma-core libibverbs libibverbs-utils librdmacm librdmacm-utils libibumad perftest",
@@ -32,61 +24,6 @@ def rdma_user_space(manager: str, version: str) -> list[Package]:
     ibstat = {"/usr/sbin/ibstat": "#!/bin/sh\nls /sys/class/infiniband\n"}
     packages = [Package(name, version) for name in RDMA_PACKAGES[manager].split()]
     return [*packages, Package("infiniband-diags", version, files=ibstat)]
-
-
-def kernel_modules(kernel: str) -> dict[str, str]:
-    return module_files(f"/lib/modules/{kernel}/kernel", {name: {**m, "license": "GPL"} for name, m in IN_TREE.items()})
-
-
-def _kernel(system: Data, kernel: str) -> list[Package]:
-    """First the packages that a machine with this kernel has, then the headers, then the rest."""
-    version, manager = system["kernels"][kernel], system["manager"]
-    names = {
-        "apt": (f"linux-image-{kernel}", f"linux-headers-{kernel}"),
-        "dnf": ("kernel-core", "kernel-devel"),
-        "zypper": ("kernel-default", "kernel-default-devel"),
-    }[manager]
-    build = (
-        f"if command -v dkms >/dev/null && [ -e /lib/modules/{kernel}/build ]; then dkms autoinstall -k {kernel}; fi"
-    )
-    many = {"apt": [], "dnf": ["installonlypkg(kernel)"], "zypper": ["multiversion(kernel)"]}[manager]
-    image = Package(
-        names[0],
-        version,
-        files={f"/boot/vmlinuz-{kernel}": f"Linux {kernel}\n", **kernel_modules(kernel)},
-        provides=many + [f"kernel-uname-r = {kernel}"] * (manager == "dnf"),
-        after_install=f"{build}\n/opt/lab/bin/kernel-install add {kernel}",
-        before_change=f"rm -f /boot/vmlinuz-{kernel}; /opt/lab/bin/kernel-install remove {kernel}" * (manager != "apt"),
-        before_removal=f"rm -f /boot/vmlinuz-{kernel}; /opt/lab/bin/kernel-install remove {kernel}"
-        * (manager == "apt"),
-    )
-    headers = Package(
-        names[1],
-        version,
-        files={
-            f"/usr/src/linux-headers-{kernel}/Makefile": "",
-            f"/lib/modules/{kernel}/build": f"-> /usr/src/linux-headers-{kernel}",
-        },
-        provides=many + [f"kernel-devel-uname-r = {kernel}"] * (manager == "dnf"),
-        after_install=build,
-    )
-    if manager == "dnf":
-        rest = [
-            Package(name, version, [image.exactly], provides=many)
-            for name in ("kernel", "kernel-modules", "kernel-modules-extra")
-        ]
-        rest += [
-            Package("kernel-headers", version),
-            Package("kernel-devel-matched", version, [image.exactly, headers.exactly]),
-        ]
-    elif system["release"]["ID"] == "ubuntu":
-        rest = [
-            Package(f"linux-modules-{kernel}", version),
-            Package(f"linux-modules-extra-{kernel}", version, [image.name]),
-        ]
-    else:
-        rest = []
-    return [image, headers, *rest]
 
 
 def _release(system: Data) -> list[Package]:
@@ -106,15 +43,13 @@ def _release(system: Data) -> list[Package]:
 
 
 def preinstalled(system: Data) -> list[Package]:
-    kernel = next(iter(system["kernels"]))
-    return [*_release(system), _kernel(system, kernel)[0]]
+    return [*_release(system), *kernels.preinstalled(system)]
 
 
 def site(system: Data) -> Site:
     manager, apt = system["manager"], system["manager"] == "apt"
-    packages = [package for kernel in system["kernels"] for package in _kernel(system, kernel)]
+    packages = kernels.offered(system) + kernels.toolchain(system)
     packages += _release(system) + rdma_user_space(manager, "50.0-2")
-    packages += [Package(name, "1.0-1", files={f"/usr/bin/{name}": "#!/bin/sh\n"}) for name in ("gcc", "make")]
     if system["release"]["ID"] != "rocky":
         packages.append(DKMS)
     settings = {
@@ -124,22 +59,9 @@ def site(system: Data) -> Site:
         Package("chrony", "4.5-1", files=settings).with_service("chrony" if apt else "chronyd", CHRONYD, enabled=True)
     ]
     if apt:
-        newest, version = list(system["kernels"].items())[-1]
-        flavour = newest.rpartition("-")[2]
-        image, headers = (
-            Package(f"linux-{part}-{flavour}", version, [f"linux-{part}-{newest}"]) for part in ("image", "headers")
-        )
-        packages += [
-            image,
-            headers,
-            Package("pciutils", "1:3.10.0-2"),
-            Package("build-essential", "12.10-1", ["gcc", "make"]),
-        ]
+        packages += [Package("pciutils", "1:3.10.0-2"), Package("build-essential", "12.10-1", ["gcc", "make"])]
     if system["release"]["ID"] == "ubuntu":
-        packages += [
-            Package("linux-generic", version, [image.exactly, headers.exactly]),
-            *ubuntu_archive(system["kernels"]),
-        ]
+        packages += ubuntu_archive(system["series"])
     if manager == "dnf":
         packages += [Package("elfutils-libelf-devel", "0.192-5.el9")]
     return Site(

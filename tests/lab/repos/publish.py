@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ..cache import cached
 from ..guest.files import Data, put
-from . import deb, distribution, installers, nvidia, rpm, vendors
+from . import deb, distribution, installers, kernels, nvidia, rpm, vendors
 from .package import Site
 from .signing import key, sign
 
@@ -75,9 +75,7 @@ def seed(folder: Path, system: Data, mirror: str) -> None:
     """What a node installs at its first boot: its kernel, and the way to its distribution."""
     if system["manager"] is None:
         kernel = next(iter(system["kernels"]))
-        files = {
-            path.replace("/lib/", "/usr/lib/", 1): text for path, text in distribution.kernel_modules(kernel).items()
-        }
+        files = {path.replace("/lib/", "/usr/lib/", 1): text for path, text in kernels.module_tree(kernel).items()}
     else:
         files = distribution.source_files(system, mirror, (key("distribution") / "public.asc").read_text())
         for package in distribution.preinstalled(system):
