@@ -52,6 +52,8 @@ def site(system: Data) -> Site:
     packages += _release(system) + rdma_user_space(manager, "50.0-2")
     if system["release"]["ID"] != "rocky":
         packages.append(DKMS)
+    # Something for a site's own upgrade to patch.
+    packages += [Package("logrotate", version) for version in ("3.21.0-1", "3.21.0-2")]
     settings = {
         "/etc/chrony/chrony.conf" if apt else "/etc/chrony.conf": "pool pool.lab.invalid iburst\nmakestep 1 3\n"
     }
