@@ -2,12 +2,16 @@
 
 import contextlib
 import json
+import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
 class ApiProxy(ThreadingHTTPServer):
-    """`fail(status, times)`: status None drops the connection, and times None lasts until `heal`."""
+    """`fail(status, times, trigger)`: status None drops the connection, and times None lasts until `heal`.
+
+    With a trigger, the failures begin at the first request whose body matches that pattern.
+    """
 
     def __init__(self, api, kubeconfig):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -23,7 +27,8 @@ class ApiProxy(ThreadingHTTPServer):
         kubeconfig.write_text(json.dumps(document))
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
-    def fail(self, status=None, times=None):
+    def fail(self, status=None, times=None, trigger=None):
+        self.trigger = trigger
         self.status, self.failures = status, float("inf") if times is None else times
 
     def heal(self):
@@ -36,7 +41,9 @@ class ApiProxy(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     def relay(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        if self.server.failures > 0:
+        if (trigger := self.server.trigger) and re.search(trigger, body):
+            self.server.trigger = None
+        if self.server.failures > 0 and not self.server.trigger:
             self.server.failures -= 1
             if self.server.status:
                 self.answer(self.server.status, "application/json", b'{"kind": "Status", "message": "try again later"}')

@@ -6,6 +6,8 @@ import signal
 import threading
 from pathlib import Path
 
+PODS = "/api/v1/namespaces/default/pods"
+
 
 class Strikes:
     """A method for each fault. `process` is the ansible-playbook under test, and `version` the driver it installs."""
@@ -14,18 +16,33 @@ class Strikes:
         self.lab, self.proxy = lab, proxy
         (self.node,) = lab.nodes
         self.process = self.version = None
+        self.kubelet_masked = False
 
     def mend(self):
         self.proxy.heal()
         self.lab.mirror.heal()
         self.node.clear_faults()
         self.node.power_on()
+        if self.kubelet_masked:
+            self.node.out("systemctl unmask kubelet && systemctl start kubelet")
+            self.kubelet_masked = False
+        if self.lab.cluster.api.items(PODS):
+            self.lab.cluster.kubectl("delete", "pods", "--all", "--grace-period=1")
+
+    def hold_the_drain(self):
+        """A drain waits for a pod that has no controller."""
+        container = {"name": "job", "image": "localhost/lab:1", "command": ["sleep", "3600"]}
+        spec = {"nodeName": self.node.name, "containers": [container]}
+        self.lab.cluster.api.post(PODS, {"metadata": {"name": "job"}, "spec": spec})
 
     def controller_killed(self):
         """Its forks leave the process group, so they are found by descent."""
         for pid in list(_family(self.process.pid)):
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
+
+    def controller_killed_over_a_pod(self):
+        self.controller_killed()
 
     def only_its_main_process_killed(self):
         self.process.kill()
@@ -61,6 +78,12 @@ class Strikes:
     def api_down(self):
         self.proxy.fail(None)
 
+    def api_down_from_the_cordon(self):
+        self.proxy.fail(None, trigger=rb'"unschedulable": ?true')
+
+    def api_down_from_the_uncordon(self):
+        self.proxy.fail(None, trigger=rb'"unschedulable": ?null')
+
     def api_500(self):
         self.proxy.fail(500)
 
@@ -78,6 +101,11 @@ class Strikes:
 
     def never_returns(self):
         self.node.fault("never_returns")
+
+    def kubelet_stays_down(self):
+        """It runs on until the reboot."""
+        self.node.out("systemctl mask kubelet")
+        self.kubelet_masked = True
 
 
 def _family(pid):

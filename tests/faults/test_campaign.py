@@ -1,6 +1,7 @@
 """Interrupt a driver upgrade in every way, on one node that goes back and forth between two branches.
 
 FAULT_SEED chooses another campaign, and FAULT_SAMPLE=N runs only its first N cases.
+`-m quick` picks one case for each phase of the rollout.
 """
 
 import json
@@ -36,11 +37,12 @@ class Bench:
             self.converge(version)
             self.whole[version] = self.files()
 
-    def arguments(self, version, reboot_timeout=300):
+    def arguments(self, version, **others):
         variables = {
             "accel_driver_version": version,
             "accel_kubeconfig": str(self.kubeconfig),
-            "accel_reboot_timeout": reboot_timeout,
+            "accel_reboot_timeout": 300,
+            **others,
         }
         return "playbooks/nodes.yml", "-e", json.dumps(variables)
 
@@ -52,11 +54,13 @@ class Bench:
 
     def interrupt(self, case, version):
         """Returns the run's exit status and output."""
-        strike = getattr(self.strikes, case.fault)
+        fault, strike = FAULTS[case.fault], getattr(self.strikes, case.fault)
         self.strikes.version = version
+        if fault.prepare:
+            getattr(self.strikes, fault.prepare)()
         if struck := case.step == "start":
             strike()
-        arguments = self.arguments(version, 10 if case.fault == "never_returns" else 300)
+        arguments = self.arguments(version, **fault.variables)
         # Without this, the default callback holds a task's name back until it has a result.
         process = self.lab.start_playbook(*arguments, env={"ANSIBLE_DISPLAY_SKIPPED_HOSTS": "1"})
         self.strikes.process, lines = process, []
@@ -93,7 +97,11 @@ def bench():
         lab.down()
 
 
-@pytest.mark.parametrize("case", CASES, ids=str)
+def marked(case):
+    return pytest.param(case, marks=pytest.mark.quick) if case.phase else case
+
+
+@pytest.mark.parametrize("case", [marked(case) for case in CASES], ids=str)
 def test_an_interrupted_upgrade_is_safe_and_the_next_run_finishes_it(bench, case):
     node, fault = bench.node, FAULTS[case.fault]
     (version,) = set(VERSIONS) - {node.state["driver"]}
@@ -110,6 +118,11 @@ def test_an_interrupted_upgrade_is_safe_and_the_next_run_finishes_it(bench, case
             assert status == 2 and fault.cause
             reason = output.partition("NAME ")[2].partition("PLAY RECAP")[0]
             assert re.search(fault.cause, reason, re.IGNORECASE)
+        if phase := case.phase:
+            forwards = output.partition(": rolling back")[0]
+            announced = [step for step, (text, _) in STEPS.items() if text in forwards]
+            assert phase.after in announced and phase.before not in announced
+            assert schedulable == phase.schedulable
         assert not schedulable or bench.is_sound(), "An unverified node is schedulable."
         known = bench.whole.values()
         assert [path for path, digest in bench.files().items() if all(one.get(path) != digest for one in known)] == []
