@@ -6,18 +6,28 @@ unexport PYTHONDONTWRITEBYTECODE
 
 # Each scenario has a lab of its own. `make test-NAME` runs molecule/NAME alone.
 SCENARIOS := $(patsubst molecule/%/molecule.yml,test-%,$(wildcard molecule/*/molecule.yml))
-QUICK := test-default test-modules test-pools
 
-.PHONY: demo test test-all setup system lab-up lab-down lint unit integration faults-sample bench
-.PHONY: test-faults test-vm test-operators test-package $(SCENARIOS)
-.NOTPARALLEL:
+# What `make test` runs after the lint: unit tests first, then roughly the longest first, so that the lanes end together.
+# quick-NAME runs those tests of test-NAME that have the marker `quick`.
+CI_TIERS := unit quick-hosts test-default quick-faults test-pools test-modules quick-package integration quick-operators
+
+# A lab test keeps about one core busy, so two tiers run at a time. Each one's output is printed whole, when it ends.
+LANES ?= 2
+IN_LANES := --jobs=$(LANES) --output-sync=target --no-print-directory
+
+.PHONY: demo test test-all setup system lab-system lab-up lab-down lint unit integration bench
+.PHONY: test-faults test-hosts test-vm test-operators test-package $(SCENARIOS) $(CI_TIERS)
 
 demo: setup
 	python -m tests.lab demo
 
-test: lint unit integration $(QUICK) faults-sample
+# Two lanes could not both run apt-get, so the system packages are installed before any tier starts.
+test: setup
+	$(MAKE) $(IN_LANES) lab-system lint
+	$(MAKE) $(IN_LANES) $(CI_TIERS)
 
-test-all: test $(SCENARIOS) test-operators test-package
+test-all: test
+	$(MAKE) $(filter-out $(CI_TIERS),$(SCENARIOS)) test-hosts test-operators test-package
 
 setup: .venv/.installed
 
@@ -28,6 +38,9 @@ setup: .venv/.installed
 
 system: setup
 	python -m tests.lab setup tests
+
+lab-system: setup
+	python -m tests.lab setup tests nodes rpm
 
 lab-up: setup
 	python -m tests.lab up
@@ -50,17 +63,29 @@ integration: system
 $(SCENARIOS): test-%: setup
 	molecule test --scenario-name $* </dev/null
 
-faults-sample: setup
-	FAULT_SAMPLE=3 pytest -q tests/faults
-
 test-faults: setup
 	pytest tests/faults
+
+quick-faults: setup
+	pytest -q -m quick tests/faults
+
+test-hosts: setup
+	pytest tests/hosts
+
+quick-hosts: setup
+	pytest -q -m quick tests/hosts
 
 test-operators: setup
 	pytest tests/integration/operators
 
+quick-operators: setup
+	pytest -q -m quick tests/integration/operators
+
 test-package: system
 	pytest tests/compat tests/awx
+
+quick-package: system
+	pytest -q -m quick tests/compat
 
 test-vm: setup
 	pytest -x tests/vm

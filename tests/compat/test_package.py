@@ -65,6 +65,7 @@ def test_antsibull_docs_lints_it_clean(installed):
     assert run("antsibull-docs", "lint-collection-docs", *checks, ".", cwd=installed, PATH=path) == ""
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize("side", ["controller", "node"])
 def test_ansible_test_sanity_passes(installed, side):
     own = f"{sys.version_info.major}.{sys.version_info.minor}"
