@@ -14,6 +14,7 @@ from typing import Any
 
 import yaml
 
+from . import slurm
 from .errors import LabError
 from .switch import node_address
 
@@ -104,6 +105,7 @@ class Layout:
             raise LabError(f"A lab holds up to {MAX_MACHINES} machines. For more, give a cluster synthetic nodes.")
         for number, found in enumerate(machines.values(), 1):
             found["address"] = node_address(number)
+        slurm.check(machines)
         _known("cluster", [found["cluster"] for found in machines.values() if found["cluster"]], clusters)
         if not machines and not clusters:
             raise LabError("The lab file names no machine and no cluster.")

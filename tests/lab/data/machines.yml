@@ -22,6 +22,7 @@ defaults:
   dkms_key_enrolled: false
   cluster: null
   kubernetes: {}
+  slurm: null
   files: {}
   vars: {}
 

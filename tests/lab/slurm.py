@@ -1,0 +1,103 @@
+"""A lab's Slurm cluster: Debian's slurmctld, slurmd and munge, on the machines that have the key `slurm`."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import tarfile
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from .cache import cached
+from .errors import LabError, must, wait_for
+from .guest.files import Data, put
+from .image import base_image
+
+if TYPE_CHECKING:
+    from .node import Node
+
+PARTS = ("controller", "node")
+OPTIONS = ["--variant=extract", "--mode=root", "--include=slurmctld,slurmd,slurm-client,munge", "bookworm"]
+FOLDERS = ("etc/munge", "etc/slurm", "lib", "usr/bin", "usr/lib", "usr/sbin")
+
+# A node has no cgroup controllers to give to jobs. There is no GresTypes: telling Slurm of the GPUs is the site's job.
+SETTINGS = """ClusterName=lab
+SlurmUser=slurm
+AuthType=auth/munge
+CredType=cred/munge
+ProctrackType=proctrack/linuxproc
+TaskPlugin=task/none
+SelectType=select/cons_tres
+SelectTypeParameters=CR_Core
+SlurmdParameters=config_overrides
+StateSaveLocation=/var/lib/slurm/slurmctld
+SlurmdSpoolDir=/var/lib/slurm/slurmd
+SlurmctldPidFile=/run/slurmctld.pid
+SlurmdPidFile=/run/slurmd.pid
+MailProg=/bin/true
+PartitionName=all Nodes=ALL Default=YES
+"""
+
+
+def check(machines: Mapping[str, Data]) -> None:
+    """Refuse machines whose `slurm` keys do not make one cluster."""
+    parts = {name: machine["slurm"] for name, machine in machines.items() if machine["slurm"] is not None}
+    for name, part in parts.items():
+        if part not in PARTS:
+            raise LabError(f"slurm of machine {name} must be controller or node, not {part!r}.")
+    controllers = [name for name, part in parts.items() if part == "controller"]
+    if parts and len(controllers) != 1:
+        raise LabError(
+            f"Exactly one machine must have `slurm: controller`. These have it: {', '.join(controllers) or 'none'}."
+        )
+
+
+def programs(image: Path) -> Path:
+    """An archive of the files that Debian's Slurm and munge add to the nodes' image."""
+
+    def build(folder: Path) -> None:
+        # apt's download user has to reach the folder, and the cache may lie in a private home.
+        with tempfile.TemporaryDirectory(prefix="accel-lab-", dir="/var/tmp") as scratch:
+            os.chmod(scratch, 0o755)
+            root = Path(scratch, "root")
+            must("unshare", "--mount", "--propagation=private", "mmdebstrap", *OPTIONS, root)
+            with tarfile.open(folder / "slurm.tar", "w") as archive:
+                for top in FOLDERS:
+                    for path in sorted([root / top, *(root / top).rglob("*")]):
+                        name = path.relative_to(root)
+                        if not os.path.lexists(image / name):
+                            archive.add(path, name, recursive=False)
+
+    return cached("slurm", [OPTIONS, FOLDERS, image], build) / "slurm.tar"
+
+
+def configuration(machines: Mapping[str, Data]) -> str:
+    """The text of slurm.conf, which is the same on every member."""
+    members = [machine for machine in machines.values() if machine["slurm"]]
+    (controller,) = (machine for machine in members if machine["slurm"] == "controller")
+    lines = [f"SlurmctldHost={controller['name']}({controller['address']})"]
+    for machine in members:
+        size = f"CPUs={machine['cpus']} RealMemory={machine['memory_gb'] * 1024}"
+        lines.append(f"NodeName={machine['name']} NodeAddr={machine['address']} {size}")
+    return "\n".join([*lines, SETTINGS])
+
+
+def seed(node: Node, machines: Mapping[str, Data]) -> None:
+    """Put what guest/slurm.py installs into a member's seed folder."""
+    if machines[node.name]["slurm"]:
+        put(node.shared / "seed/slurm.conf", configuration(machines))
+        shutil.copy(programs(base_image()), node.shared / "seed")
+
+
+def wait_idle(nodes: Sequence[Node]) -> None:
+    """Wait until every member has registered with the controller."""
+    for node in nodes:
+        if node.machine["slurm"]:
+            state = f"sinfo --noheader --nodes={node.name} --format=%T"
+            wait_for(
+                lambda: node.run(state).stdout.strip() == "idle",  # noqa: B023
+                f"Slurm to take {node.name} (see its journal, for slurmd and slurmctld)",
+                pause=0.5,
+            )
