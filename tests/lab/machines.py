@@ -66,6 +66,12 @@ def machine(name: str, /, **given: Any) -> dict[str, Any]:
             _known(f"{part} of machine {name}", [found[part]], hardware[f"{part}s"])
             found[part] = {"model": found[part], **hardware[f"{part}s"][found[part]]}
     found["gpu_slots"] = list(range(found.pop("gpus")))
+    slots = [str(slot) for slot in found["gpu_slots"]]
+    _known(f"GPU slot of machine {name}", map(str, [*found["other_gpus"], *found["vfio"]]), slots)
+    _known(f"gpu of machine {name}", found["other_gpus"].values(), hardware["gpus"])
+    found["other_gpus"] = {
+        str(slot): {"model": model, **hardware["gpus"][model]} for slot, model in found["other_gpus"].items()
+    }
     found["system_uuid"] = str(uuid.uuid5(uuid.NAMESPACE_DNS, f"{name}.lab.invalid"))
     return found
 

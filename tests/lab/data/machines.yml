@@ -10,6 +10,9 @@ defaults:
   dmi: {sys_vendor: Supermicro, product_name: Super Server}
   gpu: null
   gpus: 0
+  # By slot: another kind of GPU in place of `gpu`, and the GPUs that vfio-pci has from boot on.
+  other_gpus: {}
+  vfio: []
   vgpu: false
   nic: null
   nics: 0
@@ -69,6 +72,9 @@ types:
 gpus:
   v100: {id: "10de:1db5", class: "030200", product: Tesla V100-SXM2-32GB, memory_mib: 32768, nvlinks: 6,
          flavours: [proprietary], last: 580}
+  gtx-1070-ti: {id: "10de:1b82", class: "030000", product: NVIDIA GeForce GTX 1070 Ti, memory_mib: 8192, nvlinks: 0,
+                flavours: [proprietary], last: 580}
+  a40: {id: "10de:2235", class: "030200", product: NVIDIA A40, memory_mib: 46068, nvlinks: 0}
   l4: {id: "10de:27b8", class: "030200", product: NVIDIA L4, memory_mib: 23034, nvlinks: 0}
   h100: {id: "10de:2330", class: "030200", product: NVIDIA H100 80GB HBM3, memory_mib: 81559, nvlinks: 18}
   h100-pcie: {id: "10de:2331", class: "030200", product: NVIDIA H100 PCIe, memory_mib: 81559, nvlinks: 0}
@@ -81,4 +87,5 @@ gpus:
 
 nics:
   connectx-7: {id: "15b3:1021", rate_gbps: 400}
+  bcm57608: {id: "14e4:1760", rate_gbps: 400}
   efa: {id: "1d0f:efa1", rate_gbps: 100}

@@ -24,6 +24,7 @@ DRIVERS = {
     ("gpu", "1da3"): ("habanalabs",),
     ("nic", "15b3"): ("mlx5_core",),
     ("nvlink-nic", "15b3"): ("mlx5_core",),
+    ("nic", "14e4"): ("bnxt_en",),
     ("nic", "1d0f"): ("efa",),
 }
 DEVICE_FILES = {"nvidia": ("/dev/nvidia",), "amdgpu": ("/dev/kfd",), "habanalabs": ("/dev/accel/",)}
@@ -110,8 +111,11 @@ class Kernel:
         return DRIVERS.get((device["kind"], device["id"][:4]), ())
 
     def driver_of(self, device: Data) -> str | None:
-        """Of the loaded modules that know the device, the first has it."""
-        return next((name for name in self.modules if name in self.candidates(device)), None)
+        """Of the loaded modules that take the device, the first has it."""
+        if device["kind"] == "gpu" and device["index"] in self.machine["vfio"]:
+            return "vfio-pci"
+        takers = (name for name in self.modules if name in self.candidates(device))
+        return next((name for name in takers if name != "nvidia" or not self._unfit(device, self.modules[name])), None)
 
     def bound(self, module: str, *kinds: str) -> list[Data]:
         return [d for d in self.devices if d["kind"] in (kinds or ("gpu",)) and self.driver_of(d) == module]
@@ -162,11 +166,18 @@ class Kernel:
         return None
 
     def _nvidia_objection(self, module: Data) -> str | None:
-        gpu, branch = self.machine["gpu"], by_version(module["version"])[0]
-        if not any("nouveau" in self.candidates(device) for device in self.devices):
+        """The module loads if it can take one GPU: NVIDIA/open-gpu-kernel-modules df1c9a3de, nv.c."""
+        gpus = [d for d in self.devices if "nouveau" in self.candidates(d) and self.driver_of(d) != "vfio-pci"]
+        if not gpus:
             return "No NVIDIA GPU found."
         if self.bound("nouveau"):
             return "GPU is already bound to nouveau."
+        objections = [self._unfit(gpu, module) for gpu in gpus]
+        return objections[0] if all(objections) else None
+
+    def _unfit(self, gpu: Data, module: Data) -> str | None:
+        """Why this nvidia module passes a GPU over."""
+        branch = by_version(module["version"])[0]
         if not gpu.get("oldest", 0) <= branch <= gpu.get("last", branch) or (
             self.machine["vgpu"] and not module.get("grid")
         ):

@@ -23,7 +23,12 @@ RDMA_MODULES: dict[str, Data] = {
     "rdma_ucm": {"depends": ["ib_core", "ib_uverbs"]},
 }
 PLAIN_MODULES = ("nouveau", "amdgpu", "tcp_bbr", "sch_fq", "overlay", "br_netfilter")
-IN_TREE = {**RDMA_MODULES, "efa": {"depends": ["ib_uverbs"]}, **{name: {} for name in PLAIN_MODULES}}
+OTHER_NIC_MODULES: dict[str, Data] = {
+    "efa": {"depends": ["ib_uverbs"]},
+    "bnxt_en": {"requests": ["bnxt_re"]},
+    "bnxt_re": {"depends": ["bnxt_en", "ib_uverbs", "ib_core"]},
+}
+IN_TREE = {**RDMA_MODULES, **OTHER_NIC_MODULES, **{name: {} for name in PLAIN_MODULES}}
 UBUNTU_EXTRA = ("mlx5_ib", "ib_uverbs", "ib_umad", "rdma_ucm", "efa", "nouveau", "amdgpu")
 
 
