@@ -1,18 +1,29 @@
-"""Stand-ins for nvidia-smi and NVIDIA's daemons."""
+"""Stand-ins for nvidia-smi and NVIDIA's daemons.
+
+nvidia-persistenced makes the checks of NVIDIA/nvidia-persistenced 5599298 (nvidia-persistenced.c, options.c), in their
+order. What the real one sends to syslog goes to standard error.
+"""
 
 from __future__ import annotations
 
 import contextlib
+import fcntl
+import glob
 import os
+import pwd
 import re
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from .files import Data, Refusal, option
 from .kernel import Kernel, holders
 from .trees import gpu_uuid
 
+PERSISTENCED_FOLDER = Path("/var/run/nvidia-persistenced")
+# Where the daemon, which may not be root, tells nvidia-smi what it was started with.
+PERSISTENCE_MODE = PERSISTENCED_FOLDER / "mode"
 NO_DRIVER = (
     "NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver. "
     "Make sure that the latest NVIDIA driver is installed and running."
@@ -38,7 +49,9 @@ def loaded_driver() -> Kernel:
 
 def _fields(kernel: Kernel) -> list[Data]:
     """What --query-gpu knows of each GPU."""
-    fabric, units = kernel.fabric(), kernel.memory["units"]
+    fabric = kernel.fabric()
+    persistent = "nvidia-persistenced" in kernel.memory["units"] and PERSISTENCE_MODE.exists()
+    persistence = PERSISTENCE_MODE.read_text() if persistent else "Disabled"
     return [
         {
             "index": str(index),
@@ -49,7 +62,7 @@ def _fields(kernel: Kernel) -> list[Data]:
             "driver_version": kernel.version("nvidia"),
             "count": str(len(kernel.bound("nvidia"))),
             "memory.total": f"{gpu['memory_mib']} MiB",
-            "persistence_mode": "Enabled" if units.get("nvidia-persistenced", {}).get("mode") else "Disabled",
+            "persistence_mode": persistence,
             "mig.mode.current": "Disabled",
             "temperature.gpu": "31",
             "fabric.state": fabric,
@@ -206,19 +219,75 @@ def smi(args: list[str]) -> None:
         sys.exit(refusal.status)
 
 
-def _daemon(unit: str, process: str, **details: object) -> None:
-    """Leave a process behind that holds the driver open, as each of the real daemons does."""
-    with Kernel.change() as kernel:
-        kernel.memory["units"][unit] = details
+def _hold_driver() -> None:
     os.set_inheritable(os.open("/dev/nvidiactl", os.O_RDONLY), True)
-    if os.fork() == 0:
+
+
+def _fork_daemon(process: str) -> int:
+    """Leave a process behind that holds the driver open, as each of the real daemons does."""
+    _hold_driver()
+    pid = os.fork()
+    if pid == 0:
         os.setsid()
         os.execv("/opt/lab/bin/idle", ["idle", f"/usr/bin/{process}"])
+    return pid
+
+
+def _daemon(unit: str, process: str, **details: object) -> None:
+    with Kernel.change() as kernel:
+        kernel.memory["units"][unit] = details
+    _fork_daemon(process)
+
+
+def _account(name: str) -> pwd.struct_passwd:
+    try:
+        return pwd.getpwnam(name)
+    except KeyError:
+        raise Refusal(f"ERROR: Failed to find user ID of user '{name}': Success") from None
+
+
+def _persistenced_step(what: str, action: Callable[..., object], *arguments: object) -> None:
+    try:
+        action(*arguments)
+    except OSError as error:
+        raise Refusal(f"Failed to {what}: {error.strerror}") from error
+
+
+def _start_persistenced(args: list[str]) -> None:
+    user = option(args, "--user", "-u")
+    uid, gid = _account(user)[2:4] if user else (os.getuid(), os.getgid())
+    with contextlib.suppress(OSError):
+        PERSISTENCED_FOLDER.mkdir()
+    if (uid, gid) != (os.getuid(), os.getgid()):
+        _persistenced_step(f"change ownership of {PERSISTENCED_FOLDER}", os.chown, PERSISTENCED_FOLDER, uid, gid)
+        # A process that systemd started as another user can't become root again, and ends here.
+        _persistenced_step("set group ID", os.setgid, gid)
+        _persistenced_step("set user ID", os.setuid, uid)
+    if not os.access(PERSISTENCED_FOLDER, os.R_OK | os.W_OK):
+        raise Refusal(f"Unable to access {PERSISTENCED_FOLDER}: Permission denied")
+    pid_file = os.open(PERSISTENCED_FOLDER / "nvidia-persistenced.pid", os.O_RDWR | os.O_CREAT, 0o644)
+    os.set_inheritable(pid_file, True)
+    _persistenced_step("lock PID file", fcntl.flock, pid_file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    if not glob.glob("/usr/lib/*/libnvidia-cfg.so.1") + glob.glob("/usr/lib64/libnvidia-cfg.so.1"):
+        raise Refusal("Failed to open libnvidia-cfg.so.1: cannot open shared object file: No such file or directory")
+    try:
+        # Only root can load the module, and so make the device files.
+        loaded_driver()
+    except (Refusal, PermissionError) as refusal:
+        raise Refusal(
+            "Failed to query NVIDIA devices. Please ensure that the NVIDIA device files (/dev/nvidia*) exist, and that "
+            f"user {uid} has read and write permissions for those files."
+        ) from refusal
+    PERSISTENCE_MODE.write_text("Disabled" if "--no-persistence-mode" in args else "Enabled")
+    os.ftruncate(pid_file, 0)
+    os.write(pid_file, f"{_fork_daemon('nvidia-persistenced')}\n".encode())
 
 
 def persistenced(args: list[str]) -> None:
-    loaded_driver()
-    _daemon("nvidia-persistenced", "nvidia-persistenced", mode="--no-persistence-mode" not in args)
+    try:
+        _start_persistenced(args)
+    except Refusal as refusal:
+        raise Refusal(f"{refusal}\nnvidia-persistenced failed to initialize. Check syslog for more details.") from None
 
 
 def _same_version(program: str, args: list[str]) -> Kernel:
@@ -254,9 +323,14 @@ def imex(args: list[str]) -> None:
     _daemon("nvidia-imex", "nvidia-imex")
 
 
-def host_engine(_args: list[str]) -> None:
+def host_engine(args: list[str]) -> None:
+    """With -n it stays in the foreground."""
+    _account(option(args, "--service-account") or "root")
     loaded_driver()
-    _daemon("nvidia-dcgm", "nv-hostengine")
+    if "-n" in args:
+        _hold_driver()
+        os.execv("/opt/lab/bin/idle", ["idle", "/usr/bin/nv-hostengine"])
+    _fork_daemon("nv-hostengine")
 
 
 def gridd(_args: list[str]) -> None:
