@@ -18,7 +18,7 @@ from tests.lab.machines import machine
 from tests.unit.recipe.machines import SYSTEMS, facts
 
 PAGE = PROJECT / "docs" / "support.md"
-BRANCHES = ("535", "570", "580", "595", "610")
+BRANCHES = ("535", "570", "580", "595", "610", "620")
 NVIDIA = {
     "V100, and Pascal": ("v100", "x86_64"),
     "H100, and Turing to Hopper": ("h100", "x86_64"),

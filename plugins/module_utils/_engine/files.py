@@ -107,6 +107,11 @@ class File(_Write):
     def wanted(self, current: str | None) -> str | None:
         return str(self.resource["content"])
 
+    def effects(self) -> dict[str, Any]:
+        """Nothing is owed for replacing a content that this one `supersedes`: what runs with that runs the same."""
+        earlier = self.resource.get("supersedes")
+        return {} if earlier and self.host.read(self.name) in earlier else super().effects()
+
     def mode(self) -> int:
         return int(self.resource.get("mode", "0644"), 8)
 

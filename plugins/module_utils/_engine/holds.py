@@ -1,4 +1,7 @@
-"""Holds, which keep a set of packages from background updates."""
+"""Holds, which keep a set of packages from background updates.
+
+A set's libraries are held with it: dnf would else try to upgrade them alone, and give up on the whole upgrade.
+"""
 
 from __future__ import annotations
 
@@ -17,17 +20,23 @@ class Hold(Step):
     def __init__(self, packages: Packages, resource: dict[str, Any], name: str) -> None:
         super().__init__(packages.run, resource, name)
         self.packages, self.manager = packages, packages.manager
-        self.wanted = [member for one in packages.sets if one.id == name for member in one.names]
+
+    def _wanted(self) -> list[str]:
+        names = []
+        for one in self.packages.sets:
+            if one.id == self.name:
+                pinned = not one.target or self.manager.pin(one.id, one.family, one.target)
+                names += one.names if pinned else one.names + one.relatives(self.packages.expected())
+        return names
 
     def _delta(self) -> tuple[list[str], list[str]]:
-        held = self.manager.held()
-        versions = self.record.get("versions", {})
+        held, wanted, installed = self.manager.held(), self._wanted(), self.packages.installed
         moved = [
-            name for name in self.wanted if name in versions and [versions[name]] != self.packages.installed.get(name)
+            name for name, version in self.record.get("versions", {}).items() if version not in installed.get(name, [])
         ]
         return (
-            [name for name in self.wanted if name not in held or name in moved],
-            [name for name in self.record.get("names", []) if name not in self.wanted],
+            [name for name in wanted if name not in held or name in moved],
+            [name for name in self.record.get("names", []) if name not in wanted],
         )
 
     def plan(self) -> list[Change]:

@@ -26,7 +26,11 @@ def named(name: str, patterns: Iterable[str]) -> bool:
 
 @dataclass
 class PackageSet:
-    """Packages that go together. With a `family`, they and their relatives share one version."""
+    """Packages that go together. With a `family`, they and their relatives share one version.
+
+    The members that match `extras` are ones that a host works without, so they are never a reason to disturb or refuse
+    it. A set that `follows` an installed package takes that package's version, or else the newest of its series.
+    """
 
     resource: Resource
     names: list[str]
@@ -35,6 +39,8 @@ class PackageSet:
     target: str | None = None
     # The vendor keeps each edition in a repository of its own, and the recipe names another than the installed one.
     new_edition: bool = False
+    # The extras that this run does without, each with the reason.
+    left_out: dict[str, str] = field(default_factory=dict)
 
     @property
     def id(self) -> str:
@@ -72,10 +78,37 @@ class PackageSet:
         relatives = self.record.get("relatives", []) if self.record.get("version") == self.target else []
         return [name for name in dict.fromkeys(self.names + relatives) if not self._has(installed.get(name, []))]
 
+    def extras(self, installed: Catalog) -> list[str]:
+        """The lacking extras. One that we once installed is a member like any other."""
+        members = [name for name in self.lacking(installed) if name in self.names]
+        requested = self.record.get("requested", [])
+        return [name for name in members if named(name, self.resource.get("extras", [])) and name not in requested]
+
+    def must_change(self, installed: Catalog) -> bool:
+        """Whether more than extras is lacking."""
+        return bool(set(self.lacking(installed)) - set(self.extras(installed)))
+
+    def leave_out(self, names: list[str], reason: str) -> None:
+        self.left_out.update(dict.fromkeys(names, reason))
+        self.names = [name for name in self.names if name not in names]
+
+    def newest(self, versions: Iterable[str]) -> str | None:
+        """Of these versions, the one that the set would take."""
+        return max(self._has(versions), key=order, default=None)
+
+    def _in_step(self, installed: Catalog, offered: Catalog) -> Catalog:
+        """What is on offer to a set that follows another package."""
+        leaders = installed.get(self.resource.get("follows", ""))
+        if not leaders:
+            return offered
+        series = {name: [v for v in offered.get(name, []) if order(v)[:2] == order(leaders[0])[:2]] for name in offered}
+        return {name: leaders[:1] if leaders[0] in versions else versions for name, versions in series.items()}
+
     def choose(self, installed: Catalog, half_installed: Catalog, offered: Catalog, warning: str) -> Transaction:
         """Settle on one version that every member has, before anything is installed."""
         kept = {} if self.new_edition else installed
-        known = {name: [*offered.get(name, []), *kept.get(name, [])] for name in self.names}
+        offered, extras = self._in_step(installed, offered), self.extras(installed)
+        known = {name: [*offered.get(name, []), *kept.get(name, [])] for name in self.names if name not in extras}
         for name, versions in known.items():
             if not self._has(versions):
                 raise self._unavailable(name, versions, warning)
@@ -87,6 +120,10 @@ class PackageSet:
                     "Name another version, or complete the mirror."
                 )
             self.target = max(common, key=order)
+        absent = [name for name in extras if not self._has(offered.get(name, []))]
+        self.leave_out(
+            absent, "a repository could not be read" if warning else "no repository has the version that fits"
+        )
         moving = self.moving({**half_installed, **installed})
         choices = {name: self._has(offered.get(name, [])) for name in self.lacking(installed) + moving}
         install = {name: max(versions, key=order) for name, versions in choices.items() if versions}
@@ -120,14 +157,29 @@ class PackageSet:
             "core" not in self.resource or any(upstream(version) in versions for version in installed.get(name, []))
         )
 
+    def relatives(self, installed: Catalog) -> list[str]:
+        """The packages of the family that have the set's version and are not named in it, such as its libraries."""
+        family = [name for name in installed if named(name, self.family) and name not in self.names]
+        return sorted(name for name in family if self.target in [upstream(v) for v in installed[name]])
+
+    def strays(self, outcome: Transaction) -> list[str]:
+        """The relatives that a transaction would bring at another version. Those numbered otherwise are not meant."""
+        digits = len((self.target or "").split(".")[0])
+        return [
+            name
+            for name, version in outcome.install.items()
+            if named(name, [*self.family, *self.resource.get("core", [])])
+            and len(upstream(version).split(".")[0]) == digits
+            and upstream(version) != self.target
+        ]
+
     def check(self, outcome: Transaction) -> None:
         """A name such as nvidia-open-570 may have become an alias for another branch."""
-        for name, version in outcome.install.items():
-            alike = self.target and len(upstream(version).split(".")[0]) == len(self.target.split(".")[0])
-            if alike and named(name, self.resource.get("core", [])) and upstream(version) != self.target:
+        for name in self.strays(outcome):
+            if named(name, self.resource.get("core", [])):
                 raise FleetError(
-                    f"Asking for {self.id} {self.target} would install {name} {version}. The repository has moved "
-                    "that name to another version; ask for a branch that it still carries."
+                    f"Asking for {self.id} {self.target} would install {name} {outcome.install[name]}. The repository "
+                    "has moved that name to another version; ask for a branch that it still carries."
                 )
 
     def _unavailable(self, name: str, versions: list[str], warning: str) -> FleetError:

@@ -6,7 +6,7 @@ from typing import Any
 
 from .._errors import FleetError
 from .._host import HEADER
-from .._versions import upstream
+from .._users import accelerator_users
 from . import effects, rollback
 from .files import File
 from .index import Index
@@ -81,7 +81,48 @@ class Packages(Step):
             present = one.record.get("edition") or one.resource.get("found")
             one.new_edition = resumes and present not in (None, one.resource.get("edition"))
             one.keep_version(self.installed)
-        lacking = [one for one in self.sets if one.lacking(self.installed) or (resumes and one.record.get("former"))]
+        needed = any(one.must_change(self.installed) or self._unfinished(one) for one in self.sets)
+        self._postpone_extras(needed)
+        if needed:
+            self.index.refresh()
+        with_extras = [one for one in self.sets if one.extras(self.installed)]
+        obstacle = None
+        try:
+            self._request()
+            if with_extras and not needed and set(self._replaced()) - set(self.removals):
+                obstacle = "it would replace other packages"
+        except FleetError as error:
+            if not with_extras:
+                raise
+            obstacle = f"it can't be had. {error}".rstrip(".")
+        if obstacle:
+            for one in with_extras:
+                one.leave_out(one.extras(self.installed), obstacle)
+            self._request()
+        for one in self.sets:
+            for name, reason in one.left_out.items():
+                self.run.note(f"{name} is left as it is: {reason}. {one.resource.get('remedy_of_extras', '')}".strip())
+
+    def _unfinished(self, one: PackageSet) -> bool:
+        return not self.run.recipe.get("rollback") and bool(one.record.get("former"))
+
+    def _postpone_extras(self, needed: bool) -> None:
+        """An extra is added with other packages, or to an idle host. It is replaced only when its set changes."""
+        for one in self.sets:
+            extras = one.extras(self.installed)
+            if not extras or one.must_change(self.installed) or self._unfinished(one):
+                continue
+            one.leave_out([name for name in extras if name in self.installed], f"it moves with the next {one.id}")
+            missing = one.extras(self.installed)
+            if missing and self.run.recipe.get("rollback"):
+                one.leave_out(missing, "a rollback adds nothing")
+            elif missing and not needed and self.host.live and accelerator_users(self.host):
+                one.leave_out(missing, "it is installed by a run that finds the accelerators idle")
+
+    def _request(self) -> None:
+        """Work out the transaction that the sets ask for, and all that it would do."""
+        self.requests, self.outcome = [], Transaction()
+        lacking = [one for one in self.sets if one.lacking(self.installed) or self._unfinished(one)]
         if lacking:
             self.index.refresh()
             self.index.prepare(self._unlocked() | {name for one in lacking for name in one.names})
@@ -90,13 +131,27 @@ class Packages(Step):
             names |= {name for name in present if any(named(name, one.family) for one in lacking)}
             offered = self.manager.available(sorted(names))
             half = {name: [version] for name, version in self.manager.half_installed().items()}
-            self.requests = [(one, one.choose(self.installed, half, offered, self.manager.warning)) for one in lacking]
-        self.run.versions.update({one.id: one.target for one in self.sets if one.target})
+            for one in lacking:
+                self._refuse_excluded(one, offered)
+                self.requests.append((one, one.choose(self.installed, half, offered, self.manager.warning)))
+        # A set that is not held moves with the site's own upgrades, and has no version of ours.
+        self.run.versions.update({one.id: one.target for one in self.sets if one.target and one.resource.get("hold")})
         self.wanted.install = {name: v for _one, request in self.requests for name, v in request.install.items()}
         self.wanted.remove = [name for _one, request in self.requests for name in request.remove]
         self.removals = self._unwanted()
         if self.wanted or self.removals:
             self._simulate()
+
+    def _refuse_excluded(self, one: PackageSet, offered: dict[str, list[str]]) -> None:
+        """Name the site's setting where that, and no repository, is why a member can't be had."""
+        for name in one.lacking(self.installed):
+            if not one.newest(offered.get(name, [])) and name not in one.extras(self.installed):
+                setting, versions = self.manager.excluded(name)
+                if one.newest(versions):
+                    raise FleetError(
+                        f"The repositories have {name} {one.newest(versions)}, and the setting {setting} hides it. "
+                        f"Let {name} through there, or install it by hand."
+                    )
 
     def _unwanted(self) -> dict[str, dict[str, Any]]:
         """The packages that we added and nothing asks for any more, each with its record."""
@@ -105,7 +160,7 @@ class Packages(Step):
         present = {*self.installed, *half} - asked - set(self.wanted.install)
         found = {name: record for record in self.stale.values() for name in record["added"]}
         for one in self.sets:
-            dropped = [] if one.resource.get("per_kernel") else one.record.get("requested", [])
+            dropped = [] if {"per_kernel", "follows"} & set(one.resource) else one.record.get("requested", [])
             found.update({name: one.record for name in dropped if name in one.record["added"]})
         return {name: record for name, record in found.items() if name in present}
 
@@ -118,6 +173,7 @@ class Packages(Step):
         self.outcome = self.manager.simulate(self.wanted) if self.wanted else Transaction()
         for one, _request in self.requests:
             one.check(self.outcome)
+        self._align_strays()
         asked = self.run.resources("kernel")
         images = [f"{name} {v}" for name, v in self.outcome.install.items() if named(name, _KERNELS) and not asked]
         if images:
@@ -132,6 +188,21 @@ class Packages(Step):
                 f"The wanted packages would remove {', '.join(foreign)}, which accel.fleet did not install. "
                 "Remove those by hand, or ask for the version that they need."
             )
+
+    def _align_strays(self) -> None:
+        """A manager takes the newest of a relative that is required at any version. Ask for the set's own instead."""
+        strays = {name: one for one, _request in self.requests for name in one.strays(self.outcome)}
+        offered = self.manager.available(sorted(strays)) if strays else {}
+        versions = {name: one.newest(offered.get(name, [])) for name, one in strays.items()}
+        aligned = {name: version for name, version in versions.items() if version and name not in self.wanted.install}
+        if aligned:
+            self.wanted.install.update(aligned)
+            self.outcome = self.manager.simulate(self.wanted)
+
+    def expected(self) -> dict[str, list[str]]:
+        """The installed packages as they will be after the transaction."""
+        kept = {name: versions for name, versions in self.installed.items() if name not in self.outcome.remove}
+        return {**kept, **{name: [version] for name, version in self.outcome.install.items()}}
 
     def _of_a_set(self, name: str) -> bool:
         """Whether an installed package is part of a stack that is changing, and not a library beside it."""
@@ -282,9 +353,8 @@ class Packages(Step):
                 found = ", ".join(f"{name} {' '.join(self.installed.get(name, ['missing']))}" for name in lacking)
                 raise FleetError(f"After the install, {one.id} should be at {one.target or one.request}, but: {found}.")
             if one.record:
-                family = [name for name in self.installed if named(name, one.family) and name in one.record["added"]]
-                relatives = [name for name in family if upstream(self.installed[name][0]) == one.target]
-                one.record.update(version=one.target, former=[], relatives=sorted(set(relatives) - set(one.names)))
+                relatives = [name for name in one.relatives(self.installed) if name in one.record["added"]]
+                one.record.update(version=one.target, former=[], relatives=relatives)
                 one.record["edition"] = one.resource.get("edition")
                 if not one.resource.get("per_kernel"):
                     one.record["requested"] = sorted(one.names)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from .._errors import FleetError
+from .._users import accelerator_users
 from . import effects, systemd
 from .files import own_file
 from .step import RESTART, Change, Finding, Order, Resource, Run, Step
@@ -47,8 +48,21 @@ class Service(_Unit):
         start = self.resource.get("start", True) and self.host.live and self.run.settled and not self.running()
         return ["enable"] * (enablement in ("", "disabled")) + ["start"] * bool(start)
 
+    def _needs_reload(self) -> bool:
+        """Whether systemd has loaded the unit without our drop-in as the recipe has it."""
+        drop_ins = [
+            r for r in self.run.resources("file") if r["path"].startswith(f"/etc/systemd/system/{self.name}.d/")
+        ]
+        if not drop_ins or _shown(self).get("LoadState") != "loaded":
+            return False
+        unwritten = any(self.host.read(file["path"]) != file.get("content") for file in drop_ins)
+        return unwritten or _shown(self).get("NeedDaemonReload") == "yes"
+
     def plan(self) -> list[Change]:
         todo = self._todo()
+        if "start" in todo and self._needs_reload() and accelerator_users(self.host):
+            # A reload can cut running containers off from their GPUs.
+            return [self.change(f"reload systemd, {' and '.join(todo)}", RESTART, disruptive=True)]
         return [self.change(" and ".join(todo))] if todo else []
 
     def apply(self) -> None:
@@ -57,6 +71,8 @@ class Service(_Unit):
         self.run.state.save()
         if "enable" in todo:
             self.systemctl("enable")
+        if "start" in todo and self._needs_reload():
+            self.host.must("reload systemd", ["systemctl", "daemon-reload"])
         failure = systemd.bring_up(self.host, "start", self.name) if "start" in todo else None
         if failure:
             raise FleetError(f"{self.name} does not start: {failure}")

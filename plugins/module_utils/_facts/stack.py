@@ -9,14 +9,21 @@ from .._engine.state import State
 from .._errors import FleetError
 from .._host import Host
 from .._installed import dpkg_status, rpm_database
-from .._versions import upstream, without_epoch
+from .._versions import order, upstream, without_epoch
 
 # Packages that carry the driver's version, the most telling first.
 _NVIDIA = (
-    r"nvidia-dkms.*|nvidia-(open-)?kernel(-open)?-dkms|kmod-nvidia.*|nvidia-(open-)?driver-G0\d.*",
+    r"nvidia-dkms.*|nvidia-(open-)?kernel(-open)?-dkms|kmod-nvidia.*|nvidia-(open-)?driver-G0\d.*|dkms-nvidia",
     r"nvidia-headless.*|nvidia-kernel-open-\d+|nvidia-open(-\d+)?|cuda-drivers(-\d+)?|cuda-open(-hwe)?",
     r"linux-modules-nvidia-.*",
 )
+# What follows the driver's version in the packages that we manage. Anyone who rebuilds them adds a mark there.
+_REVISIONS = {
+    "vendor": r"-\d+(ubuntu[1-9]\d*|\.el\d+(_\d+)?|\.amzn2023)?",
+    "distribution": r"-\d+(ubuntu[\d.]+|([~+](deb|bpo)[\du+]+)*)|[-_].*\.azl\d+",
+}
+# The modules of RPM Fusion, of negativo17 and of the RHEL family's own repositories, whose revisions have no mark.
+_OTHERS = {"akmod-nvidia", "dkms-nvidia", "kmod-nvidia", "kmod-nvidia-open"}
 _TOOLKITS = ("nvidia-container-toolkit", "habanalabs-container-runtime", "amd-container-toolkit")
 _OPERATOR_TRACES = {
     "driver": "/run/nvidia/driver/usr/bin/nvidia-smi",
@@ -41,7 +48,13 @@ def read_stack(host: Host, system: dict[str, Any]) -> dict[str, Any]:
     found["driver"]["library"] = _library(host)
     # Where the state file can't be read, a rollback must go on to the plan's refusal.
     rollback = {"time": (point or {}).get("time", 0)} if point or state is None else None
-    return {**found, "drained": host.exists(DRAINED), "rollback": rollback, "sysctls": _sysctls(state)}
+    return {
+        **found,
+        "drained": host.exists(DRAINED),
+        "rollback": rollback,
+        "sysctls": _sysctls(state),
+        "kernel_flavour": _kernel_flavour(packages),
+    }
 
 
 def _sysctls(state: State | None) -> list[str]:
@@ -76,21 +89,40 @@ def _library(host: Host) -> str | None:
     return paths[-1].split(".so.")[1] if paths else None
 
 
+def _source(packages: dict[str, str], name: str, words: str, managed: bool) -> str:
+    """Whose driver this is, by its most telling package. One that we already manage may have any revision."""
+    version = without_epoch(packages[name])
+    # NVIDIA's packages for Debian share names with Debian's own, which has neither of these two.
+    debian = "nvidia-smi" in packages and not {"nvidia-driver-cuda", "cuda-drivers"} & set(packages)
+    source = "distribution" if debian or "-server" in words or "azl" in version else "vendor"
+    # SUSE signs the modules for NVIDIA's repository, and gives them its kernel's version.
+    known = "-signed-" in name or re.fullmatch(_REVISIONS[source], version[len(upstream(version)) :])
+    desktop = source == "vendor" and "0ubuntu0" in version
+    return source if (known or managed) and not desktop and not _OTHERS & set(packages) else "other"
+
+
+def _kernel_flavour(packages: dict[str, str]) -> str | None:
+    """The name under which apt brings new kernels: generic for linux-image-generic. Of several, the newest's."""
+    for part in ("image", "headers"):
+        names = [name for name in packages if re.fullmatch(rf"linux-{part}-(?!\d|unsigned-|extra-).*(?<!-dbg)", name)]
+        if names:
+            return max(names, key=lambda name: order(packages[name])).split("-", 2)[2]
+    return None
+
+
 def _driver(host: Host, packages: dict[str, str], records: dict[str, dict[str, Any]]) -> dict[str, Any]:
     loaded = host.value("/sys/module/nvidia/version") or None
     record = records.get("packages:driver", {})
     names = [name for pattern in _NVIDIA for name in packages if re.fullmatch(pattern, name)]
     if names and not names[0].startswith("linux-"):
         words = " ".join(names)
-        # NVIDIA's packages for Debian share names with Debian's own, but only Debian keeps nvidia-smi on its own.
-        debian = "nvidia-smi" in packages and "nvidia-driver-cuda" not in packages
-        archive = debian or "-server" in words or "azl" in packages[names[0]]
-        desktop = "0ubuntu0" in packages[names[0]] or "akmod-nvidia" in packages
         return {
             "version": upstream(packages[names[0]]),
             "loaded": loaded,
             "module": "open" if "open" in words else "proprietary",
-            "source": "distribution" if archive else "other" if desktop else "vendor",
+            "source": _source(
+                packages, names[0], words, managed="packages:driver" in records or "hold:driver" in records
+            ),
             "build": "precompiled"
             if re.search(r"no-dkms|signed|kmod-nvidia-\d|cuda-open", words) and "nvidia-dkms" not in words
             else "dkms",

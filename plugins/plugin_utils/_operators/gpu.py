@@ -19,7 +19,7 @@ from .._pools.devices import mig_tables
 from .._pools.names import DIVISION
 from .base import Operator
 from .driver_access import NEEDS_HEADERS, DriverAccess
-from .gpu_driver import driver_images, driver_version, gpudirect
+from .gpu_driver import driver_images, driver_version, gpudirect, support_notes
 from .gpu_options import GpuOptions
 from .gpu_state import RUNNING, GpuState
 from .installer import Plan, Setup
@@ -230,7 +230,10 @@ class GpuOperator(Operator):
             seen = (node.record.get("driver") or node.labels.get(RUNNING, "") for node in self.nodes())
             branches = {version.split(".")[0] for version in seen} & set(self.data["driver"]["versions"])
             asked = min(branches, default=None)
-        return driver_version(self.data["driver"], asked, running, owned)
+        version = driver_version(self.data["driver"], asked, running, owned)
+        if owned:
+            self.notes += support_notes(self.data["driver"], version)
+        return version
 
     def _driver_values(self, setup: Setup) -> Object:
         owned = self._owned("driver")

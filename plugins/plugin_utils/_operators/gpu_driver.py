@@ -38,6 +38,15 @@ def driver_version(data: Mapping[str, Any], asked: str | None, running: str | No
     return str(version)
 
 
+def support_notes(data: Mapping[str, Any], version: str) -> list[str]:
+    """A note where the version's branch gets no more fixes."""
+    support, branch = data["support"], numbers(version)[:1]
+    if not branch or branch[0] in support["branches"] or branch[0] > support["known_up_to"]:
+        return []
+    supported = ", ".join(map(str, support["branches"]))
+    return [f"NVIDIA's support for driver branch {branch[0]} has ended. Its supported branches are {supported}"]
+
+
 def driver_images(use: Use, nodes: Sequence[Node]) -> list[str]:
     """The operator adds each node's system to the tag, and before that its kernel for a precompiled driver."""
     if "@" in use.reference:

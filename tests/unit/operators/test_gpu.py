@@ -50,6 +50,7 @@ CASES = {
         {"driver.kernelModuleConfig.name": "nvidia-kernel-module-params"},
     ),
     "branch": ({}, {"accel_driver_version": "r595"}, {"driver.version": "595.91.07"}),
+    "long-term": ({}, {"accel_driver_version": 620}, {"driver.version": "620.70.06"}),
     "dma-buf": (
         {"nics": True},
         {"accel_driver_version": 535},
@@ -68,6 +69,13 @@ CASES = {
 def test_values_follow_from_the_cluster(make, node, variables, expected):
     found = values(make.site(make.node(**node), **variables))
     assert {path: dig(found, *path.split(".")) for path in expected} == expected
+
+
+@pytest.mark.parametrize(("branch", "ended"), [(535, True), (580, False)])
+def test_a_branch_out_of_support_is_named(make, branch, ended):
+    operator = GpuOperator(make.site(make.node(), accel_driver_version=branch))
+    operator.setup()
+    assert any(f"branch {branch} has ended" in note for note in operator.notes) == ended
 
 
 def test_every_value_that_we_set_is_in_the_real_chart(make, shared):

@@ -21,9 +21,11 @@ def installed(version="570.172.08", ours=False, **more):
          "nvidia-headless-580-server-open nvidia-utils-580-server nvidia-fabricmanager-580 libnvidia-nscq-580"),
         ("debian-12", {}, "nvidia-open nvidia-fabricmanager libnvidia-nscq"),
         ("rhel-9", {"driver_version": 570},
-         "nvidia-driver-cuda kmod-nvidia-open-dkms nvidia-persistenced nvidia-fabric-manager libnvidia-nscq-570"),
+         "nvidia-driver-cuda kmod-nvidia-open-dkms nvidia-persistenced nvidia-modprobe nvidia-fabric-manager "
+         "libnvidia-nscq-570"),
         ("sles-15", {"driver_version": 595},
-         "nvidia-open-driver-G07 nvidia-compute-utils-G07 nvidia-persistenced nvidia-fabricmanager libnvidia-nscq"),
+         "nvidia-open-driver-G07 nvidia-compute-utils-G07 nvidia-persistenced nvidia-modprobe nvidia-fabricmanager "
+         "libnvidia-nscq"),
         ("azurelinux-3", {}, "cuda-open nvidia-fabric-manager"),
     ],
 )  # fmt: skip

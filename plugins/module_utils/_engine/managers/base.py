@@ -93,6 +93,10 @@ class Manager:
     def available(self, names: Sequence[str]) -> dict[str, list[str]]:
         raise NotImplementedError
 
+    def excluded(self, name: str) -> tuple[str, list[str]]:
+        """The site's setting that hides a package from `available`, and the versions on offer without it."""
+        return "", []
+
     def names(self, prefix: str) -> list[str]:
         raise NotImplementedError
 

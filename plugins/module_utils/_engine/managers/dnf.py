@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import configparser
+import contextlib
+import fnmatch
 import re
 from typing import Iterable, Mapping, Sequence
 
+from ..._errors import FleetError
 from ..._host import Output, encode
 from ..._installed import evr
 from ..step import Resource
@@ -100,12 +104,50 @@ class Dnf(RpmManager):
         self.warning = "; ".join(f"{name}: {why}" for name, why in complaints) or ("" if result.ok else result.reason)
 
     def available(self, names: Sequence[str]) -> dict[str, list[str]]:
-        argv = self._dnf("-qy", "repoquery", "--disable-modular-filtering", "--qf", "%{name} %{evr} %{arch}", *names)
+        return self._query(*names)
+
+    def _query(self, *words: str) -> dict[str, list[str]]:
+        argv = self._dnf("-qy", "repoquery", "--disable-modular-filtering", "--qf", "%{name} %{evr} %{arch}", *words)
         found: dict[str, list[str]] = {}
         for name, version, arch in re.findall(r"^(\S+) (\S+) (\S+)$", self.must("search the packages", argv), re.M):
             if arch != "src":
                 found.setdefault(name, []).append(evr(version))
         return found
+
+    def filters(self, name: str) -> list[str]:
+        """The site's settings that keep a package out, each with its place."""
+        found = []
+        for path in ["/etc/dnf/dnf.conf", *self.host.glob(self.source_patterns[0])]:
+            file = configparser.ConfigParser(interpolation=None, strict=False, allow_no_value=True)
+            with contextlib.suppress(configparser.Error):  # dnf reports such a file itself.
+                file.read_string(self.host.value(path).lstrip("\ufeff"))
+            for title, section in file.items():
+                if section.get("enabled", "1") in ("0", "no", "false", "False"):
+                    continue
+                for option in ("exclude", "excludepkgs", "includepkgs"):
+                    patterns = (section.get(option) or "").replace(",", " ").split()
+                    # A pattern may go on into the version, as in kernel-devel-5.14*.
+                    listed = any(
+                        fnmatch.fnmatchcase(name, one) or re.match(rf"{re.escape(name)}-\d", one) for one in patterns
+                    )
+                    if patterns and listed != (option == "includepkgs"):
+                        found.append(f"{option}={' '.join(patterns)} in {path} [{title}]")
+        return found
+
+    def excluded(self, name: str) -> tuple[str, list[str]]:
+        settings = self.filters(name)
+        versions = self._query("--disableexcludes=all", name).get(name, []) if settings else []
+        return " and ".join(settings), versions
+
+    def failure(self, doing: str, result: Output) -> FleetError:
+        """dnf says that a dependency is filtered out, and not by what."""
+        error = super().failure(doing, result)
+        names = re.findall(r"package (\S+)-[^-\s]+-[^-\s]+ (?:from \S+ )?is filtered out by exclude", result.err)
+        settings = dict.fromkeys(setting for name in names for setting in self.filters(name))
+        if not settings:
+            return error
+        remedy = f"The setting {' and '.join(settings)} hides {names[0]}. Let it through there, or install it by hand."
+        return FleetError(f"{error} {remedy}", **error.details)
 
     def simulate(self, wanted: Transaction) -> Transaction:
         outcome = Transaction()

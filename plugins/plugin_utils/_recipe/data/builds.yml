@@ -25,6 +25,17 @@
   when: {builds: true, packages: apt}
   resources:
     headers: {packages: {"linux-headers-{kernel}": true}}
+- name: headers for the kernels that the site's own upgrades bring, which dnf and zypper see to themselves
+  component: shared
+  when: {builds: true, packages: apt, kernel_flavour: true}
+  resources:
+    later_headers:
+      type: packages
+      early: true
+      packages: {"linux-headers-{kernel_flavour}": true}
+      extras: ["*"]
+      follows: "linux-image-{kernel_flavour}"
+      remedy_of_extras: Without it a new kernel gets no modules, so install it with the next one or use the kernel playbook.
 - name: RPM headers
   component: shared
   when: {builds: true, packages: [dnf, zypper]}

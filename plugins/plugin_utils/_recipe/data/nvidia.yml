@@ -36,7 +36,12 @@
 - name: branch too old
   component: driver
   when: {nvidia_packages: true, branch: {max: "534"}}
-  refuse: Driver branch {branch} has left the repositories. Set accel_driver_version to 580, or another branch from 535 on.
+  refuse: Driver branch {branch} has left the repositories. Set accel_driver_version to 580, 595 or 620.
+- name: branch out of support
+  component: driver
+  when: {nvidia_packages: true, branch: {max: "614"}}
+  unless: {branch: ["580", "595"]}
+  note: NVIDIA's support for driver branch {branch} has ended. Its supported branches are 580, 595 and 620.
 - name: branch too old for B200 and GB200
   component: driver
   when: {nvidia_packages: true, least_driver: "570"}
@@ -68,8 +73,9 @@
   component: driver
   when: {nvidia_packages: true, found_source: other}
   refuse: >-
-    This host has an NVIDIA driver from packages that accel.fleet does not manage, such as Ubuntu's desktop ones or RPM
-    Fusion's. Remove them from the drained host, or keep them with accel_driver_owner: image, which only verifies them.
+    This host has NVIDIA driver {found_driver} from packages that accel.fleet does not manage, such as Ubuntu's desktop
+    ones, RPM Fusion's or a cloud's own. Remove them from the drained host, or keep them with accel_driver_owner: image,
+    which only verifies them.
 - name: two sources must not be mixed
   component: driver
   when: {nvidia_packages: true, found_source: [vendor, distribution]}
@@ -113,7 +119,8 @@
   component: driver
   when: {nvidia_packages: true}
   resources:
-    # Ubuntu's unit starts the daemon with persistence mode off.
+    # Ubuntu's unit starts the daemon with persistence mode off. The newer RPMs' unit runs it as a user of its own, and
+    # only where device files exist; but at boot it may have to make them, which takes root.
     persistence_mode:
       type: file
       path: /etc/systemd/system/nvidia-persistenced.service.d/zz-accel-fleet.conf
@@ -122,10 +129,21 @@
       content: |
         [Unit]
         StopWhenUnneeded=false
+        ConditionPathExistsGlob=
 
         [Service]
+        User=root
+        Group=root
         ExecStart=
         ExecStart=/usr/bin/nvidia-persistenced --user root --persistence-mode --verbose
+      supersedes:
+        - |
+          [Unit]
+          StopWhenUnneeded=false
+
+          [Service]
+          ExecStart=
+          ExecStart=/usr/bin/nvidia-persistenced --user root --persistence-mode --verbose
     persistenced: {type: service, name: nvidia-persistenced.service}
 - name: the subnet manager of NVLink 5
   component: driver
@@ -172,18 +190,27 @@
   component: driver
   when: {nvidia_packages: true, dcgm: true}
   resources:
-    dcgm: {type: packages, packages: {datacenter-gpu-manager-4-cuda13: true}}
+    dcgm:
+      type: packages
+      packages: {datacenter-gpu-manager-4-cuda13: true, datacenter-gpu-manager-4-proprietary: true,
+                 datacenter-gpu-manager-4-proprietary-cuda13: true}
+      family: [datacenter-gpu-manager-4-*]
+      extras: ["*-proprietary*", "*-cuda12"]
+      remedy_of_extras: Without it DCGM lacks some diagnostics, and profiling metrics on Ampere and older GPUs.
     dcgm_service: {type: service, name: nvidia-dcgm.service}
-- name: DCGM before 580
+- name: DCGM for CUDA 12, before 580 and for Volta
+  component: driver
+  when: {nvidia_packages: true, dcgm: true}
+  unless: {branch: {min: "580"}, needs_proprietary: false}
+  resources:
+    dcgm: {packages: {datacenter-gpu-manager-4-cuda12: true, datacenter-gpu-manager-4-proprietary-cuda12: true}}
+- name: no DCGM for CUDA 13 before 580
   component: driver
   when: {nvidia_packages: true, dcgm: true, branch: {max: "579"}}
   resources:
-    dcgm: {packages: {datacenter-gpu-manager-4-cuda13: false, datacenter-gpu-manager-4-cuda12: true}}
-- name: DCGM for Volta
-  component: driver
-  when: {nvidia_packages: true, dcgm: true, needs_proprietary: true}
-  resources:
-    dcgm: {packages: {datacenter-gpu-manager-4-cuda12: true}}
+    dcgm:
+      packages: {datacenter-gpu-manager-4-cuda13: false, datacenter-gpu-manager-4-proprietary-cuda13: false}
+      extras: ["*-proprietary*"]
 
 - name: a vGPU guest without its driver
   component: driver

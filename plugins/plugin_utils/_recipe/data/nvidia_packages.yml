@@ -45,6 +45,11 @@
   component: driver
   when: {nvidia_packages: true, driver_source: vendor, system: debian, release: "13", branch: {max: "589"}}
   refuse: NVIDIA's repository for Debian 13 starts at branch 590. Set accel_driver_version to 595, or accel_driver_source to distribution.
+- name: Ubuntu 24.04's repository
+  component: driver
+  when: {nvidia_packages: true, driver_source: vendor, system: ubuntu, release: "24.04", branch: "535"}
+  unless: {found_source: vendor, found_driver: "535.*"}
+  refuse: NVIDIA's repository for Ubuntu 24.04 has no branch 535. Set accel_driver_version to 580, or accel_driver_source to distribution.
 - name: 535's open module
   component: driver
   when: {nvidia_packages: true, driver_source: vendor, branch: "535", driver_module: open}
@@ -146,6 +151,10 @@
   when: {nvidia_packages: true, system: [el, amzn]}
   resources:
     driver: {packages: {nvidia-driver-cuda: true, "kmod-nvidia-{kmod}-dkms": true, nvidia-persistenced: true}}
+- name: before 560 no RPM requires the management library
+  component: driver
+  when: {nvidia_packages: true, system: [el, amzn], branch: {max: "559"}}
+  resources: {driver: {packages: {nvidia-driver-NVML: true}}}
 - name: RHEL's precompiled modules have a stream of their own
   when: {system: el, driver_build: precompiled}
   set: {stream: "{branch}"}
@@ -176,6 +185,10 @@
   resources:
     driver:
       packages: {"nvidia{open}-driver-{generation}": false, "nvidia-open-driver-{generation}-signed-cuda-kmp-default": true}
+- name: the RPMs take nvidia-modprobe of any branch
+  component: driver
+  when: {nvidia_packages: true, system: [el, amzn, sles]}
+  resources: {driver: {packages: {nvidia-modprobe: true}, extras: [nvidia-modprobe]}}
 - {name: Azure Linux's open module, set: {azure_package: cuda-open}}
 - {name: Azure Linux on arm64, when: {arch: aarch64}, set: {azure_package: cuda-open-hwe}}
 - {name: Azure Linux's proprietary module, when: {driver_module: proprietary}, set: {azure_package: cuda}}
@@ -214,14 +227,6 @@
   when: {nvidia_packages: true, imex: true}
   resources: {driver: {packages: {"nvidia-imex{suffix}": true}}}
 
-- name: Amazon Linux on arm64
-  component: driver
-  when: {nvidia_packages: true, system: amzn, arch: aarch64}
-  unconfirmed: whether NVIDIA's folder for Amazon Linux on arm64 is sbsa or aarch64
-- name: SLES's key
-  component: driver
-  when: {nvidia_packages: true, system: sles}
-  unconfirmed: where NVIDIA's repository for SLES keeps its key
 - name: Azure Linux's repository
   component: driver
   when: {nvidia_packages: true, system: azurelinux}
@@ -230,10 +235,14 @@
   component: driver
   when: {nvidia_packages: true, system: ubuntu, release: "26.04", branch: {max: "589"}}
   unconfirmed: whether Ubuntu 26.04 has branches before 590
-- name: 535 on newer systems
+- name: 535 on Amazon Linux
   component: driver
-  when: {nvidia_packages: true, driver_source: vendor, branch: "535", release: ["24.04", "2023"]}
+  when: {nvidia_packages: true, driver_source: vendor, branch: "535", system: amzn}
   unconfirmed: whether NVIDIA's repository for this system has branch 535
+- name: the distributions' newest branches
+  component: driver
+  when: {nvidia_packages: true, driver_source: distribution, branch: {min: "596"}}
+  unconfirmed: whether the distribution packages branches after 595
 - name: RHEL 10's branches
   component: driver
   when: {nvidia_packages: true, system: el, release: "10", branch: {max: "579"}}

@@ -49,7 +49,7 @@ $defs:
         then:
           oneOf: [required: [content], required: [source]]
           properties: {content: {type: string}, source: {type: string}, mode: {type: string, pattern: "^0[0-7]{3}\\Z"},
-                       secret: {type: boolean}, early: {type: boolean}}
+                       secret: {type: boolean}, early: {type: boolean}, supersedes: {$ref: "#/$defs/words"}}
       - if: {properties: {type: {const: edit}}}
         then:
           required: [lines]
@@ -66,8 +66,8 @@ $defs:
           properties:
             packages: {type: object, propertyNames: {pattern: "^\\w[\\w.+{}-]*\\Z"}, additionalProperties: {type: boolean}}
           patternProperties:
-            ^(version|prefer|edition|found|remedy)$: {type: string}
-            ^(family|core|replaces|modules|rebuilds)$: {$ref: "#/$defs/words"}
+            ^(version|prefer|edition|found|follows|remedy|remedy_of_extras)$: {type: string}
+            ^(family|core|extras|replaces|modules|rebuilds)$: {$ref: "#/$defs/words"}
             ^(hold|early|permanent|last_kernel)$: {type: boolean}
       - if: {properties: {type: {const: installer}}}
         then:
