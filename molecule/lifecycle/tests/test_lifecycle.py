@@ -9,6 +9,8 @@ OLD, NEW = "570.133.20", "580.178.04"
 CONTAINERD = "/etc/containerd/config.toml"
 # What package managers keep for themselves.
 THEIRS = ("/var/lib/apt", "/var/cache/apt", "/var/lib/dpkg", "/etc/ld.so.cache")
+# The daemons' users, which the vendor's packages add and leave.
+THEIRS += ("/etc/passwd", "/etc/shadow", "/etc/group", "/etc/gshadow", "/etc/.pwd.lock")
 HOOK = """
 echo "$1" >> /var/log/hook.log
 [ "$1" = resume ] || systemctl stop lab-job || true

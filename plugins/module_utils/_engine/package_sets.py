@@ -79,9 +79,9 @@ class PackageSet:
         return [name for name in dict.fromkeys(self.names + relatives) if not self._has(installed.get(name, []))]
 
     def extras(self, installed: Catalog) -> list[str]:
-        """The lacking extras. One that we once installed is a member like any other."""
+        """The lacking extras. One that we once installed is a member like any other, unless it follows the site's."""
         members = [name for name in self.lacking(installed) if name in self.names]
-        requested = self.record.get("requested", [])
+        requested = [] if "follows" in self.resource else self.record.get("requested", [])
         return [name for name in members if named(name, self.resource.get("extras", [])) and name not in requested]
 
     def must_change(self, installed: Catalog) -> bool:
