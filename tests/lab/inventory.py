@@ -11,6 +11,8 @@ import yaml
 from .guest.files import Data, load, put, save
 from .machines import Layout
 from .mirror import Mirror
+from .repos.publish import sites_for
+from .repos.signing import fingerprint
 
 
 def ssh_options(folder: Path) -> list[str]:
@@ -23,6 +25,17 @@ def ssh_options(folder: Path) -> list[str]:
         "IdentitiesOnly=yes",
     ]
     return ["-F", "/dev/null", *(word for option in options for word in ("-o", option))]
+
+
+def _mirror_variables(folder: Path, layout: Layout) -> Data:
+    """The mirror signs with keys of its own. An earlier release is told to pass over the variable that lists them."""
+    sites = [site for machine in layout.machines.values() for site in sites_for(machine)]
+    owners = {site.signer for site in sites} | {owner for site in sites for owner in site.keys.values()}
+    return {
+        "accel_mirror": Mirror(folder).url,
+        "accel_trusted_keys": [fingerprint(owner) for owner in sorted(owners)],
+        "accel_own_variables": ["accel_trusted_keys"],
+    }
 
 
 def write_inventory(folder: Path, layout: Layout, clusters: Mapping[str, Data]) -> None:
@@ -44,7 +57,7 @@ def write_inventory(folder: Path, layout: Layout, clusters: Mapping[str, Data]) 
         members = [name, *(node for node, machine in layout.machines.items() if machine["cluster"] == name)]
         own = {key: value for key, value in {"accel_cluster": name, **variables}.items() if key not in layout.vars}
         groups[f"cluster_{name.replace('-', '_')}"] = {"hosts": {member: {} for member in members}, "vars": own}
-    shared = {"accel_reboot": "auto", **({"accel_mirror": Mirror(folder).url} if nodes else {}), **layout.vars}
+    shared = {"accel_reboot": "auto", **(_mirror_variables(folder, layout) if nodes else {}), **layout.vars}
     put(
         folder / "inventory.yml",
         yaml.safe_dump({"all": {"vars": shared, "children": groups}}, sort_keys=False, width=999),

@@ -25,14 +25,15 @@ def tarball(files: dict[str, str], prefix: str = ".") -> bytes:
     with tarfile.open(fileobj=buffer, mode="w", format=tarfile.GNU_FORMAT) as archive:
         for path in sorted(folders | files.keys()):
             entry, text = tarfile.TarInfo(prefix + path), files.get(path, "")
+            data = text.encode(errors="surrogateescape")
             entry.mtime, entry.mode = STAMP, 0o755 if path in folders or text.startswith("#!") else 0o644
             if path in folders:
                 entry.type = tarfile.DIRTYPE
             elif text.startswith("-> "):
                 entry.type, entry.linkname = tarfile.SYMTYPE, text[3:]
             else:
-                entry.size = len(text.encode())
-            archive.addfile(entry, io.BytesIO(text.encode()))
+                entry.size = len(data)
+            archive.addfile(entry, io.BytesIO(data))
     return gzip.compress(buffer.getvalue(), mtime=0)
 
 
@@ -65,10 +66,12 @@ def pack(package: Package) -> bytes:
         "/control": _control(package),
         "/postinst": f'#!/bin/sh -e\n[ "$1" = configure ] || exit 0\n{script_head(package)}{package.after_install}\n',
     }
+    if package.before_install:
+        control["/preinst"] = f'#!/bin/sh -e\n[ "$1" != abort-upgrade ] || exit 0\n{package.before_install}\n'
     if package.before_change or package.before_removal:
         removal = f'[ "$1" = remove ] || exit 0\n{package.before_removal}\n'
         control["/prerm"] = f"#!/bin/sh -e\n{package.before_change}\n{removal}"
-    if settings := [path for path in package.files if path.startswith("/etc/")]:
+    if settings := [path for path in package.files if path.startswith("/etc/") and package.keeps_settings]:
         control["/conffiles"] = "\n".join(settings) + "\n"
     members = {"debian-binary": b"2.0\n", "control.tar.gz": tarball(control), "data.tar.gz": tarball(package.files)}
     archive = b"!<arch>\n"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ..guest.files import Data
 from ..guest.programs import launcher
-from . import kernels
+from . import kernels, utilities
 from .kernels import RDMA_MODULES as RDMA_MODULES
 from .package import Package, Site
 from .ubuntu_archive import ubuntu_archive
@@ -49,7 +49,7 @@ def preinstalled(system: Data) -> list[Package]:
 def site(system: Data) -> Site:
     manager, apt = system["manager"], system["manager"] == "apt"
     packages = kernels.offered(system) + kernels.toolchain(system)
-    packages += _release(system) + rdma_user_space(manager, "50.0-2")
+    packages += _release(system) + rdma_user_space(manager, "50.0-2") + utilities.packages(manager)
     if system["release"]["ID"] != "rocky":
         packages.append(DKMS)
     # Something for a site's own upgrade to patch.

@@ -12,7 +12,8 @@ class Package:
     """Relations are written `name` or `name >= version`; a deb's may be alternatives, as `one | other`.
 
     A file that starts with `#!` is a program, and one that starts with `-> ` is a link. `before_change` runs before
-    this version is upgraded or removed, `before_removal` only before the removal.
+    this version is upgraded or removed, `before_removal` only before the removal. If `before_install` fails, the
+    package is not installed. With `keeps_settings`, an upgrade leaves edited files in /etc alone.
     """
 
     name: str
@@ -27,6 +28,8 @@ class Package:
     streams: list[str] = field(default_factory=list)
     recommends: list[str] = field(default_factory=list)
     obsoletes: list[str] = field(default_factory=list)
+    before_install: str = ""
+    keeps_settings: bool = True
 
     @property
     def exactly(self) -> str:

@@ -9,11 +9,11 @@ from pathlib import Path
 
 from ..cache import cached
 from ..guest.files import Data, put
-from . import deb, distribution, installers, kernels, nvidia, rpm, vendors
+from . import amd, deb, distribution, doca, efa, gaudi, installers, kernels, nvidia, rpm
 from .package import Site
 from .signing import key, sign
 
-GPU_SITES = {"10de": nvidia.sites, "1da3": vendors.gaudi_sites, "1002": vendors.amd_sites}
+GPU_SITES = {"10de": nvidia.sites, "1da3": gaudi.sites, "1002": amd.sites}
 
 
 def sites_for(machine: Data) -> list[Site]:
@@ -25,9 +25,9 @@ def sites_for(machine: Data) -> list[Site]:
     if machine["gpu"]:
         found += GPU_SITES[machine["gpu"]["id"][:4]](machine)
     if machine["nic"] and machine["nic"]["model"] == "efa":
-        found.append(installers.efa_site())
+        found.append(efa.site())
     elif machine["nic"] or machine["nvlink_management_nics"]:
-        found += [*vendors.doca_sites(machine), installers.mlnx_ofed_site(machine)]
+        found += doca.sites(machine)
     return found
 
 

@@ -61,11 +61,14 @@ def _section(package: Package) -> str:
     # As in the vendors' RPMs, a script that fails does not fail the transaction.
     lines += [f"%description -n {package.name}", "Stand-in", f"%post -n {package.name}"]
     lines += [f"PATH=$PATH:/usr/sbin\n{script_head(package)}{package.after_install}\nexit 0"]
+    if package.before_install:
+        lines += [f"%pre -n {package.name}", package.before_install]
     if package.before_change or package.before_removal:
         removal = f'[ "$1" = 0 ] || exit 0\n{package.before_removal}\nexit 0'
         lines += [f"%preun -n {package.name}", f"PATH=$PATH:/usr/sbin\n{package.before_change}\n{removal}"]
     lines += [f"%files -n {package.name}"]
-    lines += ["%config(noreplace) " * path.startswith("/etc/") + path for path in package.files]
+    for path in package.files:
+        lines.append(f"%config(noreplace) {path}" if path.startswith("/etc/") and package.keeps_settings else path)
     return "\n".join(lines) + "\n"
 
 

@@ -11,6 +11,10 @@ from pathlib import Path
 from ..cache import cached
 from ..errors import must
 
+# RHEL 9's rpm refuses a key that signed itself with SHA-1, and Debian's, which the nodes run, does not. It refuses an
+# ECDSA key in the same way, so this owner's key is one.
+REFUSED_BY_RPM = "retired"
+
 
 @contextlib.contextmanager
 def _gpg_home() -> Iterator[str]:
@@ -28,14 +32,20 @@ def key(owner: str) -> Path:
     def build(folder: Path) -> None:
         with _gpg_home() as home:
             gpg = ["gpg", "--homedir", home, "--batch", "--pinentry-mode=loopback", "--passphrase="]
-            must(
-                *gpg, "--quick-generate-key", f"Lab stand-in for {owner} <{owner}@lab.invalid>", "rsa2048", "sign", "0"
-            )
+            algorithm = "nistp256" if owner == REFUSED_BY_RPM else "rsa2048"
+            name = f"Lab stand-in for {owner} <{owner}@lab.invalid>"
+            must(*gpg, "--quick-generate-key", name, algorithm, "sign", "0")
             must(*gpg, "--output", folder / "secret.asc", "--armor", "--export-secret-keys")
             must(*gpg, "--output", folder / "public.asc", "--armor", "--export")
             must(*gpg, "--output", folder / "public.gpg", "--export")
 
     return cached("key", owner, build)
+
+
+def fingerprint(owner: str) -> str:
+    with _gpg_home() as home:
+        listing = must("gpg", "--homedir", home, "--show-keys", "--with-colons", key(owner) / "public.gpg")
+    return next(line.split(":")[9] for line in listing.splitlines() if line.startswith("fpr:"))
 
 
 @contextlib.contextmanager
