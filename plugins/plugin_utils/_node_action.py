@@ -28,6 +28,7 @@ _PACKAGE_TYPES = ("packages", "repository", "installer", "cdi")
 def preload() -> None:
     """Load what resolving a recipe would."""
     layers.built_in()
+    layers.pinned_keys()
     importlib.import_module("._engines.configure", __package__)
 
 
@@ -178,6 +179,8 @@ class NodeAction(FleetAction):
             "install": options.get("install", True) and bool(recipe["system"].get("packages")),
             "kernel": facts["kernel"],
             "mirror": settings.mirror,
+            "pins": layers.pinned_keys(),
+            "trusted_keys": settings.trusted_keys or [],
             "egress_index": Egress.of(settings).for_node(contents),
             "keep_rollback": settings.rollback,
             "lock_seconds": settings.package_lock_timeout,

@@ -79,6 +79,14 @@ def _sha256(name: str, value: Any) -> str:
     return text(name, value, r"[0-9A-Fa-f]{64}", "64 hexadecimal digits").lower()
 
 
+def _fingerprints(name: str, value: Any) -> list[str]:
+    """gpg prints a fingerprint in groups of four."""
+    example = "a whole fingerprint of 40 or 64 hexadecimal digits, as `gpg --show-keys FILE` prints it"
+    line = re.sub(r"(\b\w{4}\s+){9}\w{4}\b", lambda groups: "".join(groups[0].split()), " ".join(words(name, value)))
+    found = [text(name, word, r"(?i:(0x)?([0-9a-f]{40}|[0-9a-f]{64}))", example) for word in line.split()]
+    return [one.upper().removeprefix("0X") for one in found]
+
+
 def _kernel(name: str, value: Any) -> str:
     release = text(name, value, r"(?i:latest)|\d[\w.+~-]*", "like latest or 6.8.0-52-generic")
     return release.lower() if release.isalpha() else release
@@ -119,6 +127,7 @@ class Settings:
     delivery: str = _setting(_one_of("auto", "ssh", "nodewright"), "auto")
     reboot: str = _setting(_one_of("never", "auto"), "never")
     mirror: str | None = _setting(_mirror)
+    trusted_keys: list[str] | None = _setting(_fingerprints)
     registry: str | None = _setting(_registry)
     proxy: str | None = _setting(_proxy)
     no_proxy: list[str] | None = _setting(_no_proxy)

@@ -29,6 +29,10 @@ class Cdi(Probe):
     def plan(self) -> list[Change]:
         return [self.change("generate")] if self._usable() and self.problems() else []
 
+    def programs(self) -> list[tuple[str, ...]]:
+        """While packages are still to change, the toolkit may be among them."""
+        return [(self.resource["generate"][0],)] if self.run.settled else []
+
     def apply(self) -> None:
         self.remember(ours=not self.host.exists(self.name))
         self.run.state.save()

@@ -83,6 +83,21 @@ class _Session:
         self.planned = {step: step.plan() for step in self.steps if step.order < Order.LOADS}
         self._settle([change for changes in self.planned.values() for change in changes])
         self.planned.update({step: step.plan() for step in self.steps if step.order >= Order.LOADS})
+        self._require_programs()
+
+    def _require_programs(self) -> None:
+        """Until the driver has settled, the steps that need it plan nothing, and may still act in this run."""
+        if not self.run.host.live:
+            return
+        later = any(self.planned.values()) and not self.run.settled
+        lacking: dict[str, str] = {}
+        for step, planned in self.planned.items():
+            for programs in step.programs() if planned or (later and step.order >= Order.LOADS) else []:
+                if not any(map(self.run.host.which, programs)):
+                    lacking.setdefault(" or ".join(programs), step.name)
+        if lacking:
+            needs = [f"{name} needs the program {program}, which this host lacks." for program, name in lacking.items()]
+            raise FleetError(f"{' '.join(needs)} Nothing was changed; install what is missing and run again.")
 
     def _settle(self, outstanding: list[Change]) -> None:
         early = [step for step in self.steps if step.order < Order.LOADS and step.component in _HARDWARE]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 import io
 import re
 import shutil
@@ -65,14 +64,3 @@ def fetch(url: str) -> bytes:
     buffer = io.BytesIO()
     fetch_to(url, buffer)
     return buffer.getvalue()
-
-
-def keyring(url: str, key: bytes) -> bytes:
-    """An OpenPGP key in binary form, whether or not it came armoured."""
-    blocks = re.findall(rb"-----BEGIN PGP PUBLIC KEY BLOCK-----(.*?)-----END PGP", key, re.DOTALL)
-    if not blocks and key[:1] >= b"\x80":
-        return key
-    if not blocks:
-        raise FleetError(f"{shown(url)} is not an OpenPGP key. Check accel_mirror, and any proxy that rewrites pages.")
-    lines = [[line for line in map(bytes.strip, block.splitlines()) if b":" not in line] for block in blocks]
-    return b"".join(base64.b64decode(b"".join(line for line in block if line[:1] != b"=")) for block in lines)

@@ -119,7 +119,7 @@ class Commands(Step):
         for command in self._owed():
             argv = command["argv"]
             if not self.host.which(argv[0]):
-                self.run.note(f"{argv[0]} is not installed, so it was not run.")
+                self.run.note(f"{argv[0]} is not installed, so it is not run.")
             elif argv not in done:
                 self.host.must(f"run {' '.join(argv)}", argv, _COMMAND_SECONDS)
                 done.append(argv)
@@ -149,6 +149,9 @@ class Restarts(Step):
     def plan(self) -> list[Change]:
         units = self._owed() if self.run.restart else []
         return [Change(self.component, self.kind, unit, "restart", RESTART, disruptive=True) for unit in units]
+
+    def programs(self) -> list[tuple[str, ...]]:
+        return [("systemctl",)] if self._owed() else []
 
     def apply(self) -> None:
         for unit in self._owed():

@@ -72,6 +72,9 @@ def trust_steps(run: Run) -> list[Step]:
 
 
 class _Anchor(File):
+    def programs(self) -> list[tuple[str, ...]]:
+        return [(self.resource["run"][0],)]
+
     def apply(self) -> None:
         super().apply()
         # At once, since a vendor's installer calls the package manager itself.

@@ -5,12 +5,12 @@ from __future__ import annotations
 import contextlib
 import difflib
 import os
-import re
 from typing import Any
 
 from .._errors import FleetError
 from .._host import HEADER, Output, encode, sha256
 from . import effects
+from .lines import with_lines
 from .merge import as_json, revert
 from .step import Change, Order, Resource, Run, Step
 
@@ -40,6 +40,8 @@ class _Write(Step):
             return []
         verb = "remove" if wanted is None else "write" if current is None or self.kind == "file" else "edit"
         owed = self.effects()
+        if "run" in owed and self.host.live and not self.host.which(owed["run"][0]):
+            self.run.note(f"{owed['run'][0]} is not installed, so it is not run.")
         verb += f", then run {' '.join(owed['run'])}" if "run" in owed else ""
         verb += f", then restart {owed['restart']}" if "restart" in owed and "defer" not in owed else ""
         return [self.change(verb, effects.needs_of(self.run, owed), diff=self._diff(current or "", wanted or ""))]
@@ -115,7 +117,14 @@ class File(_Write):
     def mode(self) -> int:
         return int(self.resource.get("mode", "0644"), 8)
 
+    def _taken(self) -> bool:
+        """Whether someone else has put a file or a link at this path."""
+        linked = os.path.dirname(self.host.resolve(self.name)) != self.host.resolve(os.path.dirname(self.name))
+        return linked or (self.host.exists(self.name) and not self.record)
+
     def plan(self) -> list[Change]:
+        if self.resource.get("if_missing") and self._taken():
+            return []
         changes = super().plan()
         if not changes and self.host.exists(self.name):
             mode = os.stat(self.host.path(self.name)).st_mode & 0o7777
@@ -166,7 +175,9 @@ class Edit(_Write):
 
     def wanted(self, current: str | None) -> str | None:
         if "lines" in self.resource:
-            return None if current is None and not self.resource.get("create") else self._with_lines(current or "")
+            if current is None and not self.resource.get("create"):
+                return None
+            return with_lines(current or "", self.resource)
         if current != self.resource["content"] and sha256(current) != self.resource["sha256"]:
             raise FleetError(f"{self.name} changed after it was read for this run. It was left alone; run again.")
         return str(self.resource["content"])
@@ -175,18 +186,6 @@ class Edit(_Write):
         if "lines" in self.resource and not self.resource.get("create") and not self.host.exists(self.name):
             self.run.note(f"{self.name} is edited once its package has installed it.")
         return super().plan()
-
-    def _with_lines(self, text: str) -> str:
-        wanted, pattern = self.resource["lines"], self.resource.get("comment_out")
-        newline = "\r\n" if "\r\n" in text else "\n"
-        lines = [
-            f"# {line}" if pattern and re.match(pattern, line) and line.strip() not in wanted else line
-            for line in text.splitlines(keepends=True)
-        ]
-        missing = [line + newline for line in wanted if line not in map(str.strip, lines)]
-        if self.resource.get("first"):
-            return "".join(missing + lines)
-        return "".join(lines + [newline] * bool(missing and text and not text.endswith("\n")) + missing)
 
     def intend(self, current: str | None, wanted: str | None) -> None:
         record = self.remember(edits=[], folders=self._missing_folders())

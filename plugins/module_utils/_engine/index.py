@@ -5,15 +5,13 @@ from __future__ import annotations
 import contextlib
 import json
 import os
-import re
 import shutil
 import tempfile
 from typing import Iterable, Iterator, Mapping
 
-from .._errors import FleetError
 from .._host import decode, sha256
-from . import download, egress
-from .files import File, own_file
+from . import egress, signing_keys
+from .files import File, FileUndo, own_file
 from .managers.base import Manager
 from .step import CACHE, Order, Resource, Run, Step
 
@@ -31,7 +29,7 @@ class Index:
         self._scratch: list[str] = []
 
     def _stamp(self) -> str:
-        return json.dumps(self.run.resources("repository"))
+        return json.dumps([self.run.resources("repository"), self.run.recipe.get("trusted_keys")])
 
     def scratch(self) -> str:
         self._scratch.append(tempfile.mkdtemp(prefix="accel-fleet-"))
@@ -40,7 +38,9 @@ class Index:
 
     def key(self, repository: Resource) -> bytes:
         if repository["id"] not in self.keys:
-            self.keys[repository["id"]] = self.manager.key_content(_fetch_keys(self.run, repository))
+            installed = self.run.host.read_bytes(self.manager.key_path(repository["id"]))
+            keys = signing_keys.of_repository(self.run, repository, installed)
+            self.keys[repository["id"]] = self.manager.key_content(repository, keys)
         return self.keys[repository["id"]]
 
     def prepare(self, unlocked: Iterable[str], pins: Mapping[str, str | None] | None = None) -> None:
@@ -98,7 +98,17 @@ class Index:
             key = self.manager.key_path(repository["id"])
             path, text = self.manager.source(repository, key)
             steps += [_Key(self, repository, key), own_file(self.run, repository, path, text, Order.SOURCES)]
+        for repository in self.run.resources("repository"):
+            if repository["url"] in self.manager.borrowed:
+                path, _text = self.manager.source(repository, "")
+                steps.append(_Superseded(self.run, repository, path))
         return steps
+
+
+class _Superseded(FileUndo):
+    """Removes our entry for a repository that the site has added too, before anything calls the package manager."""
+
+    order = Order.SOURCES
 
 
 class _Key(File):
@@ -116,29 +126,6 @@ class _Key(File):
         self.remember(before=None, folders=self._missing_folders()).update(
             sha256=sha256(wanted), secret=True, of_packages=True
         )
-
-
-def _fetch_keys(run: Run, repository: Resource) -> dict[str, bytes]:
-    """A vendor that rotates its key may retire the old file, so one of several is enough."""
-    keys, missing = {}, FleetError(f"{repository['keys'][0]} names no signing key. Check accel_mirror.")
-    for url in [url for listed in repository["keys"] for url in _named_keys(listed, run.recipe.get("mirror"))]:
-        try:
-            keys[url] = download.fetch(f"file://{run.host.path(url[7:])}" if url.startswith("file:///etc/") else url)
-        except FleetError as error:
-            if error.details["status"] != 404:
-                raise
-            missing = error
-    if not keys:
-        raise missing
-    return keys
-
-
-def _named_keys(url: str, mirror: str | None) -> list[str]:
-    """A .repo file among the keys stands for the keys that it names."""
-    if not url.endswith(".repo"):
-        return [url]
-    keys = " ".join(re.findall(r"^gpgkey\s*=(.*)$", decode(download.fetch(url)), re.MULTILINE)).split()
-    return [re.sub("^https://", f"{mirror}/", key) if mirror and not key.startswith(mirror) else key for key in keys]
 
 
 def _manager(name: str | None) -> type[Manager]:

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
-import shutil
 import tempfile
 
 from .._errors import FleetError
-from . import download, effects
+from . import effects
+from .archives import VERIFIERS, Archive
 from .kernel_modules import rebuilds
-from .step import BUILD_SECONDS, CACHE, NONE, REBOOT, Change, Order, Step
+from .step import BUILD_SECONDS, NONE, REBOOT, Change, Order, Step
 
 
 class _Program(Step):
@@ -43,46 +42,24 @@ class Installer(_Program):
             raise FleetError(f"{self.name} comes as an installer, which can't run beneath a root. Run it on the host.")
         return self.planned(f"install {self.resource['version']}", self.resource.get("modules", []))
 
-    def foresee(self) -> None:
-        if self.resource.get("url") and not os.path.exists(self._path()):
-            download.fetch_to(self.resource["url"], None)
+    def programs(self) -> list[tuple[str, ...]]:
+        needed: list[tuple[str, ...]] = [("sh",)]
+        if self.resource.get("signing_key"):
+            needed.append(VERIFIERS)
+        if self.resource.get("program"):
+            needed.append(("tar",))
+        if self.resource["file"].endswith((".gz", ".tgz")):
+            needed.append(("gzip",))
+        return needed
 
-    def _path(self) -> str:
-        return f"{CACHE}/installers/{self.resource['file']}"
+    def foresee(self) -> None:
+        Archive(self.run, self.resource).foresee()
 
     def stage(self) -> None:
-        resource, path = self.resource, self._path()
-        if not os.path.exists(path):
-            os.makedirs(os.path.dirname(path), exist_ok=True)
-            if resource.get("url"):
-                with open(f"{path}.part", "wb") as file:
-                    download.fetch_to(resource["url"], file)
-            elif resource.get("upload"):
-                shutil.copyfile(resource["upload"], f"{path}.part")
-            else:
-                raise FleetError(f"{resource['file']} is no longer in {CACHE}. Name it again and run site.yml.")
-            self._check(f"{path}.part")
-            os.replace(f"{path}.part", path)
-
-    def _check(self, path: str) -> None:
-        resource = self.resource
-        if resource.get("sha256"):
-            digest = hashlib.sha256()
-            with open(path, "rb") as file:
-                for block in iter(lambda: file.read(1 << 20), b""):
-                    digest.update(block)
-            if digest.hexdigest() != resource["sha256"]:
-                raise FleetError(f"{resource['file']} has SHA-256 {digest.hexdigest()}, not {resource['sha256']}.")
-        if resource.get("signing_key"):
-            with tempfile.TemporaryDirectory() as folder:
-                with open(f"{folder}/key.gpg", "wb") as key, open(f"{folder}/sig", "wb") as signature:
-                    key.write(download.keyring(resource["signing_key"], download.fetch(resource["signing_key"])))
-                    download.fetch_to(f"{resource['url']}.sig", signature)
-                argv = ["gpgv", "--keyring", f"{folder}/key.gpg", f"{folder}/sig", path]
-                self.host.must(f"verify the signature of {resource['file']}", argv)
+        Archive(self.run, self.resource).stage()
 
     def apply(self) -> None:
-        resource, path = self.resource, self._path()
+        resource, path = self.resource, Archive(self.run, self.resource).path
         self.stage()
         for rebuild in rebuilds(self.run, resource):
             rebuild.mark()

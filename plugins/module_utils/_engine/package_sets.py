@@ -5,10 +5,10 @@ from __future__ import annotations
 import fnmatch
 import re
 from dataclasses import dataclass, field
-from typing import Any, Iterable, Mapping
+from typing import Any, Callable, Iterable, Mapping
 
 from .._errors import FleetError
-from .._versions import matches, order, upstream
+from .._versions import dpkg_order, matches, order, upstream
 from .managers.base import Transaction
 from .step import Resource
 
@@ -41,6 +41,8 @@ class PackageSet:
     new_edition: bool = False
     # The extras that this run does without, each with the reason.
     left_out: dict[str, str] = field(default_factory=dict)
+    # The sort key of the host's package manager.
+    version_order: Callable[[str], Any] = dpkg_order
 
     @property
     def id(self) -> str:
@@ -94,7 +96,7 @@ class PackageSet:
 
     def newest(self, versions: Iterable[str]) -> str | None:
         """Of these versions, the one that the set would take."""
-        return max(self._has(versions), key=order, default=None)
+        return max(self._has(versions), key=self.version_order, default=None)
 
     def _in_step(self, installed: Catalog, offered: Catalog) -> Catalog:
         """What is on offer to a set that follows another package."""
@@ -119,14 +121,16 @@ class PackageSet:
                     f"The repositories have no one version of {', '.join(self.names)} together. "
                     "Name another version, or complete the mirror."
                 )
-            self.target = max(common, key=order)
+            # By one member's whole versions, since its epoch counts too.
+            candidates = [version for version in self._has(next(iter(known.values()))) if upstream(version) in common]
+            self.target = upstream(max(candidates, key=self.version_order))
         absent = [name for name in extras if not self._has(offered.get(name, []))]
         self.leave_out(
             absent, "a repository could not be read" if warning else "no repository has the version that fits"
         )
         moving = self.moving({**half_installed, **installed})
         choices = {name: self._has(offered.get(name, [])) for name in self.lacking(installed) + moving}
-        install = {name: max(versions, key=order) for name, versions in choices.items() if versions}
+        install = {name: max(versions, key=self.version_order) for name, versions in choices.items() if versions}
         return Transaction(install, [name for name in moving if name not in install])
 
     def former_versions(self, installed: Catalog) -> list[str]:

@@ -78,6 +78,7 @@ class Packages(Step):
     def _resolve(self) -> None:
         resumes = not self.run.recipe.get("rollback")
         for one in self.sets:
+            one.version_order = self.manager.version_order
             present = one.record.get("edition") or one.resource.get("found")
             one.new_edition = resumes and present not in (None, one.resource.get("edition"))
             one.keep_version(self.installed)
@@ -181,7 +182,8 @@ class Packages(Step):
                 f"The wanted packages would bring another kernel along ({images[0]}), and none is installed unasked. "
                 "Run the kernel playbook first."
             )
-        expected = {*self._ours(), *self.wanted.remove}
+        pulled = [name for record in self.removals.values() for name in record["pulled"]]
+        expected = {*self._ours(), *self.wanted.remove, *pulled}
         foreign = [name for name in self.outcome.remove if name not in expected and not self._of_a_set(name)]
         if foreign:
             raise FleetError(

@@ -32,6 +32,9 @@ class _Unit(Step):
         where = "--no-reload" if self.host.live else f"--root={self.host.root}"
         self.host.must(f"{verb} {self.name}", ["systemctl", where, verb, "--", self.name], systemd.JOB_SECONDS)
 
+    def programs(self) -> list[tuple[str, ...]]:
+        return [("systemctl",)]
+
     def running(self) -> bool:
         return systemd.active(_shown(self))
 
@@ -67,7 +70,9 @@ class Service(_Unit):
 
     def apply(self) -> None:
         todo = self._todo()
-        self.remember(enabled="enable" not in todo, running=self.running())
+        self.remember(
+            enabled="enable" not in todo, running=self.running(), boot_only=not self.resource.get("start", True)
+        )
         self.run.state.save()
         if "enable" in todo:
             self.systemctl("enable")
@@ -86,15 +91,23 @@ class Service(_Unit):
 class ServiceUndo(_Unit):
     order = Order.STOPS
 
+    def _stops(self) -> bool:
+        """A unit that only a boot starts is left to the next boot: openibd unloads the NIC's driver as it stops."""
+        verified = (self.run.state.good or {}).get("resources", [])
+        boot_only = self.record.get("boot_only") or any(
+            resource.get("name") == self.name and resource.get("start") is False for resource in verified
+        )
+        return not boot_only and not self.record["running"] and self.running()
+
     def plan(self) -> list[Change]:
         if not self.record:
             return []
-        if not self.record["running"] and self.running():
+        if self._stops():
             return [self.change("stop", RESTART, disruptive=True)]
         return [self.change("forget" if self.record["enabled"] else "disable")]
 
     def apply(self) -> None:
-        if not self.record["running"] and self.running():
+        if self._stops():
             self.systemctl("stop")
         if not self.record["enabled"] and self.enablement() == "enabled":
             self.systemctl("disable")

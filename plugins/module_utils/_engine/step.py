@@ -33,6 +33,7 @@ class Order(enum.IntEnum):
     COMMANDS = enum.auto()
     DEFAULT_KERNEL = enum.auto()
     LOADS = enum.auto()
+    LATE_PACKAGES = enum.auto()
     VALUES = enum.auto()
     SERVICES = enum.auto()
     RESTARTS = enum.auto()
@@ -119,6 +120,10 @@ class Step:
 
     def apply(self) -> None:
         raise NotImplementedError
+
+    def programs(self) -> list[tuple[str, ...]]:
+        """The host's programs that `stage` and `apply` will call. Of each tuple one is enough."""
+        return []
 
     def stage(self) -> None:
         """Download what `apply` will need, so that the node is not drained for it."""

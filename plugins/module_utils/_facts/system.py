@@ -7,7 +7,7 @@ import re
 from typing import Any, Mapping
 
 from .._host import Host
-from .._versions import order
+from .._versions import rpm_order
 from .text import assignments, names
 
 _FAMILIES = {
@@ -99,7 +99,7 @@ def _kernel(host: Host) -> str | None:
     if host.live:
         return os.uname().release
     releases = names(host, "/lib/modules")
-    return max(releases, key=order, default=None)
+    return max(releases, key=rpm_order, default=None)
 
 
 def _cpu_count(cpuinfo: str) -> int | None:

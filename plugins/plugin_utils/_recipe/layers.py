@@ -35,6 +35,12 @@ def built_in() -> list[Layer]:
     return [{**layer, "name": f"{name}: {layer['name']}"} for name in FILES for layer in load(name)]
 
 
+@functools.cache
+def pinned_keys() -> dict[str, list[str]]:
+    """The fingerprints of the vendors' signing keys, by a pattern for the end of each key's address."""
+    return dict(load("keys"))
+
+
 def validate(value: Any, part: str, what: str) -> None:
     """Check a layer or a resource against the schema."""
     import jsonschema  # A third of a second that only runs with layers of the user's own need to pay.

@@ -8,7 +8,7 @@ from typing import Any
 
 from ...module_utils._errors import FleetError
 from ...module_utils._facts.ownership import own_devices
-from ...module_utils._host import sha256
+from ...module_utils._host import HEADER, sha256
 from .._settings import Settings
 from . import hardware, layers, traits
 
@@ -246,7 +246,12 @@ def _with_engine(
     from .._engines.configure import engine_resources  # tomlkit is loaded only where there is an engine.
 
     common = {"component": "runtime", "scope": f"runtime/{facts['engine']['name']}"}
-    return [
-        {**new, **common, "id": new["path"], "sha256": sha256(files.get(new["path"]))}
-        for new in engine_resources(facts["engine"], files, resource)
-    ]
+    former = resource.get("former_binary")
+    if former and any(former in (text or "") for text in files.values()):
+        # Another path in the engine's file would cost a restart. A script at the registered one works at once.
+        script = f'#!/bin/sh\n{HEADER}exec {resource["binary"]} "$@"\n'
+        resources = [{"type": "file", "path": former, "content": script, "mode": "0755", "if_missing": True}]
+        resources += engine_resources(facts["engine"], files, {**resource, "binary": former})
+    else:
+        resources = engine_resources(facts["engine"], files, resource)
+    return [{**new, **common, "id": new["path"], "sha256": sha256(files.get(new["path"]))} for new in resources]

@@ -1,6 +1,10 @@
+from types import SimpleNamespace
+
 import pytest
 from ansible_collections.accel.fleet.plugins.module_utils._engine.converge import converge
 from ansible_collections.accel.fleet.plugins.module_utils._host import Host, encode
+
+from tests.unit.engine.vendor import served
 
 
 class Scratch:
@@ -54,3 +58,12 @@ class Scratch:
 @pytest.fixture
 def scratch(tmp_path):
     return Scratch(tmp_path)
+
+
+@pytest.fixture
+def vendor(tmp_path_factory, monkeypatch):
+    """A `folder` that is served at `url`, over plain HTTP."""
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    folder = tmp_path_factory.mktemp("vendor")
+    with served(folder) as url:
+        yield SimpleNamespace(folder=folder, url=url)

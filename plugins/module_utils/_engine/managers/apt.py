@@ -10,7 +10,9 @@ from urllib.parse import unquote
 
 from ..._host import Output
 from ..._installed import dpkg_status
+from ..._versions import dpkg_order
 from .. import download
+from ..openpgp import Key
 from ..step import Resource
 from .base import INDEX_SECONDS, Manager, Transaction
 
@@ -18,9 +20,22 @@ _PREFERENCES = "/etc/apt/preferences.d"
 _UPDATE_HOOKS = ("APT::Update::Pre-Invoke", "APT::Update::Post-Invoke", "APT::Update::Post-Invoke-Success")
 _DPKG_HOOKS = ("DPkg::Pre-Invoke", "DPkg::Post-Invoke", "DPkg::Pre-Install-Pkgs")
 _CHANGES = ("--yes", "--no-install-recommends", "--allow-downgrades", "--allow-change-held-packages")
+# An entry of ours as earlier releases wrote it, which may clash with the site's until it is written anew.
+_PLAIN_ENTRY = r"(?m)^(deb \[signed-by=/etc/apt/keyrings/accel-fleet-\S+\] )(?!\S*%25\w\w/? )(\S+)"
+_NO_SOURCES = ("-o", "Dir::Etc::sourcelist=/dev/null", "-o", "Dir::Etc::sourceparts=/dev/null")
+
+
+def _in_list(url: str) -> str:
+    """A repository's address with the last character of its path percent-encoded, as a .list file has to spell it.
+
+    Every apt command fails once two entries for one address name different keys, and each vendor's guide names a key
+    file of its own. To apt this is another address, and to the server it is the same. apt decodes the file once itself.
+    """
+    return re.sub(r"^(\w+://[^/]*/.*)(?<!%.)(\w)(/?)$", lambda m: f"{m[1]}%25{ord(m[2]):02X}{m[3]}", url, flags=re.A)
 
 
 class Apt(Manager):
+    version_order = staticmethod(dpkg_order)
     sources_folder = "/etc/apt/sources.list.d"
     source_patterns = ("/etc/apt/sources.list", f"{sources_folder}/*.list", f"{sources_folder}/*.sources")
     lock_message = r"Could not get lock|frontend lock|database lock"
@@ -42,28 +57,34 @@ class Apt(Manager):
         root = (
             [] if self.host.live else ["-o", f"Dir={self.host.root}", "-o", f"DPkg::Options::=--root={self.host.root}"]
         )
+        alone = [*_NO_SOURCES, "-o", "Dir::Cache::pkgcache=", "-o", "Dir::Cache::srcpkgcache="]
         for verb, names in (("hold", list(hold)), ("unhold", list(release))):
             if names:
-                self.must(f"{verb} {', '.join(names)}", ["apt-mark", *root, verb, *names])
+                self.must(f"{verb} {', '.join(names)}", ["apt-mark", *root, *alone, verb, *names])
 
     def key_path(self, name: str) -> str:
         return f"/etc/apt/keyrings/accel-fleet-{name}.gpg"
 
-    def key_content(self, keys: Mapping[str, bytes]) -> bytes:
-        return b"".join(download.keyring(url, key) for url, key in keys.items())
+    def key_content(self, repository: Resource, keys: Sequence[Key]) -> bytes:
+        return b"".join(key.packets for key in keys)
 
     def source(self, repository: Resource, key: str) -> tuple[str, str]:
-        line = f"deb [signed-by={key}] {repository['url']} {repository.get('suite', '/')}\n"
-        return f"{self.sources_folder}/accel-fleet-{repository['id']}.list", line
+        url = repository["url"]
+        text = (
+            f"# {url}, spelt so that apt takes another entry for it beside this one.\n"
+            f"deb [signed-by={key}] {_in_list(url)} {repository.get('suite', '/')}\n"
+        )
+        return f"{self.sources_folder}/accel-fleet-{repository['id']}.list", text
 
     def pin(self, name: str, patterns: Sequence[str], version: str) -> tuple[str, str]:
         text = f"Package: {' '.join(patterns)}\nPin: version {version}*\nPin-Priority: 1001\n"
         return f"{_PREFERENCES}/accel-fleet-{name}", text
 
     def copied(self, text: str) -> str:
-        return (
-            text if self.host.live else re.sub(r"(?i)(signed-by(?:=|: *))/", lambda m: f"{m[1]}{self.host.root}/", text)
-        )
+        text = re.sub(_PLAIN_ENTRY, lambda entry: entry[1] + _in_list(entry[2]), text)
+        if self.host.live:
+            return text
+        return re.sub(r"(?i)(signed-by(?:=|: *))/", lambda m: f"{m[1]}{self.host.root}/", text)
 
     def prepare(self, files: Mapping[str, str | None], unlocked: Iterable[str]) -> None:
         for name in ("lists/partial", "archives/partial"):
@@ -106,7 +127,8 @@ class Apt(Manager):
         result = self.call(self._apt("update"), INDEX_SECONDS)
         complaints = re.findall(r"^(?:E: .*|W: (?:Failed|GPG error|An error).*)$", result.err, re.MULTILINE)
         for repository in repositories:
-            ours = [line for line in complaints if download.shown(repository["url"]).rstrip("/") in line]
+            address = unquote(download.shown(repository["url"])).rstrip("/")
+            ours = [line for line in complaints if address in unquote(line)]
             if ours:
                 raise self.unreadable(repository, ours[0])
         self.warning = " ".join(complaints[:2]) or ("" if result.ok else result.reason)
@@ -178,6 +200,5 @@ class Apt(Manager):
 
     def commit_files(self, files: Sequence[str], remove: Sequence[str]) -> None:
         self._resume()
-        offline = ("-o", "Dir::Etc::sourcelist=/dev/null", "-o", "Dir::Etc::sourceparts=/dev/null")
-        argv = self._install(Transaction(remove=list(remove)), *offline, *self._mending(), *files)
+        argv = self._install(Transaction(remove=list(remove)), *_NO_SOURCES, *self._mending(), *files)
         self.must("put the earlier packages back", argv)

@@ -11,12 +11,13 @@ import re
 import shutil
 import time
 from dataclasses import dataclass, field
-from typing import Iterable, Mapping, Sequence
+from typing import Any, Iterable, Mapping, Sequence
 
 from ..._errors import FleetError
 from ..._host import Host, Output, encode
 from ..download import remedy, shown
 from ..egress import with_system_roots
+from ..openpgp import Key
 from ..step import BUILD_SECONDS, Resource
 
 INDEX_SECONDS = 900
@@ -56,6 +57,11 @@ class Manager:
         # The site's own certificates. A plan needs them before the host trusts them.
         self.ca: str | None = None
 
+    @staticmethod
+    def version_order(version: str) -> tuple[Any, ...]:
+        """A sort key for this manager's versions."""
+        raise NotImplementedError
+
     def installed(self) -> dict[str, list[str]]:
         """The packages that are wholly installed."""
         raise NotImplementedError
@@ -69,7 +75,8 @@ class Manager:
     def key_path(self, name: str) -> str:
         raise NotImplementedError
 
-    def key_content(self, keys: Mapping[str, bytes]) -> bytes:
+    def key_content(self, repository: Resource, keys: Sequence[Key]) -> bytes:
+        """The file of a repository's keys."""
         raise NotImplementedError
 
     def source(self, repository: Resource, key: str) -> tuple[str, str]:

@@ -3,25 +3,52 @@
 from __future__ import annotations
 
 import glob
-from typing import Mapping, Sequence
+import tempfile
+from typing import Sequence
 
+from ..._errors import FleetError
 from ..._installed import RPM_ROW, evr, rpm_database
-from .. import download
+from ..._versions import rpm_order
+from ..download import shown
+from ..openpgp import Key
 from ..step import Resource
 from .base import Manager
 
 
 class RpmManager(Manager):
+    version_order = staticmethod(rpm_order)
+
     def installed(self) -> dict[str, list[str]]:
         return rpm_database(self.host)
 
     def key_path(self, name: str) -> str:
         return f"/etc/pki/rpm-gpg/accel-fleet-{name}.asc"
 
-    def key_content(self, keys: Mapping[str, bytes]) -> bytes:
-        for url, key in keys.items():
-            download.keyring(url, key)
-        return b"".join(key.strip() + b"\n" for key in keys.values())
+    def key_content(self, repository: Resource, keys: Sequence[Key]) -> bytes:
+        """dnf and rpm stop at the first key that they can't import, so the file gets only those that rpm takes."""
+        # Where only the index is signed, rpm never sees the keys.
+        if str(repository.get("options", {}).get("gpgcheck")) != "0":
+            refusals = {key: self._refusal(key) for key in keys}
+            if all(refusals.values()):
+                raise FleetError(
+                    f"This host's rpm refuses the key {keys[0].fingerprint} of {shown(repository['url'])}: "
+                    f"{refusals[keys[0]]} Choose a release that is signed with a newer key, and check that the "
+                    "mirror has that key."
+                )
+            keys = [key for key in keys if not refusals[key]]
+        return b"".join(key.armoured() for key in keys)
+
+    def _refusal(self, key: Key) -> str | None:
+        """Why rpm won't import a key, as under RHEL 9's policy against SHA-1. It is tried on an empty database."""
+        with tempfile.TemporaryDirectory() as folder:
+            with open(f"{folder}/key", "wb") as file:
+                file.write(key.armoured())
+            result = self.call(["rpm", "--dbpath", f"{folder}/database", "--import", f"{folder}/key"])
+        if result.ok:
+            return None
+        # One that was imported under an earlier policy is not imported again.
+        imported = [version.split("-")[0].upper() for version in self.installed().get("gpg-pubkey", [])]
+        return None if key.fingerprint.endswith(tuple(imported)) else result.reason.replace(f"{folder}/key: ", "")
 
     def source(self, repository: Resource, key: str) -> tuple[str, str]:
         name = f"accel-fleet-{repository['id']}"

@@ -9,6 +9,7 @@ import shutil
 from typing import Iterable, Mapping, Sequence
 from xml.etree import ElementTree
 
+from ..._errors import FleetError
 from ..._host import Output, decode
 from ..._installed import evr
 from ..step import BUILD_SECONDS, Resource
@@ -56,6 +57,8 @@ class Zypper(RpmManager):
 
     def _trust(self, certificates: str, repositories: str) -> None:
         """libzypp takes other certificates only by a parameter of the URL, from a folder with hashed names."""
+        if not shutil.which("openssl"):
+            raise FleetError("accel_ca_file needs the program openssl, which this host lacks. Install it.")
         folder = f"{self.folder}/trust"
         shutil.rmtree(folder, ignore_errors=True)
         os.makedirs(folder)

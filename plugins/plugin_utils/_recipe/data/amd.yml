@@ -8,8 +8,8 @@
 - {name: RHEL 8 and 9, when: {system: el, os_version: ["8.10", "9.4", "9.6"]}, set: {amd_path: "el/{os_version}/main/x86_64/", amd_suite: null}}
 - {name: RHEL 10, when: {system: el, release: "10"}, set: {amd_path: el/10/main/x86_64/, amd_suite: null}}
 - {name: SLES, when: {system: sles, os_version: "15.7"}, set: {amd_path: sle/15.7/main/x86_64/, amd_suite: null}}
-- {name: toolkit for apt, when: {packages: apt, amd_path: true}, set: {amd_toolkit_path: apt/}}
-- {name: toolkit for RHEL 9, when: {system: el, release: "9", amd_path: true}, set: {amd_toolkit_path: el9/main/}}
+- {name: toolkit for apt, when: {packages: apt, amd_path: true}, set: {amd_toolkit_path: apt/, amd_programs: /usr/local/bin}}
+- {name: toolkit for RHEL 9, when: {system: el, release: "9", amd_path: true}, set: {amd_toolkit_path: el9/main/, amd_programs: /usr/bin}}
 
 - name: unsupported system
   component: driver
@@ -38,6 +38,7 @@
       edition: "{driver_version}"
       found: "{found_driver}"
       family: [amdgpu-dkms*]
+      replaces: [amdgpu-dkms-firmware]
       modules: [amdgpu]
       hold: true
       remedy: Check accel_amd_version.
@@ -74,8 +75,19 @@
       hold: true
       remedy: Set accel_toolkit_version to one of those.
     cdi: {type: cdi, path: /etc/cdi/amd.json, module: amdgpu, generate: [amd-ctk, cdi, generate, --output=/etc/cdi/amd.json]}
+- name: from 1.2 the toolkit's install script fails unless the module is loaded
+  component: runtime
+  when: {amd_runtime: true, amd_toolkit_path: true}
+  unless: {toolkit_version: ["1.0", "1.0.*", "1.1", "1.1.*"]}
+  resources:
+    toolkit: {after_module: amdgpu}
 - name: the engine's entry
   component: runtime
   when: {amd_runtime: true, amd_toolkit_path: true, engine: [docker, containerd]}
   resources:
-    engine: {type: engine, name: amd, binary: /usr/bin/amd-container-runtime, default: false, cdi: true}
+    engine: {type: engine, name: amd, binary: "{amd_programs}/amd-container-runtime", default: false, cdi: true}
+- name: the path that the first release registered on every system
+  component: runtime
+  when: {amd_runtime: true, amd_toolkit_path: true, engine: [docker, containerd], packages: apt}
+  resources:
+    engine: {former_binary: /usr/bin/amd-container-runtime}

@@ -52,7 +52,6 @@
 - name: the RPM's name
   component: driver
   when: {gaudi_packages: true, system: el}
-  unconfirmed: the name of the Gaudi driver's RPM
   resources:
     driver: {packages: {habanalabs-dkms: false, habanalabs: true}}
 - name: Ubuntu's extra modules
@@ -137,7 +136,8 @@
       cdi: false
       crio_name: habana-ai
       crio_monitor_env: ["PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"]
-- name: the device plugin mounts the cards
+# By default the runtime gives every card's RDMA device to a container that asks for no card.
+- name: the device plugin hands out the cards
   component: runtime
   when: {gaudi_runtime: true, kubelet: true}
   resources:
@@ -145,5 +145,6 @@
       type: edit
       path: /etc/habana-container-runtime/config.toml
       lines: [mount_accelerators = false]
-      comment_out: '\s*mount_accelerators\s*='
+      tables: {habana-container-runtime: [visible_devices_all_as_default = false]}
+      comment_out: '\s*"?(mount_accelerators|visible_devices_all_as_default)"?\s*='
       first: true

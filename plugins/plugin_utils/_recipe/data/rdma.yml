@@ -13,6 +13,10 @@
   set: {rdma_stack: doca}
 - {name: EFA, when: {nics: amazon}, set: {rdma_stack: efa}}
 - {name: DOCA's long-term release, when: {rdma_stack: doca}, set: {rdma_version: 3.2.3, doca_arch: x86_64}}
+- {name: DOCA's key, set: {doca_key: "https://linux.mellanox.com/public/repo/doca/public_keys/nvidia-doca-debian-gpg-public-key.gpg"}}
+- name: DOCA's key for RPMs
+  when: {packages: dnf}
+  set: {doca_key: "https://linux.mellanox.com/public/repo/doca/public_keys/nvidia-doca-rpm-gpg-public-key.asc"}
 - {name: DOCA on arm64, when: {arch: aarch64}, set: {doca_arch: arm64-sbsa}}
 - {name: DOCA before 3.2, when: {system: el, rdma_stack: doca, rdma_version: {max: "3.1"}}, set: {doca_os: "rhel{os_version}"}}
 - {name: MLNX_OFED's last line, when: {rdma_stack: mlnx-ofed}, set: {rdma_version: 24.10-3.2.5.0, ofed_os: null}}
@@ -82,16 +86,15 @@
       type: repository
       url: https://linux.mellanox.com/public/repo/doca/{rdma_version}/{doca_os}/{doca_arch}/
       suite: ./
-      keys:
-        - https://linux.mellanox.com/public/repo/doca/GPG-KEY-Mellanox.pub
-        - https://linux.mellanox.com/public/repo/doca/public_keys/nvidia-doca-debian-gpg-public-key.gpg
+      keys: ["{doca_key}"]
     rdma:
       type: packages
       packages: {doca-ofed: true}
       edition: "{rdma_version}"
       found: "{found_rdma_version}"
       family: [doca-*]
-      replaces: [mlnx-*, "*ibverbs*", "*rdma*", libib*, infiniband-diags*, perftest, "*opensm*", ucx*, openmpi*, "*mft*", ofed-scripts]
+      replaces: [mlnx-*, "*ibverbs*", "*rdma*", libib*, infiniband-diags*, perftest, "*opensm*", ucx*, openmpi*, "*mft*", ofed-scripts,
+                 iser-dkms, isert-dkms, srp-dkms]
       modules: [mlx5_core]
       rebuilds: [nvidia, habanalabs, amdgpu]
       hold: true
@@ -105,10 +108,17 @@
   when: {rdma_owner: host, rdma_stack: doca, packages: dnf}
   resources:
     doca:
-      keys:
-        - https://linux.mellanox.com/public/repo/doca/GPG-KEY-Mellanox.pub
-        - https://linux.mellanox.com/public/repo/doca/public_keys/nvidia-doca-rpm-gpg-public-key.asc
       options: {priority: 10}
+- name: a copy of an earlier DOCA may be from before the key was rotated
+  component: rdma
+  when: {rdma_owner: host, rdma_stack: doca}
+  unless: {rdma_version: {min: 3.2.3}}
+  resources:
+    doca: {keys: ["https://linux.mellanox.com/public/repo/doca/GPG-KEY-Mellanox.pub", "{doca_key}"]}
+- name: no archive to check
+  component: rdma
+  when: {rdma_owner: host, rdma_stack: [doca, inbox], rdma_sha256: true}
+  note: accel_rdma_sha256 is not used, since the {rdma_stack} stack comes as signed packages and has no archive.
 
 - name: MLNX_OFED
   component: rdma

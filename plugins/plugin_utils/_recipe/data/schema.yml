@@ -53,7 +53,8 @@ $defs:
       - if: {properties: {type: {const: edit}}}
         then:
           required: [lines]
-          properties: {lines: {$ref: "#/$defs/words"}, comment_out: {type: string}, first: {type: boolean}, create: {type: boolean}}
+          properties: {lines: {$ref: "#/$defs/words"}, comment_out: {type: string}, first: {type: boolean}, create: {type: boolean},
+                       tables: {type: object, additionalProperties: {$ref: "#/$defs/words"}}}
       - if: {properties: {type: {const: repository}}}
         then:
           required: [url, keys]
@@ -66,7 +67,7 @@ $defs:
           properties:
             packages: {type: object, propertyNames: {pattern: "^\\w[\\w.+{}-]*\\Z"}, additionalProperties: {type: boolean}}
           patternProperties:
-            ^(version|prefer|edition|found|follows|remedy|remedy_of_extras)$: {type: string}
+            ^(version|prefer|edition|found|follows|after_module|remedy|remedy_of_extras)$: {type: string}
             ^(family|core|extras|replaces|modules|rebuilds)$: {$ref: "#/$defs/words"}
             ^(hold|early|permanent|last_kernel)$: {type: boolean}
       - if: {properties: {type: {const: installer}}}
@@ -109,7 +110,7 @@ $defs:
         then:
           required: [name, binary, default, cdi]
           properties: {name: {type: string}, binary: {$ref: "#/$defs/path"}, default: {type: boolean}, cdi: {type: boolean},
-                       crio_name: {type: string}, crio_monitor_env: {$ref: "#/$defs/words"}}
+                       former_binary: {$ref: "#/$defs/path"}, crio_name: {type: string}, crio_monitor_env: {$ref: "#/$defs/words"}}
       - if: {properties: {type: {const: cdi}}}
         then:
           required: [path, module, generate]
