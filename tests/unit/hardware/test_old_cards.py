@@ -169,6 +169,15 @@ def test_goya_and_greco_are_no_gaudi(server, pci_id):
     assert (server.recipe()["bound"]["addresses"], server.recipe()["cards"]["count"]) == ([gaudi], 1)
 
 
+def test_the_first_gaudi_gets_its_last_release_unless_it_has_a_later_one(server):
+    server.add("1da3:1000", "1200")
+    assert server.recipe()["driver"]["version"] == server.recipe()["toolkit"]["version"] == "1.21"
+    assert "first Gaudi" not in server.recipe()["said"]
+    server.set_up_with({"habanalabs-dkms": "1.23.0-695"}, {"packages:driver": {}})
+    assert server.recipe()["driver"]["version"] == "1.23.0-695"
+    assert "no longer support the first Gaudi" in server.recipe()["said"]
+
+
 def test_a_processors_neural_unit_is_no_gaudi_card(server):
     server.add(GAUDI2, "1200", driver="habanalabs")
     cards = {"accel0/device/vendor": "0x8086", "accel1/device/vendor": "0x1da3", "accel1/device/status": "Operational"}

@@ -22,6 +22,11 @@
   component: driver
   when: {series: before-gaudi, found_driver: true}
   note: A {old_accelerator} is a Goya or a Greco, and Intel's software is for Gaudi. The installed driver is kept.
+- {name: the last release for the first Gaudi, when: {models: gaudi, driver_owner: host}, set: {driver_version: "1.21"}}
+- name: a later release on the first Gaudi
+  component: driver
+  when: {models: gaudi, driver_version: {min: "1.22"}}
+  note: Intel's releases from 1.22 on no longer support the first Gaudi. Set accel_gaudi_version, or the operator's, to 1.21.
 - name: what ROCm has dropped
   component: driver
   when: {series: [before-vega, vega]}
