@@ -1,4 +1,7 @@
-"""The operator roles on a real control plane with real Helm. The tests of one file share a cluster, in order."""
+"""The operator roles on a real control plane with real Helm. The tests of one file share a cluster, in order.
+
+LAB_GPU_OPERATOR and its like name a real controller, and LAB_GPU_OPERATOR_CHART and its like a real chart.
+"""
 
 import json
 import os
@@ -11,7 +14,8 @@ from types import SimpleNamespace
 import pytest
 
 from tests.lab import PROJECT
-from tests.lab.cluster import LabCluster
+from tests.lab.cluster import LabCluster, charts
+from tests.lab.cluster.operators import real
 
 
 class Bench:
@@ -20,11 +24,16 @@ class Bench:
         self.cluster = LabCluster(folder / "cluster")
         self.variables = {}
 
+    def charts(self):
+        """The cluster's variables, with the charts that the environment names in place of the lab's."""
+        named = {key: os.environ.get(f"LAB_{key.upper()}") for key in charts.VARIABLES}
+        return self.cluster.variables() | {key: path for key, path in named.items() if path}
+
     def play(self, *arguments, role=None, playbook="operators", **variables):
         """A playbook, or one role in a play of its own. `out` has its white space folded."""
         roles = ("gpu_operator", "network_operator", "nodewright")
         patient = {f"{name}_timeout": 300 for name in roles}
-        host = {**self.cluster.variables(), "accel_reboot": "auto", **patient, **self.variables, **variables}
+        host = {**self.charts(), "accel_reboot": "auto", **patient, **self.variables, **variables}
         inventory = self.folder / "inventory.json"
         inventory.write_text(json.dumps({"accel_clusters": {"hosts": {"lab": host}}}))
         playbook = PROJECT / "playbooks" / f"{playbook}.yml"
@@ -87,6 +96,7 @@ class Bench:
 
 @pytest.fixture(scope="module")
 def bench(tmp_path_factory):
+    real.check()
     bench = Bench(tmp_path_factory.mktemp("operators"))
     yield bench
     bench.cluster.down()

@@ -10,6 +10,13 @@ import os
 
 import pytest
 
+from tests.lab.cluster.operators import real
+
+pytestmark = [
+    pytest.mark.quick,
+    pytest.mark.skipif("gpu" in real.chosen(), reason="it needs two releases of the controller, and a program is one"),
+]
+
 ROLE = {"role": "gpu_operator"}
 NAME = ("by-hand", "gpus")
 

@@ -6,6 +6,7 @@ gpu-operator-certified:
   modes: [OwnNamespace, SingleNamespace]
   definitions: {gpu-operator: v26.3.3}
   deployment: gpu-operator
+  labels: {nvidia.com/gpu-driver-upgrade-drain.skip: "true"}
   image: nvcr.io/nvidia/gpu-operator
   examples:
     - apiVersion: nvidia.com/v1
@@ -18,7 +19,12 @@ gpu-operator-certified:
         driver:
           enabled: true
           useNvidiaDriverCRD: false
-          upgradePolicy: {autoUpgrade: true, maxParallelUpgrades: 1, maxUnavailable: 25%}
+          upgradePolicy:
+            autoUpgrade: true
+            maxParallelUpgrades: 1
+            maxUnavailable: 25%
+            podDeletion: {deleteEmptyDir: false, force: false, timeoutSeconds: 300}
+            drain: {enable: false, deleteEmptyDir: false, force: false, timeoutSeconds: 300}
         dcgm: {enabled: true}
         dcgmExporter: {enabled: true}
         devicePlugin: {enabled: true}
@@ -34,6 +40,7 @@ nvidia-network-operator:
   modes: [OwnNamespace, SingleNamespace]
   definitions: {network-operator: null}
   deployment: nvidia-network-operator-controller-manager
+  labels: {nvidia.com/ofed-driver-upgrade-drain.skip: "true"}
   image: nvcr.io/nvidia/cloud-native/network-operator
 
 habana-ai-operator:

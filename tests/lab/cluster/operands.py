@@ -1,13 +1,15 @@
 """What every stand-in operator does: find its own Deployment, keep DaemonSets, and see how their pods fare."""
 
 import re
+import threading
 
 from .outcome import Outcome
-from .world import KINDS, annotations, dig, digest, is_ready, labels
+from .world import KINDS, dig, digest, is_ready, labels
 
 ROLE = "lab.accel.fleet/operand"
 CONFIG = "lab.accel.fleet/config"
 NFD = "feature.node.kubernetes.io/"
+GPU_TOLERATION = {"key": "nvidia.com/gpu", "operator": "Exists", "effect": "NoSchedule"}
 
 
 def operator(world, image):
@@ -33,37 +35,51 @@ def owned_by(resource, owner):
     return [{"apiVersion": version, "kind": kind, "name": owner["metadata"]["name"], "uid": owner["metadata"]["uid"]}]
 
 
-def daemonset(name, role, selector, image, config=None, on_delete=False, **pod):
-    """An operand. Its pods carry `config`, so a change to that rolls them."""
-    marks = {"app": name, ROLE: role}
+def daemonset(name, role, selector, image, config=None, on_delete=False, marks=None, env=None, **pod):
+    """An operand. Its pods carry a digest of `config` and of their spec, which tells an outdated one."""
+    marks = {"app": name, ROLE: role, **(marks or {})}
     container = {"name": role.partition(".")[2], "image": image, "securityContext": {"privileged": True}}
+    if env:
+        container["env"] = [{"name": key, "value": value} for key, value in env.items()]
+    # Under a real kubelet this holds the pod back for as long as its operator's `run` does.
+    uid = {"name": "POD_UID", "valueFrom": {"fieldRef": {"fieldPath": "metadata.uid"}}}
+    gate = {"name": "validation", "image": image, "command": ["await-verdict"], "env": [uid]}
+    spec = {"nodeSelector": selector, "initContainers": [gate], "containers": [container], **pod}
+    spec["terminationGracePeriodSeconds"] = 1
     rolling = {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": "100%"}}
     return {
         "metadata": {"name": name, "labels": marks},
         "spec": {
             "selector": {"matchLabels": {"app": name}},
             "updateStrategy": {"type": "OnDelete"} if on_delete else rolling,
-            "template": {
-                "metadata": {"labels": marks, "annotations": {CONFIG: digest([image, config])}},
-                "spec": {"nodeSelector": selector, "containers": [container], **pod},
-            },
+            "template": {"metadata": {"labels": marks, "annotations": {CONFIG: digest([spec, config])}}, "spec": spec},
         },
     }
 
 
+def alone(role):
+    """The affinity that keeps a second driver pod off a node until the first has gone."""
+    term = {"labelSelector": {"matchLabels": {ROLE: role}}, "topologyKey": "kubernetes.io/hostname"}
+    return {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+
+
 def keep(world, prefix, namespace, owners, wanted):
-    """Make an operator's DaemonSets exactly the wanted ones, and return those that are not ready."""
+    """Make an operator's DaemonSets exactly the wanted ones, and return those that are not ready.
+
+    `owners` is for those that name none themselves.
+    """
     names = {each["metadata"]["name"] for each in wanted}
     for stale in world.list("daemonsets", namespace):
-        if labels(stale).get(ROLE, "").startswith(f"{prefix}.") and stale["metadata"]["name"] not in names:
+        leaving = "deletionTimestamp" in stale["metadata"]
+        if role_of(stale, prefix) and stale["metadata"]["name"] not in names and not leaving:
             world.delete("daemonsets", stale)
     placed = {"namespace": namespace, "ownerReferences": owners}
-    live = [world.ensure("daemonsets", {**each, "metadata": each["metadata"] | placed}) for each in wanted]
+    live = [world.ensure("daemonsets", {**each, "metadata": placed | each["metadata"]}) for each in wanted]
     return [each["metadata"]["name"] for each in live if not _settled(each)]
 
 
 def _settled(item):
-    """As for the real operators, a DaemonSet that wants no pods is ready."""
+    """Whether all the pods that a DaemonSet wants, which may be none, are current and ready."""
     status = item.get("status", {})
     wanted = status.get("desiredNumberScheduled", 0)
     current = status.get("observedGeneration") == item["metadata"]["generation"]
@@ -75,9 +91,17 @@ def role_of(pod, prefix):
     return role if owner == prefix else None
 
 
+def pods_on(world, name):
+    return [pod for pod in world.list("pods") if pod["spec"].get("nodeName") == name]
+
+
+def is_active(pod):
+    return dig(pod, "status.phase") in ("Running", "Pending")
+
+
 def pod_of(world, role, node):
-    for pod in world.list("pods"):
-        if pod["spec"].get("nodeName") == node["name"] and labels(pod).get(ROLE) == role:
+    for pod in pods_on(world, node["name"]):
+        if labels(pod).get(ROLE) == role:
             return None if "deletionTimestamp" in pod["metadata"] else pod
     return None
 
@@ -87,29 +111,30 @@ def ready_pod(world, role, node):
     return pod if pod and is_ready(pod) else None
 
 
-def upgrade(world, role, label, policy):
-    """Replace outdated driver pods a few nodes at a time, as NVIDIA's upgrade controller does."""
-    if not policy.get("autoUpgrade"):
-        return
-    states, outdated = {}, {}
-    for name, node in world.nodes.items():
-        before = world.labels_of(node).get(label)
-        pod = pod_of(world, role, node)
-        owner = pod and world.get("daemonsets", labels(pod)["app"], pod["metadata"]["namespace"])
-        if not owner:
-            states[name] = before
-        elif annotations(pod)[CONFIG] != annotations(owner["spec"]["template"])[CONFIG]:
-            states[name], outdated[name] = "upgrade-required", pod
-        elif is_ready(pod) or before in (None, "upgrade-done"):
-            states[name] = "upgrade-done"
-        else:
-            states[name] = "upgrade-failed" if dig(pod, "status.phase") == "Running" else "pod-restart-required"
-    busy = sum(state in ("pod-restart-required", "upgrade-failed") for state in states.values())
-    for name in list(outdated)[: max(0, (policy.get("maxParallelUpgrades") or len(states)) - busy)]:
-        states[name] = "pod-restart-required"
-        world.delete("pods", outdated[name])
-    for name, state in states.items():
-        world.label(world.nodes[name], {label: state})
+def mark(world, name, labels=None, annotations=None, unschedulable=None):
+    """Change a Node's labels, annotations and cordon in one write. A value of None removes its key."""
+    patch = {"metadata": {"labels": labels or {}, "annotations": annotations or {}}}
+    if unschedulable is not None:
+        patch["spec"] = {"unschedulable": unschedulable or None}
+    if item := world.get("nodes", name):
+        world.patch("nodes", item, patch)
+
+
+def look_again(world):
+    """Ask for another round in a second: a time-out or a refused eviction changes nothing that is watched."""
+    timer = world.memory.get("timer")
+    if not (timer and timer.is_alive()):
+        timer = world.memory["timer"] = threading.Timer(1, world.changed.set)
+        timer.daemon = True
+        timer.start()
+
+
+def advance(world, key, start):
+    """Take one step of a job that spans rounds, a generator. Returns what it yields, or None at its end."""
+    job = world.memory.pop(key, None) or start()
+    if (waiting := next(job, None)) is not None:
+        world.memory[key] = job
+    return waiting
 
 
 def missing(world, pod, resource, name):
@@ -147,3 +172,11 @@ def selects(selector, have):
 
     wanted = selector.get("matchLabels") or {}
     return wanted.items() <= have.items() and all(map(holds, selector.get("matchExpressions") or []))
+
+
+def tolerates(tolerations, taints):
+    def covers(toleration, taint):
+        value = toleration.get("operator") == "Exists" or toleration.get("value", "") == taint.get("value", "")
+        return value and all(toleration.get(field) in (None, "", taint[field]) for field in ("key", "effect"))
+
+    return all(any(covers(toleration, taint) for toleration in tolerations) for taint in taints)

@@ -1,97 +1,66 @@
-"""NVIDIA's Network Operator, and the SR-IOV operator that its chart can bring."""
+"""The pods of NVIDIA's Network Operator, whichever controller made them, and the SR-IOV operator of its chart.
+
+The DaemonSets and the safe load are as in manifests/ and docs/ of Mellanox/network-operator 85afd6d9.
+"""
 
 import json
 
-from .. import crds, operands
+from .. import operands
 from ..operands import NFD
-from ..outcome import RUNNING, cannot_pull, crashing
+from ..outcome import RUNNING, cannot_pull, crashing, initializing
 from ..shapes import devices
-from ..world import dig
+from ..world import annotations, dig
 
 POLICIES = "nicclusterpolicies.mellanox.com"
 NODE_POLICIES = "nicnodepolicies.mellanox.com"
 ATTACHMENTS = "network-attachment-definitions.k8s.cni.cncf.io"
 SRIOV = "sriovnetwork.openshift.io"
 WAIT = "network.nvidia.com/operator.mofed.wait"
+SAFE_LOAD = "nvidia.com/ofed-driver-upgrade.driver-wait-for-safe-load"
 NIC = {f"{NFD}pci-15b3.present": "true"}
 USABLE = {**NIC, WAIT: "false"}
 # Key of the spec: role, DaemonSet, the name in appliedStates, and the nodes that it runs on.
 OPERANDS = {
-    "ofedDriver": ("ofed", "mofed-lab-ds", "state-OFED", NIC),
+    "ofedDriver": ("ofed", "mofed", "state-OFED", NIC),
     "rdmaSharedDevicePlugin": ("shared", "rdma-shared-dp-ds", "state-RDMA-device-plugin", USABLE),
     "sriovDevicePlugin": ("sriov", "network-operator-sriov-device-plugin", "state-SRIOV-device-plugin", USABLE),
     "secondaryNetwork.multus": ("multus", "kube-multus-ds", "state-multus-cni", {}),
     "secondaryNetwork.cniPlugins": ("cni", "cni-plugins-ds", "state-container-networking-plugins", {}),
-    "secondaryNetwork.ipoib": ("ipoib", "kube-ipoib-cni-ds", "state-ipoib-cni", NIC),
+    "secondaryNetwork.ipoib": ("ipoib", "kube-ipoib-cni-ds", "state-ipoib-cni", {}),
     "nvIpam": ("ipam", "nv-ipam-node", "state-nv-ipam-cni", {}),
 }
-NETWORKS = {"macvlannetworks": "macvlan", "ipoibnetworks": "ipoib", "hostdevicenetworks": "host-device"}
 
 
-def _spec(world):
-    return dig(world.get(POLICIES, "nic-cluster-policy"), "spec", {})
+def _policy_of(world, pod):
+    """The spec of the policy that a pod's DaemonSet belongs to."""
+    daemonset = world.get("daemonsets", dig(pod, "metadata.ownerReferences")[0]["name"], pod["metadata"]["namespace"])
+    for owner in dig(daemonset, "metadata.ownerReferences", []):
+        resource = POLICIES if owner["kind"] == "NicClusterPolicy" else NODE_POLICIES
+        return dig(world.get(resource, owner["name"]), "spec", {})
+    return {}
 
 
 def reconcile(world):
     _sriov(world)
-    if not (namespace := operands.namespace_of(world, "network-operator")):
-        return
-    for plural, plugin in NETWORKS.items():
-        for network in world.list(f"{plural}.mellanox.com"):
-            _attach(world, f"{plural}.mellanox.com", network, plugin, "nvidia.com")
-            world.set_status(f"{plural}.mellanox.com", network, {"state": "ready"})
-    spec, policy = _spec(world), world.get(POLICIES, "nic-cluster-policy")
-    for other in world.list(POLICIES):
-        if other["metadata"]["name"] != "nic-cluster-policy":
-            world.set_status(POLICIES, other, {"state": "ignore", "reason": "Unsupported NicClusterPolicy name"})
-    if not policy:
-        operands.keep(world, "network", namespace, [], [])
-        return
-    if "nvIpam" in spec and not world.serves("ippools.nv-ipam.nvidia.com"):
-        crds.install(world.api, crds.documents("nv-ipam"))
-    policies = [(POLICIES, policy), *((NODE_POLICIES, each) for each in world.list(NODE_POLICIES))]
     for node in world.nodes.values():
-        if NIC.items() <= world.labels_of(node).items():
-            waits = any("ofedDriver" in x["spec"] and _selected(world, node, x["spec"]) for _, x in policies)
-            world.label(node, {WAIT: str(waits and not operands.ready_pod(world, "network.ofed", node)).lower()})
-    wanted = [_daemonsets(resource, each) for resource, each in policies]
-    everything = [daemonset for found in wanted for daemonset in found.values()]
-    waiting = operands.keep(world, "network", namespace, operands.owned_by(POLICIES, policy), everything)
-    for (resource, each), found in zip(policies, wanted, strict=True):
-        upgrades = dig(each, "spec.ofedDriver.upgradePolicy", {})
-        operands.upgrade(world, "network.ofed", "nvidia.com/ofed-driver-upgrade-state", upgrades)
-        states = {name: "notReady" if x["metadata"]["name"] in waiting else "ready" for name, x in found.items()}
-        applied = [{"name": name, "state": state} for name, state in states.items()]
-        state = "notReady" if "notReady" in states.values() else "ready"
-        world.set_status(resource, each, {"state": state, "appliedStates": applied or None})
+        if node["up"] and (pod := operands.pod_of(world, "network.ofed", node)):
+            _wait_for_safe_load(world, pod, node)
 
 
-def _daemonsets(resource, policy):
-    """A policy's DaemonSets, by their names in appliedStates."""
-    spec, found = policy["spec"], {}
-    suffix = "" if resource == POLICIES else f"-{policy['metadata']['name']}"
-    pod = {"tolerations": [{"key": "nvidia.com/gpu", "operator": "Exists"}, *spec.get("tolerations", [])]}
-    if "nodeAffinity" in spec:
-        pod["affinity"] = {"nodeAffinity": spec["nodeAffinity"]}
-    for key, (role, name, state, selector) in OPERANDS.items():
-        if part := dig(spec, key):
-            image = f"{part.get('repository')}/{part.get('image')}:{part.get('version')}"
-            nodes = selector | spec.get("nodeSelector", {})
-            # A change of a plugin's config alone does not restart its pods.
-            found[state] = operands.daemonset(
-                name + suffix, f"network.{role}", nodes, image, None, role == "ofed", **pod
-            )
-    return found
+def _wait_for_safe_load(world, pod, node):
+    """The driver's init container. With safeLoad it annotates its node, and ends once that annotation is removed."""
+    key = ("ofed init", pod["metadata"]["uid"])
+    before = world.memory.get(key)
+    policy = dig(_policy_of(world, pod), "ofedDriver.upgradePolicy", {})
+    if before is None and policy.get("autoUpgrade") and policy.get("safeLoad"):
+        operands.mark(world, node["name"], annotations={SAFE_LOAD: "true"})
+        world.memory[key] = "waiting"
+    elif before is None or (before == "waiting" and SAFE_LOAD not in annotations(world.get("nodes", node["name"]))):
+        world.memory[key] = "ended"
+        world.changed.set()
 
 
-def _selected(world, node, spec):
-    """Whether a policy's selector and affinity let the driver onto a node."""
-    have = world.labels_of(node)
-    terms = dig(spec, "nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms", [{}])
-    return spec.get("nodeSelector", {}).items() <= have.items() and any(operands.selects(x, have) for x in terms)
-
-
-def _attach(world, resource, network, plugin, prefix):
+def attach(world, resource, network, plugin, prefix):
     spec, name = network["spec"], network["metadata"]["name"]
     namespace = spec.get("networkNamespace") or network["metadata"].get("namespace", "default")
     metadata = {"name": name, "namespace": namespace}
@@ -107,6 +76,8 @@ def _attach(world, resource, network, plugin, prefix):
 def run(pod, node, world):
     if not (role := operands.role_of(pod, "network")):
         return None
+    if role == "ofed" and world.memory.get(("ofed init", pod["metadata"]["uid"])) != "ended":
+        return initializing("network-operator-init-container: waiting until the driver may load")
     if role == "ofed" and "ofed" in node["faults"]:
         return crashing("rmmod: ERROR: Module rdma_cm is in use by: rpcrdma")
     if role == "ofed" and node["os_id"] == "cos":
@@ -129,7 +100,8 @@ def resources(node, world):
     for key, entries in (("rdmaSharedDevicePlugin", "configList"), ("sriovDevicePlugin", "resourceList")):
         if not (pod := operands.ready_pod(world, f"network.{OPERANDS[key][0]}", node)):
             continue
-        text = world.memory.setdefault(("config", pod["metadata"]["uid"]), dig(_spec(world), f"{key}.config", "{}"))
+        config = dig(_policy_of(world, pod), f"{key}.config", "{}")
+        text = world.memory.setdefault(("config", pod["metadata"]["uid"]), config)
         for entry in json.loads(text).get(entries, []):
             cards = len(_matching(world, node, entry.get("selectors", {})))
             name = f"{entry.get('resourcePrefix', 'rdma')}/{entry['resourceName']}"
@@ -155,7 +127,7 @@ def _sriov(world):
         return
     for plural, plugin in (("sriovnetworks", "sriov"), ("sriovibnetworks", "ib-sriov")):
         for network in world.list(f"{plural}.{SRIOV}", namespace):
-            _attach(world, f"{plural}.{SRIOV}", network, plugin, _sriov_prefix(world))
+            attach(world, f"{plural}.{SRIOV}", network, plugin, _sriov_prefix(world))
     resource = f"sriovnetworknodestates.{SRIOV}"
     for name, node in world.nodes.items():
         if devices(node, "15b3", "02"):

@@ -1,9 +1,18 @@
-"""NodeWright, formerly Skyhook. It judges packages and reports on nodes, but runs nothing and reboots nothing."""
+"""The pods of NodeWright, formerly Skyhook. Its agent judges a package and reboots a synthetic node, but runs nothing.
 
+The pods' form is that of operator/internal/controller in NVIDIA/nodewright 71ca22b8.
+"""
+
+import base64
+import json
+import uuid
+
+from ...guest.files import load, save
 from .. import operands
 from ..outcome import crashing
 from ..world import annotations, dig, labels
 
+IMAGE = "(skyhook|nodewright)/operator"
 KINDS = {
     "skyhook.nvidia.com": "skyhooks.skyhook.nvidia.com",
     "nodewright.nvidia.com": "nodewrights.nodewright.nvidia.com",
@@ -18,127 +27,62 @@ PROFILES = {
 }
 
 
-def reconcile(world):
-    if not (deployment := operands.operator(world, "(skyhook|nodewright)/operator")):
-        return
-    namespace = deployment["metadata"]["namespace"]
+def settings_of(deployment):
     manager = next(x for x in deployment["spec"]["template"]["spec"]["containers"] if x["name"] == "manager")
-    settings = operands.environment(manager)
-    taint = settings["RUNTIME_REQUIRED_TAINT"].partition("=")[0]
-    required, failing = {}, set()
-    for prefix, resource in KINDS.items():
-        for item in world.list(resource):
-            spec = item["spec"]
-            nodes = [x for x in world.list("nodes") if operands.selects(spec.get("nodeSelectors", {}), labels(x))]
-            states, details = {}, {}
-            for node in nodes:
-                name = node["metadata"]["name"]
-                errors = _errors(spec, world.nodes.get(name), settings)
-                states[name] = _state(world, item, node, prefix, taint, errors)
-                details[name] = _details(spec, states[name], errors)
-                world.label({"name": name}, {f"{prefix}/status_{item['metadata']['name']}": states[name]})
-                if spec.get("runtimeRequired"):
-                    required.setdefault(name, []).append(states[name] == "complete")
-                    if spec.get("autoTaintNewNodes") and states[name] != "complete":
-                        _taint(world, name, taint, True)
-                if states[name] == "erroring":
-                    failing.add(_failing_pod(world, namespace, item, name, prefix, *next(iter(errors.items()))))
-            _report(world, resource, item, states, details)
-    for name, done in required.items():
-        if all(done):
-            _taint(world, name, taint, False)
-    for pod in world.list("pods", namespace):
-        if ERROR in annotations(pod) and pod["metadata"]["name"] not in failing:
-            world.delete("pods", pod, gracePeriodSeconds=0)
+    return operands.environment(manager)
 
 
-def _errors(spec, node, settings):
-    """Why each package fails on a node."""
-    found = {}
-    for name, package in spec.get("packages", {}).items():
-        profiles = PROFILES.get((package["image"].rpartition("/")[2], package["version"]), {})
-        for key, known in profiles.items():
-            if (value := package.get("configMap", {}).get(key, known[0]).strip()) not in known:
-                found[name] = f"no profile for {key} {value}"
-        if node and "package" in node["faults"]:
-            found[name] = "apply.sh ended with status 1"
-        if node and node["os_id"] == "cos" and not settings["COPY_DIR_ROOT"].startswith("/etc/"):
-            found[name] = f"{settings['COPY_DIR_ROOT']}: permission denied (mounted noexec)"
-    return found
+def error_of(package, node, settings):
+    """Why a package fails on a node, if it does."""
+    if node["os_id"] == "cos" and not settings["COPY_DIR_ROOT"].startswith("/etc/"):
+        return f"{settings['COPY_DIR_ROOT']}: permission denied (mounted noexec)"
+    if "package" in node["faults"]:
+        return "apply.sh ended with status 1"
+    profiles = PROFILES.get((package["image"].rpartition("/")[2], package["version"]), {})
+    for key, known in profiles.items():
+        if (value := package.get("configMap", {}).get(key, known[0]).strip()) not in known:
+            return f"no profile for {key} {value}"
+    return None
 
 
-def _state(world, item, node, prefix, own_taint, errors):
-    for control, state in (("disable", "disabled"), ("pause", "paused")):
-        if annotations(item).get(f"{prefix}/{control}") == "true":
-            return state
-    name, spec = node["metadata"]["name"], item["spec"]
-    done = ("nodewright", item["metadata"]["uid"], name, str(spec.get("packages")))
-    if done in world.memory:
-        return "complete"
-    tolerated = [each.get("key") for each in spec.get("additionalTolerations", [])]
-    taints = [x["key"] for x in node["spec"].get("taints", []) if not x["key"].startswith("node.kubernetes.io/")]
-    if None not in tolerated and set(taints) - {*tolerated, own_taint if spec.get("runtimeRequired") else None}:
-        return "blocked"
-    if not dig(world.nodes.get(name), "up"):
-        return "in_progress"
-    if errors:
-        return "erroring"
-    protected = spec.get("podNonInterruptLabels")
-    if protected and any("interrupt" in package for package in spec.get("packages", {}).values()):
-        pods = [
-            x for x in world.list("pods") if x["spec"].get("nodeName") == name and x["status"]["phase"] == "Running"
-        ]
-        if any(operands.selects(protected, labels(pod)) for pod in pods):
-            return "in_progress"
-    world.memory[done] = True
-    return "complete"
+def reboot(world, node):
+    """Give a synthetic node a new boot, and return the boot that its Node is to report. A container keeps its own."""
+    path = world.folder / "nodes" / f"{node['name']}.json"
+    state = load(path)
+    if "pci" not in state:
+        state["boot_id"] = str(uuid.uuid4())
+        save(path, state)
+    return state.get("boot_id", node["boot_id"])
 
 
-def _details(spec, state, errors):
-    return {
-        f"{name}|{package['version']}": {
-            "name": name,
-            "version": package["version"],
-            "image": package["image"],
-            "stage": "config" if state == "complete" else "apply",
-            "state": "complete" if state == "complete" else "erroring" if name in errors else "in_progress",
-        }
-        for name, package in spec.get("packages", {}).items()
-    }
+def reconcile(world):
+    """End the init containers of the real controller's pods, which is where it looks for a stage's result."""
+    if not (deployment := operands.operator(world, IMAGE)):
+        return
+    for pod in world.list("pods", deployment["metadata"]["namespace"]):
+        node = world.nodes.get(pod["spec"].get("nodeName"))
+        if pod["spec"].get("initContainers") and "skyhook.nvidia.com/name" in labels(pod) and node and node["up"]:
+            _run_agent(world, pod, node, settings_of(deployment))
 
 
-def _report(world, resource, item, states, details):
-    order = ["disabled", "paused", "erroring", "blocked", "in_progress"]
-    gone = dict.fromkeys(dig(item, "status.nodeStatus", {}))
-    for name, packages in details.items():
-        details[name] = dict.fromkeys(dig(item, "status.nodeState", {}).get(name, {})) | packages
-    status = {
-        "status": next((state for state in order if state in states.values()), "complete"),
-        "completeNodes": f"{list(states.values()).count('complete')}/{len(states)}",
-        "nodeStatus": gone | states,
-        "nodeState": gone | details,
-        "observedGeneration": item["metadata"]["generation"],
-    }
-    world.set_status(resource, item, status)
-
-
-def _taint(world, name, key, present):
-    node = world.get("nodes", name)
-    taints = node["spec"].get("taints", [])
-    if present != any(each["key"] == key for each in taints):
-        ours = [{"key": key, "value": "runtime-required", "effect": "NoSchedule"}] if present else []
-        others = [each for each in taints if each["key"] != key]
-        world.patch("nodes", node, {"spec": {"taints": others + ours or None}}, exclusive=True)
-
-
-def _failing_pod(world, namespace, item, node, prefix, package, error):
-    name, spec = f"{item['metadata']['name']}-{package}-apply-{node}", item["spec"]["packages"][package]
-    marks = {f"{prefix}/name": item["metadata"]["name"], f"{prefix}/package": f"{package}-{spec['version']}"}
-    if not world.get("pods", name, namespace):
-        metadata = {"name": name, "namespace": namespace, "labels": marks, "annotations": {ERROR: error}}
-        containers = [{"name": "apply", "image": f"{spec['image']}:{spec['version']}"}]
-        world.create("pods", {"metadata": metadata, "spec": {"nodeName": node, "containers": containers}})
-    return name
+def _run_agent(world, pod, node, settings):
+    containers = pod["spec"]["initContainers"]
+    if "skyhook.nvidia.com/interrupt" in labels(pod):
+        key, error = ("nodewright's reboot", pod["metadata"]["uid"]), None
+        if json.loads(base64.b64decode(containers[0]["args"][-1]))["type"] == "node_restart":
+            if key not in world.memory:
+                world.memory[key] = reboot(world, node)
+            if dig(world.get("nodes", node["name"]), "status.nodeInfo.bootID") != world.memory[key]:
+                return
+    else:
+        asked = json.loads(annotations(pod)["skyhook.nvidia.com/package"])
+        packages = dig(world.get(KINDS["skyhook.nvidia.com"], asked["skyhook"]), "spec.packages", {})
+        error = error_of(packages.get(asked["name"], asked), node, settings)
+    if dig(next(iter(dig(pod, "status.initContainerStatuses", [])), None), "ready") != (not error):
+        state = {"waiting": {"reason": "CrashLoopBackOff"}} if error else {"terminated": {"exitCode": 0}}
+        common = {"state": state, "ready": not error, "restartCount": 0, "imageID": ""}
+        statuses = [{"name": each["name"], "image": each["image"], **common} for each in containers]
+        world.set_status("pods", pod, {"initContainerStatuses": statuses})
 
 
 def run(pod, node, world):

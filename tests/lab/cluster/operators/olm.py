@@ -102,7 +102,8 @@ def _subscribe(world, subscription):
 def _version(name, namespace, package, version):
     marks = {"app": package["deployment"]}
     pod = {"containers": [{"name": "manager", "image": f"{package['image']}:{version}"}]}
-    spec = {"selector": {"matchLabels": marks}, "template": {"metadata": {"labels": marks}, "spec": pod}}
+    template = {"metadata": {"labels": marks | package.get("labels", {})}, "spec": pod}
+    spec = {"selector": {"matchLabels": marks}, "template": template}
     notes = {"alm-examples": json.dumps(package.get("examples", []))}
     return {
         "metadata": {"name": name, "namespace": namespace, "annotations": notes},

@@ -1,6 +1,6 @@
 {{- $v := .Values }}
 {{- $image := printf "%s/%s:%s" $v.operator.repository $v.operator.image .Chart.AppVersion }}
-{{- include "lab.deployment" (list . "gpu-operator" $image (pick $v.operator "priorityClassName" "tolerations" "nodeSelector" "affinity")) }}
+{{- include "lab.deployment" (list . "gpu-operator" $image (pick $v.operator "priorityClassName" "tolerations" "nodeSelector" "affinity") (dict "nvidia.com/gpu-driver-upgrade-drain.skip" "true")) }}
 {{- if $v.operator.upgradeCRD }}
 {{- include "lab.hook" (list . "gpu-operator-upgrade-crd" "pre-upgrade" $v.operator.tolerations $image) }}
 {{- end }}

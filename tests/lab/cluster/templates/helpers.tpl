@@ -22,7 +22,7 @@
 {{- (include "lab.known" (list (index . 2) $tree) | fromJson).value | toJson }}
 {{- end }}
 
-{{/* Arguments: root, name, image, extra fields of the pod. */}}
+{{/* Arguments: root, name, image, extra fields of the pod, and optionally extra labels of the pod. */}}
 {{- define "lab.deployment" }}
 ---
 apiVersion: apps/v1
@@ -38,7 +38,7 @@ spec:
   replicas: 1
   selector: {matchLabels: {app: {{ index . 1 }}}}
   template:
-    metadata: {labels: {app: {{ index . 1 }}}}
+    metadata: {labels: {{ merge (dict "app" (index . 1)) (slice . 4 | first | default dict) | toJson }}}
     spec: {{ merge (dict "containers" (list (dict "name" "manager" "image" (index . 2)))) (index . 3) | toJson }}
 {{- end }}
 
@@ -58,7 +58,7 @@ spec:
     spec:
       restartPolicy: OnFailure
       tolerations: {{ index . 3 | toJson }}
-      containers: [{name: hook, image: {{ index . 4 | quote }}}]
+      containers: [{name: hook, image: {{ index . 4 | quote }}, command: ["true"]}]
 {{- end }}
 
 {{- define "lab.definitions" }}

@@ -1,5 +1,5 @@
 {{- $image := printf "%s/%s:%s" .Values.operator.repository .Values.operator.image .Chart.AppVersion }}
-{{- include "lab.deployment" (list . "network-operator" $image (pick .Values.operator "tolerations" "nodeSelector" "affinity")) }}
+{{- include "lab.deployment" (list . "network-operator" $image (pick .Values.operator "tolerations" "nodeSelector" "affinity") (dict "nvidia.com/ofed-driver-upgrade-drain.skip" "true")) }}
 {{- if .Values.nfd.deployNodeFeatureRules }}
 ---
 apiVersion: nfd.k8s-sigs.io/v1alpha1
