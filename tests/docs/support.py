@@ -52,8 +52,8 @@ Bottlerocket, Flatcar, RHCOS and Talos get no package and take the [cluster path
 def in_the_lab():
     """(system, model) of each node in a scenario that keeps the default branch."""
     found = set()
-    for path in (PROJECT / "molecule/fleet/lab.yml", PROJECT / "tests/lab/labs/default.yml"):
-        for name, given in yaml.safe_load(path.read_text())["machines"].items():
+    for path in ("molecule/fleet/lab.yml", "tests/lab/labs/default.yml", "tests/hosts/kernels.yml"):
+        for name, given in yaml.safe_load((PROJECT / path).read_text())["machines"].items():
             node = machine(name, **given)
             if node["gpu_slots"] and not node["vgpu"]:
                 found.add((node["os"]["name"].replace("rocky", "rhel"), ACCELERATORS[node["gpu"]["id"]]))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 import shlex
 
@@ -11,6 +12,9 @@ from .._versions import order
 
 DEFAULTS = "/etc/default/grub"
 DROP_INS = "/etc/default/grub.d"
+# Where the signed modules' guard keeps its choice of kernel. The kernel playbook's own file sorts after it.
+GUARD = f"{DROP_INS}/zz-accel-fleet-guard.cfg"
+ARGUMENT_VARIABLES = ("GRUB_CMDLINE_LINUX", "GRUB_CMDLINE_LINUX_DEFAULT")
 _FOLDERS = ("/boot/grub", "/boot/grub2")
 _ASSIGNMENT = (
     r"""^[ \t\ufeff]*(?:export[ \t]+)?{name}=(?P<value>(?:"(?:[^"\\]|\\.)*"|'[^']*'|[^\s"';])*)(?P<rest>.*)$"""
@@ -45,6 +49,11 @@ def installed_kernels(host: Host) -> list[str]:
     return sorted({release for release in images if host.exists(f"/lib/modules/{release}")}, key=order)
 
 
+def series(release: str) -> tuple[list[int], list[str]]:
+    """What a kernel's patch releases have in common: the first two numbers, and the flavour."""
+    return order(release)[:2], re.findall(r"[a-z]+", release)
+
+
 def menu(host: Host) -> list[tuple[str, str, str]]:
     """Each boot entry as (path of numbers, path of ids or titles, kernel release)."""
     text = next(filter(None, (host.value(f"{folder}/grub.cfg") for folder in _FOLDERS)), "")
@@ -66,24 +75,78 @@ def menu(host: Host) -> list[tuple[str, str, str]]:
     return entries
 
 
-def next_kernel(host: Host) -> str | None:
-    """The kernel that a reboot would start, or None where the machine boots one from elsewhere."""
+def entry_of(host: Host, kernel: str) -> str | None:
+    """The value of GRUB_DEFAULT that starts this kernel, whichever others are installed later."""
+    entries = [ids for _numbers, ids, release in menu(host) if release == kernel]
+    return next((ids for ids in entries if kernel in ids and "recovery" not in ids), None)
+
+
+def next_kernel(host: Host, without: str | None = None) -> str | None:
+    """The kernel that a reboot would start, or None where the machine boots one from elsewhere.
+
+    `without` is a drop-in to leave out of account.
+    """
     kernels = installed_kernels(host)
     if host.live and host.which("grubby"):
         default = host.ask("grubby", "--default-kernel").out
     else:
-        default = _default_entry(host)
+        default = chosen_once(host) or lasting_default(host, without)
         by_path = {path: release for numbers, ids, release in menu(host) for path in (numbers, ids)}
         default = by_path.get(default, default)
     named = [release for release in kernels if release in default]
     return max(named, key=len) if named else kernels[-1] if kernels else None
 
 
-def _default_entry(host: Host) -> str:
-    default = "0"
-    for path in (DEFAULTS, *host.glob(f"{DROP_INS}/*.cfg")):
-        for match in assignments(path, host.value(path), "GRUB_DEFAULT"):
-            default = "".join(shlex.split(match["value"]))
+def _settings_files(host: Host) -> list[str]:
+    return [DEFAULTS, *host.glob(f"{DROP_INS}/*.cfg")]
+
+
+def _saved(host: Host) -> dict[str, str]:
     environment = "".join(host.value(f"{folder}/grubenv") + "\n" for folder in _FOLDERS)
-    saved = dict(re.findall(r"^(\w+)=(.+)$", environment, re.MULTILINE))
-    return saved.get("next_entry") or (saved.get("saved_entry", "0") if default == "saved" else default)
+    return dict(re.findall(r"^(\w+)=(.+)$", environment, re.MULTILINE))
+
+
+def chosen_once(host: Host) -> str | None:
+    """The entry that grub-reboot has chosen for the next boot alone."""
+    return _saved(host).get("next_entry")
+
+
+def lasting_default(host: Host, without: str | None = None) -> str:
+    """The entry that every other boot starts."""
+    default = "0"
+    for path in _settings_files(host):
+        for match in assignments(path, host.value(path), "GRUB_DEFAULT") if path != without else []:
+            default = "".join(shlex.split(match["value"]))
+    return _saved(host).get("saved_entry", "0") if default == "saved" else default
+
+
+def next_arguments(host: Host) -> dict[str, str]:
+    """The next boot's kernel arguments by the place that gives them. With no menu to read, they are the present ones.
+
+    GRUB's settings count beside its menu, since any update of a kernel writes them into it.
+    """
+    if host.live and host.which("grubby"):
+        with contextlib.suppress(FleetError):
+            return {"the default boot entry (see grubby --info=DEFAULT)": entry_arguments(host)}
+    found = _configured_arguments(host)
+    entry = rf"^\s*linux(?:efi|16)?\s+\S*/(?:vmlinuz|Image)-{re.escape(next_kernel(host) or '')}(\s.*)?$"
+    for path in (f"{folder}/grub.cfg" for folder in _FOLDERS):
+        line = re.search(entry, host.value(path), re.MULTILINE)
+        if line:
+            return {**found, path: line[1] or ""}
+    return {**found, "the kernel's command line": host.value("/proc/cmdline")}
+
+
+def _configured_arguments(host: Host) -> dict[str, str]:
+    """The arguments that are left once the shell has read all of GRUB's settings, by the file that gave them."""
+    values: dict[str, list[tuple[str, str]]] = {name: [] for name in ARGUMENT_VARIABLES}
+    for path in _settings_files(host):
+        for name in ARGUMENT_VARIABLES:
+            for match in re.finditer(_ASSIGNMENT.format(name=name), host.value(path), re.MULTILINE):
+                earlier, values[name] = dict(values), []
+                for word in re.sub("[\"']", "", match["value"]).split():
+                    values[name] += earlier.get(word.strip("${}"), [(path, word)])
+    found: dict[str, str] = {}
+    for path, word in (pair for pairs in values.values() for pair in pairs):
+        found[path] = f"{found.get(path, '')} {word}"
+    return found

@@ -9,6 +9,7 @@ from .._errors import FleetError
 from . import effects
 from .archives import VERIFIERS, Archive
 from .kernel_modules import rebuilds
+from .kernel_packages import compiler_of
 from .step import BUILD_SECONDS, NONE, REBOOT, Change, Order, Step
 
 
@@ -58,6 +59,11 @@ class Installer(_Program):
     def stage(self) -> None:
         Archive(self.run, self.resource).stage()
 
+    def _compiler(self) -> dict[str, str]:
+        """An environment that names the running kernel's compiler. NVIDIA's runfiles before 565 would take `cc`."""
+        program = compiler_of(self.host, self.host.value("/proc/sys/kernel/osrelease"))
+        return {"CC": program} if program and self.host.which(program) else {}
+
     def apply(self) -> None:
         resource, path = self.resource, Archive(self.run, self.resource).path
         self.stage()
@@ -75,7 +81,7 @@ class Installer(_Program):
                     f"unpack {resource['file']}", ["tar", "-xf", path, "-C", folder, "--strip-components=1"], 900
                 )
                 argv = ["sh", "-c", 'cd "$0" && exec "$@"', folder, f"./{resource['program']}"]
-            self.host.must(f"install {self.name}", argv + resource["arguments"], BUILD_SECONDS)
+            self.host.must(f"install {self.name}", argv + resource["arguments"], BUILD_SECONDS, self._compiler())
         record.update(running=False, version=resource["version"])
         resource["found"] = resource["version"]
         self.run.state.save()

@@ -5,20 +5,35 @@ from __future__ import annotations
 import re
 
 from .._errors import FleetError
+from .._host import Host
 from .._versions import matches
-from . import effects
+from . import blacklists, effects
 from .files import own_file
 from .step import BUILD_SECONDS, REBOOT, Change, Finding, Order, Resource, Run, Step
 
 
-def _modinfo(step: Step, kernel: str, field: str) -> str | None:
-    names = step.resource.get("files") or [step.name]
-    base = [] if step.host.live else ["-b", step.host.root]
+def _field(host: Host, names: list[str], kernel: str, field: str) -> str | None:
+    """One field of modinfo's, for the first of these names that the kernel has a module of."""
+    base = [] if host.live else ["-b", host.root]
     for name in names:
-        result = step.host.ask("modinfo", *base, "-k", kernel, name)
+        result = host.ask("modinfo", *base, "-k", kernel, name)
         if result.ok:
             return "".join(re.findall(rf"^{field}:[ \t]*(.*)", result.out, re.MULTILINE)[:1]).strip()
     return None
+
+
+def _modinfo(step: Step, kernel: str, field: str) -> str | None:
+    return _field(step.host, step.resource.get("files") or [step.name], kernel, field)
+
+
+def module_file(host: Host, name: str, kernel: str) -> str | None:
+    """The file from which a kernel would load a module."""
+    return _field(host, [name], kernel, "filename")
+
+
+def loads(module: Resource) -> bool:
+    """Whether we load this module, now and at each boot."""
+    return bool(module.get("load", not module.get("blacklist")))
 
 
 class Built(Step):
@@ -134,7 +149,8 @@ class _Loaded(Step):
 
 def module_steps(run: Run, resources: list[Resource]) -> list[Step]:
     """One component's modules. They share two files, which keep the recipe's order."""
-    first, steps = resources[0], []
+    first = resources[0]
+    steps: list[Step] = []
     name = f"accel-fleet-{first['component']}.conf"
     settings = [f"blacklist {module['name']}\n" for module in resources if module.get("blacklist")] + [
         f"options {module['name']} {' '.join(f'{key}={value}' for key, value in module['options'].items())}\n"
@@ -145,8 +161,10 @@ def module_steps(run: Run, resources: list[Resource]) -> list[Step]:
         # Early boot reads the initramfs's copy of modprobe.d.
         owed = {"run": run.recipe["system"]["initramfs"], "reboot": True}
         steps.append(own_file(run, first, f"/etc/modprobe.d/{name}", "".join(settings), Order.SOURCES, **owed))
-    loaded = [module for module in resources if module.get("load", not module.get("blacklist"))]
+    loaded = [module for module in resources if loads(module)]
     if loaded:
         steps.append(own_file(run, first, f"/etc/modules-load.d/{name}", "".join(f"{m['name']}\n" for m in loaded)))
+        steps.append(blacklists.LoadedByName(run, loaded))
+        steps += [blacklists.NextBoot(run, module, module["name"]) for module in loaded]
     built = [Built(run, module, module["name"]) for module in resources if module.get("built")]
     return [*steps, *built, *(_Loaded(run, module, module["name"]) for module in loaded)]

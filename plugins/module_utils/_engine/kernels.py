@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import shlex
 
 from .._errors import FleetError
@@ -37,16 +36,9 @@ def _latest(index: Index, resource: Resource, running: str) -> str:
         versions = [without_epoch(version) for version in index.manager.available([prefix]).get(prefix, [])]
         # SUSE's packages carry a build number that the release lacks.
         releases = [(v.rsplit(".", 1)[0] if suffix.startswith("-") else v) + suffix for v in versions]
-    alike = [
-        release
-        for release in [*releases, *grub.installed_kernels(index.run.host)]
-        if order(release)[:2] == order(running)[:2] and _flavour(release) == _flavour(running)
-    ]
+    releases += grub.installed_kernels(index.run.host)
+    alike = [release for release in releases if grub.series(release) == grub.series(running)]
     return max([running, *alike], key=order)
-
-
-def _flavour(release: str) -> list[str]:
-    return re.findall(r"[a-z]+", release)
 
 
 class DefaultKernel(Step):
@@ -64,15 +56,15 @@ class DefaultKernel(Step):
         return [] if self.resource["release"] == "latest" and self.plan() else [f"file:{_KERNEL_FILE}"]
 
     def plan(self) -> list[Change]:
-        chosen = grub.next_kernel(self.host) == self.name
+        """The guard's choice does not count, since it moves on to any later kernel that gets its modules."""
+        chosen = grub.next_kernel(self.host) == grub.next_kernel(self.host, without=grub.GUARD) == self.name
         return [] if chosen else [self.change("boot by default", REBOOT, disruptive=True)]
 
     def apply(self) -> None:
         if self.host.which("grubby"):
             self.host.must("choose the kernel", ["grubby", f"--set-default=/boot/vmlinuz-{self.name}"])
             return
-        entries = [ids for _numbers, ids, release in grub.menu(self.host) if release == self.name]
-        entry = next((ids for ids in entries if self.name in ids and "recovery" not in ids), None)
+        entry = grub.entry_of(self.host, self.name)
         if not entry:
             raise FleetError(f"GRUB's menu has no entry for kernel {self.name}. Regenerate grub.cfg and run again.")
         if self.by_drop_in:

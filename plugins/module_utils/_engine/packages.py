@@ -13,7 +13,7 @@ from .index import Index
 from .kernel_modules import rebuilds
 from .managers.base import Transaction
 from .package_sets import PackageSet, expand, named
-from .step import NONE, REBOOT, RESTART, Change, Order, Step
+from .step import NONE, REBOOT, RESTART, Change, Order, Resource, Step
 
 _KERNELS = ("linux-image-[0-9]*", "kernel", "kernel-core", "kernel-default", "kernel[0-9].[0-9][0-9]")
 
@@ -24,13 +24,15 @@ class Packages(Step):
     kind = "packages"
     order = Order.PACKAGES
 
-    def __init__(self, index: Index, stale: dict[str, dict[str, Any]], between: list[Step]) -> None:
+    def __init__(
+        self, index: Index, resources: list[Resource], stale: dict[str, dict[str, Any]], between: list[Step]
+    ) -> None:
         super().__init__(index.run, {"component": "packages"}, "packages")
         self.index, self.manager, self.stale, self.between = index, index.manager, stale, between
         self.installed = self.manager.installed()
         self.sets = [
             package_set
-            for resource in self.run.resources("packages")
+            for resource in resources
             for package_set in expand(resource, self.run.kernels, self._record(resource["id"]))
         ]
         self.requests: list[tuple[PackageSet, Transaction]] = []

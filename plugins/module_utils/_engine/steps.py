@@ -5,10 +5,26 @@ from __future__ import annotations
 from typing import Any, Callable
 
 from .._errors import FleetError
-from . import boot, cdi, effects, files, installers, kernel_modules, kernels, probes, rollback, services, values
+from . import (
+    boot,
+    cdi,
+    effects,
+    files,
+    installers,
+    kernel_modules,
+    kernel_packages,
+    kernels,
+    probes,
+    rollback,
+    services,
+    values,
+)
+from .blacklists import NextBoot
 from .holds import Hold
 from .index import Index
+from .kernel_limits import KernelLimit
 from .packages import Packages
+from .signed_modules import BootGuard
 from .step import Order, Resource, Run, Step
 
 _TYPES: dict[str, Callable[[Run, Resource], list[Step]]] = {
@@ -20,9 +36,10 @@ _TYPES: dict[str, Callable[[Run, Resource], list[Step]]] = {
     "limit": services.limit_steps,
     "kernel_arguments": boot.argument_steps,
     "kernel": lambda run, r: [kernels.DefaultKernel(run, r)],
+    "kernel_limit": lambda run, r: [KernelLimit(run, r, r["id"])],
     "installer": lambda run, r: [installers.Installer(run, r, r["id"])],
     "cdi": lambda run, r: [cdi.Cdi(run, r, r["path"])],
-    "probe": probes.probe_steps,
+    "probe": lambda run, r: [NextBoot(run, r, r["id"])] if r["probe"] == "next_boot" else probes.probe_steps(run, r),
 }
 # Handled together, since they share a file, an index or a transaction.
 _GROUPED = ("kernel_module", "repository", "packages")
@@ -70,7 +87,7 @@ def _package_steps(index: Index, others: list[Step]) -> list[Step]:
     unclaimed = _unclaimed(run, {f"{kind}:{one['id']}" for one in sets for kind in ("packages", "hold")})
     stale = {key: record for key, record in unclaimed.items() if record["kind"] == "packages"}
     between = [step for step in others if step.kind == "installer" and step.resource.get("early")]
-    packages = Packages(index, stale, between)
+    packages = Packages(index, kernel_packages.resources(index), stale, between)
     restore = rollback.Restore(index) if run.recipe.get("rollback") else None
     steps: list[Step] = [packages]
     if restore and restore.plan():
@@ -81,6 +98,7 @@ def _package_steps(index: Index, others: list[Step]) -> list[Step]:
     steps += [
         Hold(packages, record, key.split(":", 1)[1]) for key, record in unclaimed.items() if record["kind"] == "hold"
     ]
+    steps += [BootGuard(run, one) for one in sets if "built_for" in one]
     return [*index.steps(), *packages.pins(), *steps]
 
 

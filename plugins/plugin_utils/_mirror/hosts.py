@@ -23,6 +23,8 @@ def host_needs(facts: Mapping[str, Any], recipe: Object, kernel: str | None) -> 
     kernels = [facts["kernel"], *([kernel] if kernel not in (None, "latest") else [])]
     if kernel == "latest" and recipe["resources"]:
         needs["notes"].append("accel_kernel is latest, so the packages of that kernel are not named")
+    if any("for_modules" in resource for resource in recipe["resources"]):
+        needs["notes"].append("Not every kernel has a linux-modules-extra package; mirror it where it exists")
     system = f"{facts['os']['id']}-{facts['os']['version']}"
     needs["packages"] = [
         {"system": system, "arch": facts["arch"], "name": name, "version": one.request or ""}

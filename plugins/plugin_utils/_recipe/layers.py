@@ -18,8 +18,8 @@ Layer = dict[str, Any]
 DATA = Path(__file__).parent / "data"
 # A later file may use what an earlier one sets. Resources are applied in this order too.
 FILES = (
-    "systems", "accelerators", "rdma", "old_hardware", "builds", "nvidia", "nvidia_packages", "gaudi", "amd", "runtime",
-    "tuning",
+    "systems", "accelerators", "rdma", "old_hardware", "builds", "kernels", "nvidia", "nvidia_packages", "gaudi", "amd",
+    "runtime", "tuning",
 )  # fmt: skip
 _PLACEHOLDER = re.compile(r"(?<!\$)\{(\w+)\}")
 # The node fills these in, once for each kernel that may boot.

@@ -147,6 +147,11 @@ class Apt(Manager):
     def names(self, prefix: str) -> list[str]:
         return self._cache("pkgnames", prefix).split()
 
+    def dependencies(self, name: str) -> dict[str, str]:
+        stanzas = self._cache("show", name).split("\n\n")
+        fields = [dict(re.findall(r"^(Version|Depends): (.*)$", stanza, re.MULTILINE)) for stanza in stanzas]
+        return {one["Version"]: one.get("Depends", "") for one in fields if one}
+
     def with_dependencies(self, wanted: Transaction) -> Transaction:
         """apt takes the newest of each dependency, even where a package asks for one exact version."""
         install, todo, installed = dict(wanted.install), dict(wanted.install), self.installed()

@@ -107,6 +107,10 @@ class Manager:
     def names(self, prefix: str) -> list[str]:
         raise NotImplementedError
 
+    def dependencies(self, name: str) -> dict[str, str]:
+        """What each version of a package requires, in the manager's own words."""
+        raise NotImplementedError
+
     def with_dependencies(self, wanted: Transaction) -> Transaction:
         """The request, with whatever the manager must be told to take along."""
         return wanted

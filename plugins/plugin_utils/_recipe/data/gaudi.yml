@@ -54,11 +54,6 @@
   when: {gaudi_packages: true, system: el}
   resources:
     driver: {packages: {habanalabs-dkms: false, habanalabs: true}}
-- name: Ubuntu's extra modules
-  component: driver
-  when: {vendor: [intel, amd], driver_owner: host, system: ubuntu, kernel: {max: "6.14"}}
-  resources:
-    driver_extra_modules: {type: packages, early: true, permanent: true, packages: {"linux-modules-extra-{kernel}": true}}
 - name: from 1.21 the compatibility module goes first
   component: driver
   when: {gaudi_packages: true, driver_version: {min: "1.21"}}

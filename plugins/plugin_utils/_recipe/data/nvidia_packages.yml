@@ -135,7 +135,14 @@
   when: {nvidia_packages: true, driver_source: distribution, system: ubuntu, driver_build: precompiled}
   resources:
     driver: {packages: {"nvidia-headless-no-dkms-{branch}-server": true, "nvidia-utils-{branch}-server": true}}
-    signed_modules: {type: packages, packages: {"linux-modules-nvidia-{branch}-server{open}-{kernel}": true}}
+    signed_modules:
+      type: packages
+      packages: {"linux-modules-nvidia-{branch}-server{open}-{kernel}": true}
+      built_for: driver
+      driver_package: nvidia-kernel-common-{branch}-server
+      # Those of other kernels go with the driver that they fit.
+      replaces: [linux-modules-nvidia-*]
+      remedy: Ubuntu has not built that branch for this kernel. Name another, or move on with the kernel playbook.
 - name: Debian's own
   component: driver
   when: {nvidia_packages: true, driver_source: distribution, system: debian}

@@ -181,11 +181,6 @@
   when: {rdma_owner: host, rdma_stack: inbox, packages: [dnf, zypper]}
   resources:
     rdma: {packages: {libibverbs: true, libibverbs-utils: true, librdmacm-utils: true}}
-- name: inbox, Ubuntu's extra modules
-  component: rdma
-  when: {rdma_owner: host, rdma_stack: inbox, system: ubuntu, kernel: {max: "6.14"}}
-  resources:
-    extra_modules: {type: packages, early: true, permanent: true, packages: {"linux-modules-extra-{kernel}": true}}
 - name: the verbs that containers use
   component: rdma
   when: {rdma_owner: host, rdma_stack: [doca, mlnx-ofed, inbox]}

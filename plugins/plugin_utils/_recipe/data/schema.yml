@@ -36,7 +36,7 @@ $defs:
     unevaluatedProperties: false
     properties:
       type: {enum: [file, edit, repository, packages, installer, service, limit, sysctl, attribute, kernel_arguments, kernel_module,
-                    kernel, engine, cdi, probe]}
+                    kernel, kernel_limit, engine, cdi, probe]}
       component: {type: string}
       defer: {type: boolean}
     allOf:
@@ -66,6 +66,12 @@ $defs:
           required: [packages]
           properties:
             packages: {type: object, propertyNames: {pattern: "^\\w[\\w.+{}-]*\\Z"}, additionalProperties: {type: boolean}}
+            # Sets that the host settles for each kernel.
+            kernel_compiler: {type: boolean}
+            for_modules: {type: object, propertyNames: {$ref: "#/$defs/word"}, additionalProperties: {type: boolean}}
+            built_for: {type: string}
+            driver_package: {type: string}
+          dependentRequired: {built_for: [driver_package]}
           patternProperties:
             ^(version|prefer|edition|found|follows|after_module|remedy|remedy_of_extras)$: {type: string}
             ^(family|core|extras|replaces|modules|rebuilds)$: {$ref: "#/$defs/words"}
@@ -106,6 +112,11 @@ $defs:
             ^(load|blacklist|optional|built|replaces_in_tree)$: {type: boolean}
       - if: {properties: {type: {const: kernel}}}
         then: {required: [release, package], properties: {release: {type: string}, package: {type: string}}}
+      - if: {properties: {type: {const: kernel_limit}}}
+        then:
+          required: [stack, version, module, unsupported_from, remedy]
+          patternProperties:
+            ^(stack|version|found|module|unsupported_from|remedy)$: {type: string}
       - if: {properties: {type: {const: engine}}}
         then:
           required: [name, binary, default, cdi]
@@ -118,6 +129,6 @@ $defs:
       - if: {properties: {type: {const: probe}}}
         then:
           required: [probe]
-          properties: {probe: {enum: [bound, nvidia, licence, attribute, observed]}}
+          properties: {probe: {enum: [bound, nvidia, licence, attribute, next_boot, observed]}}
           patternProperties:
-            ^(driver|addresses|fabric|module|persistence|token|glob|value|count|what|once|problem)$: true
+            ^(driver|addresses|fabric|module|persistence|token|glob|value|count|what|once|problem|loaded_by)$: true

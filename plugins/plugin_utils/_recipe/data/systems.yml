@@ -91,12 +91,6 @@
   when: {new_kernel: true, packages: [dnf, zypper]}
   resources:
     kernel_image: {version: "{kernel_version}"}
-- name: another Ubuntu kernel's extra modules
-  component: kernel
-  when: {new_kernel: true, system: ubuntu, release: {max: "24.04"}}
-  unless: {new_kernel: "7.*"}
-  resources:
-    kernel_image: {packages: {"linux-modules-extra-{kernel}": true}}
 - name: no kernel on a read-only system
   component: kernel
   when: {new_kernel: true, immutable: true}

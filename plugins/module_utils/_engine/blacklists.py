@@ -1,0 +1,178 @@
+"""The site's settings that keep a module from loading at the next boot. None of them is ever edited.
+
+A plain blacklist stops udev and systemd-modules-load, and not a modprobe by name, so a module of ours is then loaded by
+name. The others stop that too, and are refused. The rules are those of kmod's libkmod-config.c.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from dataclasses import dataclass
+from typing import Iterable
+
+from .._errors import FleetError
+from .._host import HEADER, Host
+from . import grub
+from .files import File
+from .step import REBOOT, Change, Finding, Order, Resource, Run, Step
+
+# A file hides those of its name in the folders before it. /run does not outlast a boot.
+_FOLDERS = ("/lib/modprobe.d", "/usr/lib/modprobe.d", "/usr/local/lib/modprobe.d", "/etc/modprobe.d")
+# Whether each parameter stops even a modprobe by name.
+_PARAMETERS = {"module_blacklist": True, "modprobe.blacklist": False, "rd.driver.blacklist": False}
+_DOES_NOTHING = re.compile(r"(\S*/)?(true|false|exit|:)(\s+\d+)?\s*(#.*)?$")
+_BOOT_SCRIPTS = ("/etc/systemd/system/*.wants/*.service", "/etc/rc.local", "/etc/rc.d/rc.local", "/etc/rc[35].d/S*")
+_CRONTABS = ("/etc/crontab", "/etc/cron.d/*", "/var/spool/cron/root", "/var/spool/cron/crontabs/root")
+
+
+@dataclass(frozen=True)
+class Ban:
+    """One setting against one module. An `absolute` one stops a modprobe by name too."""
+
+    module: str
+    setting: str
+    place: str
+    absolute: bool
+
+    def __str__(self) -> str:
+        return f"`{self.setting}` in {self.place}"
+
+
+def _spelt(module: str) -> str:
+    """A module's name as the kernel spells it."""
+    return module.replace("-", "_")
+
+
+def _in_files(host: Host) -> list[Ban]:
+    files = {os.path.basename(path): path for folder in _FOLDERS for path in host.glob(f"{folder}/*.conf")}
+    bans, commands = [], set()
+    for name, path in sorted(files.items()):
+        # Our own files are about to be as the recipe wants them.
+        text = "" if name.startswith("accel-fleet-") else host.value(path).lstrip("\ufeff")
+        for words in (line.split() for line in re.sub(r"\\\r?\n", "", text).splitlines()):
+            if len(words) < 2:
+                continue
+            verb, module, rest = words[0], _spelt(words[1]), " ".join(words[2:])
+            # Of a module's install commands only the first counts.
+            replaced = verb == "install" and module not in commands and _DOES_NOTHING.match(rest)
+            if verb == "install":
+                commands.add(module)
+            if verb == "blacklist":
+                bans.append(Ban(module, " ".join(words[:2]), path, absolute=False))
+            elif replaced or (verb, rest) == ("alias", "off"):
+                bans.append(Ban(module, " ".join(words), path, absolute=True))
+    return bans
+
+
+def _on_command_line(line: str, place: str) -> list[Ban]:
+    bans = []
+    for word in line.replace('"', "").split():
+        parameter, _equals, modules = word.partition("=")
+        absolute = _PARAMETERS.get(parameter.replace("-", "_"))
+        if absolute is not None:
+            bans += [Ban(_spelt(module), word, place, absolute) for module in modules.split(",")]
+    return bans
+
+
+def bans_of(host: Host, module: str) -> list[Ban]:
+    """What stands against a module at the next boot."""
+    lines = grub.next_arguments(host)
+    bans = _in_files(host) + [ban for place, line in lines.items() for ban in _on_command_line(line, place)]
+    return [ban for ban in bans if ban.module == _spelt(module)]
+
+
+def _loader(host: Host, module: str, loaded_by: Iterable[str] = ()) -> str | None:
+    """The site's own unit, script or cron job that loads a module at boot, as images with a blacklist often have.
+
+    `loaded_by` are the programs beside modprobe that load it.
+    """
+    name = re.escape(_spelt(module)).replace("_", "[_-]")
+    programs = "".join(rf"|\b{re.escape(program)}\b" for program in loaded_by)
+    loads = re.compile(rf"^[^#\n]*(\bmodprobe(?![^\n;&|]*\s(-r|--remove)\b)[^\n;&|]*\s{name}(?![\w-]){programs})", re.M)
+    texts = {path: host.value(path) for pattern in _BOOT_SCRIPTS for path in host.glob(pattern)}
+    for path in (path for pattern in _CRONTABS for path in host.glob(pattern)):
+        texts[path] = "\n".join(re.findall(r"^@reboot.*", host.value(path), re.MULTILINE))
+    for path, text in texts.items():
+        if path.endswith(".service"):
+            text = "\n".join(re.findall(r"^ExecStart\w*\s*=.*", text, re.MULTILINE))
+        called = [host.value(script) for script in re.findall(r"(?<![\w/])/[\w./+-]+", text) if host.which(script)]
+        if any(loads.search(one) for one in [text, *(one for one in called if one.startswith("#!"))]):
+            return path
+    return None
+
+
+class LoadedByName(File):
+    """Loads a component's modules by name at boot, where the site blacklists one and does not load it itself."""
+
+    def __init__(self, run: Run, modules: list[Resource]) -> None:
+        owner = {"type": "kernel_module", "component": modules[0]["component"]}
+        path = f"/etc/systemd/system/systemd-modules-load.service.d/accel-fleet-{owner['component']}.conf"
+        super().__init__(run, {**owner, "path": path})
+        self.modules = [module["name"] for module in modules]
+
+    def _names(self) -> list[str]:
+        """All the modules in their order, or none if no blacklist is in the way."""
+        banned = [module for module in self.modules if bans_of(self.host, module)]
+        theirs = [module for module in banned if _loader(self.host, module)]
+        return [module for module in self.modules if module not in theirs] if banned != theirs else []
+
+    def claims(self) -> list[str]:
+        return super().claims() if self._names() else []
+
+    def wanted(self, current: str | None) -> str:
+        return f"{HEADER}[Service]\nExecStartPre=-modprobe -a {' '.join(self._names())}\n"
+
+    def plan(self) -> list[Change]:
+        return super().plan() if self._names() else []
+
+
+class NextBoot(Step):
+    """Names what stands against a module, and refuses where the host would come back without it."""
+
+    kind = "blacklist"
+    order = Order.STOPS
+
+    def __init__(self, run: Run, resource: Resource, name: str) -> None:
+        """A kernel_module is one that we load. A probe's module is the image's or udev's to load, and only watched."""
+        super().__init__(run, resource, resource.get("module", name))
+        self.ours = resource["type"] == "kernel_module"
+
+    def _problem(self) -> str | None:
+        """What can't stay as it is. Whatever can gets a note."""
+        bans = bans_of(self.host, self.name)
+        if not bans:
+            return None
+        ban = max(bans, key=lambda one: one.absolute)
+        loader = None if ban.absolute else _loader(self.host, self.name, self.resource.get("loaded_by", []))
+        if loader:
+            self.run.note(f"{self.name} is blacklisted by {ban}, and left to {loader}, which loads it at boot.")
+        elif self.ours and not ban.absolute:
+            self.run.note(f"{self.name} is blacklisted by {ban}. That stays, and the module is loaded by name at boot.")
+        elif self.resource.get("optional") or not (self.ours or self.run.loaded(self.name)):
+            self.run.note(f"{ban} keeps {self.name} from loading.")
+        else:
+            remedy = "Remove it there"
+            if "/modprobe.d/" not in ban.place:
+                remedy += " and update the boot loader"
+            if not ban.absolute:
+                remedy += f" or, if something of yours loads it, delete {self.resource['id']} in accel_layers"
+            return f"{ban} keeps the module {self.name} from loading at the next boot. {remedy}"
+        return None
+
+    def plan(self) -> list[Change]:
+        problem = self._problem()
+        if problem and not self.run.recipe.get("rollback"):
+            raise FleetError(f"{problem}.")
+        return []
+
+    def verify(self) -> list[Finding]:
+        """A package may have brought a setting since the plan."""
+        problem = self._problem()
+        if problem:
+            return [self.finding(problem)]
+        booted_with = _on_command_line(self.host.value("/proc/cmdline"), "")
+        lingers = any(ban.absolute and ban.module == _spelt(self.name) for ban in booted_with)
+        if lingers and self.ours and not self.resource.get("optional") and not self.run.loaded(self.name):
+            return [self.finding(f"The running kernel was started with {self.name} in module_blacklist", REBOOT)]
+        return []

@@ -1,0 +1,110 @@
+"""Package sets that depend on what each kernel is: the compiler that built it, and its extra modules.
+
+A recipe knows only the running kernel's name, so these are settled on the host, for each kernel that may boot.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+
+from .._host import Host
+from . import grub, signed_modules
+from .index import Index
+from .kernel_modules import loads, module_file
+from .package_sets import Catalog
+from .step import Resource, Run
+
+
+def resources(index: Index) -> list[Resource]:
+    """The recipe's package sets as this host needs them. It may change `run.kernels`."""
+    run = index.run
+    sets = run.resources("packages")
+    if run.recipe.get("rollback"):
+        # The earlier kernel has what it had, and a rollback must do without repositories.
+        return [one for one in sets if not one.get("kernel_compiler") and "for_modules" not in one]
+    found = []
+    for resource in signed_modules.matched(index, sets):
+        if resource.get("kernel_compiler"):
+            found += _compilers(run, resource)
+        elif "for_modules" in resource:
+            found += _extra_modules(run, resource, index.manager.installed())
+        else:
+            found.append(resource)
+    return found
+
+
+def _same_series(host: Host, kernel: str) -> list[str]:
+    """The installed kernels that differ from this one only in their patch release, newest first."""
+    installed = reversed(grub.installed_kernels(host))
+    return [other for other in installed if grub.series(other) == grub.series(kernel)]
+
+
+def compiler_of(host: Host, kernel: str) -> str | None:
+    """The program that built a kernel, where DKMS looks for it. One that is yet to come is taken for its series."""
+    for release in (kernel, *_same_series(host, kernel)):
+        for path in (
+            f"/boot/config-{release}",
+            f"/lib/modules/{release}/config",
+            f"/lib/modules/{release}/build/.config",
+        ):
+            config = host.value(path)
+            if re.search(r"^CONFIG_CC_IS_CLANG=y", config, re.MULTILINE):
+                return "clang"
+            named = re.search(r'^CONFIG_CC_VERSION_TEXT="?([\w./+-]*gcc[\w.-]*) ', config, re.MULTILINE)
+            if named:
+                return os.path.basename(named[1])
+    return None
+
+
+def _package_with(program: str, manager: str) -> str:
+    """The package of a compiler: gcc-12 for x86_64-linux-gnu-gcc-12, and among RPMs gcc10 for gcc10-gcc."""
+    compiler = re.search(r"gcc-?(\d+)", program)
+    if not compiler:
+        return "clang" if program == "clang" else "gcc"
+    return f"gcc-{compiler[1]}" if manager == "apt" else f"gcc{compiler[1]}"
+
+
+def _compilers(run: Run, resource: Resource) -> list[Resource]:
+    """The compilers that are missing. The recipe's own serves a kernel whose configuration can't be read."""
+    found: dict[str, Resource] = {}
+    for kernel in run.kernels:
+        program = compiler_of(run.host, kernel) or resource["packages"][0]
+        if run.host.which(program):
+            continue
+        name = _package_with(program, run.recipe["system"]["packages"])
+        remedy = f"Kernel {kernel} was built with it, and its modules need it too. {resource.get('remedy', '')}".strip()
+        one = {**resource, "packages": [name], "remedy": remedy, "remedy_of_extras": remedy}
+        if run.host.glob(f"/var/lib/dkms/*/*/{kernel}/*/module/*"):
+            # DKMS has built for this kernel before, so the host works. It is not disturbed for the next build's sake.
+            found.setdefault(name, {**one, "extras": [name]})
+        else:
+            found[name] = one
+    return list(found.values())
+
+
+def _extra_modules(run: Run, resource: Resource, installed: Catalog) -> list[Resource]:
+    """The package of each kernel that lacks a module. Only one that the host can't do without must be on offer."""
+    host, (pattern,) = run.host, resource["packages"]
+    modules = [name for name, wanted in resource["for_modules"].items() if wanted]
+    essential = {module["name"] for module in run.resources("kernel_module") if loads(module)}
+    essential -= {module["name"] for module in run.resources("kernel_module") if module.get("built")}
+    equipped = [kernel for kernel in grub.installed_kernels(host) if pattern.format(kernel=kernel) in installed]
+    found = []
+    for kernel in run.kernels:
+        name = pattern.format(kernel=kernel)
+        if name in installed:
+            continue
+        like_others = bool(set(equipped) & set(_same_series(host, kernel)))
+        if host.exists(f"/lib/modules/{kernel}/kernel"):
+            missing = [module for module in modules if not module_file(host, module, kernel)]
+            if not missing and not like_others:
+                continue
+            required = host.live and bool(essential.intersection(missing))
+        else:
+            missing, required = [], like_others
+        remedy = f"Kernel {kernel} needs it for {', '.join(missing)}." if missing else ""
+        one = {**resource, "packages": [name], "per_kernel": True, "remedy_of_extras": remedy}
+        one["remedy"] = f"{remedy} {resource.get('remedy', '')}".strip()
+        found.append(one if required else {**one, "extras": [name]})
+    return found
