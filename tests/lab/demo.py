@@ -1,42 +1,26 @@
-"""The demo: the default lab from bare to a scheduled GPU pod, by the commands that a user would type."""
+"""The demo: the default lab from bare to a running GPU pod, by the commands that a user would type."""
 
 from __future__ import annotations
 
-import json
 import os
 import subprocess
 
 from . import PROJECT
-from .errors import LabError, wait_for
+from .errors import LabError
 from .lab import Lab
+from .pods import work
 
 SIMULATED = (
     "The silicon is simulated: GPUs, NICs, vendors' packages and operators are stand-ins. "
-    "SSH, systemd, apt, GRUB, containerd, the reboots, Helm and the Kubernetes control plane are real."
+    "SSH, systemd, apt, GRUB, the reboots, Helm, Kubernetes with its kubelets, containerd and the pods are real."
 )
-POD = "wants-a-gpu"
-TEAM = "vision"
-
-
-def schedule_gpu_pod(lab: Lab) -> str:
-    """Create a team's pod that asks for one GPU of no particular kind, and return the node on which it runs."""
-    container = {"name": "job", "image": "cuda-job", "command": ["sleep", "infinity"]}
-    container |= {"resources": {"limits": {"accel.fleet/gpu": 1}}}
-    pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": POD}, "spec": {"containers": [container]}}
-    lab.cluster.kubectl("create", f"--namespace={TEAM}", "--filename=-", stdin=json.dumps(pod), user="alice")
-    path = f"/api/v1/namespaces/{TEAM}/pods/{POD}"
-    wait_for(lambda: lab.cluster.api.get(path)["status"]["phase"] == "Running", "the GPU pod to be scheduled")
-    return lab.cluster.api.get(path)["spec"]["nodeName"]
-
-
-def remove_gpu_pod(lab: Lab) -> None:
-    lab.cluster.kubectl("delete", "pod", POD, f"--namespace={TEAM}", "--ignore-not-found")
+PODS = {"wants-two-gpus": 2, "wants-none": 0}
 
 
 def _kubectl(lab: Lab, what: str, *columns: str) -> None:
-    lab.say(f"\n$ kubectl get {what} --namespace {TEAM}")
+    lab.say(f"\n$ kubectl get {what} --namespace {work.TEAM}")
     output = f"--output=custom-columns={','.join(columns)}"
-    lab.say(lab.cluster.kubectl("get", what, f"--namespace={TEAM}", output).stdout.rstrip())
+    lab.say(lab.cluster.kubectl("get", what, f"--namespace={work.TEAM}", output).stdout.rstrip())
 
 
 def _playbook(lab: Lab, playbook: str) -> None:
@@ -49,20 +33,31 @@ def _playbook(lab: Lab, playbook: str) -> None:
         raise LabError(f"{playbook} failed; the reason is above. The lab stays up until `make lab-down`.")
 
 
+def _run_pods(lab: Lab) -> None:
+    for name, gpus in PODS.items():
+        work.submit(lab.cluster, name, gpus)
+    try:
+        seen = {name: work.printed(lab.cluster, name) for name in PODS}
+    except work.PodFailed as failure:
+        raise LabError(f"A pod failed: {failure} The lab stays up until `make lab-down`.") from None
+    pool = r"POOL:.metadata.labels.accel\.fleet/pool"
+    _kubectl(lab, "nodes", "NAME:.metadata.name", r"GPUS:.status.allocatable.nvidia\.com/gpu", pool)
+    limit = r"GPUS:.spec.containers[0].resources.limits.nvidia\.com/gpu"
+    _kubectl(lab, "pods", "NAME:.metadata.name", limit, pool, "STATUS:.status.phase", "NODE:.spec.nodeName")
+    for name, files in seen.items():
+        lab.say(f"\n$ kubectl logs {name} --namespace {work.TEAM}")
+        lab.say("\n".join(files) or "(it found no GPU device file)")
+        if len(files) != PODS[name]:
+            raise LabError(f"Pod {name} asked for {PODS[name]} GPUs, and got {len(files)}.")
+
+
 def demo(lab: Lab) -> None:
     lab.say(SIMULATED)
     lab.up()
-    remove_gpu_pod(lab)
     _playbook(lab, "site.yml")
-    node = schedule_gpu_pod(lab)
-    pool = r"POOL:.metadata.labels.accel\.fleet/pool"
-    _kubectl(lab, "nodes", "NAME:.metadata.name", r"GPUS:.status.allocatable.nvidia\.com/gpu", pool)
-    gpus = r"GPUS:.spec.containers[0].resources.limits.nvidia\.com/gpu"
-    _kubectl(lab, "pods", "NAME:.metadata.name", gpus, pool, "STATUS:.status.phase", "NODE:.spec.nodeName")
-    # The bandwidth tests take every GPU.
-    remove_gpu_pod(lab)
+    _run_pods(lab)
     _playbook(lab, "playbooks/validate.yml")
     reboots = ", ".join(f"{each.name} {each.boots - 1}" for each in lab.nodes)
-    lab.say(f"A pod of team {TEAM} that asked for a GPU was scheduled on {node}. Reboots: {reboots}.\n{SIMULATED}")
+    lab.say(f"A pod of team {work.TEAM} ran with the two GPUs that it asked for. Reboots: {reboots}.\n{SIMULATED}")
     lab.say("The lab stays up for your own runs; `make lab-down` removes it.")
     lab.say(f"Open the report: {PROJECT / 'reports' / 'report.html'}")

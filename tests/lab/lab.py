@@ -15,6 +15,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import yaml
+
 from . import PROJECT, cgroups, prerequisites
 from .errors import LabError, must, wait_for
 from .guest.files import link, load, put, remove, save
@@ -23,7 +25,8 @@ from .image import base_image, give_to_node
 from .inventory import write_inventory
 from .machines import DEFAULT_LAB, HERE, Layout, check_name
 from .mirror import Mirror
-from .node import Node
+from .node import HOST_LOOPBACK, Node
+from .pods.images import build_images
 from .repos.publish import seed
 
 if TYPE_CHECKING:
@@ -41,6 +44,8 @@ HOOKS = {
     "refresh": "system.refresh",
     "fill-disk": "system.fill_disk",
     "free-disk": "system.free_disk",
+    "nvidia-runtime": "toolkit.runtime",
+    "nvidia-device-plugin": "toolkit.device_plugin",
 }
 # A process that does nothing, under the name and arguments that it is given.
 IDLE = """#!/usr/bin/perl
@@ -142,6 +147,11 @@ class Lab:
             managers = {machine["os"]["manager"] for machine in layout.machines.values()}
             prerequisites.install("nodes", *(["rpm"] if managers & {"dnf", "zypper"} else []), say=self.say)
             settings["image"] = str(base_image(self.say))
+        if any(machine["cluster"] for machine in layout.machines.values()):
+            from .cluster import tools
+
+            settings["kubernetes"] = str(tools.programs("node-1.34").parent)
+            settings["pod_images"] = str(build_images(self.say))
         # The nodes' root walks through the lab's folder, but comes in by a mount: other users stay outside.
         LABS.chmod(0o700)
         mask = os.umask(0o022)
@@ -153,16 +163,17 @@ class Lab:
             os.umask(mask)
         for name, cluster in self.clusters.items():
             self.say(f"Starting cluster {name}")
+            members = [node for node in self.nodes if node.machine["cluster"] == name]
+            if members:
+                link(cluster.folder / "tunnel.sock", self.folder / "tunnel.sock")
             cluster.up(**layout.clusters[name])
+            for node in members:
+                cluster.admit(node)
         for node in self.nodes:
             node.wait_up()
             cgroups.weigh(cgroups.group_name(self.folder), len(self.nodes))
             if home := node.machine["cluster"]:
-                link(self.folder / "clusters" / home / "nodes" / f"{node.name}.json", node.shared / "state.json")
-        for node in self.nodes:
-            if home := node.machine["cluster"]:
-                api = self.clusters[home].api
-                wait_for(lambda: api.get(f"/api/v1/nodes/{node.name}"), f"Node {node.name} to register")  # noqa: B023
+                self.clusters[home].wait_ready(node.name)
         write_inventory(self.folder, layout, {name: cluster.variables() for name, cluster in self.clusters.items()})
 
     def _start_nodes(self, layout: Layout) -> None:
@@ -176,6 +187,10 @@ class Lab:
             put(opt / "guest" / file.name, file.read_bytes())
         for name, text in {"idle": IDLE, **{name: launcher(function) for name, function in HOOKS.items()}}.items():
             put(opt / "bin" / name, text, 0o755)
+        # For the CDI specifications. Without its compiled half, PyYAML works under any Python.
+        for file in Path(yaml.__file__).parent.glob("*.py"):
+            put(opt / "yaml" / file.name, file.read_bytes())
+        (opt / "kubernetes").mkdir()
         give_to_node(opt)
         self._start_supervisor()
         hosts = "".join(f"{machine['address']} {name}\n" for name, machine in layout.machines.items())
@@ -184,6 +199,7 @@ class Lab:
             save(node.shared / "machine.json", machine)
             seed(node.shared / "seed", machine["os"], self.mirror.url)
             put(node.shared / "seed/root/etc/hosts", f"127.0.0.1 localhost\n{hosts}")
+            put(node.shared / "seed/registry", f"http://{HOST_LOOPBACK}:{load(self.folder / 'ports.json')['registry']}")
             for key in ("host_key", "user_key.pub"):
                 shutil.copy(self.folder / key, node.shared / "seed")
             give_to_node(node.shared)

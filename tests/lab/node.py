@@ -15,6 +15,8 @@ from .guest.files import Data, load, put, remove, save
 from .guest.trees import devices
 from .machines import MAX_SLOTS
 
+# Where slirp4netns shows a node the host's loopback.
+HOST_LOOPBACK = "10.0.2.2"
 ENVIRONMENT = {"PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "HOME": "/root", "LC_ALL": "C"}
 FAULTS = (
     *("build_fails", "load_fails", "never_returns", "gpu_off_bus", "port_half_rate", "port_down", "smi_hangs"),

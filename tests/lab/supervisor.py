@@ -1,4 +1,4 @@
-"""The one process behind a lab: the mirror, the link between the nodes, and a power supply for each node.
+"""The one process behind a lab: the mirror, the registry, the link between the nodes, and their power supplies.
 
 It runs as process 1 of its own PID and mount namespaces. So whatever it starts or mounts ends with it, and the lab's
 folder can be mounted at a short path that the nodes' unprivileged root may walk, wherever the clone lies.
@@ -24,10 +24,14 @@ from .guest.files import Data, load, put, remove, save
 from .guest.trees import build_kernel_trees
 from .image import FIRST_ID, ID_COUNT, give_to_node
 from .mirror import Server
+from .pods.registry import Registry
+from .pods.tunnel import Tunnel
 from .switch import Switch
 
 LAB = Path("/run/lab")
 IMAGE = Path("/run/image")
+KUBERNETES = Path("/run/kubernetes")
+POD_IMAGES = Path("/run/pod-images")
 PODMAN = [
     *("podman", "--root=/run/podman/root", "--runroot=/run/podman/run", "--tmpdir=/run/podman/tmp"),
     *("--storage-driver=vfs", "--cgroup-manager=cgroupfs", "--events-backend=none", "--runtime=runc"),
@@ -108,6 +112,7 @@ class Power:
             # Packets leave from a loopback address of the node's own: they reach no network, and the mirror knows them.
             f"--network=slirp4netns:port_handler=slirp4netns,allow_host_loopback=true,enable_ipv6=false,outbound_addr={self.address}",
             *(f"--publish=127.0.0.1:{self.port}:22", f"--volume={self.shared}:/.lab", f"--volume={LAB}/opt:/opt/lab"),
+            *([f"--volume={KUBERNETES}:/opt/lab/kubernetes:ro"] if KUBERNETES.exists() else []),
             *("--rootfs", str(self.disk), "/opt/lab/bin/init"),
         ]
         if (status := self._start(command)) == NOT_STARTED:
@@ -141,9 +146,11 @@ class Power:
                 raise
 
 
-def _private_mounts(folder: Path, image: Path) -> None:
-    # Opened first, since /run is about to be covered and either may lie beneath it.
-    handles = {LAB: os.open(folder, os.O_PATH), IMAGE: os.open(image, os.O_PATH)}
+def _private_mounts(folder: Path, settings: Data) -> None:
+    # Opened first, since /run is about to be covered and any may lie beneath it.
+    sources = {LAB: folder, IMAGE: settings["image"], KUBERNETES: settings.get("kubernetes")}
+    sources[POD_IMAGES] = settings.get("pod_images")
+    handles = {target: os.open(source, os.O_PATH) for target, source in sources.items() if source}
     must("mount", "-t", "tmpfs", "-o", "mode=755", "lab", "/run")
     for target, handle in handles.items():
         target.mkdir()
@@ -162,7 +169,7 @@ def _spare_keyrings() -> None:
 
 def serve(folder: Path) -> None:
     settings = load(folder / "lab.json")
-    _private_mounts(folder, Path(settings["image"]))
+    _private_mounts(folder, settings)
     if len(settings["machines"]) > 16:
         _spare_keyrings()
     # Its first run sets up its database, and two of those would race.
@@ -171,9 +178,15 @@ def serve(folder: Path) -> None:
     switch = Switch()
     nodes = [Power(name, group, f"127.1.0.{at}", switch) for at, name in enumerate(settings["machines"], 1)]
     server = Server(LAB, {node.address: node.name for node in nodes})
-    save(LAB / "ports.json", {"mirror": server.server_port, "ssh": {node.name: node.port for node in nodes}})
+    homes = {node.address: settings["machines"][node.name]["cluster"] for node in nodes}
+    registry = Registry(POD_IMAGES, {address: LAB / f"clusters/{home}/images.json" for address, home in homes.items()})
+    tunnel = Tunnel(LAB / "tunnel.sock", switch)
+    ports = {"mirror": server.server_port, "registry": registry.server_port}
+    save(LAB / "ports.json", {**ports, "ssh": {node.name: node.port for node in nodes}})
     for node in nodes:
         threading.Thread(target=node.run, daemon=True).start()
+    for service in (registry, tunnel):
+        threading.Thread(target=service.serve_forever, args=[60], daemon=True).start()
     server.serve_forever(poll_interval=60)
 
 

@@ -10,10 +10,12 @@ from functools import cached_property
 from pathlib import Path
 
 from .. import PROJECT
-from ..guest.files import load, save
+from ..guest.files import link, load, put, save
+from ..node import HOST_LOOPBACK
 from . import charts, control_plane, crds, shapes, tools
 from .api import Api, ApiError
 from .processes import Process, free_ports
+from .world import dig, is_ready
 
 PROCESSES = ["etcd", "apiserver", "scheduler", "controller-manager", "standins"]
 
@@ -87,9 +89,28 @@ class LabCluster:
         path = self.folder / "nodes" / f"{name}.json"
         save(path, {**load(path), **state})
 
+    def admit(self, node):
+        """Let a container node's kubelet in, once its Node is there with the labels and taints of its lab file."""
+        link(self.folder / "nodes" / f"{node.name}.json", node.shared / "state.json")
+        self.wait(lambda: self.api.get(f"/api/v1/nodes/{node.name}"), f"Node {node.name}", timeout=600)
+        config = load(self.kubeconfig_of("lab"))
+        server = f"https://{HOST_LOOPBACK}:{self.settings['ports']['apiserver']}"
+        config["clusters"][0]["cluster"] |= {"server": server, "tls-server-name": "127.0.0.1"}
+        save(node.shared / "kubeconfig", config)
+
+    def wait_ready(self, name):
+        """Until a Node is Ready, and has none of the taints that say otherwise."""
+
+        def ready():
+            node = self.api.get(f"/api/v1/nodes/{name}")
+            keys = {taint["key"].removeprefix("node.kubernetes.io/") for taint in dig(node, "spec.taints", [])}
+            return is_ready(node) and not keys & {"not-ready", "unreachable"}
+
+        self.wait(ready, f"Node {name} to be Ready", timeout=300)
+
     def admit_only(self, images):
         """From now on no other image can be pulled."""
-        (self.folder / "images.json").write_text(json.dumps(images))
+        put(self.folder / "images.json", json.dumps(images))
 
     def remove_node(self, name):
         (self.folder / "nodes" / f"{name}.json").unlink()

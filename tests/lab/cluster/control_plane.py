@@ -4,15 +4,18 @@ import base64
 import datetime
 import ipaddress
 import json
+import os
 import sys
 
+from .. import PROJECT
 from . import tools
 from .shapes import SHAPES
 
 # No node lifecycle controller: the stand-in kubelet sends no heartbeats, and sets that controller's taints itself.
 CONTROLLERS = (
-    "clusterrole-aggregation,cronjob,daemonset,deployment,disruption,garbagecollector,job,namespace,podgc,replicaset,"
-    "resource-claim-controller,resourcequota,serviceaccount,statefulset,ttl-after-finished"
+    "clusterrole-aggregation,cronjob,daemonset,deployment,disruption,endpointslice,garbagecollector,job,namespace,"
+    "podgc,replicaset,resource-claim-controller,resourcequota,root-ca-cert-publisher,"
+    "serviceaccount,statefulset,ttl-after-finished"
 )
 INTERNAL_USERS = ["lab", "system:kube-scheduler", "system:kube-controller-manager"]
 
@@ -36,6 +39,18 @@ def write_files(folder, settings):
         "plugins": SHAPES[settings["shape"]].get("admission", []),
     }
     (folder / "admission.json").write_text(json.dumps(admission))
+    _write_egress(folder)
+
+
+def _write_egress(folder):
+    """With container nodes, all that the API server dials in the cluster goes through the lab's tunnel."""
+    tunnel, selections = folder / "tunnel.sock", []
+    if tunnel.exists():
+        # A socket's path holds 108 bytes.
+        transport = {"uds": {"udsName": os.path.relpath(tunnel.resolve(), PROJECT)}}
+        selections = [{"name": "cluster", "connection": {"proxyProtocol": "HTTPConnect", "transport": transport}}]
+    kind = {"apiVersion": "apiserver.k8s.io/v1beta1", "kind": "EgressSelectorConfiguration"}
+    (folder / "egress.json").write_text(json.dumps({**kind, "egressSelections": selections}))
 
 
 def kubeconfig(folder, user):
@@ -81,6 +96,7 @@ def commands(folder, settings):
             "--allow-privileged",
             "--kubelet-preferred-address-types=InternalIP",
             f"--admission-control-config-file={folder}/admission.json",
+            f"--egress-selector-config-file={folder}/egress.json",
             f"--audit-policy-file={folder}/audit-policy.json",
             f"--audit-log-path={folder}/logs/audit.log",
             "--enable-priority-and-fairness=false",
@@ -92,6 +108,7 @@ def commands(folder, settings):
         "controller-manager": [
             programs / "kube-controller-manager",
             f"--kubeconfig={kubeconfig(folder, INTERNAL_USERS[2])}",
+            f"--root-ca-file={folder}/server.crt",
             f"--controllers={CONTROLLERS}",
             *client,
         ],

@@ -1,4 +1,7 @@
-"""The kubelet of every lab node: it registers Nodes, reports pods' states and serves their logs."""
+"""The kubelet of every synthetic node: it registers Nodes, reports pods' states and serves their logs.
+
+For all nodes it is also the node lifecycle controller, one that notices at once when a node is down.
+"""
 
 import http.server
 import json
@@ -7,7 +10,7 @@ import ssl
 import threading
 
 from .outcome import RUNNING, Outcome, cannot_pull, crashing
-from .shapes import devices
+from .shapes import devices, is_real
 from .world import annotations, dig, is_ready, labels, now
 
 CAPACITY = {"cpu": "192", "memory": "2000Gi", "pods": "250", "ephemeral-storage": "1000Gi"}
@@ -53,27 +56,34 @@ class Kubelet:
             gone = dict.fromkeys(world.memory.get(("labels", name), {}))
             item = world.patch("nodes", item, {"metadata": {"labels": gone | node["labels"]}})
             world.memory["labels", name] = node["labels"]
-        item = world.set_status("nodes", item, self.node_status(node, item))
+        if not (is_real(node) and node["up"]):
+            item = world.set_status("nodes", item, self.node_status(node, item))
         before = item["spec"].get("taints", [])
-        wanted = [
-            key for key, due in ((UNREACHABLE, not node["up"]), (CORDONED, item["spec"].get("unschedulable"))) if due
-        ]
+        due = {
+            UNREACHABLE: not node["up"],
+            NOT_READY: node["up"] and not is_ready(item),
+            CORDONED: item["spec"].get("unschedulable"),
+        }
+        wanted = [key for key in due if due[key]]
         taints = [each for each in before if each["key"] not in (NOT_READY, UNREACHABLE, CORDONED)]
         taints += [{"key": key, "effect": "NoSchedule"} for key in wanted]
         if sorted(map(str, taints)) != sorted(map(str, before)):
             world.patch("nodes", item, {"spec": {"taints": taints or None}}, exclusive=True)
+
+    def offered(self, node):
+        """How many devices of each resource the operators' device plugins find on a node."""
+        return {name: count for plugin in self.device_plugins for name, count in plugin(node, self.world).items()}
 
     def node_status(self, node, item):
         foreign = [each for each in dig(item, "status.conditions", []) if each["type"] != "Ready"]
         ready = {"type": "Ready", "status": "True", "reason": "KubeletReady"}
         if not node["up"]:
             ready = {"type": "Ready", "status": "Unknown", "reason": "NodeStatusUnknown"}
-            if dig(item, "status.capacity"):
+            if dig(item, "status.capacity") or is_real(node):
                 return {"conditions": [*foreign, ready]}
         # A resource whose plugin has gone stays listed, at zero.
         offered = {name: 0 for name in dig(item, "status.capacity", {}) if "/" in name}
-        for plugin in self.device_plugins:
-            offered |= plugin(node, self.world)
+        offered |= self.offered(node)
         resources = CAPACITY | {name: _quantity(count) for name, count in (offered | node["allocatable"]).items()}
         # An unhealthy device stays in the capacity.
         whole = {"nvidia.com/gpu": str(len(devices(node, "10de")))}
@@ -106,6 +116,8 @@ class Kubelet:
         if not node["up"]:
             if is_ready(pod):
                 world.set_status("pods", pod, {"conditions": _conditions(pod, False)})
+        elif is_real(node):
+            return
         elif "deletionTimestamp" in metadata:
             if annotations(pod).get("lab.accel.fleet/run") != "stuck" and metadata.get("deletionGracePeriodSeconds"):
                 if not ended:

@@ -72,6 +72,11 @@ def complete(name, own, shape):
     return state
 
 
+def is_real(node):
+    """Whether it is a container node, with a kubelet of its own."""
+    return "address" in node
+
+
 def devices(node, vendor, classes=("03", "12")):
     """A node's PCI functions of one vendor; by default its accelerators."""
     return [each for each in node["pci"] if each["id"].startswith(vendor) and each["class"].startswith(classes)]

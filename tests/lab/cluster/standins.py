@@ -1,4 +1,4 @@
-"""The one process that stands in for every kubelet and operator. It sleeps until something changes."""
+"""The one process that stands in for the synthetic nodes' kubelets and every operator."""
 
 import contextlib
 import importlib
@@ -11,6 +11,7 @@ import traceback
 from . import LabCluster, operators, workloads
 from .api import ApiError
 from .kubelet import Kubelet
+from .real_nodes import RealNodes
 from .world import World, now
 
 
@@ -47,10 +48,13 @@ def main(folder):
     world = World(cluster.api, cluster.folder, cluster.settings["shape"])
     guard = Guard()
     kubelet = Kubelet(world, cluster.settings["ports"]["kubelet"], hooks("run"), hooks("resources"), guard)
+    real_nodes = RealNodes(world, kubelet)
     controllers = hooks("reconcile")
     world.watch()
     while (cluster.folder / "cluster.json").exists():
         world.read_nodes()
+        with guard():
+            real_nodes.watch_sockets()
         if not world.changed.wait(0.4) and time.monotonic() < guard.retry_at:
             continue
         time.sleep(0.15)  # Fold a burst of events into one round.
@@ -58,6 +62,7 @@ def main(folder):
         guard.retry_at = math.inf
         world.read_nodes()
         kubelet.reconcile()
+        real_nodes.reconcile(guard)
         for reconcile in controllers:
             with guard():
                 reconcile(world)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 SETS = {
     "kubernetes-1.34": ["kubernetes-server 1.34.*", "kubernetes-client 1.34.*", "etcd", "kubernetes-helm 3.19.*"],
+    "node-1.34": ["kubernetes-node 1.34.*", "cni-plugins", "coredns"],
     "helm-4": ["kubernetes-helm 4.*"],
     **{f"python-{version}": [f"python {version}.*"] for version in ("3.8", "3.10", "3.13")},
 }

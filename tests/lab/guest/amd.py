@@ -6,9 +6,9 @@ import json
 import os
 
 from . import oci
+from .cdi import write_cdi
 from .files import Refusal, load, option, put, remove
 from .kernel import Kernel
-from .toolkit import write_cdi
 
 DOCKER = "/etc/docker/daemon.json"
 

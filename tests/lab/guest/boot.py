@@ -3,22 +3,17 @@
 from __future__ import annotations
 
 import contextlib
-import ctypes
 import os
 import time
 from pathlib import Path
 
 from .bootloader import initramfs
-from .files import SHARED, Refusal, load
+from .files import SHARED, Refusal, link, load
 from .kernel import Kernel, modprobe_config, release
+from .mounts import BIND, READ_ONLY_AGAIN, make_device, mount
 
-BIND = 4096
-READ_ONLY_AGAIN = BIND | 32 | 1
-
-
-def _mount(source: str | Path, target: str, kind: str = "", flags: int = 0) -> None:
-    if ctypes.CDLL(None, use_errno=True).mount(os.fsencode(source), target.encode(), kind.encode(), flags, None):
-        raise OSError(ctypes.get_errno(), f"Could not mount {target}: {os.strerror(ctypes.get_errno())}")
+# A node's disk is an overlay, which can't hold containerd's overlays. And device plugins are served from outside.
+ON_THE_HOST = (Path("/var/lib/containerd"), Path("/var/lib/kubelet"))
 
 
 def _load_drivers(kernel: Kernel) -> None:
@@ -38,10 +33,17 @@ def _load_drivers(kernel: Kernel) -> None:
 def init(_args: list[str]) -> None:
     os.environ["PATH"] = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
     (SHARED / "boot/started").touch()
-    _mount(SHARED / "boot/sys", "/sys", flags=BIND)
-    _mount("cgroup2", "/sys/fs/cgroup", "cgroup2")
+    mount(SHARED / "boot/sys", "/sys", flags=BIND)
+    mount("cgroup2", "/sys/fs/cgroup", "cgroup2")
     for name in ("sys", "cmdline", "cpuinfo", "meminfo", "driver"):
-        _mount(SHARED / "boot/proc" / name, f"/proc/{name}", flags=BIND)
+        mount(SHARED / "boot/proc" / name, f"/proc/{name}", flags=BIND)
+    for place in ON_THE_HOST if load(SHARED / "machine.json")["cluster"] else ():
+        for folder in (SHARED / place.name, place):
+            os.makedirs(folder, exist_ok=True)
+        mount(SHARED / place.name, str(place), flags=BIND)
+    # Every simulated device is /dev/null under another name, and udev links each device by its numbers.
+    make_device("/dev/kmsg")
+    link(Path("/dev/char/1:3"), Path("/dev/null"))
     if not (SHARED / "provisioned").exists():
         from .provision import provision
 
@@ -52,8 +54,8 @@ def init(_args: list[str]) -> None:
         kernel.log(f"Linux version {release()}")
         _load_drivers(kernel)
     if kernel.machine["os"]["manager"] is None:
-        _mount("/usr", "/usr", flags=BIND)
-        _mount("", "/usr", flags=READ_ONLY_AGAIN)
+        mount("/usr", "/usr", flags=BIND)
+        mount("", "/usr", flags=READ_ONLY_AGAIN)
     # The supervisor plugs the node in, and then hands its cgroup over.
     while not os.access("/sys/fs/cgroup/cgroup.procs", os.W_OK):
         time.sleep(0.1)

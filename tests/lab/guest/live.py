@@ -1,4 +1,4 @@
-"""Show the simulated kernel's state in /sys, /proc/driver and /dev, and publish it for the stand-in kubelet."""
+"""Show the simulated kernel's state in /sys, /proc/driver and /dev, and publish it for the stand-in operators."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from pathlib import Path
 
 from .files import SHARED, Data, link, load, put, remove, save
 from .kernel import Kernel, release
+from .mounts import make_device, release_device
 from .trees import add_device, device_folder
 
 ROOT = Path("/")
@@ -27,11 +28,16 @@ class Tree:
     def link(self, path: Path, target: Path) -> None:
         self.entries[str(path)] = ["link", str(target)]
 
+    def devices(self, *names: str) -> None:
+        self.entries.update({f"/dev/{name}": ["device", ""] for name in names})
+
     def write(self) -> None:
         before = load(SHARED / "boot/shown.json")
         changed = {path: entry for path, entry in self.entries.items() if before.get(path) != entry}
         gone = before.keys() - self.entries.keys()
         for path in gone:
+            if before[path][0] == "device":
+                release_device(path)
             remove(path)
             for folder in Path(path).parents:
                 if not folder.is_dir() or os.path.ismount(folder) or any(folder.iterdir()):
@@ -42,6 +48,8 @@ class Tree:
                 remove(path)
                 Path(value).mkdir(parents=True, exist_ok=True)
                 link(Path(path), Path(value))
+            elif kind == "device":
+                make_device(path)
             else:
                 put(path, value + "\n")
         if changed or gone:
@@ -118,13 +126,13 @@ def _nvidia(kernel: Kernel, tree: Tree) -> None:
         *(f"nvidia{gpu['index']}" for gpu in gpus),
         *["nvidia-uvm"] * ("nvidia_uvm" in kernel.modules),
     ]
-    tree.files(Path("/dev"), dict.fromkeys(names, ""))
+    tree.devices(*names)
 
 
 def _others(kernel: Kernel, tree: Tree) -> None:
     for card in kernel.bound("habanalabs"):
         index, folder = card["index"], device_folder(ROOT, card)
-        tree.files(Path("/dev/accel"), {f"accel{index}": "", f"accel_controlD{index}": ""})
+        tree.devices(f"accel/accel{index}", f"accel/accel_controlD{index}")
         tree.files(folder, {"status": "Operational", "pci_addr": card["address"]})
         tree.link(SYS / f"class/accel/accel{index}/device", folder)
     for name, card in gaudi_interfaces(kernel).items():
@@ -133,7 +141,7 @@ def _others(kernel: Kernel, tree: Tree) -> None:
         tree.files(SYS / "class/net" / name, {**values, "dev_port": name.rpartition("d")[2]})
         tree.link(SYS / "class/net" / name / "device", device_folder(ROOT, card))
     for card in kernel.bound("amdgpu"):
-        tree.files(Path("/dev"), {"kfd": "", f"dri/renderD{128 + card['index']}": ""})
+        tree.devices("kfd", f"dri/renderD{128 + card['index']}")
     for port in ports(kernel):
         folder = SYS / "class/infiniband" / port["name"]
         tree.link(folder / "device", device_folder(ROOT, port["device"]))
@@ -146,7 +154,7 @@ def _others(kernel: Kernel, tree: Tree) -> None:
         }
         tree.files(folder / "ports/1", values)
         if "ib_uverbs" in kernel.modules:
-            tree.files(Path("/dev/infiniband"), {f"uverbs{port['device']['index']}": ""})
+            tree.devices(f"infiniband/uverbs{port['device']['index']}")
 
 
 def usable_driver(kernel: Kernel) -> str | None:
@@ -163,9 +171,9 @@ def usable_driver(kernel: Kernel) -> str | None:
 def _state(kernel: Kernel) -> Data:
     machine, units, system = kernel.machine, kernel.memory["units"], kernel.machine["os"]["release"]
     engine = units.get("containerd", {})
-    needed = {"containerd", "kubelet"} if machine["cluster"] else {"containerd"}
     return {
-        "up": needed <= units.keys(),
+        "up": ("kubelet" if machine["cluster"] else "containerd") in units,
+        "address": machine["address"],
         "booted": "lab-booted" in units,
         "boot_id": Path("/proc/sys/kernel/random/boot_id").read_text().strip(),
         "system_uuid": machine["system_uuid"],

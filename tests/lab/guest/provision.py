@@ -8,6 +8,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
+from . import kubernetes
 from .files import SHARED, Data, put, remove
 from .programs import launcher
 from .trees import os_release
@@ -90,10 +91,8 @@ def _services(machine: Data) -> None:
     booted = "[Service]\nType=oneshot\nRemainAfterExit=yes\nExecStart=/opt/lab/bin/unit-started lab-booted\n"
     _unit("lab-booted", f"[Unit]\nAfter=multi-user.target\n{booted}")
     if machine["cluster"]:
-        endpoint = "unix:///run/containerd/containerd.sock"
-        put("/var/lib/kubelet/config.yaml", f"kind: KubeletConfiguration\ncontainerRuntimeEndpoint: {endpoint}\n")
-        command = "/opt/lab/bin/idle /usr/bin/kubelet --config=/var/lib/kubelet/config.yaml"
-        _unit("kubelet", f"[Unit]\nAfter=containerd.service\n[Service]\nExecStart={command}\n{reporting('kubelet')}")
+        for name, text in kubernetes.join(machine).items():
+            _unit(name, text + reporting(name) if name == "kubelet" else text)
 
 
 def _ssh() -> None:
@@ -180,7 +179,7 @@ def provision(machine: Data) -> None:
     if machine["gpu"] and machine["gpu"]["id"].startswith("1da3"):
         remove("/usr/sbin/ip")
         for path in ("/usr/sbin/ip", "/usr/local/sbin/ip"):
-            put(path, launcher("vendors.ip"), 0o755)
+            put(path, launcher("gaudi.ip"), 0o755)
     _services(machine)
     _ssh()
     _bootloader(machine["os"]["bootloader"])

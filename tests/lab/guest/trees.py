@@ -25,6 +25,10 @@ SYSCTLS = {
     "kernel.ostype": "Linux",
     "kernel.overflowgid": 65534,
     "kernel.overflowuid": 65534,
+    "kernel.keys.root_maxbytes": 25000000,
+    "kernel.keys.root_maxkeys": 1000000,
+    "kernel.panic": 0,
+    "kernel.panic_on_oops": 0,
     "kernel.pid_max": 4194304,
     "kernel.threads-max": 8254212,
     "net.core.default_qdisc": "fq_codel",
@@ -45,6 +49,7 @@ SYSCTLS = {
     "vm.max_map_count": 65530,
     "vm.min_free_kbytes": 90112,
     "vm.overcommit_memory": 0,
+    "vm.panic_on_oom": 0,
     "vm.swappiness": 60,
     "vm.zone_reclaim_mode": 0,
 }
@@ -126,7 +131,9 @@ def _processors(root: Path, machine: Data) -> None:
     count, cpus, blocks = machine["cpus"], root / "sys/devices/system/cpu", []
     attributes(cpus, dict.fromkeys(("online", "possible", "present"), f"0-{count - 1}"))
     for cpu in range(count):
-        attributes(cpus / f"cpu{cpu}", {"topology/physical_package_id": cpu * 2 // count})
+        socket = cpu * 2 // count
+        attributes(cpus / f"cpu{cpu}", {"topology/physical_package_id": socket, "topology/core_id": cpu})
+        link(root / f"sys/devices/system/node/node{socket}/cpu{cpu}", cpus / f"cpu{cpu}")
         if not machine["virtual"]:
             governors = {"scaling_governor": "powersave", "scaling_available_governors": "performance powersave"}
             attributes(cpus / f"cpu{cpu}/cpufreq", governors)
@@ -136,7 +143,8 @@ def _processors(root: Path, machine: Data) -> None:
         else:
             flags = "fpu sse2 avx2" + " hypervisor" * machine["virtual"]
             blocks.append(
-                f"processor\t: {cpu}\nvendor_id\t: {CPU_VENDORS[machine['cpu_vendor']]}\nflags\t\t: {flags}\n\n"
+                f"processor\t: {cpu}\nvendor_id\t: {CPU_VENDORS[machine['cpu_vendor']]}\ncpu MHz\t\t: 2000.000\n"
+                f"flags\t\t: {flags}\n\n"
             )
     put(root / "proc/cpuinfo", "".join(blocks))
     halves = {"node0/cpulist": f"0-{count // 2 - 1}", "node1/cpulist": f"{count // 2}-{count - 1}"}

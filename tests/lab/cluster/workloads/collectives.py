@@ -1,14 +1,12 @@
-"""Simulated CUDA samples, nccl-tests, rccl-tests and hccl_demo. Nothing is measured, and the output says so.
+"""Simulated CUDA samples, nccl-tests, rccl-tests and hccl_demo, for synthetic nodes. The output says so.
 
 A node's state may hold `smoke_fails`, `smoke_hangs`, and `link_speed` or `network_speed` as shares of the usual speed.
 """
 
-import math
-
 from ..outcome import RUNNING, Outcome, cannot_pull
-from ..world import dig, digest, labels
+from ..world import dig, labels
+from .figures import ECC_ERROR, NETWORK_ERROR, NOTICE, bandwidth, hccl, nccl
 
-NOTICE = "# The lab's figures are simulated.\n"
 # By a word of the image's name: the resource that its programs need, and where they are.
 IMAGES = {
     "cuda-sample": ("nvidia.com/gpu", "/cuda-samples/vectorAdd"),
@@ -17,9 +15,6 @@ IMAGES = {
     "roce-workload": ("amd.com/gpu", "/root/rccl-tests/build/all_reduce_perf"),
     "habanalabs/pytorch-installer": ("habana.ai/gaudi", "hccl_demo"),
 }
-WITHIN = {"10de:2330": 478, "10de:2335": 480, "10de:2901": 720, "10de:2941": 680, "10de:20b2": 234, "1002:74a1": 315}
-PCIE, GAUDI, RDMA, TCP = 22, 258, 372, 11
-UNITS = {"M": 2**20, "G": 2**30}
 
 
 def run(pod, node, world):
@@ -47,9 +42,7 @@ def run(pod, node, world):
         return RUNNING
     speed = bandwidth(members, resource, uses_rdma(container, env))
     if not speed:
-        return Outcome(
-            exit_code=3, log="Test NCCL failure common.cu 'remote process exited or there was a network error'\n"
-        )
+        return Outcome(exit_code=3, log=f"{NETWORK_ERROR}\n")
     text = (
         hccl(speed) if resource == "habana.ai/gaudi" else nccl(speed, len(members) * int(env["GPUS"]), env["LARGEST"])
     )
@@ -60,7 +53,7 @@ def smoke(node, resource):
     if node.get("smoke_hangs"):
         return RUNNING
     if node.get("smoke_fails"):
-        return Outcome(exit_code=1, log="Failed to allocate device vector A (error code uncorrectable ECC error)!\n")
+        return Outcome(exit_code=1, log=f"{ECC_ERROR}\n")
     said = {"nvidia.com/gpu": "Test PASSED\nDone\n", "habana.ai/gaudi": "| HL-SMI Version: hl-1.22.0 |\n"}
     return Outcome(exit_code=0, log=said.get(resource, nccl(10, 8, "1M")) + NOTICE)
 
@@ -74,40 +67,3 @@ def uses_rdma(container, env):
     )
     locked = "IPC_LOCK" in dig(container, "securityContext.capabilities.add", [])
     return devices and locked and env.get("NCCL_IB_DISABLE") != "1"
-
-
-def bandwidth(members, resource, rdma):
-    """A ring is as slow as its slowest member."""
-
-    def within(node):
-        usual = max((WITHIN.get(each["id"], PCIE) for each in node["pci"]), default=PCIE)
-        return (GAUDI if resource == "habana.ai/gaudi" else usual) * node.get("link_speed", 1)
-
-    speed = min(map(within, members))
-    if len(members) > 1:
-        network = RDMA if rdma else 70 if resource == "habana.ai/gaudi" else TCP
-        network *= min(node.get("network_speed", 1) for node in members) * (1.03 - 0.03 * math.log2(len(members)))
-        speed = min(speed, network)
-    return speed * (1 - int(digest(sorted(node["name"] for node in members)), 16) % 200 / 10_000)
-
-
-def nccl(peak, ranks, largest):
-    lines = ["#       size         count      type   redop    root" + "      time   algbw   busbw #wrong" * 2]
-    size, speeds = 2**20, []
-    while size <= int(largest[:-1]) * UNITS[largest[-1]]:
-        bus = peak * size / (size + 2**24)
-        algorithm = bus * ranks / (2 * max(ranks - 1, 1))
-        trial = f"{size / algorithm / 1e3:9.1f} {algorithm:7.2f} {bus:7.2f}      0"
-        lines.append(f"{size:12} {size // 4:13}     float     sum      -1 {trial} {trial}")
-        speeds.append(bus)
-        size *= 4
-    lines += ["# Out of bounds values : 0 OK", f"# Avg bus bandwidth    : {sum(speeds) / len(speeds):.4f} ", "#"]
-    return "\n".join(lines) + "\n"
-
-
-def hccl(speed):
-    return (
-        "[BENCHMARK] hcclAllReduce(src!=dst, data_size=33554432, count=8388608, dtype=float, iterations=1000)\n"
-        f"[BENCHMARK]     NW Bandwidth   : {speed:.6f} GB/s\n"
-        f"[BENCHMARK]     Algo Bandwidth : {speed / 1.75:.6f} GB/s\n"
-    )
