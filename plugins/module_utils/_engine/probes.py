@@ -10,7 +10,9 @@ from .._errors import FleetError
 from .._facts import ownership, pci
 from .._facts.text import link_name
 from .._nvidia_smi import parse_report
+from .runtimes import RuntimeProbe
 from .step import Finding, Order, Resource, Run, Step
+from .toolkit import ToolkitSettings
 
 _QUERY_SECONDS = 60
 _SETTLE_SECONDS = 120
@@ -117,7 +119,15 @@ class _Observed(Probe):
         )
 
 
-_PROBES = {"bound": _Bound, "nvidia": _Nvidia, "licence": _Licence, "attribute": _Attribute, "observed": _Observed}
+_PROBES: dict[str, type[Step]] = {
+    "bound": _Bound,
+    "nvidia": _Nvidia,
+    "licence": _Licence,
+    "attribute": _Attribute,
+    "observed": _Observed,
+    "runtime": RuntimeProbe,
+    "toolkit": ToolkitSettings,
+}
 
 
 def probe_steps(run: Run, resource: Resource) -> list[Step]:

@@ -49,6 +49,8 @@ def read_engine(host: Host, chosen: str | None = None) -> dict[str, Any]:
         "flags": [],
         "for_kubelet": for_kubelet,
         "socket": agent["endpoint"] if for_kubelet else None,
+        "cgroup_driver": agent["cgroup_driver"] if for_kubelet else None,
+        "cgroup_v1": host.exists("/sys/fs/cgroup/memory/memory.limit_in_bytes"),
     }
     if name in _DAEMONS:
         engine.update(_daemon(host, name, running))

@@ -1,4 +1,4 @@
-"""Whether a kubelet lives here, alone or inside a distribution, and the socket at which it starts containers."""
+"""Whether a kubelet lives here, alone or inside a distribution, with its engine's socket and its cgroup driver."""
 
 from __future__ import annotations
 
@@ -23,6 +23,7 @@ _DISTRIBUTIONS = {
 _ENDPOINT = "--container-runtime-endpoint"
 _KUBEADM_FLAGS = "/var/lib/kubelet/kubeadm-flags.env"
 _KUBEADM_CONFIG = "/var/lib/kubelet/config.yaml"
+_POD_CGROUPS = {"systemd": "kubepods.slice", "cgroupfs": "kubepods"}
 
 
 def read_kubelet(host: Host, running: list[Process]) -> dict[str, Any]:
@@ -33,16 +34,19 @@ def read_kubelet(host: Host, running: list[Process]) -> dict[str, Any]:
         unit = distribution_unit(host, distribution, alive)
         endpoint = _endpoint(host, own.argv) if own else None
         endpoint = endpoint or _embedded_endpoint(host, distribution, unit)
+        configured_driver = None
     else:
         unit = "kubelet.service" if unit_file(host, "kubelet.service") else None
         saved = words(assignments(host, _KUBEADM_FLAGS).get("KUBELET_KUBEADM_ARGS", ""))
-        endpoint = _endpoint(host, own.argv if own else [*saved, *unit_command(host, "kubelet.service")])
+        argv = own.argv if own else [*saved, *unit_command(host, "kubelet.service")]
+        endpoint, configured_driver = _endpoint(host, argv), _configured_cgroup_driver(host, argv)
     return {
         "present": bool(alive or unit or distribution) or any(map(host.exists, (_KUBEADM_FLAGS, _KUBEADM_CONFIG))),
         "running": bool(alive),
         "distribution": distribution,
         "unit": unit,
         "endpoint": endpoint,
+        "cgroup_driver": (_cgroup_driver_in_use(host) if alive else None) or configured_driver,
     }
 
 
@@ -85,11 +89,30 @@ def _embedded_endpoint(host: Host, name: str, unit: str | None) -> str:
     return _url(chosen or _DISTRIBUTIONS[name][1])
 
 
-def _endpoint(host: Host, argv: list[str]) -> str | None:
+def _config_files(host: Host, argv: list[str]) -> list[str]:
     folder = option(argv, "--config-dir")
-    files = [option(argv, "--config") or _KUBEADM_CONFIG, *(host.glob(f"{folder}/*.conf") if folder else ())]
-    found = option(argv, _ENDPOINT) or _yaml_value(host, files, "containerRuntimeEndpoint")
+    return [option(argv, "--config") or _KUBEADM_CONFIG, *(host.glob(f"{folder}/*.conf") if folder else ())]
+
+
+def _endpoint(host: Host, argv: list[str]) -> str | None:
+    found = option(argv, _ENDPOINT) or _yaml_value(host, _config_files(host, argv), "containerRuntimeEndpoint")
     return _url(found) if found else None
+
+
+def _configured_cgroup_driver(host: Host, argv: list[str]) -> str | None:
+    """None where nothing names one: installers write the file late, so the kubelet's default is no evidence."""
+    found = option(argv, "--cgroup-driver") or _yaml_value(host, _config_files(host, argv), "cgroupDriver")
+    return found if found in _POD_CGROUPS else None
+
+
+def _cgroup_driver_in_use(host: Host) -> str | None:
+    """By the name of the pods' cgroup. Newer kubelets ask the engine for their driver, whatever their file says."""
+    found = [
+        driver
+        for driver, group in _POD_CGROUPS.items()
+        if host.exists(f"/sys/fs/cgroup/{group}") or host.exists(f"/sys/fs/cgroup/memory/{group}")
+    ]
+    return found[0] if len(found) == 1 else None
 
 
 def _url(endpoint: str) -> str:

@@ -47,3 +47,21 @@ def engine_resources(
             "or set accel_toolkit_owner: operator."
         )
     return _ENGINES[engine["name"]](Request(engine, files, runtime))
+
+
+def engine_probe(engine: Mapping[str, Any], runtime: Mapping[str, Any]) -> Resource:
+    """The resource that reads back from the engine whether it has the runtime."""
+    request = Request(engine, {}, runtime)
+    return {
+        "type": "probe",
+        "probe": "runtime",
+        "runtime": request.name,
+        "binary": request.binary,
+        "default": request.default,
+        "engine": engine["name"],
+        "program": engine.get("binary"),
+        "unit": engine.get("unit"),
+        "config": engine.get("config"),
+        "cgroup_driver": engine.get("cgroup_driver"),
+        "mismatch_runs": request.cgroup_mismatch_runs,
+    }

@@ -23,6 +23,7 @@ PLUGINS: dict[int, Key] = {
 }
 _FIRST_RELEASE = {1: (1, 0), 2: (1, 3), 3: (2, 0), 4: (2, 3)}
 _LEGACY_SHIM = "io.containerd.runtime.v1.linux"
+_CDI_ANNOTATIONS = "cdi.k8s.io/*"
 
 
 def configure(request: Request) -> list[Resource]:
@@ -36,7 +37,8 @@ def configure(request: Request) -> list[Resource]:
     sections = {path: table(data, plugin) for path, data in documents.items() if dig(data, *plugin) is not None}
 
     def edit(path: str, changes: Changes) -> Resource:
-        return request.resource("edit", path, toml_text.edit(path, request.text(path), changes), validate)
+        resource = request.resource("edit", path, toml_text.edit(path, request.text(path), changes), validate)
+        return {**resource, **_deferral(request, differing(documents[path], changes))}
 
     if request.version is None and schema >= 3:
         return [edit(main, within(plugin, runtime_changes(request, _merged(sections), schema)))]
@@ -69,7 +71,16 @@ def configure(request: Request) -> list[Resource]:
                 f"containerd reads {path} after {drop_in}, and it sets {'.'.join(clash[0])} otherwise. "
                 "Remove that setting, then run again."
             )
-    return [request.resource("file", drop_in, content, validate), main_edit]
+    deferral = _deferral(request, differing(documents.get(drop_in, {}), within(plugin, wanted)))
+    return [{**request.resource("file", drop_in, content, validate), **deferral}, main_edit]
+
+
+def _deferral(request: Request, changes: Changes) -> Resource:
+    """Lets the restart wait on a host in service, where containers work without each of the changes."""
+    harmless = (
+        ("container_annotations", "SystemdCgroup") if request.cgroup_mismatch_runs else ("container_annotations",)
+    )
+    return {"defer": True} if changes and all(key[-1] in harmless for key in changes) else {}
 
 
 def configure_microk8s(request: Request) -> list[Resource]:
@@ -118,6 +129,7 @@ def runtime_changes(request: Request, cri: dict[str, Any], schema: int) -> Chang
     if not runtimes and (request.version is None or request.version < (2, 0)):
         # In 1.x a table of runtimes replaces the built-in one, and runc would be gone.
         changes["containerd", "runtimes", "runc", "runtime_type"] = RUNC
+        changes.update(_cgroup_driver(request, ("containerd", "runtimes", "runc"), {}))
 
     own = table(runtimes, (request.name,))
     base = own or _model_runtime(cri)
@@ -125,6 +137,14 @@ def runtime_changes(request: Request, cri: dict[str, Any], schema: int) -> Chang
         changes.update(leaves(base, ours))
     changes[(*ours, "runtime_type")] = base.get("runtime_type") or RUNC
     changes.update(_program(request, ours, own, changes[(*ours, "runtime_type")]))
+    if ".runc." in changes[(*ours, "runtime_type")]:
+        changes.update(_cgroup_driver(request, ours, base))
+    # Before 1.7 only the vendor's runtime knows CDI, and it gets a device plugin's annotations only if listed.
+    if request.cdi and request.engine.get("for_kubelet") and (request.version or (1, 7)) < (1, 7):
+        listed = base.get("container_annotations") or []
+        changes[(*ours, "container_annotations")] = (
+            listed if _CDI_ANNOTATIONS in listed else [*listed, _CDI_ANNOTATIONS]
+        )
 
     if request.default:
         changes["containerd", "default_runtime_name"] = request.name
@@ -137,6 +157,14 @@ def runtime_changes(request: Request, cri: dict[str, Any], schema: int) -> Chang
     if request.cdi and (request.version or (1, 7)) >= (1, 7) and ("enable_cdi" in cri or not on_by_default):
         changes["enable_cdi",] = True
     return changes
+
+
+def _cgroup_driver(request: Request, key: Key, runtime: dict[str, Any]) -> Changes:
+    """Gives a runtime the kubelet's cgroup driver, where that is known."""
+    driver = request.engine.get("cgroup_driver")
+    if not driver or bool(dig(runtime, "options", "SystemdCgroup")) == (driver == "systemd"):
+        return {}
+    return {(*key, "options", "SystemdCgroup"): driver == "systemd"}
 
 
 def _model_runtime(cri: dict[str, Any]) -> dict[str, Any]:

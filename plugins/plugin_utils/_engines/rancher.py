@@ -47,10 +47,17 @@ def configure(request: Request) -> list[Resource]:
 def _let_it_find(request: Request, template: str | None) -> list[Resource]:
     name = request.engine["name"]
     text = request.text(template) if template else _BASE
+    text = re.sub(r"(?s)\{\{-?\s*/\*.*?\*/\s*-?\}\}|(?m:^\s*#[^{\n]*$)", "", text)  # Without its comments.
     if not re.search(r'template\s+"base"|\.ExtraRuntimes', text) and not _declares(text, request.name):
         raise FleetError(
             f"{template} replaces the whole of {name}'s containerd configuration and has no runtime {request.name}. "
             f"Build it on the template named base, as {name}'s documentation shows, or remove it."
+        )
+    names_default = rf"""template\s+"base"|\.DefaultRuntime|default_runtime_name\s*=\s*["']{request.name}["']"""
+    if request.default and not re.search(names_default, text):
+        raise FleetError(
+            f"{template} never reads {name}'s setting default-runtime, so {request.name} would not become the default. "
+            "Build it on the template named base, or set accel_default_runtime: false and use a RuntimeClass."
         )
     flag = request.engine.get("default_runtime_flag")
     if request.default and flag not in (None, request.name):

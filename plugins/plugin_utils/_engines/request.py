@@ -41,6 +41,11 @@ class Request:
         """The engine's major and minor version, where it is known."""
         return numbers(self.engine.get("version") or "")[:2] or None
 
+    @property
+    def cgroup_mismatch_runs(self) -> bool:
+        """Whether pods run although their runtime's cgroup driver is not the kubelet's. Only one case does."""
+        return bool(self.engine.get("cgroup_v1")) and self.engine.get("cgroup_driver") == "systemd"
+
     def text(self, path: str) -> str:
         return self.files.get(path) or ""
 

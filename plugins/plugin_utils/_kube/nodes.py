@@ -45,6 +45,7 @@ class Node:
     arch: str = "x86_64"
     kernel: str = ""
     engine: str = ""
+    engine_version: str = ""
     vendor: str | None = None
     model: str | None = None
     count: int | None = None
@@ -73,6 +74,11 @@ class Node:
     def all_left_alone(self) -> bool:
         """Whether none of its accelerators is the host's own, so that it has none to offer."""
         return bool(self.record.get("left_alone")) and not self.record.get("accelerators")
+
+    @property
+    def engine_lacks_cdi(self) -> bool:
+        """Whether its engine is a containerd from before 1.7, which ignores a device plugin's CDI devices."""
+        return self.engine == "containerd" and self.engine_version.lstrip("v").startswith(("1.4.", "1.5.", "1.6."))
 
     @property
     def partitioned(self) -> bool:
@@ -130,6 +136,7 @@ def read_node(raw: Mapping[str, Any]) -> Node:
         arch=ARCHITECTURES.get(info.get("architecture", "amd64"), info.get("architecture", "")),
         kernel=info.get("kernelVersion", ""),
         engine=info.get("containerRuntimeVersion", "").partition(":")[0].replace("cri-o", "crio"),
+        engine_version=info.get("containerRuntimeVersion", "").partition("://")[2],
         vendor=vendor,
         model=(model or "unknown") if vendor else None,
         count=(record.get("accelerators") or typed_count or _counted(labels, offers)) if vendor else None,

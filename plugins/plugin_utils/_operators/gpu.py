@@ -71,7 +71,7 @@ class GpuOperator(Operator):
         )
         # What the pools need yields to a hand-made release, into whose configuration they then write.
         needs = chart_values(self.site.variables.get("accel_pools"), setup.values)
-        setup.defaults = layered(setup.defaults, needs)
+        setup.defaults = layered(setup.defaults, needs, self._without_native_cdi())
         setup.labels = {node.name: self._labels(node) for node in self.nodes() if node.name}
         return setup
 
@@ -196,6 +196,17 @@ class GpuOperator(Operator):
                     f"{node.name or 'the nodes'} is the {self._owners(node)[component]}'s, and it can have only one "
                     f"owner. Remove that value, and use accel_{component}_owner to move it."
                 )
+
+    def _without_native_cdi(self) -> Object:
+        """Have the device plugin name GPUs in the environment too, where an engine would drop its CDI names.
+
+        The operator's own toolkit teaches such a containerd to pass them on. An image's may not, and a host's does so
+        only from containerd's next start.
+        """
+        affected = any(node.engine_lacks_cdi and self._owners(node)["toolkit"] != "operator" for node in self.nodes())
+        if not affected or dig(self.values, "cdi", "enabled") is False:
+            return {}
+        return {"devicePlugin": {"env": [{"name": "DEVICE_LIST_STRATEGY", "value": "envvar,cdi-annotations,cdi-cri"}]}}
 
     @cached_property
     def _platforms(self) -> list[Mapping[str, Any]]:

@@ -243,15 +243,15 @@ def _with_engine(
 ) -> list[dict[str, Any]]:
     if resource["type"] != "engine":
         return [resource]
-    from .._engines.configure import engine_resources  # tomlkit is loaded only where there is an engine.
+    from .._engines.configure import engine_probe, engine_resources  # tomlkit is loaded only where there is an engine.
 
     common = {"component": "runtime", "scope": f"runtime/{facts['engine']['name']}"}
-    former = resource.get("former_binary")
+    resources, former = [], resource.get("former_binary")
     if former and any(former in (text or "") for text in files.values()):
         # Another path in the engine's file would cost a restart. A script at the registered one works at once.
         script = f'#!/bin/sh\n{HEADER}exec {resource["binary"]} "$@"\n'
         resources = [{"type": "file", "path": former, "content": script, "mode": "0755", "if_missing": True}]
-        resources += engine_resources(facts["engine"], files, {**resource, "binary": former})
-    else:
-        resources = engine_resources(facts["engine"], files, resource)
-    return [{**new, **common, "id": new["path"], "sha256": sha256(files.get(new["path"]))} for new in resources]
+        resource = {**resource, "binary": former}
+    resources += engine_resources(facts["engine"], files, resource)
+    written = [{**new, **common, "id": new["path"], "sha256": sha256(files.get(new["path"]))} for new in resources]
+    return [*written, {**engine_probe(facts["engine"], resource), **common, "id": resource["id"]}]

@@ -1,3 +1,4 @@
+from ansible_collections.accel.fleet.plugins.module_utils._host import Host, Output
 from ansible_collections.accel.fleet.plugins.plugin_utils._engines.configure import engine_resources
 
 BINARY = "/usr/bin/nvidia-container-runtime"
@@ -6,6 +7,20 @@ MAIN = "/etc/containerd/config.toml"
 DROP_IN = "/etc/containerd/conf.d/zz-accel-fleet-nvidia.toml"
 DAEMON = "/etc/docker/daemon.json"
 CRI = {1: "cri", 2: "io.containerd.grpc.v1.cri", 3: "io.containerd.cri.v1.runtime", 4: "io.containerd.cri.v1.runtime"}
+
+
+class Running(Host):
+    """A scratch root taken for the running system. Its units are all active, and its programs have one answer."""
+
+    def __init__(self, root, out="", err=""):
+        super().__init__(str(root))
+        self.live, self.answer = True, Output(0, out, err)
+
+    def path(self, path):
+        return f"{self.root}{path}"
+
+    def _start(self, argv, timeout, env):
+        return Output(0, "ActiveState=active\n", "") if argv[0] == "systemctl" else self.answer
 
 
 def configured(name, files, runtime=NVIDIA, **engine):

@@ -207,3 +207,20 @@ def test_a_driver_that_moves_from_the_hosts_keeps_its_branch(make):
     moved = make.node(owner="operator", labels={"nvidia.com/cuda.driver-version.full": "595.45.04"})
     driver = values(make.site(moved, policy(driver={"enabled": False})))["driver"]
     assert (driver["enabled"], driver["version"]) == (True, "595.91.07")
+
+
+@pytest.mark.parametrize(
+    ("engine", "owner", "asked", "by_environment"),
+    [
+        ("containerd://1.6.20", "host", {}, True),
+        ("containerd://1.6.20", "image", {}, True),
+        ("containerd://1.6.20", "operator", {}, False),
+        ("containerd://1.6.20", "host", {"cdi": {"enabled": False}}, False),
+        ("containerd://1.7.27", "host", {}, False),
+    ],
+)
+def test_gpus_are_also_named_in_the_environment_where_containerd_lacks_cdi(make, engine, owner, asked, by_environment):
+    node = make.node(owner=owner)
+    node["status"]["nodeInfo"]["containerRuntimeVersion"] = engine
+    environment = dig(values(make.site(node, gpu_operator_values=asked)), "devicePlugin", "env", default=[])
+    assert any("envvar" in entry["value"].split(",") for entry in environment) == by_environment

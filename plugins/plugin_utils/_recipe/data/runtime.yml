@@ -46,7 +46,21 @@
       family: [nvidia-container-toolkit*, libnvidia-container*]
       hold: true
       remedy: Set accel_toolkit_version to one of those, or check the repository or mirror.
-    cdi: {type: cdi, path: /var/run/cdi/nvidia.yaml, module: nvidia, generate: [nvidia-ctk, cdi, generate, --output=/var/run/cdi/nvidia.yaml]}
+    cdi:
+      type: cdi
+      path: /var/run/cdi/nvidia.yaml
+      module: nvidia
+      generate: [nvidia-ctk, cdi, generate, --output=/var/run/cdi/nvidia.yaml]
+      list: [nvidia-ctk, cdi, list]
+      # Under the GPU Operator, pods get their GPUs through a specification that the device plugin writes.
+      of_plugin: /var/run/cdi/k8s.device-plugin.nvidia.com-gpu.json
+    toolkit_settings:
+      type: probe
+      probe: toolkit
+      path: /etc/nvidia-container-runtime/config.toml
+      engine: "{engine}"
+      unit: "{engine_unit}"
+      version: "{expected_toolkit}"
 - name: NVIDIA's toolkit, whose RPMs are signed through their index
   component: runtime
   when: {vendor: nvidia, toolkit_owner: host, packages: [dnf, zypper]}

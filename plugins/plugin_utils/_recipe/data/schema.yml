@@ -125,10 +125,11 @@ $defs:
       - if: {properties: {type: {const: cdi}}}
         then:
           required: [path, module, generate]
-          properties: {path: {$ref: "#/$defs/path"}, module: {type: string}, generate: {$ref: "#/$defs/words"}}
+          properties: {path: {$ref: "#/$defs/path"}, module: {type: string}, generate: {$ref: "#/$defs/words"},
+                       list: {$ref: "#/$defs/words"}, of_plugin: {$ref: "#/$defs/path"}}
       - if: {properties: {type: {const: probe}}}
         then:
           required: [probe]
-          properties: {probe: {enum: [bound, nvidia, licence, attribute, next_boot, observed]}}
+          properties: {probe: {enum: [bound, nvidia, licence, attribute, next_boot, observed, toolkit]}}
           patternProperties:
-            ^(driver|addresses|fabric|module|persistence|token|glob|value|count|what|once|problem|loaded_by)$: true
+            ^(driver|addresses|fabric|module|persistence|token|glob|value|count|what|once|problem|loaded_by|path|engine|unit|version)$: true

@@ -1,0 +1,71 @@
+import json
+
+import pytest
+from ansible_collections.accel.fleet.plugins.module_utils._engine.converge import converge
+
+from tests.unit.engines.helpers import Running
+
+OURS, PLUGINS = "/etc/cdi/nvidia.yaml", "/var/run/cdi/k8s.device-plugin.nvidia.com-gpu.json"
+CDI = {"id": "cdi", "component": "runtime", "type": "cdi", "path": OURS, "module": "nvidia", "of_plugin": PLUGINS}
+CDI |= {"generate": ["nvidia-ctk", "cdi", "generate"], "list": ["nvidia-ctk", "cdi", "list"]}
+SOUND = """cdiVersion: 0.5.0
+kind: nvidia.com/gpu
+devices:
+- name: "0"
+  containerEdits:
+    deviceNodes:
+    - path: /dev/nvidia0
+containerEdits:
+  hooks:
+  - path: /usr/bin/nvidia-cdi-hook
+  mounts:
+  - {hostPath: /usr/bin/nvidia-ctk, containerPath: /only/in/the/container}
+"""
+
+
+def of_plugin(device):
+    return json.dumps({"devices": [{"name": "0", "containerEdits": {"deviceNodes": [{"path": device}]}}]})
+
+
+def check(scratch, files, complaint="", restart=False):
+    present = ("/dev/nvidia0", "/usr/bin/nvidia-cdi-hook", "/usr/bin/nvidia-ctk", "/sys/module/nvidia/x", "/var/lib/x")
+    for path, text in {**dict.fromkeys(present, ""), OURS: SOUND, **files}.items():
+        scratch.put(path, text).chmod(0o755)
+    recipe = {"resources": [CDI], "scopes": ["runtime"], "system": {"packages": "apt"}, "install": False}
+    recipe |= {"kernel": "6.8.0-51-generic", "lock_seconds": 0}
+    host = Running(scratch.root, err=complaint)
+    return converge(host, recipe, check_mode=True, safe=False, restart=restart)
+
+
+def test_sound_specifications_are_left_alone(scratch):
+    assert check(scratch, {PLUGINS: of_plugin("/dev/nvidia0")})["verified"]
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        (SOUND.replace("nvidia0", "nvidia9"), ""),
+        (SOUND.replace("/usr/bin/nvidia-cdi", "/usr/local/nvidia/toolkit/nvidia-cdi"), ""),
+        ("", f'level=warning msg="{OURS}: [failed to parse CDI Spec]"\n'),
+    ],
+    ids=["device", "hook", "empty"],
+)
+def test_a_broken_specification_of_ours_is_generated_anew(scratch, text, complaint):
+    assert [change["change"] for change in check(scratch, {OURS: text}, complaint)["plan"]] == ["generate"]
+
+
+@pytest.mark.parametrize(
+    ("path", "text", "remedy"),
+    [
+        (PLUGINS, of_plugin("/dev/nvidia9"), "Delete the device plugin's pod"),
+        (PLUGINS, of_plugin("/dev/nvidia0")[:20], "Delete the device plugin's pod"),
+        ("/var/run/cdi/nvidia.yaml", SOUND.replace("nvidia0", "nvidia9"), f"It hides {OURS}"),
+    ],
+    ids=["device", "cut-short", "hides-ours"],
+)
+def test_anothers_is_named_and_fails_no_node_that_is_being_changed(scratch, path, text, remedy):
+    result = check(scratch, {path: text})
+    (problem,) = result["problems"]
+    assert problem.startswith(path) and remedy in problem and not result["plan"]
+    drained = check(scratch, {path: text}, restart=True)
+    assert drained["verified"] and remedy in drained["notes"][0]
