@@ -20,7 +20,7 @@ from tests.unit.recipe.machines import SYSTEMS, facts
 PAGE = PROJECT / "docs" / "support.md"
 BRANCHES = ("535", "570", "580", "595", "610", "620")
 NVIDIA = {
-    "V100, and Pascal": ("v100", "x86_64"),
+    "V100, and Maxwell to Volta": ("v100", "x86_64"),
     "H100, and Turing to Hopper": ("h100", "x86_64"),
     "B200": ("b200", "x86_64"),
     "B300": ("b300", "x86_64"),
@@ -28,7 +28,7 @@ NVIDIA = {
     "GB200, on arm64": ("gb200", "aarch64"),
     "GB300, on arm64": ("gb300", "aarch64"),
 }
-OTHERS = {"Gaudi 1 to 3": "gaudi3", "AMD Instinct": "mi300x"}
+OTHERS = {"Gaudi 2 and 3": "gaudi3", "AMD Instinct": "mi300x"}
 INTRODUCTION = """# What has run on what
 
 Generated from the recipe data by `python -m tests.docs.support`; a test fails when it is out of date.
@@ -45,7 +45,25 @@ lab's packages are stand-ins with those names. `make test-vm` builds Debian's re
 | refused (n) | The run stops before any change, for that reason. |
 
 The RHEL rows hold for Rocky, Alma, Oracle Linux (Red Hat compatible kernel) and other derivatives by `ID_LIKE`. COS,
-Bottlerocket, Flatcar, RHCOS and Talos get no package and take the [cluster path](operators.md).
+Bottlerocket, Flatcar, RHCOS, Talos and the other [immutable systems](facts.md#system) get no package and take the
+[cluster path](operators.md).
+
+## Older hardware
+
+A card that the id table lacks is placed by its id's range. Of this table, only a Pascal card beside an A40 has run in
+the lab. An RDMA stack that is already installed is kept, with a note.
+
+| Hardware | Outcome |
+|---|---|
+| Kepler and older | Refused, unless the driver is the image's. Beside newer GPUs, or as a display card, left alone |
+| Maxwell, Pascal, Volta | The proprietary module up to branch 580, also beside Turing to Hopper |
+| The same, beside a GPU that needs the open module | A display card is left alone, and a compute card is refused |
+| Goya, Greco | Refused. Beside a Gaudi, left alone |
+| The first Gaudi | Release 1.21, the last that lists it. A later one gets a note |
+| MI25, MI50, MI60 | Set up, with a note that ROCm has dropped them |
+| Radeon | A VGA-class card is not set up, and gets a note from Vega on |
+| ConnectX-3, Connect-IB and older | The inbox stack. DOCA-OFED, and MLNX_OFED from 5.1 on, are refused |
+| ConnectX-4, other than Lx | The inbox stack. DOCA-OFED after 2.9 is refused |
 """
 
 
