@@ -16,13 +16,15 @@ def withhold(lab):
     for group in inventory["all"]["children"].values():
         group["hosts"].pop(NAME, None)
     lab.inventory.write_text(yaml.safe_dump(inventory))
+    lab.node(NAME).out("systemctl stop kubelet")
     lab.cluster.remove_node(NAME)
     lab.cluster.wait(lambda: not lab.cluster.api.get(f"/api/v1/nodes/{NAME}"), "the Node to go")
 
 
 def join(lab):
     lab.inventory.write_text((lab.folder / "whole-inventory").read_text())
-    (lab.cluster.folder / "nodes" / f"{NAME}.json").symlink_to(lab.node(NAME).shared / "state.json")
+    lab.node(NAME).out("systemctl start kubelet")
+    lab.cluster.admit(lab.node(NAME))
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ def container(name="main", limits=None, **more):
     return {
         "name": name,
         "image": "example.invalid/work",
-        "command": ["sleep"],
+        "args": ["sleep"],
         "resources": {"limits": limits},
         **more,
     }

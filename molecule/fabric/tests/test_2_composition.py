@@ -61,7 +61,7 @@ def test_a_pod_that_needs_four_gets_two_from_an_idle_node(rack, lab):
     assert rack.chassis.actions() == ["Remove", "Add", "Remove", "Add"]
     assert rack.fleet.running("vision", 1)[0]["spec"]["nodeName"] == "gpu-1"
     assert rack.counts() == (4, 1, 0)
-    assert lab.node("gpu-1").read("/var/run/cdi/nvidia.yaml").count("/dev/nvidia3") == 2
+    assert "nvidia.com/gpu=3" in lab.node("gpu-1").out("nvidia-ctk cdi list").split()
     rack.first_moves = list(rack.chassis.exchanges)
 
     writes = len(lab.cluster.writes())

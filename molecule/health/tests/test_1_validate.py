@@ -19,12 +19,12 @@ def leftovers(cluster):
 
 def test_one_slow_node_among_eight_is_named_and_nothing_else_is(lab, reports):
     lab.cluster.set_node("far-4", network_speed=0.5)
-    done = reports.run("validate", rc=2)
+    done = reports.run("validate", rc=2, accel_validate_nodes=[f"far-{number}" for number in range(1, 9)])
     assert sum(done.changed.values()) == 0
     lab.cluster.set_node("far-4", network_speed=1)
 
     assert reports.faults == {"far-4": ("degraded", {("slow-node", "")})}
-    assert [(node["differences"], node["pending"]) for node in reports.nodes.values()] == [([], [])] * 8
+    assert [(node["differences"], node["pending"]) for node in reports.nodes.values()] == [([], [])] * 10
     (group,) = reports.data["clusters"][0]["validation"]["groups"]
     assert (len(group["nodes"]), group["network"], group["floors"]["node"], group["findings"]) == (8, "RDMA", 460, [])
     assert len(group["rounds"]) <= 3

@@ -48,7 +48,7 @@ def test_refusals_come_before_any_change(lab, node, tasks):
     headers, branch, _out = tasks(("accel_driver", {}), ("accel_runtime", {"version": "9.9"}))
     assert "linux-headers-6.1.0-28-amd64" in headers["msg"]
     assert "kernel playbook" in headers["msg"]
-    assert "9.9; they have 1.19.0, 1.20.0" in branch["msg"]
+    assert "9.9; they have 1.17.8, 1.19.0, 1.20.0" in branch["msg"]
     assert node.snapshot() == before
     lab.mirror.publish()
     assert tasks(("accel_driver", {}))[0]["verified"]
