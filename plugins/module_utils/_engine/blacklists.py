@@ -76,10 +76,17 @@ def _on_command_line(line: str, place: str) -> list[Ban]:
 
 
 def bans_of(host: Host, module: str) -> list[Ban]:
-    """What stands against a module at the next boot."""
+    """What stands against a module at the next boot. A plain blacklist does not stop the modules that it needs."""
     lines = grub.next_arguments(host)
     bans = _in_files(host) + [ban for place, line in lines.items() for ban in _on_command_line(line, place)]
-    return [ban for ban in bans if ban.module == _spelt(module)]
+    module = _spelt(module)
+    return [ban for ban in bans if ban.module == module or (ban.absolute and module in _dependents(host, ban.module))]
+
+
+def _dependents(host: Host, module: str) -> set[str]:
+    """The loaded modules that need this one, directly or through others."""
+    holders = {os.path.basename(path) for path in host.glob(f"/sys/module/{module}/holders/*")}
+    return holders.union(*(_dependents(host, holder) for holder in holders))
 
 
 def _loader(host: Host, module: str, loaded_by: Iterable[str] = ()) -> str | None:

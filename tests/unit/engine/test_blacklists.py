@@ -112,3 +112,13 @@ def test_a_module_that_the_site_does_without_is_only_named(scratch):
     scratch.put("/etc/modprobe.d/ethernet-only.conf", "blacklist mlx5_ib\n")
     result = scratch.run({**THE_IMAGES, "module": "mlx5_ib"})
     assert result["verified"] and "ethernet-only.conf keeps mlx5_ib from loading" in " ".join(result["notes"])
+
+
+def test_a_ban_on_what_a_loaded_module_needs_counts_only_if_it_stops_every_modprobe(scratch):
+    scratch.put("/sys/module/ib_core/holders/ib_uverbs", "")
+    scratch.put("/sys/module/ib_uverbs/holders/amdgpu", "")
+    scratch.put("/etc/modprobe.d/hardening.conf", "blacklist ib_core\n")
+    assert scratch.run(AMDGPU)["notes"] == []
+    scratch.put("/etc/modprobe.d/hardening.conf", "install ib_core /bin/true\n")
+    with pytest.raises(FleetError, match=r"`install ib_core /bin/true` in .* keeps the module amdgpu"):
+        scratch.run(AMDGPU)

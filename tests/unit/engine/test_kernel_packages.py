@@ -3,7 +3,8 @@
 from types import SimpleNamespace
 
 import pytest
-from ansible_collections.accel.fleet.plugins.module_utils._engine import kernel_packages
+from ansible_collections.accel.fleet.plugins.module_utils._engine import archives, kernel_packages
+from ansible_collections.accel.fleet.plugins.module_utils._engine.installers import Installer
 from ansible_collections.accel.fleet.plugins.module_utils._engine.kernel_limits import KernelLimit
 from ansible_collections.accel.fleet.plugins.module_utils._engine.state import State
 from ansible_collections.accel.fleet.plugins.module_utils._engine.step import Run
@@ -81,6 +82,18 @@ def test_a_host_that_has_built_without_the_compiler_need_not_have_it(scratch):
     assert wanted(a_run(scratch, [HWE], COMPILER)) == {"gcc-12": False}
     scratch.put("/usr/local/bin/x86_64-linux-gnu-gcc-12", "").chmod(0o755)
     assert wanted(a_run(scratch, [HWE], COMPILER)) == {}
+
+
+def test_a_vendors_installer_is_told_the_running_kernels_compiler(scratch, monkeypatch, tmp_path_factory):
+    install(scratch, HWE, GCC_12)
+    scratch.put("/proc/sys/kernel/osrelease", HWE)
+    scratch.put("/usr/bin/x86_64-linux-gnu-gcc-12", "").chmod(0o755)
+    cache = tmp_path_factory.mktemp("cache")
+    monkeypatch.setattr(archives, "_FOLDER", str(cache))
+    (cache / "driver.run").write_text(f'echo "$CC" > {cache}/compiler')
+    runfile = {"component": "driver", "version": "550", "file": "driver.run", "creates": "/driver", "arguments": []}
+    Installer(a_run(scratch, [HWE]), runfile, "driver").apply()
+    assert (cache / "compiler").read_text() == "x86_64-linux-gnu-gcc-12\n"
 
 
 def test_extra_modules_go_to_the_kernel_that_lacks_a_module(scratch):
