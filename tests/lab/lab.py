@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 
 import yaml
 
-from . import PROJECT, cgroups, prerequisites
+from . import PROJECT, cgroups, prerequisites, slurm
 from .errors import LabError, must, wait_for
 from .guest.files import link, load, put, remove, save
 from .guest.programs import launcher
@@ -174,6 +174,7 @@ class Lab:
             cgroups.weigh(cgroups.group_name(self.folder), len(self.nodes))
             if home := node.machine["cluster"]:
                 self.clusters[home].wait_ready(node.name)
+        slurm.wait_idle(self.nodes)
         write_inventory(self.folder, layout, {name: cluster.variables() for name, cluster in self.clusters.items()})
 
     def _start_nodes(self, layout: Layout) -> None:
@@ -198,6 +199,7 @@ class Lab:
             node = Node(self.folder, name)
             save(node.shared / "machine.json", machine)
             seed(node.shared / "seed", machine["os"], self.mirror.url)
+            slurm.seed(node, layout.machines)
             put(node.shared / "seed/root/etc/hosts", f"127.0.0.1 localhost\n{hosts}")
             put(node.shared / "seed/registry", f"http://{HOST_LOOPBACK}:{load(self.folder / 'ports.json')['registry']}")
             for key in ("host_key", "user_key.pub"):
