@@ -8,7 +8,7 @@ import shlex
 
 from .._errors import FleetError
 from .._host import Host
-from .._versions import order
+from .._versions import order, rpm_order
 
 DEFAULTS = "/etc/default/grub"
 DROP_INS = "/etc/default/grub.d"
@@ -46,7 +46,7 @@ def entry_arguments(host: Host) -> str:
 def installed_kernels(host: Host) -> list[str]:
     """Oldest first."""
     images = [path.split("-", 1)[1] for name in ("vmlinuz", "Image") for path in host.glob(f"/boot/{name}-*")]
-    return sorted({release for release in images if host.exists(f"/lib/modules/{release}")}, key=order)
+    return sorted({release for release in images if host.exists(f"/lib/modules/{release}")}, key=rpm_order)
 
 
 def series(release: str) -> tuple[list[int], list[str]]:

@@ -56,6 +56,10 @@ class Built(Step):
         builds = [self.change(f"build for kernel {kernel}") for kernel in kernels if self._lack(kernel)]
         return builds + [self.change("put it into the initramfs", REBOOT)] * bool(self._for_initramfs())
 
+    def programs(self) -> list[tuple[str, ...]]:
+        """DKMS is not among them, since the recipe installs it."""
+        return [("modinfo",)]
+
     def _versions(self) -> tuple[str, str] | None:
         """The loaded one and the one on disk, where they differ. The kernel's own modules have none."""
         if not self.host.live or not self.run.loaded(self.name):
@@ -139,6 +143,9 @@ class _Loaded(Step):
             self.run.note(f"Skipped the optional module {self.name}: this kernel lacks it.")
             return []
         return [self.change("load")]
+
+    def programs(self) -> list[tuple[str, ...]]:
+        return [("modprobe",)]
 
     def apply(self) -> None:
         self.host.must(f"load the module {self.name}", ["modprobe", self.name], 600)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import shlex
 
 from .._errors import FleetError
-from .._versions import order, without_epoch
+from .._versions import rpm_order, without_epoch
 from . import effects, grub
 from .files import own_file
 from .index import Index
@@ -38,7 +38,7 @@ def _latest(index: Index, resource: Resource, running: str) -> str:
         releases = [(v.rsplit(".", 1)[0] if suffix.startswith("-") else v) + suffix for v in versions]
     releases += grub.installed_kernels(index.run.host)
     alike = [release for release in releases if grub.series(release) == grub.series(running)]
-    return max([running, *alike], key=order)
+    return max([running, *alike], key=rpm_order)
 
 
 class DefaultKernel(Step):
@@ -59,6 +59,9 @@ class DefaultKernel(Step):
         """The guard's choice does not count, since it moves on to any later kernel that gets its modules."""
         chosen = grub.next_kernel(self.host) == grub.next_kernel(self.host, without=grub.GUARD) == self.name
         return [] if chosen else [self.change("boot by default", REBOOT, disruptive=True)]
+
+    def programs(self) -> list[tuple[str, ...]]:
+        return [("grubby", self.run.recipe["system"]["update_grub"][0] if self.by_drop_in else "grub2-set-default")]
 
     def apply(self) -> None:
         if self.host.which("grubby"):

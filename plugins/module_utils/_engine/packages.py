@@ -7,7 +7,7 @@ from typing import Any
 from .._errors import FleetError
 from .._host import HEADER
 from .._users import accelerator_users
-from . import effects, rollback
+from . import effects, install_scripts, rollback
 from .files import File
 from .index import Index
 from .kernel_modules import rebuilds
@@ -84,6 +84,7 @@ class Packages(Step):
             present = one.record.get("edition") or one.resource.get("found")
             one.new_edition = resumes and present not in (None, one.resource.get("edition"))
             one.keep_version(self.installed)
+            install_scripts.check_module(self.run, one, self.installed)
         needed = any(one.must_change(self.installed) or self._unfinished(one) for one in self.sets)
         self._postpone_extras(needed)
         if needed:
@@ -311,10 +312,26 @@ class Packages(Step):
                     self.manager.commit(self.manager.with_dependencies(first))
                 for step in between:
                     step.apply()
-            self.manager.commit(self.wanted)
+            self._load_awaited_modules()
+            with install_scripts.preserving(self.run, self._replaced()):
+                self.manager.commit(self.wanted)
             self.index.discard()
             self.installed = self.manager.installed()
         self._conclude()
+
+    def _awaiting(self) -> dict[str, str]:
+        """The wanted packages that can't be installed before a module is loaded, each with that module."""
+        modules = [(install_scripts.awaited_module(self.run, one), request) for one, request in self.requests]
+        return {name: module for module, request in modules if module for name in request.install}
+
+    def _load_awaited_modules(self) -> None:
+        """Install all else first, since the module is among it."""
+        awaiting = self._awaiting()
+        others = {name: version for name, version in self.wanted.install.items() if name not in awaiting}
+        if awaiting and others:
+            self.manager.commit(Transaction(others, self.wanted.remove))
+        for module in sorted(set(awaiting.values())):
+            self.host.must(f"load the module {module}", ["modprobe", module], 600)
 
     def _intend(self) -> None:
         new = [name for name in self.outcome.install if name not in self.installed]

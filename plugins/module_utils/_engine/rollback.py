@@ -9,7 +9,7 @@ import time
 from typing import Any, Iterable, Mapping
 
 from .._errors import FleetError
-from . import effects
+from . import effects, install_scripts
 from .index import Index
 from .kernel_modules import rebuilds
 from .managers.base import Manager
@@ -210,5 +210,6 @@ class Restore(Step):
                 rebuild.mark(in_order=False)
         self.run.state.save()
         self.index.prepare(self.manager.held())
-        self.manager.commit_files(self._files(install), remove)
+        with install_scripts.preserving(self.run, [*install, *remove]):
+            self.manager.commit_files(self._files(install), remove)
         self.index.discard()

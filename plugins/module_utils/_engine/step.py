@@ -33,7 +33,6 @@ class Order(enum.IntEnum):
     COMMANDS = enum.auto()
     DEFAULT_KERNEL = enum.auto()
     LOADS = enum.auto()
-    LATE_PACKAGES = enum.auto()
     VALUES = enum.auto()
     SERVICES = enum.auto()
     RESTARTS = enum.auto()

@@ -9,7 +9,7 @@ from .._engine.state import State
 from .._errors import FleetError
 from .._host import Host
 from .._installed import dpkg_status, rpm_database
-from .._versions import order, upstream, without_epoch
+from .._versions import dpkg_order, upstream, without_epoch
 
 # Packages that carry the driver's version, the most telling first.
 _NVIDIA = (
@@ -106,7 +106,7 @@ def _kernel_flavour(packages: dict[str, str]) -> str | None:
     for part in ("image", "headers"):
         names = [name for name in packages if re.fullmatch(rf"linux-{part}-(?!\d|unsigned-|extra-).*(?<!-dbg)", name)]
         if names:
-            return max(names, key=lambda name: order(packages[name])).split("-", 2)[2]
+            return max(names, key=lambda name: dpkg_order(packages[name])).split("-", 2)[2]
     return None
 
 

@@ -43,6 +43,7 @@ ExecReload=/etc/init.d/openibd restart bootid=%b
 [Install]
 WantedBy=sysinit.target
 """
+DISABLE = "systemctl disable openibd || true\nupdate-rc.d -f openibd remove || true"
 INIT_HEADER = """### BEGIN INIT INFO
 # Provides: openibd
 # Default-Start: 2 3 4 5
@@ -68,7 +69,7 @@ def _openibd(name: str, version: str, needs: list[str]) -> Package:
         ["coreutils", "pciutils", "grep", "procps", "lsof", "mlnx-tools >= 5.2.0", *needs],
         OPENIBD_FILES,
         after_install="systemctl daemon-reload\nsystemctl enable openibd",
-        before_removal="systemctl disable openibd || true",
+        before_removal=DISABLE,
     )
 
 
@@ -138,7 +139,7 @@ def _mlnx_ofed_site(machine: Data) -> Site:
     files["/usr/bin/ofed_info"] = f"#!/bin/sh\necho 'MLNX_OFED_LINUX-{MLNX_OFED} (OFED-24.10-3.2.5):'\n"
     asks = """case " $* " in *" --force "*) ;; *) echo 'Do you want to continue?[y/N]:' >&2; exit 1 ;; esac\n"""
     files["/usr/sbin/ofed_uninstall.sh"] = (
-        f"#!/bin/sh\n{asks}systemctl disable openibd\ndkms remove mlnx-ofed-kernel/24.10 --all\n"
+        f"#!/bin/sh\n{asks}{DISABLE}\ndkms remove mlnx-ofed-kernel/24.10 --all\n"
         f"rm -f {' '.join(files)} /usr/sbin/ofed_uninstall.sh\n"
     )
     script = (

@@ -6,6 +6,8 @@ import subprocess
 
 import pytest
 from ansible_collections.accel.fleet.plugins.module_utils import _versions
+from ansible_collections.accel.fleet.plugins.module_utils._engine import grub
+from ansible_collections.accel.fleet.plugins.module_utils._host import Host
 
 from tests.unit.engine.vendor import needs_apt, plan, publish
 
@@ -53,3 +55,11 @@ def test_the_newest_is_the_managers_newest(scratch, vendor, offered, expected):
     assert [row["change"] for row in plan(scratch, vendor.url)["plan"] if row["name"] == "tool"] == [
         f"install {expected}"
     ]
+
+
+def test_a_z_stream_kernel_is_newer_than_its_base(scratch):
+    base, patched = "5.14.0-570.el9_6.x86_64", "5.14.0-570.5.1.el9_6.x86_64"
+    for release in (base, patched):
+        scratch.put(f"/boot/vmlinuz-{release}", "")
+        scratch.put(f"/lib/modules/{release}/modules.dep", "")
+    assert grub.installed_kernels(Host(str(scratch.root))) == [base, patched]

@@ -72,6 +72,7 @@
       packages: {amd-container-toolkit: true}
       version: "{toolkit_version}"
       family: [amd-container-toolkit]
+      preserves: [/etc/cdi/*, /etc/docker/daemon.json]
       hold: true
       remedy: Set accel_toolkit_version to one of those.
     cdi: {type: cdi, path: /etc/cdi/amd.json, module: amdgpu, generate: [amd-ctk, cdi, generate, --output=/etc/cdi/amd.json]}
