@@ -13,6 +13,12 @@ from .trees import add_device, device_folder
 ROOT = Path("/")
 SYS = Path("/sys")
 RATES = {400: "4X NDR", 200: "4X HDR", 100: "4X EDR", 50: "2X EDR"}
+# By a NIC's driver: the module that makes its RDMA device, that device's name, and any fixed link layer.
+RDMA_DRIVERS = {
+    "mlx5_core": ("mlx5_ib", "mlx5_", None),
+    "bnxt_en": ("bnxt_re", "bnxt_re", "Ethernet"),
+    "efa": ("efa", "efa_", "Unknown"),
+}
 ACCELERATOR_DRIVERS = ("nvidia", "amdgpu", "habanalabs")
 
 
@@ -58,11 +64,13 @@ class Tree:
 
 def ports(kernel: Kernel) -> list[Data]:
     found = []
-    mellanox = kernel.bound("mlx5_core", "nic", "nvlink-nic") if "mlx5_ib" in kernel.modules else []
-    for device in mellanox + kernel.bound("efa", "nic"):
-        name = f"mlx5_{device['index']}" if device in mellanox else f"efa_{device['index']}"
+    for device in kernel.devices:
+        module, prefix, layer = RDMA_DRIVERS.get(kernel.driver_of(device), (None, "", None))
+        if module not in kernel.modules:
+            continue
+        name = f"{prefix}{device['index']}"
         rate = device.get("rate_gbps", 100) // (2 if kernel.has_fault("port_half_rate", name) else 1)
-        layer = kernel.machine["link_layer"] if device in mellanox else "Unknown"
+        layer = layer or kernel.machine["link_layer"]
         up = not kernel.has_fault("port_down", name)
         found.append({"name": name, "device": device, "rate": rate, "up": up, "link_layer": layer})
     return found

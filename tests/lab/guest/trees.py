@@ -74,9 +74,10 @@ def devices(machine: Data) -> list[Data]:
         path = [f"0000:{bus:02x}:01.0", f"0000:{bus + 1:02x}:00.0", f"0000:{bus + 2:02x}:0{port}.0"]
         path = [] if machine["virtual"] else path
         found += [{**BRIDGE, "address": at, "parents": path[:depth], "numa": numa} for depth, at in enumerate(path)]
-        infiniband = machine[kind]["id"].startswith("15b3") and machine["link_layer"] == "InfiniBand"
+        card = machine["other_gpus"].get(str(slot), machine["gpu"]) if kind == "gpu" else machine["nic"]
+        infiniband = card["id"].startswith("15b3") and machine["link_layer"] == "InfiniBand"
         found.append(
-            {"class": "020700" if infiniband else "020000", **machine[kind], "kind": kind, "index": slot}
+            {"class": "020700" if infiniband else "020000", **card, "kind": kind, "index": slot}
             | {"address": f"0000:{bus + 3 + port:02x}:00.0", "parents": path, "numa": numa}
         )
     return sorted({device["address"]: device for device in found}.values(), key=lambda device: device["address"])
