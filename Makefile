@@ -24,7 +24,7 @@ demo: setup
 # Two lanes could not both run apt-get, so the system packages are installed before any tier starts.
 test: setup
 	$(MAKE) $(IN_LANES) lab-system lint
-	$(MAKE) $(IN_LANES) $(CI_TIERS)
+	$(MAKE) $(IN_LANES) --assume-old=system $(CI_TIERS)
 
 test-all: test
 	$(MAKE) $(filter-out $(CI_TIERS),$(SCENARIOS)) test-hosts test-operators test-package
