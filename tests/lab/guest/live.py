@@ -143,6 +143,15 @@ def _others(kernel: Kernel, tree: Tree) -> None:
         tree.devices(f"accel/accel{index}", f"accel/accel_controlD{index}")
         tree.files(folder, {"status": "Operational", "pci_addr": card["address"]})
         tree.link(SYS / f"class/accel/accel{index}/device", folder)
+        if "habanalabs_ib" in kernel.modules:
+            # The NICs' RDMA devices have the first numbers.
+            verbs = f"uverbs{kernel.machine['nics'] + kernel.machine['nvlink_management_nics'] + index}"
+            tree.link(SYS / f"class/infiniband/hlib_{index}/device", folder)
+            tree.files(folder / "infiniband_verbs" / verbs, {"ibdev": f"hlib_{index}"})
+            # No capture shows a card's ports, so it has one, modelled on a RoCE NIC's.
+            link_state = {"state": "4: ACTIVE", "phys_state": "5: LinkUp", "rate": f"200 Gb/sec ({RATES[200]})"}
+            tree.files(SYS / f"class/infiniband/hlib_{index}/ports/1", {**link_state, "link_layer": "Ethernet"})
+            tree.devices(f"infiniband/{verbs}")
     for name, card in gaudi_interfaces(kernel).items():
         up = name in kernel.memory["links_up"]
         values = {"operstate": "up" if up else "down", "flags": "0x1003" if up else "0x1002"}
