@@ -65,6 +65,12 @@ def _package_with(program: str, manager: str) -> str:
     return f"gcc-{compiler[1]}" if manager == "apt" else f"gcc{compiler[1]}"
 
 
+def _one_package(resource: Resource, name: str, reason: str) -> Resource:
+    """The set with this package alone. Its note and its refusal say why it is wanted."""
+    remedy = f"{reason} {resource.get('remedy', '')}".strip()
+    return {**resource, "packages": [name], "remedy": remedy, "remedy_of_extras": reason}
+
+
 def _compilers(run: Run, resource: Resource) -> list[Resource]:
     """The compilers that are missing. The recipe's own serves a kernel whose configuration can't be read."""
     found: dict[str, Resource] = {}
@@ -73,8 +79,7 @@ def _compilers(run: Run, resource: Resource) -> list[Resource]:
         if run.host.which(program):
             continue
         name = _package_with(program, run.recipe["system"]["packages"])
-        remedy = f"Kernel {kernel} was built with it, and its modules need it too. {resource.get('remedy', '')}".strip()
-        one = {**resource, "packages": [name], "remedy": remedy, "remedy_of_extras": remedy}
+        one = _one_package(resource, name, f"Kernel {kernel} was built with it, and its modules need it too.")
         if run.host.glob(f"/var/lib/dkms/*/*/{kernel}/*/module/*"):
             # DKMS has built for this kernel before, so the host works. It is not disturbed for the next build's sake.
             found.setdefault(name, {**one, "extras": [name]})
@@ -103,8 +108,7 @@ def _extra_modules(run: Run, resource: Resource, installed: Catalog) -> list[Res
             required = host.live and bool(essential.intersection(missing))
         else:
             missing, required = [], like_others
-        remedy = f"Kernel {kernel} needs it for {', '.join(missing)}." if missing else ""
-        one = {**resource, "packages": [name], "per_kernel": True, "remedy_of_extras": remedy}
-        one["remedy"] = f"{remedy} {resource.get('remedy', '')}".strip()
+        reason = f"Kernel {kernel} needs it for {', '.join(missing)}." if missing else ""
+        one = {**_one_package(resource, name, reason), "per_kernel": True}
         found.append(one if required else {**one, "extras": [name]})
     return found

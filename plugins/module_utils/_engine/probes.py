@@ -10,6 +10,7 @@ from .._errors import FleetError
 from .._facts import ownership, pci
 from .._facts.text import link_name
 from .._nvidia_smi import parse_report
+from .blacklists import NextBoot
 from .runtimes import RuntimeProbe
 from .step import Finding, Order, Resource, Run, Step
 from .toolkit import ToolkitSettings
@@ -124,6 +125,7 @@ _PROBES: dict[str, type[Step]] = {
     "nvidia": _Nvidia,
     "licence": _Licence,
     "attribute": _Attribute,
+    "next_boot": NextBoot,
     "observed": _Observed,
     "runtime": RuntimeProbe,
     "toolkit": ToolkitSettings,

@@ -19,7 +19,6 @@ from . import (
     services,
     values,
 )
-from .blacklists import NextBoot
 from .holds import Hold
 from .index import Index
 from .kernel_limits import KernelLimit
@@ -39,7 +38,7 @@ _TYPES: dict[str, Callable[[Run, Resource], list[Step]]] = {
     "kernel_limit": lambda run, r: [KernelLimit(run, r, r["id"])],
     "installer": lambda run, r: [installers.Installer(run, r, r["id"])],
     "cdi": lambda run, r: [cdi.Cdi(run, r, r["path"])],
-    "probe": lambda run, r: [NextBoot(run, r, r["id"])] if r["probe"] == "next_boot" else probes.probe_steps(run, r),
+    "probe": probes.probe_steps,
 }
 # Handled together, since they share a file, an index or a transaction.
 _GROUPED = ("kernel_module", "repository", "packages")
