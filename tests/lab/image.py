@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import shutil
 import stat
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from .cache import cached
@@ -35,16 +36,24 @@ OPTIONS = [
 ]
 
 
+@contextlib.contextmanager
+def debian_tree(options: list[str]) -> Iterator[Path]:
+    """The root folder that mmdebstrap makes with these options, until the block ends."""
+    # apt's download user has to reach the folder, and the cache may lie in a private home.
+    with tempfile.TemporaryDirectory(prefix="accel-lab-", dir="/var/tmp") as scratch:
+        os.chmod(scratch, 0o755)
+        root = Path(scratch, "root")
+        must("unshare", "--mount", "--propagation=private", "mmdebstrap", *options, root)
+        yield root
+
+
 def base_image(say: Callable[[str], None] = print) -> Path:
     def build(folder: Path) -> None:
         say("Building the nodes' image from Debian's packages. It takes a few minutes, once.")
-        # apt's download user has to reach the folder, and the cache may lie in a private home.
-        with tempfile.TemporaryDirectory(prefix="accel-lab-", dir="/var/tmp") as scratch:
-            os.chmod(scratch, 0o755)
-            must("unshare", "--mount", "--propagation=private", "mmdebstrap", *OPTIONS, f"{scratch}/root")
-            shutil.rmtree(f"{scratch}/root/dev")
-            os.mkdir(f"{scratch}/root/dev")
-            must("mv", f"{scratch}/root", folder / "root")
+        with debian_tree(OPTIONS) as root:
+            shutil.rmtree(root / "dev")
+            (root / "dev").mkdir()
+            must("mv", root, folder / "root")
         give_to_node(folder / "root")
         folder.chmod(0o700)
 

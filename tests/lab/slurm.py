@@ -5,15 +5,14 @@ from __future__ import annotations
 import os
 import shutil
 import tarfile
-import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from .cache import cached
-from .errors import LabError, must, wait_for
+from .errors import LabError, wait_for
 from .guest.files import Data, put
-from .image import base_image
+from .image import base_image, debian_tree
 
 if TYPE_CHECKING:
     from .node import Node
@@ -58,17 +57,12 @@ def programs(image: Path) -> Path:
     """An archive of the files that Debian's Slurm and munge add to the nodes' image."""
 
     def build(folder: Path) -> None:
-        # apt's download user has to reach the folder, and the cache may lie in a private home.
-        with tempfile.TemporaryDirectory(prefix="accel-lab-", dir="/var/tmp") as scratch:
-            os.chmod(scratch, 0o755)
-            root = Path(scratch, "root")
-            must("unshare", "--mount", "--propagation=private", "mmdebstrap", *OPTIONS, root)
-            with tarfile.open(folder / "slurm.tar", "w") as archive:
-                for top in FOLDERS:
-                    for path in sorted([root / top, *(root / top).rglob("*")]):
-                        name = path.relative_to(root)
-                        if not os.path.lexists(image / name):
-                            archive.add(path, name, recursive=False)
+        with debian_tree(OPTIONS) as root, tarfile.open(folder / "slurm.tar", "w") as archive:
+            for top in FOLDERS:
+                for path in sorted([root / top, *(root / top).rglob("*")]):
+                    name = path.relative_to(root)
+                    if not os.path.lexists(image / name):
+                        archive.add(path, name, recursive=False)
 
     return cached("slurm", [OPTIONS, FOLDERS, image], build) / "slurm.tar"
 

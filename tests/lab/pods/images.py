@@ -11,13 +11,13 @@ import io
 import json
 import os
 import tarfile
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
 from ..cache import cached
 from ..errors import must
 from ..guest.files import Data, load, put, save
+from ..image import debian_tree
 
 HERE = Path(__file__).parent
 PACKAGES = """busybox-static bash dash coreutils grep libc-bin openssh-server openssh-client openmpi-bin
@@ -87,10 +87,7 @@ def _debian(say: Callable[[str], None]) -> Path:
 
     def build(folder: Path) -> None:
         say("Building the pods' images from Debian's packages, once.")
-        with tempfile.TemporaryDirectory(prefix="accel-lab-", dir="/var/tmp") as scratch:
-            os.chmod(scratch, 0o755)
-            root = Path(scratch, "root")
-            must("unshare", "--mount", "--propagation=private", "mmdebstrap", *OPTIONS, root)
+        with debian_tree(OPTIONS) as root:
             put(folder / "busybox", (root / "bin/busybox").read_bytes(), 0o755)
             with tarfile.open(folder / "layer.tar", "w") as archive:
                 archive.add(root, ".", filter=wanted)
