@@ -49,7 +49,7 @@ def test_branch_535_gets_the_library_that_nothing_requires(lab, node):
 
 
 def test_the_daemon_runs_under_a_unit_that_names_a_user(lab, node):
-    converge(lab, accel_driver_version=580)
+    converge(lab, accel_driver_version=580, accel_driver_module="open")
     assert "User=nvidia-persistenced" in node.out("systemctl cat nvidia-persistenced")
     assert node.out(PERSISTENCE).strip() == "Enabled"
     assert driver_versions(node) == {"580.178.04"}

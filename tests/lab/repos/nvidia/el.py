@@ -3,7 +3,7 @@
 From NVIDIA/yum-packaging-nvidia-driver (c31f150 for 535, d06f50a for 570), -nvidia-kmod-common (e7941a2, 02d67b7),
 -nvidia-persistenced (72ae9b6, fe5d7c8), -nvidia-modprobe d9c887a and -dkms-nvidia b28ed69. Those end at 570. Later
 branches are from negativo17/nvidia-driver, which they follow: 597645d splits libnvidia-gpucomp off, and 86f6577 merges
-the libraries into nvidia-driver-common. The packages for displays are left out, and the relations of the two
+the libraries into nvidia-driver-common. Most packages for displays are left out, and the relations of the two
 metapackages are unconfirmed.
 """
 
@@ -53,12 +53,20 @@ def _kmod_common(driver: Driver, full: str, needs: str) -> Package:
     )
 
 
+def _display(driver: Driver, full: str, needs: list[str], files: dict[str, str]) -> list[Package]:
+    """The two packages for displays that branch 535 can't do without. A host that had it takes them along."""
+    same = f"= 3:{driver.version}"
+    return [
+        Package("nvidia-driver", full, [f"nvidia-driver-libs {same}", f"nvidia-kmod-common {same}"]),
+        Package("nvidia-driver-libs", full, needs, files),
+    ]
+
+
 def _user_space_535(driver: Driver, full: str) -> list[Package]:
     """Nothing here requires the management library, without which nvidia-smi does not run."""
     same = f"= 3:{driver.version}"
     return [
-        Package("nvidia-driver", full, [f"nvidia-driver-libs {same}", f"nvidia-kmod-common {same}"]),
-        Package("nvidia-driver-libs", full, files=driver.libraries("dnf", "libnvidia-cfg")),
+        *_display(driver, full, [], driver.libraries("dnf", "libnvidia-cfg")),
         Package("nvidia-driver-NVML", full, files=driver.libraries("dnf", "libnvidia-ml")),
         Package("nvidia-driver-cuda-libs", full, files=driver.libraries("dnf", "libcuda")),
         Package("nvidia-driver-cuda", full, [f"nvidia-driver-cuda-libs {same}", f"nvidia-persistenced {same}"], SMI),
@@ -72,6 +80,7 @@ def _user_space(driver: Driver, full: str) -> list[Package]:
     needs = [f"{name} = 3:{driver.version}" for name in ("nvidia-driver-cuda-libs", "nvidia-kmod-common")]
     return [
         *libraries,
+        *_display(driver, full, [one.exactly for one in libraries if one.name != "libnvidia-cfg"], {}),
         Package(
             "nvidia-driver-cuda-libs", full, [one.exactly for one in libraries], driver.libraries("dnf", "libcuda")
         ),
