@@ -30,6 +30,7 @@ class PackageSet:
 
     The members that match `extras` are ones that a host works without, so they are never a reason to disturb or refuse
     it. A set that `follows` an installed package takes that package's version, or else the newest of its series.
+    Relatives that match `rivals` can't be installed beside the members, so they go where the others come along.
     """
 
     resource: Resource
@@ -129,7 +130,8 @@ class PackageSet:
             absent, "a repository could not be read" if warning else "no repository has the version that fits"
         )
         moving = self.moving({**half_installed, **installed})
-        choices = {name: self._has(offered.get(name, [])) for name in self.lacking(installed) + moving}
+        coming = [name for name in moving if name in self.names or not named(name, self.resource.get("rivals", []))]
+        choices = {name: self._has(offered.get(name, [])) for name in self.lacking(installed) + coming}
         install = {name: max(versions, key=self.version_order) for name, versions in choices.items() if versions}
         return Transaction(install, [name for name in moving if name not in install])
 

@@ -17,7 +17,7 @@ from .step import CACHE, NONE, REBOOT, RESTART, Change, Order, Resource, Run, St
 
 _FOLDER = f"{CACHE}/rollback"
 # Keys that describe this run rather than the wanted state.
-_PASSING = ("prefer", "found", "upload")
+_PASSING = ("prefer", "found", "rivals", "upload")
 
 
 def _pinned(run: Run, resource: Resource) -> Resource:

@@ -119,6 +119,7 @@ def of_stack(facts: Mapping[str, Any], chosen: Mapping[str, Any], vendor: str) -
     found = {
         "found_driver": driver.get("version"),
         "found_source": source,
+        "found_module": driver.get("module"),
         "kernel_flavour": stack.get("kernel_flavour"),
         "expected_toolkit": chosen.get("toolkit_version") or stack.get("toolkit", {}).get("version"),
         "found_rdma": rdma_stack,

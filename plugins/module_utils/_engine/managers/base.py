@@ -206,7 +206,7 @@ class Manager:
     def failure(self, doing: str, result: Output) -> FleetError:
         lines = [line.strip() for line in f"{result.out}\n{result.err}".splitlines()]
         telling = [
-            line for line in lines if re.search(r"^(E:|Error|Problem|- )|Depends:|Conflicts:|No space|failed", line)
+            line for line in lines if re.search(r"^(E:|Error|Problem|- )|Depends:|[Cc]onflicts|No space|failed", line)
         ]
         cause = " ".join(list(dict.fromkeys(telling))[:8])[:1200] or result.reason
         if result.rc and result.rc < 0:

@@ -90,6 +90,17 @@
       modules: [nvidia]
       hold: true
       remedy: Set accel_driver_version to one of those, or check the repository or mirror.
+- name: the open module's packages give way
+  component: driver
+  when: {nvidia_packages: true, found_module: open, driver_module: proprietary}
+  resources: {driver: {rivals: ["*-open*"]}}
+- name: the proprietary module's packages give way
+  component: driver
+  when: {nvidia_packages: true, found_module: proprietary, driver_module: open}
+  resources:
+    driver:
+      rivals: [cuda-drivers*, kmod-nvidia-*, nvidia-kernel-dkms, nvidia-dkms*, nvidia-kernel-source*, nvidia-headless*,
+               "nvidia-driver-[0-9G]*"]
 - name: NVIDIA's repository
   component: driver
   when: {nvidia_packages: true, driver_source: vendor}

@@ -74,7 +74,7 @@ $defs:
           dependentRequired: {built_for: [driver_package]}
           patternProperties:
             ^(version|prefer|edition|found|follows|after_module|remedy|remedy_of_extras)$: {type: string}
-            ^(family|core|extras|preserves|replaces|modules|rebuilds)$: {$ref: "#/$defs/words"}
+            ^(family|core|extras|rivals|preserves|replaces|modules|rebuilds)$: {$ref: "#/$defs/words"}
             ^(hold|early|permanent|last_kernel)$: {type: boolean}
       - if: {properties: {type: {const: installer}}}
         then:
