@@ -1,11 +1,31 @@
-"""The Operator Lifecycle Manager's part: adoption, refusals, upgrades, a catalogue of one's own, and removal."""
+"""The Operator Lifecycle Manager's part: adoption, refusals, upgrades, a catalogue of one's own, and removal.
+
+What the roles wrote is read back through the `openshift` package's client, as a second opinion on the collection's own.
+"""
 
 import json
 
 import pytest
+from ansible_collections.accel.fleet.plugins.plugin_utils._kube.client import Cluster, Target
+from kubernetes.config import new_client_from_config
+from openshift.dynamic import DynamicClient
 
 OLM = "operators.coreos.com"
 HOME = "nvidia-gpu-operator"
+# The kinds that the roles write or approve on OpenShift, with their API versions.
+KINDS = {
+    "CatalogSource": f"{OLM}/v1alpha1",
+    "ClusterServiceVersion": f"{OLM}/v1alpha1",
+    "InstallPlan": f"{OLM}/v1alpha1",
+    "Subscription": f"{OLM}/v1alpha1",
+    "OperatorGroup": f"{OLM}/v1",
+    "NodeFeatureDiscovery": "nfd.openshift.io/v1",
+    "ClusterPolicy": "nvidia.com/v1",
+    "NicClusterPolicy": "mellanox.com/v1alpha1",
+    "SriovNetworkNodePolicy": "sriovnetwork.openshift.io/v1",
+    "RoleBinding": "rbac.authorization.k8s.io/v1",
+    "Namespace": "v1",
+}
 
 
 def create(cluster, version, kind, name, spec):
@@ -13,12 +33,18 @@ def create(cluster, version, kind, name, spec):
     cluster.kubectl("apply", "-f", "-", stdin=json.dumps(item))
 
 
-def names(bench, kind, *where):
-    return sorted(item["metadata"]["name"] for item in bench.get(kind, *(where or ["-n", HOME]))["items"])
+def read(openshift, kind, name=None, namespace=None):
+    return openshift.resources.get(api_version=KINDS[kind], kind=kind).get(name=name, namespace=namespace).to_dict()
 
 
-def policy(bench):
-    return bench.get("clusterpolicies.nvidia.com", "gpu-cluster-policy")["spec"]
+def names(openshift, kind, namespace=None):
+    return sorted(item["metadata"]["name"] for item in read(openshift, kind, namespace=namespace)["items"])
+
+
+@pytest.fixture(scope="module")
+def openshift(cluster):
+    with new_client_from_config(str(cluster.kubeconfig)) as connection:
+        yield DynamicClient(connection, cache_file=str(cluster.folder / "discovery.json"))
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -53,18 +79,34 @@ def test_check_mode_names_each_subscription_and_writes_nothing(bench):
     assert "+kind: NodeFeatureDiscovery" in run.out
 
 
-def test_the_existing_group_is_reused_and_values_become_the_policy(bench):
+def test_the_existing_group_is_reused_and_values_become_the_policy(bench, openshift):
     bench.variables |= {
         "gpu_operator_time_slices": 2,
         "network_operator_olm": {"catalog_image": "registry.example.com/catalog:v1"},
         "network_operator_networks": [{"name": "fast", "type": "sriov", "subnet": "192.168.0.0/16", "vfs": 4}],
     }
     bench.converge()
-    assert names(bench, "operatorgroups") == ["theirs"]
-    assert names(bench, "csv") == ["gpu-operator-certified.v25.10.1"]
+    assert names(openshift, "OperatorGroup", HOME) == ["theirs"]
+    assert names(openshift, "ClusterServiceVersion", HOME) == ["gpu-operator-certified.v25.10.1"]
     assert (bench.offers("gpu"), bench.offers("gpu", "openshift.io/fast")) == ("16", "8")
-    source = bench.get("subscription", "nvidia-network-operator", "-n", "nvidia-network-operator")["spec"]["source"]
-    assert source == "accel-nvidia-network-operator"
+    source = read(openshift, "Subscription", "nvidia-network-operator", "nvidia-network-operator")["spec"]
+    catalogue = read(openshift, "CatalogSource", source["source"], source["sourceNamespace"])
+    assert source["source"] == "accel-nvidia-network-operator"
+    assert catalogue["spec"]["image"] == "registry.example.com/catalog:v1"
+    subscription = read(openshift, "Subscription", "gpu-operator-certified", HOME)["spec"]
+    assert (subscription["channel"], subscription["installPlanApproval"]) == ("v25.10", "Manual")
+    assert [plan["spec"]["approved"] for plan in read(openshift, "InstallPlan", namespace=HOME)["items"]] == [True]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_our_client_and_openshifts_read_the_same_objects(cluster, openshift, kind):
+    def contents(items):
+        """Without what controllers go on changing."""
+        return {x["metadata"]["uid"]: (x["metadata"]["name"], x.get("spec"), x.get("subjects")) for x in items}
+
+    ours = contents(Cluster(Target(str(cluster.kubeconfig))).list(KINDS[kind], kind))
+    assert ours
+    assert ours == contents(read(openshift, kind)["items"])
 
 
 def test_a_value_that_the_policy_lacks_is_refused_with_the_nearest(bench):
@@ -73,7 +115,7 @@ def test_a_value_that_the_policy_lacks_is_refused_with_the_nearest(bench):
     assert "spec.dcgm.enable is not a field of it. Did you mean enabled?" in run.out
 
 
-def test_an_upgrade_waits_for_leave_and_keeps_an_edit_made_by_hand(bench, cluster):
+def test_an_upgrade_waits_for_leave_and_keeps_an_edit_made_by_hand(bench, cluster, openshift):
     edit = json.dumps({"spec": {"nodeStatusExporter": {"enabled": False}}})
     cluster.kubectl("patch", "clusterpolicies.nvidia.com", "gpu-cluster-policy", "--type=merge", "-p", edit)
     bench.variables["gpu_operator_version"] = "26.3.1"
@@ -83,21 +125,23 @@ def test_an_upgrade_waits_for_leave_and_keeps_an_edit_made_by_hand(bench, cluste
     assert "the upgrade to 26.3.1 is withheld" in run.out
     bench.vacate()
     bench.converge(role="gpu_operator")
-    assert names(bench, "csv") == ["gpu-operator-certified.v26.3.1"]
-    assert policy(bench)["nodeStatusExporter"]["enabled"] is False
+    assert names(openshift, "ClusterServiceVersion", HOME) == ["gpu-operator-certified.v26.3.1"]
+    assert read(openshift, "ClusterPolicy", "gpu-cluster-policy")["spec"]["nodeStatusExporter"]["enabled"] is False
 
 
-def test_a_subscription_that_cannot_be_resolved_says_why(bench):
+def test_a_subscription_that_cannot_be_resolved_says_why(bench, openshift):
     run = bench.play(role="gaudi_operator", gaudi_operator_olm={"channel": "beta"}, gaudi_operator_timeout=15)
     assert run.rc == 2
     assert "ResolutionFailed: no operators found in channel beta" in run.out
     bench.converge(role="gaudi_operator")
+    (binding,) = read(openshift, "RoleBinding", namespace="habana-ai-operator")["items"]
+    assert binding["roleRef"]["name"] == "system:openshift:scc:privileged"
 
 
-def test_absent_removes_what_was_made_and_leaves_the_users_group(bench):
+def test_absent_removes_what_was_made_and_leaves_the_users_group(bench, openshift):
     roles = ("feature_discovery", "network_operator", "gpu_operator", "gaudi_operator")
     bench.converge(**{f"{role}_state": "absent" for role in roles})
-    assert names(bench, "subscriptions", "-A") == ["sriov-network-operator"]
-    assert names(bench, "operatorgroups", "-A") == ["sriov-network-operator", "theirs"]
-    assert names(bench, "catalogsources", "-A") == ["certified-operators", "redhat-operators"]
-    assert names(bench, "clusterpolicies.nvidia.com") == names(bench, "rolebindings", "-n", "habana-ai-operator") == []
+    assert names(openshift, "Subscription") == ["sriov-network-operator"]
+    assert names(openshift, "OperatorGroup") == ["sriov-network-operator", "theirs"]
+    assert names(openshift, "CatalogSource") == ["certified-operators", "redhat-operators"]
+    assert names(openshift, "ClusterPolicy") == names(openshift, "RoleBinding", "habana-ai-operator") == []
