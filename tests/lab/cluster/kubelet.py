@@ -131,17 +131,13 @@ class Kubelet:
             world.memory[metadata["uid"]] = outcome
             world.set_status("pods", pod, pod_status(pod, outcome))
 
-    def _absent_image(self, pod, node):
-        """The real operators make a driver's DaemonSet for each system, and put that into its tag."""
+    def _absent_image(self, pod):
+        """The first of a pod's images that the cluster's list of admitted ones lacks."""
         listing = self.world.folder / "images.json"
         if not listing.exists():
             return None
-        system = f"-{node['os_id']}{node['os_version']}"
-        suffix = {"gpu.driver": system, "network.ofed": f"{system}-amd64"}.get(
-            labels(pod).get("lab.accel.fleet/operand")
-        )
         containers = [*pod["spec"].get("initContainers", []), *pod["spec"]["containers"]]
-        images = (re.sub(r":[^/:@]+@", "@", each["image"]) + (suffix or "") for each in containers)
+        images = (re.sub(r":[^/:@]+@", "@", each["image"]) for each in containers)
         return next((image for image in images if image not in json.loads(listing.read_text())), None)
 
     def outcome(self, pod, node):
@@ -149,7 +145,7 @@ class Kubelet:
         owners = [owner["kind"] for owner in pod["metadata"].get("ownerReferences", [])]
         if "image-pull" in node["faults"] and "DaemonSet" in owners and "lab.accel.fleet/operand" in labels(pod):
             return cannot_pull(container["image"])
-        if absent := self._absent_image(pod, node):
+        if absent := self._absent_image(pod):
             return cannot_pull(absent, "not found")
         asked = annotations(pod).get("lab.accel.fleet/run")
         lasting = pod["spec"]["restartPolicy"] == "Always"

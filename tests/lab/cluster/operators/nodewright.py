@@ -10,6 +10,7 @@ import uuid
 from ...guest.files import load, save
 from .. import operands
 from ..outcome import crashing
+from ..shapes import is_real
 from ..world import annotations, dig, labels
 
 IMAGE = "(skyhook|nodewright)/operator"
@@ -47,12 +48,11 @@ def error_of(package, node, settings):
 
 def reboot(world, node):
     """Give a synthetic node a new boot, and return the boot that its Node is to report. A container keeps its own."""
-    path = world.folder / "nodes" / f"{node['name']}.json"
-    state = load(path)
-    if "pci" not in state:
-        state["boot_id"] = str(uuid.uuid4())
-        save(path, state)
-    return state.get("boot_id", node["boot_id"])
+    if is_real(node):
+        return node["boot_id"]
+    path, boot = world.folder / "nodes" / f"{node['name']}.json", str(uuid.uuid4())
+    save(path, load(path) | {"boot_id": boot})
+    return boot
 
 
 def reconcile(world):
