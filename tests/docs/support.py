@@ -36,13 +36,15 @@ Generated from the recipe data by `python -m tests.docs.support`; a test fails w
 **Nothing here has run on real accelerators.** Package names and addresses come from the vendors' sources, and the
 lab's packages are stand-ins with those names. `make test-vm` builds Debian's real driver, with no GPU behind it.
 
-| Real in [the lab](lab.md) | Stand-in, written from the vendor's source where there is one |
+| Real in [the lab](lab.md) | Stand-in, from the vendor's source where there is one |
 |---|---|
-| apt, dnf and zypper, with the site's own upgrades; systemd, GRUB and reboots | The packages, their units and install scripts; the kernel's modules and DKMS |
-| The kubelet, containerd and runc: [a pod gets its GPUs' device files](lab-pods.md), and an eviction ends its process | The GPUs, the device plugin and the vendors' container runtimes |
+| apt, dnf and zypper, with the site's own upgrades | The packages, with their units and install scripts |
+| systemd, GRUB and reboots | The kernel's modules, and DKMS |
+| The kubelet, containerd, runc and [pods](lab-pods.md) | The GPUs, the device plugin and the vendors' runtimes |
 | sshd and Open MPI in the validation Jobs, across two nodes | The collective's program, and its bandwidths |
 | slurmctld and slurmd, drained under a running job | |
-| The API server, the scheduler and Helm; [by path](lab-cluster.md#a-real-controller), the controllers of the GPU Operator and Nodewright | The operators, otherwise, and their pods |
+| The API server, the scheduler and Helm | The operators' pods |
+| The GPU Operator's and Nodewright's controllers, [by path](lab-cluster.md#a-real-controller) | The other operators |
 
 | Mark | Meaning |
 |---|---|

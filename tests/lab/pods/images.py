@@ -23,7 +23,13 @@ HERE = Path(__file__).parent
 PACKAGES = """busybox-static bash dash coreutils grep libc-bin openssh-server openssh-client openmpi-bin
 python3-minimal python3-mpi4py"""
 OPTIONS = ["--variant=extract", "--mode=root", f"--include={','.join(PACKAGES.split())}", "bookworm"]
-LEFT_OUT = ("./dev/", "./var/", "./usr/share/doc/", "./usr/share/man/", "./usr/share/locale/", "./usr/share/info/")
+# Half of what the packages bring, and nothing that the programs use. Each node unpacks the rest.
+LEFT_OUT = (
+    *("./dev/", "./var/", "./usr/bin/perl"),
+    *(f"./usr/share/{name}" for name in ("doc/", "man/", "locale/", "info/", "perl", "X11", "lintian")),
+    *(f"./usr/lib/x86_64-linux-gnu/{name}" for name in ("perl", "libperl", "gconv", "libicu", "libxml2", "hwloc/")),
+)
+PERMIT_ALL = "".join(f"{stage} required pam_permit.so\n" for stage in ("auth", "account", "session"))
 PATH = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 OCI = "application/vnd.oci.image"
 
@@ -52,7 +58,8 @@ CONFIGURED = {
     "etc/group": "root:x:0:\nnogroup:x:65534:\n",
     "etc/nsswitch.conf": "hosts: files dns\n",
     "etc/ssh/sshd_config": "-> /usr/share/openssh/sshd_config",
-    "etc/pam.d/sshd": "".join(f"{stage} required pam_permit.so\n" for stage in ("auth", "account", "session")),
+    "etc/pam.d/sshd": PERMIT_ALL,
+    "etc/pam.d/other": PERMIT_ALL,
     "usr/bin/mpirun": "-> orterun",
     # Many ranks share two cores, and would else spin.
     "root/.openmpi/mca-params.conf": "mpi_yield_when_idle = 1\n",
