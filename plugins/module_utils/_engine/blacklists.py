@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 import re
 from dataclasses import dataclass
-from typing import Iterable
+from typing import Iterable, Iterator
 
 from .._errors import FleetError
 from .._host import HEADER, Host
@@ -44,25 +44,45 @@ def _spelt(module: str) -> str:
     return module.replace("-", "_")
 
 
-def _in_files(host: Host) -> list[Ban]:
+def _modprobe_lines(host: Host) -> Iterator[tuple[str, list[str]]]:
+    """The words of each of the site's lines in modprobe.d, with its file, in the order in which kmod reads them."""
     files = {os.path.basename(path): path for folder in _FOLDERS for path in host.glob(f"{folder}/*.conf")}
-    bans, commands = [], set()
     for name, path in sorted(files.items()):
         # Our own files are about to be as the recipe wants them.
         text = "" if name.startswith("accel-fleet-") else host.value(path).lstrip("\ufeff")
         for words in (line.split() for line in re.sub(r"\\\r?\n", "", text).splitlines()):
-            if len(words) < 2:
-                continue
-            verb, module, rest = words[0], _spelt(words[1]), " ".join(words[2:])
-            # Of a module's install commands only the first counts.
-            replaced = verb == "install" and module not in commands and _DOES_NOTHING.match(rest)
-            if verb == "install":
-                commands.add(module)
-            if verb == "blacklist":
-                bans.append(Ban(module, " ".join(words[:2]), path, absolute=False))
-            elif replaced or (verb, rest) == ("alias", "off"):
-                bans.append(Ban(module, " ".join(words), path, absolute=True))
+            if len(words) > 1:
+                yield path, words
+
+
+def _in_files(host: Host) -> list[Ban]:
+    bans, commands = [], set()
+    for path, words in _modprobe_lines(host):
+        verb, module, rest = words[0], _spelt(words[1]), " ".join(words[2:])
+        # Of a module's install commands only the first counts.
+        replaced = verb == "install" and module not in commands and _DOES_NOTHING.match(rest)
+        if verb == "install":
+            commands.add(module)
+        if verb == "blacklist":
+            bans.append(Ban(module, " ".join(words[:2]), path, absolute=False))
+        elif replaced or (verb, rest) == ("alias", "off"):
+            bans.append(Ban(module, " ".join(words), path, absolute=True))
     return bans
+
+
+def ids_for_guests(host: Host) -> dict[str, str]:
+    """The PCI ids that vfio-pci or pci-stub is told to take at the next boot, each with the place that says so."""
+    settings = [(place, word) for place, line in grub.next_arguments(host).items() for word in line.split()]
+    for path, (verb, module, *options) in _modprobe_lines(host):
+        if verb == "options":
+            settings += [(path, f"{module}.{option}") for option in options]
+    found: dict[str, str] = {}
+    for place, setting in settings:
+        parameter, _equals, entries = setting.replace('"', "").partition("=")
+        if _spelt(parameter) in ("vfio_pci.ids", "pci_stub.ids"):
+            for entry in entries.lower().split(","):
+                found.setdefault(":".join(entry.split(":")[:2]), place)
+    return found
 
 
 def _on_command_line(line: str, place: str) -> list[Ban]:

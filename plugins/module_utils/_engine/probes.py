@@ -10,7 +10,7 @@ from .._errors import FleetError
 from .._facts import ownership, pci
 from .._facts.text import link_name
 from .._nvidia_smi import parse_report
-from .blacklists import NextBoot
+from .blacklists import NextBoot, ids_for_guests
 from .runtimes import RuntimeProbe
 from .step import Finding, Order, Resource, Run, Step
 from .toolkit import ToolkitSettings
@@ -42,6 +42,16 @@ class Probe(Step):
 
 class _Bound(Probe):
     """Each device is bound to the module that should drive it."""
+
+    def verify(self) -> list[Finding]:
+        """Whichever driver loads first gets a device, so a claim on its id is only a warning."""
+        for claimed, place in ids_for_guests(self.host).items():
+            if addresses := [address for address in self.addresses() if pci.pci_id(self.host, address) == claimed]:
+                self.run.note(
+                    f"{place} keeps devices with the id {claimed} for guests, so the host may lose "
+                    f"{', '.join(addresses)} at the next boot."
+                )
+        return super().verify()
 
     def problems(self) -> list[str]:
         wrong: dict[str, list[str]] = {}

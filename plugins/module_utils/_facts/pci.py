@@ -75,6 +75,12 @@ def scan(host: Host, vendors: set[str], addresses: Container[str] = ()) -> list[
     return found
 
 
+def pci_id(host: Host, address: str) -> str:
+    """A function's vendor and device, such as 10de:2330."""
+    folder = f"{DEVICES}/{address}"
+    return f"{_hex(host, f'{folder}/vendor')}:{_hex(host, f'{folder}/device')}"
+
+
 def driver_override(host: Host, address: str) -> str | None:
     """The only driver that the kernel will bind to a function, where the site has named one."""
     name = host.value(f"{DEVICES}/{address}/driver_override")

@@ -122,3 +122,30 @@ def test_a_ban_on_what_a_loaded_module_needs_counts_only_if_it_stops_every_modpr
     scratch.put("/etc/modprobe.d/hardening.conf", "install ib_core /bin/true\n")
     with pytest.raises(FleetError, match=r"`install ib_core /bin/true` in .* keeps the module amdgpu"):
         scratch.run(AMDGPU)
+
+
+def with_gpu(scratch):
+    for name, value in {"vendor": "0x1002", "device": "0x74a1"}.items():
+        scratch.put(f"/sys/bus/pci/devices/0000:18:00.0/{name}", f"{value}\n")
+    return {"type": "probe", "probe": "bound", "driver": "amdgpu", "addresses": ["0000:18:00.0"]}
+
+
+@pytest.mark.parametrize(
+    ("path", "text"),
+    [
+        ("/etc/modprobe.d/vfio.conf", "options vfio-pci disable_vga=1 ids=8086:1521,1002:74A1\r\n"),
+        ("/etc/modprobe.d/vfio.conf", 'options vfio_pci ids="1002:74a1:1002:74a1"\n'),
+        ("/etc/default/grub", 'GRUB_CMDLINE_LINUX="iommu=pt vfio-pci.ids=1002:74a1"\n'),
+        ("/etc/default/grub", "GRUB_CMDLINE_LINUX_DEFAULT=pci-stub.ids=1002:74a1\n"),
+    ],
+)
+def test_a_setting_that_would_give_the_hosts_gpu_to_a_guest_is_named(scratch, path, text):
+    scratch.put(path, text)
+    (note,) = scratch.run(with_gpu(scratch))["notes"]
+    assert path in note and "0000:18:00.0" in note and "next boot" in note
+
+
+@pytest.mark.parametrize("text", ["options vfio-pci ids=1002:74a0\n", "# options vfio-pci ids=1002:74a1\n"])
+def test_one_for_other_devices_is_not(scratch, text):
+    scratch.put("/etc/modprobe.d/vfio.conf", text)
+    assert scratch.run(with_gpu(scratch))["notes"] == []
