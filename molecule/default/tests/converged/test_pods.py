@@ -103,10 +103,10 @@ def test_the_validation_jobs_run_mpi_over_ssh_across_both_nodes(lab, tmp_path):
     run = lab.playbook("playbooks/validate.yml", "-e", f"accel_report_dir={tmp_path}")
     assert run.rc == 0, run.out
     report = json.loads((tmp_path / "report.json").read_text())
-    assert {node["name"]: node["state"] for node in report["nodes"]} == {"gpu-1": "healthy", "gpu-2": "healthy"}
+    assert {node["state"] for node in report["nodes"]} == {"healthy"}
     (group,) = report["clusters"][0]["validation"]["groups"]
     (step,) = group["scale"]
     # The stand-in prints a figure only once all 16 ranks have met. It is RDMA's only if each rank had the device and
     # the capability, and TCP's only if the script passed NCCL's settings on.
-    assert (group["network"], step["nodes"]) == ("RDMA", 2)
+    assert (group["network"], group["nodes"], step["nodes"]) == ("RDMA", ["gpu-1", "gpu-2"], 2)
     assert step["busbw"] > 10 * step["tcp"] > 0

@@ -45,11 +45,11 @@ def test_the_plan_named_each_package_file_and_chart(lab):
     written = {
         path for path, digest in node.snapshot().items() if path.startswith("/etc/") and bare.get(path) != digest
     }
-    # Links that enable units are systemd's, the linker's cache is ldconfig's, and the packages add their own users.
+    # The packages' install scripts make the linker's cache, their users and the toolkit's settings.
     theirs = ("/etc/ld.so.cache", "/etc/passwd", "/etc/shadow", "/etc/group", "/etc/gshadow", "/etc/.pwd.lock")
-    ours = {
-        path for path in written - (packaged - bare.keys()) if ".wants/" not in path and not path.startswith(theirs)
-    }
+    theirs += ("/etc/nvidia-container-runtime/config.toml",)
+    enabling = {path for path in written if re.search(r"\.wants/|^/etc/rc.\.d/", path)}
+    ours = {path for path in written - enabling - (packaged - bare.keys()) if not path.startswith(theirs)}
     assert "/etc/containerd/config.toml" in ours
     assert [path for path in ours if path not in plan] == []
 
