@@ -14,6 +14,7 @@ MAIN, REPO = "/etc/dnf/dnf.conf", "/etc/yum.repos.d/site.repo"
         (MAIN, "\ufeff[main]\r\nexcludepkgs = php*, kernel-devel\r\n", "excludepkgs=php* kernel-devel"),
         (MAIN, "[main]\nexclude=php*\n  kernel-devel-5.14*\n", "exclude=php* kernel-devel-5.14*"),
         (REPO, "[main]\nbaseurl=https://site.test/a%20b\nincludepkgs=bash\n", "includepkgs=bash"),
+        (MAIN, '[main]\nexclude="kernel* php*"\n', "exclude=kernel* php*"),
         (MAIN, "[main]\n#exclude=kernel*\nexclude=kernel\n", None),
         (REPO, "[main]\nenabled=0\nexclude=kernel*\n", None),
         (REPO, "[main]\nincludepkgs=kernel*\n", None),

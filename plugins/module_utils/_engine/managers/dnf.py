@@ -125,7 +125,7 @@ class Dnf(RpmManager):
                 if section.get("enabled", "1") in ("0", "no", "false", "False"):
                     continue
                 for option in ("exclude", "excludepkgs", "includepkgs"):
-                    patterns = (section.get(option) or "").replace(",", " ").split()
+                    patterns = (section.get(option) or "").strip("\"'").replace(",", " ").split()
                     # A pattern may go on into the version, as in kernel-devel-5.14*.
                     listed = any(
                         fnmatch.fnmatchcase(name, one) or re.match(rf"{re.escape(name)}-\d", one) for one in patterns
