@@ -123,10 +123,14 @@ def test_the_hook_waits_for_a_running_job_and_resumes_the_node_after_its_reboot(
 
 def test_a_job_that_outlasts_the_timeout_keeps_running_and_its_node_is_resumed(lab, slurm, head):
     job = slurm.occupy(head)
-    run = roll(lab, head, "-e", "accel_protected_timeout=1")
-    assert run.states == {"head": "pending"} and f"Slurm jobs are still running: {job}" in " ".join(run.out.split())
-    assert (slurm.node(head), slurm.job(job), head.boots) == (("mixed", "none"), "RUNNING", 1)
-    slurm.finish(head, job)
+    try:
+        run = roll(lab, head, "-e", "accel_protected_timeout=1")
+        assert run.states == {"head": "pending"}, run.out
+        assert f"Slurm jobs are still running: {job}" in " ".join(run.out.split())
+        slurm.await_node(head, "mixed")
+        assert (slurm.job(job), head.boots) == ("RUNNING", 1)
+    finally:
+        slurm.finish(head, job)
 
 
 def test_the_controller_is_rolled_while_a_job_runs_on_another_node(lab, slurm, head, worker):
