@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import difflib
 import os
+from collections import Counter
 from typing import Any
 
 from .._errors import FleetError
@@ -194,12 +195,19 @@ class Edit(_Write):
 
 
 class EditUndo(FileUndo):
-    """Takes back our edits, newest first, down to the first `keep`. The owner's later edits stay."""
+    """Takes back our edits, newest first, down to the first `keep`. The owner's later edits stay.
+
+    A rollback also keeps each edit that mended drift, since what stood before that one was never good.
+    """
 
     kind = "edit"
 
     def _undone(self) -> list[dict[str, Any]]:
-        return list(self.record.get("edits", [])[self.resource.get("keep", 0) :])
+        edits = self.record.get("edits", [])
+        if not self.resource.get("keep"):
+            return list(edits)
+        later = range(self.resource["keep"], len(edits))
+        return [edits[at] for at in later if not _mends(edits[at], edits[at - 1])]
 
     def wanted(self, current: str | None) -> str | None:
         text = current
@@ -225,8 +233,18 @@ class EditUndo(FileUndo):
             super().apply()
             return
         _Write.apply(self)
-        del self.record["edits"][self.resource["keep"] :]
+        undone = self._undone()
+        self.record["edits"] = [edit for edit in self.record["edits"] if not any(edit is one for one in undone)]
         self.run.state.save()
+
+
+def _mends(edit: dict[str, Any], previous: dict[str, Any]) -> bool:
+    """Whether an edit puts back a line that the file had lost since our previous one."""
+    earlier, before, after = (
+        Counter(filter(None, map(str.strip, (text or "").splitlines())))
+        for text in (previous["after"], edit["before"], edit["after"])
+    )
+    return bool((earlier - before) & (after - before))
 
 
 def own_file(context: Run, owner: Resource, path: str, body: str, order: Order = Order.FILES, **more: Any) -> File:
