@@ -79,7 +79,7 @@ COREFILE = """.:53 {{
 # that others can see: a pod's container lands under kubepods, and only if its runtime has the kubelet's cgroup driver.
 # On a real host runc refuses one mismatch, and the other has pods killed again and again.
 # It also shows each container the simulated silicon and the operands' verdicts, and keeps sysfs read-only for
-# privileged ones, as a user namespace must.
+# privileged ones, as a user namespace must. Containers get no keyring: all nodes are one user, who may have 200 keys.
 RUNC = r"""#!/bin/sh
 driver=cgroupfs
 for word; do
@@ -88,7 +88,7 @@ for word; do
   last=$word
   case $word in
   --systemd-cgroup) driver=systemd; continue ;;
-  create) creating=1 ;;
+  create) creating=1; set -- "$@" create --no-new-keyring; continue ;;
   esac
   set -- "$@" "$word"
 done

@@ -86,6 +86,8 @@ def _services(machine: Data) -> None:
             f"{conditions}[Service]\nExecStart=\nExecStart=/opt/lab/bin/{program}\n",
         )
     put(UNITS / "containerd.service.d/lab.conf", f"[Service]\nExecStartPre=\n{reporting('containerd')}")
+    # All nodes are one user to the kernel, who may have 200 keys, and each service would take two.
+    put(UNITS / "service.d/lab.conf", "[Service]\nKeyringMode=inherit\n")
     put("/usr/lib/systemd/system.conf.d/lab.conf", "[Manager]\nDefaultTimeoutStartSec=300\nDefaultTimeoutStopSec=30\n")
     put("/usr/lib/systemd/journald.conf.d/lab.conf", "[Journal]\nStorage=volatile\nReadKMsg=no\nRuntimeMaxUse=16M\n")
     booted = "[Service]\nType=oneshot\nRemainAfterExit=yes\nExecStart=/opt/lab/bin/unit-started lab-booted\n"
