@@ -14,7 +14,6 @@ SIMULATED = (
     "The silicon is simulated: GPUs, NICs, vendors' packages and operators are stand-ins. "
     "SSH, systemd, apt, GRUB, the reboots, Helm, Kubernetes with its kubelets, containerd and the pods are real."
 )
-PODS = {"wants-two-gpus": 2, "wants-none": 0}
 
 
 def _kubectl(lab: Lab, what: str, *columns: str) -> None:
@@ -33,22 +32,27 @@ def _playbook(lab: Lab, playbook: str) -> None:
         raise LabError(f"{playbook} failed; the reason is above. The lab stays up until `make lab-down`.")
 
 
-def _run_pods(lab: Lab) -> None:
-    for name, gpus in PODS.items():
-        work.submit(lab.cluster, name, gpus)
+def _run_pod(lab: Lab, name: str, gpus: int, node: str | None = None, namespace: str = work.TEAM) -> None:
+    work.submit(lab.cluster, name, gpus, node, namespace)
     try:
-        seen = {name: work.printed(lab.cluster, name) for name in PODS}
+        files = work.printed(lab.cluster, name, namespace)
     except work.PodFailed as failure:
         raise LabError(f"A pod failed: {failure} The lab stays up until `make lab-down`.") from None
+    lab.say(f"\n$ kubectl logs {name} --namespace {namespace}")
+    lab.say("\n".join(files) or "(it found no GPU device file)")
+    if len(files) != gpus:
+        raise LabError(f"Pod {name} asked for {gpus} GPUs, and got {len(files)}.")
+
+
+def _run_pods(lab: Lab) -> None:
+    _run_pod(lab, "wants-two-gpus", 2)
     pool = r"POOL:.metadata.labels.accel\.fleet/pool"
     _kubectl(lab, "nodes", "NAME:.metadata.name", r"GPUS:.status.allocatable.nvidia\.com/gpu", pool)
     limit = r"GPUS:.spec.containers[0].resources.limits.nvidia\.com/gpu"
     _kubectl(lab, "pods", "NAME:.metadata.name", limit, pool, "STATUS:.status.phase", "NODE:.spec.nodeName")
-    for name, files in seen.items():
-        lab.say(f"\n$ kubectl logs {name} --namespace {work.TEAM}")
-        lab.say("\n".join(files) or "(it found no GPU device file)")
-        if len(files) != PODS[name]:
-            raise LabError(f"Pod {name} asked for {PODS[name]} GPUs, and got {len(files)}.")
+    node = lab.cluster.api.get(f"{work.PODS}/wants-two-gpus")["spec"]["nodeName"]
+    lab.say(f"\nA team's pod that asks for no GPU is kept off {node}, so the administrator starts one there.")
+    _run_pod(lab, "wants-none", 0, node, "default")
 
 
 def demo(lab: Lab) -> None:

@@ -30,21 +30,26 @@ def pod_spec(gpus: int, script: str, node: str | None = None) -> dict[str, Any]:
     return {"containers": [container], "terminationGracePeriodSeconds": 1, **place}
 
 
-def submit(cluster: LabCluster, name: str, gpus: int, node: str | None = None) -> None:
-    """As a member of the team, in place of any earlier pod of that name."""
-    cluster.kubectl("delete", "pod", name, f"--namespace={TEAM}", "--ignore-not-found")
+def _user(namespace: str) -> str | None:
+    return MEMBER if namespace == TEAM else None
+
+
+def submit(cluster: LabCluster, name: str, gpus: int, node: str | None = None, namespace: str = TEAM) -> None:
+    """Replace any pod of that name: as a member of the team or, in another namespace, as the administrator."""
+    cluster.kubectl("delete", "pod", name, f"--namespace={namespace}", "--ignore-not-found")
     spec = {**pod_spec(gpus, SHOW_GPUS, node), "restartPolicy": "Never"}
     pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec}
-    cluster.kubectl("create", f"--namespace={TEAM}", "--filename=-", stdin=json.dumps(pod), user=MEMBER)
+    cluster.kubectl("create", f"--namespace={namespace}", "--filename=-", stdin=json.dumps(pod), user=_user(namespace))
 
 
-def printed(cluster: LabCluster, name: str) -> list[str]:
+def printed(cluster: LabCluster, name: str, namespace: str = TEAM) -> list[str]:
     """What a pod printed, once it has ended well."""
-    uid = cluster.api.get(f"{PODS}/{name}")["metadata"]["uid"]
+    home = f"/api/v1/namespaces/{namespace}"
+    uid = cluster.api.get(f"{home}/pods/{name}")["metadata"]["uid"]
 
     def ended() -> bool:
-        status = cluster.api.get(f"{PODS}/{name}")["status"]
-        events = cluster.api.items(f"/api/v1/namespaces/{TEAM}/events?fieldSelector=involvedObject.uid={uid}")
+        status = cluster.api.get(f"{home}/pods/{name}")["status"]
+        events = cluster.api.items(f"{home}/events?fieldSelector=involvedObject.uid={uid}")
         refusals = [event["message"] for event in events if event["reason"] in ("Failed", "FailedCreatePodSandBox")]
         if refusals or status["phase"] == "Failed":
             states = [dig(container, "state.terminated.message") for container in status.get("containerStatuses", [])]
@@ -52,7 +57,7 @@ def printed(cluster: LabCluster, name: str) -> list[str]:
         return bool(status["phase"] == "Succeeded")
 
     cluster.wait(ended, f"pod {name} to end", timeout=300)
-    return str(cluster.kubectl("logs", name, f"--namespace={TEAM}", user=MEMBER).stdout).split()
+    return str(cluster.kubectl("logs", name, f"--namespace={namespace}", user=_user(namespace)).stdout).split()
 
 
 def gpus_seen(cluster: LabCluster, gpus: int, node: str | None = None) -> list[str]:
