@@ -16,7 +16,7 @@ MACHINES = {
     "sles": {"type": "v100", "os": "sles-15", "vars": {"accel_driver_version": 570}},
     "signed": {"type": "pcie-h100", "secure_boot": True, "vars": {"accel_driver_version": "580.105.08"}},
     "gaudi": {"type": "gaudi3", "os": "ubuntu-22.04", "gpus": 2},
-    "amd": {"type": "mi300x", "os": "debian-12", **SMALL},
+    "amd": {"type": "mi300x", "os": "debian-12", "gpus": 2},
     "efa": {"type": "aws-p5", "nvswitches": 0, **SMALL},
 }
 UNITS = ("containerd", "kubelet", "nvidia-persistenced", "nvidia-fabricmanager", "openibd")

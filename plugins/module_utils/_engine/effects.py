@@ -78,6 +78,10 @@ def awaits_reboot(run: Run, path: str) -> bool:
     return f"{path} changed" in run.state.reboots
 
 
+def restart_is_due(run: Run, unit: str) -> bool:
+    return unit in run.state.restarts and not run.state.restarts[unit].get("deferred")
+
+
 def drop_paid(run: Run) -> None:
     state = run.state
     if not run.host.live:

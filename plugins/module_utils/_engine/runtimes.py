@@ -5,9 +5,10 @@ from __future__ import annotations
 import contextlib
 import json
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
-from . import systemd
-from .step import Finding, Order, Step
+from . import cri, effects, systemd
+from .step import RESTART, Change, Finding, Order, Step
 from .toml_lines import settings
 
 # They write containerd's configuration from a template at each start.
@@ -22,6 +23,13 @@ class Runtimes:
     default: str = "runc"
     programs: dict[str, str] = field(default_factory=dict)
     cgroup_drivers: dict[str, str] = field(default_factory=dict)
+
+
+class Fault(NamedTuple):
+    """Why a runtime can't start a container, or starts it wrongly."""
+
+    text: str
+    stops_gpu_pods: bool
 
 
 def of_containerd(source: str, text: str) -> Runtimes:
@@ -41,14 +49,36 @@ def of_containerd(source: str, text: str) -> Runtimes:
     return found
 
 
+def of_running_containerd(source: str, config: dict[str, Any]) -> Runtimes:
+    found = Runtimes(source, config["containerd"]["defaultRuntimeName"])
+    for name, runtime in config["containerd"]["runtimes"].items():
+        options = runtime.get("options") or {}
+        found.programs[name] = options.get("BinaryName") or options.get("Runtime") or ""
+        if ".runc." in runtime["runtimeType"] or "SystemdCgroup" in options:
+            found.cgroup_drivers[name] = "systemd" if options.get("SystemdCgroup") else "cgroupfs"
+    return found
+
+
 class RuntimeProbe(Step):
     """Our runtime is registered, is the default if it should be, and each runtime's program exists.
 
     A fault of a runtime that is neither ours nor the default stops only those who ask for it, so it is a note.
+    A containerd that runs with a fault which its files no longer have is owed a restart.
     """
 
     kind = "probe"
-    order = Order.PROBES
+    # After the files are written, and before the restarts.
+    order = Order.SERVICES
+
+    def plan(self) -> list[Change]:
+        if not self._running_problems():
+            return []
+        text = "restart, since it runs with an earlier configuration that starts no GPU pod"
+        return [Change(self.component, "service", self.resource["unit"], text, RESTART)]
+
+    def apply(self) -> None:
+        effects.owe_restart(self.run, self.component, self.resource["unit"], {})
+        self.run.state.save()
 
     def verify(self) -> list[Finding]:
         ours, binary = self.resource["runtime"], self.resource["binary"]
@@ -58,13 +88,29 @@ class RuntimeProbe(Step):
                 f"The runtime {ours} is registered as {binary}, which does not exist. Reinstall its package"
             )
         if engine := self._read_back():
-            problems += self._about_ours(engine)
-            for name, text in self._faults(engine):
-                if name in (ours, engine.default):
-                    problems.append(text)
-                else:
-                    self.run.note(f"{text}.")
-        return [self.finding(text) for text in problems]
+            problems += self._problems(engine)
+            for fault in self._faults(engine):
+                if not fault.stops_gpu_pods:
+                    self.run.note(f"{fault.text}.")
+        return [self.finding(text) for text in problems + self._running_problems()]
+
+    def _problems(self, engine: Runtimes) -> list[str]:
+        """What keeps GPU pods from starting."""
+        return self._about_ours(engine) + [fault.text for fault in self._faults(engine) if fault.stops_gpu_pods]
+
+    def _running_problems(self) -> list[str]:
+        """The faults that only the kubelet's running containerd has, unless its restart is due anyway."""
+        endpoint, unit = self.resource.get("socket"), self.resource.get("unit")
+        if not self.host.live or self.resource.get("engine") != "containerd" or not endpoint:
+            return []
+        if effects.restart_is_due(self.run, self.resource["unit"]):
+            return []
+        config = cri.running_config(self.host.path(endpoint.partition("://")[2]))
+        if not config or not config.get("containerd", {}).get("runtimes"):
+            return []
+        problems = self._problems(of_running_containerd(f"what the running {unit} has read", config))
+        filed = self._read_back() if problems else None
+        return problems if filed and not self._problems(filed) else []
 
     def _read_back(self) -> Runtimes | None:
         """None where the engine has not read our files yet, or can't be asked."""
@@ -103,10 +149,12 @@ class RuntimeProbe(Step):
             ]
         return []
 
-    def _faults(self, engine: Runtimes) -> list[tuple[str, str]]:
-        """Each runtime that can't start a container, and why. A bare name is looked up on the engine's own path."""
+    def _faults(self, engine: Runtimes) -> list[Fault]:
+        """The faults of all runtimes. A program with a bare name is looked up on the engine's own path."""
+        used = (self.resource["runtime"], engine.default)
+        remedy = f"Correct {engine.source}"
         faults = [
-            (name, f"The runtime {name} is registered as {path}, which does not exist. Correct {engine.source}")
+            Fault(f"The runtime {name} is registered as {path}, which does not exist. {remedy}", name in used)
             for name, path in engine.programs.items()
             if path.startswith("/") and path != self.resource["binary"] and not self.host.which(path)
         ]
@@ -116,8 +164,6 @@ class RuntimeProbe(Step):
                 f"The runtime {name} has the cgroup driver {driver}, and the kubelet has {kubelet}. "
                 f"Set its SystemdCgroup to {str(kubelet == 'systemd').lower()} in {engine.source}"
             )
-            if driver != kubelet and self.resource.get("mismatch_runs"):
-                self.run.note(f"{text}.")
-            elif driver != kubelet:
-                faults.append((name, text))
+            if driver != kubelet:
+                faults.append(Fault(text, name in used and not self.resource.get("mismatch_runs")))
         return faults

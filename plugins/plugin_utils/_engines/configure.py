@@ -62,6 +62,7 @@ def engine_probe(engine: Mapping[str, Any], runtime: Mapping[str, Any]) -> Resou
         "program": engine.get("binary"),
         "unit": engine.get("unit"),
         "config": engine.get("config"),
+        "socket": engine.get("socket"),
         "cgroup_driver": engine.get("cgroup_driver"),
         "mismatch_runs": request.cgroup_mismatch_runs,
     }

@@ -75,6 +75,22 @@ def test_a_wrong_runtime_path_and_a_wrong_cgroup_driver_stop_pods_and_are_mended
         wait_for(lambda: not lab.cluster.api.items(PODS), "the team's pods to go")
 
 
+def test_a_containerd_that_never_read_its_mended_file_is_restarted(lab):
+    node = lab.node("gpu-1")
+    good = node.read(CONTAINERD)
+    reconfigure_containerd(node, "/usr/bin/nvidia-container-runtime", "/usr/local/bin/nvidia-container-runtime")
+    node.write(CONTAINERD, good)
+    with pytest.raises(PodFailed, match="no such file"):
+        works(lab, "gpu-1")
+
+    starts = node.unit_starts("containerd")
+    run = lab.playbook("playbooks/nodes.yml", "--limit=gpu-1", "-e", "accel_reboot=never")
+    assert (run.states, node.unit_starts("containerd")) == ({"gpu-1": "pending"}, starts), run.out
+    run = lab.playbook("playbooks/nodes.yml", "--limit=gpu-1")
+    assert (run.states, node.unit_starts("containerd")) == ({"gpu-1": "verified"}, starts + 1), run.out
+    assert works(lab, "gpu-1")
+
+
 def test_a_broken_cdi_specification_is_made_anew_if_it_is_ours_and_else_named(lab):
     one, two = lab.node("gpu-1"), lab.node("gpu-2")
     ours = one.read(OUR_SPEC)
