@@ -149,7 +149,8 @@ def test_uninstall_leaves_the_bare_host_and_the_users_later_edit(node, play, bar
     assert loaded(node) is None
 
     added = node.packages().keys() - bare["packages"].keys()
-    assert [name for name in added if name not in run.out] == []
+    # The firmware of the driver that an administrator installed by hand is theirs.
+    assert [name for name in added if name not in run.out] == ["nvidia-firmware-570-570.172.08"]
     assert not [name for name in added if name.startswith(("nvidia-driver", "nvidia-fabric", "nvidia-container"))]
 
     files = node.snapshot()

@@ -6,12 +6,17 @@ import json
 import os
 import re
 
+from .._facts.daemons import environment
+from .._facts.text import names
 from .._host import Host
 from .probes import Probe
 from .step import Change, Finding, Step
 
 # The files that a specification takes from the host: device nodes, mounts and hooks.
 _HOST_PATH = re.compile(r"""\b(?:hostPath|path)["']?\s*:\s*["']?(/[^"'\s,}]+)""")
+_GPU_NAME = re.compile(r"""\bname["']?\s*:\s*["']?(GPU-[\w-]+)""")
+# NVIDIA's device plugin: the 15 characters that the kernel keeps of its name, and the sockets that it serves.
+_PLUGIN, _PLUGIN_SOCKETS = "nvidia-device-p", "/var/lib/kubelet/device-plugins/nvidia-*.sock"
 
 
 class Cdi(Probe):
@@ -30,10 +35,18 @@ class Cdi(Probe):
             return f"names {gone[0]}, which is gone"
         if path.endswith(".json") and not _has_devices(text):
             return "is no CDI specification"
+        if stale := self._absent_gpus(text):
+            return f"names {stale[0]}, which this host does not have"
         # The vendor's program reads them as an engine does, and names each that it can't use.
         complaints = self.host.ask(*self.resource["list"]).err.splitlines() if "list" in self.resource else []
         complaint = next((line for line in complaints if path in line), None)
         return complaint and f"can't be used: {complaint.rpartition('msg=')[2][:400]}"
+
+    def _absent_gpus(self, text: str) -> list[str]:
+        """The UUIDs in a specification that the driver does not list, as after a GPU was replaced."""
+        uuids = _GPU_NAME.findall(text)
+        listing = self.host.ask("nvidia-smi", "-L") if uuids else None
+        return [uuid for uuid in uuids if uuid not in listing.out] if listing and listing.ok else []
 
     def _of_others(self) -> list[str]:
         """Faults of the specifications that containers get in place of ours, which are not ours to write."""
@@ -42,7 +55,14 @@ class Cdi(Probe):
         if "of_plugin" in self.resource:
             remedies[self.resource["of_plugin"]] = "Delete the device plugin's pod on this node, which writes it anew"
         faults = {path: self._fault(path) for path in remedies if path != self.name and self.host.exists(path)}
-        return [f"{path} {fault}. {remedies[path]}" for path, fault in faults.items() if fault]
+        plugins = self.resource.get("of_plugin")
+        if plugins and plugins not in faults and _plugin_uses_cdi(self.host):
+            faults[plugins] = "is missing"
+        return [
+            f"{path} {fault}. {'Remove the other file' if 'conflicting device' in fault else remedies[path]}"
+            for path, fault in faults.items()
+            if fault
+        ]
 
     def _usable(self) -> bool:
         return self.host.live and self.run.settled and self.run.loaded(self.resource["module"])
@@ -74,6 +94,13 @@ class Cdi(Probe):
                 self.run.note(f"{text}.")
             others = []
         return [*super().verify(), *map(self.finding, others)] if self._usable() else []
+
+
+def _plugin_uses_cdi(host: Host) -> bool:
+    """Whether NVIDIA's device plugin is serving, and gives containers their GPUs by CDI names."""
+    pids = filter(str.isdigit, names(host, "/proc")) if host.glob(_PLUGIN_SOCKETS) else ()
+    plugins = (environment(host, pid) for pid in pids if host.value(f"/proc/{pid}/comm") == _PLUGIN)
+    return any("cdi-" in plugin.get("DEVICE_LIST_STRATEGY", "") for plugin in plugins)
 
 
 def _has_devices(text: str) -> bool:

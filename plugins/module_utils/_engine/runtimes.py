@@ -4,25 +4,30 @@ from __future__ import annotations
 
 import contextlib
 import json
+import os
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from .._facts.daemons import environment
 from . import cri, effects, systemd
 from .step import RESTART, Change, Finding, Order, Step
 from .toml_lines import settings
 
 # They write containerd's configuration from a template at each start.
 _TEMPLATED = ("k3s", "rke2", "microk8s")
+# These come with containerd.
+_OWN_SHIMS = ("", "io.containerd.runc.v2", "io.containerd.runtime.v1.linux")
 
 
 @dataclass
 class Runtimes:
-    """What an engine has registered. `programs` and `cgroup_drivers` are by runtime; `source` is for messages."""
+    """What an engine has registered. The maps are by runtime, and `source` is for messages."""
 
     source: str
     default: str = "runc"
     programs: dict[str, str] = field(default_factory=dict)
     cgroup_drivers: dict[str, str] = field(default_factory=dict)
+    shims: dict[str, str] = field(default_factory=dict)
 
 
 class Fault(NamedTuple):
@@ -44,8 +49,12 @@ def of_containerd(source: str, text: str) -> Runtimes:
                 found.programs[name] = value
             elif setting == ("options", "SystemdCgroup"):
                 found.cgroup_drivers[name] = "systemd" if value == "true" else "cgroupfs"
-            elif setting == ("runtime_type",) and ".runc." in value:
-                found.cgroup_drivers.setdefault(name, "cgroupfs")
+            elif setting == ("runtime_path",) and value:
+                found.shims[name] = value
+            elif setting == ("runtime_type",):
+                found.shims.setdefault(name, value)
+                if ".runc." in value:
+                    found.cgroup_drivers.setdefault(name, "cgroupfs")
     return found
 
 
@@ -54,6 +63,7 @@ def of_running_containerd(source: str, config: dict[str, Any]) -> Runtimes:
     for name, runtime in config["containerd"]["runtimes"].items():
         options = runtime.get("options") or {}
         found.programs[name] = options.get("BinaryName") or options.get("Runtime") or ""
+        found.shims[name] = runtime.get("runtimePath") or runtime["runtimeType"]
         if ".runc." in runtime["runtimeType"] or "SystemdCgroup" in options:
             found.cgroup_drivers[name] = "systemd" if options.get("SystemdCgroup") else "cgroupfs"
     return found
@@ -85,7 +95,8 @@ class RuntimeProbe(Step):
         problems = []
         if self.host.live and not self.host.which(binary):
             problems.append(
-                f"The runtime {ours} is registered as {binary}, which does not exist. Reinstall its package"
+                f"The runtime {ours} is registered as {binary}, which does not exist or can't be run. "
+                "Reinstall its package"
             )
         if engine := self._read_back():
             problems += self._problems(engine)
@@ -149,6 +160,17 @@ class RuntimeProbe(Step):
             ]
         return []
 
+    def _has_shim(self, shim: str) -> bool:
+        """Whether containerd finds the program for a runtime's type or path. Distributions hide theirs elsewhere."""
+        if self.resource["engine"] != "containerd" or shim in _OWN_SHIMS:
+            return True
+        if shim.startswith("/"):
+            return bool(self.host.which(shim))
+        program = "-".join(["containerd-shim", *shim.split(".")[-2:]])
+        daemon = environment(self.host, systemd.show(self.host, self.resource["unit"]).get("MainPID", "0"))
+        folders = [*daemon.get("PATH", "").split(":"), os.path.dirname(self.resource["program"]), "/opt/containerd/bin"]
+        return any(map(self.host.which, [program, *(f"{folder}/{program}" for folder in folders)]))
+
     def _faults(self, engine: Runtimes) -> list[Fault]:
         """The faults of all runtimes. A program with a bare name is looked up on the engine's own path."""
         used = (self.resource["runtime"], engine.default)
@@ -157,6 +179,11 @@ class RuntimeProbe(Step):
             Fault(f"The runtime {name} is registered as {path}, which does not exist. {remedy}", name in used)
             for name, path in engine.programs.items()
             if path.startswith("/") and path != self.resource["binary"] and not self.host.which(path)
+        ]
+        faults += [
+            Fault(f"The runtime {name} needs the shim {shim}, which is not installed. {remedy}", name in used)
+            for name, shim in engine.shims.items()
+            if not self._has_shim(shim)
         ]
         kubelet = self.resource.get("cgroup_driver")
         for name, driver in engine.cgroup_drivers.items() if kubelet else ():

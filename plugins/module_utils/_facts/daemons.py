@@ -43,6 +43,11 @@ def processes(host: Host, wanted: Sequence[str]) -> list[Process]:
     return found
 
 
+def environment(host: Host, pid: str) -> dict[str, str]:
+    """The variables that a process was started with. Empty for one that is gone."""
+    return dict(entry.partition("=")[::2] for entry in host.value(f"/proc/{pid}/environ").split("\0") if entry)
+
+
 def unit_file(host: Host, unit: str) -> str | None:
     """None for a unit that is missing or masked."""
     paths = (f"{folder}/{unit}" for folder in _UNIT_FOLDERS)

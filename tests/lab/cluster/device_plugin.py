@@ -68,7 +68,8 @@ class DevicePlugin:
         self._stopped = threading.Event()
         # A socket's path holds 108 bytes, and the lab's folder may lie deep.
         self._folder = os.open(folder, os.O_PATH)
-        near, endpoint = f"/proc/self/fd/{self._folder}", f"{resource.replace('/', '-')}.sock"
+        # NVIDIA's is nvidia-gpu.sock for nvidia.com/gpu.
+        near, endpoint = f"/proc/self/fd/{self._folder}", f"{resource.replace('.com/', '/').replace('/', '-')}.sock"
         methods = {
             "GetDevicePluginOptions": grpc.unary_unary_rpc_method_handler(lambda _request, _call: b""),
             "ListAndWatch": grpc.unary_stream_rpc_method_handler(self._list_and_watch),

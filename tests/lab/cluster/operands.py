@@ -35,10 +35,12 @@ def owned_by(resource, owner):
     return [{"apiVersion": version, "kind": kind, "name": owner["metadata"]["name"], "uid": owner["metadata"]["uid"]}]
 
 
-def daemonset(name, role, selector, image, config=None, on_delete=False, marks=None, env=None, **pod):
+def daemonset(name, role, selector, image, config=None, on_delete=False, marks=None, env=None, command=None, **pod):
     """An operand. Its pods carry a digest of `config` and of their spec, which tells an outdated one."""
     marks = {"app": name, ROLE: role, **(marks or {})}
     container = {"name": role.partition(".")[2], "image": image, "securityContext": {"privileged": True}}
+    if command:
+        container["command"] = [command]
     if env:
         container["env"] = [{"name": key, "value": value} for key, value in env.items()]
     # Under a real kubelet this holds the pod back for as long as its operator's `run` does.
@@ -146,6 +148,12 @@ def missing(world, pod, resource, name):
 
 def environment(component):
     return {each["name"]: each.get("value") for each in component.get("env") or []}
+
+
+def device_list_strategy(policy_spec):
+    """The DEVICE_LIST_STRATEGY that the GPU Operator gives NVIDIA's device plugin."""
+    usual = "cdi-annotations,cdi-cri" if dig(policy_spec, "cdi.enabled", True) else "envvar"
+    return environment(policy_spec.get("devicePlugin") or {}).get("DEVICE_LIST_STRATEGY", usual)
 
 
 def publish(world, driver, counts):

@@ -83,8 +83,7 @@ class RealNodes:
     def _strategies(self):
         """How NVIDIA's plugin names a container's devices to the runtime."""
         spec = dig(operands.oldest(self.world.list("clusterpolicies.nvidia.com")), "spec", {})
-        usual = "cdi-annotations,cdi-cri" if dig(spec, "cdi.enabled", True) else "envvar"
-        return operands.environment(spec.get("devicePlugin") or {}).get("DEVICE_LIST_STRATEGY", usual).split(",")
+        return operands.device_list_strategy(spec).split(",")
 
     def _start(self, name, resource, count):
         machine = self._machine(name)

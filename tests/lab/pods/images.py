@@ -115,7 +115,7 @@ def _programs(debian: Path) -> dict[str, dict[str, str | bytes]]:
         word: {**shared, **{path: start.format(function) for path, function in programs.items()}}
         for word, programs in VALIDATION.items()
     }
-    return {"lab": small, "idle": {**small, "bin/nfd-worker": IDLE}, **validation}
+    return {"lab": small, "idle": {**small, "bin/nfd-worker": IDLE, "bin/nvidia-device-plugin": IDLE}, **validation}
 
 
 def build_images(say: Callable[[str], None] = print) -> Path:

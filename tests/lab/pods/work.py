@@ -30,8 +30,8 @@ def pod_spec(gpus: int, script: str, node: str | None = None) -> dict[str, Any]:
     return {"containers": [container], "terminationGracePeriodSeconds": 1, **place}
 
 
-def _user(namespace: str) -> str | None:
-    return MEMBER if namespace == TEAM else None
+def _user(namespace: str) -> str:
+    return MEMBER if namespace == TEAM else "admin"
 
 
 def submit(cluster: LabCluster, name: str, gpus: int, node: str | None = None, namespace: str = TEAM) -> None:

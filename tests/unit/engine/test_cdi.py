@@ -23,18 +23,46 @@ containerEdits:
 """
 
 
-def of_plugin(device):
-    return json.dumps({"devices": [{"name": "0", "containerEdits": {"deviceNodes": [{"path": device}]}}]})
+def of_plugin(device, name="0"):
+    return json.dumps({"devices": [{"name": name, "containerEdits": {"deviceNodes": [{"path": device}]}}]})
 
 
-def check(scratch, files, complaint="", restart=False):
+def check(scratch, files, complaint="", restart=False, listing=""):
     present = ("/dev/nvidia0", "/usr/bin/nvidia-cdi-hook", "/usr/bin/nvidia-ctk", "/sys/module/nvidia/x", "/var/lib/x")
     for path, text in {**dict.fromkeys(present, ""), OURS: SOUND, **files}.items():
         scratch.put(path, text).chmod(0o755)
     recipe = {"resources": [CDI], "scopes": ["runtime"], "system": {"packages": "apt"}, "install": False}
     recipe |= {"kernel": "6.8.0-51-generic", "lock_seconds": 0}
-    host = Running(scratch.root, err=complaint)
+    host = Running(scratch.root, listing, complaint)
     return converge(host, recipe, check_mode=True, safe=False, restart=restart)
+
+
+def plugin(strategy, serving=True):
+    process = {"/proc/7/comm": "nvidia-device-p\n", "/proc/7/environ": f"A=b\0DEVICE_LIST_STRATEGY={strategy}\0"}
+    return {**process, "/var/lib/kubelet/device-plugins/nvidia-gpu.sock": ""} if serving else process
+
+
+@pytest.mark.parametrize(
+    ("files", "missed"),
+    [(plugin("cdi-annotations,cdi-cri"), True), (plugin("envvar"), False), (plugin("cdi-cri", serving=False), False)],
+    ids=["by-cdi", "by-environment", "starting"],
+)
+def test_the_plugins_specification_is_missed_only_where_pods_need_it(scratch, files, missed):
+    assert [text.startswith(f"{PLUGINS} is missing") for text in check(scratch, files)["problems"]] == [True] * missed
+
+
+def test_a_specification_for_a_replaced_gpu_is_stale(scratch):
+    listing = "GPU 0: NVIDIA H100 80GB HBM3 (UUID: GPU-1a2b)\n"
+    files = {PLUGINS: of_plugin("/dev/nvidia0", "GPU-1a2b")}
+    assert check(scratch, files, listing=listing)["verified"]
+    (problem,) = check(scratch, files, listing=listing.replace("1a2b", "3c4d"))["problems"]
+    assert "names GPU-1a2b, which this host does not have" in problem
+
+
+def test_a_copy_beside_the_plugins_specification_must_go(scratch):
+    complaint = f'level=warning msg="{PLUGINS}: [conflicting device gpu=0 (specs {PLUGINS}, /var/run/cdi/b.json)]"'
+    (problem,) = check(scratch, {PLUGINS: of_plugin("/dev/nvidia0")}, complaint)["problems"]
+    assert problem.endswith("Remove the other file")
 
 
 def test_sound_specifications_are_left_alone(scratch):

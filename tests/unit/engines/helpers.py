@@ -19,6 +19,9 @@ class Running(Host):
     def path(self, path):
         return f"{self.root}{path}"
 
+    def glob(self, pattern):
+        return Host(self.root).glob(pattern)
+
     def _start(self, argv, timeout, env):
         return Output(0, "ActiveState=active\n", "") if argv[0] == "systemctl" else self.answer
 

@@ -195,6 +195,13 @@ def test_each_registered_runtime_must_exist_and_have_the_kubelets_cgroup_driver(
     assert f"{BINARY}, which does not exist" in problems(host, {BINARY: None}, generated("nvidia", OURS))[0]
 
 
+def test_a_runtimes_shim_must_be_where_containerd_looks(host):
+    files = {**CONTAINERD, "/usr/bin/containerd": ""}
+    dump = generated("nvidia", OURS.replace("io.containerd.runc.v2", "io.containerd.other.v2"))
+    assert "needs the shim io.containerd.other.v2" in problems(host, files, dump)[0]
+    assert problems(host, {"/opt/containerd/bin/containerd-shim-other-v2": ""}, dump) == ("", "")
+
+
 def test_docker_is_asked_which_runtimes_it_has(host):
     def info(**paths):
         return json.dumps({"DefaultRuntime": "runc", "Runtimes": {name: {"path": to} for name, to in paths.items()}})

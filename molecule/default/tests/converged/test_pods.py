@@ -115,6 +115,26 @@ def test_a_broken_cdi_specification_is_made_anew_if_it_is_ours_and_else_named(la
     assert run.rc == 0, run.out
 
 
+def test_a_deleted_specification_of_the_plugin_and_a_runtime_without_its_shim_are_named(lab):
+    one, two = lab.node("gpu-1"), lab.node("gpu-2")
+    config, spec = one.read(CONTAINERD), two.read(PLUGIN_SPEC)
+    try:
+        reconfigure_containerd(one, "io.containerd.runc.v2", "io.containerd.nvidia.v2")
+        two.out(f"rm {PLUGIN_SPEC}")
+        with pytest.raises(PodFailed, match="containerd-shim-nvidia-v2"):
+            works(lab, "gpu-1")
+        with pytest.raises(PodFailed, match="unresolvable CDI devices"):
+            works(lab, "gpu-2")
+        run = lab.playbook("playbooks/nodes.yml", "--limit=gpu-1,gpu-2")
+    finally:
+        one.write(CONTAINERD, config)
+        one.out("systemctl restart containerd")
+        two.write(PLUGIN_SPEC, spec)
+    said = " ".join(run.out.split())
+    assert run.states == {"gpu-1": "failed", "gpu-2": "failed"}, run.out
+    assert "needs the shim io.containerd.nvidia.v2" in said and f"{PLUGIN_SPEC} is missing" in said
+
+
 def test_the_validation_jobs_run_mpi_over_ssh_across_both_nodes(lab, tmp_path):
     run = lab.playbook("playbooks/validate.yml", "-e", f"accel_report_dir={tmp_path}")
     assert run.rc == 0, run.out

@@ -202,7 +202,11 @@ def _operands(spec, table, pod):
             config = [spec.get(key), spec.get("mig")]
             parts = [dig(spec, f"{key}.{part}") for part in ("repository", "image", "version")]
             image = "{}/{}:{}".format(*parts) if all(parts) else name
-            wanted.append(operands.daemonset(name, f"gpu.{gate}", {GATE + gate: "true"}, image, config, **pod))
+            more = {}
+            if gate == "device-plugin":
+                strategy = operands.device_list_strategy(spec)
+                more = {"command": "nvidia-device-plugin", "env": {"DEVICE_LIST_STRATEGY": strategy}}
+            wanted.append(operands.daemonset(name, f"gpu.{gate}", {GATE + gate: "true"}, image, config, **more, **pod))
     return wanted
 
 
