@@ -49,12 +49,16 @@ def test_nothing_is_drained_rebooted_or_restarted(lab):
     def job():
         return lab.node("member").run("pgrep --full --exact 'sleep 86399'").stdout.split()
 
+    def cordons():
+        events = lab.cluster.api.items("/api/v1/events?fieldSelector=reason=NodeNotSchedulable")
+        return sum(event["count"] for event in events)
+
     lab.cluster.api.post(PODS, {"metadata": {"name": "training"}, "spec": pod_spec(2, "exec sleep 86399")})
-    process, before = wait_for(job, "the pod's process"), disturbances(lab)
+    process, before, cordoned = wait_for(job, "the pod's process"), disturbances(lab), cordons()
     run = lab.playbook("site.yml")
     assert (run.rc, run.states) == (0, dict.fromkeys([*MACHINES, "lab"], "verified")), run.out
     assert (job(), disturbances(lab)) == (process, before), run.out
-    assert "NodeNotSchedulable" not in {event["reason"] for event in lab.cluster.api.items("/api/v1/events")}
+    assert cordons() == cordoned == 1
 
 
 def test_a_new_pod_gets_its_gpus_before_the_engine_has_restarted(lab):
