@@ -89,9 +89,15 @@ def test_a_gpu_that_a_process_uses_is_not_detached(rack, lab):
 
 
 def test_a_pod_that_lands_during_the_move_keeps_the_gpus(rack, lab):
+    def kubelet(verb):
+        lab.node("gpu-1").out(f"systemctl kill --kill-whom=main --signal={verb} kubelet")
+
     def land_once_released():
         if len(lab.node("gpu-1").out("nvidia-smi -L").splitlines()) == 1:
+            # A kubelet that saw the pod now, with its device plugin paused, would refuse it.
+            kubelet("STOP")
             rack.submit("default", pod("late", 1, "nvidia.com/gpu", nodeName="gpu-1"))
+            rack.chassis.hooks["DELETE", ""] = lambda: kubelet("CONT")
         else:
             rack.chassis.hooks["POST", "/Sessions"] = land_once_released
 

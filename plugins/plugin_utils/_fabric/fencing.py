@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 from .._kube.client import Cluster
 from .._kube.nodes import read_node
-from .._kube.objects import Object, dig, merged
+from .._kube.objects import Object, condition, dig, merged
 from .._kube.record import FORMER_COUNT, read_record, record_patch
 from .._kube.taints import set_taint
 from .._pools import names
@@ -59,6 +59,10 @@ def operand_pods(cluster: Cluster, name: str, gates: Collection[str]) -> list[Ob
 
 
 def not_offered(cluster: Cluster, name: str, gpus: int) -> str | None:
+    """What keeps a node from offering these GPUs. Its count outlasts a deleted plugin, so the new one must be ready."""
+    for pod in operand_pods(cluster, name, ["device-plugin"]):
+        if "deletionTimestamp" in pod["metadata"] or condition(pod, "Ready").get("status") != "True":
+            return f"the device plugin of {name} has not started again"
     node = cluster.get("v1", "Node", name)
     offered = read_node(node).offers.get(GPU, 0) if node else 0
     return None if offered == gpus else f"{name} offers {offered} of its {gpus} GPUs"
