@@ -21,7 +21,8 @@ from .step import REBOOT, Change, Finding, Order, Resource, Run, Step
 _FOLDERS = ("/lib/modprobe.d", "/usr/lib/modprobe.d", "/usr/local/lib/modprobe.d", "/etc/modprobe.d")
 # Whether each parameter stops even a modprobe by name.
 _PARAMETERS = {"module_blacklist": True, "modprobe.blacklist": False, "rd.driver.blacklist": False}
-_DOES_NOTHING = re.compile(r"(\S*/)?(true|false|exit|:)(\s+\d+)?\s*(#.*)?$")
+_DOES_NOTHING = re.compile(r"(\S*/)?(true|false|exit|:|echo|logger)(\s[^;&|`$]*)?$")
+_LOADS_AT_BOOT = "systemd-modules-load.service"
 _BOOT_SCRIPTS = ("/etc/systemd/system/*.wants/*.service", "/etc/rc.local", "/etc/rc.d/rc.local", "/etc/rc[35].d/S*")
 _CRONTABS = ("/etc/crontab", "/etc/cron.d/*", "/var/spool/cron/root", "/var/spool/cron/crontabs/root")
 
@@ -134,7 +135,7 @@ class LoadedByName(File):
 
     def __init__(self, run: Run, modules: list[Resource]) -> None:
         owner = {"type": "kernel_module", "component": modules[0]["component"]}
-        path = f"/etc/systemd/system/systemd-modules-load.service.d/accel-fleet-{owner['component']}.conf"
+        path = f"/etc/systemd/system/{_LOADS_AT_BOOT}.d/accel-fleet-{owner['component']}.conf"
         super().__init__(run, {**owner, "path": path})
         self.modules = [module["name"] for module in modules]
 
@@ -174,6 +175,11 @@ class NextBoot(Step):
         loader = None if ban.absolute else _loader(self.host, self.name, self.resource.get("loaded_by", []))
         if loader:
             self.run.note(f"{self.name} is blacklisted by {ban}, and left to {loader}, which loads it at boot.")
+        elif self.ours and not ban.absolute and self._is_masked():
+            return (
+                f"{ban} keeps udev from loading {self.name} at the next boot, and {_LOADS_AT_BOOT}, which would load "
+                "it by name, is masked. Remove the blacklist, or unmask that unit"
+            )
         elif self.ours and not ban.absolute:
             self.run.note(f"{self.name} is blacklisted by {ban}. That stays, and the module is loaded by name at boot.")
         elif self.resource.get("optional") or not (self.ours or self.run.loaded(self.name)):
@@ -186,6 +192,9 @@ class NextBoot(Step):
                 remedy += f" or, if something of yours loads it, delete {self.resource['id']} in accel_layers"
             return f"{ban} keeps the module {self.name} from loading at the next boot. {remedy}"
         return None
+
+    def _is_masked(self) -> bool:
+        return self.host.resolve(f"/etc/systemd/system/{_LOADS_AT_BOOT}") == "/dev/null"
 
     def plan(self) -> list[Change]:
         problem = self._problem()

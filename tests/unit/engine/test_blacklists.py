@@ -66,13 +66,23 @@ def test_what_has_no_effect_is_passed_over(scratch, files):
     assert scratch.converges(AMDGPU)["notes"] == [] and scratch.read(DROP_IN) is None
 
 
-@pytest.mark.parametrize("line", ["install amdgpu /bin/false", "install amdgpu /usr/bin/true", "alias amdgpu off"])
+@pytest.mark.parametrize(
+    "line",
+    ["install amdgpu /bin/false", "install amdgpu /usr/bin/true", "alias amdgpu off", "install amdgpu logger no"],
+)
 def test_a_line_that_stops_every_modprobe_is_refused_before_any_change(scratch, line):
     scratch.put("/etc/modprobe.d/hardening.conf", f"{line}\n")
     before = scratch.files()
     with pytest.raises(FleetError, match=f"`{line}` in /etc/modprobe.d/hardening.conf keeps the module amdgpu"):
         scratch.run(AMDGPU)
     assert scratch.files() == before
+
+
+def test_a_blacklist_is_refused_where_nothing_could_load_the_module_by_name(scratch):
+    scratch.put("/etc/modprobe.d/site.conf", "blacklist amdgpu\n")
+    (scratch.put("/etc/systemd/system/x", "").parent / "systemd-modules-load.service").symlink_to("/dev/null")
+    with pytest.raises(FleetError, match="is masked"):
+        scratch.run(AMDGPU)
 
 
 def test_the_next_command_line_counts_though_the_present_one_is_clean(scratch):
