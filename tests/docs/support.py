@@ -44,7 +44,7 @@ lab's packages are stand-ins with those names. `make test-vm` builds Debian's re
 | sshd and Open MPI in the validation Jobs, across two nodes | The collective's program, and its bandwidths |
 | slurmctld and slurmd, drained under a running job | |
 | The API server, the scheduler and Helm | The operators' pods |
-| The GPU Operator's and Nodewright's controllers, [by path](lab-cluster.md#a-real-controller) | The other operators |
+| The GPU Operator's controller, [by path](lab-cluster.md#a-real-controller) | The other operators |
 
 | Mark | Meaning |
 |---|---|
