@@ -26,6 +26,9 @@ class Cdi(Probe):
 
     def problems(self) -> list[str]:
         fault = self._fault(self.name) if self.host.exists(self.name) else "is missing"
+        kind = self.resource.get("kind")
+        if not fault and kind and not re.search(rf"^kind: *{re.escape(kind)}\s*$", self.host.value(self.name), re.M):
+            fault = f"is not of the kind {kind}"
         return [f"{self.name} {fault}"] if fault else []
 
     def _fault(self, path: str) -> str | None:

@@ -1,4 +1,4 @@
-"""Ask a running containerd for the configuration that it works with, which may no longer be its file's.
+"""Ask a running containerd whether its CRI plugin loaded, and with which configuration: its file may differ by now.
 
 `containerd config dump` reads the file, and many hosts lack crictl. So this makes the one gRPC call behind
 `crictl info` itself: the CRI's Status, whose verbose answer holds the configuration as JSON.
@@ -10,6 +10,8 @@ import json
 import re
 import socket
 from typing import Any
+
+from .._host import Host
 
 _SECONDS = 30
 _PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
@@ -29,6 +31,12 @@ _REQUEST_HEADERS = {
 _REQUEST = b"\0\0\0\0\x02\x08\x01"
 # In the answer's map `info`: the key "config", and the length of its value.
 _CONFIG = re.compile(rb"\x0a\x06config\x12[\x80-\xff]*[\x00-\x7f]")
+
+
+def plugin_states(host: Host) -> list[str]:
+    """The states of the plugins that make up the CRI: ok, skip or error. containerd stays active when one fails."""
+    rows = [line.split() for line in host.run(["ctr", "plugins", "ls"], _SECONDS).out.splitlines()]
+    return [row[-1] for row in rows if len(row) > 2 and (row[1] == "cri" or ".cri." in row[0])]
 
 
 def running_config(path: str) -> dict[str, Any] | None:

@@ -13,7 +13,7 @@ from typing import Any
 
 from .._errors import FleetError
 from .._host import encode
-from . import systemd
+from . import cri, systemd
 from .step import NONE, REBOOT, RESTART, Change, Finding, Order, Resource, Run, Step
 
 EFFECTS = ("restart", "reboot", "run")
@@ -177,10 +177,7 @@ class Restarts(Step):
         return failure
 
     def _serves_cri(self, unit: str) -> bool:
-        """containerd stays active when its CRI plugin fails, and the kubelet is then without a runtime."""
-        listing = self.host.run(["ctr", "plugins", "ls"], 30).out if unit == "containerd.service" else ""
-        rows = [line.split() for line in listing.splitlines()]
-        states = [row[-1] for row in rows if len(row) > 2 and (row[1] == "cri" or ".cri." in row[0])]
+        states = cri.plugin_states(self.host) if unit == "containerd.service" else []
         return bool(states) and "error" not in states
 
     def _restore(self, unit: str, files: dict[str, str | None], failure: str) -> None:

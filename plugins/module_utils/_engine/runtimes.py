@@ -103,7 +103,24 @@ class RuntimeProbe(Step):
             for fault in self._faults(engine):
                 if not fault.stops_gpu_pods:
                     self.run.note(f"{fault.text}.")
-        return [self.finding(text) for text in problems + self._running_problems()]
+        return [self.finding(text) for text in problems + self._running_problems() + self._dead_plugin()]
+
+    def _dead_plugin(self) -> list[str]:
+        """Without the CRI no pod can end, so no drain could come before the restart that would mend this."""
+        if not self._serves_kubelet() or self._running_config() or "error" not in cri.plugin_states(self.host):
+            return []
+        unit = self.resource["unit"]
+        return [
+            f"containerd's CRI plugin did not load, so no pod can start or be drained. `journalctl -u {unit}` says "
+            f"why. Once {self.resource['config']} is mended, as this run may have done, restart {unit}; running "
+            "containers stay up"
+        ]
+
+    def _serves_kubelet(self) -> bool:
+        return bool(self.host.live and self.resource.get("engine") == "containerd" and self.resource.get("socket"))
+
+    def _running_config(self) -> dict[str, Any] | None:
+        return cri.running_config(self.host.path(self.resource["socket"].partition("://")[2]))
 
     def _problems(self, engine: Runtimes) -> list[str]:
         """What keeps GPU pods from starting."""
@@ -111,12 +128,10 @@ class RuntimeProbe(Step):
 
     def _running_problems(self) -> list[str]:
         """The faults that only the kubelet's running containerd has, unless its restart is due anyway."""
-        endpoint, unit = self.resource.get("socket"), self.resource.get("unit")
-        if not self.host.live or self.resource.get("engine") != "containerd" or not endpoint:
+        unit = self.resource["unit"]
+        if not self._serves_kubelet() or effects.restart_is_due(self.run, unit):
             return []
-        if effects.restart_is_due(self.run, self.resource["unit"]):
-            return []
-        config = cri.running_config(self.host.path(endpoint.partition("://")[2]))
+        config = self._running_config()
         if not config or not config.get("containerd", {}).get("runtimes"):
             return []
         problems = self._problems(of_running_containerd(f"what the running {unit} has read", config))

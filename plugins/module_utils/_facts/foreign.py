@@ -1,4 +1,4 @@
-"""The engine's files, which the controller may have to edit. They can hold passwords, so they are never facts."""
+"""The site's files that the controller parses or edits. They can hold passwords, so they are never facts."""
 
 from __future__ import annotations
 
@@ -7,9 +7,11 @@ from typing import Any, Mapping
 
 from .._host import Host
 
+TOOLKIT_CONFIG = "/etc/nvidia-container-runtime/config.toml"
+
 
 def read_foreign(host: Host, facts: Mapping[str, Any]) -> dict[str, str | None]:
     """Each file in base64, or None where there is none. One that can't be read is an error, never taken as empty."""
-    paths = facts["engine"]["files"] if facts["engine"] else []
+    paths = [*facts["engine"]["files"], TOOLKIT_CONFIG] if facts["engine"] else []
     contents = {path: host.read_bytes(path) for path in paths}
     return {path: None if data is None else base64.b64encode(data).decode() for path, data in contents.items()}

@@ -9,6 +9,8 @@ from typing import Any
 from ...module_utils._errors import FleetError
 from ...module_utils._facts.ownership import own_devices
 from ...module_utils._host import HEADER, sha256
+from .._engines import toml_text
+from .._engines.configure import engine_probe, engine_resources
 from .._settings import Settings
 from . import hardware, layers, traits
 
@@ -241,10 +243,11 @@ def _refuse_starvation(arguments: list[str], memory_kb: int | None) -> None:
 def _with_engine(
     resource: dict[str, Any], facts: Mapping[str, Any], files: Mapping[str, str | None]
 ) -> list[dict[str, Any]]:
+    if resource.get("probe") == "toolkit" and (text := files.get(resource["path"])):
+        # The runtime starts no container with a file that it can't parse, and hosts have no TOML parser.
+        toml_text.parse(resource["path"], text)
     if resource["type"] != "engine":
         return [resource]
-    from .._engines.configure import engine_probe, engine_resources  # tomlkit is loaded only where there is an engine.
-
     common = {"component": "runtime", "scope": f"runtime/{facts['engine']['name']}"}
     resources, former = [], resource.get("former_binary")
     if former and any(former in (text or "") for text in files.values()):

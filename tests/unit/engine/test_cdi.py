@@ -7,7 +7,7 @@ from tests.unit.engines.helpers import Running
 
 OURS, PLUGINS = "/etc/cdi/nvidia.yaml", "/var/run/cdi/k8s.device-plugin.nvidia.com-gpu.json"
 CDI = {"id": "cdi", "component": "runtime", "type": "cdi", "path": OURS, "module": "nvidia", "of_plugin": PLUGINS}
-CDI |= {"generate": ["nvidia-ctk", "cdi", "generate"], "list": ["nvidia-ctk", "cdi", "list"]}
+CDI |= {"generate": ["nvidia-ctk", "cdi", "generate"], "list": ["nvidia-ctk", "cdi", "list"], "kind": "nvidia.com/gpu"}
 SOUND = """cdiVersion: 0.5.0
 kind: nvidia.com/gpu
 devices:
@@ -75,8 +75,9 @@ def test_sound_specifications_are_left_alone(scratch):
         (SOUND.replace("nvidia0", "nvidia9"), ""),
         (SOUND.replace("/usr/bin/nvidia-cdi", "/usr/local/nvidia/toolkit/nvidia-cdi"), ""),
         ("", f'level=warning msg="{OURS}: [failed to parse CDI Spec]"\n'),
+        (SOUND.replace("nvidia.com/gpu", "nvidia.com/gpux"), ""),
     ],
-    ids=["device", "hook", "empty"],
+    ids=["device", "hook", "empty", "kind"],
 )
 def test_a_broken_specification_of_ours_is_generated_anew(scratch, text, complaint):
     assert [change["change"] for change in check(scratch, {OURS: text}, complaint)["plan"]] == ["generate"]

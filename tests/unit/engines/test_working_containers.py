@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 from ansible_collections.accel.fleet.plugins.module_utils._engine.converge import converge
 from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError
+from ansible_collections.accel.fleet.plugins.module_utils._facts.foreign import read_foreign
 from ansible_collections.accel.fleet.plugins.module_utils._facts.gather import gather
 from ansible_collections.accel.fleet.plugins.module_utils._host import Host
 from ansible_collections.accel.fleet.plugins.plugin_utils._engines.configure import engine_resources
@@ -49,7 +50,7 @@ def host(tmp_path):
                 put(tmp_path / path[1:], text, 0o755)
         facts = gather(scratch)
         facts["engine"]["version"] = version
-        texts = {path: scratch.read(path) for path in facts["engine"]["files"]}
+        texts = {path: scratch.read(path) for path in read_foreign(scratch, facts)}
         return resolve(facts, Settings.parse(variables), texts, ["runtime"])
 
     def apply(*arguments, **variables):
@@ -200,6 +201,11 @@ def test_a_runtimes_shim_must_be_where_containerd_looks(host):
     dump = generated("nvidia", OURS.replace("io.containerd.runc.v2", "io.containerd.other.v2"))
     assert "needs the shim io.containerd.other.v2" in problems(host, files, dump)[0]
     assert problems(host, {"/opt/containerd/bin/containerd-shim-other-v2": ""}, dump) == ("", "")
+
+
+def test_a_toolkit_configuration_that_is_no_toml_is_refused(host):
+    with pytest.raises(FleetError, match=f"{TOOLKIT} is not valid TOML"):
+        host.recipe({**CONTAINERD, TOOLKIT: "[[[\n"})
 
 
 def test_docker_is_asked_which_runtimes_it_has(host):

@@ -129,5 +129,6 @@ def test_containerds_files_travel_with_their_imports_and_outside_the_facts(tree)
     facts = tree.write({**unit("containerd.service", "containerd -c /srv/c.toml"), **files, "/off.toml": ""}).facts()
     found = read_foreign(Host(str(tree.root)), facts)
     assert {path: base64.b64decode(data).decode() for path, data in found.items() if data is not None} == files
-    assert read_foreign(Host(str(tree.root)), tree.facts("docker")) == {"/etc/docker/daemon.json": None}
+    absent = dict.fromkeys(["/etc/docker/daemon.json", "/etc/nvidia-container-runtime/config.toml"])
+    assert read_foreign(Host(str(tree.root)), tree.facts("docker")) == absent
     assert "hunter2" not in json.dumps(facts)

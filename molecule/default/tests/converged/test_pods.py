@@ -135,6 +135,21 @@ def test_a_deleted_specification_of_the_plugin_and_a_runtime_without_its_shim_ar
     assert "needs the shim io.containerd.nvidia.v2" in said and f"{PLUGIN_SPEC} is missing" in said
 
 
+def test_a_dead_cri_plugin_is_named_and_no_drain_is_tried(lab):
+    node = lab.node("gpu-1")
+    good = node.read(CONTAINERD)
+    node.write(CONTAINERD, good.replace('default_runtime_name = "nvidia"', 'default_runtime_name = "nvidia-cdi"'))
+    node.out("systemctl restart containerd")
+    try:
+        run = lab.playbook("playbooks/nodes.yml", "--limit=gpu-1", "-e", "accel_drain_timeout=20")
+    finally:
+        node.out("systemctl restart containerd")
+    assert "CRI plugin did not load" in " ".join(run.out.split()) and "draining" not in run.out, run.out
+    assert node.read(CONTAINERD) == good
+    run = lab.playbook("site.yml")
+    assert run.rc == 0 and works(lab, "gpu-1"), run.out
+
+
 def test_the_validation_jobs_run_mpi_over_ssh_across_both_nodes(lab, tmp_path):
     run = lab.playbook("playbooks/validate.yml", "-e", f"accel_report_dir={tmp_path}")
     assert run.rc == 0, run.out

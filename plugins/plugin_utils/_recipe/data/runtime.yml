@@ -50,6 +50,7 @@
       type: cdi
       path: /var/run/cdi/nvidia.yaml
       module: nvidia
+      kind: nvidia.com/gpu
       generate: [nvidia-ctk, cdi, generate, --output=/var/run/cdi/nvidia.yaml]
       list: [nvidia-ctk, cdi, list]
       # Under the GPU Operator, pods get their GPUs through a specification that the device plugin writes.

@@ -126,7 +126,7 @@ $defs:
         then:
           required: [path, module, generate]
           properties: {path: {$ref: "#/$defs/path"}, module: {type: string}, generate: {$ref: "#/$defs/words"},
-                       list: {$ref: "#/$defs/words"}, of_plugin: {$ref: "#/$defs/path"}}
+                       kind: {type: string}, list: {$ref: "#/$defs/words"}, of_plugin: {$ref: "#/$defs/path"}}
       - if: {properties: {type: {const: probe}}}
         then:
           required: [probe]
