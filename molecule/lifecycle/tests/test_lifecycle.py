@@ -11,6 +11,8 @@ CONTAINERD = "/etc/containerd/config.toml"
 THEIRS = ("/var/lib/apt", "/var/cache/apt", "/var/lib/dpkg", "/etc/ld.so.cache")
 # The daemons' users, which the vendor's packages add and leave.
 THEIRS += ("/etc/passwd", "/etc/shadow", "/etc/group", "/etc/gshadow", "/etc/.pwd.lock")
+# The toolkit's install script makes this file, and no script removes it.
+THEIRS += ("/etc/nvidia-container-runtime/config.toml",)
 HOOK = """
 echo "$1" >> /var/log/hook.log
 [ "$1" = resume ] || systemctl stop lab-job || true
