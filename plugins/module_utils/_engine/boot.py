@@ -46,14 +46,13 @@ class _Rebooting:
         arguments = self.resource["arguments"]
         earlier = self.run.state.records.get(f"file:{self.name}", {}).get("arguments", [])
         reboot = bool(_not_booted(self.run, arguments) or set(earlier) - set(arguments))
-        return {"run": self.run.recipe["system"]["update_grub"], "reboot": reboot}
+        return {**self.undo_effects(), "reboot": reboot}
+
+    def undo_effects(self) -> dict[str, Any]:
+        return {"run": self.run.recipe["system"]["update_grub"], "reboot": True}
 
 
 class _DropIn(_Rebooting, File):
-    def intend(self, current: str | None, wanted: str | None) -> None:
-        super().intend(current, wanted)
-        self.record["effects"]["reboot"] = True
-
     def apply(self) -> None:
         super().apply()
         self.record["arguments"] = self.resource["arguments"]
@@ -91,7 +90,6 @@ class _Defaults(_Rebooting, Edit):
     def intend(self, current: str | None, wanted: str | None) -> None:
         ours = [*self.record.get("arguments", []), *self._lacking(current or "")]
         super().intend(current, wanted)
-        self.record["effects"]["reboot"] = True
         self.record["arguments"] = [argument for argument in self.resource["arguments"] if argument in ours]
 
     def effects(self) -> dict[str, Any]:

@@ -31,6 +31,10 @@ class _Write(Step):
         owed = effects.effects_of(self.resource)
         return {**owed, "defer": True} if effects.defers(self.run, self.resource) else owed
 
+    def undo_effects(self) -> dict[str, Any]:
+        """What must follow when this write is taken back. That is never deferred."""
+        return effects.effects_of(self.resource)
+
     def mode(self) -> int | None:
         return None
 
@@ -137,8 +141,9 @@ class File(_Write):
         ours = current is None or current.startswith(HEADER)
         mode = None if ours else os.stat(self.host.path(self.name)).st_mode & 0o7777
         record = self.remember(before=None if ours else current, mode=mode, folders=self._missing_folders())
-        owed = effects.effects_of(self.resource)
-        record.update(effects=owed, secret=bool(self.resource.get("secret")), of_packages=self.of_packages)
+        record.update(
+            effects=self.undo_effects(), secret=bool(self.resource.get("secret")), of_packages=self.of_packages
+        )
 
 
 class FileUndo(_Write):
@@ -190,7 +195,7 @@ class Edit(_Write):
 
     def intend(self, current: str | None, wanted: str | None) -> None:
         record = self.remember(edits=[], folders=self._missing_folders())
-        record["effects"] = effects.effects_of(self.resource)
+        record["effects"] = self.undo_effects()
         record["edits"].append({"before": current, "after": wanted})
 
 

@@ -28,6 +28,14 @@ def test_a_providers_drop_in_survives_and_ours_appear_once(scratch):
     assert command_line(scratch) == "iommu=pt consoleblank=0 hugepagesz=2M hugepages=8192"
 
 
+@pytest.mark.parametrize("boot", ["grub.d", "grubby"])
+def test_taking_the_arguments_away_writes_the_menu_anew(scratch, boot):
+    scratch.put(grub.DEFAULTS, 'GRUB_CMDLINE_LINUX="quiet"\n')
+    scratch.converges(ARGUMENTS, boot=boot)
+    (undo,) = (change for change in scratch.remove(boot=boot)["plan"] if "grub" in change["name"])
+    assert undo["change"].endswith("then run update-grub") and undo["needs"] == "reboot"
+
+
 def test_arguments_that_the_kernel_already_has_need_no_reboot(scratch):
     scratch.put("/proc/cmdline", f"ro {OURS}\n")
     assert scratch.run(ARGUMENTS)["needs"] == "none"
