@@ -52,6 +52,7 @@ lint: setup
 	ruff check .
 	ruff format --check .
 	mypy
+	PYTHONPATH=collections lint-imports --no-cache
 	ansible-lint
 
 unit: system

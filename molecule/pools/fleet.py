@@ -5,7 +5,8 @@ from pathlib import Path
 
 import yaml
 from ansible_collections.accel.fleet.plugins.plugin_utils._kube.client import Cluster, Target
-from ansible_collections.accel.fleet.plugins.plugin_utils._pools import converge, spec
+from ansible_collections.accel.fleet.plugins.plugin_utils._pool_spec import spec
+from ansible_collections.accel.fleet.plugins.plugin_utils._pools import converge
 
 from tests.lab.cluster.api import Api
 

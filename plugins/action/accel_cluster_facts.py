@@ -5,7 +5,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..plugin_utils._operators.action import ClusterAction
+from ..plugin_utils._ansible.cluster_action import ClusterAction
 from ..plugin_utils._operators.catalog import agenda
 from ..plugin_utils._operators.site import Site
 

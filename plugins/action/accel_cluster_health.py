@@ -8,9 +8,9 @@ from __future__ import annotations
 from typing import Any
 
 from ..module_utils._health.findings import accept, status_of
-from ..plugin_utils._action import FleetAction
-from ..plugin_utils._health.inputs import ignored_checks
-from ..plugin_utils._health.nodes import observe
+from ..plugin_utils._ansible.action import FleetAction
+from ..plugin_utils._diagnosis.inputs import ignored_checks
+from ..plugin_utils._diagnosis.nodes import observe
 from ..plugin_utils._kube.client import Cluster
 from ..plugin_utils._report import files
 from ..plugin_utils._validate.validation import still_valid
@@ -26,7 +26,7 @@ class ActionModule(FleetAction):
         for node in nodes:
             node["findings"] = accept(node["findings"], ignored)
             node["status"] = status_of(node["findings"])
-        path = files.validation_path(self.variable("accel_report_dir"), self.task_vars["inventory_hostname"])
+        path = files.validation_path(self.variable("accel_report_dir"), self.host)
         saved = files.load_validation(path)
         validation = saved and still_valid(saved, {node["uid"] for node in nodes})
         return {"changed": False, "nodes": nodes, "validation": validation}

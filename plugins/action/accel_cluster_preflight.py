@@ -5,8 +5,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from ..plugin_utils._ansible.cluster_action import ClusterAction
 from ..plugin_utils._helm.chart import check_source
-from ..plugin_utils._operators.action import ClusterAction
 from ..plugin_utils._operators.catalog import ORDER, agenda
 from ..plugin_utils._operators.converge import Run
 from ..plugin_utils._operators.site import Site

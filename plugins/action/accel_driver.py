@@ -3,7 +3,7 @@
 
 from __future__ import annotations
 
-from ..plugin_utils._node_action import NodeAction
+from ..plugin_utils._ansible.node_action import NodeAction
 
 
 class ActionModule(NodeAction):

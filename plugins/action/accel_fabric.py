@@ -7,13 +7,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..plugin_utils._action import FleetAction
+from ..plugin_utils._ansible.action import FleetAction
+from ..plugin_utils._base.inputs import is_unset
+from ..plugin_utils._base.nested import plain
+from ..plugin_utils._config.policy import VARIABLES, Policy
 from ..plugin_utils._fabric.settings import FabricSettings
 from ..plugin_utils._fabric.steps import Run
-from ..plugin_utils._inputs import is_unset
 from ..plugin_utils._kube.client import Cluster
-from ..plugin_utils._kube.objects import plain
-from ..plugin_utils._rollout.policy import VARIABLES, Policy
 
 OPTIONS = {
     "step": {"type": "str", "required": True, "choices": ["check", "plan", "fence", "move", "finish"]},
@@ -34,7 +34,7 @@ class ActionModule(FleetAction):
         if is_unset(variables["ca_file"]):
             variables["ca_file"] = self.variable("accel_ca_file")
         settings = FabricSettings.parse(plain(variables))
-        settings.check_hosts(self.task_vars["groups"]["all"])
+        settings.check_hosts(self.group("all"))
         if given["step"] == "check":
             return {"changed": False}
         policy = Policy.parse({name: self.variable(name) for name in VARIABLES})

@@ -9,10 +9,10 @@ from typing import Any
 
 from ..module_utils._health.findings import accept, status_of, worst_first
 from ..module_utils._health.options import OPTIONS
-from ..plugin_utils._action import FleetAction
-from ..plugin_utils._health.drift import read_drift
-from ..plugin_utils._health.inputs import expectations, ignored_checks, knowledge
-from ..plugin_utils._inputs import is_unset, seconds
+from ..plugin_utils._ansible.action import FleetAction
+from ..plugin_utils._base.inputs import is_unset, seconds
+from ..plugin_utils._diagnosis.inputs import expectations, ignored_checks, knowledge
+from ..plugin_utils._monitoring.drift import read_drift
 
 
 class ActionModule(FleetAction):
@@ -32,7 +32,7 @@ class ActionModule(FleetAction):
             "expect": expectations(setting("expect")),
             "knowledge": knowledge(),
         }
-        result = self._execute_module("accel.fleet.accel_health", arguments, task_vars=self.task_vars)
+        result = self.run_module("accel.fleet.accel_health", arguments)
         if "findings" not in result:
             return dict(result)
         findings = result["findings"]

@@ -7,13 +7,14 @@ import os
 from typing import Any
 
 from ..module_utils._errors import FleetError
+from ..plugin_utils._ansible.cluster_action import ClusterAction
+from ..plugin_utils._base.nested import plain
+from ..plugin_utils._config.settings import Settings
 from ..plugin_utils._kube.client import Cluster
-from ..plugin_utils._kube.objects import plain
 from ..plugin_utils._kube.record import record_patch
 from ..plugin_utils._mirror.clusters import cluster_needs
 from ..plugin_utils._mirror.forms import combined, forms
 from ..plugin_utils._mirror.hosts import host_needs, recipe_of
-from ..plugin_utils._operators.action import ClusterAction
 from ..plugin_utils._operators.site import Site
 from ..plugin_utils._recipe.resolve import summary as recipe_summary
 from ..plugin_utils._report import files
@@ -22,7 +23,6 @@ from ..plugin_utils._rollout.matching import match
 from ..plugin_utils._rollout.owners import recorded_owners
 from ..plugin_utils._rollout.status import host_record
 from ..plugin_utils._rollout.survey import survey
-from ..plugin_utils._settings import Settings
 
 RESULT = "__accel_mirror_needs"
 
@@ -44,11 +44,11 @@ class ActionModule(ClusterAction):
         return {"needs": host_needs(facts, recipe, settings.kernel), "ansible_facts": foreseen}
 
     def _facts(self, settings: Settings) -> dict[str, Any]:
-        found = self._execute_module("accel.fleet.accel_facts", {"engine": settings.engine}, task_vars=self.task_vars)
+        found = self.run_module("accel.fleet.accel_facts", {"engine": settings.engine})
         machine = Machine(self)
         if found.get("failed") and machine.find_python(install=False):
-            variables = {**self.task_vars, "ansible_python_interpreter": machine.python}
-            found = self._execute_module("accel.fleet.accel_facts", {"engine": settings.engine}, task_vars=variables)
+            self.use_python(str(machine.python))
+            found = self.run_module("accel.fleet.accel_facts", {"engine": settings.engine})
         if found.get("failed"):
             raise FleetError(str(found.get("msg")))
         return dict(found["ansible_facts"]["accel"])
@@ -58,18 +58,15 @@ class ActionModule(ClusterAction):
         target = Cluster.target_of(self)
         if not (target and facts["accelerators"] and facts["kubelet"]["present"]):
             return {}
-        node = match(
-            survey(self, target), facts, self.task_vars["inventory_hostname"], self.variable("accel_node_name")
-        )
+        node = match(survey(self, target), facts, self.host, self.variable("accel_node_name"))
         record = {**host_record(facts, {**recipe_summary(recipe), "versions": {}}), "state": "verified"}
         return {"name": node["metadata"]["name"], **(record_patch({"metadata": {}}, record) or {})["metadata"]}
 
     def _write(self) -> dict[str, Any]:
-        groups, variables = self.task_vars["groups"], self.task_vars["hostvars"]
         needs = {}
-        for name in [*groups.get("accel_nodes", []), *groups.get("accel_clusters", [])]:
+        for name in [*self.group("accel_nodes"), *self.group("accel_clusters")]:
             # What --limit has left out has no result.
-            if result := variables[name].get(RESULT):
+            if result := self.variables_of(name).get(RESULT):
                 needs[name] = plain(result.get("needs", {"gaps": [result.get("msg")]}))
         whole = combined(needs)
         folder = os.path.join(files.folder_of(self.variable("accel_report_dir")), "mirror")
@@ -77,7 +74,7 @@ class ActionModule(ClusterAction):
             files.save(os.path.join(folder, name), text)
         counts = {part: len(whole[part]) for part in whole if part not in ("notes", "gaps")}
         told = ", ".join(f"{part} {count}" for part, count in counts.items())
-        self._display.display("\n".join([*(f"Note: {note}" for note in whole["notes"]), f"Listed in {folder}: {told}"]))
+        self.say("\n".join([*(f"Note: {note}" for note in whole["notes"]), f"Listed in {folder}: {told}"]))
         if whole["gaps"]:
             raise FleetError("\n".join(["The list is not complete.", *whole["gaps"][:20]]), path=folder)
         return {"path": folder, "counts": counts}

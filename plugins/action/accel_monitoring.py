@@ -7,10 +7,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..plugin_utils._action import FleetAction
-from ..plugin_utils._health.monitoring import reconcile
-from ..plugin_utils._inputs import flag_or
+from ..plugin_utils._ansible.action import FleetAction
+from ..plugin_utils._base.inputs import flag_or
 from ..plugin_utils._kube.client import Cluster
+from ..plugin_utils._monitoring.monitoring import reconcile
 
 OPTIONS = {
     "state": {"type": "str", "choices": ["present", "absent"]},

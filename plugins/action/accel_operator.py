@@ -6,8 +6,8 @@ from __future__ import annotations
 from typing import Any
 
 from ..module_utils._errors import FleetError
-from ..plugin_utils._kube.objects import plain
-from ..plugin_utils._operators.action import ClusterAction
+from ..plugin_utils._ansible.cluster_action import ClusterAction
+from ..plugin_utils._base.nested import plain
 from ..plugin_utils._operators.base import Operator
 from ..plugin_utils._operators.catalog import OPERATORS
 from ..plugin_utils._operators.converge import Run
@@ -43,7 +43,7 @@ class ActionModule(ClusterAction):
             "steps": run.steps,
             "notes": operator.notes,
             "pending": operator.pending,
-            "diff": run.diffs if self._task.diff else [],
+            "diff": run.diffs if self.shows_diff else [],
             "ansible_facts": {"fleet_cluster": plain(summarised(self.earlier, operator, run))},
         }
 

@@ -7,14 +7,14 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..plugin_utils._action import FleetAction
-from ..plugin_utils._inputs import is_unset, seconds
+from ..plugin_utils._ansible.action import FleetAction
+from ..plugin_utils._base import fields
+from ..plugin_utils._base.inputs import is_unset, seconds
+from ..plugin_utils._base.nested import plain
+from ..plugin_utils._config.variables import defaults
 from ..plugin_utils._kube.client import Cluster
-from ..plugin_utils._kube.objects import plain
-from ..plugin_utils._pools import fields
+from ..plugin_utils._pool_spec.spec import Sharing, parse, taint_keys
 from ..plugin_utils._pools.converge import Options, converge, preflight, refuse_forgetting_teams
-from ..plugin_utils._pools.spec import Sharing, parse, taint_keys
-from ..plugin_utils._variables import defaults
 
 OPTIONS = {
     "pools": {"type": "raw"},
@@ -70,5 +70,5 @@ class ActionModule(FleetAction):
             "notes": outcome.notes,
             "pools": outcome.pools,
             **({"warnings": outcome.warnings} if outcome.warnings else {}),
-            **({"diff": outcome.diff} if self._task.diff else {}),
+            **({"diff": outcome.diff} if self.shows_diff else {}),
         }

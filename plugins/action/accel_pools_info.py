@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..plugin_utils._action import FleetAction
+from ..plugin_utils._ansible.action import FleetAction
 from ..plugin_utils._kube.client import Cluster
 from ..plugin_utils._pools.section import report_section
 from ..plugin_utils._pools.usage import read_usage

@@ -8,12 +8,12 @@ from __future__ import annotations
 from typing import Any
 
 from ..module_utils._errors import FleetError
-from ..plugin_utils._action import FleetAction
-from ..plugin_utils._health import quarantine
-from ..plugin_utils._health.fleet import Machine, machines
-from ..plugin_utils._inputs import flag_or
+from ..plugin_utils._ansible.action import FleetAction
+from ..plugin_utils._base.inputs import flag_or
+from ..plugin_utils._base.waiting import abridged
+from ..plugin_utils._diagnosis.fleet import Machine, machines
 from ..plugin_utils._kube.client import Cluster
-from ..plugin_utils._kube.waiting import abridged
+from ..plugin_utils._monitoring import quarantine
 from ..plugin_utils._report.snapshot import take
 
 
@@ -23,19 +23,18 @@ class ActionModule(FleetAction):
     def perform(self) -> dict[str, Any]:
         if not flag_or("accel_quarantine", self.variable("accel_quarantine"), True):
             return {"changed": False, "skipped": True}
-        groups = self.task_vars["groups"]
-        self.check_names([*groups.get("accel_nodes", []), *groups.get("accel_clusters", [])])
+        self.check_names([*self.group("accel_nodes"), *self.group("accel_clusters")])
         maximum = self.options({"max": {"type": "str"}})["max"] or self.variable("accel_quarantine_max")
-        snapshot = take(self.task_vars)
+        snapshot = take(self)
         seen = [name for name, cluster in snapshot["clusters"].items() if "nodes" in cluster]
-        unseen = [name for name in groups.get("accel_clusters", []) if name not in seen]
+        unseen = [name for name in self.group("accel_clusters") if name not in seen]
         if unseen or not seen:
             raise FleetError(
                 f"The cap on quarantine is fleet-wide, and {abridged(unseen, 5, ', ') or 'no cluster'} could not be "
                 "counted, so no taint was changed. Run the playbook report with every cluster in reach."
             )
         plan = quarantine.plan(machines(snapshot), maximum)
-        cluster, here = Cluster.named(self), self.task_vars["inventory_hostname"]
+        cluster, here = Cluster.named(self), self.host
 
         def ours(fleet: list[Machine]) -> dict[str, Machine]:
             return {machine.node["name"]: machine for machine in fleet if machine.cluster == here}
@@ -49,7 +48,7 @@ class ActionModule(FleetAction):
         for name, reason in kept.items():
             self.progress(f"{name} stays in quarantine: {reason}")
         if withheld:
-            self._display.warning(
+            self.warn(
                 f"{abridged(list(withheld), 10, ', ')} failed and stay schedulable, since at most {plan.cap} of the "
                 "fleet may be in quarantine. Check that the finding is right, then raise accel_quarantine_max."
             )
@@ -59,5 +58,5 @@ class ActionModule(FleetAction):
             "released": list(released),
             "withheld": list(withheld),
             "kept": kept,
-            "marks": {} if self._task.check_mode else marks,
+            "marks": {} if self.check_mode else marks,
         }

@@ -9,7 +9,7 @@ import os
 from typing import Any
 
 from ..module_utils._errors import FleetError
-from ..plugin_utils._action import FleetAction
+from ..plugin_utils._ansible.action import FleetAction
 from ..plugin_utils._report import files, model, page, snapshot
 
 
@@ -17,13 +17,13 @@ class ActionModule(FleetAction):
     _requires_connection = False
 
     def perform(self) -> dict[str, Any]:
-        self.check_names(self.task_vars["ansible_play_hosts_all"])
+        self.check_names(self.play_hosts)
         options = self.options({"dest": {"type": "str"}, "snapshot": {"type": "str"}})
         folder = files.folder_of(options["dest"] or self.variable("accel_report_dir"))
         if options["snapshot"]:
             report = _from_file(options["snapshot"])
         else:
-            seen = snapshot.take(self.task_vars)
+            seen = snapshot.take(self)
             if not seen["hosts"] and not seen["clusters"]:
                 raise FleetError("No host or cluster was surveyed. Run the playbook report, or name a snapshot.")
             files.save(os.path.join(folder, "snapshot.json"), seen)
@@ -32,7 +32,7 @@ class ActionModule(FleetAction):
         files.save(os.path.join(folder, "report.json"), report)
         files.save(path, page.render(report))
         lines = [*model.headlines(report), f"Report: {path}"]
-        self._display.display("\n".join(lines))
+        self.say("\n".join(lines))
         return {"changed": False, "path": path, "summary": report["summary"], "lines": lines}
 
 

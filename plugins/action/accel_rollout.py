@@ -7,8 +7,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..plugin_utils import _node_action
-from ..plugin_utils._action import FleetAction
+from ..plugin_utils._ansible.action import FleetAction
 from ..plugin_utils._rollout.steps import Steps
 
 STEPS = ("gate", "plan", "stage", "schedule", "disrupt", "result", "verdict", "table", "release")
@@ -16,10 +15,6 @@ SPEC = {
     "step": {"type": "str", "required": True, "choices": STEPS},
     "operation": {"type": "str", "default": "converge"},
 }
-
-
-# Ansible loads this file once, before it forks for each host. What is loaded here, no fork loads again.
-_node_action.preload()
 
 
 class ActionModule(FleetAction):

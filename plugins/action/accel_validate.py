@@ -8,11 +8,11 @@ from __future__ import annotations
 from typing import Any
 
 from ..module_utils._errors import FleetError
-from ..plugin_utils._action import FleetAction
+from ..plugin_utils._ansible.action import FleetAction
+from ..plugin_utils._base.waiting import abridged
+from ..plugin_utils._config.settings import Settings
 from ..plugin_utils._kube.client import Cluster
-from ..plugin_utils._kube.waiting import abridged
 from ..plugin_utils._report import files
-from ..plugin_utils._settings import Settings
 from ..plugin_utils._validate.options import OPTIONS, parse
 from ..plugin_utils._validate.validation import problems, select, summary, validate, with_earlier
 
@@ -25,10 +25,10 @@ class ActionModule(FleetAction):
         registry = Settings.parse({"accel_registry": self.variable("accel_registry")}).registry or ""
         options = {**parse(self.options(OPTIONS)), "registry": registry}
         cluster = Cluster.named(self)
-        if self._task.check_mode:
+        if self.check_mode:
             groups = select(cluster, options)[0]
             return self.told([f"would test {group.name}: {abridged(group.nodes, 8, ', ')}" for group in groups])
-        path = files.validation_path(self.variable("accel_report_dir"), self.task_vars["inventory_hostname"])
+        path = files.validation_path(self.variable("accel_report_dir"), self.host)
         earlier = files.load_validation(path) or {"nodes": {}}
         # A folder that can't be written is refused now, and not after an hour of tests.
         files.check_writable(path)

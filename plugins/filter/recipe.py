@@ -41,9 +41,9 @@ from typing import Any
 from ansible.errors import AnsibleFilterError
 
 from ..module_utils._errors import FleetError
-from ..plugin_utils._inputs import suggestion
+from ..plugin_utils._base.inputs import suggestion
+from ..plugin_utils._config.settings import VARIABLES, Settings
 from ..plugin_utils._recipe.resolve import resolve
-from ..plugin_utils._settings import VARIABLES, Settings
 
 
 def recipe(facts: Any, **options: Any) -> dict[str, Any]:

@@ -75,10 +75,11 @@ from ansible.plugins.inventory import BaseInventoryPlugin, Constructable
 from ansible.utils.unsafe_proxy import wrap_var
 
 from ..module_utils._errors import FleetError
-from ..plugin_utils._inputs import is_unset, suggestion, trimmed
+from ..plugin_utils._base.inputs import is_unset, suggestion, trimmed
+from ..plugin_utils._base.nested import dig, plain
 from ..plugin_utils._kube.client import Cluster, Target
 from ..plugin_utils._kube.nodes import Node, read_node
-from ..plugin_utils._kube.objects import Object, dig, plain
+from ..plugin_utils._kube.objects import Object
 
 SHOWN = ("name", "vendor", "model", "count", "os", "arch", "kernel", "engine", "service", "instance_type", "ready")
 

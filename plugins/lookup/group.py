@@ -39,8 +39,8 @@ from ansible.errors import AnsibleLookupError
 from ansible.plugins.lookup import LookupBase
 
 from ..module_utils._errors import FleetError
-from ..plugin_utils._inputs import flag_or
-from ..plugin_utils._inventory import refuse_misread
+from ..plugin_utils._ansible.inventory import refuse_misread
+from ..plugin_utils._base.inputs import flag_or
 
 
 class LookupModule(LookupBase):

@@ -59,7 +59,7 @@ pending:
   elements: str
 """
 
-from ..module_utils._engine.module import run
+from ..module_utils._node_module import run
 
 
 def main() -> None:

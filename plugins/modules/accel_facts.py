@@ -72,7 +72,7 @@ files:
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._errors import FleetError
-from ..module_utils._facts.engine import ENGINES
+from ..module_utils._facts.container_engine import ENGINES
 from ..module_utils._facts.gather import report
 from ..module_utils._host import Host
 

@@ -8,12 +8,12 @@ import yaml
 from ansible.inventory.helpers import get_group_vars
 from ansible.inventory.manager import InventoryManager
 from ansible.parsing.dataloader import DataLoader
-from ansible_collections.accel.fleet.plugins.plugin_utils import _variables
+from ansible_collections.accel.fleet.plugins.plugin_utils._config import variables as _variables
+from ansible_collections.accel.fleet.plugins.plugin_utils._diagnosis import inputs as health
 from ansible_collections.accel.fleet.plugins.plugin_utils._fabric.settings import FabricSettings
-from ansible_collections.accel.fleet.plugins.plugin_utils._health import inputs as health
 from ansible_collections.accel.fleet.plugins.plugin_utils._operators.catalog import ORDER
 from ansible_collections.accel.fleet.plugins.plugin_utils._operators.site import Site
-from ansible_collections.accel.fleet.plugins.plugin_utils._pools import spec as pools
+from ansible_collections.accel.fleet.plugins.plugin_utils._pool_spec import spec as pools
 from ansible_collections.accel.fleet.plugins.plugin_utils._recipe.resolve import resolve
 from ansible_collections.accel.fleet.plugins.plugin_utils._validate import options as validation
 from jinja2 import Environment

@@ -11,8 +11,8 @@ sys.path.insert(0, str(PROJECT / "collections"))
 
 from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError
 from ansible_collections.accel.fleet.plugins.module_utils._facts.pci_ids import ACCELERATORS
+from ansible_collections.accel.fleet.plugins.plugin_utils._config.settings import Settings
 from ansible_collections.accel.fleet.plugins.plugin_utils._recipe.resolve import resolve
-from ansible_collections.accel.fleet.plugins.plugin_utils._settings import Settings
 
 from tests.lab.machines import machine
 from tests.unit.recipe.machines import SYSTEMS, facts

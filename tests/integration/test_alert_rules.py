@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 import yaml
-from ansible_collections.accel.fleet.plugins.plugin_utils._health.monitoring import exporters, rule_group
+from ansible_collections.accel.fleet.plugins.plugin_utils._monitoring.monitoring import exporters, rule_group
 
 from tests.integration.debian import debian_program
 

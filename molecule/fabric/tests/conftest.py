@@ -1,9 +1,9 @@
 import json
 
 import pytest
+from ansible_collections.accel.fleet.plugins.plugin_utils._config.policy import Policy
 from ansible_collections.accel.fleet.plugins.plugin_utils._fabric.settings import FabricSettings
 from ansible_collections.accel.fleet.plugins.plugin_utils._fabric.steps import Run
-from ansible_collections.accel.fleet.plugins.plugin_utils._rollout.policy import Policy
 
 from molecule.pools.fleet import Fleet
 from tests.lab.guest.trees import devices, gpu_uuid

@@ -1,8 +1,8 @@
 import json
 
 import pytest
-from ansible_collections.accel.fleet.plugins.plugin_utils._health.monitoring import reconcile
 from ansible_collections.accel.fleet.plugins.plugin_utils._kube.client import Cluster, Target
+from ansible_collections.accel.fleet.plugins.plugin_utils._monitoring.monitoring import reconcile
 
 from tests.captures import SHARED
 

@@ -6,10 +6,11 @@ import dataclasses
 import shutil
 from typing import Any
 
+from .. import _state as state
 from .._errors import FleetError
 from .._host import Host
 from .._users import accelerator_users
-from . import effects, index, kernels, rollback, state, steps
+from . import effects, index, kernels, rollback, steps
 from .step import CACHE, NONE, REBOOT, RESTART, Change, Finding, Order, Run, Step, strongest
 
 _HARDWARE = ("shared", "rdma", "driver", "kernel")

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import http.client
 import io
 import re
 import shutil
 import time
+import urllib.error
+import urllib.request
 from typing import BinaryIO
 
 from .._errors import FleetError
@@ -20,11 +23,6 @@ def shown(text: str) -> str:
 
 def fetch_to(url: str, file: BinaryIO | None) -> None:
     """Tries again on the errors that pass: 429, 5xx and a dropped connection. With no file, the body is not read."""
-    # Slow to load, and a converged host fetches nothing.
-    import http.client
-    import urllib.error
-    import urllib.request
-
     status = None
     for pause in _PAUSES:
         try:

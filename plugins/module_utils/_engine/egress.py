@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import ssl
 import tempfile
 from typing import Any, Iterator, Mapping
 
@@ -23,8 +24,6 @@ _BUNDLES = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.
 
 def with_system_roots(certificates: str) -> str:
     """The programs take one file of certificates, and the public ones must go on working."""
-    import ssl  # A converged plan downloads nothing, and is faster without it.
-
     for path in (ssl.get_default_verify_paths().cafile, *_BUNDLES):
         if path and os.path.isfile(path):
             with open(path, encoding="ascii", errors="ignore") as file:

@@ -12,10 +12,14 @@ from typing import Iterable, Iterator, Mapping
 from .._host import decode, sha256
 from . import egress, signing_keys
 from .files import File, FileUndo, own_file
+from .managers.apt import Apt
 from .managers.base import Manager
+from .managers.dnf import Dnf
+from .managers.zypper import Zypper
 from .step import CACHE, Order, Resource, Run, Step
 
 _FOLDER = f"{CACHE}/index"
+_MANAGERS: dict[str | None, type[Manager]] = {"apt": Apt, "dnf": Dnf, "zypper": Zypper}
 
 
 class Index:
@@ -128,24 +132,9 @@ class _Key(File):
         )
 
 
-def _manager(name: str | None) -> type[Manager]:
-    """A node compiles what it imports anew at every run."""
-    if name == "dnf":
-        from .managers.dnf import Dnf
-
-        return Dnf
-    if name == "zypper":
-        from .managers.zypper import Zypper
-
-        return Zypper
-    from .managers.apt import Apt
-
-    return Apt
-
-
 @contextlib.contextmanager
 def opened(run: Run) -> Iterator[Index]:
-    index = Index(run, _manager(run.recipe["system"]["packages"])(run.host, run.recipe["lock_seconds"]))
+    index = Index(run, _MANAGERS.get(run.recipe["system"]["packages"], Apt)(run.host, run.recipe["lock_seconds"]))
     way_out = run.recipe.get("egress", {})
     index.manager.ca = way_out.get("ca")
     try:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Dict, Iterable
 
 from .._host import Host
-from .state import State
+from .._state import State
 
 Resource = Dict[str, Any]
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from .._host import Host
+from .container_engine import read_engine
 from .devices import read_devices
-from .engine import read_engine
 from .foreign import read_foreign
 from .network import management_drivers, rdma_storage
 from .secure_boot import read_secure_boot

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from .._engine.state import State
 from .._errors import FleetError
 from .._host import Host
 from .._installed import dpkg_status, rpm_database
+from .._state import State
 from .._versions import dpkg_order, upstream, without_epoch
 
 # Packages that carry the driver's version, the most telling first.

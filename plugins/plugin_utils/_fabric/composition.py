@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...module_utils._errors import FleetError
-from .._kube.objects import Object, dig
+from .._base.nested import dig
+from .._kube.objects import Object
 from .redfish import ROOT, Refused, Service
 
 ATTEMPTS = 3

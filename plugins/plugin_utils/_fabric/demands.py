@@ -6,12 +6,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 from functools import cache
 
+from .._base.nested import dig
+from .._kube import names
 from .._kube.client import Cluster
+from .._kube.devices import asked
 from .._kube.nodes import quantity
-from .._kube.objects import Object, condition, dig
+from .._kube.objects import Object, condition
 from .._kube.selectors import holds
-from .._pools import names
-from .._pools.devices import asked
 from .planner import Demand
 
 GPU = "nvidia.com/gpu"

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
+from .._base.nested import dig, merged
+from .._kube import names
 from .._kube.client import Cluster
+from .._kube.names import MOVING
 from .._kube.nodes import read_node
-from .._kube.objects import Object, condition, dig, merged
+from .._kube.objects import Object, condition
 from .._kube.record import FORMER_COUNT, read_record, record_patch
 from .._kube.taints import set_taint
-from .._pools import names
-from .._pools.names import MOVING
 from .demands import GPU
 from .survey import IDLE_SINCE
 

@@ -12,7 +12,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from ...module_utils._errors import FleetError
-from .._kube.objects import Object, dig
+from .._base.nested import dig
+from .._kube.objects import Object
 
 ROOT = "/redfish/v1/"
 REQUEST_TIMEOUT = 60

@@ -9,8 +9,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from ...module_utils._errors import FleetError
-from .._inputs import flag, is_unset, seconds, text, trimmed, whole_number
-from .._pools import fields
+from .._base import fields
+from .._base.inputs import flag, is_unset, seconds, text, trimmed, whole_number
 from .redfish import Access
 
 

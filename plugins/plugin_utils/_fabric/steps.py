@@ -16,14 +16,15 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ...module_utils._errors import FleetError
+from .._base.nested import dig
+from .._base.waiting import WaitTimeout, wait_for
+from .._config.policy import Policy
+from .._disruption.errors import check_alive
+from .._disruption.leases import Leases
 from .._kube.client import Cluster
-from .._kube.objects import Object, dig
+from .._kube.names import MOVING
+from .._kube.objects import Object
 from .._kube.taints import set_taint
-from .._kube.waiting import WaitTimeout, wait_for
-from .._pools.names import MOVING
-from .._rollout.errors import check_alive
-from .._rollout.leases import Leases
-from .._rollout.policy import Policy
 from . import composition, fencing
 from .composition import Fabric
 from .planner import Plan, plan

@@ -7,13 +7,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from ...module_utils._errors import FleetError
+from .._base.nested import dig
+from .._kube import names
 from .._kube.client import LIVE_PODS, Cluster
+from .._kube.devices import asked
+from .._kube.names import MOVING
 from .._kube.nodes import quantity, read_node
-from .._kube.objects import Object, dig
+from .._kube.objects import Object
 from .._kube.record import QUARANTINE
-from .._pools import names
-from .._pools.devices import asked
-from .._pools.names import MOVING
 from .composition import Fabric, System
 from .demands import GPU, demands
 from .planner import Demand, Machine

@@ -15,12 +15,13 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from ansible import constants
 
 from ...module_utils._errors import FleetError
-from .._egress import Egress
-from .._kube.documents import parse
-from .._kube.objects import Object, merged
+from .._base.documents import parse
+from .._base.nested import merged
+from .._base.scratch import run_folder
+from .._config.egress import Egress
+from .._kube.objects import Object
 from .program import Helm
 
 LARGEST = 64 << 20
@@ -81,9 +82,9 @@ class Source:
         if self.local:
             return Chart(self.reference, _read(Path(self.reference)))
         # Ansible's folder for this run, so that the preflight's download serves the later tasks.
-        folder = Path(constants.DEFAULT_LOCAL_TMP) / f"chart-{hashlib.sha256(repr(self).encode()).hexdigest()[:16]}"
+        folder = run_folder() / f"chart-{hashlib.sha256(repr(self).encode()).hexdigest()[:16]}"
         if not folder.exists():
-            scratch = tempfile.mkdtemp(dir=constants.DEFAULT_LOCAL_TMP)
+            scratch = tempfile.mkdtemp(dir=run_folder())
             options = [
                 f"--{key}={value}" for key, value in (("repo", self.repository), ("version", self.version)) if value
             ]

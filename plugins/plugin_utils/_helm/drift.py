@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from .._base.nested import dig, merged
 from .._kube.client import ApiError, Change, Cluster
-from .._kube.objects import Object, differences, dig, essence, merged
+from .._kube.objects import Object, differences, essence
 from .history import RELEASE_NAME, RELEASE_NAMESPACE
 
 # Operators fill these in themselves, with certificates for example, so only their absence is drift.

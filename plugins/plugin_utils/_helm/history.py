@@ -12,9 +12,10 @@ from functools import cached_property
 from typing import Any
 
 from ...module_utils._errors import FleetError
+from .._base.documents import parse
+from .._base.nested import dig
 from .._kube.client import Cluster
-from .._kube.documents import parse
-from .._kube.objects import Object, dig
+from .._kube.objects import Object
 
 RELEASE_NAME = "meta.helm.sh/release-name"
 RELEASE_NAMESPACE = "meta.helm.sh/release-namespace"

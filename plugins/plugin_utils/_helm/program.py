@@ -17,7 +17,7 @@ from typing import Any
 from ...module_utils._engine.egress import with_system_roots
 from ...module_utils._errors import FleetError
 from ...module_utils._versions import numbers
-from .._egress import Egress
+from .._config.egress import Egress
 from .._kube.connection import Target
 
 Version = tuple[int, ...]

@@ -11,10 +11,11 @@ import yaml
 
 from ...module_utils._errors import FleetError
 from ...module_utils._versions import numbers
+from .._base.nested import dig
+from .._base.waiting import wait_for
 from .._kube.client import Cluster
 from .._kube.explain import troubled_pods
-from .._kube.objects import Object, dig
-from .._kube.waiting import wait_for
+from .._kube.objects import Object
 from .chart import Chart
 from .history import Revision, Stored, revisions, split_manifest
 from .program import Helm

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from .._inputs import nearest, suggestion
+from .._base.inputs import nearest, suggestion
 from .._kube.objects import Object
 from .chart import Chart
 

@@ -9,26 +9,14 @@ import hashlib
 import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import quote
 
 from ...module_utils._errors import FleetError
+from .._base.nested import dig, merged, plain
+from .._base.task import Task
 from .connection import ApiError, Connection, Target
-from .objects import (
-    FINGERPRINT,
-    Object,
-    describe,
-    differences,
-    dig,
-    essence,
-    is_confidential,
-    merged,
-    object_diff,
-    plain,
-)
-
-if TYPE_CHECKING:
-    from .._action import FleetAction
+from .objects import FINGERPRINT, Object, describe, differences, essence, is_confidential, object_diff
 
 __all__ = ["LIVE_PODS", "ApiError", "Change", "Cluster", "NotServed", "Object", "Target"]
 
@@ -69,19 +57,19 @@ class Cluster:
         self._kinds: dict[str, dict[str, Object]] = {}
 
     @staticmethod
-    def target_of(action: FleetAction) -> Target | None:
+    def target_of(task: Task) -> Target | None:
         """The cluster that this host's variables name, if any. It costs no import and no request."""
-        return Target.parse(action.variable("accel_kubeconfig"), action.variable("accel_context"))
+        return Target.parse(task.variable("accel_kubeconfig"), task.variable("accel_context"))
 
     @classmethod
-    def named(cls, action: FleetAction) -> Cluster:
-        target = cls.target_of(action)
+    def named(cls, task: Task) -> Cluster:
+        target = cls.target_of(task)
         if target is None:
             raise FleetError(
                 "No cluster is named, and kubectl's current context is never assumed. "
                 "Set accel_kubeconfig or accel_context."
             )
-        return cls(target, check_mode=bool(action._task.check_mode))
+        return cls(target, check_mode=task.check_mode)
 
     @property
     def rehearsal(self) -> Cluster:

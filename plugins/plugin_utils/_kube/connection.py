@@ -10,10 +10,9 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlencode
 
-from ansible import constants
-
 from ...module_utils._errors import FleetError
-from .._inputs import check_size, is_unset, suggestion, trimmed
+from .._base.inputs import check_size, is_unset, suggestion, trimmed
+from .._base.scratch import run_folder
 
 RETRIED = frozenset({429, 500, 502, 503, 504})
 WEBHOOK_DOWN = "failed calling webhook"
@@ -163,7 +162,7 @@ def _load(target: Target, configuration: Any) -> None:
                 f"Set accel_context to one of: {', '.join(names) or '(it has none)'}.{suggestion(context or '', names)}"
             )
         # Embedded keys become files. Ansible removes this folder, which a worker's own exit would not.
-        folder = constants.DEFAULT_LOCAL_TMP
+        folder = str(run_folder())
         configuration.host = ""  # The library's default is a server on this machine.
         config.kube_config.KubeConfigLoader(
             merged, active_context=context, config_base_path=None, temp_file_path=folder

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from .._base.nested import dig
 from .client import Cluster
-from .objects import condition, dig
+from .objects import condition
 
 PODS_SHOWN = 6
 EVENTS_SHOWN = 3

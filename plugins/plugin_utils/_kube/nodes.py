@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from ...module_utils._facts.pci_ids import ACCELERATOR_VENDORS, ACCELERATORS, series
-from .documents import data_file
-from .objects import condition, dig
+from .._base.documents import data_file
+from .._base.nested import dig
+from .objects import condition
 from .record import FORMER_COUNT, read_record
 
 INSTANCE_TYPE = "node.kubernetes.io/instance-type"

@@ -2,26 +2,19 @@
 
 from __future__ import annotations
 
-import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import yaml
+
+from .._base.nested import dig, merged, plain
+from .._base.redaction import HIDDEN
 
 Object = dict[str, Any]
 
 FINGERPRINT = "accel.fleet/applied"
 # Marks a ConfigMap that has to hold a password.
 CONFIDENTIAL = "accel.fleet/confidential"
-HIDDEN = "(hidden)"
-
-
-def dig(value: Any, *path: str, default: Any = None) -> Any:
-    for key in path:
-        if not isinstance(value, Mapping) or value.get(key) is None:
-            return default
-        value = value[key]
-    return value
 
 
 def new_object(api_version: str, kind: str, name: str, namespace: str | None = None, **body: Any) -> Object:
@@ -42,29 +35,6 @@ def describe(obj: Mapping[str, Any]) -> str:
 def condition(obj: Mapping[str, Any] | None, kind: str) -> Object:
     """The status condition of that type, or an empty one."""
     return next((item for item in dig(obj, "status", "conditions", default=[]) if item.get("type") == kind), {})
-
-
-def plain(value: Any) -> Any:
-    """A deep copy without Ansible's string and container subclasses."""
-    return json.loads(json.dumps(value, default=str))
-
-
-def texts_in(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from texts_in(item)
-
-
-def merged(*layers: Mapping[str, Any]) -> Object:
-    """Later layers win. Maps merge and lists are replaced, as in Helm."""
-    result: Object = {}
-    for layer in layers:
-        for key, value in layer.items():
-            below = result.get(key)
-            result[key] = merged(below if isinstance(below, dict) else {}, value) if isinstance(value, dict) else value
-    return result
 
 
 def differences(wanted: Any, live: Any, path: str = "") -> list[str]:

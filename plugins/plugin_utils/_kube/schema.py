@@ -6,9 +6,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from ...module_utils._errors import FleetError
-from .._inputs import suggestion
+from .._base.inputs import suggestion
+from .._base.nested import dig
 from .client import Cluster
-from .objects import Object, describe, dig
+from .objects import Object, describe
 
 CRD = ("apiextensions.k8s.io/v1", "CustomResourceDefinition")
 TYPES: dict[str, Any] = {

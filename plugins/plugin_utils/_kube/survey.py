@@ -8,9 +8,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from .._base.nested import dig
 from .client import Cluster
 from .nodes import Node, models, read_node
-from .objects import Object, dig
+from .objects import Object
 
 NFD_WORKER = re.compile(r"node-feature-discovery.*worker|nfd-worker")
 # On these the instance type or a label names the accelerator, and the cloud drives the RDMA cards.

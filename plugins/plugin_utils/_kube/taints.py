@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 
+from .._base.nested import dig
 from .client import ApiError, Cluster
-from .objects import Object, dig
+from .objects import Object
 
 ATTEMPTS = 10
 

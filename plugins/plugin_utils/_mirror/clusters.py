@@ -6,11 +6,11 @@ from collections import defaultdict
 from dataclasses import replace
 
 from ...module_utils._errors import FleetError
+from .._base.waiting import abridged
 from .._helm.chart import ChartMissing
 from .._helm.images import joined, split, uses
 from .._kube.objects import Object
 from .._kube.survey import CLOUDS
-from .._kube.waiting import abridged
 from .._operators.base import Operator
 from .._operators.catalog import agenda
 from .._operators.converge import Run

@@ -7,10 +7,10 @@ from dataclasses import replace
 from typing import Any
 
 from ...module_utils._engine.package_sets import expand
+from .._config.settings import Settings
 from .._kube.nodes import short_arch
 from .._kube.objects import Object
 from .._recipe.resolve import resolve
-from .._settings import Settings
 
 
 def recipe_of(facts: Mapping[str, Any], settings: Settings, **more: Any) -> Object:

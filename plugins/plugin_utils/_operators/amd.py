@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 from ...module_utils._errors import FleetError
 from ...module_utils._versions import numbers
+from .._base.nested import dig
 from .._helm.images import Use
 from .._helm.values import layered
 from .._kube.nodes import NFD_PREFIX, Node
-from .._kube.objects import Object, condition, describe, dig, new_object
+from .._kube.objects import Object, condition, describe, new_object
 from .._kube.record import owner_label
 from .base import LABEL, Operator
 from .custom import shortfall, yielding

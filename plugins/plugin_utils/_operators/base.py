@@ -6,19 +6,20 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, ClassVar
 
+from .._base.documents import data_file
+from .._base.inputs import DNS_LABEL
+from .._base.nested import dig, texts_in
+from .._base.redaction import secrets_in
+from .._base.waiting import wait_for
 from .._helm.history import RELEASE_NAME, find_release
 from .._helm.images import Use
-from .._inputs import DNS_LABEL
-from .._kube.documents import data_file
 from .._kube.explain import troubled_pods, unrolled
 from .._kube.nodes import Node
-from .._kube.objects import Object, describe, dig, texts_in
-from .._kube.waiting import wait_for
+from .._kube.objects import Object, describe
 from .helm_installer import RECORD_LABEL, HelmInstaller
 from .installer import Installer, Plan, Setup
 from .olm_installer import OlmInstaller, openshift
 from .options import Options
-from .redaction import secrets_in
 from .rules import RULE
 from .site import DATA, Site
 

@@ -6,12 +6,13 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ...module_utils._errors import FleetError
+from .._base.nested import dig, merged
+from .._base.waiting import abridged
 from .._helm.images import relocated
 from .._kube.client import ApiError, Change
 from .._kube.connection import WEBHOOK_DOWN
-from .._kube.objects import Object, differences, dig, labelled, merged, new_object, text_diff
+from .._kube.objects import Object, differences, labelled, new_object, text_diff
 from .._kube.schema import refuse_misfit, served_schemas
-from .._kube.waiting import abridged
 from .base import LABEL, Operator
 from .installer import Plan, Setup
 from .olm_installer import privilege

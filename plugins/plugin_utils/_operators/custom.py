@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
+from .._base.nested import dig
 from .._helm.values import Path, without
 from .._kube.client import MANAGER
 from .._kube.nodes import Node
-from .._kube.objects import Object, dig
+from .._kube.objects import Object
 
 
 def yielding(defaults: Object, live: Object | None, own: Collection[str] = ()) -> Object:

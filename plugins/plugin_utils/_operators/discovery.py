@@ -6,8 +6,8 @@ import re
 from functools import cached_property
 
 from ...module_utils._errors import FleetError
+from .._base.nested import dig, merged
 from .._kube.nodes import Node, platforms
-from .._kube.objects import dig, merged
 from .._kube.survey import CLOUDS, SELF_DESCRIBING
 from .base import Operator
 from .installer import Setup

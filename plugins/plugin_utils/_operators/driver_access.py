@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from functools import cached_property
 
-from .._kube.objects import Object, dig, new_object
+from .._base.nested import dig
+from .._kube.objects import Object, new_object
 from .site import Site
 
 NEEDS_HEADERS = "The driver pods of the {} install kernel headers from the distribution's own repositories"

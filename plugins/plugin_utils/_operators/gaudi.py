@@ -8,9 +8,10 @@ from urllib.parse import urlsplit
 
 from ...module_utils._errors import FleetError
 from ...module_utils._versions import numbers
+from .._base.nested import dig
 from .._helm.values import layered
 from .._kube.nodes import Node
-from .._kube.objects import Object, describe, dig, new_object
+from .._kube.objects import Object, describe, new_object
 from .._kube.record import owner_label
 from .base import Operator
 from .custom import shortfall, yielding

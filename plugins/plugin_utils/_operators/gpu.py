@@ -9,21 +9,23 @@ from typing import Any
 
 from ...module_utils._errors import FleetError
 from ...module_utils._versions import numbers
+from .._base.nested import dig
 from .._helm.images import Use
 from .._helm.values import layered
+from .._kube.devices import mig_tables
+from .._kube.names import DIVISION
 from .._kube.nodes import MIG, Node
-from .._kube.objects import Object, describe, dig
+from .._kube.objects import Object, describe
 from .._kube.record import owner_label
-from .._pools.chart import chart_values
-from .._pools.devices import mig_tables
-from .._pools.names import DIVISION
+from .._kube.vendor_names import GATES
+from .._pool_spec.chart import chart_values
 from .base import Operator
 from .driver_access import NEEDS_HEADERS, DriverAccess
 from .gpu_driver import driver_images, driver_version, gpudirect, support_notes
 from .gpu_options import GpuOptions
 from .gpu_state import RUNNING, GpuState
 from .installer import Plan, Setup
-from .site import DRA_API, GATES
+from .site import DRA_API
 from .versions import predates
 
 PLUGIN_GATE = "nvidia.com/gpu.deploy.device-plugin"

@@ -11,9 +11,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...module_utils._errors import FleetError
-from .._inputs import choice
-from .._kube.objects import Object, merged, new_object
-from .._pools.devices import mig_profiles
+from .._base.inputs import choice
+from .._base.nested import merged
+from .._kube.devices import mig_profiles
+from .._kube.objects import Object, new_object
 from .options import Options
 
 SWITCHES = {

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from .._base.nested import dig
+from .._kube.names import DIVISION
 from .._kube.nodes import MIG, Node
-from .._kube.objects import Object, condition, describe, dig
-from .._pools.names import DIVISION
+from .._kube.objects import Object, condition, describe
+from .._kube.vendor_names import GATES
 from .gpu_options import GpuOptions
-from .site import GATES, UPGRADE_LABELS, Site
+from .site import UPGRADE_LABELS, Site
 
 RUNNING = "nvidia.com/cuda.driver-version.full"
 ALPHA = "nvidia.com/v1alpha1"

@@ -10,6 +10,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from ...module_utils._errors import FleetError
+from .._base.nested import dig
+from .._base.waiting import abridged, wait_for
 from .._helm import values as helm_values
 from .._helm.chart import Chart, Source
 from .._helm.drift import Contents
@@ -17,9 +19,8 @@ from .._helm.history import find_release, revisions
 from .._helm.images import relocated
 from .._helm.release import Release
 from .._kube.client import Change
-from .._kube.objects import Object, condition, describe, dig, labelled, new_object, text_diff
+from .._kube.objects import Object, condition, describe, labelled, new_object, text_diff
 from .._kube.schema import CRD, refuse_misfit, schemas
-from .._kube.waiting import abridged, wait_for
 from .installer import Plan, Setup
 from .versions import refuse_jump
 

@@ -8,16 +8,18 @@ from collections.abc import Iterable
 from typing import Any
 
 from ...module_utils._errors import FleetError
+from .._base.nested import dig
 from .._helm.images import Use
 from .._helm.values import layered
 from .._kube.nodes import Node, platforms, short_arch
-from .._kube.objects import Object, describe, dig
+from .._kube.objects import Object, describe
 from .._kube.record import owner_label
 from .._kube.survey import SELF_DESCRIBING
+from .._kube.vendor_names import MELLANOX, NIC_POLICY
 from .base import LABEL, Operator
 from .driver_access import NEEDS_HEADERS, DriverAccess
 from .installer import Plan, Setup
-from .networks import MELLANOX, NIC_POLICY, SRIOV, parse_networks, resource
+from .networks import SRIOV, parse_networks, resource
 from .olm_installer import OlmInstaller, openshift
 from .site import UPGRADE_LABELS
 from .versions import predates

@@ -9,12 +9,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...module_utils._errors import FleetError
-from .._inputs import DNS_LABEL
+from .._base.inputs import DNS_LABEL
 from .._kube.objects import Object, new_object
+from .._kube.vendor_names import MELLANOX
 from .options import Options
 
-MELLANOX = "mellanox.com/v1alpha1"
-NIC_POLICY = (MELLANOX, "NicClusterPolicy", "nic-cluster-policy")
 SRIOV = "sriovnetwork.openshift.io/v1"
 COMMON = ("name", "type", "namespace", "subnet", "gateway", "block_size", "ipam")
 KEYS = {

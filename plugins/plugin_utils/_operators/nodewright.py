@@ -11,15 +11,16 @@ from typing import Any
 
 from ...module_utils._errors import FleetError
 from ...module_utils._versions import numbers
+from .._base.nested import dig
+from .._base.waiting import abridged
+from .._config.settings import Settings
 from .._helm.values import layered
 from .._kube.nodes import INSTANCE_TYPE, Node, platforms
-from .._kube.objects import Object, describe, differences, dig, new_object
+from .._kube.objects import Object, describe, differences, new_object
 from .._kube.record import owner_label
 from .._kube.selectors import selects
 from .._kube.survey import CLOUDS, Survey
-from .._kube.waiting import abridged
 from .._recipe.resolve import resolve
-from .._settings import Settings
 from .base import LABEL, Operator
 from .installer import Plan, Setup
 from .options import Options

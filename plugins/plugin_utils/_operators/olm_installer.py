@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from ...module_utils._errors import FleetError
+from .._base.documents import data_file
+from .._base.nested import dig, merged
+from .._base.waiting import wait_for
 from .._kube.client import Change
-from .._kube.documents import data_file
-from .._kube.objects import Object, dig, labelled, merged, new_object
+from .._kube.objects import Object, labelled, new_object
 from .._kube.schema import refuse_misfit, served_schemas
-from .._kube.waiting import wait_for
 from .installer import Plan, Setup
 from .olm_policies import MAKERS, Inputs
 from .olm_subscription import MADE_FOR, MARKETPLACE, OLM, Subscription, Wishes

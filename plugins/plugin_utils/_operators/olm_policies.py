@@ -10,9 +10,10 @@ from typing import Any
 import yaml
 
 from ...module_utils._errors import FleetError
+from .._base.nested import dig, plain
 from .._helm.images import relocated
 from .._helm.values import layered
-from .._kube.objects import Object, dig, new_object, plain
+from .._kube.objects import Object, new_object
 from .custom import yielding
 from .installer import Setup
 from .olm_subscription import MADE_FOR

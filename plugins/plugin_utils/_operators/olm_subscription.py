@@ -10,11 +10,12 @@ from typing import Any
 
 from ...module_utils._errors import FleetError
 from ...module_utils._versions import order
-from .._inputs import DNS_LABEL
+from .._base.inputs import DNS_LABEL
+from .._base.nested import dig
+from .._base.waiting import wait_for
 from .._kube.client import Change, Cluster
 from .._kube.explain import troubled_pods
-from .._kube.objects import Object, describe, dig, labelled, new_object
-from .._kube.waiting import wait_for
+from .._kube.objects import Object, describe, labelled, new_object
 from .options import Options
 
 OLM, GROUPS = "operators.coreos.com/v1alpha1", "operators.coreos.com/v1"

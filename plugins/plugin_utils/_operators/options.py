@@ -6,10 +6,10 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ...module_utils._errors import FleetError
-from .. import _inputs
-from .._inputs import LABEL_VALUE, choice, flag, is_unset, suggestion, trimmed, whole_number
-from .._kube.objects import plain
-from .._variables import defaults
+from .._base import inputs
+from .._base.inputs import LABEL_VALUE, choice, flag, is_unset, suggestion, trimmed, whole_number
+from .._base.nested import plain
+from .._config.variables import defaults
 
 
 class Options:
@@ -44,7 +44,7 @@ class Options:
         return choice(self.prefix + key, self._values.get(key, default), known)
 
     def text(self, key: str, pattern: str = r"\S.*", what: str = "a line of text") -> str | None:
-        return _inputs.text(self.prefix + key, self._values[key], pattern, what) if key in self._values else None
+        return inputs.text(self.prefix + key, self._values[key], pattern, what) if key in self._values else None
 
     def secret(self, key: str) -> str | None:
         """Never quoted in an error."""
@@ -56,26 +56,26 @@ class Options:
         return whole_number(self.prefix + key, self._values[key], least, most) if key in self._values else None
 
     def version(self, key: str) -> str | None:
-        return _inputs.version(self.prefix + key, self._values[key]) if key in self._values else None
+        return inputs.version(self.prefix + key, self._values[key]) if key in self._values else None
 
     def seconds(self, key: str) -> int:
-        return _inputs.seconds(self.prefix + key, self._values[key])
+        return inputs.seconds(self.prefix + key, self._values[key])
 
     def mapping(self, key: str, maps: Iterable[str] = ()) -> dict[str, Any]:
         """`maps` are the keys of it that are read as maps before any schema has judged them."""
-        found = self.structures[key] = dict(plain(_inputs.mapping(self.prefix + key, self.raw(key))))
+        found = self.structures[key] = dict(plain(inputs.mapping(self.prefix + key, self.raw(key))))
         for name in maps:
             if not isinstance(found.get(name, {}), dict):
                 raise FleetError(f"{self.prefix}{key}.{name} must be a map.")
         return found
 
     def sequence(self, key: str) -> list[Any]:
-        found = self.structures[key] = list(plain(_inputs.sequence(self.prefix + key, self.raw(key))))
+        found = self.structures[key] = list(plain(inputs.sequence(self.prefix + key, self.raw(key))))
         return found
 
     def labels(self, key: str) -> dict[str, str]:
         found = {}
         for name, value in self.mapping(key).items():
             typed = str(value).lower() if isinstance(value, bool) else "" if value is None else value
-            found[name] = _inputs.text(f"{self.prefix}{key}.{name}", typed, f"({LABEL_VALUE})?", "a label's value")
+            found[name] = inputs.text(f"{self.prefix}{key}.{name}", typed, f"({LABEL_VALUE})?", "a label's value")
         return found

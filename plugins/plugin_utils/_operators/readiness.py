@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import time
 
+from .._base.waiting import abridged, wait_for
 from .._kube.client import ApiError
 from .._kube.connection import WEBHOOK_DOWN
 from .._kube.explain import troubled_pods, unrolled
 from .._kube.objects import Object
-from .._kube.waiting import abridged, wait_for
 from .base import Operator
 
 # No policy says which generation its status is about, so right after a change "ready" may be the old one's.

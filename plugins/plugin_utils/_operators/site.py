@@ -11,28 +11,28 @@ from pathlib import Path
 from typing import Any
 
 from ...module_utils._errors import FleetError
-from .._egress import Egress
+from .._base.documents import data_file
+from .._base.inputs import choice, portion, words
+from .._base.nested import dig, merged
+from .._base.waiting import abridged
+from .._config.egress import Egress
+from .._config.policy import Policy
+from .._config.settings import Settings
+from .._disruption.cordon import OUT
 from .._helm.program import Helm
-from .._inputs import choice, portion, words
 from .._kube.client import LIVE_PODS, Cluster
-from .._kube.documents import data_file
+from .._kube.devices import asked, is_rdma
 from .._kube.nodes import Node, models
-from .._kube.objects import Object, dig, merged
+from .._kube.objects import Object
 from .._kube.record import QUARANTINE, owner_label
 from .._kube.survey import Survey, survey
-from .._kube.waiting import abridged
-from .._pools.devices import asked, is_rdma
-from .._rollout.cordon import OUT
-from .._rollout.policy import Policy
-from .._settings import Settings
-from .networks import NIC_POLICY
+from .._kube.vendor_names import GATES, NIC_POLICY
 from .options import Options
 
 VARIABLES = ("accel_accelerator", "accel_chart_source", "accel_quarantine")
 
 DRA_API = "resource.k8s.io/v1"
 DATA = Path(__file__).parent / "data"
-GATES = {"driver": "nvidia.com/gpu.deploy.driver", "toolkit": "nvidia.com/gpu.deploy.container-toolkit"}
 UPGRADE_LABELS = {
     "gpu_operator": "nvidia.com/gpu-driver-upgrade-state",
     "network_operator": "nvidia.com/ofed-driver-upgrade-state",

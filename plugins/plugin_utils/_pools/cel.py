@@ -6,11 +6,12 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from .._kube import names
+from .._kube.devices import knowledge
 from .._kube.objects import Object
-from . import names
-from .devices import knowledge
+from .._kube.surroundings import ADMISSION
 
-GROUP = "admissionregistration.k8s.io"
+GROUP = ADMISSION
 
 
 def literal(value: Any, **expressions: str) -> str:

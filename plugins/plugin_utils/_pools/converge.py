@@ -9,18 +9,20 @@ from typing import Any
 import yaml
 
 from ...module_utils._errors import FleetError
+from .._base.nested import dig
+from .._base.waiting import abridged, wait_for
+from .._kube import names
 from .._kube.client import Change, Cluster
 from .._kube.nodes import read_node
-from .._kube.objects import FINGERPRINT, Object, describe, dig, text_diff
-from .._kube.waiting import abridged, wait_for
-from . import cel, mutation, names, objects, probe, validation
-from .chart import with_divisions
+from .._kube.objects import FINGERPRINT, Object, describe, text_diff
+from .._kube.surroundings import Surroundings
+from .._pool_spec.chart import with_divisions
+from .._pool_spec.nodes import OWN_LABELS, GpuNode
+from .._pool_spec.spec import Sharing, Team
+from . import cel, mutation, objects, probe, validation
 from .division import Divider
 from .labelling import Labeller
 from .layout import Layout, lay_out
-from .nodes import OWN_LABELS, GpuNode
-from .spec import Sharing, Team
-from .surroundings import Surroundings
 
 ADVISORY = (
     "Quotas are advisory for a container that sets NVIDIA_VISIBLE_DEVICES in a way that admission cannot see "

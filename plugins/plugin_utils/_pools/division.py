@@ -11,19 +11,18 @@ from dataclasses import dataclass, field
 
 import yaml
 
+from .._base.nested import dig
+from .._base.waiting import abridged, wait_for
+from .._kube import names
 from .._kube.client import Change, Cluster
+from .._kube.devices import gpu_users, is_accelerator, whole_resource
 from .._kube.nodes import read_node
-from .._kube.objects import dig
-from .._kube.waiting import abridged, wait_for
-from . import names
-from .chart import WHOLE as WHOLE_CONFIG
-from .devices import is_accelerator, whole_resource
+from .._kube.surroundings import Surroundings
+from .._pool_spec.chart import WHOLE as WHOLE_CONFIG
+from .._pool_spec.nodes import GpuNode
+from .._pool_spec.spec import Pool
 from .labelling import Labeller, Labels
 from .layout import Layout, expected_offer
-from .nodes import GpuNode
-from .spec import Pool
-from .surroundings import Surroundings
-from .usage import gpu_users
 
 MIG_CONFIG = "nvidia.com/mig.config"
 MIG_STATE = "nvidia.com/mig.config.state"

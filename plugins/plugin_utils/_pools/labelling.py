@@ -6,8 +6,9 @@ from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
+from .._base.nested import dig
 from .._kube.client import ApiError, Cluster
-from .._kube.objects import Object, dig
+from .._kube.objects import Object
 from .._kube.taints import set_taint, with_taint
 from .layout import TAINT_KEY
 

@@ -8,14 +8,14 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ...module_utils._errors import FleetError
-from .._inputs import suggestion
-from .._kube.objects import dig
-from .._kube.waiting import abridged
-from . import names
-from .devices import BALANCED, MIG_PREFIX, SHARED, is_rdma, whole_resource
-from .nodes import GpuNode
-from .spec import Pool, Rdma, Sharing, Team, check_vendors, mig_layouts
-from .surroundings import Surroundings
+from .._base.inputs import suggestion
+from .._base.nested import dig
+from .._base.waiting import abridged
+from .._kube import names
+from .._kube.devices import BALANCED, MIG_PREFIX, SHARED, is_rdma, whole_resource
+from .._kube.surroundings import Surroundings
+from .._pool_spec.nodes import GpuNode
+from .._pool_spec.spec import Pool, Rdma, Sharing, Team, check_vendors, mig_layouts
 
 TAINT_KEY = "nvidia.com/gpu"
 

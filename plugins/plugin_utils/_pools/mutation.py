@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from .._kube import names
+from .._kube.devices import knowledge
 from .._kube.objects import Object
-from . import cel, names
+from .._kube.surroundings import MUTATING_POLICY
+from . import cel
 from .cel import literal
-from .devices import knowledge
 
-KIND = "MutatingAdmissionPolicy"
+KIND = MUTATING_POLICY
 NAME = "accel-fleet-pools"
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"

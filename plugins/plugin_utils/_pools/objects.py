@@ -6,11 +6,11 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from .._kube import names
+from .._kube.devices import SHARED, knowledge
 from .._kube.objects import Object, labelled, new_object
-from . import names
-from .devices import SHARED, knowledge
+from .._pool_spec.spec import Team
 from .layout import Layout, Placed
-from .spec import Team
 
 RBAC = "rbac.authorization.k8s.io"
 ROLE = "accel-fleet-member"

@@ -7,11 +7,13 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
+from .._base.nested import dig, merged
+from .._kube import names
 from .._kube.client import ApiError, Cluster
-from .._kube.objects import Object, dig, merged
-from . import names, validation
+from .._kube.objects import Object
+from .._pool_spec.spec import Team
+from . import validation
 from .layout import Layout, Placed
-from .spec import Team
 
 CONTAINER = {"name": "probe", "image": "accel.invalid/probe"}
 NOT_YET = ("status unknown for quota", "service account", "no PriorityClass", f"'{validation.NAME}'", "not yet ready")

@@ -8,20 +8,12 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from .._base.nested import dig
+from .._kube import names
 from .._kube.client import LIVE_PODS, Cluster
+from .._kube.devices import asked
 from .._kube.nodes import quantity
-from .._kube.objects import Object, condition, dig
-from . import names
-from .devices import asked
-
-
-def gpu_users(cluster: Cluster) -> dict[str, list[str]]:
-    """The pods that hold accelerators, by node."""
-    users: dict[str, list[str]] = {}
-    for pod in cluster.each("v1", "Pod", fields=LIVE_PODS):
-        if pod["spec"].get("nodeName") and asked(pod):
-            users.setdefault(pod["spec"]["nodeName"], []).append("{namespace}/{name}".format(**pod["metadata"]))
-    return users
+from .._kube.objects import Object, condition
 
 
 def read_usage(cluster: Cluster) -> dict[str, Any] | None:

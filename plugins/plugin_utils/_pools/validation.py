@@ -6,10 +6,11 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from .._kube import names
+from .._kube.devices import SHARED, knowledge
 from .._kube.objects import Object
-from . import cel, names
+from . import cel
 from .cel import literal
-from .devices import SHARED, knowledge
 
 KIND = "ValidatingAdmissionPolicy"
 NAME = "accel-fleet-pools"

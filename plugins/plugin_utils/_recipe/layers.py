@@ -12,7 +12,7 @@ from typing import Any
 
 from ...module_utils._errors import FleetError
 from ...module_utils._versions import order
-from .._kube.documents import parse
+from .._base.documents import parse
 
 Layer = dict[str, Any]
 DATA = Path(__file__).parent / "data"
@@ -43,7 +43,7 @@ def pinned_keys() -> dict[str, list[str]]:
 
 def validate(value: Any, part: str, what: str) -> None:
     """Check a layer or a resource against the schema."""
-    import jsonschema  # A third of a second that only runs with layers of the user's own need to pay.
+    import jsonschema  # Only layers of the user's own need the library.
 
     schema = {"$ref": f"#/$defs/{part}", **load("schema")}
     error = jsonschema.exceptions.best_match(jsonschema.Draft202012Validator(schema).iter_errors(value))

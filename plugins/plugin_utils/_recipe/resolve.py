@@ -9,9 +9,9 @@ from typing import Any
 from ...module_utils._errors import FleetError
 from ...module_utils._facts.ownership import own_devices
 from ...module_utils._host import HEADER, sha256
-from .._engines import toml_text
-from .._engines.configure import engine_probe, engine_resources
-from .._settings import Settings
+from .._config.settings import Settings
+from .._container_engines import toml_text
+from .._container_engines.configure import engine_probe, engine_resources
 from . import hardware, layers, traits
 
 COMPONENTS = ("kernel", "shared", "rdma", "driver", "runtime", "tuning")

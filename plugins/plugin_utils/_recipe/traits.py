@@ -10,7 +10,7 @@ from typing import Any
 from ...module_utils._errors import FleetError
 from ...module_utils._facts.ownership import vendor_of_version
 from ...module_utils._versions import matches
-from .._settings import Settings
+from .._config.settings import Settings
 from . import hardware
 
 COMPONENTS = ("driver", "rdma", "toolkit")

@@ -11,7 +11,7 @@ from urllib.parse import quote
 
 from ...module_utils._errors import FleetError
 from ...module_utils._host import Host
-from .._inputs import check_size, is_unset
+from .._base.inputs import check_size, is_unset
 
 FORMAT = 1
 _MOST_MEBIBYTES = 1024

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ...module_utils._facts.ownership import own_devices
-from .._health.fleet import Machine, machines
+from .._diagnosis.fleet import Machine, machines
 from .files import FORMAT
 
 STATES = ("failed", "unreachable", "unknown", "degraded", "healthy")

@@ -7,27 +7,27 @@ from collections.abc import Mapping
 from typing import Any
 
 from ...module_utils._errors import FleetError
-from .._kube.objects import dig, plain
+from .._base.nested import dig, plain
+from .._base.task import Task
 from .files import load, stamped, user_path
 
 _PLACE = {"cluster": "accel_cluster", "node_name": "accel_node_name"}
 _HEALTH = ("findings", "counts", "devices", "ports", "driver", "pending", "versions")
 
 
-def take(task_vars: Mapping[str, Any]) -> dict[str, Any]:
+def take(task: Task) -> dict[str, Any]:
     """Collect what the survey's plays registered. Hosts that --limit left out have nothing, and stay out.
 
     Results are read raw: they hold no template, and looking for one would take most of a large fleet's time.
     """
-    hostvars = task_vars["hostvars"]
     hosts, clusters = {}, {}
-    for name in task_vars["groups"].get("accel_nodes", []):
-        raw = hostvars.raw_get(name)
+    for name in task.group("accel_nodes"):
+        raw = task.raw_variables_of(name)
         if result := raw.get("__accel_health"):
-            place = {key: hostvars[name][variable] if variable in raw else None for key, variable in _PLACE.items()}
+            place = {key: task.variables_of(name)[set_by] if set_by in raw else None for key, set_by in _PLACE.items()}
             hosts[name] = {**place, **_host(result)}
-    for name in task_vars["groups"].get("accel_clusters", []):
-        raw = hostvars.raw_get(name)
+    for name in task.group("accel_clusters"):
+        raw = task.raw_variables_of(name)
         if result := raw.get("__accel_cluster_health"):
             clusters[name] = _cluster(result, raw)
     return stamped("snapshot", plain({"hosts": hosts, "clusters": clusters}))

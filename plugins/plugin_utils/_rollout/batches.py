@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 
-from .._inputs import portion
+from .._base.inputs import portion
 from .ledger import Entry
 from .survey import is_control_plane, is_out
 

@@ -10,11 +10,12 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from ...module_utils._errors import FleetError
+from .._base.task import Unreachable
+from .._base.waiting import WaitTimeout, wait_for
+from .._disruption.claim import claim
+from .._disruption.errors import Deferred, Dispossessed, OutOfReboots, check_alive
 from .._kube.client import ApiError
-from .._kube.waiting import WaitTimeout, wait_for
 from .census import PORTS, losses
-from .claim import claim
-from .errors import Deferred, Dispossessed, OutOfReboots, Unreachable, check_alive
 from .job import Job
 from .status import observe
 from .survey import is_control_plane
@@ -30,10 +31,10 @@ def disrupt(job: Job) -> None:
     def claim_batch() -> None:
         nodes = [member.node for member in job.ledger.entries(entry.batch) if member.node]
         batch = {node["metadata"]["name"]: "control-plane" if is_control_plane(node) else "disrupt" for node in nodes}
-        claim(job.leases, batch, entry.budget, job.policy.lease_timeout, job.action.progress)
+        claim(job.leases, batch, entry.budget, job.policy.lease_timeout, job.task.progress)
 
     job.ledger.once(f"claim {entry.schedule} {entry.batch[0]}", claim_batch)
-    pods = Pods(job.cluster, job.node_name, entry.host, job.policy, job.action.progress)
+    pods = Pods(job.cluster, job.node_name, entry.host, job.policy, job.task.progress)
     pods.expects_devices = job.operation != "uninstall"
     with job.leases.holding(job.node_name) as confirm:
         Turn(job, pods, confirm).run()
@@ -148,7 +149,7 @@ class Turn:
         machine = self.job.machine
         while True:
             (self._confirm_patiently if machine.reboots else self.confirm)()
-            self.job.action.progress("verifying" if machine.reboots else "drained; applying the changes")
+            self.job.task.progress("verifying" if machine.reboots else "drained; applying the changes")
             result = machine.apply(restart=True, **options)
             observe(self.entry, result)
             if result["needs"] != "reboot" or machine.reboots >= reboots or self.entry.obstacle:
@@ -171,7 +172,7 @@ class Turn:
             return []
 
         try:
-            wait_for("the API server", obstacles, self.job.policy.ready_timeout, self.job.action.progress)
+            wait_for("the API server", obstacles, self.job.policy.ready_timeout, self.job.task.progress)
         except WaitTimeout:
             self.confirm()
 
@@ -188,7 +189,7 @@ class Turn:
                 "its RDMA ports",
                 lambda: [f"it has {text}" for text in losses(self.hardware, self.job.machine.plan(**options)).values()],
                 self.job.policy.ready_timeout,
-                self.job.action.progress,
+                self.job.task.progress,
             )
 
     def _put_back(self) -> str:
@@ -205,7 +206,7 @@ class Turn:
                 self.workloads.await_ready(unchanged)
                 return f"The host is unchanged, and {self._put_back() or 'back in service'}."
             if wanted and job.machine.can_undo and not isinstance(error, Unreachable | ApiError):
-                job.action.progress("rolling back")
+                job.task.progress("rolling back")
                 self._change({"rollback": True}, job.machine.reboots + 1 if job.policy.rollback_reboot else 1)
                 return f"It was rolled back and verified, and {self._put_back() or 'is back in service'}."
         except Dispossessed:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from pathlib import Path
 
 from ...module_utils._errors import FleetError
+from .._config.policy import Policy
 from .machine import SCRIPTS
-from .policy import Policy
 
 HOOK_LIMIT = 64 << 10
 

@@ -7,17 +7,17 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
-from .._action import FleetAction
+from .._base.task import Task
+from .._base.waiting import wait_for
+from .._config.policy import Policy
+from .._config.settings import Settings
+from .._disruption.cordon import Cordon
+from .._disruption.errors import check_alive
+from .._disruption.leases import Leases
 from .._kube.client import Cluster
 from .._kube.record import read_owners, record_patch
-from .._kube.waiting import wait_for
-from .._settings import Settings
-from .cordon import Cordon
-from .errors import check_alive
-from .leases import Leases
 from .ledger import Entry, Ledger
 from .machine import Machine
-from .policy import Policy
 from .status import node_record
 
 OPERATIONS = ("converge", "kernel", "rollback", "uninstall")
@@ -26,17 +26,17 @@ OPERATIONS = ("converge", "kernel", "rollback", "uninstall")
 class Job:
     """Variables are read on first use, so that a bad one fails the host like any other cause."""
 
-    def __init__(self, action: FleetAction, ledger: Ledger, entry: Entry, operation: str) -> None:
-        self.action = action
+    def __init__(self, task: Task, ledger: Ledger, entry: Entry, operation: str) -> None:
+        self.task = task
         self.ledger = ledger
         self.entry = entry
         self.operation = operation
-        self.machine = Machine(action, entry.python)
+        self.machine = Machine(task, entry.python)
         self.recorded = False
 
     @cached_property
     def variables(self) -> dict[str, Any]:
-        return self.action.variables("accel_")
+        return self.task.variables("accel_")
 
     @cached_property
     def policy(self) -> Policy:
@@ -58,7 +58,7 @@ class Job:
 
     @cached_property
     def cluster(self) -> Cluster:
-        return Cluster.named(self.action)
+        return Cluster.named(self.task)
 
     @cached_property
     def leases(self) -> Leases:
@@ -80,7 +80,7 @@ class Job:
             other = self.leases.take(self.node_name, "stage")
             return [f"it is held by {other}"] if other else []
 
-        wait_for(f"the Lease on {self.node_name}", attempt, self.policy.lease_timeout, self.action.progress)
+        wait_for(f"the Lease on {self.node_name}", attempt, self.policy.lease_timeout, self.task.progress)
         with self.leases.holding(self.node_name) as confirm:
             yield confirm
 

@@ -18,9 +18,8 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ansible import constants
-
 from ...module_utils._errors import FleetError
+from .._base.scratch import run_folder
 
 # The fact in which a cluster play leaves its row of the table.
 STATUS = "__accel_status"
@@ -64,7 +63,7 @@ class Entry:
 
 class Ledger:
     def __init__(self, folder: Path | None = None) -> None:
-        run = folder or Path(constants.DEFAULT_LOCAL_TMP)
+        run = folder or run_folder()
         self.folder = run / "accel-fleet"
         self.run = f"{socket.gethostname()}/{run.name}"
 

@@ -7,12 +7,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ansible.errors import AnsibleConnectionFailure, AnsibleError
-
 from ...module_utils._errors import FleetError
-from .._action import FleetAction
-from .._kube.waiting import WaitTimeout, wait_for
-from .errors import Unreachable, check_alive
+from .._base.task import Task, TaskError, Unreachable
+from .._base.waiting import WaitTimeout, wait_for
+from .._disruption.errors import check_alive
 
 SCRIPTS = Path(__file__).parent / "scripts"
 BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
@@ -26,8 +24,8 @@ AWAIT_BOOT = (
 class Machine:
     """`changed` tells whether anything was done to the host, also after a failure."""
 
-    def __init__(self, action: FleetAction, python: str | None = None) -> None:
-        self.action = action
+    def __init__(self, task: Task, python: str | None = None) -> None:
+        self.task = task
         self.python = python
         self.changed = False
         self.reboots = 0
@@ -42,7 +40,7 @@ class Machine:
 
     def reboot(self, boot_id: str, timeout: int) -> None:
         """Ansible's own action runs two more modules and backs off for up to 13 s, all while the node is drained."""
-        self.action.progress(f"rebooting, and waiting up to {timeout} s for it to come back")
+        self.task.progress(f"rebooting, and waiting up to {timeout} s for it to come back")
         self.reboots += 1
         self.changed = True
         # The reboot may end the connection before its command has answered.
@@ -60,17 +58,14 @@ class Machine:
     def _still_away(self, boot_id: str) -> list[str]:
         check_alive()
         try:
-            self.action._connection.reset()
+            self.task.reconnect()
             return [] if self.shell(AWAIT_BOOT, boot_id)["rc"] == 0 else ["it has not gone down"]
-        except (Unreachable, AnsibleError) as error:
+        except (Unreachable, TaskError) as error:
             return [str(error)]
 
     def shell(self, script: str, *arguments: str) -> dict[str, Any]:
         """Run a POSIX shell script. It needs no Python on the host."""
-        try:
-            return dict(self.action._low_level_execute_command(shlex.join(["sh", "-c", script, "sh", *arguments])))
-        except AnsibleConnectionFailure as error:
-            raise _unreachable(error) from None
+        return self.task.run_command(shlex.join(["sh", "-c", script, "sh", *arguments]))
 
     def find_python(self, install: bool) -> bool:
         """Where the system's Python is too old, switch to a newer one. False if that is not the trouble."""
@@ -90,26 +85,19 @@ class Machine:
     def is_control_machine(self, boot_id: str | None) -> bool:
         """A container that runs Ansible shares its machine's boot id, so this also finds AWX's own node."""
         same_kernel = BOOT_ID.exists() and BOOT_ID.read_text().strip() == boot_id
-        return same_kernel or self.action._connection.transport == "local"
+        return same_kernel or self.task.is_local
 
     def _run(self, name: str, options: dict[str, Any], check_mode: bool = False) -> dict[str, Any]:
         result = self._execute(name, options, check_mode)
         self.changed |= bool(result.get("changed")) and not check_mode
         self.can_undo |= bool(result.get("mid_change") and result.get("can_roll_back"))
         if result.get("unreachable"):
-            raise _unreachable(result.get("msg"))
+            raise Unreachable.because(result.get("msg"))
         if result.get("failed"):
             raise FleetError(str(result.pop("msg", f"{name} failed.")), **result)
         return result
 
     def _execute(self, name: str, options: dict[str, Any], check_mode: bool) -> dict[str, Any]:
         if self.python:
-            self.action.task_vars["ansible_python_interpreter"] = self.python
-        try:
-            return self.action.run_other(name, options, check_mode)
-        except AnsibleConnectionFailure as error:
-            raise _unreachable(error) from None
-
-
-def _unreachable(cause: object) -> Unreachable:
-    return Unreachable(f"Unreachable: {' '.join(str(cause).split())[:300]}")
+            self.task.use_python(self.python)
+        return self.task.run_other(name, options, check_mode)

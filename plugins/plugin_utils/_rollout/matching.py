@@ -6,9 +6,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ...module_utils._errors import FleetError
-from .._inputs import suggestion
-from .._kube.objects import Object, dig
-from .cordon import read_mark
+from .._base.inputs import suggestion
+from .._base.nested import dig
+from .._disruption.cordon import read_mark
+from .._kube.objects import Object
 
 
 def match(nodes: Sequence[Object], facts: Mapping[str, Any], host: str, node_name: str | None = None) -> Object:

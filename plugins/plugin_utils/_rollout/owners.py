@@ -6,22 +6,22 @@ from collections.abc import Mapping
 from typing import Any
 
 from ...module_utils._errors import FleetError
-from .._action import FleetAction
+from .._base.task import Task
+from .._config.policy import Policy
+from .._disruption.handover import operator_pods
 from .._kube.client import Cluster
 from .._kube.record import read_owners
-from .._operators.handover import operator_pods
 from .ledger import Ledger
 from .matching import match
-from .policy import Policy
 from .survey import survey
 
 
-def recorded_owners(action: FleetAction, facts: Mapping[str, Any]) -> dict[str, str]:
+def recorded_owners(task: Task, facts: Mapping[str, Any]) -> dict[str, str]:
     """Empty for a host that is in no cluster."""
-    target = Cluster.target_of(action)
+    target = Cluster.target_of(task)
     if target is None or not facts["kubelet"]["present"]:
         return {}
-    host = action.task_vars["inventory_hostname"]
+    host = task.host
     # Later steps of a rollout keep to the Node of its plan: around a reboot the boot ids disagree.
     entry = Ledger().entry(host)
     if entry and entry.record:
@@ -29,8 +29,8 @@ def recorded_owners(action: FleetAction, facts: Mapping[str, Any]) -> dict[str, 
         return _decided(entry.record["owners"])
     node = entry.node if entry else None
     if node is None:
-        nodes = survey(action, target)
-        name = Policy.parse({"accel_node_name": action.variable("accel_node_name")}).node_name
+        nodes = survey(task, target)
+        name = Policy.parse({"accel_node_name": task.variable("accel_node_name")}).node_name
         try:
             node = match(nodes, facts, host, name)
         except FleetError:
@@ -39,7 +39,7 @@ def recorded_owners(action: FleetAction, facts: Mapping[str, Any]) -> dict[str, 
     if "driver" in recorded:
         return recorded
     # A pod that has yet to succeed has left no trace on the host.
-    return {**dict.fromkeys(operator_pods(Cluster.named(action), node["metadata"]["name"]), "operator"), **recorded}
+    return {**dict.fromkeys(operator_pods(Cluster.named(task), node["metadata"]["name"]), "operator"), **recorded}
 
 
 def _decided(owners: Mapping[str, str]) -> dict[str, str]:

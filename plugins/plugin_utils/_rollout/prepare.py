@@ -7,11 +7,11 @@ from dataclasses import replace
 from typing import Any
 
 from ...module_utils._errors import FleetError
+from .._base.nested import dig
+from .._base.task import Unreachable
+from .._disruption.cordon import read_mark
 from .._kube.client import Cluster
-from .._kube.objects import dig
 from .._kube.record import read_record, record_patch
-from .cordon import read_mark
-from .errors import Unreachable
 from .hook import load_hook
 from .job import Job
 from .ledger import Entry
@@ -26,12 +26,12 @@ SAME_CHANGE_SECONDS = 24 * 3600
 
 def plan(job: Job) -> dict[str, Any]:
     """Make every refusal, and change nothing. Returns the node engine's answer."""
-    job.action.check_names()
+    job.task.check_names()
     entry, policy = job.entry, job.policy
     entry.obstacle = None if job.settings.reboot == "auto" else NOT_ALLOWED
     hook = load_hook(policy)
-    target = Cluster.target_of(job.action)
-    nodes = survey(job.action, target) if target else []
+    target = Cluster.target_of(job.task)
+    nodes = survey(job.task, target) if target else []
 
     result = _ask(job)
     observe(entry, result, planned=True)
@@ -53,7 +53,7 @@ def plan(job: Job) -> dict[str, Any]:
     if job.machine.is_control_machine(facts["boot_id"]):
         entry.obstacle = "it is the control machine, which is never disrupted"
     entry.spared = job.operation == "rollback" and entry.changed_at is None and bool(facts["accelerators"])
-    if not entry.spared and (job.action._task.check_mode or not entry.changes):
+    if not entry.spared and (job.task.check_mode or not entry.changes):
         _decide(job)
     entry.has_work = entry.changes or entry.rolls or job.operation == "rollback" or job.record_is_stale
     return result
@@ -100,7 +100,7 @@ def _ask(job: Job) -> dict[str, Any]:
     except Unreachable:
         raise
     except FleetError:
-        if not job.machine.find_python(install=not job.action._task.check_mode):
+        if not job.machine.find_python(install=not job.task.check_mode):
             raise
     job.entry.python = job.machine.python
     return job.machine.plan(**job.options)

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from ...module_utils._errors import FleetError
-from .._inputs import suggestion
-from .cordon import OUT, Cordon, read_mark
-from .leases import Leases, holder_of
+from .._base.inputs import suggestion
+from .._disruption.cordon import OUT, Cordon, read_mark
+from .._disruption.leases import Leases, holder_of
 
 
 class Outage:

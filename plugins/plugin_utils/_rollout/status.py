@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from ...module_utils._facts import ownership, pci_ids
-from .._kube.objects import dig
+from .._base.nested import dig
+from .._base.waiting import abridged
 from .._kube.record import FORMER_COUNT, read_owners, read_record
-from .._kube.waiting import abridged
 from .ledger import Entry
 
 Result = Mapping[str, Any]

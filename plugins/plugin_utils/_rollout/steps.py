@@ -2,25 +2,22 @@
 
 from __future__ import annotations
 
-import traceback
 import uuid
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from ansible.errors import AnsibleError
-
 from ...module_utils._errors import FleetError
-from .._action import FleetAction
-from .._inputs import choice, flag_or, words
+from .._base.inputs import choice, flag_or, words
+from .._base.task import Task, Unreachable
+from .._base.waiting import abridged
+from .._config.policy import Policy
+from .._disruption.leases import Leases
 from .._kube.client import Cluster, Target
-from .._kube.waiting import abridged
 from . import prepare, table
 from .batches import arrange
-from .errors import Unreachable
+from .disrupt import disrupt
 from .job import OPERATIONS, Job
-from .leases import Leases
 from .ledger import STATUS, Entry, Ledger
-from .policy import Policy
 from .release import Outage, release
 
 Result = dict[str, Any]
@@ -29,18 +26,18 @@ Result = dict[str, Any]
 class Steps:
     """A host's failure is recorded and not raised, since Ansible would drop the host from the closing table."""
 
-    def __init__(self, action: FleetAction, operation: str) -> None:
-        self.action = action
+    def __init__(self, task: Task, operation: str) -> None:
+        self.task = task
         self.operation = operation
         self.ledger = Ledger()
-        self.host = str(action.task_vars["inventory_hostname"])
-        self.hosts = [str(host) for host in action.task_vars["ansible_play_batch"]]
+        self.host = task.host
+        self.hosts = task.batch
 
     def gate(self) -> Result:
         """Once: a cluster that failed its preflight stops everything. So does a misspelt name, which may skip one."""
         for host in self.hosts:
             try:
-                self.action.check_names([host])
+                self.task.check_names([host])
             except FleetError as error:
                 self.ledger.save(Entry(host, "failed", str(error)))
             if (self._row(host) or {}).get("state") == "failed":
@@ -49,7 +46,7 @@ class Steps:
         return {}
 
     def plan(self) -> Result:
-        if self.action._task.get_play().strategy.rpartition(".")[2] in ("free", "host_pinned"):
+        if not self.task.runs_in_step:
             raise FleetError("A rollout needs its hosts in step. Run it with the linear strategy.")
         if self.host == self.hosts[0]:
             self.ledger.write("planned", "", self.hosts)
@@ -62,7 +59,7 @@ class Steps:
         result = self._attempt(entry, "was refused", lambda job: answer.update(prepare.plan(job)))
         if answer:
             result["ansible_facts"] = answer["ansible_facts"]
-        if answer and self.action._task.check_mode:
+        if answer and self.task.check_mode:
             result.update(changed=entry.changes or entry.rolls, needs=entry.needs, plan=answer["plan"])
             result["ansible_facts"]["__accel_node_record"] = prepare.foreseen_record(entry)
         if answer.get("diff") and entry.changes:
@@ -71,11 +68,11 @@ class Steps:
 
     def stage(self) -> Result:
         if self.operation.lower() == "rollback":
-            self.ledger.once(f"spared {self.action._task._uuid} {self.hosts[0]}", self._spare_from_rollback)
+            self.ledger.once(f"spared {self.task.task_id} {self.hosts[0]}", self._spare_from_rollback)
         entry = self.ledger.entry(self.host)
         # A refusal stops all hosts, but a failure here must not leave it to chance which others were staged.
-        refused = self.ledger.once(f"refused {self.action._task._uuid} {self.hosts[0]}", self.ledger.halted)
-        if entry is None or not entry.hardware or entry.spared or refused or self.action._task.check_mode:
+        refused = self.ledger.once(f"refused {self.task.task_id} {self.hosts[0]}", self.ledger.halted)
+        if entry is None or not entry.hardware or entry.spared or refused or self.task.check_mode:
             return {}
         return self._attempt(entry, "failed", prepare.stage)
 
@@ -83,7 +80,7 @@ class Steps:
         """Once: who goes when."""
         entries = self.ledger.entries(self.ledger.planned())
         self._spare_aliases(entries)
-        batches = [] if self.ledger.halted() else arrange(entries, int(self.action.variable("ansible_forks", 5)))
+        batches = [] if self.ledger.halted() else arrange(entries, int(self.task.variable("ansible_forks", 5)))
         names = [[entry.host for entry in batch] for batch in batches]
         schedule = uuid.uuid4().hex
         for batch, hosts in zip(batches, names, strict=True):
@@ -92,26 +89,23 @@ class Steps:
                 self.ledger.save(entry)
         if names:
             order = abridged([" + ".join(hosts) for hosts in names], 20, ", ")
-            self._say(f"  Order of disruption: {order}")
-        self.ledger.write("batches", "", [] if self.action._task.check_mode else names)
+            self.task.say(f"  Order of disruption: {order}")
+        self.ledger.write("batches", "", [] if self.task.check_mode else names)
         return {"batches": names}
 
     def disrupt(self) -> Result:
         entry = self.ledger.entry(self.host)
-        if entry is None or not entry.batch or self.action._task.check_mode:
+        if entry is None or not entry.batch or self.task.check_mode:
             return {}
         # A batch starts or stays as a whole, or a Lease would be taken for a host that never comes to drop it.
         if self.ledger.once(f"halted {entry.schedule} {entry.batch[0]}", self.ledger.halted):
             return {}
-        # Ansible keeps no bytecode of a collection, so a converged run would compile all this for nothing.
-        from .disrupt import disrupt
-
         return self._attempt(entry, "failed", disrupt)
 
     def verdict(self) -> Result:
         """Fail the host if its row says so."""
         row = self._row(self.host) or {}
-        strict = flag_or("accel_fail_on_pending", self.action.variable("accel_fail_on_pending"), False)
+        strict = flag_or("accel_fail_on_pending", self.task.variable("accel_fail_on_pending"), False)
         if row.get("state") == "failed" or (strict and row.get("state") == "pending"):
             return {"failed": True, "msg": f"{row['state'].capitalize()}: the table says why."}
         return {}
@@ -125,52 +119,50 @@ class Steps:
 
     def table(self) -> Result:
         """Once."""
-        hosts = list(
-            dict.fromkeys([*self.ledger.planned(), *map(str, self.action.task_vars["ansible_play_hosts_all"])])
-        )
+        hosts = list(dict.fromkeys([*self.ledger.planned(), *self.task.play_hosts]))
         rows = {host: row for host in hosts if (row := self._row(host))}
         entries = self.ledger.entries(hosts)
-        drift = {entry.host: entry.plan for entry in entries} if self.action._task.check_mode else {}
+        drift = {entry.host: entry.plan for entry in entries} if self.task.check_mode else {}
         remarks = {entry.host: entry.remarks for entry in entries}
         if rows:
-            self._say(f"\n{table.grouped('To do on', drift)}{table.grouped('Notes on', remarks)}{table.render(rows)}\n")
+            self.task.say(
+                f"\n{table.grouped('To do on', drift)}{table.grouped('Notes on', remarks)}{table.render(rows)}\n"
+            )
         return {
             "rows": {host: {**row, **({"plan": drift[host]} if drift.get(host) else {})} for host, row in rows.items()}
         }
 
     def release(self) -> Result:
         """Once, for every cluster that the play's hosts name. It needs no host to answer."""
-        self.action.check_names(self.hosts)
+        self.task.check_names(self.hosts)
         clusters: dict[Target, Leases] = {}
         for host in self.hosts:
-            variables = self.action.task_vars["hostvars"][host]
+            variables = self.task.variables_of(host)
             target = Target.parse(variables.get("accel_kubeconfig"), variables.get("accel_context"))
             if target and target not in clusters:
                 policy = Policy.parse(variables)
-                cluster = Cluster(target, check_mode=bool(self.action._task.check_mode))
+                cluster = Cluster(target, check_mode=self.task.check_mode)
                 clusters[target] = Leases(cluster, policy.lease_namespace, self.ledger.run, policy.lease_seconds)
         if not clusters:
             raise FleetError("No cluster is named. Set accel_kubeconfig or accel_context.")
         outages = [Outage(leases) for leases in clusters.values()]
-        names = words("accel_release", self.action.variable("accel_release"))
+        names = words("accel_release", self.task.variable("accel_release"))
         released = release(outages, names)
         if released:
-            self._say(f"  Written off, and cordoned until a run verifies them: {', '.join(released)}")
+            self.task.say(f"  Written off, and cordoned until a run verifies them: {', '.join(released)}")
         else:
             lines = [line for outage in outages for line in outage.describe()]
             hint = ["Write nodes off with -e accel_release=NAME,NAME."] if lines and not names else []
-            self._say("\n".join(f"  {line}" for line in lines + hint) or "  No run has left a node out of service.")
+            self.task.say("\n".join(f"  {line}" for line in lines + hint) or "  No run has left a node out of service.")
         return {"changed": bool(released), "released": released}
 
     def _attempt(self, entry: Entry, how: str, work: Callable[[Job], object]) -> Result:
-        job = Job(self.action, self.ledger, entry, self.operation)
+        job = Job(self.task, self.ledger, entry, self.operation)
         try:
             job.operation = choice("accel_node_operation", self.operation, OPERATIONS)
             work(job)
         except Exception as error:  # even a bug must end in the table
-            self.action._display.vvv(traceback.format_exc(), host=self.host)
-            known = isinstance(error, FleetError | AnsibleError)
-            entry.state, entry.reason = "failed", str(error) if known else f"Unexpected {error!r}; -vvv shows where."
+            entry.state, entry.reason = "failed", self.task.describe(error)
             entry.rolls = False
             # Every large fleet has a host that is down. It halts the others only if it went down under our hands.
             if entry.hardware or not isinstance(error, Unreachable):
@@ -193,7 +185,7 @@ class Steps:
                     self.ledger.save(entry)
 
     def _fact(self, host: str) -> Mapping[str, Any]:
-        return self.action.task_vars["hostvars"][host].get(STATUS) or {}
+        return self.task.variables_of(host).get(STATUS) or {}
 
     def _row(self, host: str) -> dict[str, str] | None:
         """None for a host that this run had no business with."""
@@ -206,6 +198,3 @@ class Steps:
         if unfinished and (cause := self.ledger.halted()):
             return {**row, "state": "pending", "reason": f"halted: {cause}"}
         return row if status else None
-
-    def _say(self, text: str) -> None:
-        self.action._display.display(text)

@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
-from .._action import FleetAction
+from .._base.nested import dig
+from .._base.task import Task
+from .._disruption.cordon import OUT, devices
 from .._kube.client import Cluster, Target
 from .._kube.nodes import CONTROL_PLANE
-from .._kube.objects import Object, dig
+from .._kube.objects import Object
 from .._kube.record import PREFIX
-from .cordon import OUT, devices
 from .ledger import Ledger
 
 ACCELERATOR_DOMAINS = ("nvidia.com/", "habana.ai/", "amd.com/")
 ACCELERATOR_LABELS = (PREFIX + "vendor", "nvidia.com/gpu.present")
 
 
-def survey(action: FleetAction, target: Target) -> list[Object]:
+def survey(task: Task, target: Target) -> list[Object]:
     """The Nodes, cut down to what a rollout reads."""
-    label = str(action.variable("accel_batch_label") or "").strip()
+    label = str(task.variable("accel_batch_label") or "").strip()
     return Ledger().once(
-        f"survey {action._task._uuid} {target} {label}",
+        f"survey {task.task_id} {target} {label}",
         lambda: [_cut_down(node, label) for node in Cluster(target).each("v1", "Node")],
     )
 

@@ -6,7 +6,7 @@ import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
-from .._kube.waiting import abridged
+from .._base.waiting import abridged
 
 FIELDS = ("hardware", "driver", "state", "reason")
 INLINE = 48

@@ -8,18 +8,19 @@ from typing import Any, Protocol
 
 from ...module_utils._errors import FleetError
 from ...module_utils._facts.stack import DRAINED
+from .._base.nested import dig
+from .._base.waiting import abridged, wait_for
+from .._config.policy import Policy
+from .._disruption.cordon import Cordon, devices, read_mark
+from .._disruption.drain import Drain
+from .._disruption.errors import Deferred, check_alive
+from .._disruption.handover import release_node
 from .._kube.client import ApiError, Cluster
-from .._kube.objects import condition, dig
+from .._kube.objects import condition
 from .._kube.record import read_owners
-from .._kube.waiting import abridged, wait_for
-from .._operators.handover import release_node
 from .census import census
-from .cordon import Cordon, devices, read_mark
-from .drain import Drain
-from .errors import Deferred, check_alive
 from .hook import load_hook
 from .machine import Machine
-from .policy import Policy
 
 Result = Mapping[str, Any]
 
@@ -168,7 +169,7 @@ class Processes:
         if self.hook:
             # The file tells the next run to resume the host, should this one be killed.
             self._must("Marking the host as drained", _MARK, DRAINED, json.dumps(census(plan)))
-            self.machine.action.progress(f"waiting up to {self.timeout} s for the drain hook")
+            self.machine.task.progress(f"waiting up to {self.timeout} s for the drain hook")
             self._must("The drain hook", self.hook, "drain", str(self.timeout))
         self.refuse_if_busy(self.machine.plan(**self.options) if self.hook else plan)
 

@@ -8,13 +8,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from .._health.inputs import knowledge
-from .._health.nodes import observe
-from .._kube.documents import data_file
+from .._base.documents import data_file
+from .._base.nested import dig
+from .._diagnosis.inputs import knowledge
+from .._diagnosis.nodes import observe
+from .._kube.devices import is_rdma, whole_resource
 from .._kube.nodes import quantity
-from .._kube.objects import dig
-from .._pools.devices import is_rdma, whole_resource
-from .._pools.surroundings import Surroundings
+from .._kube.surroundings import Surroundings
 
 _EFA = "vpc.amazonaws.com/efa"
 _MOST_NICS = 32

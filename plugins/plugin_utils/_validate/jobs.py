@@ -6,9 +6,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from .._kube.objects import Object, merged
-from .._pools.devices import whole_resource
-from .._pools.names import NETWORKS
+from .._base.nested import merged
+from .._kube.devices import whole_resource
+from .._kube.names import NETWORKS
+from .._kube.objects import Object
 from .groups import Group, suites
 
 RUN_LABEL = "accel.fleet/validation"

@@ -8,8 +8,8 @@ from typing import Any
 
 from ...module_utils._errors import FleetError
 from ...module_utils._facts.pci_ids import ACCELERATORS
-from .._inputs import choice, is_unset, seconds, trimmed, whole_number, words
-from .._kube.objects import plain
+from .._base.inputs import choice, is_unset, seconds, trimmed, whole_number, words
+from .._base.nested import plain
 from .groups import suites
 
 TESTS = ("smoke", "node", "pairs", "scale")

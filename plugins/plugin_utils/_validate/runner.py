@@ -10,10 +10,11 @@ from datetime import datetime, timedelta, timezone
 from typing import Any
 
 from ...module_utils._errors import FleetError
+from .._base.nested import dig
+from .._base.waiting import WaitTimeout, wait_for
 from .._kube.client import Cluster
-from .._kube.objects import Object, condition, dig
-from .._kube.waiting import WaitTimeout, wait_for
-from .._pools.names import VALIDATION_PREFIX
+from .._kube.names import VALIDATION_PREFIX
+from .._kube.objects import Object, condition
 from . import jobs
 from .groups import Group
 from .jobs import RUN_LABEL, Trial

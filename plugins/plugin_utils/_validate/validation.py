@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ...module_utils._errors import FleetError
-from .._inputs import suggestion
+from .._base.inputs import suggestion
 from .._kube.client import Cluster
-from .._pools.surroundings import Surroundings
-from .._pools.usage import gpu_users
+from .._kube.devices import gpu_users
+from .._kube.surroundings import Surroundings
 from .campaign import Campaign
 from .groups import Group, sort_nodes
 from .runner import Runner

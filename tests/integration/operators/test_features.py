@@ -4,9 +4,9 @@ import base64
 import json
 
 import pytest
+from ansible_collections.accel.fleet.plugins.plugin_utils._disruption.handover import release_node
 from ansible_collections.accel.fleet.plugins.plugin_utils._kube.client import Cluster, Target
 from ansible_collections.accel.fleet.plugins.plugin_utils._kube.record import record_patch
-from ansible_collections.accel.fleet.plugins.plugin_utils._operators.handover import release_node
 
 GPU = {"role": "gpu_operator"}
 NETWORK = {"role": "network_operator"}

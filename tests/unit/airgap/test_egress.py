@@ -7,8 +7,8 @@ import os
 import pytest
 from ansible_collections.accel.fleet.plugins.module_utils._engine import download, egress
 from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError
-from ansible_collections.accel.fleet.plugins.plugin_utils._egress import Egress
-from ansible_collections.accel.fleet.plugins.plugin_utils._settings import Settings
+from ansible_collections.accel.fleet.plugins.plugin_utils._config.egress import Egress
+from ansible_collections.accel.fleet.plugins.plugin_utils._config.settings import Settings
 
 from tests.lab.gateway import Gateway
 

@@ -2,11 +2,11 @@
 
 import pytest
 import yaml
+from ansible_collections.accel.fleet.plugins.plugin_utils._config.settings import Settings
 from ansible_collections.accel.fleet.plugins.plugin_utils._helm.images import joined, relocated, split, uses
 from ansible_collections.accel.fleet.plugins.plugin_utils._mirror.forms import combined, forms
 from ansible_collections.accel.fleet.plugins.plugin_utils._mirror.hosts import host_needs, recipe_of
 from ansible_collections.accel.fleet.plugins.plugin_utils._recipe.resolve import resolve
-from ansible_collections.accel.fleet.plugins.plugin_utils._settings import Settings
 
 from tests.unit.recipe.machines import CONNECTX, EFA, facts
 

@@ -6,10 +6,10 @@ import shutil
 
 import pytest
 from ansible_collections.accel.fleet.plugins.module_utils._engine import installers
-from ansible_collections.accel.fleet.plugins.module_utils._engine.state import State
 from ansible_collections.accel.fleet.plugins.module_utils._engine.step import Run
 from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError
 from ansible_collections.accel.fleet.plugins.module_utils._host import Host
+from ansible_collections.accel.fleet.plugins.module_utils._state import State
 
 from tests.lab.repos.signing import fingerprint, sign
 from tests.unit.engine.vendor import public

@@ -1,9 +1,9 @@
 """Whose packages a host's NVIDIA driver and kernels come from."""
 
 import pytest
-from ansible_collections.accel.fleet.plugins.module_utils._engine.state import State
 from ansible_collections.accel.fleet.plugins.module_utils._facts.stack import read_stack
 from ansible_collections.accel.fleet.plugins.module_utils._host import Host
+from ansible_collections.accel.fleet.plugins.module_utils._state import State
 
 LAMBDA = "nvidia-dkms-570=570.172.08-0lambda0.24.04.1"
 ORIGINS = {

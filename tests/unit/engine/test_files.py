@@ -2,11 +2,11 @@ import json
 from pathlib import Path
 
 import pytest
-from ansible_collections.accel.fleet.plugins.module_utils._engine import state
+from ansible_collections.accel.fleet.plugins.module_utils import _state as state
 from ansible_collections.accel.fleet.plugins.module_utils._engine.merge import revert
 from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError
 from ansible_collections.accel.fleet.plugins.module_utils._host import Host, sha256
-from ansible_collections.accel.fleet.plugins.plugin_utils._engines.configure import engine_resources
+from ansible_collections.accel.fleet.plugins.plugin_utils._container_engines.configure import engine_resources
 from hypothesis import given, settings
 from hypothesis import strategies as st
 

@@ -2,11 +2,11 @@ import subprocess
 
 import pytest
 from ansible_collections.accel.fleet.plugins.module_utils._engine import grub
-from ansible_collections.accel.fleet.plugins.module_utils._engine.state import State
 from ansible_collections.accel.fleet.plugins.module_utils._engine.step import Run
 from ansible_collections.accel.fleet.plugins.module_utils._engine.values import ValueUndo
 from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError
 from ansible_collections.accel.fleet.plugins.module_utils._host import Host
+from ansible_collections.accel.fleet.plugins.module_utils._state import State
 
 ARGUMENTS = {"type": "kernel_arguments", "arguments": ["iommu=pt", "hugepagesz=2M hugepages=8192"]}
 OURS = "iommu=pt hugepagesz=2M hugepages=8192"

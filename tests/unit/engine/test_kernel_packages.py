@@ -6,10 +6,10 @@ import pytest
 from ansible_collections.accel.fleet.plugins.module_utils._engine import archives, kernel_packages
 from ansible_collections.accel.fleet.plugins.module_utils._engine.installers import Installer
 from ansible_collections.accel.fleet.plugins.module_utils._engine.kernel_limits import KernelLimit
-from ansible_collections.accel.fleet.plugins.module_utils._engine.state import State
 from ansible_collections.accel.fleet.plugins.module_utils._engine.step import Run
 from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError
 from ansible_collections.accel.fleet.plugins.module_utils._host import Host, Output
+from ansible_collections.accel.fleet.plugins.module_utils._state import State
 
 GA, HWE, LATER_HWE, SEVEN = "5.15.0-130-generic", "6.8.0-51-generic", "6.8.0-52-generic", "7.0.0-14-generic"
 GCC_11 = 'CONFIG_CC_VERSION_TEXT="gcc (Ubuntu 11.4.0-1ubuntu1~22.04) 11.4.0"\n'

@@ -4,10 +4,10 @@ from types import SimpleNamespace
 
 import pytest
 from ansible_collections.accel.fleet.plugins.module_utils._engine import grub, signed_modules
-from ansible_collections.accel.fleet.plugins.module_utils._engine.state import State
 from ansible_collections.accel.fleet.plugins.module_utils._engine.step import Run
 from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError
 from ansible_collections.accel.fleet.plugins.module_utils._host import Host
+from ansible_collections.accel.fleet.plugins.module_utils._state import State
 
 RUNNING, NEWER, OLD, NEW = "6.8.0-51-generic", "6.8.0-52-generic", "580.105.08", "580.178.04"
 SIGNED = {

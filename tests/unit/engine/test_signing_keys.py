@@ -5,11 +5,11 @@ import subprocess
 
 import pytest
 from ansible_collections.accel.fleet.plugins.module_utils._engine.index import opened
-from ansible_collections.accel.fleet.plugins.module_utils._engine.state import State
 from ansible_collections.accel.fleet.plugins.module_utils._engine.step import Run
 from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError
 from ansible_collections.accel.fleet.plugins.module_utils._host import Host
-from ansible_collections.accel.fleet.plugins.plugin_utils._settings import Settings
+from ansible_collections.accel.fleet.plugins.module_utils._state import State
+from ansible_collections.accel.fleet.plugins.plugin_utils._config.settings import Settings
 
 from tests.lab.repos.signing import REFUSED_BY_RPM, fingerprint, key
 from tests.unit.engine.vendor import public

@@ -6,8 +6,8 @@ import pytest
 from ansible_collections.accel.fleet.plugins.module_utils._engine.managers.apt import Apt
 from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError
 from ansible_collections.accel.fleet.plugins.module_utils._host import Host
+from ansible_collections.accel.fleet.plugins.plugin_utils._config.settings import Settings
 from ansible_collections.accel.fleet.plugins.plugin_utils._recipe.resolve import resolve
-from ansible_collections.accel.fleet.plugins.plugin_utils._settings import Settings
 
 from tests.lab.repos.vendor_sources import cuda_keyring, guide_entry
 from tests.unit.engine.vendor import needs_apt, plan, public, publish

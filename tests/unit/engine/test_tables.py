@@ -3,8 +3,8 @@
 import tomllib
 
 import pytest
+from ansible_collections.accel.fleet.plugins.plugin_utils._config.settings import Settings
 from ansible_collections.accel.fleet.plugins.plugin_utils._recipe.resolve import resolve
-from ansible_collections.accel.fleet.plugins.plugin_utils._settings import Settings
 
 from tests.lab.repos.gaudi import CONFIG
 from tests.unit.recipe.machines import facts

@@ -1,5 +1,5 @@
 from ansible_collections.accel.fleet.plugins.module_utils._host import Host, Output
-from ansible_collections.accel.fleet.plugins.plugin_utils._engines.configure import engine_resources
+from ansible_collections.accel.fleet.plugins.plugin_utils._container_engines.configure import engine_resources
 
 BINARY = "/usr/bin/nvidia-container-runtime"
 NVIDIA = {"name": "nvidia", "binary": BINARY, "default": True, "cdi": True}

@@ -2,7 +2,7 @@ import tomllib
 
 import pytest
 from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError
-from ansible_collections.accel.fleet.plugins.plugin_utils._engines.configure import engine_resources
+from ansible_collections.accel.fleet.plugins.plugin_utils._container_engines.configure import engine_resources
 
 from tests.unit.engines.helpers import BINARY, CRI, DROP_IN, MAIN, NVIDIA, configured, differences, lost_lines
 

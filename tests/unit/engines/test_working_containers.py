@@ -10,9 +10,9 @@ from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetEr
 from ansible_collections.accel.fleet.plugins.module_utils._facts.foreign import read_foreign
 from ansible_collections.accel.fleet.plugins.module_utils._facts.gather import gather
 from ansible_collections.accel.fleet.plugins.module_utils._host import Host
-from ansible_collections.accel.fleet.plugins.plugin_utils._engines.configure import engine_resources
+from ansible_collections.accel.fleet.plugins.plugin_utils._config.settings import Settings
+from ansible_collections.accel.fleet.plugins.plugin_utils._container_engines.configure import engine_resources
 from ansible_collections.accel.fleet.plugins.plugin_utils._recipe.resolve import resolve
-from ansible_collections.accel.fleet.plugins.plugin_utils._settings import Settings
 
 from tests.lab.guest.files import put
 from tests.lab.guest.trees import build_root

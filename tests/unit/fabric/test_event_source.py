@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 from ansible.inventory.manager import InventoryManager
 from ansible.parsing.dataloader import DataLoader
-from ansible_collections.accel.fleet.plugins.plugin_utils._pools.devices import knowledge
+from ansible_collections.accel.fleet.plugins.plugin_utils._kube.devices import knowledge
 
 from tests.lab import PROJECT
 

@@ -6,11 +6,11 @@ from types import SimpleNamespace
 
 import pytest
 from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError
+from ansible_collections.accel.fleet.plugins.plugin_utils._config.settings import Settings
 from ansible_collections.accel.fleet.plugins.plugin_utils._kube.nodes import read_node
 from ansible_collections.accel.fleet.plugins.plugin_utils._kube.record import record_patch
 from ansible_collections.accel.fleet.plugins.plugin_utils._recipe.resolve import resolve, summary
 from ansible_collections.accel.fleet.plugins.plugin_utils._rollout.status import host_record, node_record
-from ansible_collections.accel.fleet.plugins.plugin_utils._settings import Settings
 
 from tests.unit.facts.conftest import Tree
 from tests.unit.health.helpers import bus, port

@@ -4,11 +4,11 @@ import re
 
 import pytest
 from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError
-from ansible_collections.accel.fleet.plugins.plugin_utils._kube.documents import data_file
+from ansible_collections.accel.fleet.plugins.plugin_utils._base.documents import data_file
+from ansible_collections.accel.fleet.plugins.plugin_utils._config.settings import Settings
 from ansible_collections.accel.fleet.plugins.plugin_utils._kube.nodes import read_node
 from ansible_collections.accel.fleet.plugins.plugin_utils._operators.gpu_driver import driver_version, gpudirect
 from ansible_collections.accel.fleet.plugins.plugin_utils._recipe.resolve import resolve
-from ansible_collections.accel.fleet.plugins.plugin_utils._settings import Settings
 
 from tests.lab import PROJECT
 from tests.unit.health.helpers import check, faults, links, put, smi

@@ -7,7 +7,8 @@ from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetEr
 from ansible_collections.accel.fleet.plugins.module_utils._health.checkup import Checkup
 from ansible_collections.accel.fleet.plugins.module_utils._health.findings import accept, status_of
 from ansible_collections.accel.fleet.plugins.module_utils._host import Host, Output
-from ansible_collections.accel.fleet.plugins.plugin_utils._health import drift, inputs
+from ansible_collections.accel.fleet.plugins.plugin_utils._diagnosis import inputs
+from ansible_collections.accel.fleet.plugins.plugin_utils._monitoring import drift
 
 from tests.unit.health.helpers import check, facts, faults, links, port, put, said, smi, xid
 

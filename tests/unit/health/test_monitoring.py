@@ -2,7 +2,7 @@ from unittest.mock import Mock
 
 import pytest
 from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError
-from ansible_collections.accel.fleet.plugins.plugin_utils._health.monitoring import LABEL, reconcile
+from ansible_collections.accel.fleet.plugins.plugin_utils._monitoring.monitoring import LABEL, reconcile
 
 
 def service(name, namespace):

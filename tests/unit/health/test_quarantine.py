@@ -3,10 +3,10 @@ import json
 import pytest
 from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError
 from ansible_collections.accel.fleet.plugins.module_utils._health.findings import status_of
-from ansible_collections.accel.fleet.plugins.plugin_utils._health import quarantine
-from ansible_collections.accel.fleet.plugins.plugin_utils._health.fleet import machines
-from ansible_collections.accel.fleet.plugins.plugin_utils._health.nodes import observe
+from ansible_collections.accel.fleet.plugins.plugin_utils._diagnosis.fleet import machines
+from ansible_collections.accel.fleet.plugins.plugin_utils._diagnosis.nodes import observe
 from ansible_collections.accel.fleet.plugins.plugin_utils._kube.record import QUARANTINE
+from ansible_collections.accel.fleet.plugins.plugin_utils._monitoring import quarantine
 
 from tests.unit.health.fleets import campaign, host, snapshot
 from tests.unit.health.helpers import facts, node, xid

@@ -46,7 +46,7 @@ def test_what_failed_to_answer_is_kept_and_what_was_not_asked_is_left_out():
         "c": {"__accel_cluster_health": {"failed": True, "msg": "refused"}},
     }
     groups = {"accel_nodes": ["down", "broken", "limited"], "accel_clusters": ["c"]}
-    report = model.build(snapshot.take({"hostvars": SimpleNamespace(raw_get=hostvars.get), "groups": groups}))
+    report = model.build(snapshot.take(SimpleNamespace(raw_variables_of=hostvars.get, group=groups.get)))
     assert [(row["name"], row["state"]) for row in report["nodes"]] == [("down", "unreachable"), ("broken", "unknown")]
     assert "c: not read: refused" in model.headlines(report)
 

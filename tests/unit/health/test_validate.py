@@ -3,7 +3,7 @@ import random
 
 import pytest
 from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError
-from ansible_collections.accel.fleet.plugins.plugin_utils._pools.surroundings import Surroundings
+from ansible_collections.accel.fleet.plugins.plugin_utils._kube.surroundings import Surroundings
 from ansible_collections.accel.fleet.plugins.plugin_utils._validate import jobs, validation
 from ansible_collections.accel.fleet.plugins.plugin_utils._validate.groups import images, sort_nodes
 from ansible_collections.accel.fleet.plugins.plugin_utils._validate.pairing import search

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError
-from ansible_collections.accel.fleet.plugins.plugin_utils._inventory import refuse_misread
+from ansible_collections.accel.fleet.plugins.plugin_utils._ansible.inventory import refuse_misread
 
 from tests.lab import PROJECT
 

@@ -1,6 +1,6 @@
 import pytest
 from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError
-from ansible_collections.accel.fleet.plugins.plugin_utils._variables import refuse_misspelt
+from ansible_collections.accel.fleet.plugins.plugin_utils._config.variables import refuse_misspelt
 
 
 @pytest.mark.parametrize(

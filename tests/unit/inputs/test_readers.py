@@ -1,7 +1,7 @@
 import pytest
 from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError
-from ansible_collections.accel.fleet.plugins.plugin_utils._rollout.policy import Policy
-from ansible_collections.accel.fleet.plugins.plugin_utils._settings import Settings
+from ansible_collections.accel.fleet.plugins.plugin_utils._config.policy import Policy
+from ansible_collections.accel.fleet.plugins.plugin_utils._config.settings import Settings
 
 from tests.docs.examples import read_inventory
 

@@ -1,7 +1,7 @@
 import re
 
 import pytest
-from ansible_collections.accel.fleet.plugins.plugin_utils import _variables
+from ansible_collections.accel.fleet.plugins.plugin_utils._config import variables as _variables
 
 from tests.docs import reference
 from tests.lab import PROJECT

@@ -4,9 +4,9 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError
+from ansible_collections.accel.fleet.plugins.plugin_utils._base.waiting import wait_for
 from ansible_collections.accel.fleet.plugins.plugin_utils._kube import connection
 from ansible_collections.accel.fleet.plugins.plugin_utils._kube.client import Change, Cluster, Target
-from ansible_collections.accel.fleet.plugins.plugin_utils._kube.waiting import wait_for
 
 KUBECONFIG = """\
 current-context: a

@@ -1,8 +1,8 @@
 import pytest
 import yaml
 from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError
+from ansible_collections.accel.fleet.plugins.plugin_utils._base.nested import dig
 from ansible_collections.accel.fleet.plugins.plugin_utils._helm.values import layered, paths
-from ansible_collections.accel.fleet.plugins.plugin_utils._kube.objects import dig
 from ansible_collections.accel.fleet.plugins.plugin_utils._operators.gpu import GpuOperator
 from ansible_collections.accel.fleet.plugins.plugin_utils._operators.network import NetworkOperator
 

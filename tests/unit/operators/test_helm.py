@@ -1,6 +1,8 @@
 import pytest
 import yaml
 from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError
+from ansible_collections.accel.fleet.plugins.plugin_utils._base.redaction import redacted, secrets_in
+from ansible_collections.accel.fleet.plugins.plugin_utils._config.variables import ROLES
 from ansible_collections.accel.fleet.plugins.plugin_utils._helm import values
 from ansible_collections.accel.fleet.plugins.plugin_utils._helm.chart import Chart, Source
 from ansible_collections.accel.fleet.plugins.plugin_utils._helm.history import Revision, split_manifest
@@ -9,9 +11,7 @@ from ansible_collections.accel.fleet.plugins.plugin_utils._helm.program import c
 from ansible_collections.accel.fleet.plugins.plugin_utils._helm.release import Release
 from ansible_collections.accel.fleet.plugins.plugin_utils._kube.schema import misfits
 from ansible_collections.accel.fleet.plugins.plugin_utils._operators.catalog import OPERATORS
-from ansible_collections.accel.fleet.plugins.plugin_utils._operators.redaction import redacted, secrets_in
 from ansible_collections.accel.fleet.plugins.plugin_utils._operators.versions import refuse_jump
-from ansible_collections.accel.fleet.plugins.plugin_utils._variables import ROLES
 
 CHART = Chart(
     "chart",

@@ -4,10 +4,10 @@ from pathlib import Path
 import pytest
 import yaml
 from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError
+from ansible_collections.accel.fleet.plugins.plugin_utils._config.settings import Settings
 from ansible_collections.accel.fleet.plugins.plugin_utils._kube.schema import misfits, schemas
 from ansible_collections.accel.fleet.plugins.plugin_utils._operators.nodewright import Nodewright
 from ansible_collections.accel.fleet.plugins.plugin_utils._recipe.resolve import resolve
-from ansible_collections.accel.fleet.plugins.plugin_utils._settings import Settings
 
 API = "skyhook.nvidia.com/v1alpha1"
 

@@ -2,6 +2,7 @@
 
 import pytest
 from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError
+from ansible_collections.accel.fleet.plugins.plugin_utils._base.redaction import secrets_in
 from ansible_collections.accel.fleet.plugins.plugin_utils._kube.client import Change
 from ansible_collections.accel.fleet.plugins.plugin_utils._operators.catalog import OPERATORS, agenda
 from ansible_collections.accel.fleet.plugins.plugin_utils._operators.converge import Run
@@ -9,7 +10,6 @@ from ansible_collections.accel.fleet.plugins.plugin_utils._operators.gpu import 
 from ansible_collections.accel.fleet.plugins.plugin_utils._operators.installer import Plan
 from ansible_collections.accel.fleet.plugins.plugin_utils._operators.network import NetworkOperator
 from ansible_collections.accel.fleet.plugins.plugin_utils._operators.nodewright import Nodewright
-from ansible_collections.accel.fleet.plugins.plugin_utils._operators.redaction import secrets_in
 
 from tests.unit.operators.conftest import job, node, site
 

@@ -2,12 +2,13 @@ import json
 
 import pytest
 from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError
+from ansible_collections.accel.fleet.plugins.plugin_utils._kube import devices
 from ansible_collections.accel.fleet.plugins.plugin_utils._kube.nodes import models, read_node
-from ansible_collections.accel.fleet.plugins.plugin_utils._pools import cel, devices, objects
+from ansible_collections.accel.fleet.plugins.plugin_utils._kube.surroundings import Surroundings
+from ansible_collections.accel.fleet.plugins.plugin_utils._pool_spec.nodes import GpuNode
+from ansible_collections.accel.fleet.plugins.plugin_utils._pool_spec.spec import Rdma, parse
+from ansible_collections.accel.fleet.plugins.plugin_utils._pools import cel, objects
 from ansible_collections.accel.fleet.plugins.plugin_utils._pools.layout import expected_offer, lay_out
-from ansible_collections.accel.fleet.plugins.plugin_utils._pools.nodes import GpuNode
-from ansible_collections.accel.fleet.plugins.plugin_utils._pools.spec import Rdma, parse
-from ansible_collections.accel.fleet.plugins.plugin_utils._pools.surroundings import Surroundings
 
 SINGLE = Surroundings(gpu_operator={"driver": {}})
 MIXED = Surroundings(gpu_operator={"mig": {"strategy": "mixed"}})

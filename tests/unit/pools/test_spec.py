@@ -2,8 +2,8 @@ import json
 
 import pytest
 from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError
-from ansible_collections.accel.fleet.plugins.plugin_utils._pools.chart import chart_values
-from ansible_collections.accel.fleet.plugins.plugin_utils._pools.spec import Rdma, parse
+from ansible_collections.accel.fleet.plugins.plugin_utils._pool_spec.chart import chart_values
+from ansible_collections.accel.fleet.plugins.plugin_utils._pool_spec.spec import Rdma, parse
 
 H100 = {"name": "production", "select": {"model": "h100"}}
 BORROWER = {"name": "experimental", "borrows": "production"}

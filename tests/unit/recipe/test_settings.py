@@ -4,7 +4,7 @@ import pytest
 from ansible.errors import AnsibleFilterError
 from ansible_collections.accel.fleet.plugins.filter.recipe import recipe as recipe_filter
 from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError
-from ansible_collections.accel.fleet.plugins.plugin_utils._settings import Settings
+from ansible_collections.accel.fleet.plugins.plugin_utils._config.settings import Settings
 
 from tests.unit.recipe.machines import facts
 

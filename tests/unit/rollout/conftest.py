@@ -7,10 +7,12 @@ from types import SimpleNamespace
 
 import pytest
 from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError
+from ansible_collections.accel.fleet.plugins.plugin_utils._ansible.action import message_for
+from ansible_collections.accel.fleet.plugins.plugin_utils._base import scratch
+from ansible_collections.accel.fleet.plugins.plugin_utils._config.variables import refuse_misspelt
 from ansible_collections.accel.fleet.plugins.plugin_utils._kube.client import ApiError, Cluster
 from ansible_collections.accel.fleet.plugins.plugin_utils._rollout import ledger, machine, survey
 from ansible_collections.accel.fleet.plugins.plugin_utils._rollout.steps import Steps
-from ansible_collections.accel.fleet.plugins.plugin_utils._variables import refuse_misspelt
 
 GPU = "nvidia.com/gpu"
 
@@ -229,9 +231,6 @@ class Fleet:
     def steps(self, name, hosts, operation="converge", check=False, **variables):
         quick = dict.fromkeys(("accel_drain_timeout", "accel_protected_timeout", "accel_ready_timeout"), 0)
         task_vars = {
-            "inventory_hostname": name,
-            "ansible_play_batch": hosts,
-            "ansible_play_hosts_all": hosts,
             "accel_reboot": "auto",
             "accel_kubeconfig": "/kubeconfig",
             "accel_lease_timeout": 0,
@@ -240,22 +239,29 @@ class Fleet:
             **variables,
             **self.hosts[name].variables,
         }
-        action = SimpleNamespace(
-            task_vars={**task_vars, "hostvars": dict.fromkeys(hosts, task_vars)},
+        task = SimpleNamespace(
+            host=name,
+            batch=hosts,
+            play_hosts=hosts,
+            task_id="task",
+            check_mode=check,
+            runs_in_step=True,
+            is_local=task_vars.get("ansible_connection") == "local",
+            variables_of=lambda host: task_vars,
             variable=task_vars.get,
             variables=lambda prefix: {key: value for key, value in task_vars.items() if key.startswith(prefix)},
             check_names=lambda hosts=None: refuse_misspelt(task_vars),
             progress=lambda text: None,
-            _task=SimpleNamespace(_uuid="task", check_mode=check, get_play=lambda: SimpleNamespace(strategy="linear")),
-            _connection=SimpleNamespace(transport=task_vars.get("ansible_connection", "ssh"), reset=list),
-            _display=SimpleNamespace(display=self.said.append, vvv=lambda *args, **kwargs: None),
+            say=self.said.append,
+            reconnect=lambda: None,
+            describe=message_for,
         )
-        return Steps(action, operation)
+        return Steps(task, operation)
 
     def run(self, limit=None, **arguments):
         """The steps in the playbook's order. Returns the table's rows."""
         self.runs += 1
-        ledger.constants.DEFAULT_LOCAL_TMP = str(self.folder / f"run-{self.runs}")
+        scratch.constants.DEFAULT_LOCAL_TMP = str(self.folder / f"run-{self.runs}")
         hosts = limit or list(self.hosts)
         steps = {name: self.steps(name, hosts, **arguments) for name in hosts}
         self.plans = {name: steps[name].plan() for name in hosts}
@@ -273,7 +279,7 @@ def fleet(tmp_path, monkeypatch):
     fleet = Fleet(tmp_path)
 
     def host_of(self):
-        return fleet.hosts[self.action.task_vars["inventory_hostname"]]
+        return fleet.hosts[self.task.host]
 
     def run(self, name, options, check_mode):
         try:
@@ -285,11 +291,11 @@ def fleet(tmp_path, monkeypatch):
         return answer
 
     monkeypatch.delenv("K8S_AUTH_KUBECONFIG", raising=False)
-    monkeypatch.setattr(ledger, "constants", SimpleNamespace(DEFAULT_LOCAL_TMP=str(tmp_path)))
+    monkeypatch.setattr(scratch, "constants", SimpleNamespace(DEFAULT_LOCAL_TMP=str(tmp_path)))
     monkeypatch.setattr(machine.Machine, "_execute", run)
     monkeypatch.setattr(machine.Machine, "shell", lambda self, *arguments: host_of(self).shell(*arguments))
     monkeypatch.setattr(machine, "BOOT_ID", Path(tmp_path / "boot_id"))
-    monkeypatch.setattr(Cluster, "named", lambda action: fleet.api)
+    monkeypatch.setattr(Cluster, "named", lambda task: fleet.api)
     monkeypatch.setattr(survey, "Cluster", lambda target: fleet.api)
     monkeypatch.setattr(f"{Steps.__module__}.Cluster", lambda target, check_mode: fleet.api)
     return fleet

@@ -4,8 +4,8 @@ import threading
 
 import pytest
 from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError
-from ansible_collections.accel.fleet.plugins.plugin_utils._rollout import claim as claims
-from ansible_collections.accel.fleet.plugins.plugin_utils._rollout.leases import Leases, holder_of
+from ansible_collections.accel.fleet.plugins.plugin_utils._disruption import claim as claims
+from ansible_collections.accel.fleet.plugins.plugin_utils._disruption.leases import Leases, holder_of
 
 
 def take(fleet, run, nodes, budget, purpose="disrupt"):

@@ -1,8 +1,8 @@
 """What keeps running work alive, and a damaged node out of service."""
 
 import pytest
+from ansible_collections.accel.fleet.plugins.plugin_utils._disruption.cordon import read_mark
 from ansible_collections.accel.fleet.plugins.plugin_utils._kube.client import ApiError
-from ansible_collections.accel.fleet.plugins.plugin_utils._rollout.cordon import read_mark
 from ansible_collections.accel.fleet.plugins.plugin_utils._rollout.owners import recorded_owners
 
 from tests.unit.rollout.conftest import GPU

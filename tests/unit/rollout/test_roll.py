@@ -2,9 +2,9 @@
 
 import pytest
 from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError
+from ansible_collections.accel.fleet.plugins.plugin_utils._base.task import Unreachable
+from ansible_collections.accel.fleet.plugins.plugin_utils._disruption.cordon import read_mark
 from ansible_collections.accel.fleet.plugins.plugin_utils._kube.record import read_record
-from ansible_collections.accel.fleet.plugins.plugin_utils._rollout.cordon import read_mark
-from ansible_collections.accel.fleet.plugins.plugin_utils._rollout.errors import Unreachable
 
 UPGRADE = ["stage", "cordon", "evict", "apply", "reboot", "verify", "uncordon"]
 

@@ -1,0 +1,58 @@
+"""The body of the five node modules. They differ only in the part of the recipe that their action plugin sends."""
+
+from __future__ import annotations
+
+import base64
+import json
+from typing import Any
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ._engine.converge import converge
+from ._errors import FleetError
+from ._facts.gather import report
+from ._host import Host, decode
+from ._options import SPECS
+
+
+class _Module(AnsibleModule):
+    def log(self, msg: str, log_args: dict[str, Any] | None = None) -> None:
+        """The journal learns that it ran, but not the recipe, whose URLs may hold passwords."""
+        super().log("Invoked" if log_args else msg)
+
+
+def run(name: str) -> None:
+    module = _Module(SPECS[name], supports_check_mode=True)
+    params = dict(module.params)
+    # Ansible echoes a module's options in its result, and the recipe is about to gain the files' contents.
+    module.params.update(recipe=None, contents=None)
+    if not params["recipe"]:
+        module.fail_json(msg=f"accel.fleet.{name} gets its recipe from its action plugin. Call it as a task.")
+    try:
+        result = _perform(params, module.check_mode)
+    except FleetError as error:
+        module.fail_json(msg=str(error), **_shown(module, error.details))
+    module.exit_json(**_shown(module, result))
+
+
+def _perform(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
+    """Read the facts, or converge a recipe. One module does both, so that the controller packs one payload."""
+    host = Host(params["root"])
+    if "facts" in params["recipe"]:
+        return report(host, **params["recipe"]["facts"])
+    recipe = _with_contents(params["recipe"], params["contents"] or [])
+    return converge(host, recipe, check_mode=check_mode, safe=params["safe"], restart=params["restart"])
+
+
+def _with_contents(recipe: dict[str, Any], contents: list[str]) -> dict[str, Any]:
+    """Texts that may hold secrets travel apart from the recipe, in an option that is never logged."""
+    for resource in recipe["resources"]:
+        if "content_index" in resource:
+            resource["content"] = decode(base64.b64decode(contents[resource.pop("content_index")]))
+    if recipe.get("egress_index") is not None:
+        recipe["egress"] = json.loads(base64.b64decode(contents[recipe["egress_index"]]))
+    return recipe
+
+
+def _shown(module: AnsibleModule, result: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in result.items() if key != "diff" or module._diff}

@@ -1,0 +1,160 @@
+"""What every action plugin of the collection shares."""
+
+from __future__ import annotations
+
+import traceback
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from ansible.errors import AnsibleConnectionFailure, AnsibleError
+from ansible.plugins.action import ActionBase
+
+from ...module_utils._errors import FleetError
+from .._base.inputs import arguments, words
+from .._base.task import TaskError, Unreachable
+from .._config.variables import OWN, is_known, refuse_misspelt
+
+
+class FleetAction(ActionBase):
+    """An action plugin that is a `Task`. Subclasses write `perform`, whose FleetError becomes the task's failure."""
+
+    task_vars: dict[str, Any]
+
+    def perform(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
+        self.task_vars = task_vars or {}
+        result = super().run(tmp, task_vars)
+        try:
+            return {**result, **self.perform()}
+        except FleetError as error:
+            return {**result, **error.details, "failed": True, "msg": str(error)}
+
+    @property
+    def host(self) -> str:
+        return str(self.task_vars["inventory_hostname"])
+
+    @property
+    def task_id(self) -> str:
+        return str(self._task._uuid)
+
+    @property
+    def check_mode(self) -> bool:
+        return bool(self._task.check_mode)
+
+    @property
+    def shows_diff(self) -> bool:
+        return bool(self._task.diff)
+
+    @property
+    def batch(self) -> list[str]:
+        return [str(host) for host in self.task_vars["ansible_play_batch"]]
+
+    @property
+    def play_hosts(self) -> list[str]:
+        return [str(host) for host in self.task_vars["ansible_play_hosts_all"]]
+
+    @property
+    def runs_in_step(self) -> bool:
+        return self._task.get_play().strategy.rpartition(".")[2] not in ("free", "host_pinned")
+
+    @property
+    def is_local(self) -> bool:
+        return bool(self._connection.transport == "local")
+
+    def group(self, name: str) -> list[str]:
+        """The hosts of an inventory group, whatever --limit says. Empty where there is no such group."""
+        return list(self.task_vars["groups"].get(name, []))
+
+    def variables_of(self, host: str) -> Mapping[str, Any]:
+        return self.task_vars["hostvars"][host]
+
+    def raw_variables_of(self, host: str) -> Mapping[str, Any]:
+        return self.task_vars["hostvars"].raw_get(host)
+
+    def variable(self, name: str, default: Any = None) -> Any:
+        """One of this host's variables, templated."""
+        return self._templar.template(self.task_vars[name]) if name in self.task_vars else default
+
+    def variables(self, prefix: str) -> dict[str, Any]:
+        """The collection's variables with this prefix. The user's own may not be ready for templating."""
+        return {name: self.variable(name) for name in self.task_vars if name.startswith(prefix) and is_known(name)}
+
+    def check_names(self, hosts: Iterable[str] | None = None) -> None:
+        """Refuse misspelt variables: this task's, or those of `hosts`, each of which costs a variable lookup."""
+        if hosts is None:
+            refuse_misspelt(self.task_vars, words(OWN, self.variable(OWN)))
+        for host in hosts or ():
+            raw = self.raw_variables_of(host)
+            refuse_misspelt(raw, words(OWN, self.variables_of(host)[OWN] if OWN in raw else None))
+
+    def options(self, spec: Mapping[str, Any]) -> dict[str, Any]:
+        """The task's arguments, checked against an argument spec. An empty one counts as not given."""
+        self._task.args = arguments(self._task.args, spec)
+        return dict(self.validate_argument_spec(dict(spec))[1])
+
+    def run_other(self, name: str, options: dict[str, Any], check_mode: bool) -> dict[str, Any]:
+        """Run another action as if it were a task of its own."""
+        task = self._task.copy()
+        task.action, task.args, task.check_mode = name, options, check_mode
+        other = self._shared_loader_obj.action_loader.get(
+            name,
+            task=task,
+            connection=self._connection,
+            play_context=self._play_context,
+            loader=self._loader,
+            templar=self._templar,
+            shared_loader_obj=self._shared_loader_obj,
+        )
+        try:
+            return dict(other.run(task_vars=self.task_vars))
+        except AnsibleConnectionFailure as error:
+            raise Unreachable.because(error) from error
+        finally:
+            other.cleanup()
+
+    def run_module(self, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
+        """Run a module on the host, without its action plugin."""
+        return dict(self._execute_module(name, arguments, task_vars=self.task_vars))
+
+    def run_command(self, command: str) -> dict[str, Any]:
+        with _as_task_errors():
+            return dict(self._low_level_execute_command(command))
+
+    def reconnect(self) -> None:
+        with _as_task_errors():
+            self._connection.reset()
+
+    def use_python(self, path: str) -> None:
+        self.task_vars["ansible_python_interpreter"] = path
+
+    def progress(self, message: str) -> None:
+        self.say(f"  {self.task_vars.get('inventory_hostname', '')}: {message}")
+
+    def say(self, text: str) -> None:
+        self._display.display(text)
+
+    def warn(self, text: str) -> None:
+        self._display.warning(text)
+
+    def describe(self, error: Exception) -> str:
+        self._display.vvv(traceback.format_exc(), host=self.host)
+        return message_for(error)
+
+
+def message_for(error: Exception) -> str:
+    """An expected error's own text. Anything else is a bug, and says so."""
+    known = isinstance(error, FleetError | TaskError | AnsibleError)
+    return str(error) if known else f"Unexpected {error!r}; -vvv shows where."
+
+
+@contextmanager
+def _as_task_errors() -> Iterator[None]:
+    try:
+        yield
+    except AnsibleConnectionFailure as error:
+        raise Unreachable.because(error) from None
+    except AnsibleError as error:
+        raise TaskError(str(error)) from error

@@ -1,0 +1,108 @@
+"""What the cluster's action plugins share."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+from ...module_utils._errors import FleetError
+from .._base.inputs import is_unset
+from .._base.nested import dig, plain
+from .._base.redaction import redacted, secrets_in
+from .._helm.program import Helm
+from .._kube.client import Cluster
+from .._operators.catalog import OPERATORS
+from .._operators.site import Site
+from .action import FleetAction
+
+
+class ClusterAction(FleetAction):
+    """Subclasses write `act`. No secret among the variables reaches the result."""
+
+    def act(self, site: Site) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def perform(self) -> dict[str, Any]:
+        self.check_names()
+        variables: dict[str, Any] = {}
+        for prefix in ("accel_", *(f"{name}_" for name in OPERATORS)):
+            variables |= self.variables(prefix)
+        self.secrets = list(secrets_in(plain(variables)))
+        try:
+            site = self._site(variables)
+            self.secrets += site.egress.secrets
+            result = self.act(site)
+            return result | {
+                key: self.hidden(result[key]) for key in ("notes", "diff", "steps", "pending") if key in result
+            }
+        except FleetError as error:
+            raise FleetError(self.hidden(str(error)), **self.hidden(error.details)) from None
+
+    def hidden(self, value: Any) -> Any:
+        return redacted(value, self.secrets)
+
+    @property
+    def earlier(self) -> dict[str, Any]:
+        """The fact fleet_cluster as the tasks before this one left it."""
+        return dict(plain(dig(self.task_vars, "ansible_facts", "fleet_cluster", default={})))
+
+    def _site(self, variables: Mapping[str, Any]) -> Site:
+        cluster = Cluster.named(self)
+        environment: dict[str, Any] = {}
+        self._compute_environment_string(environment)
+        program = variables.get("accel_helm")
+        helm = Helm(
+            cluster.target,
+            self._run_module,
+            None if is_unset(program) else str(program).strip(),
+            {key: str(value) for key, value in environment.items()},
+        )
+        return Site(cluster, variables, helm, self._ssh_host, self.progress, self.earlier)
+
+    def _run_module(self, name: str, arguments: dict[str, Any]) -> Mapping[str, Any]:
+        """Its result holds the chart's values, so it is read here and never shown."""
+        if self._connection.transport not in ("local", "ansible.builtin.local"):
+            raise FleetError("Operators are installed from the control machine. Give this play connection: local.")
+        own_python = {**self.task_vars, "ansible_python_interpreter": self.task_vars["ansible_playbook_python"]}
+        # An inventory's ansible_become is meant for the nodes, and beats the play's own word.
+        self._connection.set_become_plugin(None)
+        # Or the module would write its arguments to this machine's journal.
+        no_log, self._task.no_log = self._task.no_log, True
+        try:
+            return dict(self._execute_module(module_name=name, module_args=arguments, task_vars=own_python))
+        finally:
+            self._task.no_log = no_log
+
+    def _ssh_host(self, node: str) -> Mapping[str, Any] | None:
+        """By a Node's name or address. Neither --limit nor an unreachable host changes what the inventory lists."""
+        for name in self._by_name.get(_short(node)) or self._by_alias.get(_short(node)) or []:
+            variables = self.task_vars["hostvars"][name]
+            if all(variables.get(key) in (None, self.variable(key)) for key in ("accel_kubeconfig", "accel_context")):
+                return dict(variables.get("ansible_facts") or {})
+        return None
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[str]]:
+        hosts: dict[str, list[str]] = {}
+        for name in dig(self.task_vars, "groups", "accel_nodes", default=[]):
+            hosts.setdefault(_short(name), []).append(name)
+        return hosts
+
+    @cached_property
+    def _by_alias(self) -> dict[str, list[str]]:
+        """Only on a miss, since it reads every host's variables."""
+        hosts: dict[str, list[str]] = {}
+        for name in dig(self.task_vars, "groups", "accel_nodes", default=[]):
+            variables = self.task_vars["hostvars"][name]
+            matched = dig(variables.get("ansible_facts"), "__accel_node_record", "name")
+            for alias in filter(None, (matched, variables.get("accel_node_name"), variables.get("ansible_host"))):
+                # Hosts behind forwarded ports share that address.
+                if not str(alias).startswith("127."):
+                    hosts.setdefault(_short(str(alias)), []).append(name)
+        return hosts
+
+
+def _short(name: str) -> str:
+    """A host's name without its domain, or a whole address."""
+    return name if name.replace(".", "").isdigit() else name.lower().partition(".")[0]

@@ -1,0 +1,193 @@
+"""The controller's side of the five node modules: fresh facts, a recipe, and one run of the engine."""
+
+from __future__ import annotations
+
+import base64
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from ansible.errors import AnsibleConnectionFailure, AnsibleError
+
+from ...module_utils._errors import FleetError
+from ...module_utils._host import MAX_BYTES, decode, encode
+from ...module_utils._options import SPECS
+from .._base.inputs import check_size
+from .._config.egress import Egress
+from .._config.settings import VARIABLES, Settings
+from .._recipe import layers, traits
+from .._recipe.resolve import COMPONENTS, resolve, resolve_removal, summary
+from .._rollout.owners import recorded_owners
+from .action import FleetAction
+
+_PACKAGE_TYPES = ("packages", "repository", "installer", "cdi")
+
+
+class NodeAction(FleetAction):
+    """`version_of` is the setting that the option `version` overrides."""
+
+    module = ""
+    components: tuple[str, ...] = COMPONENTS
+    version_of = "driver_version"
+
+    def perform(self) -> dict[str, Any]:
+        options = self.options(SPECS[self.module])
+        overrides = {
+            **options,
+            self.version_of: options.get("version"),
+            "rdma_stack": options.get("stack"),
+            "rollback": None,
+        }
+        settings = Settings.parse(
+            {name: self.variable(name) for name in VARIABLES if name in self.task_vars}, overrides
+        )
+        result = self._converge(options, settings)
+        if result.get("changed") and not result.get("failed") and not self.check_mode and result.pop("again", False):
+            # The engine was installed just now, so only now can its configuration be read.
+            second = self._converge(options, settings)
+            for key in {"plan", "diff"} & set(result):
+                second[key] = result[key] + second.get(key, [])
+            result = {**second, "changed": True}
+        result.pop("again", None)
+        return result
+
+    def _remote(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        result = self.run_module(f"accel.fleet.{self.module}", arguments)
+        result.pop("invocation", None)
+        return result
+
+    def _converge(self, options: Mapping[str, Any], settings: Settings) -> dict[str, Any]:
+        found = self._gather(options, settings)
+        if found.get("failed"):
+            return found
+        facts = found["ansible_facts"]["accel"]
+        known = {"ansible_facts": found["ansible_facts"]}
+        try:
+            recipe = self._recipe(facts, found["files"], options, settings)
+        except FleetError as error:
+            error.details.update(known)
+            raise
+        known.update(summary(recipe))
+        result = _nothing_to_do()
+        if options.get("rollback") and not facts["stack"]["rollback"]:
+            if facts["accelerators"]:
+                result.update(verified=False, pending=["it has no earlier verified state to go back to"])
+        elif recipe["scopes"] or recipe["resources"]:
+            result = self._apply(recipe, facts, options, settings)
+        stack = {} if recipe["absent"] else facts["stack"]
+        versions = {name: stack[name]["version"] for name in traits.COMPONENTS if name in stack}
+        return {
+            **result,
+            **known,
+            "notes": recipe["notes"] + result.get("notes", []),
+            "versions": {name: result.get("versions", {}).get(name, versions.get(name)) for name in traits.COMPONENTS},
+            "again": any(resource["id"] == "engine_package" for resource in recipe["resources"]),
+        }
+
+    def _gather(self, options: Mapping[str, Any], settings: Settings) -> dict[str, Any]:
+        """Plans never come from cached facts."""
+        wanted = {"engine": settings.engine, "foreign_files": "runtime" in self.components}
+        with self._unlogged():
+            found = self._remote({"root": options["root"], "recipe": {"facts": wanted}})
+        files = found.pop("files", {})
+        if found.get("failed"):
+            return found
+        return {**found, "files": {path: text and decode(base64.b64decode(text)) for path, text in files.items()}}
+
+    @contextmanager
+    def _unlogged(self) -> Iterator[None]:
+        """Foreign files may hold passwords, and from -vvv on the connection shows all that comes back."""
+        context = self._connection._play_context
+        if context.no_log or max(self._display.verbosity, getattr(self._display, "log_verbosity", 0)) < 3:
+            yield
+            return
+        context.no_log = True
+        try:
+            yield
+        except AnsibleConnectionFailure:
+            # Its cause was censored too, so fail once more in the open.
+            context.no_log = False
+            self._low_level_execute_command("true", sudoable=False)
+            raise
+        finally:
+            context.no_log = False
+
+    def _recipe(
+        self, facts: dict[str, Any], files: Mapping[str, str | None], options: Mapping[str, Any], settings: Settings
+    ) -> dict[str, Any]:
+        absent = options["state"] == "absent"
+        if absent or options.get("rollback"):
+            return {**resolve_removal(facts, settings, self.components), "absent": absent}
+        recorded = {}
+        if not options["root"] and facts["kubelet"]["present"] and traits.undecided_owners(facts, settings):
+            recorded = recorded_owners(self, facts)
+        recipe = resolve(facts, settings, files, self.components, recorded)
+        resources = recipe["resources"]
+        if recipe["choices"].get("delivery") == "nodewright":
+            resources = [resource for resource in resources if resource["component"] != "tuning"]
+        if not options.get("install", True):
+            resources = [
+                r for r in resources if r["type"] not in _PACKAGE_TYPES or (r["type"] == "cdi" and not options["root"])
+            ]
+        untouched = facts["os"]["immutable"] and not resources
+        return {**recipe, "resources": resources, "scopes": [] if untouched else recipe["scopes"], "absent": False}
+
+    def _apply(
+        self, recipe: dict[str, Any], facts: Mapping[str, Any], options: Mapping[str, Any], settings: Settings
+    ) -> dict[str, Any]:
+        contents: list[str] = []
+        for resource in recipe["resources"]:
+            if "source" in resource:
+                resource["content"] = decode(self._read(resource.pop("source")))
+            if "content" in resource and (resource["type"] == "edit" or resource.get("secret") or "scope" in resource):
+                resource["content_index"] = len(contents)
+                contents.append(base64.b64encode(encode(resource.pop("content"))).decode())
+        wire = {
+            **{key: recipe[key] for key in ("resources", "scopes", "system", "absent")},
+            "rollback": bool(options.get("rollback")),
+            "install": options.get("install", True) and bool(recipe["system"].get("packages")),
+            "kernel": facts["kernel"],
+            "mirror": settings.mirror,
+            "pins": layers.pinned_keys(),
+            "trusted_keys": settings.trusted_keys or [],
+            "egress_index": Egress.of(settings).for_node(contents),
+            "keep_rollback": settings.rollback,
+            "lock_seconds": settings.package_lock_timeout,
+        }
+        arguments = {"recipe": wire, "contents": contents, **{key: options[key] for key in ("root", "safe", "restart")}}
+        try:
+            self._upload_installers(recipe, settings)
+            return self._remote(arguments)
+        finally:
+            self._remove_tmp_path(self._connection._shell.tmpdir)
+
+    def _find(self, path: str) -> str:
+        try:
+            return str(self._find_needle("files", os.path.expanduser(path)))
+        except AnsibleError:
+            raise FleetError(f"{path} was not found on the controller. Give its whole path.") from None
+
+    def _read(self, path: str) -> bytes:
+        found = self._find(path)
+        check_size("The file", found, MAX_BYTES >> 20)
+        with open(self._loader.get_real_file(found), "rb") as file:
+            return file.read()
+
+    def _upload_installers(self, recipe: Mapping[str, Any], settings: Settings) -> None:
+        """The user's own runfile goes to the node only when its version is not the installed one."""
+        for resource in recipe["resources"]:
+            if resource["type"] != "installer" or "url" in resource or not settings.vgpu_driver:
+                continue
+            source = self._find(settings.vgpu_driver)
+            if resource.get("found") != resource["version"] and not self.check_mode:
+                folder = self._connection._shell.tmpdir or self._make_tmp_path()
+                resource["upload"] = self._transfer_file(
+                    source, self._connection._shell.join_path(folder, resource["file"])
+                )
+                self._fixup_perms2([folder, resource["upload"]])
+
+
+def _nothing_to_do() -> dict[str, Any]:
+    lists: dict[str, Any] = {name: [] for name in ("plan", "pending", "problems", "busy", "leftovers")}
+    return {"changed": False, "needs": "none", "verified": True, "can_roll_back": False, **lists}

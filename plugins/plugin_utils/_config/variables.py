@@ -1,0 +1,102 @@
+"""The names of the collection's variables, and the refusal of names that only look like them."""
+
+from __future__ import annotations
+
+import fnmatch
+from collections.abc import Iterable, Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from ...module_utils._errors import FleetError
+from .._base.documents import data_file
+from .._base.inputs import nearest
+from . import policy, settings
+
+ROLES = Path(__file__).resolve().parents[3] / "roles"
+OWN = "accel_own_variables"
+# Those of Settings, of Policy and of the roles' defaults need no line here. docs/variables.md describes each.
+FLEET = frozenset(
+    {
+        *settings.VARIABLES,
+        *policy.VARIABLES,
+        OWN,
+        "accel_accelerator",
+        "accel_chart_source",
+        "accel_cluster",
+        "accel_context",
+        "accel_health_expect",
+        "accel_health_ignore",
+        "accel_health_nvidia_smi",
+        "accel_health_timeout",
+        "accel_helm",
+        "accel_kubeconfig",
+        "accel_pools",
+        "accel_quarantine",
+        "accel_quarantine_max",
+        "accel_report_dir",
+        "accel_snapshot",
+        "accel_teams",
+    }
+)
+# AWX hands a job's artifacts to the next job of a workflow as extra variables.
+ARTIFACTS = ("accel_fleet", "accel_report")
+_MOST_NAMED = 10
+
+
+@cache
+def roles() -> tuple[str, ...]:
+    return tuple(sorted(path.name for path in ROLES.iterdir() if (path / "defaults").is_dir()))
+
+
+def defaults(role: str) -> Mapping[str, Any]:
+    return data_file(ROLES / role / "defaults" / "main.yml")
+
+
+def is_known(name: str) -> bool:
+    return name in FLEET or any(name in defaults(role) for role in roles() if name.startswith(f"{role}_"))
+
+
+def refuse_misspelt(variables: Mapping[str, Any], own: Iterable[str] = ()) -> None:
+    """`own` are patterns for the user's own names. No value is templated. The message is the same for equal hosts."""
+    patterns, found = [*own, *ARTIFACTS], {}
+    for name in map(str, variables):
+        if name.startswith(("ansible_", "_")) or is_known(name):
+            continue
+        meant = _meant(name)
+        if meant is None and not name.startswith("accel_"):
+            continue
+        value = variables[name]
+        registered = isinstance(value, Mapping) and "changed" in value
+        if not registered and not any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns):
+            found[name] = f"{name} is not a variable of accel.fleet." + (f" Did you mean {meant}?" if meant else "")
+    if found:
+        lines = [found[name] for name in sorted(found)[:_MOST_NAMED]]
+        more = [f"Nor are {len(found) - len(lines)} more."] * (len(found) > len(lines))
+        raise FleetError(" ".join([*lines, *more, f"If a variable is your own, list it in {OWN}."]))
+
+
+def _meant(name: str) -> str | None:
+    """Other projects use the roles' prefixes too, so there only a near miss counts."""
+    parts = name.strip("\ufeff ").lower().replace("-", "_").split("_")
+    candidates = []
+    for prefix in (*roles(), "accel"):
+        size = prefix.count("_") + 1
+        head, tail = "_".join(parts[:size]), "_".join(parts[size:])
+        if not tail or not _one_slip_apart(head, prefix):
+            continue
+        names = sorted(FLEET) if prefix == "accel" else defaults(prefix)
+        tails = [known.removeprefix(f"{prefix}_") for known in names]
+        cutoff = 1.0 if head != prefix else 0.6 if prefix.startswith("accel") else 0.8
+        if near := nearest(tail, tails, cutoff):
+            candidates.append(f"{prefix}_{near}")
+    return nearest(name, candidates, 0)
+
+
+def _one_slip_apart(typed: str, word: str) -> bool:
+    """Equal but for one letter that is missing, added, changed or moved."""
+
+    def shortened(whole: str) -> set[str]:
+        return {whole[:at] + whole[at + 1 :] for at in range(len(whole) + 1)}
+
+    return abs(len(typed) - len(word)) <= 1 and not shortened(typed).isdisjoint(shortened(word))

@@ -1,0 +1,87 @@
+"""Join what SSH, the clusters and validation saw into one verdict for each machine."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from ...module_utils._health.findings import UNKNOWN, Finding, finding, status_of, worst_first
+from .._base.nested import dig
+
+UNREACHABLE = "unreachable"
+
+
+@dataclass
+class Machine:
+    """`host` is what SSH gave and `node` what its cluster gave; either may be empty."""
+
+    name: str
+    cluster: str | None = None
+    host: Mapping[str, Any] = field(default_factory=dict)
+    node: Mapping[str, Any] = field(default_factory=dict)
+    validation: Mapping[str, Any] = field(default_factory=dict)
+    findings: list[Finding] = field(default_factory=list)
+
+    @property
+    def checked_over_ssh(self) -> bool:
+        return bool(self.host.get("health"))
+
+    @property
+    def state(self) -> str:
+        status = status_of(self.findings)
+        return UNREACHABLE if status == UNKNOWN and self.host.get("unreachable") else status
+
+
+def machines(snapshot: Mapping[str, Any]) -> list[Machine]:
+    """Every host, and every accelerator Node that is no host's."""
+    clusters = snapshot["clusters"]
+    nodes = {(name, node["name"]): node for name, cluster in clusters.items() for node in cluster.get("nodes", [])}
+    index = defaultdict(list)
+    for key, node in nodes.items():
+        for identity in (node["boot_id"], node["system_uuid"], node["name"]):
+            index[identity].append(key)
+
+    found = []
+    for name, host in snapshot["hosts"].items():
+        match = _match(name, host, index, nodes)
+        found.append(Machine(name, match[0], host, nodes.pop(match)) if match else Machine(name, None, host))
+    found += [Machine(name, cluster, {}, node) for (cluster, name), node in nodes.items() if node["vendor"]]
+    for machine in found:
+        if machine.cluster:
+            machine.validation = dig(clusters[machine.cluster], "validation", "nodes", machine.node["name"], default={})
+        machine.findings = worst_first(_findings(machine))
+    return found
+
+
+def _match(name: str, host: Mapping[str, Any], index: Mapping[str, list], nodes: Mapping) -> tuple[str, str] | None:
+    """Cloned machines share a system UUID and clusters share names, so only a unique match counts."""
+    facts = host.get("facts") or {}
+    if host.get("node_name"):
+        identities = [facts.get("boot_id"), host["node_name"]]
+    elif facts:
+        identities = [facts.get("boot_id"), facts.get("system_uuid")]
+    else:
+        identities = [name, name.split(".")[0]]
+    for identity in filter(None, identities):
+        keys = index.get(identity, [])
+        keys = [key for key in keys if key[0] == host.get("cluster")] or keys
+        if len(keys) == 1 and keys[0] in nodes:
+            return tuple(keys[0])
+    return None
+
+
+def _findings(machine: Machine) -> Iterator[Finding]:
+    host = machine.host
+    if host.get("unreachable"):
+        action = "Check the machine's power, its network and the SSH settings in the inventory."
+        yield finding(UNREACHABLE, UNKNOWN, "SSH does not reach the host", host.get("error", ""), action)
+    elif machine.checked_over_ssh:
+        yield from host["health"]["findings"]
+    elif host:
+        yield finding(
+            "query", UNKNOWN, "The health check did not run", host.get("error", ""), "Mend that and run again."
+        )
+    yield from machine.node.get("findings", [])
+    yield from machine.validation.get("findings", [])

@@ -1,0 +1,27 @@
+"""The ways in which work on a node ends early, apart from a plain failure."""
+
+from __future__ import annotations
+
+import multiprocessing
+import os
+
+from ...module_utils._errors import FleetError
+
+
+class Deferred(FleetError):
+    """Running work keeps the node from being changed now. It is pending, and the roll goes on."""
+
+
+class OutOfReboots(FleetError):
+    """The host needs one more reboot than this run may give it."""
+
+
+class Dispossessed(FleetError):
+    """This run can no longer be sure that the node is its own, and must not touch it."""
+
+
+def check_alive() -> None:
+    """A fork outlives an ansible-playbook that was killed, and must not go on to drain or reboot for it."""
+    parent = multiprocessing.parent_process()
+    if parent and parent.pid != os.getppid():
+        raise Dispossessed("The run was killed.")

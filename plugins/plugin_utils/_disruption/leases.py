@@ -1,0 +1,127 @@
+"""A Lease for each node that a run is working on."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime, timedelta, timezone
+
+from .._base.nested import dig
+from .._kube.client import ApiError, Cluster
+from .._kube.objects import Object
+from .._kube.record import PREFIX
+from .errors import Dispossessed, check_alive
+
+API = "coordination.k8s.io/v1"
+NAME_PREFIX = "accel-fleet."
+# stage: harmless changes, which cost no budget. disrupt and control-plane: the node is out, or about to be.
+PURPOSE = PREFIX + "purpose"
+_TIME = "%Y-%m-%dT%H:%M:%S.%fZ"
+
+
+def is_live(lease: Object) -> bool:
+    renewed = dig(lease, "spec", "renewTime")
+    if not renewed:
+        return False
+    age = datetime.now(timezone.utc) - datetime.strptime(renewed, _TIME).replace(tzinfo=timezone.utc)
+    return age < timedelta(seconds=dig(lease, "spec", "leaseDurationSeconds", default=0))
+
+
+def holder_of(lease: Object) -> str:
+    return str(dig(lease, "spec", "holderIdentity", default=""))
+
+
+class Leases:
+    def __init__(self, cluster: Cluster, namespace: str, holder: str, seconds: int) -> None:
+        self.cluster = cluster
+        self.namespace = namespace
+        self.holder = holder
+        self.seconds = seconds
+
+    def get(self, node: str) -> Object | None:
+        return self.cluster.get(API, "Lease", NAME_PREFIX + node, self.namespace)
+
+    def live(self) -> dict[str, Object]:
+        """By node."""
+        found = self.cluster.list(API, "Lease", self.namespace, labels=PURPOSE)
+        return {lease["metadata"]["name"].removeprefix(NAME_PREFIX): lease for lease in found if is_live(lease)}
+
+    def take(self, node: str, purpose: str) -> str | None:
+        """None once it is ours, or else who has it."""
+        present = self.get(node)
+        if present and is_live(present) and holder_of(present) != self.holder:
+            return holder_of(present)
+        lease: Object = {
+            "apiVersion": API,
+            "kind": "Lease",
+            "metadata": {"name": NAME_PREFIX + node, "namespace": self.namespace, "labels": {PURPOSE: purpose}},
+            "spec": {"holderIdentity": self.holder, "leaseDurationSeconds": self.seconds, "renewTime": _now()},
+        }
+        try:
+            if present:
+                lease["metadata"]["resourceVersion"] = present["metadata"]["resourceVersion"]
+                self.cluster.replace(lease)
+            else:
+                self.cluster.create(lease)
+        except ApiError as error:
+            if error.status != 409:
+                raise
+            return "another run"
+        return None
+
+    def renew(self, node: str) -> None:
+        ours = [
+            {"op": "test", "path": "/spec/holderIdentity", "value": self.holder},
+            {"op": "replace", "path": "/spec/renewTime", "value": _now()},
+        ]
+        try:
+            self.cluster.patch(API, "Lease", NAME_PREFIX + node, ours, self.namespace, style="json")
+        except ApiError as error:
+            if error.status in (404, 422):
+                raise Dispossessed(f"This run lost its Lease on {node} and stopped there. Run it again.") from None
+            raise
+
+    def drop(self, node: str, expired_too: bool = False) -> bool:
+        """Delete our Lease. False if there was none to delete."""
+        lease = self.get(node)
+        if lease is None or not (holder_of(lease) == self.holder or (expired_too and not is_live(lease))):
+            return False
+        unchanged = {"preconditions": {"resourceVersion": lease["metadata"]["resourceVersion"]}}
+        try:
+            self.cluster.delete(API, "Lease", NAME_PREFIX + node, self.namespace, options=unchanged)
+        except ApiError as error:
+            if error.status != 409:
+                raise
+            return False
+        return True
+
+    @contextmanager
+    def holding(self, node: str) -> Iterator[Callable[[], None]]:
+        """Keep a taken Lease alive, and drop it afterwards. Call what this yields before each step on the node."""
+        done = threading.Event()
+
+        def confirm() -> None:
+            check_alive()
+            self.renew(node)
+
+        def beat() -> None:
+            with suppress(Dispossessed):
+                while not done.wait(self.seconds / 4):
+                    with suppress(ApiError):
+                        self.renew(node)
+
+        heart = threading.Thread(target=beat, daemon=True)
+        heart.start()
+        try:
+            yield confirm
+        finally:
+            done.set()
+            heart.join()
+            # What cannot be deleted expires.
+            with suppress(ApiError):
+                self.drop(node)
+
+
+def _now() -> str:
+    return datetime.now(timezone.utc).strftime(_TIME)

@@ -1,0 +1,85 @@
+"""Answers from devices.yml: resource names, memory sizes and MIG layouts."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from .._base.documents import data_file
+from .client import LIVE_PODS, Cluster
+from .nodes import quantity
+
+BALANCED = "balanced"
+SHARED = "nvidia.com/gpu.shared"
+MIG_PREFIX = "nvidia.com/mig-"
+
+
+@cache
+def knowledge() -> dict[str, Any]:
+    return data_file(Path(__file__).with_suffix(".yml"))
+
+
+def model_entry(model: str | None) -> dict[str, Any]:
+    return knowledge()["models"].get(model, {"memory": {}})
+
+
+def whole_resource(vendor: str) -> str:
+    return knowledge()["vendors"][vendor]["resource"]
+
+
+@cache
+def is_accelerator(resource: str) -> bool:
+    return bool(re.match(knowledge()["accelerator_resources"], resource))
+
+
+def is_rdma(resource: str) -> bool:
+    return bool(re.match(knowledge()["rdma_resources"], resource))
+
+
+def asked(pod: Mapping[str, Any]) -> dict[str, int]:
+    """The accelerators that a pod holds or waits for, counted as the scheduler counts them."""
+
+    def limit(container: Mapping[str, Any], resource: str) -> int:
+        return quantity(((container.get("resources") or {}).get("limits") or {}).get(resource, 0))
+
+    containers, starters = pod["spec"]["containers"], pod["spec"].get("initContainers") or []
+    totals = {}
+    for resource in {key for one in containers + starters for key in (one.get("resources") or {}).get("limits") or {}}:
+        if is_accelerator(resource):
+            sidecars = peak = 0
+            for starter in starters:
+                peak = max(peak, sidecars + limit(starter, resource))
+                sidecars += limit(starter, resource) if starter.get("restartPolicy") == "Always" else 0
+            totals[resource] = max(peak, sidecars + sum(limit(one, resource) for one in containers))
+    return {resource: total for resource, total in totals.items() if total}
+
+
+def memory_gb(model: str | None, mebibytes: int | None) -> int | None:
+    """The size that the card is sold as. The driver reports up to a tenth less."""
+    sizes = list(model_entry(model)["memory"])
+    if not mebibytes:
+        return sizes[0] if len(sizes) == 1 else None
+    reported = mebibytes / 1024
+    return min((size for size in sizes if 0.9 * size <= reported <= size + 0.5), default=round(reported))
+
+
+def mig_tables(model: str | None, memory: int | None) -> list[dict[str, Any]]:
+    """The MIG table of that card, or each of its model's where the memory is not known."""
+    sizes = model_entry(model)["memory"].items()
+    return [knowledge()["mig"][table] for size, table in sizes if table and memory in (size, None)]
+
+
+def mig_profiles() -> list[str]:
+    return sorted({profile for table in knowledge()["mig"].values() for profile in table["profiles"]})
+
+
+def gpu_users(cluster: Cluster) -> dict[str, list[str]]:
+    """The pods that hold accelerators, by node."""
+    users: dict[str, list[str]] = {}
+    for pod in cluster.each("v1", "Pod", fields=LIVE_PODS):
+        if pod["spec"].get("nodeName") and asked(pod):
+            users.setdefault(pod["spec"]["nodeName"], []).append("{namespace}/{name}".format(**pod["metadata"]))
+    return users

@@ -1,0 +1,86 @@
+"""Taint failed nodes under a fleet-wide cap, and release them once they check healthy."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+from ...module_utils._health.findings import FAILED, HEALTHY
+from .._base.inputs import is_unset, portion, share
+from .._diagnosis.fleet import Machine
+from .._kube.client import Cluster
+from .._kube.record import QUARANTINE
+from .._kube.taints import edit_taints
+
+
+@dataclass
+class Plan:
+    cap: int
+    taint: list[Machine] = field(default_factory=list)
+    release: list[Machine] = field(default_factory=list)
+    withheld: list[Machine] = field(default_factory=list)
+    kept: list[tuple[Machine, str]] = field(default_factory=list)
+
+
+def cap_of(value: Any, nodes: int) -> int:
+    """A percentage rounds down, but not to nothing."""
+    return portion(share("accel_quarantine_max", "10%" if is_unset(value) else value, 0), nodes)
+
+
+def plan(fleet: list[Machine], maximum: Any) -> Plan:
+    """The same fleet gives the same plan, so each cluster can carry out its own share of it."""
+    members = [each for each in fleet if each.node and (each.node["vendor"] or each.state == FAILED)]
+    members.sort(key=lambda each: (each.cluster, each.node["name"]))
+    result = Plan(cap_of(maximum, len(members)))
+    held = [each for each in fleet if each.node.get("quarantine") is not None]
+    for machine in held:
+        if reason := _why_kept(machine):
+            result.kept.append((machine, reason))
+        else:
+            result.release.append(machine)
+    # A release makes room only in the next run, since it may yet fail in another cluster.
+    room = max(result.cap - len(held), 0)
+    # A node whose GPUs are being moved is short of them for a while.
+    candidates = [each for each in members if each.node["quarantine"] is None and not each.node.get("moving")]
+    failed = [each for each in candidates if each.state == FAILED]
+    result.taint, result.withheld = failed[:room], failed[room:]
+    return result
+
+
+def mark_of(machine: Machine) -> dict[str, Any]:
+    reasons = [f"{item['device']} {item['summary']}".strip() for item in machine.findings if item["severity"] == FAILED]
+    tested = machine.validation.get("findings", [])
+    own = machine.host["health"]["findings"] if machine.checked_over_ssh else []
+    return {
+        "reason": "; ".join(reasons)[:500],
+        "over_ssh": any(item["severity"] == FAILED for item in own),
+        "plugin": any(item["check"] == "allocatable" for item in machine.findings),
+        "validation": next((item["check"] for item in tested if item["severity"] == FAILED), None),
+        "boot_id": machine.node["boot_id"],
+    }
+
+
+def write(cluster: Cluster, name: str, mark: dict[str, Any] | None) -> None:
+    """Set our taint and its annotation, or with no mark lift both."""
+    ours = [{"key": QUARANTINE, "value": "true", "effect": "NoSchedule"}] if mark else []
+    annotations = {QUARANTINE: json.dumps(mark, sort_keys=True) if mark else None}
+    edit_taints(cluster, name, lambda taints: [one for one in taints if one["key"] != QUARANTINE] + ours, annotations)
+
+
+def _why_kept(machine: Machine) -> str | None:
+    mark = machine.node["quarantine"]
+    if not mark:
+        return "someone set the taint by hand"
+    if machine.state != HEALTHY:
+        return f"it is {machine.state}"
+    passed = {"smoke": machine.validation.get("smoke") == "passed", "collective": machine.validation.get("busbw")}
+    if mark.get("validation") and not passed.get(mark["validation"]):
+        return f"it failed the {mark['validation']} test, and has not passed it since"
+    if machine.checked_over_ssh:
+        return None
+    if mark.get("over_ssh"):
+        return "its fault was seen over SSH, and this run did not check it over SSH"
+    if mark.get("plugin") and mark.get("boot_id") == machine.node["boot_id"]:
+        return "it has not rebooted, and a restart of the device plugin is no repair"
+    return None
