@@ -73,7 +73,7 @@ class Fleet:
     def converge(self, pools, teams, check_mode=False, **options):
         """The role's one task, without Ansible's start-up."""
         self.altered = True
-        options = converge.Options(**{"timeout": 180, **options})
+        options = converge.PoolOptions(**{"timeout": 180, **options})
         return converge.converge(self.client(check_mode), spec.parse(pools, teams), options, print)
 
     def member(self, team):

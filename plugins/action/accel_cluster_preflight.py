@@ -8,14 +8,14 @@ from typing import Any
 from ..plugin_utils._ansible.cluster_action import ClusterAction
 from ..plugin_utils._helm.chart import check_source
 from ..plugin_utils._operators.catalog import ORDER, agenda
-from ..plugin_utils._operators.converge import Run
+from ..plugin_utils._operators.converge import OperatorRun
 from ..plugin_utils._operators.site import Site
 
 
 class ActionModule(ClusterAction):
     def act(self, site: Site) -> dict[str, Any]:
         self.options({})
-        site.cluster = site.cluster.rehearsal
+        site.cluster = site.cluster.dry_run
         site.earlier = {}
         site.egress.ca  # noqa: B018
         operators = agenda(site)
@@ -30,7 +30,7 @@ class ActionModule(ClusterAction):
                 operator.removal()
                 continue
             self.secrets += operator.secrets()
-            Run(operator).rehearse()
+            OperatorRun(operator).preflight()
             if operator.carries_nfd:
                 site.earlier = {"nfd": operator.name}
         return {"changed": False, "agenda": [operator.name for operator in operators]}

@@ -12,7 +12,7 @@ from ..plugin_utils._base.inputs import is_unset
 from ..plugin_utils._base.nested import plain
 from ..plugin_utils._config.policy import VARIABLES, Policy
 from ..plugin_utils._fabric.settings import FabricSettings
-from ..plugin_utils._fabric.steps import Run
+from ..plugin_utils._fabric.steps import FabricRun
 from ..plugin_utils._kube.client import Cluster
 
 OPTIONS = {
@@ -38,7 +38,7 @@ class ActionModule(FleetAction):
         if given["step"] == "check":
             return {"changed": False}
         policy = Policy.parse({name: self.variable(name) for name in VARIABLES})
-        run = Run(Cluster.named(self), settings, policy, self.progress, given["before"])
+        run = FabricRun(Cluster.named(self), settings, policy, self.progress, given["before"])
         if given["step"] == "plan":
             return run.plan()
         return {"fence": run.fence, "move": run.move, "finish": run.finish}[given["step"]](given["results"])

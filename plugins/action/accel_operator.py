@@ -10,7 +10,7 @@ from ..plugin_utils._ansible.cluster_action import ClusterAction
 from ..plugin_utils._base.nested import plain
 from ..plugin_utils._operators.base import Operator
 from ..plugin_utils._operators.catalog import OPERATORS
-from ..plugin_utils._operators.converge import Run
+from ..plugin_utils._operators.converge import OperatorRun
 from ..plugin_utils._operators.report import summarised
 from ..plugin_utils._operators.site import Site
 
@@ -22,7 +22,7 @@ class ActionModule(ClusterAction):
         if operator.state == "unmanaged":
             return {"changed": False, "skipped": True, "msg": f"{name}_state is unmanaged"}
         self.secrets += operator.secrets()
-        run = Run(operator)
+        run = OperatorRun(operator)
         try:
             if operator.state == "absent":
                 run.absent()
@@ -32,7 +32,7 @@ class ActionModule(ClusterAction):
                 if run.steps and not site.cluster.check_mode and _hardware(operator) != known:
                     # Its own discovery has told more, such as a model or an RDMA card, and the values follow from that.
                     operator = OPERATORS[name](site)
-                    run = Run(operator, run)
+                    run = OperatorRun(operator, run)
                     run.present()
         except FleetError as error:
             raise FleetError(str(error), changed=bool(run.steps)) from None

@@ -14,7 +14,7 @@ from ..plugin_utils._base.nested import plain
 from ..plugin_utils._config.variables import defaults
 from ..plugin_utils._kube.client import Cluster
 from ..plugin_utils._pool_spec.spec import Sharing, parse, taint_keys
-from ..plugin_utils._pools.converge import Options, converge, preflight, refuse_forgetting_teams
+from ..plugin_utils._pools.converge import PoolOptions, converge, preflight, refuse_forgetting_teams
 
 OPTIONS = {
     "pools": {"type": "raw"},
@@ -44,7 +44,7 @@ class ActionModule(FleetAction):
             given[key] = plain(self.variable(f"accel_{key}")) if given[key] is None else given[key]
         sharing = parse(given["pools"], given["teams"]) if given["state"] == "present" else Sharing({}, {})
         exempt = [fields.name("gpu_pools_exempt_namespaces", name) for name in given["exempt_namespaces"]]
-        options = Options(
+        options = PoolOptions(
             grace=seconds("gpu_pools_borrower_grace_seconds", given["borrower_grace_seconds"]),
             tolerations=taint_keys("gpu_pools_tolerations", given["tolerations"]),
             exempt=exempt if given["exclusive"] else None,

@@ -11,7 +11,7 @@ from ..module_utils._errors import FleetError
 from ..plugin_utils._ansible.action import FleetAction
 from ..plugin_utils._base.inputs import flag_or
 from ..plugin_utils._base.waiting import abridged
-from ..plugin_utils._diagnosis.fleet import Machine, machines
+from ..plugin_utils._diagnosis.fleet import MachineHealth, machines
 from ..plugin_utils._kube.client import Cluster
 from ..plugin_utils._monitoring import quarantine
 from ..plugin_utils._report.snapshot import take
@@ -36,7 +36,7 @@ class ActionModule(FleetAction):
         plan = quarantine.plan(machines(snapshot), maximum)
         cluster, here = Cluster.named(self), self.host
 
-        def ours(fleet: list[Machine]) -> dict[str, Machine]:
+        def ours(fleet: list[MachineHealth]) -> dict[str, MachineHealth]:
             return {machine.node["name"]: machine for machine in fleet if machine.cluster == here}
 
         tainted, released, withheld = ours(plan.taint), ours(plan.release), ours(plan.withheld)

@@ -8,7 +8,7 @@ import yaml
 from ansible.inventory.helpers import get_group_vars
 from ansible.inventory.manager import InventoryManager
 from ansible.parsing.dataloader import DataLoader
-from ansible_collections.accel.fleet.plugins.plugin_utils._config import variables as _variables
+from ansible_collections.accel.fleet.plugins.plugin_utils._config import variables as declared
 from ansible_collections.accel.fleet.plugins.plugin_utils._diagnosis import inputs as health
 from ansible_collections.accel.fleet.plugins.plugin_utils._fabric.settings import FabricSettings
 from ansible_collections.accel.fleet.plugins.plugin_utils._operators.catalog import ORDER
@@ -42,9 +42,9 @@ def rendered(value):
 
 def check_variables(given):
     variables = rendered(given)
-    own = variables.get(_variables.OWN, ())
-    _variables.refuse_misspelt(variables, own)
-    assert own or [name for name in variables if not (_variables.is_known(name) or name.startswith("ansible_"))] == []
+    own = variables.get(declared.OWN, ())
+    declared.refuse_misspelt(variables, own)
+    assert own or [name for name in variables if not (declared.is_known(name) or name.startswith("ansible_"))] == []
 
     site = Site(None, variables, None)
     for operator in ORDER:
@@ -90,7 +90,7 @@ def check_tasks(tasks):
 
 
 def check_play(play):
-    assert all(role["role"].removeprefix("accel.fleet.") in _variables.roles() for role in play.get("roles", ()))
+    assert all(role["role"].removeprefix("accel.fleet.") in declared.roles() for role in play.get("roles", ()))
     check_tasks(play.get("tasks", ()))
 
 

@@ -3,7 +3,7 @@ import json
 import pytest
 from ansible_collections.accel.fleet.plugins.plugin_utils._config.policy import Policy
 from ansible_collections.accel.fleet.plugins.plugin_utils._fabric.settings import FabricSettings
-from ansible_collections.accel.fleet.plugins.plugin_utils._fabric.steps import Run
+from ansible_collections.accel.fleet.plugins.plugin_utils._fabric.steps import FabricRun
 
 from molecule.pools.fleet import Fleet
 from tests.lab.guest.trees import devices, gpu_uuid
@@ -55,7 +55,7 @@ class Rack:
     def plan(self, first, second, check_mode=False, **more):
         """The role's first task, without Ansible's start-up."""
         given = {key.removeprefix("gpu_fabric_"): value for key, value in self.variables(first, second, **more).items()}
-        return Run(self.fleet.client(check_mode), FabricSettings.parse(given), Policy(), print).plan()
+        return FabricRun(self.fleet.client(check_mode), FabricSettings.parse(given), Policy(), print).plan()
 
     def counts(self):
         """Each node's GPUs and the free ones, once fabric, driver and cluster agree and the node is in service."""

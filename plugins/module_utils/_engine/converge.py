@@ -10,7 +10,7 @@ from .. import _state as state
 from .._errors import FleetError
 from .._host import Host
 from .._users import accelerator_users
-from . import effects, index, kernels, rollback, steps
+from . import effects, index, kernels, resource_types, rollback
 from .step import CACHE, NONE, REBOOT, RESTART, Change, Finding, Order, Run, Step, strongest
 
 _HARDWARE = ("shared", "rdma", "driver", "kernel")
@@ -53,7 +53,7 @@ class _Session:
     def work(self, packages: index.Index) -> dict[str, Any]:
         run = self.run
         run.kernels = kernels.choose(packages)
-        self.steps = steps.build(packages)
+        self.steps = resource_types.build(packages)
         self._plan()
         changes = [change for planned in self.planned.values() for change in planned]
         for step, planned in self.planned.items():

@@ -90,18 +90,18 @@ class Packages(Step):
         if needed:
             self.index.refresh()
         with_extras = [one for one in self.sets if one.extras(self.installed)]
-        obstacle = None
+        blocker = None
         try:
             self._request()
             if with_extras and not needed and set(self._replaced()) - set(self.removals):
-                obstacle = "it would replace other packages"
+                blocker = "it would replace other packages"
         except FleetError as error:
             if not with_extras:
                 raise
-            obstacle = f"it can't be had. {error}".rstrip(".")
-        if obstacle:
+            blocker = f"it can't be had. {error}".rstrip(".")
+        if blocker:
             for one in with_extras:
-                one.leave_out(one.extras(self.installed), obstacle)
+                one.leave_out(one.extras(self.installed), blocker)
             self._request()
         for one in self.sets:
             for name, reason in one.left_out.items():

@@ -16,15 +16,15 @@ class WaitTimeout(FleetError):
 
 def wait_for(
     what: str,
-    obstacles: Callable[[], Sequence[str]],
+    blockers: Callable[[], Sequence[str]],
     timeout: float,
     progress: Callable[[str], None] | None = None,
     explain: Callable[[], Sequence[str]] | None = None,
 ) -> None:
-    """Return once `obstacles` names none. `explain` adds lines to the time-out's message."""
+    """Return once `blockers` names none. `explain` adds lines to the time-out's message."""
     start = time.monotonic()
     pause, told = 0.2, 2.0 - REPORT_EVERY
-    while remaining := obstacles():
+    while remaining := blockers():
         elapsed = time.monotonic() - start
         if elapsed >= timeout:
             lines = "".join(f"\n  {line}" for line in (explain() if explain else ()))

@@ -14,7 +14,7 @@ UNREACHABLE = "unreachable"
 
 
 @dataclass
-class Machine:
+class MachineHealth:
     """`host` is what SSH gave and `node` what its cluster gave; either may be empty."""
 
     name: str
@@ -34,7 +34,7 @@ class Machine:
         return UNREACHABLE if status == UNKNOWN and self.host.get("unreachable") else status
 
 
-def machines(snapshot: Mapping[str, Any]) -> list[Machine]:
+def machines(snapshot: Mapping[str, Any]) -> list[MachineHealth]:
     """Every host, and every accelerator Node that is no host's."""
     clusters = snapshot["clusters"]
     nodes = {(name, node["name"]): node for name, cluster in clusters.items() for node in cluster.get("nodes", [])}
@@ -46,8 +46,10 @@ def machines(snapshot: Mapping[str, Any]) -> list[Machine]:
     found = []
     for name, host in snapshot["hosts"].items():
         match = _match(name, host, index, nodes)
-        found.append(Machine(name, match[0], host, nodes.pop(match)) if match else Machine(name, None, host))
-    found += [Machine(name, cluster, {}, node) for (cluster, name), node in nodes.items() if node["vendor"]]
+        found.append(
+            MachineHealth(name, match[0], host, nodes.pop(match)) if match else MachineHealth(name, None, host)
+        )
+    found += [MachineHealth(name, cluster, {}, node) for (cluster, name), node in nodes.items() if node["vendor"]]
     for machine in found:
         if machine.cluster:
             machine.validation = dig(clusters[machine.cluster], "validation", "nodes", machine.node["name"], default={})
@@ -72,7 +74,7 @@ def _match(name: str, host: Mapping[str, Any], index: Mapping[str, list], nodes:
     return None
 
 
-def _findings(machine: Machine) -> Iterator[Finding]:
+def _findings(machine: MachineHealth) -> Iterator[Finding]:
     host = machine.host
     if host.get("unreachable"):
         action = "Check the machine's power, its network and the SSH settings in the inventory."

@@ -28,12 +28,12 @@ def claim(leases: Leases, batch: Mapping[str, str], budget: int, timeout: int, p
 
     def attempt() -> list[str]:
         check_alive()
-        if blocked := obstacles(leases, batch, budget):
+        if blocked := blockers(leases, batch, budget):
             return blocked
         taken = False
         try:
             blocked = [f"{node} is held by {other}" for node in batch if (other := leases.take(node, batch[node]))]
-            blocked = blocked or obstacles(leases, batch, budget)
+            blocked = blocked or blockers(leases, batch, budget)
             taken = not blocked
         finally:
             for node in () if taken else batch:
@@ -45,7 +45,7 @@ def claim(leases: Leases, batch: Mapping[str, str], budget: int, timeout: int, p
     wait_for("room in the disruption budget", attempt, timeout, progress)
 
 
-def obstacles(leases: Leases, batch: Mapping[str, str], budget: int) -> list[str]:
+def blockers(leases: Leases, batch: Mapping[str, str], budget: int) -> list[str]:
     """What is worth waiting for. Raises where waiting cannot help."""
     # Leases first: a node is marked before its Lease goes, so it cannot slip between the two lists.
     live = leases.live()

@@ -9,7 +9,7 @@ from typing import Any
 from ...module_utils._errors import FleetError
 from .._base.nested import dig
 from .._kube.objects import Object
-from .redfish import ROOT, Refused, Service
+from .redfish import ROOT, RedfishService, Refused
 
 ATTEMPTS = 3
 STALE = (412, 428)
@@ -25,7 +25,7 @@ class Block:
     state: str
     system: str | None = None
     zones: frozenset[str] = frozenset()
-    hindrance: str | None = None  # why it cannot be moved
+    blocker: str | None = None  # why it cannot be moved
 
     @property
     def name(self) -> str:
@@ -58,7 +58,7 @@ class Fabric:
         return [gpu for block in self.blocks if block.system == system for gpu in block.uuids if gpu]
 
 
-def discover(service: Service) -> Fabric:
+def discover(service: RedfishService) -> Fabric:
     root = service.get(ROOT)
     link = dig(root, "CompositionService", "@odata.id")
     composition = service.get(link) if link else {}
@@ -86,15 +86,15 @@ def discover(service: Service) -> Fabric:
     return Fabric(blocks, systems)
 
 
-def attach(service: Service, block: str, system: str) -> None:
+def attach(service: RedfishService, block: str, system: str) -> None:
     _change(service, "Add", block, system)
 
 
-def detach(service: Service, block: str, system: str) -> None:
+def detach(service: RedfishService, block: str, system: str) -> None:
     _change(service, "Remove", block, system)
 
 
-def _change(service: Service, verb: str, block_uri: str, system_uri: str) -> None:
+def _change(service: RedfishService, verb: str, block_uri: str, system_uri: str) -> None:
     """The ETags make the request fail if anyone has touched either since it was looked at."""
     wanted = verb == "Add"
     for remaining in reversed(range(ATTEMPTS)):
@@ -119,7 +119,7 @@ def _block(raw: Object, gpus: list[Object], processors: int) -> Block:
     status, systems = raw["CompositionStatus"], _links(raw, "ComputerSystems")
     uuids = tuple(f"GPU-{gpu['UUID'].lower()}" if gpu.get("UUID") else None for gpu in gpus)
     state = status["CompositionState"]
-    hindrances = {
+    blockers = {
         f"it is {state}": state not in ("Unused", "Composed", "ComposedAndAvailable"),
         "it is reserved": bool(status.get("Reserved")) and not systems,
         "several systems share it": len(systems) > 1,
@@ -134,7 +134,7 @@ def _block(raw: Object, gpus: list[Object], processors: int) -> Block:
         state,
         next(iter(systems), None),
         frozenset(_links(raw, "Zones")),
-        next((reason for reason, holds in hindrances.items() if holds), None),
+        next((reason for reason, holds in blockers.items() if holds), None),
     )
 
 

@@ -10,7 +10,7 @@ from .composition import Block
 
 
 @dataclass(frozen=True)
-class Machine:
+class FabricNode:
     """A node that may give and take GPUs. `least` and `most` count those of the fabric."""
 
     name: str
@@ -48,20 +48,20 @@ class Move:
 
 
 @dataclass
-class Plan:
+class MovePlan:
     moves: list[Move] = field(default_factory=list)
     unmet: list[str] = field(default_factory=list)  # declared numbers that cannot be reached now
     unserved: list[str] = field(default_factory=list)
 
 
-def plan(machines: Sequence[Machine], blocks: Sequence[Block], demands: Sequence[Demand]) -> Plan:
+def plan(machines: Sequence[FabricNode], blocks: Sequence[Block], demands: Sequence[Demand]) -> MovePlan:
     """Declared numbers come first, then pods in the order given, then the return of what has been idle too long.
 
     Only a node on which no GPU is in use gives any, since nothing says which GPU the device plugin hands out next.
     A pod gets all that it needs or nothing.
     """
     draft = _Draft({machine.name: machine for machine in machines}, blocks)
-    result = Plan()
+    result = MovePlan()
     for machine in machines:
         if (short := machine.least - draft.count(machine)) > 0:
             draft.move(draft.supply(machine, short), machine.name, f"{machine.name} is to have {machine.least}")
@@ -83,7 +83,7 @@ def plan(machines: Sequence[Machine], blocks: Sequence[Block], demands: Sequence
 class _Draft:
     """Where each block would be after the moves chosen so far. A block moves once at most."""
 
-    def __init__(self, machines: Mapping[str, Machine], blocks: Sequence[Block]) -> None:
+    def __init__(self, machines: Mapping[str, FabricNode], blocks: Sequence[Block]) -> None:
         self.machines = machines
         names = {machine.system: machine.name for machine in machines.values()}
         self.place: dict[Block, str | None] = {
@@ -92,10 +92,10 @@ class _Draft:
         self.promised = dict.fromkeys(machines, 0)
         self.moves: dict[Block, Move] = {}
 
-    def held(self, machine: Machine) -> list[Block]:
+    def held(self, machine: FabricNode) -> list[Block]:
         return [block for block, name in self.place.items() if name == machine.name]
 
-    def count(self, machine: Machine) -> int:
+    def count(self, machine: FabricNode) -> int:
         return sum(block.gpus for block in self.held(machine))
 
     def move(self, blocks: Sequence[Block], target: str | None, reason: str) -> None:
@@ -103,20 +103,20 @@ class _Draft:
             self.moves[block] = Move(block, self.place[block], target, reason)
             self.place[block] = target
 
-    def spare(self, machine: Machine, keep: int) -> list[Block]:
+    def spare(self, machine: FabricNode, keep: int) -> list[Block]:
         """What it can give and still have `keep`. Its last GPU stays, and with it the driver and its pool."""
         if machine.used or self.promised[machine.name]:
             return []
         surplus, found = self.count(machine) - max(keep, 1 - machine.built_in), []
         for block in reversed(self.held(machine)):
-            if block.gpus <= surplus and not block.hindrance and block not in self.moves:
+            if block.gpus <= surplus and not block.blocker and block not in self.moves:
                 found.append(block)
                 surplus -= block.gpus
         return found
 
-    def supply(self, machine: Machine, needed: int) -> list[Block]:
+    def supply(self, machine: FabricNode, needed: int) -> list[Block]:
         """As much of `needed` as can be had: free blocks first, then from the nodes with the most to give."""
-        free = [block for block, name in self.place.items() if name is None and not block.hindrance]
+        free = [block for block, name in self.place.items() if name is None and not block.blocker]
         offers = [self.spare(other, other.least) for other in self.machines.values() if other is not machine]
         models = {block.model for block in self.held(machine)}
         room, chosen = machine.most - self.count(machine), []
@@ -143,7 +143,7 @@ class _Draft:
         self.promised[best] += demand.gpus
         return True
 
-    def shed(self, machine: Machine, keep: int, reason: str) -> None:
+    def shed(self, machine: FabricNode, keep: int, reason: str) -> None:
         self.move(self.spare(machine, keep), None, reason)
 
 

@@ -39,7 +39,7 @@ class Access:
     verify_tls: bool = True
 
 
-class Service:
+class RedfishService:
     """Use it in `with`, which ends the session: a BMC has only a few. It calls `pulse` while it waits."""
 
     def __init__(self, access: Access, timeout: float, pulse: Callable[[], None] = lambda: None) -> None:
@@ -47,7 +47,7 @@ class Service:
         self.timeout = timeout
         self.pulse = pulse
 
-    def __enter__(self) -> Service:
+    def __enter__(self) -> RedfishService:
         try:
             import redfish
         except ImportError:

@@ -27,16 +27,16 @@ from .._kube.objects import Object
 from .._kube.taints import set_taint
 from . import composition, fencing
 from .composition import Fabric
-from .planner import Plan, plan
-from .redfish import Refused, Service
+from .planner import MovePlan, plan
+from .redfish import RedfishService, Refused
 from .settings import FabricSettings
-from .survey import IDLE_SINCE, Survey, annotation, gpus_in_use, survey
+from .survey import IDLE_SINCE, FabricSurvey, annotation, gpus_in_use, survey
 
 Results = Sequence[Mapping[str, Any]]  # of a looped host task
 
 
 @dataclass
-class Run:
+class FabricRun:
     cluster: Cluster
     settings: FabricSettings
     policy: Policy
@@ -55,7 +55,7 @@ class Run:
         with self._service() as service:
             fabric, seen, chosen = self._plan_under_leases(service)
         moves = [str(move) for move in chosen.moves]
-        hindered = [f"{block.name} is not moved: {block.hindrance}" for block in fabric.blocks if block.hindrance]
+        hindered = [f"{block.name} is not moved: {block.blocker}" for block in fabric.blocks if block.blocker]
         resumed = [f"finish the move that an earlier run began on {name}" for name in seen.unfinished]
         for line in (*(f"move {move}" for move in moves), *resumed, *hindered, *chosen.unserved):
             self.progress(line)
@@ -149,7 +149,7 @@ class Run:
         counts = {name: len(gpus) for name, gpus in self._answers(found).items()}
         changed = bool(counts)
 
-        def obstacles() -> list[str]:
+        def blockers() -> list[str]:
             lacking = {name: fencing.not_offered(self.cluster, name, gpus) for name, gpus in counts.items()}
             for name in [name for name, lack in lacking.items() if not lack]:
                 fencing.lift(self.cluster, name, counts.pop(name))
@@ -161,7 +161,7 @@ class Run:
             for name in counts:
                 fencing.restart_operands(self.cluster, name)
             try:
-                wait_for("the nodes to offer their GPUs", obstacles, self.settings.timeout, self.progress)
+                wait_for("the nodes to offer their GPUs", blockers, self.settings.timeout, self.progress)
             except WaitTimeout as error:
                 self.errors.append(str(error))
         if self.errors:
@@ -186,8 +186,8 @@ class Run:
             self.pending.append(f"A pod landed on {name} during the move, so it keeps its GPUs")
         return bool(used)
 
-    def _service(self) -> Service:
-        return Service(self.settings.access, self.settings.timeout, self._keep_leases)
+    def _service(self) -> RedfishService:
+        return RedfishService(self.settings.access, self.settings.timeout, self._keep_leases)
 
     def _keep_leases(self) -> None:
         """A fabric's task may take longer than a Lease lasts."""
@@ -200,14 +200,14 @@ class Run:
             self.leases.drop(name)
         self.held.intersection_update(keep)
 
-    def _wait(self, what: str, obstacles: Callable[[], Sequence[str]]) -> None:
+    def _wait(self, what: str, blockers: Callable[[], Sequence[str]]) -> None:
         def attended() -> Sequence[str]:
             self._keep_leases()
-            return obstacles()
+            return blockers()
 
         wait_for(what, attended, self.settings.timeout, self.progress)
 
-    def _settled(self, service: Service) -> Fabric:
+    def _settled(self, service: RedfishService) -> Fabric:
         """A task that a killed run began may still be under way."""
         seen: list[Fabric] = []
 
@@ -218,7 +218,7 @@ class Run:
         self._wait("the fabric to settle", composing)
         return seen[0]
 
-    def _plan_under_leases(self, service: Service) -> tuple[Fabric, Survey, Plan]:
+    def _plan_under_leases(self, service: RedfishService) -> tuple[Fabric, FabricSurvey, MovePlan]:
         """A plan holds only if it was made while its nodes were ours, so plan, take them, and plan again."""
         while True:
             fabric = self._settled(service)
@@ -243,7 +243,7 @@ class Run:
 
         self._wait("other runs to leave the nodes", attempt)
 
-    def _time_idleness(self, seen: Survey, fabric: Fabric) -> None:
+    def _time_idleness(self, seen: FabricSurvey, fabric: Fabric) -> None:
         for name, machine in seen.machines.items():
             timed = not machine.used and fabric.count_of(machine.system) > machine.least
             if timed != (annotation(seen.nodes[name], IDLE_SINCE) is not None):

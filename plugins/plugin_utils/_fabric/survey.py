@@ -17,16 +17,16 @@ from .._kube.objects import Object
 from .._kube.record import QUARANTINE
 from .composition import Fabric, System
 from .demands import GPU, demands
-from .planner import Demand, Machine
+from .planner import Demand, FabricNode
 from .settings import FabricSettings, Share
 
 IDLE_SINCE = names.PREFIX + "fabric-idle-since"
 
 
 @dataclass
-class Survey:
+class FabricSurvey:
     nodes: dict[str, Object] = field(default_factory=dict)
-    machines: dict[str, Machine] = field(default_factory=dict)
+    machines: dict[str, FabricNode] = field(default_factory=dict)
     demands: list[Demand] = field(default_factory=list)
     held_back: list[str] = field(default_factory=list)
 
@@ -44,8 +44,8 @@ def gpus_in_use(cluster: Cluster, node: str) -> int:
     return _gpus_of(_pods_on(cluster, node))
 
 
-def survey(cluster: Cluster, fabric: Fabric, settings: FabricSettings) -> Survey:
-    found, running, owners = Survey(), {}, dict[str, str]()
+def survey(cluster: Cluster, fabric: Fabric, settings: FabricSettings) -> FabricSurvey:
+    found, running, owners = FabricSurvey(), {}, dict[str, str]()
     for name, share in settings.nodes.items():
         raw = cluster.get("v1", "Node", name)
         if raw is None:
@@ -75,7 +75,7 @@ def survey(cluster: Cluster, fabric: Fabric, settings: FabricSettings) -> Survey
             running[name] = _pods_on(cluster, name)
             since = annotation(raw, IDLE_SINCE)
             idle_for = time.time() - quantity(since) if since else 0
-            found.machines[name] = Machine(
+            found.machines[name] = FabricNode(
                 name,
                 system.uri,
                 share.least,

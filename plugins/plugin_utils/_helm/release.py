@@ -77,11 +77,11 @@ class Release:
         while self.history and self.history[-1].status.startswith(("pending", "uninstalling")):
             self._cluster.delete("v1", "Secret", self.history.pop().secret, self.namespace)
 
-    def upgrade(self, chart: Chart, values: Object, timeout: int, insist: bool) -> None:
-        """`insist` is for what kubernetes.core cannot do: the same version and values again, or a conflict."""
+    def upgrade(self, chart: Chart, values: Object, timeout: int, force: bool) -> None:
+        """`force` is for what kubernetes.core cannot do: the same version and values again, or a conflict."""
         purpose = f"{'upgrade' if self.deployed else 'install'} the release {self.namespace}/{self.name}"
         try:
-            if insist:
+            if force:
                 arguments = ["upgrade", "--install", self.name, chart.path, "--namespace", self.namespace]
                 arguments += ["--reset-values", "--skip-crds", f"--history-max={HISTORY}", f"--timeout={timeout}s"]
                 arguments += ["--force-conflicts"] if self._applies_server_side() else []

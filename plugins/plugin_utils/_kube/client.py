@@ -72,7 +72,7 @@ class Cluster:
         return cls(target, check_mode=task.check_mode)
 
     @property
-    def rehearsal(self) -> Cluster:
+    def dry_run(self) -> Cluster:
         """The same cluster in check mode."""
         twin = copy.copy(self)
         twin.check_mode = True

@@ -43,14 +43,14 @@ def served_schemas(cluster: Cluster, kinds: Iterable[Sequence[str]]) -> dict[tup
     return schemas(crd for name in names if (crd := cluster.get(*CRD, name)))
 
 
-def refuse_misfit(obj: Object, schema: Mapping[str, Any], variable: str | None = None) -> None:
+def refuse_schema_errors(obj: Object, schema: Mapping[str, Any], variable: str | None = None) -> None:
     """`variable` holds the values that the object was made from."""
-    if wrong := misfits(obj, schema):
+    if wrong := schema_errors(obj, schema):
         remedy = f" Check {variable}." if variable else ""
         raise FleetError(f"{describe(obj)} does not fit its CRD: {' '.join(wrong[:5])}{remedy}")
 
 
-def misfits(value: Any, schema: Mapping[str, Any], path: str = "") -> list[str]:
+def schema_errors(value: Any, schema: Mapping[str, Any], path: str = "") -> list[str]:
     """What the API server would drop or refuse. No value is quoted, since it may be a secret."""
     if value is None or path == ".metadata":
         return []
@@ -62,7 +62,9 @@ def misfits(value: Any, schema: Mapping[str, Any], path: str = "") -> list[str]:
         return [f"{where} must be one of: {', '.join(map(str, schema['enum']))}."]
     if isinstance(value, list):
         return [
-            text for at, item in enumerate(value) for text in misfits(item, schema.get("items", {}), f"{path}[{at}]")
+            text
+            for at, item in enumerate(value)
+            for text in schema_errors(item, schema.get("items", {}), f"{path}[{at}]")
         ]
     if not isinstance(value, dict):
         return []
@@ -72,7 +74,7 @@ def misfits(value: Any, schema: Mapping[str, Any], path: str = "") -> list[str]:
     found = [f"{where}.{key} is required.".lstrip(".") for key in absent]
     for key, item in value.items():
         if key in known or isinstance(others, dict):
-            found += misfits(item, known.get(key, others), f"{path}.{key}")
+            found += schema_errors(item, known.get(key, others), f"{path}.{key}")
         elif closed and item is not None and (path or key not in ("apiVersion", "kind", "metadata")):
             found.append(f"{where}.{key} is not a field of it.{suggestion(str(key), known)}".lstrip("."))
     return found

@@ -13,7 +13,7 @@ from .._kube.objects import Object
 from .._kube.survey import CLOUDS
 from .._operators.base import Operator
 from .._operators.catalog import agenda
-from .._operators.converge import Run
+from .._operators.converge import OperatorRun
 from .._operators.helm_installer import HelmInstaller
 from .._operators.olm_installer import OlmInstaller
 from .._operators.site import Site
@@ -23,7 +23,7 @@ from .hosts import downloads, recipe_of
 
 def cluster_needs(site: Site) -> Object:
     """It plans as a real run with a registry would, so the list has what that run will ask the registry for."""
-    site.cluster, site.earlier = site.cluster.rehearsal, {}
+    site.cluster, site.earlier = site.cluster.dry_run, {}
     site.registry = site.registry or "registry.invalid"
     needs: Object = defaultdict(list)
     operators = agenda(site)
@@ -56,7 +56,7 @@ def cluster_needs(site: Site) -> Object:
 def _add_images(needs: Object, operator: Operator) -> None:
     installer = operator.installer
     try:
-        _unused, plan, resources = Run(operator).rehearse()
+        _unused, plan, resources = OperatorRun(operator).preflight()
         objects = [*installer.manifest(plan), *resources]
     except ChartMissing as error:
         needs["gaps"].append(

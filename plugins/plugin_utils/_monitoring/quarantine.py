@@ -8,19 +8,19 @@ from typing import Any
 
 from ...module_utils._health.findings import FAILED, HEALTHY
 from .._base.inputs import is_unset, portion, share
-from .._diagnosis.fleet import Machine
+from .._diagnosis.fleet import MachineHealth
 from .._kube.client import Cluster
 from .._kube.record import QUARANTINE
 from .._kube.taints import edit_taints
 
 
 @dataclass
-class Plan:
+class QuarantinePlan:
     cap: int
-    taint: list[Machine] = field(default_factory=list)
-    release: list[Machine] = field(default_factory=list)
-    withheld: list[Machine] = field(default_factory=list)
-    kept: list[tuple[Machine, str]] = field(default_factory=list)
+    taint: list[MachineHealth] = field(default_factory=list)
+    release: list[MachineHealth] = field(default_factory=list)
+    withheld: list[MachineHealth] = field(default_factory=list)
+    kept: list[tuple[MachineHealth, str]] = field(default_factory=list)
 
 
 def cap_of(value: Any, nodes: int) -> int:
@@ -28,11 +28,11 @@ def cap_of(value: Any, nodes: int) -> int:
     return portion(share("accel_quarantine_max", "10%" if is_unset(value) else value, 0), nodes)
 
 
-def plan(fleet: list[Machine], maximum: Any) -> Plan:
+def plan(fleet: list[MachineHealth], maximum: Any) -> QuarantinePlan:
     """The same fleet gives the same plan, so each cluster can carry out its own share of it."""
     members = [each for each in fleet if each.node and (each.node["vendor"] or each.state == FAILED)]
     members.sort(key=lambda each: (each.cluster, each.node["name"]))
-    result = Plan(cap_of(maximum, len(members)))
+    result = QuarantinePlan(cap_of(maximum, len(members)))
     held = [each for each in fleet if each.node.get("quarantine") is not None]
     for machine in held:
         if reason := _why_kept(machine):
@@ -48,7 +48,7 @@ def plan(fleet: list[Machine], maximum: Any) -> Plan:
     return result
 
 
-def mark_of(machine: Machine) -> dict[str, Any]:
+def mark_of(machine: MachineHealth) -> dict[str, Any]:
     reasons = [f"{item['device']} {item['summary']}".strip() for item in machine.findings if item["severity"] == FAILED]
     tested = machine.validation.get("findings", [])
     own = machine.host["health"]["findings"] if machine.checked_over_ssh else []
@@ -68,7 +68,7 @@ def write(cluster: Cluster, name: str, mark: dict[str, Any] | None) -> None:
     edit_taints(cluster, name, lambda taints: [one for one in taints if one["key"] != QUARANTINE] + ours, annotations)
 
 
-def _why_kept(machine: Machine) -> str | None:
+def _why_kept(machine: MachineHealth) -> str | None:
     mark = machine.node["quarantine"]
     if not mark:
         return "someone set the taint by hand"

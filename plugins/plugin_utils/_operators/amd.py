@@ -16,7 +16,7 @@ from .._kube.record import owner_label
 from .base import LABEL, Operator
 from .custom import shortfall, yielding
 from .driver_access import DriverAccess
-from .installer import Plan, Setup
+from .installer import InstallPlan, Setup
 from .rules import AMD_GPU, AMD_VIRTUAL_GPU, RULE, amd_rules
 
 API, KIND = "amd.com/v1alpha1", "DeviceConfig"
@@ -25,7 +25,7 @@ OWNER = owner_label("driver")
 DRIVEN = "accel.fleet/amd-operator-driver"
 
 
-class Group(NamedTuple):
+class ConfigGroup(NamedTuple):
     """Nodes that one DeviceConfig can serve."""
 
     label: str
@@ -80,7 +80,7 @@ class AmdOperator(Operator):
             labels[node.name] |= {} if self.site.over_ssh(node) else {OWNER: self._owner(node)}
         return Setup(values=values, labels=labels)
 
-    def resources(self, plan: Plan) -> list[Object]:
+    def resources(self, plan: InstallPlan) -> list[Object]:
         if self._dra and () < numbers(plan.version) < numbers(self.data["dra_from"]):
             raise FleetError(
                 f"amd_operator_dra needs release {self.data['dra_from']} of the operator, not {plan.version}."
@@ -116,10 +116,10 @@ class AmdOperator(Operator):
         """Its drain and its budget belong to the upgrade policy, which a driver that is switched off has left."""
         return bool(dig(before, "spec", "driver", "enable") and not dig(after, "spec", "driver", "enable"))
 
-    def label_hindrance(self, node: Node, key: str) -> str | None:
-        return self.site.hindrance([node], self.name) if key == DRIVEN and DRIVEN in node.labels else None
+    def label_blocker(self, node: Node, key: str) -> str | None:
+        return self.site.blocker([node], self.name) if key == DRIVEN and DRIVEN in node.labels else None
 
-    def obstacles(self) -> list[str]:
+    def blockers(self) -> list[str]:
         found = []
         for wanted in self._configs:
             live = self.site.cluster.live(wanted)
@@ -135,7 +135,7 @@ class AmdOperator(Operator):
                     found.append(f"{name} is in the driver state {state}")
         return found
 
-    def node_obstacle(self, node: Node) -> str | None:
+    def node_blocker(self, node: Node) -> str | None:
         lack = shortfall(node, self.site.offered(node, "gpu.amd.com" if self._dra else None), "GPU")
         if lack and not _labelled(node):
             return f"has no label {AMD_GPU.removeprefix(NFD_PREFIX)} from Node Feature Discovery"
@@ -181,7 +181,7 @@ class AmdOperator(Operator):
     def _built_for(self) -> list[Node]:
         return [node for node in self.nodes() if self._group(node).driven]
 
-    def _sources(self, group: Group, release: str) -> Object:
+    def _sources(self, group: ConfigGroup, release: str) -> Object:
         """What the operator would otherwise fetch from its built-in addresses."""
         found: Object = {}
         if self.site.registry and self.site.survey.service != "openshift":
@@ -209,11 +209,11 @@ class AmdOperator(Operator):
         return running if self._dra_asked is None else self._dra_asked
 
     @cached_property
-    def _groups(self) -> list[Group]:
+    def _groups(self) -> list[ConfigGroup]:
         """With no AMD node in sight, what runs stays."""
         wished = self.site.settings.driver_owner == "operator" or bool(self._image)
         return sorted(set(map(self._group, self.nodes())) or set(map(_group_of, self._live))) or [
-            Group(AMD_GPU, wished)
+            ConfigGroup(AMD_GPU, wished)
         ]
 
     @property
@@ -232,17 +232,19 @@ class AmdOperator(Operator):
         )
         return self.site.owner(node, "driver", "operator" if any(_group_of(x).driven for x in served) else "image")
 
-    def _group(self, node: Node) -> Group:
-        return Group(AMD_VIRTUAL_GPU if AMD_VIRTUAL_GPU in node.labels else AMD_GPU, self._owner(node) == "operator")
+    def _group(self, node: Node) -> ConfigGroup:
+        return ConfigGroup(
+            AMD_VIRTUAL_GPU if AMD_VIRTUAL_GPU in node.labels else AMD_GPU, self._owner(node) == "operator"
+        )
 
-    def _names(self) -> dict[Group, str]:
+    def _names(self) -> dict[ConfigGroup, str]:
         """A group keeps the DeviceConfig that serves it, and one that has changed takes over a spare one."""
         names = {_group_of(item): item["metadata"]["name"] for item in self._live if _group_of(item) in self._groups}
         candidates = [*(item["metadata"]["name"] for item in self._live), "default", "accel-2", "accel-3", "accel-4"]
         spare = iter([name for name in dict.fromkeys(candidates) if name not in names.values()])
         return names | {group: next(spare) for group in self._groups if group not in names}
 
-    def _config(self, group: Group, name: str, release: str) -> Object:
+    def _config(self, group: ConfigGroup, name: str, release: str) -> Object:
         live = next((item for item in self._live if item["metadata"]["name"] == name), None)
         selector = {group.label: "true", **({DRIVEN: str(group.driven).lower()} if self._mixed else {})}
         spec = layered(
@@ -289,12 +291,12 @@ def _labelled(node: Node) -> bool:
     return AMD_GPU in node.labels or AMD_VIRTUAL_GPU in node.labels
 
 
-def _group_of(config: Object) -> Group:
+def _group_of(config: Object) -> ConfigGroup:
     virtual = AMD_VIRTUAL_GPU in dig(config, "spec", "selector", default={})
-    return Group(AMD_VIRTUAL_GPU if virtual else AMD_GPU, bool(dig(config, "spec", "driver", "enable")))
+    return ConfigGroup(AMD_VIRTUAL_GPU if virtual else AMD_GPU, bool(dig(config, "spec", "driver", "enable")))
 
 
-def _reaches(selector: Object, node: Node, group: Group) -> bool:
+def _reaches(selector: Object, node: Node, group: ConfigGroup) -> bool:
     """Whether a selector picks a node as it is labelled now, or as it is about to be."""
     foreseen = {**node.labels, DRIVEN: str(group.driven).lower()}
     return selector.items() <= node.labels.items() or selector.items() <= foreseen.items()

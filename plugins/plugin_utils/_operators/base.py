@@ -17,7 +17,7 @@ from .._kube.explain import troubled_pods, unrolled
 from .._kube.nodes import Node
 from .._kube.objects import Object, describe
 from .helm_installer import RECORD_LABEL, HelmInstaller
-from .installer import Installer, Plan, Setup
+from .installer import Installer, InstallPlan, Setup
 from .olm_installer import OlmInstaller, openshift
 from .options import Options
 from .rules import RULE
@@ -82,7 +82,7 @@ class Operator:
     def setup(self) -> Setup:
         raise NotImplementedError
 
-    def resources(self, plan: Plan) -> list[Object]:
+    def resources(self, plan: InstallPlan) -> list[Object]:
         """Custom resources, in the order in which they follow the installation."""
         return []
 
@@ -98,19 +98,19 @@ class Operator:
         """Whether an object of ours stays although it is not asked for, as when a node group is scaled to zero."""
         return False
 
-    def label_hindrance(self, node: Node, key: str) -> str | None:
+    def label_blocker(self, node: Node, key: str) -> str | None:
         """Why this label of a node may not change now."""
         return None
 
-    def admission_obstacles(self) -> list[str]:
+    def admission_blockers(self) -> list[str]:
         """What keeps it from taking a custom resource."""
         return unrolled(self.site.cluster, self.installer.namespace, "Deployment")
 
-    def obstacles(self) -> list[str]:
+    def blockers(self) -> list[str]:
         """What keeps its custom resources from being ready."""
         return []
 
-    def node_obstacle(self, node: Node) -> str | None:
+    def node_blocker(self, node: Node) -> str | None:
         """What one of its nodes still lacks, as words that follow the node's name."""
         return None
 

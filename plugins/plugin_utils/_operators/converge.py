@@ -12,17 +12,17 @@ from .._helm.images import relocated
 from .._kube.client import ApiError, Change
 from .._kube.connection import WEBHOOK_DOWN
 from .._kube.objects import Object, differences, labelled, new_object, text_diff
-from .._kube.schema import refuse_misfit, served_schemas
+from .._kube.schema import refuse_schema_errors, served_schemas
 from .base import LABEL, Operator
-from .installer import Plan, Setup
+from .installer import InstallPlan, Setup
 from .olm_installer import privilege
 from .readiness import Readiness
 
 
-class Run:
+class OperatorRun:
     """One operator on one cluster. In check mode it takes the same decisions and writes nothing."""
 
-    def __init__(self, operator: Operator, earlier: Run | None = None) -> None:
+    def __init__(self, operator: Operator, earlier: OperatorRun | None = None) -> None:
         self._operator = operator
         self._site = operator.site
         self._cluster = operator.site.cluster
@@ -31,7 +31,7 @@ class Run:
         self.diffs: list[dict[str, str]] = earlier.diffs if earlier else []
         self.version: str | None = None
 
-    def rehearse(self) -> tuple[Setup, Plan, list[Object]]:
+    def preflight(self) -> tuple[Setup, InstallPlan, list[Object]]:
         """Make every refusal."""
         setup = self._operator.setup()
         if dig(setup.values, "nfd", "enabled") is False and dig(self._operator.values, "nfd", "enabled"):
@@ -42,12 +42,12 @@ class Run:
         plan = self._operator.installer.plan(setup)
         resources = [self._ours(self._relocated(obj)) for obj in self._operator.resources(plan)]
         for obj in resources:
-            refuse_misfit(obj, self._schema(obj, plan))
+            refuse_schema_errors(obj, self._schema(obj, plan))
         return setup, plan, resources
 
     def present(self) -> None:
         operator, installer, before = self._operator, self._operator.installer, len(self.steps)
-        setup, plan, resources = self.rehearse()
+        setup, plan, resources = self.preflight()
         allowed = self._within_bounds(setup, plan)
         objects = [self._ours(merged(obj, {"metadata": {"namespace": installer.namespace}})) for obj in setup.objects]
         self.version = allowed.version if allowed else installer.installed
@@ -76,7 +76,7 @@ class Run:
         operator = self._operator
         afterwards = operator.removal()
         if operator.installer.installed and (
-            reason := self._site.hindrance(operator.nodes(), operator.name, abrupt=True)
+            reason := self._site.blocker(operator.nodes(), operator.name, abrupt=True)
         ):
             operator.pending.append(f"its removal is withheld: {reason}")
             return
@@ -88,30 +88,30 @@ class Run:
             self._note(self._cluster.discard(binding))
         self._label_nodes(afterwards.labels)
 
-    def _schema(self, obj: Object, plan: Plan) -> Object:
+    def _schema(self, obj: Object, plan: InstallPlan) -> Object:
         """A converged installation has not read its CRDs. They are large, so they are read only for a change."""
         kind = (obj["apiVersion"], obj["kind"])
         if plan.schemas or plan.steps or not differences(obj, self._cluster.live(obj)):
             return plan.schemas.get(kind, {})
         return served_schemas(self._cluster, [kind]).get(kind, {})
 
-    def _within_bounds(self, setup: Setup, plan: Plan) -> Plan | None:
+    def _within_bounds(self, setup: Setup, plan: InstallPlan) -> InstallPlan | None:
         """The plan, or the part of it that disturbs no work, or nothing."""
-        reason = self._hindrance(plan.changes)
+        reason = self._first_blocker(plan.changes)
         if not reason:
             return plan
         self._withhold(reason)
         if self._operator.held_values and self._operator.installer.installed == plan.version:
             rest = self._operator.installer.plan(setup, self._operator.held_values)
-            return None if self._hindrance(rest.changes) or not rest.changes else rest
+            return None if self._first_blocker(rest.changes) or not rest.changes else rest
         return None
 
-    def _hindrance(self, changes: Iterable[Change]) -> str | None:
+    def _first_blocker(self, changes: Iterable[Change]) -> str | None:
         for change in changes:
             if disruption := self._operator.disruption(change.before, change.after):
                 what, nodes = disruption
                 abrupt = self._operator.is_abrupt(change.before, change.after)
-                if reason := self._site.hindrance(nodes, self._operator.name, abrupt):
+                if reason := self._site.blocker(nodes, self._operator.name, abrupt):
                     return f"the change of {what} is withheld: {reason}"
         return None
 
@@ -135,13 +135,13 @@ class Run:
         readiness = Readiness(self._operator)
         for obj in objects:
             try:
-                change = self._cluster.rehearsal.apply(obj)
+                change = self._cluster.dry_run.apply(obj)
             except ApiError as error:
                 # Judged by the old operator's schema, or by a webhook that is not up yet.
                 if not (after_operator and (self.steps or WEBHOOK_DOWN in str(error))):
                     raise
                 change = Change(self._cluster.live(obj), obj)
-            if change and (reason := self._hindrance([change])):
+            if change and (reason := self._first_blocker([change])):
                 self._withhold(reason)
                 return
             if change and not self._cluster.check_mode:
@@ -157,7 +157,7 @@ class Run:
         for node in self._site.survey.nodes:
             labels = {key: value for key, value in wanted.get(node.name, {}).items() if node.labels.get(key) != value}
             reasons = (
-                f"{key} is withheld: {why}" for key in labels if (why := self._operator.label_hindrance(node, key))
+                f"{key} is withheld: {why}" for key in labels if (why := self._operator.label_blocker(node, key))
             )
             if reason := next(reasons, None):
                 withheld.setdefault(reason, []).append(node.name)
@@ -175,7 +175,7 @@ class Run:
         kept = {(obj["kind"], obj["metadata"]["name"]) for obj in wanted}
         for obj in self._existing():
             if (obj["kind"], obj["metadata"]["name"]) not in kept and not self._operator.keeps(obj):
-                if reason := self._hindrance([Change(obj, None)]):
+                if reason := self._first_blocker([Change(obj, None)]):
                     self._withhold(reason)
                     return
                 self._note(self._cluster.discard(obj))

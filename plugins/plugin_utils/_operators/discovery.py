@@ -62,7 +62,7 @@ class FeatureDiscovery(Operator):
         rules = {"worker": {"config": {"sources": {"custom": amd_rules()}}}}
         return Setup(defaults=merged(self.data["defaults"], rules))
 
-    def node_obstacle(self, node: Node) -> str | None:
+    def node_blocker(self, node: Node) -> str | None:
         return None if node.discovered else "has no feature labels yet"
 
     @property

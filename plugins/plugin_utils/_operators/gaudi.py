@@ -16,7 +16,7 @@ from .._kube.record import owner_label
 from .base import Operator
 from .custom import shortfall, yielding
 from .gaudi_bmc import bmc_configuration
-from .installer import Plan, Setup
+from .installer import InstallPlan, Setup
 
 API, KIND = "habanalabs.habana.ai/v1", "ClusterPolicy"
 # The section of the policy that brings each component.
@@ -75,7 +75,7 @@ class GaudiOperator(Operator):
         }
         return Setup(objects=[self._bmc] if self._bmc else [], labels=labels)
 
-    def resources(self, plan: Plan) -> list[Object]:
+    def resources(self, plan: InstallPlan) -> list[Object]:
         release = self._release = plan.version.removeprefix("v")
         charted = next((obj for obj in plan.objects if (obj["apiVersion"], obj["kind"]) == (API, KIND)), None)
         name = dig(charted or self._live, "metadata", "name", default=self.data["policy_name"])
@@ -101,11 +101,11 @@ class GaudiOperator(Operator):
         changed = [what for what in old if old[what] != new[what]]
         return (" and ".join(changed), self.nodes()) if changed else None
 
-    def admission_obstacles(self) -> list[str]:
+    def admission_blockers(self) -> list[str]:
         """It has no webhook, and the chart's own policy should be corrected before the operator can act on it."""
         return []
 
-    def obstacles(self) -> list[str]:
+    def blockers(self) -> list[str]:
         policy = next(self.site.cluster.each(API, KIND), None)
         conditions = dig(policy, "status", "conditions", default=[])
         if any((item.get("reason"), item.get("status")) == ("Reconciled", "True") for item in conditions):
@@ -115,7 +115,7 @@ class GaudiOperator(Operator):
             f"{describe(policy)} is not reconciled: {said or 'it has no status'}" if policy else "there is no policy"
         ]
 
-    def node_obstacle(self, node: Node) -> str | None:
+    def node_blocker(self, node: Node) -> str | None:
         return shortfall(node, self.site.offered(node, "*gaudi*" if self._dra else None), "Gaudi card")
 
     def removal(self) -> Setup:

@@ -24,7 +24,7 @@ from .driver_access import NEEDS_HEADERS, DriverAccess
 from .gpu_driver import driver_images, driver_version, gpudirect, support_notes
 from .gpu_options import GpuOptions
 from .gpu_state import RUNNING, GpuState
-from .installer import Plan, Setup
+from .installer import InstallPlan, Setup
 from .site import DRA_API
 from .versions import predates
 
@@ -77,7 +77,7 @@ class GpuOperator(Operator):
         setup.labels = {node.name: self._labels(node) for node in self.nodes() if node.name}
         return setup
 
-    def resources(self, plan: Plan) -> list[Object]:
+    def resources(self, plan: InstallPlan) -> list[Object]:
         if self.asked.dra and predates(plan.version, self.data["dra"]["chart"]):
             raise FleetError(
                 f"gpu_operator_dra needs the GPU Operator {self.data['dra']['chart']}, not {plan.version}."
@@ -121,18 +121,18 @@ class GpuOperator(Operator):
         moves = new.get("useNvidiaDriverCRD") and not old.get("useNvidiaDriverCRD")
         return bool(old.get("enabled") and (not new.get("enabled") or moves))
 
-    def label_hindrance(self, node: Node, key: str) -> str | None:
+    def label_blocker(self, node: Node, key: str) -> str | None:
         if key == MIG and node.name in self.site.in_use:
             return f"{node.name} is busy, and a busy GPU is never repartitioned"
         moved = key in GATES.values() and node.labels.get(key) in ("true", "false") and self.site.gpu_policy
-        return self.site.hindrance([node], self.name) if moved or key == MIG else None
+        return self.site.blocker([node], self.name) if moved or key == MIG else None
 
-    def obstacles(self) -> list[str]:
-        return self._state.obstacles(self._dra, any(node.name for node in self.nodes()))
+    def blockers(self) -> list[str]:
+        return self._state.blockers(self._dra, any(node.name for node in self.nodes()))
 
-    def node_obstacle(self, node: Node) -> str | None:
+    def node_blocker(self, node: Node) -> str | None:
         own = self._owners(node)["driver"] == "operator" and not self.asked.vgpu
-        return self._state.node_obstacle(node, self._dra, self._version if own else None)
+        return self._state.node_blocker(node, self._dra, self._version if own else None)
 
     def hints(self) -> list[str]:
         presumed = (node for node in self.nodes() if not node.record and self._owners(node)["driver"] == "image")

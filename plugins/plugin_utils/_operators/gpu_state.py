@@ -29,7 +29,7 @@ class GpuState:
         """From the live objects, since NVIDIA documents editing them as the way to upgrade."""
         return dig(self._default_driver(), "spec", "version") or dig(self._site.gpu_policy, "spec", "driver", "version")
 
-    def obstacles(self, dra: bool, has_nodes: bool) -> list[str]:
+    def blockers(self, dra: bool, has_nodes: bool) -> list[str]:
         policy = self.gpu_cluster() if dra else self._site.gpu_policy
         if policy is None:
             return [f"there is no {'GPUCluster' if dra else 'ClusterPolicy'}"]
@@ -43,7 +43,7 @@ class GpuState:
             found.append(f"{describe(policy)} says ready, but with the reason {reason}")
         return found
 
-    def node_obstacle(self, node: Node, dra: bool, driver: str | None) -> str | None:
+    def node_blocker(self, node: Node, dra: bool, driver: str | None) -> str | None:
         """`driver` is the version that the node should run, where that is the operator's to bring."""
         upgrade = node.labels.get(UPGRADE_LABELS["gpu_operator"]) or "upgrade-done"
         if upgrade != "upgrade-done":

@@ -20,8 +20,8 @@ from .._helm.images import relocated
 from .._helm.release import Release
 from .._kube.client import Change
 from .._kube.objects import Object, condition, describe, labelled, new_object, text_diff
-from .._kube.schema import CRD, refuse_misfit, schemas
-from .installer import Plan, Setup
+from .._kube.schema import CRD, refuse_schema_errors, schemas
+from .installer import InstallPlan, Setup
 from .versions import refuse_jump
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ FORMAT = 1
 
 
 @dataclass
-class Work:
+class HelmWork:
     """`record` notes which values are ours. With it, a converged release needs neither the chart nor Helm."""
 
     record: dict[str, Any]
@@ -41,7 +41,7 @@ class Work:
     objects: list[Object]
     crds: Sequence[Object] = ()
     chart: Chart | None = None
-    insist: bool = False
+    force: bool = False
 
 
 class HelmInstaller:
@@ -77,7 +77,7 @@ class HelmInstaller:
     def installed_values(self) -> Object:
         return self._release.current.values if self._release.current else {}
 
-    def plan(self, setup: Setup, hold: Sequence[str] = ()) -> Plan:
+    def plan(self, setup: Setup, hold: Sequence[str] = ()) -> InstallPlan:
         release, current, source = self._release, self._release.current, self._source(self._site.chart_source)
         if not release.history:
             self._refuse_a_second_installation()
@@ -94,11 +94,11 @@ class HelmInstaller:
         }
         if current and record == self._record and not release.stuck and self._has_its_crds():
             changes = self._contents.changes(current.objects, current.objects)
-            plan = Plan(
+            plan = InstallPlan(
                 current.version,
                 changes=changes,
                 objects=current.objects,
-                work=Work(record, current.values, current.objects),
+                work=HelmWork(record, current.values, current.objects),
             )
             return _with_changes(plan, "restore")
 
@@ -118,8 +118,8 @@ class HelmInstaller:
             plan.notes.append(f"Kept the release's own values: {abridged(kept, 10, ', ')}")
         return plan
 
-    def apply(self, plan: Plan) -> None:
-        work: Work = plan.work
+    def apply(self, plan: InstallPlan) -> None:
+        work: HelmWork = plan.work
         timeout = max(self._operator.timeout, 60)
         for crd in work.crds:
             self._cluster.apply(crd)
@@ -131,7 +131,7 @@ class HelmInstaller:
             if self._release.stuck:
                 self._release.unstick(timeout, self._site.progress)
             self._site.progress(plan.steps[0])
-            self._release.upgrade(work.chart, work.values, timeout, work.insist)
+            self._release.upgrade(work.chart, work.values, timeout, work.force)
         if lost := self._contents.mend(work.objects):
             raise FleetError(
                 f"The cluster does not keep these fields of the {self._operator.title}: {abridged(lost, 10, ', ')}. "
@@ -153,24 +153,26 @@ class HelmInstaller:
         source = self._source(None)
         return None if source.local else source
 
-    def manifest(self, plan: Plan) -> list[Object]:
+    def manifest(self, plan: InstallPlan) -> list[Object]:
         """The plan's objects together with the chart's hooks."""
         chart = self._source(self._site.chart_source).fetch(self._site.helm, self._site.egress)
         return self._release.render(chart, plan.work.values, self._site.survey.version, hooks=True)[1]
 
-    def _compare(self, chart: Chart, values: Object, record: dict[str, Any]) -> Plan:
+    def _compare(self, chart: Chart, values: Object, record: dict[str, Any]) -> InstallPlan:
         release, current = self._release, self._release.current
         crds, objects = release.render(chart, values, self._site.survey.version)
-        plan = Plan(
+        plan = InstallPlan(
             chart.version, objects=objects, schemas=schemas([*crds, *(obj for obj in objects if obj["kind"] == CRD[1])])
         )
         for obj in objects:
             schema = plan.schemas.get((obj["apiVersion"], obj["kind"]), {})
-            refuse_misfit(obj, schema, f"{self._operator.name}_values")
-        stale = [change for crd in crds if (change := self._cluster.rehearsal.apply(crd))]
+            refuse_schema_errors(obj, schema, f"{self._operator.name}_values")
+        stale = [change for crd in crds if (change := self._cluster.dry_run.apply(crd))]
         outdated = {change.after["metadata"]["name"] for change in stale if change.after}
         record["crds"] = sorted(crd["metadata"]["name"] for crd in crds)
-        plan.work = work = Work(record, values, objects, [crd for crd in crds if crd["metadata"]["name"] in outdated])
+        plan.work = work = HelmWork(
+            record, values, objects, [crd for crd in crds if crd["metadata"]["name"] in outdated]
+        )
         plan.changes = self._contents.changes(current.objects if current else [], objects)
 
         where = f"the release {self.namespace}/{self.release}"
@@ -182,7 +184,7 @@ class HelmInstaller:
             if current and self._operator.data.get("takes_over"):
                 plan.changes = whole.changes(current.objects, objects)
             edited = bool(current and whole.changes(current.objects, current.objects))
-            work.insist = bool(release.history) and (
+            work.force = bool(release.history) and (
                 not asked_anew or edited or not release.deployed or bool(release.stuck)
             )
             verb = f"upgrade {where} from {current.version} to" if current else f"install {where} from"
@@ -268,7 +270,7 @@ class HelmInstaller:
         return [describe(crd) for crd, found in live if condition(found, "Established").get("status") != "True"]
 
 
-def _with_changes(plan: Plan, verb: str | None, creations: bool = True) -> Plan:
+def _with_changes(plan: InstallPlan, verb: str | None, creations: bool = True) -> InstallPlan:
     """A first install's diff is its values: the whole manifest would bury them."""
     changes: list[Change] = plan.changes
     plan.steps += [f"{verb} {change.summary.partition(' ')[2]}" if verb else change.summary for change in changes]

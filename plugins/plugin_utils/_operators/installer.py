@@ -24,7 +24,7 @@ class Setup:
 
 
 @dataclass
-class Plan:
+class InstallPlan:
     """How the installation differs from the wanted one. It is converged when there are no steps."""
 
     version: str
@@ -60,13 +60,13 @@ class Installer(Protocol):
     def installed(self) -> str | None:
         """The version that is there, if any is."""
 
-    def plan(self, setup: Setup, hold: Sequence[str] = ()) -> Plan:
+    def plan(self, setup: Setup, hold: Sequence[str] = ()) -> InstallPlan:
         """Reads only, and makes every refusal. The top-level values in `hold` stay as they are installed."""
 
-    def apply(self, plan: Plan) -> None: ...
+    def apply(self, plan: InstallPlan) -> None: ...
 
     def remove(self) -> list[str]:
         """The steps that it took, or in check mode would take."""
 
-    def manifest(self, plan: Plan) -> list[Object]:
+    def manifest(self, plan: InstallPlan) -> list[Object]:
         """Every object of the plan that may name an image."""

@@ -18,9 +18,9 @@ from .._kube.survey import SELF_DESCRIBING
 from .._kube.vendor_names import MELLANOX, NIC_POLICY
 from .base import LABEL, Operator
 from .driver_access import NEEDS_HEADERS, DriverAccess
-from .installer import Plan, Setup
-from .networks import SRIOV, parse_networks, resource
+from .installer import InstallPlan, Setup
 from .olm_installer import OlmInstaller, openshift
+from .secondary_networks import SRIOV, parse_networks, resource
 from .site import UPGRADE_LABELS
 from .versions import predates
 
@@ -77,7 +77,7 @@ class NetworkOperator(Operator):
             labels={node.name: {OWNER: self.site.owner(node, "rdma")} for node in unrecorded},
         )
 
-    def resources(self, plan: Plan) -> list[Object]:
+    def resources(self, plan: InstallPlan) -> list[Object]:
         release = plan.version.removeprefix("v")
         spec = self._components(release) | self._tolerations(self.site.nic_policy)
         found = []
@@ -128,11 +128,11 @@ class NetworkOperator(Operator):
     def keeps(self, obj: Object) -> bool:
         return not self.nodes() and obj["kind"] in ("NicNodePolicy", "Secret", "ConfigMap")
 
-    def admission_obstacles(self) -> list[str]:
+    def admission_blockers(self) -> list[str]:
         """Only the operator's own Deployments: the others wait for the very policy that is to be written."""
-        return [text for text in super().admission_obstacles() if "network-operator" in text]
+        return [text for text in super().admission_blockers() if "network-operator" in text]
 
-    def obstacles(self) -> list[str]:
+    def blockers(self) -> list[str]:
         found = []
         for wanted in self._resources:
             if wanted["apiVersion"] == MELLANOX:
@@ -153,7 +153,7 @@ class NetworkOperator(Operator):
                     )
         return found
 
-    def node_obstacle(self, node: Node) -> str | None:
+    def node_blocker(self, node: Node) -> str | None:
         if not any(node.labels.get(label) == "true" for label in platforms()["mellanox_labels"]):
             return "has a Mellanox card, but no label pci-15b3.present from Node Feature Discovery"
         upgrade = node.labels.get(UPGRADE_LABELS[self.name]) or "upgrade-done"

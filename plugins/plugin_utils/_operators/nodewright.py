@@ -22,9 +22,9 @@ from .._kube.selectors import selects
 from .._kube.survey import CLOUDS, Survey
 from .._recipe.resolve import resolve
 from .base import LABEL, Operator
-from .installer import Plan, Setup
+from .installer import InstallPlan, Setup
 from .options import Options
-from .packages import Packages
+from .packages import TuningPackages
 
 GROUP = "accel.fleet/tuning"
 GKE_MODEL = "cloud.google.com/gke-accelerator"
@@ -32,7 +32,7 @@ FIRST_PRIORITY = 100
 
 
 @dataclass
-class Group:
+class TuningGroup:
     """Nodes that get the same packages, through one resource, so that no two reboot a node at once."""
 
     name: str
@@ -100,7 +100,7 @@ class Nodewright(Operator):
         }
         return Setup(defaults=self.data["cos_values"] if on_cos else {}, labels=labels)
 
-    def resources(self, plan: Plan) -> list[Object]:
+    def resources(self, plan: InstallPlan) -> list[Object]:
         kinds = [tuple(kind) for kind in self.data["kinds"]]
         brought = [kind for kind in kinds if kind in plan.schemas]
         # The new CRD outlives its release, so its presence alone proves nothing.
@@ -124,14 +124,14 @@ class Nodewright(Operator):
         vacant = not any(selects(selectors, node.labels) for node in self.site.survey.nodes)
         return by_the_cloud and vacant and self.site.settings.delivery != "ssh"
 
-    def label_hindrance(self, node: Node, key: str) -> str | None:
+    def label_blocker(self, node: Node, key: str) -> str | None:
         """A node that joins a group gets the interrupts that an earlier run allowed it."""
         packages = dig(self._resources.get(self._group_of.get(node.name, "")), "spec", "packages", default={})
         if self.site.settings.reboot == "never" and any(map(_interrupts, packages.values())):
             return f"it would interrupt {node.name}, and accel_reboot is never"
         return None
 
-    def obstacles(self) -> list[str]:
+    def blockers(self) -> list[str]:
         found = []
         for name, wanted in self._resources.items():
             live = self._live()[name]
@@ -144,7 +144,7 @@ class Nodewright(Operator):
                 )
         return found
 
-    def node_obstacle(self, node: Node) -> str | None:
+    def node_blocker(self, node: Node) -> str | None:
         name = self._group_of.get(node.name, "")
         if name not in self._resources or node.name in self._left_out:
             return None
@@ -180,11 +180,11 @@ class Nodewright(Operator):
         return {node.name: group.name for group in self._groups for node in group.nodes}
 
     @cached_property
-    def _groups(self) -> list[Group]:
+    def _groups(self) -> list[TuningGroup]:
         alike: dict[tuple[Any, ...], list[Node]] = {}
         for node in self.nodes():
             alike.setdefault((node.vendor, node.model, node.os["id"], node.os["version"], node.arch), []).append(node)
-        groups: dict[tuple[str, str], Group] = {}
+        groups: dict[tuple[str, str], TuningGroup] = {}
         for nodes in (alike[key] for key in sorted(alike)):
             first, packages = nodes[0], layered(self._packages(nodes[0]), self._extra)
             model = str(first.vendor if first.model == "unknown" else first.model)
@@ -193,7 +193,7 @@ class Nodewright(Operator):
             taken = any(group.name == model for group in groups.values())
             name = "-".join([model, first.os["id"], first.os["version"], first.arch]) if taken else model
             name = re.sub(r"[^a-z0-9]+", "-", name)
-            groups.setdefault((model, json.dumps(packages)), Group(name, [], packages)).nodes += nodes
+            groups.setdefault((model, json.dumps(packages)), TuningGroup(name, [], packages)).nodes += nodes
         for group in groups.values():
             group.selector = self._by_the_clouds_labels(group)
             if not group.selector and not any(node.name for node in group.nodes):
@@ -203,7 +203,7 @@ class Nodewright(Operator):
     def _packages(self, node: Node) -> dict[str, Object]:
         settings, service = self.site.settings, self.site.survey.service
         traits = {"service": service, "accelerator": node.model, "intent": settings.intent, "os": node.os["id"]}
-        packages = Packages(self.data, traits, self.site.registry)
+        packages = TuningPackages(self.data, traits, self.site.registry)
         tuning = self._tuning
         if tuning == "auto":
             # NVIDIA's packages take no settings of the user's.
@@ -224,7 +224,7 @@ class Nodewright(Operator):
         # Something has to complete before the taint is lifted.
         return rendered or (packages.no_op() if self._required and not self._extra else {})
 
-    def _by_the_clouds_labels(self, group: Group) -> Object | None:
+    def _by_the_clouds_labels(self, group: TuningGroup) -> Object | None:
         """Those are on a new node from its first moment, which ours are not."""
         if self.site.survey.service not in CLOUDS:
             return None
@@ -246,7 +246,7 @@ class Nodewright(Operator):
             return None
         return {"key": key, "operator": "In", "values": sorted(map(str, values))}
 
-    def _spec(self, group: Group, at: int) -> Object:
+    def _spec(self, group: TuningGroup, at: int) -> Object:
         chosen = group.selector or {"key": GROUP, "operator": "In", "values": [group.name]}
         return {
             "nodeSelectors": {
@@ -262,7 +262,7 @@ class Nodewright(Operator):
             "autoTaintNewNodes": self._taint,
         }
 
-    def _allowed(self, group: Group, live: Object | None) -> dict[str, Object]:
+    def _allowed(self, group: TuningGroup, live: Object | None) -> dict[str, Object]:
         """Its packages, with those that would interrupt a node left as they are while that is not allowed."""
         running = dig(live, "spec", "packages", default={})
         # Nodewright adds each package's name to it.
@@ -285,12 +285,12 @@ class Nodewright(Operator):
         free = {} if chained else {name: item for name, item in group.packages.items() if name not in interrupting}
         return {name: item for name, item in running.items() if chained or name in interrupting} | free
 
-    def _allowed_selectors(self, group: Group, spec: Object, running: Object) -> Object:
+    def _allowed_selectors(self, group: TuningGroup, spec: Object, running: Object) -> Object:
         """The running ones stay for a group that is scaled to zero, and where wider ones would interrupt a node."""
         named = [node for node in group.nodes if node.name]
         if not named and not group.selector:
             return running
-        # label_hindrance guards the way in by our own label.
+        # label_blocker guards the way in by our own label.
         own = {} if group.selector else {GROUP: group.name}
         joining = [node.name for node in named if not selects(running, {**node.labels, **own})]
         if joining and self.site.settings.reboot == "never" and any(map(_interrupts, spec["packages"].values())):
@@ -299,7 +299,7 @@ class Nodewright(Operator):
             return running
         return dict(spec["nodeSelectors"])
 
-    def _refuse_a_rival(self, group: Group) -> None:
+    def _refuse_a_rival(self, group: TuningGroup) -> None:
         for other in (obj for kind in self.data["kinds"] for obj in self.site.cluster.each(*kind)):
             ours = dig(other, "metadata", "labels", LABEL) or other["metadata"]["name"] == f"accel-{group.name}"
             busy = dig(other, "status", "status") not in ("complete", "disabled")

@@ -12,8 +12,8 @@ from .._base.nested import dig, merged
 from .._base.waiting import wait_for
 from .._kube.client import Change
 from .._kube.objects import Object, labelled, new_object
-from .._kube.schema import refuse_misfit, served_schemas
-from .installer import Plan, Setup
+from .._kube.schema import refuse_schema_errors, served_schemas
+from .installer import InstallPlan, Setup
 from .olm_policies import MAKERS, Inputs
 from .olm_subscription import MADE_FOR, MARKETPLACE, OLM, Subscription, Wishes
 from .options import Options
@@ -42,7 +42,7 @@ def privilege(operator: Operator) -> Object | None:
 
 
 @dataclass
-class Work:
+class OlmWork:
     setup: Setup
     hold: Sequence[str]
     # Each Subscription with the objects that it needs and the version to arrive at.
@@ -69,15 +69,17 @@ class OlmInstaller:
     def installed(self) -> str | None:
         return self.subscription.installed
 
-    def plan(self, setup: Setup, hold: Sequence[str] = ()) -> Plan:
+    def plan(self, setup: Setup, hold: Sequence[str] = ()) -> InstallPlan:
         self._refuse_bad_input()
         main, upgrade = self.subscription, self._may_upgrade()
         version = main.target if upgrade else main.installed
         companions = [(other, other.objects(), None) for other in self._companions(setup)]
         parts = [*companions, (main, main.objects(upgrade), version)]
-        plan = Plan(version or self._package.get("line", ""), work=Work(setup, hold, parts), schemas=self._schemas())
+        plan = InstallPlan(
+            version or self._package.get("line", ""), work=OlmWork(setup, hold, parts), schemas=self._schemas()
+        )
         for subscription, objects, wanted in parts:
-            changes = [self._cluster.rehearsal.apply(obj) for obj in objects]
+            changes = [self._cluster.dry_run.apply(obj) for obj in objects]
             plan.steps += [change.summary for change in changes if change]
             plan.diffs += [change.diff for change in changes if change]
             if not subscription.installed or wanted not in (None, subscription.installed):
@@ -86,13 +88,13 @@ class OlmInstaller:
             self._operator.notes.append(
                 f"OLM offers {main.waiting_upgrade}. To take it, set {self._operator.name}_version"
             )
-        plan.changes = [change for obj in self._policies(setup, hold) if (change := self._cluster.rehearsal.apply(obj))]
+        plan.changes = [change for obj in self._policies(setup, hold) if (change := self._cluster.dry_run.apply(obj))]
         plan.steps += [change.summary for change in plan.changes]
         plan.diffs += [change.diff for change in plan.changes]
         return plan
 
-    def apply(self, plan: Plan) -> None:
-        work: Work = plan.work
+    def apply(self, plan: InstallPlan) -> None:
+        work: OlmWork = plan.work
         timeout = self._operator.timeout or 60
         for subscription, objects, version in work.parts:
             namespace = new_object("v1", "Namespace", subscription.namespace)
@@ -121,7 +123,7 @@ class OlmInstaller:
         companions = (Subscription(self._cluster, self._operator.name, x, Wishes()) for x in self._needed(setup))
         return [subscription.listing() for subscription in (self.subscription, *companions)]
 
-    def manifest(self, plan: Plan) -> list[Object]:
+    def manifest(self, plan: InstallPlan) -> list[Object]:
         """What a chart would have made."""
         return self._policies(plan.work.setup, ())
 
@@ -141,7 +143,7 @@ class OlmInstaller:
         main = self.subscription
         if not main.installed or main.target == main.installed:
             return True
-        reason = self._site.hindrance(self._operator.nodes(), self._operator.name)
+        reason = self._site.blocker(self._operator.nodes(), self._operator.name)
         if reason and (line := f"the upgrade to {main.target} is withheld: {reason}") not in self._operator.pending:
             self._operator.pending.append(line)
         return reason is None
@@ -180,7 +182,7 @@ class OlmInstaller:
             policy["spec"] = {key: value for key, value in policy["spec"].items() if key not in hold}
             policy["spec"] |= {key: live["spec"][key] for key in hold if key in live["spec"]}
         schema = self._schemas().get((policy["apiVersion"], policy["kind"]), {})
-        refuse_misfit(merged(live or {}, policy), schema, f"{operator.name}_values")
+        refuse_schema_errors(merged(live or {}, policy), schema, f"{operator.name}_values")
         mark = {MADE_FOR: operator.name}
         ours = live is None or dig(live, "metadata", "labels", MADE_FOR)
         return [*(labelled(obj, mark) for obj in others), labelled(policy, mark) if ours else policy]

@@ -16,7 +16,7 @@ REBOOT = {"type": "reboot"}
 OPTIONAL_SYSCTLS = "/etc/sysctl.d/999-accel-fleet-optional.conf"
 
 
-class Packages:
+class TuningPackages:
     """`traits` are the node's service, accelerator, intent and os."""
 
     def __init__(self, data: Mapping[str, Any], traits: Mapping[str, str | None], registry: str | None = None) -> None:

@@ -21,28 +21,28 @@ class Readiness:
         self._site = operator.site
         self._namespace = operator.installer.namespace
         self._lacking: list[str] = []
-        self._excused: list[str] = []
+        self._not_waited_for: list[str] = []
 
     def wait(self, changed: bool) -> None:
-        if changed or self._obstacles():
+        if changed or self._blockers():
             what = f"the {self._operator.title}"
-            wait_for(what, self._settled_obstacles, self._operator.timeout, self._site.progress, self._explain)
+            wait_for(what, self._settled_blockers, self._operator.timeout, self._site.progress, self._explain)
         self._report([])
 
     def report(self) -> None:
         """Look once."""
-        self._report(self._obstacles())
+        self._report(self._blockers())
 
     def wait_to_admit(self, obj: Object) -> None:
         cluster = self._site.cluster
 
-        def obstacles() -> list[str]:
+        def blockers() -> list[str]:
             if not cluster.serves(obj["apiVersion"], obj["kind"]):
                 return [f"{obj['kind']} is not served yet"]
-            if found := self._operator.admission_obstacles():
+            if found := self._operator.admission_blockers():
                 return found
             try:
-                cluster.rehearsal.apply(obj)
+                cluster.dry_run.apply(obj)
             except ApiError as error:
                 # A ready pod may still be making its webhook's certificate.
                 if WEBHOOK_DOWN not in str(error):
@@ -51,28 +51,28 @@ class Readiness:
             return []
 
         what = f"the {self._operator.title} to take a {obj['kind']}"
-        wait_for(what, obstacles, max(self._operator.timeout, 60), self._site.progress, self._explain)
+        wait_for(what, blockers, max(self._operator.timeout, 60), self._site.progress, self._explain)
 
-    def _report(self, obstacles: list[str]) -> None:
-        if left := [*obstacles, *self._excused]:
+    def _report(self, blockers: list[str]) -> None:
+        if left := [*blockers, *self._not_waited_for]:
             self._operator.pending.append(abridged(left, 3))
 
-    def _settled_obstacles(self) -> list[str]:
+    def _settled_blockers(self) -> list[str]:
         self._site.look_again()
-        if found := self._obstacles():
+        if found := self._blockers():
             return found
         time.sleep(SETTLE)
         self._site.look_again()
-        return self._obstacles()
+        return self._blockers()
 
-    def _obstacles(self) -> list[str]:
-        found, self._lacking, self._excused = [], [], []
+    def _blockers(self) -> list[str]:
+        found, self._lacking, self._not_waited_for = [], [], []
         for node in self._operator.nodes():
             if not node.name:
                 continue
-            excuse = self._site.excuse(node)
-            if (lack := self._operator.node_obstacle(node)) and excuse:
-                self._excused.append(f"{node.name} {excuse}")
+            waits_for = self._site.waits_for(node)
+            if (lack := self._operator.node_blocker(node)) and waits_for:
+                self._not_waited_for.append(f"{node.name} {waits_for}")
             elif lack:
                 self._lacking.append(node.name)
                 found.append(f"{node.name} {lack}")
@@ -81,8 +81,8 @@ class Readiness:
             found += [f"{node.name} has no feature labels yet" for node in unseen if node.name not in self._lacking]
         found += unrolled(self._site.cluster, self._namespace, "Deployment")
         # With one node down, neither a DaemonSet nor the policy above it ever reads ready.
-        if not self._excused and all(node.ready for node in self._site.survey.nodes):
-            found += self._operator.obstacles() + unrolled(self._site.cluster, self._namespace, "DaemonSet")
+        if not self._not_waited_for and all(node.ready for node in self._site.survey.nodes):
+            found += self._operator.blockers() + unrolled(self._site.cluster, self._namespace, "DaemonSet")
         return found
 
     def _explain(self) -> list[str]:

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from .base import Operator
-from .converge import Run
+from .converge import OperatorRun
 
 
-def summarised(earlier: Mapping[str, Any], operator: Operator, run: Run) -> dict[str, Any]:
+def summarised(earlier: Mapping[str, Any], operator: Operator, run: OperatorRun) -> dict[str, Any]:
     """The fact fleet_cluster, with this operator's outcome added."""
     site, present = operator.site, operator.state != "absent"
     pending = list(operator.pending)

@@ -106,7 +106,7 @@ class Site:
     def over_ssh(self, node: Node) -> bool:
         return bool(node.record) or any(self._ssh_host(key) is not None for key in (node.name, node.address) if key)
 
-    def excuse(self, node: Node) -> str | None:
+    def waits_for(self, node: Node) -> str | None:
         """Why no operator can make this node work yet."""
         if not node.ready:
             return "is not Ready"
@@ -162,7 +162,7 @@ class Site:
         wanted = policy is None or self._quarantines or TOLERATION in dig(policy, "spec", *path, default=[])
         return [TOLERATION] if wanted else []
 
-    def hindrance(self, nodes: Iterable[Node], asker: str, abrupt: bool = False) -> str | None:
+    def blocker(self, nodes: Iterable[Node], asker: str, abrupt: bool = False) -> str | None:
         """Why the operator `asker` may not disturb these nodes now. One that serves no work cannot be disturbed.
 
         An `abrupt` change is one for which no operator drains.

@@ -33,7 +33,7 @@ PASSING_TAINTS = ("node.kubernetes.io/", names.PREFIX)
 
 
 @dataclass(frozen=True)
-class Options:
+class PoolOptions:
     grace: int = 30
     tolerations: Sequence[str] = ()
     exempt: Sequence[str] | None = None  # None: every namespace outside the teams may use GPUs
@@ -42,7 +42,7 @@ class Options:
 
 
 @dataclass
-class Outcome:
+class PoolsOutcome:
     changes: list[str] = field(default_factory=list)
     diff: list[dict[str, str]] = field(default_factory=list)
     pending: list[str] = field(default_factory=list)
@@ -83,7 +83,7 @@ def preflight(cluster: Cluster, sharing: Sharing) -> None:
     lay_out(Sharing(bare, {}), [node for node in survey(cluster, around)[0] if node.offered], around)
 
 
-def converge(cluster: Cluster, sharing: Sharing, options: Options, progress: Callable[[str], None]) -> Outcome:
+def converge(cluster: Cluster, sharing: Sharing, options: PoolOptions, progress: Callable[[str], None]) -> PoolsOutcome:
     """Every refusal comes before the first write. No pools at all removes everything but the namespaces."""
     around = Surroundings.read(cluster)
     _check_cluster(cluster, sharing, around)
@@ -107,7 +107,7 @@ def converge(cluster: Cluster, sharing: Sharing, options: Options, progress: Cal
             else:
                 live.pop(_key(one), None)
 
-    outcome = Outcome(notes=[*assumed, *layout.notes], pools=[_summary(layout, name) for name in layout.pools])
+    outcome = PoolsOutcome(notes=[*assumed, *layout.notes], pools=[_summary(layout, name) for name in layout.pools])
     _apply(cluster, wanted, live, outcome)
     if not sharing.pools:
         for name in namespaces:
@@ -115,7 +115,7 @@ def converge(cluster: Cluster, sharing: Sharing, options: Options, progress: Cal
     if outcome.changes and sharing.teams and not cluster.check_mode:
         teams, mutating = sharing.teams.values(), bool(around.mutating)
         what = "the pools' policies and quotas to take effect"
-        wait_for(what, lambda: probe.obstacles(cluster, teams, layout, mutating, revision), options.timeout, progress)
+        wait_for(what, lambda: probe.blockers(cluster, teams, layout, mutating, revision), options.timeout, progress)
 
     divider = Divider(cluster, around, layout, labeller)
     _place_nodes(nodes, divider, outcome, labelled=bool(sharing.pools))
@@ -183,7 +183,7 @@ def _has_spare_node(labeller: Labeller, layout: Layout) -> bool:
 
 
 def _cluster_objects(
-    layout: Layout, around: Surroundings, options: Options, spare_nodes: bool
+    layout: Layout, around: Surroundings, options: PoolOptions, spare_nodes: bool
 ) -> tuple[list[Object], str]:
     """With the revision of the policies."""
     table = {name: pool.for_policies(options.grace) for name, pool in sorted(layout.pools.items())}
@@ -197,7 +197,7 @@ def _cluster_objects(
     ], revision
 
 
-def _apply(cluster: Cluster, wanted: Sequence[Object], live: dict[Any, Object], outcome: Outcome) -> None:
+def _apply(cluster: Cluster, wanted: Sequence[Object], live: dict[Any, Object], outcome: PoolsOutcome) -> None:
     for obj in wanted:
         before = live.pop(_key(obj), None) or cluster.live(obj)
         if before and obj["kind"] == "PriorityClass" and before["value"] != obj["value"]:
@@ -217,7 +217,7 @@ def _release(cluster: Cluster, namespace: Object) -> Change:
     return Change(namespace, cluster.patch("v1", "Namespace", namespace["metadata"]["name"], patch))
 
 
-def _place_nodes(nodes: Sequence[GpuNode], divider: Divider, outcome: Outcome, labelled: bool) -> None:
+def _place_nodes(nodes: Sequence[GpuNode], divider: Divider, outcome: PoolsOutcome, labelled: bool) -> None:
     labeller, pool_of = divider.labeller, divider.layout.pool_of
     out = divider.start(nodes)
     wanted: dict[str, dict[str, str | None]] = {name: dict.fromkeys(OWN_LABELS) for name in labeller.labels}
@@ -232,7 +232,7 @@ def _place_nodes(nodes: Sequence[GpuNode], divider: Divider, outcome: Outcome, l
             outcome.changes.append(f"{'taint' if tainted else 'untaint'} Node {name}")
 
 
-def _record_nodes(divider: Divider, outcome: Outcome) -> None:
+def _record_nodes(divider: Divider, outcome: PoolsOutcome) -> None:
     for change in divider.changes:
         outcome.add(change)
     outcome.pending += divider.pending
@@ -259,7 +259,9 @@ def _summary(layout: Layout, name: str) -> Object:
     }
 
 
-def _explain(sharing: Sharing, layout: Layout, around: Surroundings, retired: Sequence[str], outcome: Outcome) -> None:
+def _explain(
+    sharing: Sharing, layout: Layout, around: Surroundings, retired: Sequence[str], outcome: PoolsOutcome
+) -> None:
     if retired:
         outcome.notes.append(
             f"No longer teams, so without members or new GPU pods: {abridged(retired, 5, ', ')}. "

@@ -103,7 +103,7 @@ class Divider:
     def finish(self, timeout: float, progress: Callable[[str], None]) -> None:
         """Let each node join its pool as soon as it offers what it should."""
 
-        def obstacles() -> list[str]:
+        def blockers() -> list[str]:
             faults = {}
             for raw in self.cluster.each("v1", "Node", labels=f"{names.DIVISION},!{names.POOL}"):
                 if (node := self.awaited.get(raw["metadata"]["name"])) is not None:
@@ -117,7 +117,7 @@ class Divider:
         if self.cluster.check_mode:
             self._admit(list(self.awaited))
         elif self.awaited:
-            wait_for("the nodes to be divided", obstacles, timeout, progress)
+            wait_for("the nodes to be divided", blockers, timeout, progress)
 
     def _admit(self, settled: Sequence[str]) -> None:
         wanted = {}

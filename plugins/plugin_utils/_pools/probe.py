@@ -28,8 +28,8 @@ def revision_of(*inputs: Any) -> str:
     return hashlib.sha256(json.dumps(inputs).encode()).hexdigest()[:16]
 
 
-def obstacles(cluster: Cluster, teams: Iterable[Team], layout: Layout, mutating: bool, revision: str) -> list[str]:
-    dry = cluster.rehearsal
+def blockers(cluster: Cluster, teams: Iterable[Team], layout: Layout, mutating: bool, revision: str) -> list[str]:
+    dry = cluster.dry_run
     mark = {"metadata": {"annotations": {names.PROBE: f"mutate {revision}" if mutating else revision}}}
     found = []
     for team in teams:

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ...module_utils._facts.ownership import own_devices
-from .._diagnosis.fleet import Machine, machines
+from .._diagnosis.fleet import MachineHealth, machines
 from .files import FORMAT
 
 STATES = ("failed", "unreachable", "unknown", "degraded", "healthy")
@@ -61,7 +61,7 @@ def headlines(report: Mapping[str, Any]) -> list[str]:
     return [*lines, f"Nodes: {counts or 'none seen'}"]
 
 
-def _row(machine: Machine) -> dict[str, Any]:
+def _row(machine: MachineHealth) -> dict[str, Any]:
     facts, health, node = machine.host.get("facts") or {}, machine.host.get("health") or {}, machine.node
     own = own_devices(facts)["accelerators"]
     counts = dict(health.get("counts") or {})
@@ -103,7 +103,7 @@ def _hardware(model: str, count: int | None, vendor: str | None) -> str:
     return f"{count} x {name}" if count else name
 
 
-def _ports(machine: Machine) -> list[dict[str, Any]]:
+def _ports(machine: MachineHealth) -> list[dict[str, Any]]:
     return (machine.host.get("health") or {}).get("ports") or []
 
 
@@ -115,7 +115,7 @@ def _layout(facts: Mapping[str, Any] | None) -> dict[str, Any] | None:
     return {**parts, "nvswitches": own["nvswitches"]}
 
 
-def _traits(machine: Machine) -> dict[str, Any]:
+def _traits(machine: MachineHealth) -> dict[str, Any]:
     """What machines of one kind should have in common. None is not known, and is compared with nothing."""
     if not machine.checked_over_ssh:
         node = machine.node

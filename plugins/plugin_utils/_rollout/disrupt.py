@@ -90,11 +90,11 @@ class Turn:
             if plan["changed"]:
                 observe(self.entry, self.job.machine.apply(safe=True, **self.job.options))
             return
-        if plan["needs"] != "none" and self.entry.obstacle:
-            raise Deferred(self.entry.obstacle)
+        if plan["needs"] != "none" and self.entry.blocker:
+            raise Deferred(self.entry.blocker)
 
         self.hardware = self.workloads.hardware(plan) if self.job.operation != "uninstall" else {}
-        if plan["needs"] == "none" and (self.entry.obstacle or self.workloads.takes_work(plan)):
+        if plan["needs"] == "none" and (self.entry.blocker or self.workloads.takes_work(plan)):
             self._finish_gently()
         else:
             self._drain_and_change(plan)
@@ -152,7 +152,7 @@ class Turn:
             self.job.task.progress("verifying" if machine.reboots else "drained; applying the changes")
             result = machine.apply(restart=True, **options)
             observe(self.entry, result)
-            if result["needs"] != "reboot" or machine.reboots >= reboots or self.entry.obstacle:
+            if result["needs"] != "reboot" or machine.reboots >= reboots or self.entry.blocker:
                 break
             self.workloads.refuse_if_busy(result)
             self.confirm()
@@ -162,7 +162,7 @@ class Turn:
     def _confirm_patiently(self) -> None:
         """The host that has just rebooted may be the one that runs the API server."""
 
-        def obstacles() -> list[str]:
+        def blockers() -> list[str]:
             try:
                 self.confirm()
             except ApiError as error:
@@ -172,7 +172,7 @@ class Turn:
             return []
 
         try:
-            wait_for("the API server", obstacles, self.job.policy.ready_timeout, self.job.task.progress)
+            wait_for("the API server", blockers, self.job.policy.ready_timeout, self.job.task.progress)
         except WaitTimeout:
             self.confirm()
 

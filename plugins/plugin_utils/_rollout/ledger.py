@@ -49,8 +49,8 @@ class Entry:
     node: dict[str, Any] | None = None
     cluster_size: int = 0
     cluster_out: int = 0
-    # Its place in the roll. `obstacle` says why it must never be disrupted.
-    obstacle: str | None = None
+    # Its place in the roll. `blocker` says why it must never be disrupted.
+    blocker: str | None = None
     resumes: bool = False
     spared: bool = False
     rolls: bool = False

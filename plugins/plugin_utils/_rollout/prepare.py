@@ -28,7 +28,7 @@ def plan(job: Job) -> dict[str, Any]:
     """Make every refusal, and change nothing. Returns the node engine's answer."""
     job.task.check_names()
     entry, policy = job.entry, job.policy
-    entry.obstacle = None if job.settings.reboot == "auto" else NOT_ALLOWED
+    entry.blocker = None if job.settings.reboot == "auto" else NOT_ALLOWED
     hook = load_hook(policy)
     target = Cluster.target_of(job.task)
     nodes = survey(job.task, target) if target else []
@@ -42,16 +42,16 @@ def plan(job: Job) -> dict[str, Any]:
     if not facts["kubelet"]["present"] and not policy.node_name:
         entry.resumes = bool(hook and dig(facts, "stack", "drained"))
         if policy.sliced:
-            entry.obstacle = entry.obstacle or SLICED
+            entry.blocker = entry.blocker or SLICED
     elif target is None:
-        entry.obstacle = "it runs a kubelet, but no cluster is named to drain it in: set accel_kubeconfig"
+        entry.blocker = "it runs a kubelet, but no cluster is named to drain it in: set accel_kubeconfig"
     else:
         entry.cluster = str(target)
         entry.cluster_size = sum(map(has_accelerators, nodes))
         entry.cluster_out = sum(map(is_out, nodes))
         _join(job, nodes, facts)
     if job.machine.is_control_machine(facts["boot_id"]):
-        entry.obstacle = "it is the control machine, which is never disrupted"
+        entry.blocker = "it is the control machine, which is never disrupted"
     entry.spared = job.operation == "rollback" and entry.changed_at is None and bool(facts["accelerators"])
     if not entry.spared and (job.task.check_mode or not entry.changes):
         _decide(job)
@@ -111,7 +111,7 @@ def _join(job: Job, nodes: list[dict[str, Any]], facts: Mapping[str, Any]) -> No
     try:
         entry.node = node = match(nodes, facts, entry.host, policy.node_name)
     except FleetError as error:
-        entry.obstacle = f"it cannot be drained. {error}"
+        entry.blocker = f"it cannot be drained. {error}"
         if entry.record:
             entry.remarks.append(f"nothing is recorded on a Node: {error}")
         return
@@ -130,10 +130,10 @@ def _decide(job: Job) -> None:
     """Whether the host joins the roll. Finishing what an earlier run began needs no leave to disrupt."""
     entry = job.entry
     if entry.needs == "none":
-        entry.rolls = entry.resumes and entry.obstacle in (None, NOT_ALLOWED)
+        entry.rolls = entry.resumes and entry.blocker in (None, NOT_ALLOWED)
         if entry.resumes and entry.state == "verified":
             entry.state, entry.reason = "pending", "an earlier run left it out of service"
-    elif entry.obstacle:
-        entry.reason += f": {entry.obstacle}"
+    elif entry.blocker:
+        entry.reason += f": {entry.blocker}"
     else:
         entry.rolls = True

@@ -104,7 +104,7 @@ class Pods:
         wanted = read_mark(node).get("devices", {}) if self.expects_devices and not handed_over else {}
         boot_id = result["ansible_facts"]["accel"]["boot_id"]
 
-        def obstacles() -> list[str]:
+        def blockers() -> list[str]:
             check_alive()
             try:
                 node = self.cordon.node()
@@ -119,7 +119,7 @@ class Pods:
                 f"it offers {offered.get(key, 0)} of {n} {key}" for key, n in wanted.items() if offered.get(key, 0) < n
             ]
 
-        wait_for(f"Node {self.cordon.name}", obstacles, self.timeout, self.progress)
+        wait_for(f"Node {self.cordon.name}", blockers, self.timeout, self.progress)
 
     def put_back(self) -> str:
         return "" if self.cordon.lift() else "someone else's cordon is kept"

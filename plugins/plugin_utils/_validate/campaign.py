@@ -7,13 +7,13 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ...module_utils._health.findings import DEGRADED, FAILED, UNKNOWN, Finding, finding
-from .groups import Group
+from .groups import NodeGroup
 from .jobs import Trial
 from .pairing import Pair, search
 from .results import Bandwidth, is_simulated, parse
 from .runner import Outcome
 
-Run = Callable[[str, Group, Sequence[Trial]], list[Outcome]]
+Run = Callable[[str, NodeGroup, Sequence[Trial]], list[Outcome]]
 
 _IMAGE = "Check the image, that it suits the driver, and accel_validate_timeout. accel_validate_images names another."
 _NETWORK = "Check the switches, ACS, GPUDirect, and that NCCL uses every NIC (accel_validate_env)."
@@ -24,7 +24,7 @@ _LEAST_GAIN = 1.5
 class Campaign:
     """Only the nodes that pass a step go on to the next."""
 
-    def __init__(self, group: Group, run: Run, options: Mapping[str, Any]) -> None:
+    def __init__(self, group: NodeGroup, run: Run, options: Mapping[str, Any]) -> None:
         self.group, self.runner, self.options = group, run, options
         self.keep = 1 - options["tolerance"] / 100
         self.floors = group.floors(options["floors"])

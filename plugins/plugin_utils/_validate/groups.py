@@ -50,7 +50,7 @@ class Kind:
 
 
 @dataclass
-class Group:
+class NodeGroup:
     kind: Kind
     nodes: list[str] = field(default_factory=list)
     taints: set[str] = field(default_factory=set)
@@ -84,9 +84,9 @@ class Group:
 
 def sort_nodes(
     nodes: Iterable[Mapping[str, Any]], busy: set[str], around: Surroundings
-) -> tuple[list[Group], dict[str, str]]:
+) -> tuple[list[NodeGroup], dict[str, str]]:
     """The groups, and why each other accelerator node is left out."""
-    groups: dict[Kind, Group] = {}
+    groups: dict[Kind, NodeGroup] = {}
     skipped = {}
     for node in nodes:
         seen = observe(node)
@@ -94,7 +94,7 @@ def sort_nodes(
             continue
         offered = {name: quantity(value) for name, value in dig(node, "status", "allocatable", default={}).items()}
         devices = offered.get(whole_resource(seen["vendor"]), 0)
-        obstacles = {
+        blockers = {
             "not ready": not seen["ready"],
             "cordoned": seen["cordoned"],
             "a fabric is moving its GPUs": seen["moving"],
@@ -102,7 +102,7 @@ def sort_nodes(
             "no accelerator is allocatable": not devices,
             "accelerators are in use": seen["name"] in busy,
         }
-        if reason := next((reason for reason, holds in obstacles.items() if holds), None):
+        if reason := next((reason for reason, holds in blockers.items() if holds), None):
             skipped[seen["name"]] = reason
             continue
         rdma, networks = _rdma(offered, around)
@@ -118,7 +118,7 @@ def sort_nodes(
             rdma=rdma,
             networks=networks,
         )
-        group = groups.setdefault(kind, Group(kind))
+        group = groups.setdefault(kind, NodeGroup(kind))
         group.nodes.append(seen["name"])
         group.taints |= {taint["key"] for taint in dig(node, "spec", "taints", default=[])}
     return list(groups.values()), skipped

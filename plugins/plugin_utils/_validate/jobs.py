@@ -10,7 +10,7 @@ from .._base.nested import merged
 from .._kube.devices import whole_resource
 from .._kube.names import NETWORKS
 from .._kube.objects import Object
-from .groups import Group, suites
+from .groups import NodeGroup, suites
 
 RUN_LABEL = "accel.fleet/validation"
 
@@ -32,7 +32,7 @@ class Trial:
     nodes: tuple[str, ...]
 
 
-def job(name: str, run: str, trial: Trial, group: Group, options: Mapping[str, Any]) -> Object:
+def job(name: str, run: str, trial: Trial, group: NodeGroup, options: Mapping[str, Any]) -> Object:
     kind, suite = group.kind, group.suite(options["images"], options.get("registry"))
     across = len(trial.nodes) > 1
     rdma = dict(kind.rdma) if across and trial.test != "tcp" else {}

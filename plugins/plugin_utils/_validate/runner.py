@@ -16,7 +16,7 @@ from .._kube.client import Cluster
 from .._kube.names import VALIDATION_PREFIX
 from .._kube.objects import Object, condition
 from . import jobs
-from .groups import Group
+from .groups import NodeGroup
 from .jobs import RUN_LABEL, Trial
 
 _HOPELESS = ("ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "CreateContainerConfigError")
@@ -69,7 +69,7 @@ class Runner:
         if not self.options["namespace"]:
             self.cluster.delete("v1", "Namespace", self.run)
 
-    def __call__(self, what: str, group: Group, trials: Sequence[Trial]) -> list[Outcome]:
+    def __call__(self, what: str, group: NodeGroup, trials: Sequence[Trial]) -> list[Outcome]:
         """Run trials side by side. They share no node."""
         self.progress(f"{group.name}: {what}")
         named = {f"{trial.test}-{self.run[-6:]}-{self.count + at}": trial for at, trial in enumerate(trials)}

@@ -11,11 +11,11 @@ from .._kube.client import Cluster
 from .._kube.devices import gpu_users
 from .._kube.surroundings import Surroundings
 from .campaign import Campaign
-from .groups import Group, sort_nodes
+from .groups import NodeGroup, sort_nodes
 from .runner import Runner
 
 
-def select(cluster: Cluster, options: Mapping[str, Any]) -> tuple[list[Group], dict[str, str], dict[str, str]]:
+def select(cluster: Cluster, options: Mapping[str, Any]) -> tuple[list[NodeGroup], dict[str, str], dict[str, str]]:
     """The groups to test, why each other node is left alone, and every Node's uid."""
     nodes = {node["metadata"]["name"]: node for node in cluster.each("v1", "Node", labels=options["selector"])}
     if options["selector"] and not nodes:

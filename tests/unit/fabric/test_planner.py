@@ -3,13 +3,13 @@ from dataclasses import replace
 
 import pytest
 from ansible_collections.accel.fleet.plugins.plugin_utils._fabric.composition import Block
-from ansible_collections.accel.fleet.plugins.plugin_utils._fabric.planner import Demand, Machine, plan
+from ansible_collections.accel.fleet.plugins.plugin_utils._fabric.planner import Demand, FabricNode, plan
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 
 def machine(name, least=1, most=8, **more):
-    return Machine(name, name, least, most, "h100", **more)
+    return FabricNode(name, name, least, most, "h100", **more)
 
 
 def blocks(places, **more):
@@ -56,7 +56,7 @@ def test_moves(machines, places, demands, expected):
 
 @pytest.mark.parametrize(
     "unfit",
-    [{"model": "NVIDIA L40S"}, {"zones": frozenset("2")}, {"hindrance": "it is reserved"}, {"uuids": ("x", "y")}],
+    [{"model": "NVIDIA L40S"}, {"zones": frozenset("2")}, {"blocker": "it is reserved"}, {"uuids": ("x", "y")}],
 )
 def test_an_unfit_block_stays_free(unfit):
     own, free = blocks("a.", zones=frozenset("1"))

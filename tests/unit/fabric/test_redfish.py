@@ -31,7 +31,7 @@ def chassis(tmp_path):
 
 def service(chassis, timeout=60, **changes):
     access = redfish.Access(chassis.url, USERNAME, chassis.password, str(chassis.ca_file))
-    return redfish.Service(dataclasses.replace(access, **changes), timeout)
+    return redfish.RedfishService(dataclasses.replace(access, **changes), timeout)
 
 
 def fail(status, message="The switch is on fire."):
@@ -45,7 +45,7 @@ def test_discovery_pages_and_the_session_ends(chassis):
     chassis.reserved.add(C)
     with service(chassis) as session:
         blocks = composition.discover(session).blocks
-    assert [(one.uuids, one.system, one.hindrance) for one in blocks] == [
+    assert [(one.uuids, one.system, one.blocker) for one in blocks] == [
         ((f"GPU-{A}",), SYSTEM, None),
         ((f"GPU-{B}",), None, None),
         ((f"GPU-{C}",), None, "it is reserved"),
@@ -60,7 +60,7 @@ def test_discovery_on_dmtfs_mockup(shared, tmp_path):
     chassis.close()
     (block,) = fabric.blocks
     assert (block.name, block.model, block.gpus) == ("OffloadBlock9", "Contoso Workstation VID2000", 1)
-    assert (block.state, block.system, "no GPU UUID" in block.hindrance) == ("Unused", None, True)
+    assert (block.state, block.system, "no GPU UUID" in block.blocker) == ("Unused", None, True)
     systems = {system.uri.rpartition("/")[2]: system for system in fabric.systems}
     assert len(systems) == 5  # The collection claims 2.
     assert systems["ComposedSystem"].composable and not systems["SystemPreResourceBlock"].composable

@@ -1,7 +1,7 @@
 import re
 
 import pytest
-from ansible_collections.accel.fleet.plugins.plugin_utils._config import variables as _variables
+from ansible_collections.accel.fleet.plugins.plugin_utils._config import variables as declared
 
 from tests.docs import reference
 from tests.lab import PROJECT
@@ -24,10 +24,10 @@ def test_every_link_leads_somewhere(page):
 
 @each_page
 def test_every_accel_name_exists(page):
-    others = {path.stem for path in PROJECT.glob("plugins/modules/*.py")} | {*_variables.roles(), *_variables.ARTIFACTS}
+    others = {path.stem for path in PROJECT.glob("plugins/modules/*.py")} | {*declared.roles(), *declared.ARTIFACTS}
     others |= {"accel_nodes", "accel_clusters", "accel_rack", "accel_site_"}
     names = set(re.findall(r"(?<![\w/])accel_\w+", page.read_text())) - others
-    assert [name for name in names if not _variables.is_known(name)] == []
+    assert [name for name in names if not declared.is_known(name)] == []
 
 
 @each_page
@@ -45,19 +45,19 @@ def test_the_readme_lists_every_page():
 
 def test_every_fleet_wide_variable_is_described():
     described = set(re.findall(r"`(accel_\w+)`", (PROJECT / "docs/variables.md").read_text()))
-    assert _variables.FLEET - described == {"accel_node_result"}
+    assert declared.FLEET - described == {"accel_node_result"}
 
 
 def test_the_names_that_other_tools_used_are_let_pass():
     old = re.findall(r"(?m)^\| (.*?) \|", (PROJECT / "docs/migrating.md").read_text())
     names = re.findall(r"`(\w+)`", " ".join(old))
-    assert "gpu_operator_chart_version" in names and not any(map(_variables.is_known, names))
-    _variables.refuse_misspelt(dict.fromkeys(names))
+    assert "gpu_operator_chart_version" in names and not any(map(declared.is_known, names))
+    declared.refuse_misspelt(dict.fromkeys(names))
 
 
-@pytest.mark.parametrize("role", _variables.roles())
+@pytest.mark.parametrize("role", declared.roles())
 def test_a_roles_spec_describes_exactly_its_defaults(role):
-    assert reference.role_specs()[role]["options"].keys() == _variables.defaults(role).keys()
+    assert reference.role_specs()[role]["options"].keys() == declared.defaults(role).keys()
 
 
 def test_the_reference_is_current():

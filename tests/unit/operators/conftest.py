@@ -4,7 +4,7 @@ import json
 from types import SimpleNamespace
 
 import pytest
-from ansible_collections.accel.fleet.plugins.plugin_utils._operators.installer import Plan
+from ansible_collections.accel.fleet.plugins.plugin_utils._operators.installer import InstallPlan
 from ansible_collections.accel.fleet.plugins.plugin_utils._operators.site import Site
 
 SERVICES = {
@@ -78,4 +78,4 @@ def job(on="gpu"):
 
 @pytest.fixture
 def make():
-    return SimpleNamespace(node=node, site=site, job=job, plan=Plan)
+    return SimpleNamespace(node=node, site=site, job=job, plan=InstallPlan)

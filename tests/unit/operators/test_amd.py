@@ -2,7 +2,7 @@ import pytest
 import yaml
 from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError
 from ansible_collections.accel.fleet.plugins.plugin_utils._kube.objects import labelled
-from ansible_collections.accel.fleet.plugins.plugin_utils._kube.schema import misfits, schemas
+from ansible_collections.accel.fleet.plugins.plugin_utils._kube.schema import schema_errors, schemas
 from ansible_collections.accel.fleet.plugins.plugin_utils._operators.amd import API, DRIVEN, AmdOperator
 from ansible_collections.accel.fleet.plugins.plugin_utils._operators.base import LABEL
 from ansible_collections.accel.fleet.plugins.plugin_utils._operators.cert_manager import CertManager
@@ -35,7 +35,7 @@ def test_the_real_chart_and_crd_know_all_that_is_set(make, gpu, shared):
     operator = AmdOperator(make.site(gpu(), amd_operator_dra=True, amd_operator_driver_image_secret="push", **IMAGE))
     crd = yaml.load((folder / "crds/deviceconfig-crd.yaml").read_text(), yaml.CSafeLoader)
     (config,) = operator.resources(make.plan("v1.5.1"))
-    assert misfits(config, schemas([crd])[API, "DeviceConfig"]) == []
+    assert schema_errors(config, schemas([crd])[API, "DeviceConfig"]) == []
 
     def unknown(values, known):
         nested = [key for key in values if key in known and isinstance(values[key], dict)]

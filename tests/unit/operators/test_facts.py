@@ -81,7 +81,7 @@ def test_a_group_scaled_to_zero_needs_its_accelerator_named(make):
 def test_a_host_that_was_not_reached_never_falls_to_the_operator(make):
     site = make.site(make.node(), ssh_hosts={"gpu": {}})
     (node,) = site.survey.nodes
-    assert (site.owner(node, "driver"), site.excuse(node)) == ("host", "is not prepared over SSH yet")
+    assert (site.owner(node, "driver"), site.waits_for(node)) == ("host", "is not prepared over SSH yet")
 
 
 def test_check_mode_foresees_what_the_node_play_would_record(make):

@@ -4,7 +4,7 @@ import pytest
 import yaml
 from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError
 from ansible_collections.accel.fleet.plugins.plugin_utils._kube.objects import object_diff
-from ansible_collections.accel.fleet.plugins.plugin_utils._kube.schema import misfits, schemas
+from ansible_collections.accel.fleet.plugins.plugin_utils._kube.schema import schema_errors, schemas
 from ansible_collections.accel.fleet.plugins.plugin_utils._operators.gaudi import API, GaudiOperator
 
 SERVER = {"node": "gpu", "hostname": "bmc.example.com"}
@@ -36,7 +36,7 @@ def test_the_real_crd_takes_every_field(policy, shared, release, dra):
     options = {"dra": dra, "hugepages": "1000", "external_ports": "no", "ofed_archive": "a.tar.gz"}
     written = policy(release=release, **{f"gaudi_operator_{key}": value for key, value in options.items()})
     (file,) = (shared / "upstream/gaudi-base-operator" / release / "crds").iterdir()
-    assert misfits(written, schemas([yaml.safe_load(file.read_text())])[API, "ClusterPolicy"]) == []
+    assert schema_errors(written, schemas([yaml.safe_load(file.read_text())])[API, "ClusterPolicy"]) == []
     loader = written["spec"]["driver"]["driver_loader"]
     assert (loader["hugepage"], loader["external_ports"], loader["mlnx_ofed_version"]) == (1000, False, "a.tar.gz")
 

@@ -158,7 +158,7 @@ def test_the_clouds_device_plugin_is_not_doubled(make):
 
 
 @pytest.mark.parametrize(
-    ("labels", "offered", "obstacle"),
+    ("labels", "offered", "blocker"),
     [
         ({}, "8", None),
         ({}, "7", "offers 7 of 8 GPUs"),
@@ -170,17 +170,17 @@ def test_the_clouds_device_plugin_is_not_doubled(make):
         ({"nvidia.com/cuda.driver-version.full": "535.1.2"}, "8", "runs the driver 535.1.2, not 570.1.2"),
     ],
 )
-def test_a_ready_policy_is_not_enough(make, labels, offered, obstacle):
+def test_a_ready_policy_is_not_enough(make, labels, offered, blocker):
     node = make.node(
         service="eks", labels={"nvidia.com/gpu.present": "true", **labels}, offers={"nvidia.com/gpu": offered}
     )
     operator = GpuOperator(make.site(node, policy({"state": "ready"})))
-    assert (operator.obstacles(), operator.node_obstacle(operator.nodes()[0])) == ([], obstacle)
+    assert (operator.blockers(), operator.node_blocker(operator.nodes()[0])) == ([], blocker)
 
 
 def test_ready_for_want_of_gpu_nodes_is_not_ready(make):
     status = {"state": "ready", "conditions": [{"type": "Ready", "reason": "NoGPUNodes"}]}
-    assert "reason NoGPUNodes" in GpuOperator(make.site(make.node(), policy(status))).obstacles()[0]
+    assert "reason NoGPUNodes" in GpuOperator(make.site(make.node(), policy(status))).blockers()[0]
 
 
 def test_only_driver_toolkit_and_mig_are_disruptive(make):
@@ -191,15 +191,15 @@ def test_only_driver_toolkit_and_mig_are_disruptive(make):
 
 
 def test_who_may_disturb_a_node(make):
-    def hindrance(*more, labels=None, **variables):
+    def blocker(*more, labels=None, **variables):
         site = make.site(make.node(offers={"nvidia.com/gpu": "8"}, labels=labels), *more, **variables)
-        return site.hindrance(site.survey.nodes, "gpu_operator")
+        return site.blocker(site.survey.nodes, "gpu_operator")
 
-    assert hindrance() is None
-    assert hindrance(make.job()) == "accel_reboot is never and work runs on gpu"
-    assert hindrance(make.job(), accel_reboot="auto") is None
-    assert hindrance(labels={"nvidia.com/gpu-driver-upgrade-state": "upgrade-failed"}) is None
-    other = hindrance(labels={"nvidia.com/ofed-driver-upgrade-state": "drain-required"}, accel_reboot="auto")
+    assert blocker() is None
+    assert blocker(make.job()) == "accel_reboot is never and work runs on gpu"
+    assert blocker(make.job(), accel_reboot="auto") is None
+    assert blocker(labels={"nvidia.com/gpu-driver-upgrade-state": "upgrade-failed"}) is None
+    other = blocker(labels={"nvidia.com/ofed-driver-upgrade-state": "drain-required"}, accel_reboot="auto")
     assert other == "network_operator is still at work on gpu"
 
 

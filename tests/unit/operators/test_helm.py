@@ -9,7 +9,7 @@ from ansible_collections.accel.fleet.plugins.plugin_utils._helm.history import R
 from ansible_collections.accel.fleet.plugins.plugin_utils._helm.images import relocated
 from ansible_collections.accel.fleet.plugins.plugin_utils._helm.program import check_pair
 from ansible_collections.accel.fleet.plugins.plugin_utils._helm.release import Release
-from ansible_collections.accel.fleet.plugins.plugin_utils._kube.schema import misfits
+from ansible_collections.accel.fleet.plugins.plugin_utils._kube.schema import schema_errors
 from ansible_collections.accel.fleet.plugins.plugin_utils._operators.catalog import OPERATORS
 from ansible_collections.accel.fleet.plugins.plugin_utils._operators.versions import refuse_jump
 
@@ -110,14 +110,14 @@ def test_a_pending_or_failed_release_never_passes_as_fine(make, status, stuck):
 
 def test_a_field_that_the_crd_would_drop_is_found():
     schema = {"type": "object", "properties": {"spec": {"type": "object", "properties": {"enabled": {}}}}}
-    assert misfits({"kind": "X", "spec": {"enable": True}}, schema) == [
+    assert schema_errors({"kind": "X", "spec": {"enable": True}}, schema) == [
         "spec.enable is not a field of it. Did you mean enabled?"
     ]
 
 
 def test_a_truth_value_is_no_number():
     schema = {"properties": {"count": {"type": "integer"}}}
-    assert [misfits({"count": value}, schema) for value in (1, True)] == [[], ["count must be of type integer."]]
+    assert [schema_errors({"count": value}, schema) for value in (1, True)] == [[], ["count must be of type integer."]]
 
 
 def test_crds_that_helm_never_upgrades_are_told_from_templates():

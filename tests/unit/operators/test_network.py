@@ -1,7 +1,7 @@
 import pytest
 import yaml
 from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError
-from ansible_collections.accel.fleet.plugins.plugin_utils._kube.schema import misfits, schemas
+from ansible_collections.accel.fleet.plugins.plugin_utils._kube.schema import schema_errors, schemas
 from ansible_collections.accel.fleet.plugins.plugin_utils._operators.network import NetworkOperator
 
 MACVLAN = {"name": "a", "type": "macvlan", "interface": "eth1", "subnet": "10.1.0.0/24", "gateway": "10.1.0.1"}
@@ -62,7 +62,7 @@ def test_every_resource_fits_the_real_crds(make, shared):
     )
     assert len({*plain, *mixed}) == 10
     for obj in [*plain.values(), *mixed.values()]:
-        assert misfits(obj, real[obj["apiVersion"], obj["kind"]]) == []
+        assert schema_errors(obj, real[obj["apiVersion"], obj["kind"]]) == []
 
 
 @pytest.mark.parametrize(

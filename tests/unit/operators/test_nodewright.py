@@ -5,7 +5,7 @@ import pytest
 import yaml
 from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError
 from ansible_collections.accel.fleet.plugins.plugin_utils._config.settings import Settings
-from ansible_collections.accel.fleet.plugins.plugin_utils._kube.schema import misfits, schemas
+from ansible_collections.accel.fleet.plugins.plugin_utils._kube.schema import schema_errors, schemas
 from ansible_collections.accel.fleet.plugins.plugin_utils._operators.nodewright import Nodewright
 from ansible_collections.accel.fleet.plugins.plugin_utils._recipe.resolve import resolve
 
@@ -102,7 +102,7 @@ def test_a_node_held_by_the_taint_is_reported_with_its_package(make):
     ours["status"] = {"nodeStatus": {"gpu": "erroring"}, "nodeState": {"gpu": state}}
     operator = Nodewright(make.site(node, ours, nodewright_taint_new_nodes=True))
     operator.resources(make.plan("v0.15.1"))
-    assert operator.node_obstacle(operator.nodes()[0]) == (
+    assert operator.node_blocker(operator.nodes()[0]) == (
         "is erroring, and is held by the taint skyhook.nvidia.com "
         "(package nvidia-tuned is erroring at its config stage)"
     )
@@ -144,11 +144,11 @@ def test_every_resource_fits_the_real_crd(make, shared):
         *resources(make, make.node(service="gke"), accel_intent="inference"),
         *resources(make, make.node(model="gb200"), nodewright_taint_new_nodes=True),
     ]
-    assert [misfits(resource, schema) for resource in found] == [[], [], []]
+    assert [schema_errors(resource, schema) for resource in found] == [[], [], []]
 
 
 def test_never_keeps_a_new_node_out_of_a_group_that_reboots(make):
     (full,) = resources(make, make.node())
     operator = Nodewright(make.site(make.node("new"), full))
     operator.resources(make.plan("v0.15.1"))
-    assert "would interrupt new" in operator.label_hindrance(operator.nodes()[0], "accel.fleet/tuning")
+    assert "would interrupt new" in operator.label_blocker(operator.nodes()[0], "accel.fleet/tuning")

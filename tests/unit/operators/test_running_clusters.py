@@ -5,16 +5,16 @@ from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetEr
 from ansible_collections.accel.fleet.plugins.plugin_utils._base.redaction import secrets_in
 from ansible_collections.accel.fleet.plugins.plugin_utils._kube.client import Change
 from ansible_collections.accel.fleet.plugins.plugin_utils._operators.catalog import OPERATORS, agenda
-from ansible_collections.accel.fleet.plugins.plugin_utils._operators.converge import Run
+from ansible_collections.accel.fleet.plugins.plugin_utils._operators.converge import OperatorRun
 from ansible_collections.accel.fleet.plugins.plugin_utils._operators.gpu import GpuOperator
-from ansible_collections.accel.fleet.plugins.plugin_utils._operators.installer import Plan
+from ansible_collections.accel.fleet.plugins.plugin_utils._operators.installer import InstallPlan
 from ansible_collections.accel.fleet.plugins.plugin_utils._operators.network import NetworkOperator
 from ansible_collections.accel.fleet.plugins.plugin_utils._operators.nodewright import Nodewright
 
 from tests.unit.operators.conftest import job, node, site
 
 GPUS = {"nvidia.com/gpu": "8"}
-NETWORK, TUNING = Plan("26.4.1"), Plan("v0.15.1")
+NETWORK, TUNING = InstallPlan("26.4.1"), InstallPlan("v0.15.1")
 TYPE = "node.kubernetes.io/instance-type"
 BY_HAND = {
     "apiVersion": "mellanox.com/v1alpha1",
@@ -32,7 +32,7 @@ def gpu_policy(**spec):
 
 
 def withheld(operator, before, after):
-    return Run(operator)._hindrance([Change(before, after)])
+    return OperatorRun(operator)._first_blocker([Change(before, after)])
 
 
 def test_a_policy_is_not_split_under_running_work_even_with_leave_to_reboot():
@@ -43,7 +43,7 @@ def test_a_policy_is_not_split_under_running_work_even_with_leave_to_reboot():
 
 def test_an_adopted_nic_policy_keeps_its_images_and_starts_no_roll():
     operator = NetworkOperator(site(node(nics=True, offers=GPUS), BY_HAND, job()))
-    (wanted,) = operator.resources(Plan("25.1.0"))
+    (wanted,) = operator.resources(InstallPlan("25.1.0"))
     assert BY_HAND["spec"]["rdmaSharedDevicePlugin"].items() <= wanted["spec"]["rdmaSharedDevicePlugin"].items()
     assert wanted["spec"]["ofedDriver"]["upgradePolicy"]["autoUpgrade"] is False
     assert "OFED driver is withheld" in withheld(operator, BY_HAND, wanted)
@@ -51,7 +51,7 @@ def test_an_adopted_nic_policy_keeps_its_images_and_starts_no_roll():
 
 def test_no_image_of_an_earlier_release_is_guessed():
     with pytest.raises(FleetError, match=r"network_operator_policy\.rdmaSharedDevicePlugin"):
-        NetworkOperator(site(node(nics=True))).resources(Plan("25.1.0"))
+        NetworkOperator(site(node(nics=True))).resources(InstallPlan("25.1.0"))
 
 
 def test_a_driver_that_the_policy_does_not_name_stays():
@@ -82,7 +82,7 @@ def test_amds_driver_is_upgraded_under_running_work_but_not_switched_off():
 def test_a_device_plugin_that_the_policy_turns_off_is_not_waited_for():
     bare = node(service="eks", labels={"nvidia.com/gpu.present": "true"})
     operator = GpuOperator(site(bare, gpu_policy(devicePlugin={"enabled": False})))
-    assert operator.node_obstacle(operator.nodes()[0]) is None
+    assert operator.node_blocker(operator.nodes()[0]) is None
 
 
 def test_an_empty_gpu_group_beside_amazon_linux_keeps_its_driver():
@@ -110,7 +110,7 @@ def test_without_leave_a_wider_selector_reboots_no_node():
     operator = Nodewright(site(first, new, live, accel_intent="inference"))
     assert operator.resources(TUNING) == [live]
     assert operator.pending == ["tuning would interrupt new, and accel_reboot is never"]
-    assert operator.node_obstacle(operator.nodes()[1]) is None
+    assert operator.node_blocker(operator.nodes()[1]) is None
 
 
 def test_a_package_that_would_reboot_cos_for_ever_is_refused():

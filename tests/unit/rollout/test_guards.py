@@ -92,7 +92,7 @@ def test_the_api_server_may_come_back_later_than_its_host(fleet):
 
 def test_owners_outlast_the_reboot_that_wipes_an_operators_traces(fleet):
     host, seen = fleet.add("a"), []
-    host.faults["verify"] = lambda: seen.append(recorded_owners(fleet.steps("a", ["a"]).action, host.facts()))
+    host.faults["verify"] = lambda: seen.append(recorded_owners(fleet.steps("a", ["a"]).task, host.facts()))
     fleet.run()
     assert seen == [dict.fromkeys(("driver", "rdma", "toolkit"), "host")]
 
@@ -100,7 +100,7 @@ def test_owners_outlast_the_reboot_that_wipes_an_operators_traces(fleet):
 def test_a_driver_pod_that_has_yet_to_succeed_makes_the_operator_the_owner(fleet):
     host = fleet.add("a")
     fleet.pod("nvidia-driver-daemonset-x1", "a", owner="DaemonSet")
-    assert recorded_owners(fleet.steps("a", ["a"]).action, host.facts()) == {"driver": "operator"}
+    assert recorded_owners(fleet.steps("a", ["a"]).task, host.facts()) == {"driver": "operator"}
 
 
 def test_a_rollback_spares_hosts_that_the_latest_change_never_reached(fleet):
