@@ -8,9 +8,10 @@ import re
 from ._facts import pci
 from ._facts.pci_ids import ACCELERATOR_VENDORS
 from ._facts.text import link_name, names
+from ._hardware.vendors import VENDORS
 from ._host import Host
 
-_DEVICES = re.compile(r"/dev/(nvidia\d+|accel/accel\d+|kfd)$")
+_DEVICES = re.compile(f"/dev/({'|'.join(vendor.device_files for vendor in VENDORS.values())})$")
 # The kernel keeps 15 characters of a process's name.
 _DAEMONS = (
     "nvidia-persiste", "nv-fabricmanage", "nv-hostengine", "nvidia-imex", "nvidia-gridd", "nvlsm", "nvidia-smi",

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from typing import Any, Mapping
 
+from .._hardware.models import NIC_MANAGED, model_named
+from .._hardware.vendors import BEFORE_VEGA, VENDORS
 from .._host import Host
 from . import ownership, pci, pci_ids
 from .pci import Function
@@ -23,7 +25,7 @@ def read_devices(host: Host, bare_metal: bool, stack: Mapping[str, Any]) -> dict
     nics = [function for function in functions if _is_nic(function, function.address in with_ports)]
 
     # Product data comes from a slow EEPROM, so it is read only on the boards that can have such NICs.
-    may_hide_switches = any(f.vendor == "10de" and _model(f) in pci_ids.NIC_MANAGED_NVLINK for f in gpus)
+    may_hide_switches = any(map(_may_hide_switches, gpus))
     marks = {f: pci.manages_nvlink(host, f.address) for f in nics if may_hide_switches and f.vendor == "15b3"}
     managers = [nic for nic, marked in marks.items() if marked]
     nics = [nic for nic in nics if nic not in managers]
@@ -66,16 +68,23 @@ def read_devices(host: Host, bare_metal: bool, stack: Mapping[str, Any]) -> dict
 
 
 def _is_accelerator(function: Function) -> bool:
-    by_class = function.pci_class in pci_ids.ACCELERATOR_CLASSES.get(function.vendor, ())
+    vendor = pci_ids.ACCELERATOR_VENDORS.get(function.vendor)
+    by_class = vendor is not None and function.pci_class in VENDORS[vendor].pci_classes
     integrated = function.pci_id.startswith(pci_ids.INTEGRATED_GRAPHICS)
     return (by_class and not integrated) or function.pci_id in pci_ids.ACCELERATORS
+
+
+def _may_hide_switches(gpu: Function) -> bool:
+    """Whether its board's NVLink switches may be behind management NICs. A model that we don't know may have such."""
+    model = _model(gpu)
+    return gpu.vendor == "10de" and (model == "unknown" or model_named(model).board == NIC_MANAGED)
 
 
 def _is_radeon(function: Function) -> bool:
     """Whether it is a desktop card that ROCm might use. It is no accelerator here, and its owner should hear so."""
     if function.vendor != "1002" or not function.is_vga or _is_accelerator(function):
         return False
-    return pci_ids.series({"pci_id": function.pci_id}) != pci_ids.BEFORE_VEGA
+    return pci_ids.series({"pci_id": function.pci_id}) != BEFORE_VEGA
 
 
 def _radeon(function: Function) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections import Counter
 from typing import Any, Dict, Mapping, Sequence
 
+from .._hardware.vendors import BEFORE_GAUDI, BEFORE_VEGA, MAXWELL_TO_VOLTA, TURING_TO_HOPPER, UP_TO_KEPLER, VENDORS
 from .._versions import numbers
 from . import pci_ids
 
@@ -17,11 +18,10 @@ Device = Dict[str, Any]
 # Why a device is left alone.
 GUEST, LEGACY, DISPLAY, OTHER_VENDOR = "guest", "legacy", "display", "other-vendor"
 
-VENDOR_DRIVERS = {"nvidia": "nvidia", "amd": "amdgpu", "intel": "habanalabs"}
-_HOST_DRIVERS = (*VENDOR_DRIVERS.values(), "mlx5_core", "mlx4_core", "efa")
+_HOST_DRIVERS = (*(vendor.module for vendor in VENDORS.values()), "mlx5_core", "mlx4_core", "efa")
 # Beside vfio-pci and its variants, these hold a device for a guest or for one process. gim splits an AMD GPU.
 _GUEST_DRIVERS = ("pci-stub", "pci-pf-stub", "pciback", "gim", "uio_pci_generic", "igb_uio")
-_UNDRIVEN = (pci_ids.UP_TO_KEPLER, pci_ids.BEFORE_GAUDI, pci_ids.BEFORE_VEGA)
+_UNDRIVEN = (UP_TO_KEPLER, BEFORE_GAUDI, BEFORE_VEGA)
 
 
 def kept_on(driver: str | None, override: str | None = None) -> str | None:
@@ -36,11 +36,7 @@ def kept_on(driver: str | None, override: str | None = None) -> str | None:
 def vendor_of_version(version: str) -> str | None:
     """Whose numbering a driver's version is in: NVIDIA's 580, Gaudi's 1.23, or AMD's 6.4 and 30.10."""
     major = (*numbers(version), 0)[0]
-    if major >= 100:
-        return "nvidia"
-    if major >= 5:
-        return "amd"
-    return "intel" if major == 1 else None
+    return next((vendor.name for vendor in VENDORS.values() if major in vendor.majors), None)
 
 
 def judge(devices: Mapping[str, Sequence[Device]], stack: Mapping[str, Any]) -> list[Device]:
@@ -133,7 +129,7 @@ def _accelerator_reasons(devices: Sequence[Device], installed: str | None) -> di
     for index, device in free.items():
         if device["vendor"] != vendor:
             reasons[index] = OTHER_VENDOR
-        elif open_only and _is_display(device) and pci_ids.series(device) == pci_ids.MAXWELL_TO_VOLTA:
+        elif open_only and _is_display(device) and pci_ids.series(device) == MAXWELL_TO_VOLTA:
             reasons[index] = DISPLAY
     return reasons
 
@@ -161,7 +157,7 @@ def _main_vendor(devices: Sequence[Device]) -> str:
 
 def _main_model(devices: Sequence[Device]) -> str | None:
     """The most common one. A card that the tables lack, and that is no newer than they are, is a small one."""
-    small = (pci_ids.UP_TO_KEPLER, pci_ids.MAXWELL_TO_VOLTA, pci_ids.TURING_TO_HOPPER)
+    small = (UP_TO_KEPLER, MAXWELL_TO_VOLTA, TURING_TO_HOPPER)
     large = [device for device in devices if device["model"] != "unknown" or pci_ids.series(device) not in small]
     counts = Counter(device["model"] for device in large or devices)
     return max(counts, key=lambda model: (counts[model], model != "unknown"), default=None)

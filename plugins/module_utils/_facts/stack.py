@@ -6,6 +6,7 @@ import re
 from typing import Any
 
 from .._errors import FleetError
+from .._hardware.vendors import VENDORS
 from .._host import Host
 from .._installed import dpkg_status, rpm_database
 from .._state import State
@@ -24,7 +25,7 @@ _REVISIONS = {
 }
 # The modules of RPM Fusion, of negativo17 and of the RHEL family's own repositories, whose revisions have no mark.
 _OTHERS = {"akmod-nvidia", "dkms-nvidia", "kmod-nvidia", "kmod-nvidia-open"}
-_TOOLKITS = ("nvidia-container-toolkit", "habanalabs-container-runtime", "amd-container-toolkit")
+_TOOLKITS = tuple(vendor.toolkit for vendor in VENDORS.values())
 _OPERATOR_TRACES = {
     "driver": "/run/nvidia/driver/usr/bin/nvidia-smi",
     "rdma": "/run/mellanox/drivers/.driver-ready",

@@ -8,10 +8,14 @@ from typing import Iterator
 
 from .._host import Host, Output
 from .findings import DEGRADED, FAILED, REPLACE, RESET, Finding, finding, unanswered, unreadable
-from .readings import Readings, leading_number, pci_address
+from .readings import Ask, Readings, leading_number, pci_address
 
 ROCM_SMI = ["rocm-smi", "-a", "--json"]
 _COMMAND = " ".join(ROCM_SMI)
+
+
+def read(host: Host, addresses: list[str], ask: Ask) -> Readings:
+    return read_amd(host, addresses, ask(ROCM_SMI))
 
 
 def read_amd(host: Host, addresses: list[str], output: Output | None) -> Readings:

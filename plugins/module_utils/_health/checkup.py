@@ -7,14 +7,15 @@ from typing import Any, Iterator
 
 from .._errors import FleetError
 from .._facts import ownership
+from .._hardware.models import model_named
+from .._hardware.vendors import VENDORS
 from .._host import Host, Output
-from .amd import ROCM_SMI, read_amd
 from .findings import DEGRADED, FAILED, NOTE, RESEAT, UNKNOWN, Finding, finding, unanswered
-from .gaudi import HL_SMI, read_gaudi
 from .logs import fabric_manager_findings, flap_findings, kernel_findings
 from .nvidia import read_nvidia
 from .nvlink import nvlink_findings
 from .rdma import port_findings, read_ports
+from .readers import READERS
 from .readings import Readings
 
 _NETWORK_LOG = ["journalctl", "--boot", "--since=-24h", "--unit=systemd-networkd", "--output=cat", "--quiet"]
@@ -35,7 +36,7 @@ class Checkup:
             device
             for device in facts["accelerators"]
             if reasons.get(device["address"]) == ownership.OTHER_VENDOR
-            and device["driver"] == ownership.VENDOR_DRIVERS[device["vendor"]]
+            and device["driver"] == VENDORS[device["vendor"]].module
         ]
         self.own = self.devices["accelerators"] + second
         self.left_alone = [d for d in facts["accelerators"] if d not in self.own]
@@ -47,8 +48,7 @@ class Checkup:
         expected, basis = self.expected()
         # The log comes first: it often holds the reason why the next query hangs.
         found = list(self.logs()) if vendors or expected else []
-        readers = {"nvidia": self.nvidia, "intel": self.gaudi, "amd": self.amd}
-        readings = [readers[vendor]() for vendor in sorted(vendors)]
+        readings = [self.read(vendor) for vendor in sorted(vendors)]
         found += [item for reading in readings for item in reading.findings]
         answers = [reading.count for reading in readings if reading.count is not None]
         counts = {
@@ -124,14 +124,14 @@ class Checkup:
         """Active links that each GPU must have: none on a card, and None where only its neighbours can tell."""
         if "nvlinks" in self.expect:
             return int(self.expect["nvlinks"])
-        rules = self.knowledge["nvlink"]
-        if len(self.own) < 2 or not devices or any(re.search(rules["cards"], device["name"]) for device in devices):
+        cards = self.knowledge["nvlink"]["cards"]
+        if len(self.own) < 2 or not devices or any(re.search(cards, device["name"]) for device in devices):
             return 0
-        model = self.own[0]["model"]
+        model = model_named(self.own[0]["model"])
         # On a board that is shared with guests, the site's partitions decide which links are up.
-        if model not in rules["links"] or ownership.board_is_shared(self.facts):
+        if not model.board or ownership.board_is_shared(self.facts):
             return 0
-        return rules["links"][model] if self.facts["nvswitches"] else None
+        return model.nvlinks if self.facts["nvswitches"] else None
 
     def small_cards(self) -> list[str]:
         """The addresses of the GPUs that sit beside those of the main model, and so on no baseboard."""
@@ -143,11 +143,11 @@ class Checkup:
             action = "None. The fact left_alone says why."
             yield finding("left-alone", NOTE, "Some accelerators are not the host's to check", evidence, action)
 
-    def gaudi(self) -> Readings:
-        return read_gaudi(self.host, self.ask_if_installed(HL_SMI))
-
-    def amd(self) -> Readings:
-        return read_amd(self.host, self.bound("amdgpu"), self.ask_if_installed(ROCM_SMI))
+    def read(self, vendor: str) -> Readings:
+        """One vendor's readings. NVIDIA's are taken here, since its links are judged by the whole board."""
+        if vendor == "nvidia":
+            return self.nvidia()
+        return READERS[vendor](self.host, self.bound(VENDORS[vendor].module), self.ask_if_installed)
 
     def bound(self, driver: str) -> list[str]:
         return [device["address"] for device in self.own if device["driver"] == driver]
@@ -191,7 +191,7 @@ class Checkup:
             yield finding("acs", severity, "The state of ACS is unknown", evidence, "Run with become: true.")
 
     def skew(self, vendors: set[str], devices: list[dict[str, Any]]) -> Iterator[Finding]:
-        for module in (self.knowledge["modules"][vendor] for vendor in sorted(vendors)):
+        for module in (VENDORS[vendor].module for vendor in sorted(vendors)):
             loaded = self.host.value(f"/sys/module/{module}/version")
             on_disk = self.ask_if_installed(["modinfo", "-F", "version", module]) if loaded else None
             # No module on disk means an operator's driver.

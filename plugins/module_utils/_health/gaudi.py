@@ -7,10 +7,14 @@ import re
 
 from .._host import Host, Output
 from .findings import FAILED, RESET, UNKNOWN, Finding, finding, unanswered, unreadable
-from .readings import Readings, leading_number, pci_address
+from .readings import Ask, Readings, leading_number, pci_address
 
 HL_SMI = ["hl-smi", "-Q", "index,bus_id,name,temperature.aip", "-f", "csv,noheader"]
 _COMMAND = " ".join(HL_SMI)
+
+
+def read(host: Host, addresses: list[str], ask: Ask) -> Readings:
+    return read_gaudi(host, ask(HL_SMI))
 
 
 def read_gaudi(host: Host, output: Output | None) -> Readings:

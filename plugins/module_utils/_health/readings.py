@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Callable, List, Optional
 
+from .._host import Host, Output
 from .findings import Finding
 
 
@@ -17,6 +18,12 @@ class Readings:
     devices: list[dict[str, Any]] = field(default_factory=list)
     count: int | None = None
     driver: str | None = None
+
+
+# Runs a program under the check's time limit. It answers None where the program is not installed.
+Ask = Callable[[List[str]], Optional[Output]]
+# Judges a vendor's devices, given the PCI addresses that its driver is bound to.
+Reader = Callable[[Host, List[str], Ask], Readings]
 
 
 def pci_address(text: str) -> str:

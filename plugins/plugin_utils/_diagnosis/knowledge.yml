@@ -50,8 +50,3 @@ boards: {"4": 8, "6": 8, "12": 16}
 nvlink:
   # Bridges between cards are optional, so their links may be inactive.
   cards: (?i)PCIe|NVL|FHHL
-  # Active links of each GPU on an NVSwitch board. Where the number is null, GPUs are held to their neighbours.
-  links: {p100: null, v100: 6, a100: 12, a800: null, h100: 18, h800: null, h200: 18, h20: null,
-          b100: null, b200: null, b300: null, gb200: null, gb300: null}
-
-modules: {nvidia: nvidia, intel: habanalabs, amd: amdgpu}

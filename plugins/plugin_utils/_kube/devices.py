@@ -1,4 +1,4 @@
-"""Answers from devices.yml: resource names, memory sizes and MIG layouts."""
+"""Accelerators as a cluster counts them: resource names, what pods hold, memory sizes and MIG layouts."""
 
 from __future__ import annotations
 
@@ -8,6 +8,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from ...module_utils._hardware.models import model_named
+from ...module_utils._hardware.vendors import VENDORS
 from .._base.documents import data_file
 from .client import LIVE_PODS, Cluster
 from .nodes import quantity
@@ -19,15 +21,13 @@ MIG_PREFIX = "nvidia.com/mig-"
 
 @cache
 def knowledge() -> dict[str, Any]:
-    return data_file(Path(__file__).with_suffix(".yml"))
-
-
-def model_entry(model: str | None) -> dict[str, Any]:
-    return knowledge()["models"].get(model, {"memory": {}})
+    """The MIG tables, and the patterns for the resources of RDMA devices and of accelerators."""
+    accelerators = "|".join(vendor.pooled_resources for vendor in VENDORS.values())
+    return {**data_file(Path(__file__).with_suffix(".yml")), "accelerator_resources": f"^({accelerators})$"}
 
 
 def whole_resource(vendor: str) -> str:
-    return knowledge()["vendors"][vendor]["resource"]
+    return VENDORS[vendor].resource
 
 
 @cache
@@ -59,7 +59,7 @@ def asked(pod: Mapping[str, Any]) -> dict[str, int]:
 
 def memory_gb(model: str | None, mebibytes: int | None) -> int | None:
     """The size that the card is sold as. The driver reports up to a tenth less."""
-    sizes = list(model_entry(model)["memory"])
+    sizes = list(model_named(model).memory)
     if not mebibytes:
         return sizes[0] if len(sizes) == 1 else None
     reported = mebibytes / 1024
@@ -68,7 +68,7 @@ def memory_gb(model: str | None, mebibytes: int | None) -> int | None:
 
 def mig_tables(model: str | None, memory: int | None) -> list[dict[str, Any]]:
     """The MIG table of that card, or each of its model's where the memory is not known."""
-    sizes = model_entry(model)["memory"].items()
+    sizes = model_named(model).memory.items()
     return [knowledge()["mig"][table] for size, table in sizes if table and memory in (size, None)]
 
 

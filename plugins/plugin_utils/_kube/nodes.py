@@ -9,7 +9,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from ...module_utils._facts.pci_ids import ACCELERATOR_VENDORS, ACCELERATORS, series
+from ...module_utils._facts.pci_ids import series
+from ...module_utils._hardware.models import MODELS
+from ...module_utils._hardware.vendors import VENDORS
 from .._base.documents import data_file
 from .._base.nested import dig
 from .objects import condition
@@ -98,14 +100,12 @@ def platforms() -> dict[str, Any]:
 @cache
 def models() -> dict[str, str]:
     """Every known model's vendor."""
-    return {model: ACCELERATOR_VENDORS[pci_id.partition(":")[0]] for pci_id, model in ACCELERATORS.items()}
+    return {model.name: model.vendor for model in MODELS.values()}
 
 
 @cache
 def vendor_of_resource(resource: str) -> str | None:
-    return next(
-        (name for name, entry in platforms()["vendors"].items() if re.match(entry["resources"], resource)), None
-    )
+    return next((vendor.name for vendor in VENDORS.values() if re.match(vendor.offered_resources, resource)), None)
 
 
 def read_node(raw: Mapping[str, Any]) -> Node:
@@ -200,14 +200,14 @@ def _instance(instance_type: str) -> tuple[str | None, int | None]:
 
 
 def _vendor(labels: Mapping[str, str], offers: Mapping[str, int], model: str | None) -> str | None:
-    if labels.get("accel.fleet/vendor") in platforms()["vendors"]:
+    if labels.get("accel.fleet/vendor") in VENDORS:
         return labels["accel.fleet/vendor"]
     if model:
         return models()[model]
     offered = {vendor_of_resource(name) for name, count in offers.items() if count}
-    for vendor, entry in platforms()["vendors"].items():
-        if vendor in offered or any(labels.get(label) == "true" for label in entry["labels"]):
-            return str(vendor)
+    for vendor in VENDORS.values():
+        if vendor.name in offered or any(labels.get(label) == "true" for label in vendor.labels):
+            return vendor.name
     if "cloud.google.com/gke-accelerator" in labels or labels.get("kubernetes.azure.com/accelerator") == "nvidia":
         return "nvidia"
     return None
@@ -221,13 +221,10 @@ def _counted(labels: Mapping[str, str], offers: Mapping[str, int]) -> int | None
     """Under MIG, labels and resources count partitions, not GPUs."""
     if _partitioned(labels):
         return None
-    whole = offers.get("nvidia.com/gpu") or offers.get("habana.ai/gaudi") or offers.get("amd.com/gpu") or 0
+    whole = next(filter(None, (offers.get(vendor.resource) for vendor in VENDORS.values())), 0)
+    labelled = next(filter(None, (labels.get(vendor.count_label or "") for vendor in VENDORS.values())), 0)
     replicas = quantity(labels.get("nvidia.com/gpu.replicas", 1)) or 1
-    return (
-        quantity(labels.get("nvidia.com/gpu.count") or labels.get("habana.ai/device.count") or 0)
-        or whole // replicas
-        or None
-    )
+    return quantity(labelled) or whole // replicas or None
 
 
 def _has_mellanox(labels: Mapping[str, str], record: Mapping[str, Any], capacity: Mapping[str, int]) -> bool:

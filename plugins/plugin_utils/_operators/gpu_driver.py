@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ...module_utils._errors import FleetError
-from ...module_utils._facts.pci_ids import BEFORE_TURING, series
+from ...module_utils._facts.pci_ids import series
+from ...module_utils._hardware.vendors import BEFORE_TURING
 from ...module_utils._versions import numbers
 from .._helm.images import Use
 from .._kube.nodes import Node
@@ -14,7 +15,10 @@ from .._kube.objects import Object
 
 
 def driver_version(data: Mapping[str, Any], asked: str | None, running: str | None, nodes: Sequence[Node]) -> str:
-    """`nodes` are those whose driver is the operator's. With nothing asked, what runs stays."""
+    """Choose the exact driver version. If none is asked for, the running one stays.
+
+    `nodes` are those whose driver the operator owns.
+    """
     versions = data["versions"]
     if running and (not asked or running.split(".")[0] == asked):
         return running
@@ -39,7 +43,7 @@ def driver_version(data: Mapping[str, Any], asked: str | None, running: str | No
 
 
 def support_notes(data: Mapping[str, Any], version: str) -> list[str]:
-    """A note where the version's branch gets no more fixes."""
+    """A note for the user if the version's branch gets no more fixes."""
     support, branch = data["support"], numbers(version)[:1]
     if not branch or branch[0] in support["branches"] or branch[0] > support["known_up_to"]:
         return []
@@ -48,7 +52,10 @@ def support_notes(data: Mapping[str, Any], version: str) -> list[str]:
 
 
 def driver_images(use: Use, nodes: Sequence[Node]) -> list[str]:
-    """The operator adds each node's system to the tag, and before that its kernel for a precompiled driver."""
+    """The driver images that these nodes pull.
+
+    The operator adds each node's system to the tag, and before that its kernel for a precompiled driver.
+    """
     if "@" in use.reference:
         return [use.reference]
     found = []

@@ -8,11 +8,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from ...module_utils._facts.pci_ids import BEFORE_TURING
+from ...module_utils._hardware.models import model_named
+from ...module_utils._hardware.vendors import BEFORE_TURING
 from ...module_utils._versions import numbers
 from .._base.nested import dig
 from .._kube import names
-from .._kube.devices import is_accelerator, is_rdma, memory_gb, model_entry
+from .._kube.devices import is_accelerator, is_rdma, memory_gb
 from .._kube.nodes import Node, quantity
 from .._kube.surroundings import Surroundings
 
@@ -108,7 +109,7 @@ def _nvlink_domain(node: Node, product: str) -> str | None:
     clique = node.labels.get("nvidia.com/gpu.clique")
     if clique and not clique.startswith(NO_FABRIC):
         return clique
-    linked = node.record.get("nvswitches") or model_entry(node.model).get("nvlink") or LINKED_PRODUCT.search(product)
+    linked = node.record.get("nvswitches") or model_named(node.model).always_linked or LINKED_PRODUCT.search(product)
     if not linked or node.count == 1:
         return None
     if len(node.name) <= 63:

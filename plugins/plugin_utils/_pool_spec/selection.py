@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ...module_utils._errors import FleetError
+from ...module_utils._hardware.vendors import VENDORS
 from .._base import fields
 from .._base.inputs import choice, flag, mapping, whole_number
-from .._kube.devices import knowledge
 from .._kube.nodes import models as known_models
 from .nodes import DOCUMENT_KEYS, OWN_LABELS, GpuNode
 
@@ -35,7 +35,7 @@ class Selector:
         given = fields.mapping(where, value, KEYS)
         if empty := [key for key in mapping(where, value) if key not in given or given[key] in ([], {})]:
             raise FleetError(f"{where}.{empty[0]} is empty, and would select every node. Give a value or remove it.")
-        vendor = choice(f"{where}.vendor", given["vendor"], knowledge()["vendors"]) if "vendor" in given else None
+        vendor = choice(f"{where}.vendor", given["vendor"], VENDORS) if "vendor" in given else None
         known = [*known_models(), "unknown"]
         models = tuple(choice(f"{where}.model", model, known) for model in fields.several(given.get("model")))
         for model in models:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from ...module_utils._hardware.vendors import VENDORS
 from .._kube import names
-from .._kube.devices import knowledge
 from .._kube.objects import Object
 from .._kube.surroundings import MUTATING_POLICY
 from . import cel
@@ -75,7 +75,7 @@ def _each(field: str, condition: str, tail: str, operation: str) -> str:
 
 def _hide_devices() -> list[str]:
     """CUDA images ask for every GPU through their environment, and the pod's own value overrides the image's."""
-    variable = knowledge()["vendors"]["nvidia"]["variable"]
+    variable = VENDORS["nvidia"].visible_devices
     entry = literal({"name": variable, "value": "void"})
     exposed = f"size({cel.gpu_names('c')}) == 0 && !c.?env.orValue([]).exists(e, e.name == {literal(variable)})"
     tail, operation = (

@@ -6,8 +6,9 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from ...module_utils._hardware.vendors import VENDORS
 from .._kube import names
-from .._kube.devices import SHARED, knowledge
+from .._kube.devices import SHARED
 from .._kube.objects import Object, labelled, new_object
 from .._pool_spec.spec import Team
 from .layout import Layout, Placed
@@ -88,7 +89,7 @@ def team_objects(team: Team, layout: Layout) -> list[Object]:
 
 def _every_resource(layout: Layout) -> list[str]:
     """A name that a quota does not list is unlimited."""
-    whole = [vendor["resource"] for vendor in knowledge()["vendors"].values()]
+    whole = [vendor.resource for vendor in VENDORS.values()]
     pooled = [name for pool in layout.pools.values() for name in pool.resources]
     return sorted({*whole, SHARED, *pooled})
 

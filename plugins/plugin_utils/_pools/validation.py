@@ -6,8 +6,9 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ...module_utils._hardware.vendors import VENDORS
 from .._kube import names
-from .._kube.devices import SHARED, knowledge
+from .._kube.devices import SHARED
 from .._kube.objects import Object
 from . import cel
 from .cel import literal
@@ -159,7 +160,7 @@ def _gpu_rules(mutating: bool) -> list[Object]:
 
 def _escape_rules() -> list[Object]:
     """The ways in which a container reaches devices that no quota has counted."""
-    selectors = [vendor["variable"] for vendor in knowledge()["vendors"].values()]
+    selectors = [vendor.visible_devices for vendor in VENDORS.values()]
     rules = {
         f"variables.containers.all(c, c.?env.orValue([]).all(e, !(e.name in {literal(selectors)}) "
         "|| e.?value.orValue('?') in ['void', 'none']))": (

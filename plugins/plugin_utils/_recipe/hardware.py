@@ -8,6 +8,8 @@ from typing import Any
 
 from ...module_utils._facts import ownership, pci_ids
 from ...module_utils._facts.ownership import Device
+from ...module_utils._hardware.models import RACK, model_named
+from ...module_utils._hardware.vendors import BEFORE_GAUDI, BEFORE_VEGA, MAXWELL_TO_VOLTA, UP_TO_KEPLER, VEGA
 
 _WHY = {
     ownership.GUEST: "Kept from the host by {driver}, so not set up or checked: {devices}.",
@@ -22,6 +24,7 @@ def device_traits(facts: Mapping[str, Any]) -> dict[str, Any]:
     own, others = ownership.own_devices(facts), ownership.left_alone(facts)
     devices = own["accelerators"]
     vendor, model = devices[0]["vendor"], devices[0]["model"]
+    rows = [model_named(device["model"]) for device in devices]
     most_numerous = Counter(device["model"] for device in facts["accelerators"] if device in devices).most_common(1)
     # Guests' devices count here. Else the unit that turns ACS off would change, and reboot the host, with each guest.
     paths = [device for device in facts["accelerators"] if device["vendor"] == vendor]
@@ -31,6 +34,9 @@ def device_traits(facts: Mapping[str, Any]) -> dict[str, Any]:
         "other_vendors": ", ".join(sorted({device["vendor"] for device in facts["accelerators"]} - {vendor})),
         "model": model,
         "models": sorted({device["model"] for device in devices}),
+        "least_driver": max(filter(None, (row.least_driver for row in rows)), key=int, default=None),
+        "open_only_model": any(row.open_only for row in rows),
+        "rack_scale": any(row.board == RACK for row in rows),
         "model_is_outnumbered": most_numerous[0][0] != model,
         "series": sorted({pci_ids.series(device) or "unknown" for device in devices}),
         "old_accelerator": _name(min(devices, key=_age), model),
@@ -86,7 +92,7 @@ def _nic_traits(facts: Mapping[str, Any], own: Sequence[Device]) -> dict[str, An
 
 def _age(device: Device) -> tuple[bool, bool]:
     """A sort key, with what drivers have dropped first, and what needs the open module last."""
-    dropped = (pci_ids.UP_TO_KEPLER, pci_ids.MAXWELL_TO_VOLTA, pci_ids.BEFORE_GAUDI, pci_ids.BEFORE_VEGA, pci_ids.VEGA)
+    dropped = (UP_TO_KEPLER, MAXWELL_TO_VOLTA, BEFORE_GAUDI, BEFORE_VEGA, VEGA)
     return pci_ids.series(device) not in dropped, pci_ids.needs_open_module(device)
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ...module_utils._errors import FleetError
+from ...module_utils._hardware.vendors import VENDORS
 from ...module_utils._versions import order
 from .._base.documents import parse
 
@@ -18,9 +19,10 @@ Layer = dict[str, Any]
 DATA = Path(__file__).parent / "data"
 # A later file may use what an earlier one sets. Resources are applied in this order too.
 FILES = (
-    "systems", "accelerators", "rdma", "old_hardware", "builds", "kernels", "nvidia", "nvidia_packages", "gaudi", "amd",
-    "runtime", "tuning",
-)  # fmt: skip
+    *("systems", "accelerators", "rdma", "old_hardware", "builds", "kernels"),
+    *(name for vendor in VENDORS.values() for name in vendor.recipes),
+    *("runtime", "tuning"),
+)
 _PLACEHOLDER = re.compile(r"(?<!\$)\{(\w+)\}")
 # The node fills these in, once for each kernel that may boot.
 _LATE = ("kernel", "kernel_version")

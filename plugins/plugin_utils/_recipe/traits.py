@@ -9,6 +9,7 @@ from typing import Any
 
 from ...module_utils._errors import FleetError
 from ...module_utils._facts.ownership import vendor_of_version
+from ...module_utils._hardware.vendors import VENDORS
 from ...module_utils._versions import matches
 from .._config.settings import Settings
 from . import hardware
@@ -16,7 +17,6 @@ from . import hardware
 COMPONENTS = ("driver", "rdma", "toolkit")
 _SERVICES = {"aws": "eks", "azure": "aks", "gcp": "gke", "oci": "oke"}
 _CLOUD_IMAGES = ("cos",)
-_VERSION_VARIABLES = {"nvidia": "accel_driver_version", "intel": "accel_gaudi_version", "amd": "accel_amd_version"}
 
 
 def of_system(facts: Mapping[str, Any]) -> dict[str, Any]:
@@ -77,7 +77,7 @@ def of_settings(settings: Settings, machine: Mapping[str, Any]) -> dict[str, Any
         **({"driver_version": version} if version else {}),
         "asked_version": version,
         "unused_version": settings.driver_version if settings.driver_version != version else None,
-        "version_variable": _VERSION_VARIABLES[machine["vendor"]],
+        "version_variable": _version_variable(machine["vendor"]),
         "asked_rdma_owner": settings.rdma_owner,
         "service": settings.service if settings.service != "auto" else _service(machine),
         "new_kernel": settings.kernel,
@@ -93,9 +93,14 @@ def _service(machine: Mapping[str, Any]) -> str:
     return service if service and service != "gke" else "none"
 
 
+def _version_variable(vendor: str) -> str:
+    return f"accel_{VENDORS[vendor].version_setting}"
+
+
 def _version_for(settings: Settings, vendor: str) -> str | None:
     """A mixed fleet may share one accel_driver_version, so each vendor takes only its own numbering."""
-    own = {"intel": settings.gaudi_version, "amd": settings.amd_version}.get(vendor)
+    setting = VENDORS[vendor].version_setting
+    own: str | None = None if setting == "driver_version" else getattr(settings, setting)
     shared = settings.driver_version
     numbering = vendor_of_version(shared or "")
     if shared and vendor == "nvidia" and numbering != vendor:
@@ -106,7 +111,7 @@ def _version_for(settings: Settings, vendor: str) -> str | None:
     if shared and not own and not numbering:
         raise FleetError(
             f"accel_driver_version is {shared}, which is in no vendor's numbering: NVIDIA's is like 580, Gaudi's like "
-            f"1.23 and AMD's like 30.10.1. Correct it, or give it as {_VERSION_VARIABLES[vendor]}, which takes any."
+            f"1.23 and AMD's like 30.10.1. Correct it, or give it as {_version_variable(vendor)}, which takes any."
         )
     return own or (shared if numbering == vendor else None)
 

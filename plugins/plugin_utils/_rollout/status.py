@@ -1,4 +1,4 @@
-"""Turn the node engine's answer into a row of the table and a record for the Node."""
+"""Turn accel_apply's result into a row of the table and a record for the Node."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ...module_utils._facts import ownership, pci_ids
+from ...module_utils._hardware.vendors import BEFORE_TURING
 from .._base.nested import dig
 from .._base.waiting import abridged
 from .._kube.record import FORMER_COUNT, read_owners, read_record
@@ -17,14 +18,17 @@ LEFT_OVER = "left over: "
 
 
 def observe(entry: Entry, result: Result, planned: bool = False) -> None:
-    """`planned` says that the answer is a plan, whose changes are yet to be made."""
+    """Update the host's entry from a result of accel_apply.
+
+    `planned` says that the result is a plan, whose changes are yet to be made.
+    """
     facts = result["ansible_facts"]["accel"]
     entry.hardware = hardware(facts)
     entry.driver = _driver(facts, result)
     entry.needs = result["needs"]
     entry.changes = planned and bool(result["changed"])
     entry.plan = [_describe(step) for step in result["plan"]] if planned else []
-    # Only the answer that undid something lists what that left, and a reboot may have followed.
+    # Keep earlier leftovers: only the result of the undo lists them, and a result after a reboot does not.
     earlier = [remark for remark in entry.remarks if remark.startswith(LEFT_OVER)]
     leftovers = [LEFT_OVER + item for item in result.get("leftovers") or ()]
     entry.remarks = list(dict.fromkeys([*result["notes"], *earlier, *leftovers]))
@@ -45,7 +49,7 @@ def observe(entry: Entry, result: Result, planned: bool = False) -> None:
 
 
 def hardware(facts: Mapping[str, Any]) -> str:
-    """Such as "8 x h100, 4 x nvswitch, 8 x connectx-7"."""
+    """Describe the host's hardware for the table, such as "8 x h100, 4 x nvswitch, 8 x connectx-7"."""
     if not facts["accelerators"]:
         return "no accelerator"
     own = ownership.own_devices(facts)
@@ -58,21 +62,24 @@ def hardware(facts: Mapping[str, Any]) -> str:
 
 
 def node_record(entry: Entry, node: Mapping[str, Any]) -> dict[str, Any] | None:
-    """A component changes hands only once the host is verified, or an operator would install over the host's copy."""
+    """Build the record to write on the host's Node, or None if the host has none.
+
+    A component changes owner only once the host is verified, or an operator would install over the host's copy.
+    """
     if entry.record is None:
         return None
     owners = entry.record["owners"] if entry.state == "verified" else {**entry.record["owners"], **read_owners(node)}
-    # A GPU that is off the bus must not become the new normal.
+    # Remember the highest count, so that a GPU that has fallen off the bus is still missed later.
     earlier = read_record(node) or {}
     most = max(earlier.get("accelerators") or 0, earlier.get(FORMER_COUNT) or 0)
-    # One that has gone to a guest since is not lost.
+    # A GPU that has since been passed to a guest does not count as lost.
     most -= max(0, entry.record.get("left_alone", 0) - earlier.get("left_alone", 0))
     lost = {FORMER_COUNT: most} if most > entry.record["accelerators"] else {}
     return {**entry.record, **lost, "owners": owners, "state": entry.state, "reason": entry.reason[:300]}
 
 
 def _driver(facts: Mapping[str, Any], result: Result) -> str:
-    """Such as "570.172.08 -> 580.178.04" while a change is under way."""
+    """Describe the driver for the table: its version, or "570.172.08 -> 580.178.04" during a change."""
     wanted, owner = result["versions"].get("driver"), result["owners"].get("driver")
     if not wanted:
         return owner if owner in ("operator", "image") else ""
@@ -90,8 +97,10 @@ def host_record(facts: Mapping[str, Any], result: Result) -> dict[str, Any]:
     layers = {port["link_layer"] for port in facts["rdma_ports"] if port.get("address") in addresses}
     if any(nic["model"] == "efa" for nic in nics):
         rdma: str | None = "efa"
+    elif nics and layers:
+        rdma = "infiniband" if "infiniband" in layers else "roce"
     else:
-        rdma = None if not (nics and layers) else "infiniband" if "infiniband" in layers else "roce"
+        rdma = None
     return {
         "vendor": first["vendor"],
         "model": first["model"],
@@ -108,14 +117,14 @@ def host_record(facts: Mapping[str, Any], result: Result) -> dict[str, Any]:
 
 
 def _unusual(facts: Mapping[str, Any], own: list[dict[str, Any]], nics: list[dict[str, Any]]) -> dict[str, Any]:
-    """The record's fields that a host with plain hardware does without."""
+    """The record's optional fields, which only a host with unusual hardware has."""
     fields: dict[str, Any] = {}
     if len(own) < len(facts["accelerators"]):
         fields["left_alone"] = len(facts["accelerators"]) - len(own)
     if not all(map(ownership.takes_our_stack, nics)):
         fields["nic_vendors"] = sorted({nic["vendor"] for nic in nics})
     present = {pci_ids.series(device) for device in own}
-    oldest = next((series for series in pci_ids.BEFORE_TURING if series in present), None)
+    oldest = next((series for series in BEFORE_TURING if series in present), None)
     if oldest and oldest != pci_ids.series({"model": own[0]["model"]}):
         fields["series"] = oldest
     return fields

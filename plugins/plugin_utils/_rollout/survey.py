@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ...module_utils._hardware.vendors import VENDORS
 from .._base.nested import dig
 from .._base.task import Task
 from .._disruption.cordon import OUT, devices
@@ -11,7 +12,7 @@ from .._kube.objects import Object
 from .._kube.record import PREFIX
 from .ledger import Ledger
 
-ACCELERATOR_DOMAINS = ("nvidia.com/", "habana.ai/", "amd.com/")
+ACCELERATOR_DOMAINS = tuple(f"{vendor.resource.partition('/')[0]}/" for vendor in VENDORS.values())
 ACCELERATOR_LABELS = (PREFIX + "vendor", "nvidia.com/gpu.present")
 
 
@@ -34,7 +35,7 @@ def has_accelerators(node: Object) -> bool:
 
 
 def is_out(node: Object) -> bool:
-    """Whether it counts against the budget, whatever became of the run that took it out."""
+    """Whether the Node is marked as out of service and counts against the budget, even if that run has ended."""
     return node["metadata"]["labels"].get(OUT) == "rollout"
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ...module_utils._hardware.models import RACK, model_named
 from .._base.documents import data_file
 from .._base.nested import dig
 from .._diagnosis.inputs import knowledge
@@ -107,7 +108,7 @@ def sort_nodes(
             continue
         rdma, networks = _rdma(offered, around)
         # An HGX board has a clique of its own, which joins it to no other node.
-        racked = seen["model"].startswith("gb")
+        racked = model_named(seen["model"]).board == RACK
         kind = Kind(
             seen["vendor"],
             seen["model"],

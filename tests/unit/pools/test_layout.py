@@ -2,6 +2,7 @@ import json
 
 import pytest
 from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError
+from ansible_collections.accel.fleet.plugins.module_utils._hardware.models import MODELS
 from ansible_collections.accel.fleet.plugins.plugin_utils._kube import devices
 from ansible_collections.accel.fleet.plugins.plugin_utils._kube.nodes import models, read_node
 from ansible_collections.accel.fleet.plugins.plugin_utils._kube.surroundings import Surroundings
@@ -85,7 +86,7 @@ def test_memory_is_the_size_on_the_box(model, mebibytes, size):
 
 
 def test_the_data_names_known_models_and_tables():
-    for model, entry in devices.knowledge()["models"].items():
+    for model, entry in ((name, vars(row)) for name, row in MODELS.items()):
         assert model in models()
         assert set(entry["memory"].values()) <= {None, *devices.knowledge()["mig"]}
 

@@ -37,28 +37,6 @@ systems:
   - {match: SUSE, id: sles, family: suse}
   - {match: Azure Linux|CBL-Mariner, id: azurelinux, family: azurelinux}
 
-vendors:
-  nvidia:
-    resources: ^nvidia\.com/(gpu|mig-)
-    labels:
-      - nvidia.com/gpu.present
-      - feature.node.kubernetes.io/pci-10de.present
-      - feature.node.kubernetes.io/pci-0300_10de.present
-      - feature.node.kubernetes.io/pci-0302_10de.present
-  intel:
-    resources: ^habana\.ai/gaudi
-    labels:
-      - feature.node.kubernetes.io/pci-1da3.present
-      - feature.node.kubernetes.io/pci-1200_1da3.present
-  amd:
-    resources: ^amd\.com/gpu
-    # The vendor alone would also match a Radeon that only drives a console.
-    labels:
-      - feature.node.kubernetes.io/amd-gpu
-      - feature.node.kubernetes.io/amd-vgpu
-      - feature.node.kubernetes.io/pci-1200_1002.present
-      - feature.node.kubernetes.io/pci-0380_1002.present
-
 mellanox_labels:
   - feature.node.kubernetes.io/pci-15b3.present
   - feature.node.kubernetes.io/pci-0200_15b3.present

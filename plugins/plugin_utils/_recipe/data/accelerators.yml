@@ -1,5 +1,5 @@
 ---
-# Accelerator models, and the choices of driver that follow from them.
+# The choices of driver that follow from the accelerators. The models are in module_utils/_hardware/models.py.
 
 - name: NVIDIA
   when: {vendor: nvidia}
@@ -9,16 +9,14 @@
   set: {needs_proprietary: true, driver_module: proprietary}
 # A GPU of no known series, as on a Node, is most likely newer than the tables are.
 - {name: Blackwell and later, when: {vendor: nvidia, series: [from-blackwell, unknown]}, set: {needs_open: true}}
-- {name: Grace Hopper, when: {models: gh200}, set: {needs_open: true}}
-- {name: B200 and GB200, when: {models: [b100, b200, gb200]}, set: {least_driver: "570"}}
-- {name: RTX PRO 6000, when: {models: rtx-pro-6000}, set: {least_driver: "575"}}
-- {name: B300 and GB300, when: {models: [b300, gb300]}, set: {least_driver: "580"}}
+- {name: Grace Hopper, when: {open_only_model: true}, set: {needs_open: true}}
+
 - {name: NVSwitch boards, when: {vendor: nvidia, nvswitches: true, vgpu: false}, set: {fabric_manager: true}}
 - name: NVLink 5 boards, found by their management NICs
   when: {vendor: nvidia, nvlink_management_nics: true, vgpu: false}
   set: {fabric_manager: true, nvlsm: true}
 - name: rack-scale NVLink
-  when: {models: [gb200, gb300]}
+  when: {rack_scale: true}
   set: {imex: true, fabric_manager: false, nvlsm: false}
 
 - name: systems whose NVIDIA repository starts after 580
