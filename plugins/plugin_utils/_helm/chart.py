@@ -26,7 +26,7 @@ from .program import Helm
 
 LARGEST = 64 << 20
 URL = re.compile(r"(https?|oci)://")
-_WAY_OUT = "accel_chart_source, accel_proxy and accel_ca_file"
+_NETWORK_VARIABLES = "accel_chart_source, accel_proxy and accel_ca_file"
 
 
 class ChartMissing(FleetError):
@@ -35,7 +35,10 @@ class ChartMissing(FleetError):
 
 @dataclass(frozen=True)
 class Source:
-    """`reference` is a local path, an OCI reference, a URL, repo/name, or a name in `repository`."""
+    """Where to get a chart.
+
+    `reference` is a local path, an OCI reference, a URL, repo/name, or a name in `repository`.
+    """
 
     reference: str
     repository: str | None = None
@@ -43,7 +46,7 @@ class Source:
 
     @classmethod
     def choose(cls, given: str | None, name: str, repository: str, version: str, mirror: str | None) -> Source:
-        """`given` is the role's own setting and wins over `mirror`, which is accel_chart_source."""
+        """Choose a chart's source. `given` is the role's own setting, and wins over `mirror` (accel_chart_source)."""
         if given and ("/" in given or given.startswith(("~", ".")) or given.endswith(".tgz")):
             path = os.path.expanduser(given)
             if os.path.exists(path):
@@ -70,7 +73,7 @@ class Source:
 
     @cached_property
     def identity(self) -> str:
-        """Changes when the chart does, and costs no download."""
+        """A text that changes when the chart does, and needs no download."""
         if not self.local:
             return f"{self.reference.rpartition('/')[2]} {self.version}"
         digest = hashlib.sha256()
@@ -91,7 +94,7 @@ class Source:
             try:
                 helm.download(["pull", self.reference, *options, "--destination", scratch], "download a chart", egress)
             except FleetError as error:
-                raise ChartMissing(f"{error} Check the role's _chart and _version, and {_WAY_OUT}.") from None
+                raise ChartMissing(f"{error} Check the role's _chart and _version, and {_NETWORK_VARIABLES}.") from None
             try:
                 os.rename(scratch, folder)
             except OSError:  # Another cluster's task was first.
@@ -101,7 +104,7 @@ class Source:
 
 
 def check_source(source: str, helm: Helm, egress: Egress) -> None:
-    """Refuse an accel_chart_source that can't be read, while no chart of it is known to be needed yet."""
+    """Refuse an accel_chart_source that can't be read, before it is known which charts are needed."""
     if not URL.match(source) and not os.path.isdir(os.path.expanduser(source)):
         raise FleetError(f"accel_chart_source is {source}, which is neither a URL nor a folder.")
     if source.startswith("http"):
@@ -110,7 +113,7 @@ def check_source(source: str, helm: Helm, egress: Egress) -> None:
             try:
                 helm.download(["repo", "add", "source", source, *own], "read accel_chart_source", egress)
             except FleetError as error:
-                raise FleetError(f"{error} Check {_WAY_OUT}.") from None
+                raise FleetError(f"{error} Check {_NETWORK_VARIABLES}.") from None
 
 
 class Chart:
@@ -125,7 +128,7 @@ class Chart:
 
     @cached_property
     def subcharts(self) -> dict[str, Chart]:
-        """By the key under which they take their values."""
+        """The subcharts, by the key under which they take their values."""
         folders: dict[str, dict[str, bytes]] = {}
         for name, content in self.files.items():
             parts = name.split("/", 2)

@@ -29,7 +29,7 @@ class Contents:
         }
 
     def changes(self, old: Iterable[Object], new: Iterable[Object]) -> list[Change]:
-        """What it takes for the cluster to go from the manifest `old` to the manifest `new`."""
+        """The changes that take the cluster from the manifest `old` to the manifest `new`."""
         previous = {_key(obj): self._owned(obj) for obj in old}
         found = []
         for obj in new:
@@ -39,7 +39,8 @@ class Contents:
                 found.append(Change(None, wanted))
             elif was != wanted or self._drifted(wanted, live):
                 after = _three_way(live, was, wanted)
-                found += [Change(live, after)] if essence(after) != essence(live) else []
+                if essence(after) != essence(live):
+                    found.append(Change(live, after))
         for obj in previous.values():
             kept = dig(obj, "metadata", "annotations", "helm.sh/resource-policy") == "keep"
             if not kept and (live := self._cluster.live(obj)):
@@ -52,7 +53,7 @@ class Contents:
         for wanted in map(self._owned, objects):
             live = self._cluster.live(wanted)
             if live is None or self._drifted(wanted, live):
-                # Under Helm's name, or Helm 4 would see a conflict at its next upgrade.
+                # Use Helm's field manager, or Helm 4 would see a conflict at its next upgrade.
                 stored = self._cluster.force(wanted, "helm")
                 if self._drifted(wanted, stored):
                     lost += [f"{wanted['kind']} {path}" for path in differences(wanted, stored)]

@@ -1,4 +1,4 @@
-"""Read releases from the Secrets in which Helm keeps them. That costs no process."""
+"""Read releases from the Secrets in which Helm keeps them, without running Helm."""
 
 from __future__ import annotations
 
@@ -54,7 +54,7 @@ class Stored:
 
 
 def revisions(cluster: Cluster, name: str, namespace: str) -> list[Revision]:
-    """Oldest first."""
+    """A release's revisions, oldest first."""
     secrets = cluster.each("v1", "Secret", namespace, labels=f"owner=helm,name={name}", metadata_only=True)
     found = [
         Revision(int(meta["labels"]["version"]), meta["labels"]["status"], meta["name"], meta["creationTimestamp"])
@@ -82,7 +82,7 @@ def find_release(cluster: Cluster, name: str, charts: Collection[str]) -> tuple[
 
 
 def split_manifest(text: str) -> tuple[list[Object], list[Object]]:
-    """The CRDs from crds/ folders, which Helm never upgrades, and the release's own objects."""
+    """Split a manifest into the CRDs from crds/ folders, which Helm never upgrades, and the release's own objects."""
     crds: list[Object] = []
     objects: list[Object] = []
     source = ""
@@ -90,7 +90,10 @@ def split_manifest(text: str) -> tuple[list[Object], list[Object]]:
         if named := re.search(r"(?m)^# Source: (.*)$", document):
             source = named[1]
         if isinstance(obj := parse(document), dict) and "kind" in obj:
-            (objects if "/templates/" in source or "/crds/" not in source else crds).append(_without_nulls(obj))
+            if "/crds/" in source and "/templates/" not in source:
+                crds.append(_without_nulls(obj))
+            else:
+                objects.append(_without_nulls(obj))
     return crds, objects
 
 

@@ -14,7 +14,10 @@ REFERENCE = re.compile(r"[a-z0-9][\w.-]*[/:][\w./:@-]+")
 
 
 class Use(NamedTuple):
-    """`section` is the map that names the image, and `path` leads to it from the object's kind."""
+    """One place where an object names an image.
+
+    `section` is the map that names the image, and `path` leads to it from the object's kind.
+    """
 
     path: tuple[str, ...]
     section: Mapping[str, Any]
@@ -22,13 +25,16 @@ class Use(NamedTuple):
 
 
 def qualified(reference: str) -> str:
-    """As a container engine reads it: busybox is docker.io/library/busybox."""
+    """The full reference, as a container engine reads it: busybox is docker.io/library/busybox."""
     whole = reference if REGISTRY_HOST.match(reference) else f"docker.io/{reference}"
     return re.sub(r"^docker\.io/(?!library$)(?=[^/]+$)", "docker.io/library/", whole)
 
 
 def relocated(values: Mapping[str, Any], registry: str, keep: Collection[str] = (), parent: str = "") -> Object:
-    """Only the image references, moved from HOST/PATH to REGISTRY/HOST/PATH. Those in `keep` stay."""
+    """Return only the image references in `values`, moved from HOST/PATH to REGISTRY/HOST/PATH.
+
+    Those in `keep` are not moved.
+    """
     moved: Object = {}
     for key, value in values.items():
         if isinstance(value, dict):
@@ -62,14 +68,15 @@ def uses(value: Any, path: tuple[str, ...]) -> Iterator[Use]:
         yield Use(path, value, joined(name, tag))
         texts.pop("image", None)
     named = [text for key, text in texts.items() if key.lower().endswith("image")]
-    named += [texts["value"]] if "IMAGE" in texts.get("name", "") and "value" in texts else []
+    if "IMAGE" in texts.get("name", "") and "value" in texts:
+        named.append(texts["value"])
     yield from (Use(path, value, text) for text in named if REFERENCE.fullmatch(text))
     for key, item in value.items():
         yield from uses(item, (*path, key))
 
 
 def split(reference: str) -> tuple[str, str]:
-    """The repository, and what a pull asks it for: the digest where there is one, else the tag."""
+    """Split a reference into its repository and its version: the digest where there is one, else the tag."""
     name, _mark, digest = qualified(reference).partition("@")
     match = re.fullmatch(r"(.*):([^/:]+)", name)
     return match[1] if match else name, digest or (match[2] if match else "latest")

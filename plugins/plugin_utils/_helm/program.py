@@ -64,6 +64,7 @@ class Helm:
         self._run_module = run_module
         self._name = os.path.expanduser(program or "helm")
         self._environment = {**os.environ, **(environment or {}), "KUBECONFIG": target.kubeconfig}
+        self._version = ""
 
     @cached_property
     def program(self) -> str:
@@ -75,23 +76,35 @@ class Helm:
             )
         return os.path.abspath(found)
 
-    @cached_property
+    @property
     def version(self) -> str:
-        """Asking for it also refuses a pair that cannot work."""
-        version = self._run(["version", "--short"], "tell its version").strip().partition("+")[0]
-        check_pair(version, core_version())
-        return version
+        """Helm's version. Raises as `check_version` does."""
+        self.check_version()
+        return self._version
+
+    def check_version(self) -> None:
+        """Refuse a Helm that is unsupported, or does not work with the installed kubernetes.core."""
+        if not self._version:
+            version = self._run(["version", "--short"], "tell its version").strip().partition("+")[0]
+            check_pair(version, core_version())
+            self._version = version
 
     def run(self, arguments: Sequence[str], purpose: str, values: Any = None, timeout: float = 300) -> str:
-        """Values travel on standard input, so that no file and no process list shows them."""
-        self.version  # noqa: B018
+        """Run a Helm command against the cluster, and return its output.
+
+        Values go on standard input, so that no file and no process list shows them.
+        """
+        self.check_version()
         context = ["--kube-context", self._target.context] if self._target.context else []
         given = [] if values is None else ["--values", "-"]
         return self._run([*arguments, *context, *given], purpose, json.dumps(values), timeout)
 
     def download(self, arguments: Sequence[str], purpose: str, egress: Egress) -> None:
-        """Only these commands get the site's proxy and CA. The API server is reached as its kubeconfig says."""
-        self.version  # noqa: B018
+        """Run a Helm command that downloads from a chart repository.
+
+        Only these commands get the site's proxy and CA. The API server is reached as its kubeconfig says.
+        """
+        self.check_version()
         with tempfile.NamedTemporaryFile("w", suffix=".pem") as bundle:
             bundle.write(with_system_roots(egress.ca) if egress.ca else "")
             bundle.flush()
@@ -100,12 +113,12 @@ class Helm:
 
     def module(self, purpose: str, **arguments: Any) -> None:
         """Run kubernetes.core.helm."""
-        self.version  # noqa: B018
+        self.check_version()
         connection = {"kubeconfig": self._target.kubeconfig, "context": self._target.context}
         given = {key: value for key, value in {**arguments, **connection}.items() if value is not None}
         result = self._run_module("kubernetes.core.helm", {**given, "binary_path": self.program})
         if result.get("failed"):
-            raise FleetError(f"Helm could not {purpose}: {_complaint(result.get('stderr') or result.get('msg', ''))}")
+            raise FleetError(f"Helm could not {purpose}: {_error_text(result.get('stderr') or result.get('msg', ''))}")
 
     def _run(
         self,
@@ -131,11 +144,11 @@ class Helm:
         except OSError as error:
             raise FleetError(f"{self.program} cannot be run: {error.strerror}. Check accel_helm.") from None
         if done.returncode:
-            raise FleetError(f"Helm could not {purpose}: {_complaint(done.stderr)}")
+            raise FleetError(f"Helm could not {purpose}: {_error_text(done.stderr)}")
         return done.stdout
 
 
-def _complaint(stderr: str) -> str:
+def _error_text(stderr: str) -> str:
     """Helm's error, without the warnings before it and the advice after it."""
     text = stderr.partition("Error: ")[2] or stderr
     text = re.sub(r"://[^/@\s]+@", "://", text.partition("Use --debug")[0])

@@ -21,7 +21,7 @@ from .history import Revision, Stored, revisions, split_manifest
 from .program import Helm
 
 # A pending revision younger than this may belong to a Helm that is still running.
-PATIENCE = 60
+PENDING_GRACE = 60
 HISTORY = 10
 
 
@@ -35,13 +35,13 @@ class Release:
 
     @cached_property
     def deployed(self) -> Stored | None:
-        """The last revision that went through."""
+        """The last revision that was deployed successfully."""
         good = [revision for revision in self.history if revision.status in ("deployed", "superseded")]
         return Stored(self._cluster, self.namespace, good[-1]) if good else None
 
     @cached_property
     def current(self) -> Stored | None:
-        """The revision that best tells what runs. A first install that timed out may be running well."""
+        """The revision that best describes what runs. A first install that timed out may be running well."""
         unfinished = self.history and self.history[-1].status != "uninstalled"
         return self.deployed or (Stored(self._cluster, self.namespace, self.history[-1]) if unfinished else None)
 
@@ -53,17 +53,21 @@ class Release:
     def render(
         self, chart: Chart, values: Object, kubernetes: str, hooks: bool = False
     ) -> tuple[list[Object], list[Object]]:
-        """The CRDs and the objects. It asks nothing of the cluster that a bare one could not answer."""
+        """Render the chart into its CRDs and its objects.
+
+        This works on a bare cluster, where none of the chart's CRDs exist yet.
+        """
         served = self._cluster.api_versions()
         for asked in _capabilities(chart):
             api_version, _mark, kind = asked.rpartition("/")
-            served |= {asked} if api_version in served and self._cluster.serves(api_version, kind) else set()
+            if api_version in served and self._cluster.serves(api_version, kind):
+                served.add(asked)
         arguments = ["template", self.name, chart.path, "--namespace", self.namespace, "--include-crds"]
         arguments += ["--skip-tests" if hooks else "--no-hooks"]
         arguments += ["--kube-version", kubernetes, "--api-versions", ",".join(sorted(served))]
-        text = self._helm.run(
-            [*arguments, *(["--is-upgrade"] if self.deployed else [])], f"render {chart.name}", values
-        )
+        if self.deployed:
+            arguments.append("--is-upgrade")
+        text = self._helm.run(arguments, f"render {chart.name}", values)
         try:
             return split_manifest(text)
         except yaml.YAMLError:
@@ -72,19 +76,24 @@ class Release:
     def unstick(self, timeout: int, progress: Callable[[str], None]) -> None:
         """Forget a revision that never finished. Its objects stay, and the next upgrade takes them over."""
         wait_for(
-            f"the Helm command that holds the release {self.name}", self._in_progress, timeout + PATIENCE, progress
+            f"the Helm command that holds the release {self.name}", self._in_progress, timeout + PENDING_GRACE, progress
         )
         while self.history and self.history[-1].status.startswith(("pending", "uninstalling")):
             self._cluster.delete("v1", "Secret", self.history.pop().secret, self.namespace)
 
     def upgrade(self, chart: Chart, values: Object, timeout: int, force: bool) -> None:
-        """`force` is for what kubernetes.core cannot do: the same version and values again, or a conflict."""
+        """Install or upgrade the release.
+
+        `force` runs Helm directly, for what kubernetes.core cannot do: apply the same version and values again, or
+        override a conflict.
+        """
         purpose = f"{'upgrade' if self.deployed else 'install'} the release {self.namespace}/{self.name}"
         try:
             if force:
                 arguments = ["upgrade", "--install", self.name, chart.path, "--namespace", self.namespace]
                 arguments += ["--reset-values", "--skip-crds", f"--history-max={HISTORY}", f"--timeout={timeout}s"]
-                arguments += ["--force-conflicts"] if self._applies_server_side() else []
+                if self._applies_server_side():
+                    arguments.append("--force-conflicts")
                 self._helm.run(arguments, purpose, values, timeout * 2 + 60)
             else:
                 self._helm.module(
@@ -104,12 +113,12 @@ class Release:
             raise FleetError(f"Helm did not {purpose}. See: helm history {self.name} -n {self.namespace}")
 
     def uninstall(self, timeout: int) -> None:
-        """Not through kubernetes.core, which does not see a pending release."""
+        """Uninstall the release. This runs Helm directly, since kubernetes.core does not see a pending release."""
         arguments = ["uninstall", self.name, "--namespace", self.namespace, f"--timeout={timeout}s"]
         self._helm.run(arguments, f"uninstall the release {self.namespace}/{self.name}", timeout=timeout * 2 + 60)
 
     def _applies_server_side(self) -> bool:
-        """Helm 4 does, unless Helm 3 made the release."""
+        """Whether Helm uses server-side apply for this release. Helm 4 does, unless Helm 3 made the release."""
         return numbers(self._helm.version) >= (4,) and bool(self.current and self.current.server_side)
 
     def _in_progress(self) -> list[str]:
@@ -119,10 +128,14 @@ class Release:
             return []
         age = time.time() - datetime.fromisoformat(last.created.replace("Z", "+00:00")).timestamp()
         jobs = self._cluster.each("batch/v1", "Job", self.namespace)
-        hooked = any(
+        hook_running = any(
             dig(job, "metadata", "annotations", "helm.sh/hook") and dig(job, "status", "ready") for job in jobs
         )
-        return [f"revision {last.number} is {last.status} since {age:.0f} s"] if age < PATIENCE or hooked else []
+        return (
+            [f"revision {last.number} is {last.status} since {age:.0f} s"]
+            if age < PENDING_GRACE or hook_running
+            else []
+        )
 
 
 def _capabilities(chart: Chart) -> set[str]:

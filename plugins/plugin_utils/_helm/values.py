@@ -21,7 +21,10 @@ PASSED_WHOLE = rf"(?:toYaml|toJson|with|range(?: \$\w+(?:, *\$\w+)? :=)?) \(?\$?
 
 
 def layered(*layers: Mapping[str, Any]) -> Object:
-    """Later layers win. Lists of environment variables merge by name, where Helm would replace them."""
+    """Merge chart values, with later layers winning.
+
+    Lists of environment variables merge by name, where Helm would replace them.
+    """
     result: Object = {}
     for layer in layers:
         for key, value in layer.items():
@@ -67,7 +70,7 @@ def unknown(values: Mapping[str, Any], chart: Chart, prefix: str = "") -> list[s
         for item in chart.metadata.get("dependencies") or []
         for path in item.get("condition", "").split(",")
     }
-    # A whole section that is passed on is checked no less for it.
+    # A nested map that a template passes on whole may have any keys. A top-level section is checked even then.
     whole = {tuple(path.split(".")) for path in chart.mentions(PASSED_WHOLE) if "." in path}
 
     def visit(given: Mapping[str, Any], defaults: Mapping[str, Any], above: Path) -> Iterator[str]:
@@ -104,7 +107,11 @@ def _is_environment(key: str, value: Any) -> bool:
 
 
 def _nearest(path: Path, siblings: Iterable[str], defaults: Mapping[str, Any], prefix: str) -> str:
-    """A slip of the pen, else the same key deeper down, as driver.upgradePolicy.maxUnavailable, else a similar one."""
+    """Suggest the value that the user probably meant.
+
+    A near-identical spelling comes first, then the same key deeper down (as driver.upgradePolicy.maxUnavailable), then
+    a similar key.
+    """
     above = path[:-1]
     misplaced = [found for found in paths(defaults) if above and found[: len(above)] == above and found[-1] == path[-1]]
     known = [str(name) for name in siblings]
