@@ -22,7 +22,10 @@ from .hosts import downloads, recipe_of
 
 
 def cluster_needs(site: Site) -> Object:
-    """It plans as a real run with a registry would, so the list has what that run will ask the registry for."""
+    """List what a cluster's operators and validation download.
+
+    It plans as a real run with a registry would, so the list has what that run will ask the registry for.
+    """
     site.cluster, site.earlier = site.cluster.dry_run, {}
     site.registry = site.registry or "registry.invalid"
     needs: Object = defaultdict(list)
@@ -47,8 +50,9 @@ def cluster_needs(site: Site) -> Object:
         )
     elif unseen and site.survey.service not in CLOUDS:
         needs["notes"].append(f"Nothing tells the hardware of {abridged(unseen, 3, ', ')}, so it is not listed")
+    efa_variants = (False, True) if site.survey.service == "eks" else (False,)
     for vendor in {str(node.vendor) for node in site.survey.of()}:
-        for efa in (False, True) if site.survey.service == "eks" else (False,):
+        for efa in efa_variants:
             needs["images"] += [joined(*split(image)) for image in validation_images(vendor, efa)]
     return dict(needs)
 
@@ -65,7 +69,9 @@ def _add_images(needs: Object, operator: Operator) -> None:
         return
     prefix = f"{operator.site.registry}/"
     for obj in objects:
-        for use in uses(obj, (obj["kind"],)) if obj["kind"] != "CustomResourceDefinition" else ():
+        if obj["kind"] == "CustomResourceDefinition":
+            continue
+        for use in uses(obj, (obj["kind"],)):
             pulled = operator.pulled(use)
             if isinstance(installer, OlmInstaller) and pulled and pulled != [use.reference]:
                 whole = use.reference.removeprefix(prefix)

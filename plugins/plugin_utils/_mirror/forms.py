@@ -1,4 +1,7 @@
-"""The fleet's needs as the files that mirroring tools read. Each tool then lays out HOST/PATH, as the roles expect."""
+"""Write the fleet's mirror list as the files that mirroring tools read.
+
+Each tool then lays out HOST/PATH, as the roles expect.
+"""
 
 from __future__ import annotations
 
@@ -17,7 +20,7 @@ PARTS = ("repositories", "files", "packages", "charts", "images", "operators", "
 
 
 def combined(needs: Mapping[str, Mapping[str, Any]]) -> Object:
-    """Each thing once, in a fixed order. `needs` is by host and cluster."""
+    """Merge the needs of all hosts and clusters, with each item once and in a fixed order."""
     found: dict[str, dict[str, Any]] = {part: {} for part in PARTS}
     for name, own in needs.items():
         for part in PARTS:
@@ -28,7 +31,10 @@ def combined(needs: Mapping[str, Mapping[str, Any]]) -> Object:
 
 
 def forms(needs: Object) -> dict[str, str]:
-    """Every file, also an empty one, so that none is left over from an earlier fleet."""
+    """The content of every file, by name.
+
+    Empty files are included, so that none is left over from an earlier fleet.
+    """
     debs = [item for item in needs["repositories"] if item["format"] == "deb"]
     rpms = [item["url"] for item in needs["repositories"] if item["format"] == "rpm"]
     return {
@@ -72,14 +78,18 @@ def _skopeo(images: Iterable[str]) -> Object:
 
 
 def _image_set(packages: Iterable[Object]) -> Object:
-    """For oc-mirror, which refuses a package whose default channel it leaves out."""
+    """The ImageSetConfiguration for oc-mirror.
+
+    It sets each package's default channel, since oc-mirror refuses a package whose default channel is left out.
+    """
     catalogs: dict[str, dict[str, Object]] = {}
     for item in packages:
         blank = {"name": item["name"], "defaultChannel": item["channel"], "channels": []}
         package = catalogs.setdefault(item["catalog"], {}).setdefault(item["name"], blank)
-        package["channels"].append(
-            {"name": item["channel"], **({"minVersion": item["version"]} if item["version"] else {})}
-        )
+        channel = {"name": item["channel"]}
+        if item["version"]:
+            channel["minVersion"] = item["version"]
+        package["channels"].append(channel)
     operators = [{"catalog": catalog, "packages": list(named.values())} for catalog, named in catalogs.items()]
     return {
         "apiVersion": "mirror.openshift.io/v2alpha1",

@@ -18,9 +18,11 @@ def recipe_of(facts: Mapping[str, Any], settings: Settings, **more: Any) -> Obje
 
 
 def host_needs(facts: Mapping[str, Any], recipe: Object, kernel: str | None) -> Object:
-    """`kernel` is accel_kernel."""
+    """The repositories, files and packages that a host's recipe needs. `kernel` is accel_kernel."""
     needs = downloads(facts, recipe, recipe["resources"])
-    kernels = [facts["kernel"], *([kernel] if kernel not in (None, "latest") else [])]
+    kernels = [facts["kernel"]]
+    if kernel not in (None, "latest"):
+        kernels.append(kernel)
     if kernel == "latest" and recipe["resources"]:
         needs["notes"].append("accel_kernel is latest, so the packages of that kernel are not named")
     if any("for_modules" in resource for resource in recipe["resources"]):
@@ -37,7 +39,7 @@ def host_needs(facts: Mapping[str, Any], recipe: Object, kernel: str | None) -> 
 
 
 def downloads(facts: Mapping[str, Any], recipe: Object, resources: Iterable[Object]) -> Object:
-    """The repositories, and the single files: keys, signatures and installers."""
+    """The repositories and single files (keys, signatures and installers) that these resources download."""
     needs: Object = {"repositories": [], "files": [], "notes": []}
     manager = recipe["system"].get("packages")
     for resource in resources:
@@ -47,8 +49,9 @@ def downloads(facts: Mapping[str, Any], recipe: Object, resources: Iterable[Obje
         if resource.get("direct") or not url.startswith("https://"):
             needs["notes"].append(f"The address of {resource['id']} is your own, and accel_mirror does not replace it")
         elif resource["type"] == "installer":
-            key = resource.get("signing_key")
-            needs["files"] += [url, *([f"{url}.sig", key] if key else [])]
+            needs["files"].append(url)
+            if key := resource.get("signing_key"):
+                needs["files"] += [f"{url}.sig", key]
         else:
             _add_repository(needs, resource, manager, facts["arch"])
     return needs
@@ -64,6 +67,6 @@ def _add_repository(needs: Object, resource: Object, manager: str, arch: str) ->
         needs["repositories"].append({"url": url, **entry})
         return
     needs["repositories"].append({"url": url, "format": "rpm"})
-    # reposync leaves the index's signature behind.
+    # reposync does not copy the index's signature.
     if manager == "zypper" or resource.get("options", {}).get("repo_gpgcheck"):
         needs["files"].append(f"{url}/repodata/repomd.xml.asc")
