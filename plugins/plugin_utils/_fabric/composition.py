@@ -1,4 +1,4 @@
-"""The GPUs and systems of a Redfish composition service, and the two actions that join and part them."""
+"""Read the GPUs and systems of a Redfish composition service, and attach and detach GPUs."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ class Fabric:
     systems: list[System]
 
     def count_of(self, system: str) -> int:
-        """Also the GPUs that give no UUID."""
+        """How many GPUs are attached to a system, including those that report no UUID."""
         return sum(block.gpus for block in self.blocks if block.system == system)
 
     def gpus_of(self, system: str) -> list[str]:
@@ -64,11 +64,12 @@ def discover(service: RedfishService) -> Fabric:
     composition = service.get(link) if link else {}
     if not composition.get("ResourceBlocks") or composition.get("ServiceEnabled") is False:
         raise FleetError(f"{service.access.url} has no composition service that is enabled. Check gpu_fabric_url.")
-    blocks, reach = [], dict[str, frozenset[str]]()
+    blocks, system_zones = [], dict[str, frozenset[str]]()
     for raw in service.members(composition["ResourceBlocks"]["@odata.id"]):
         zones = frozenset(_links(raw, "Zones"))
-        for system in _links(raw, "ComputerSystems") if zones else ():
-            reach[system] = reach.get(system, zones) & zones
+        if zones:
+            for system in _links(raw, "ComputerSystems"):
+                system_zones[system] = system_zones.get(system, zones) & zones
         if "Processor" in (raw.get("ResourceBlockType") or []):
             processors = [service.get(one["@odata.id"]) for one in raw.get("Processors") or []]
             if gpus := [one for one in processors if one.get("ProcessorType") == "GPU"]:
@@ -79,7 +80,7 @@ def discover(service: RedfishService) -> Fabric:
             (raw.get("UUID") or "").lower(),
             (raw.get("HostName") or "").lower(),
             all(_target(raw, verb) for verb in ("Add", "Remove")),
-            reach.get(_uri(raw)),
+            system_zones.get(_uri(raw)),
         )
         for raw in service.members(dig(root, "Systems", "@odata.id"))
     ]
@@ -95,7 +96,10 @@ def detach(service: RedfishService, block: str, system: str) -> None:
 
 
 def _change(service: RedfishService, verb: str, block_uri: str, system_uri: str) -> None:
-    """The ETags make the request fail if anyone has touched either since it was looked at."""
+    """Add a block to a system or remove it, and confirm that it moved.
+
+    The ETags make the request fail if anyone has changed the block or the system since they were read.
+    """
     wanted = verb == "Add"
     for remaining in reversed(range(ATTEMPTS)):
         block, system = service.get(block_uri), service.get(system_uri)

@@ -20,11 +20,14 @@ _REQUIRED = ("affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringE
 
 
 def demands(cluster: Cluster, nodes: Mapping[str, Object], running: Mapping[str, Sequence[Object]]) -> Iterator[Demand]:
-    """By priority, then by age. Only pods of a pool count: a quota has admitted them."""
+    """The pods that wait for GPUs, by priority and then by age.
+
+    Only pods of a pool count, since a quota has admitted them.
+    """
 
     @cache
     def within_quota(namespace: str, name: str) -> bool:
-        """The quota may have been lowered since the pod was admitted."""
+        """Whether the pool is still within its GPU quota, which may have been lowered since it admitted the pod."""
         quota = cluster.get("v1", "ResourceQuota", name, namespace)
         used, limit = (dig(quota, *at, f"requests.{GPU}", default=0) for at in (("status", "used"), ("spec", "hard")))
         return quota is not None and quantity(used) <= quantity(limit)
@@ -53,7 +56,10 @@ def suits(pod: Object, node: Object, running: Sequence[Object]) -> bool:
 
 
 def _waits(pod: Object) -> bool:
-    """A pod with a nominated node has preempted others, and only waits for them to go."""
+    """Whether a pod of a pool asks for GPUs and cannot be scheduled.
+
+    A pod with a nominated node has preempted others, and only waits for them to go.
+    """
     return (
         GPU in asked(pod)
         and pod["spec"].get("priorityClassName", "").startswith(names.CLASS_PREFIX)

@@ -36,7 +36,10 @@ def pause_operands(cluster: Cluster, name: str) -> None:
 
 
 def restart_operands(cluster: Cluster, name: str) -> None:
-    """The taint goes first, since the operands do not tolerate it. No GPU is offered until the plugin is back."""
+    """Remove the taint and restart the GPU Operator's pods on a node.
+
+    The taint goes first, since the operands do not tolerate it. No GPU is offered until the plugin is back.
+    """
     set_taint(cluster, name, TAINT, False)
     for pod in operand_pods(cluster, name, OPERANDS):
         cluster.delete("v1", "Pod", pod["metadata"]["name"], pod["metadata"]["namespace"])
@@ -44,7 +47,7 @@ def restart_operands(cluster: Cluster, name: str) -> None:
 
 
 def still_running(cluster: Cluster, name: str) -> list[str]:
-    """The paused operands that have not gone yet."""
+    """A line for each paused operand whose pod has not gone yet."""
     labels = dig(cluster.get("v1", "Node", name), "metadata", "labels", default={})
     paused = [gate for gate in OPERANDS if labels.get(GATE + gate) == PAUSED]
     return [f"{name} still runs {pod['metadata']['name']}" for pod in operand_pods(cluster, name, paused)]
@@ -60,7 +63,10 @@ def operand_pods(cluster: Cluster, name: str, gates: Collection[str]) -> list[Ob
 
 
 def not_offered(cluster: Cluster, name: str, gpus: int) -> str | None:
-    """What keeps a node from offering these GPUs. Its count outlasts a deleted plugin, so the new one must be ready."""
+    """Why a node does not offer this many GPUs yet, or None.
+
+    The Node's count outlasts a deleted device plugin, so the new plugin must be ready too.
+    """
     for pod in operand_pods(cluster, name, ["device-plugin"]):
         if "deletionTimestamp" in pod["metadata"] or condition(pod, "Ready").get("status") != "True":
             return f"the device plugin of {name} has not started again"
@@ -70,7 +76,10 @@ def not_offered(cluster: Cluster, name: str, gpus: int) -> str | None:
 
 
 def lift(cluster: Cluster, name: str, gpus: int) -> None:
-    """Remove the mark. The recorded number follows, or the health check would miss a GPU."""
+    """Remove a node's moving mark, and record its new GPU count.
+
+    With the old count, the health check would find a GPU missing.
+    """
     node = cluster.get("v1", "Node", name) or {"metadata": {}}
     record = read_record(node)
     counted = {"labels": {names.GPUS: str(gpus)}} if dig(node, "metadata", "labels", names.GPUS) else {}

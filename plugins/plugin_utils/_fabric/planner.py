@@ -1,4 +1,4 @@
-"""Which GPUs go where. Pure."""
+"""Decide which GPUs move to which node. Nothing here reads or writes the cluster or the fabric."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from .composition import Block
 
 @dataclass(frozen=True)
 class FabricNode:
-    """A node that may give and take GPUs. `least` and `most` count those of the fabric."""
+    """A node that may give and take GPUs. `least` and `most` count only the fabric's GPUs, not built-in ones."""
 
     name: str
     system: str
@@ -35,7 +35,7 @@ class Demand:
 
 @dataclass(frozen=True)
 class Move:
-    """None is the fabric's free pool."""
+    """One block's move between nodes. A `source` or `target` of None is the fabric's free pool."""
 
     block: Block
     source: str | None
@@ -55,10 +55,12 @@ class MovePlan:
 
 
 def plan(machines: Sequence[FabricNode], blocks: Sequence[Block], demands: Sequence[Demand]) -> MovePlan:
-    """Declared numbers come first, then pods in the order given, then the return of what has been idle too long.
+    """Choose the moves.
 
-    Only a node on which no GPU is in use gives any, since nothing says which GPU the device plugin hands out next.
-    A pod gets all that it needs or nothing.
+    Declared numbers come first, then pods in the order given, then the return of what has been idle too long.
+
+    Only a node on which no GPU is in use gives any, since nothing says which GPU the device plugin hands out next. A
+    pod gets all that it needs or nothing.
     """
     draft = _Draft({machine.name: machine for machine in machines}, blocks)
     result = MovePlan()
@@ -104,7 +106,10 @@ class _Draft:
             self.place[block] = target
 
     def spare(self, machine: FabricNode, keep: int) -> list[Block]:
-        """What it can give and still have `keep`. Its last GPU stays, and with it the driver and its pool."""
+        """The blocks that a node can give and still have `keep` GPUs.
+
+        Its last GPU always stays, so that it keeps its driver and its pool.
+        """
         if machine.used or self.promised[machine.name]:
             return []
         surplus, found = self.count(machine) - max(keep, 1 - machine.built_in), []
@@ -115,7 +120,7 @@ class _Draft:
         return found
 
     def supply(self, machine: FabricNode, needed: int) -> list[Block]:
-        """As much of `needed` as can be had: free blocks first, then from the nodes with the most to give."""
+        """Choose blocks for up to `needed` GPUs: free blocks first, then from the nodes with the most to give."""
         free = [block for block, name in self.place.items() if name is None and not block.blocker]
         offers = [self.spare(other, other.least) for other in self.machines.values() if other is not machine]
         models = {block.model for block in self.held(machine)}
@@ -129,7 +134,10 @@ class _Draft:
         return chosen
 
     def serve(self, demand: Demand) -> bool:
-        """On the node that takes the fewest GPUs from others, and then the fewest moves."""
+        """Plan the moves for a waiting pod, and return whether it can be served.
+
+        It picks the node that takes the fewest GPUs from others, and then the fewest moves.
+        """
         options = {}
         for machine in (self.machines[name] for name in demand.nodes):
             idle = machine.built_in + self.count(machine) - machine.used - self.promised[machine.name]

@@ -40,7 +40,10 @@ class Access:
 
 
 class RedfishService:
-    """Use it in `with`, which ends the session: a BMC has only a few. It calls `pulse` while it waits."""
+    """A logged-in session with a Redfish service.
+
+    Use it in `with`, which ends the session: a BMC has only a few. It calls `pulse` while it waits.
+    """
 
     def __init__(self, access: Access, timeout: float, pulse: Callable[[], None] = lambda: None) -> None:
         self.access = access
@@ -59,7 +62,7 @@ class RedfishService:
             warnings.filterwarnings("ignore", "Unverified HTTPS request")
         # The library verifies nothing unless it is given a CA, and would repeat a POST whose answer was lost.
         trust = (access.ca_file or True) if access.verify_tls else None
-        with self._explained("reading the service root"):
+        with self._translate_errors("reading the service root"):
             self._client = redfish.redfish_client(
                 access.url, access.username, access.password, cafile=trust, timeout=REQUEST_TIMEOUT, max_retry=0
             )
@@ -67,18 +70,18 @@ class RedfishService:
         return self
 
     def __exit__(self, *_unused: object) -> None:
-        with suppress(FleetError), self._explained("logging out"):
+        with suppress(FleetError), self._translate_errors("logging out"):
             self._client.logout()
 
     def get(self, uri: str) -> Object:
-        """The resource, with its ETag as @odata.etag also where only the header has it."""
+        """Read a resource. Its ETag is in @odata.etag, even where only the header has it."""
         response = self._request("GET", uri)
-        with self._explained(f"reading {uri}"):
+        with self._translate_errors(f"reading {uri}"):
             etag = response.getheader("ETag")
             return {**response.dict, **({"@odata.etag": etag} if etag else {})}
 
     def members(self, uri: str | None) -> Iterator[Object]:
-        """Every member of a collection, page by page. Its own count is not trusted."""
+        """Read every member of a collection, page by page. The collection's own count is not trusted."""
         while uri:
             page = self.get(uri)
             yield from (self.get(member["@odata.id"]) for member in page.get("Members") or [])
@@ -98,7 +101,7 @@ class RedfishService:
                 if refusal.status not in (401, 403, 404, 410, 503):
                     raise
                 raise FleetError(f"The outcome of {target} is not known, so run again. {refusal}") from None
-        with self._explained(f"reading the outcome of {target}"):
+        with self._translate_errors(f"reading the outcome of {target}"):
             if response.dict.get("TaskState") in ("Exception", "Killed", "Cancelled"):
                 said = " ".join(message.get("Message", "") for message in response.dict.get("Messages", []))
                 raise Refused(f"The Redfish service failed to carry out {target}: {said}", 500)
@@ -108,7 +111,7 @@ class RedfishService:
         self.pulse()
 
     def _log_in(self) -> None:
-        with self._explained(f"logging in as {self.access.username}"):
+        with self._translate_errors(f"logging in as {self.access.username}"):
             self._client.set_session_key(None)
             self._client.login(auth="session")
 
@@ -117,7 +120,7 @@ class RedfishService:
         path = urlsplit(uri)._replace(scheme="", netloc="", fragment="").geturl()
         renewed = False
         for _unused in range(BUSY_RETRIES):
-            with self._explained(f"{method} {path}"):
+            with self._translate_errors(f"{method} {path}"):
                 response = self._client.post(path, body=body) if method == "POST" else self._client.get(path)
             if response.status == 401 and not renewed:
                 renewed = True
@@ -132,7 +135,7 @@ class RedfishService:
         return response
 
     @contextmanager
-    def _explained(self, doing: str) -> Iterator[None]:
+    def _translate_errors(self, doing: str) -> Iterator[None]:
         from redfish.rest import v1
         from requests.exceptions import SSLError
 

@@ -16,7 +16,7 @@ from .redfish import Access
 
 @dataclass(frozen=True)
 class Share:
-    """What is declared for one node."""
+    """One node's entry in gpu_fabric_nodes."""
 
     least: int
     most: int
@@ -33,7 +33,7 @@ class FabricSettings:
 
     @classmethod
     def parse(cls, variables: Mapping[str, Any]) -> FabricSettings:
-        """`variables` are named without the role's prefix."""
+        """Check the role's variables, which are named here without the role's prefix."""
         given = {key: value for key, value in variables.items() if not is_unset(value)}
         for key in ("url", "username", "password", "nodes"):
             if not given.get(key):
@@ -68,7 +68,7 @@ class FabricSettings:
 
 
 def _address(value: Any) -> str:
-    """No message repeats it, since it may hold a password."""
+    """Check gpu_fabric_url and reduce it to https://HOST. No error repeats it, since it may hold a password."""
     typed = trimmed(value)
     try:
         parts = urlsplit(typed if "://" in typed else f"https://{typed}")

@@ -1,4 +1,4 @@
-"""The steps of a composition run. The hosts do their part between them.
+"""The controller's steps of a run that moves GPUs. Tasks on the hosts run between them.
 
     plan -> hosts list their GPUs -> fence -> hosts release GPUs -> move -> hosts find GPUs -> finish
 
@@ -55,15 +55,15 @@ class FabricRun:
         with self._service() as service:
             fabric, seen, chosen = self._plan_under_leases(service)
         moves = [str(move) for move in chosen.moves]
-        hindered = [f"{block.name} is not moved: {block.blocker}" for block in fabric.blocks if block.blocker]
+        blocked = [f"{block.name} is not moved: {block.blocker}" for block in fabric.blocks if block.blocker]
         resumed = [f"finish the move that an earlier run began on {name}" for name in seen.unfinished]
-        for line in (*(f"move {move}" for move in moves), *resumed, *hindered, *chosen.unserved):
+        for line in (*(f"move {move}" for move in moves), *resumed, *blocked, *chosen.unserved):
             self.progress(line)
         self.pending += [*seen.held_back, *chosen.unmet]
         if self.cluster.check_mode:
             return self._result(bool(moves or resumed), moves=moves, hosts=[])
 
-        self._time_idleness(seen, fabric)
+        self._record_idle_since(seen, fabric)
         hosts = [
             {
                 "node": name,
@@ -84,7 +84,7 @@ class FabricRun:
 
     def fence(self, listed: Results) -> Object:
         """Mark the nodes, and take those that give GPUs out of service. A host that did not answer is left as it is."""
-        sound = set()
+        consistent = set()
         for name, gpus in self._answers(listed).items():
             if (absent := sorted(set(self.hosts[name]["expect"]) - set(gpus))) and not self.hosts[name]["marked"]:
                 self.errors.append(
@@ -92,9 +92,9 @@ class FabricRun:
                     f"Check gpu_fabric_nodes.{name}.system."
                 )
             else:
-                sound.add(name)
-        requests = [request for request in self.before["requests"] if sound.issuperset(_ends(request))]
-        self._let_go(keep={name for name in sound if self.hosts[name]["marked"]}.union(*map(_ends, requests)))
+                consistent.add(name)
+        requests = [request for request in self.before["requests"] if consistent.issuperset(_ends(request))]
+        self._drop_leases(keep={name for name in consistent if self.hosts[name]["marked"]}.union(*map(_ends, requests)))
         self._keep_leases()
         for name in self.held:
             fencing.annotate(self.cluster, name, MOVING, self.hosts[name]["built_in"])
@@ -102,8 +102,8 @@ class FabricRun:
         donors = sorted({request["source"] for request in requests if request["source"]})
         for name in donors:
             set_taint(self.cluster, name, fencing.TAINT, True)
-        # Only now that no more pods can be scheduled to them does it mean anything that they are idle.
-        idle = [name for name in donors if not self._landed_on(name)]
+        # Check that they are idle only after the taint, when no more pods can be scheduled to them.
+        idle = [name for name in donors if not self._became_busy(name)]
         for name in idle:
             fencing.pause_operands(self.cluster, name)
         self._wait(
@@ -118,17 +118,17 @@ class FabricRun:
         return self._result(bool(hosts), hosts=hosts, requests=requests)
 
     def move(self, released: Results) -> Object:
-        """Make the requests, up to the first error. Returns the GPUs that each host must then have."""
+        """Detach and attach the planned GPUs, up to the first error. Returns the GPUs that each host must then have."""
         busy = {one["item"]["node"]: one["busy"] for one in released if one.get("busy")}
         self.pending += [f"{name} keeps its GPUs, which are in use by {users}" for name, users in busy.items()]
-        willing = self._answers(released).keys() - busy.keys()
+        ready_to_give = self._answers(released).keys() - busy.keys()
         changed = False
         with self._service() as service:
             for request in self.before["requests"]:
                 block, source, target = request["block"], request["source"], request["target"]
                 self._keep_leases()
-                if source and (source not in willing or self._landed_on(source)):
-                    willing.discard(source)
+                if source and (source not in ready_to_give or self._became_busy(source)):
+                    ready_to_give.discard(source)
                     continue
                 # Any error but a refusal leaves it open whether the GPU will move, so the nodes stay fenced.
                 try:
@@ -168,20 +168,21 @@ class FabricRun:
             raise FleetError(f"{' '.join(dict.fromkeys(self.errors))} No GPU is lost: the next run goes on from here.")
         return self._result(changed, hosts=[])
 
-    def _result(self, changed: bool, **news: Any) -> Object:
+    def _result(self, changed: bool, **updates: Any) -> Object:
         for line in self.pending[len(self.before.get("pending", ())) :]:
             self.progress(line)
         carried = {key: self.before[key] for key in ("moves", "requests") if key in self.before}
         known: Object = {"holder": self.leases.holder, "pending": self.pending, "errors": self.errors}
         known["timeout"] = self.settings.timeout
-        return {**carried, **known, **news, "changed": changed}
+        return {**carried, **known, **updates, "changed": changed}
 
     def _answers(self, results: Results) -> dict[str, list[str]]:
         """The GPUs of each host that answered. The others become errors."""
         self.errors += [f"On {one['item']['host']}: {one.get('msg')}" for one in results if "gpus" not in one]
         return {one["item"]["node"]: one["gpus"] for one in results if "gpus" in one}
 
-    def _landed_on(self, name: str) -> bool:
+    def _became_busy(self, name: str) -> bool:
+        """Whether a pod now uses GPUs on this node. If so, that is recorded as pending."""
         if used := gpus_in_use(self.cluster, name):
             self.pending.append(f"A pod landed on {name} during the move, so it keeps its GPUs")
         return bool(used)
@@ -190,25 +191,25 @@ class FabricRun:
         return RedfishService(self.settings.access, self.settings.timeout, self._keep_leases)
 
     def _keep_leases(self) -> None:
-        """A fabric's task may take longer than a Lease lasts."""
+        """Renew our Leases, since a fabric's task may take longer than a Lease lasts."""
         check_alive()
         for name in self.held:
             self.leases.renew(name)
 
-    def _let_go(self, keep: Collection[str]) -> None:
+    def _drop_leases(self, keep: Collection[str]) -> None:
         for name in self.held.difference(keep):
             self.leases.drop(name)
         self.held.intersection_update(keep)
 
     def _wait(self, what: str, blockers: Callable[[], Sequence[str]]) -> None:
-        def attended() -> Sequence[str]:
+        def renew_and_check() -> Sequence[str]:
             self._keep_leases()
             return blockers()
 
-        wait_for(what, attended, self.settings.timeout, self.progress)
+        wait_for(what, renew_and_check, self.settings.timeout, self.progress)
 
     def _settled(self, service: RedfishService) -> Fabric:
-        """A task that a killed run began may still be under way."""
+        """Read the fabric once no block is Composing. A task that a killed run began may still be under way."""
         seen: list[Fabric] = []
 
         def composing() -> list[str]:
@@ -219,7 +220,10 @@ class FabricRun:
         return seen[0]
 
     def _plan_under_leases(self, service: RedfishService) -> tuple[Fabric, FabricSurvey, MovePlan]:
-        """A plan holds only if it was made while its nodes were ours, so plan, take them, and plan again."""
+        """Plan the moves, and hold the Lease of every node involved.
+
+        A plan is valid only if it was made while its nodes were ours, so this plans, takes the Leases, and plans again.
+        """
         while True:
             fabric = self._settled(service)
             seen = survey(self.cluster, fabric, self.settings)
@@ -227,23 +231,23 @@ class FabricRun:
             ends = {name for move in chosen.moves for name in (move.source, move.target) if name}
             involved = ends.union(seen.unfinished)
             if self.cluster.check_mode or involved <= self.held:
-                self._let_go(keep=involved)
+                self._drop_leases(keep=involved)
                 return fabric, seen, chosen
-            self._take(involved | self.held)
+            self._take_leases(involved | self.held)
 
-    def _take(self, nodes: set[str]) -> None:
-        """All or none, so that two runs never wait for each other."""
+    def _take_leases(self, nodes: set[str]) -> None:
+        """Take the Leases of all these nodes or of none, so that two runs never wait for each other."""
 
         def attempt() -> list[str]:
             others = {name: self.leases.take(name, "stage") for name in sorted(nodes)}
             self.held = {name for name, holder in others.items() if not holder}
             if self.held != nodes:
-                self._let_go(keep=())
+                self._drop_leases(keep=())
             return [f"{name} is held by {holder}" for name, holder in others.items() if holder]
 
         self._wait("other runs to leave the nodes", attempt)
 
-    def _time_idleness(self, seen: FabricSurvey, fabric: Fabric) -> None:
+    def _record_idle_since(self, seen: FabricSurvey, fabric: Fabric) -> None:
         for name, machine in seen.machines.items():
             timed = not machine.used and fabric.count_of(machine.system) > machine.least
             if timed != (annotation(seen.nodes[name], IDLE_SINCE) is not None):

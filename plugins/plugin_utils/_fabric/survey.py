@@ -1,4 +1,4 @@
-"""The planner's input, from the cluster and the fabric as they are now. It only reads."""
+"""Read the planner's input from the cluster and the fabric. Nothing is written."""
 
 from __future__ import annotations
 
