@@ -19,7 +19,10 @@ _TIME = "%Y-%m-%dT%H:%M:%SZ"
 
 
 def folder_of(value: Any) -> str:
-    """A relative folder is taken from where the user typed the command, and not from the playbook's."""
+    """The report's folder as an absolute path.
+
+    A relative one starts from where the user typed the command, not from the playbook's folder.
+    """
     return user_path("reports" if is_unset(value) else value)
 
 
@@ -75,12 +78,12 @@ def load(path: str, kind: str) -> dict[str, Any]:
 
 
 def _refuse_constant(name: str) -> None:
-    """Python reads NaN and Infinity, but the page's browser would show nothing at all."""
+    """Refuse NaN and Infinity. Python reads them, but the browser would then show an empty page."""
     raise ValueError(f"{name} is no JSON value")
 
 
 def _in_utc(part: dict[str, Any]) -> dict[str, Any]:
-    """Some JSON tools write times again with an offset."""
+    """Convert a document's `taken` time to UTC, since some JSON tools rewrite times with an offset."""
     if "kind" in part and isinstance(part.get("taken"), str):
         taken = datetime.strptime(part["taken"].replace(" ", "T"), "%Y-%m-%dT%H:%M:%S%z")
         part["taken"] = taken.astimezone(timezone.utc).strftime(_TIME)

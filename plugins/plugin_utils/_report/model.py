@@ -17,7 +17,10 @@ _DEVICE = ("address", "model", "numa", "bridges")
 
 
 def build(snapshot: Mapping[str, Any]) -> dict[str, Any]:
-    """Machines of one build share one entry of `layouts`, which keeps a large fleet's report small."""
+    """Build the report from a snapshot.
+
+    Machines with the same hardware layout share one entry of `layouts`, which keeps a large fleet's report small.
+    """
     layouts: dict[str, int] = {}
     rows, peers = [], defaultdict(list)
     for machine in machines(snapshot):
@@ -54,8 +57,8 @@ def build(snapshot: Mapping[str, Any]) -> dict[str, Any]:
 
 def headlines(report: Mapping[str, Any]) -> list[str]:
     """The worst nodes with their worst finding, and the count in each state."""
-    unsound = [row for row in report["nodes"] if row["state"] != "healthy"][:_MOST_LINES]
-    lines = [f"{row['name']}: {row['state']}: {row['findings'][0]['summary']}" for row in unsound]
+    unhealthy = [row for row in report["nodes"] if row["state"] != "healthy"][:_MOST_LINES]
+    lines = [f"{row['name']}: {row['state']}: {row['findings'][0]['summary']}" for row in unhealthy]
     lines += [f"{each['name']}: not read: {each['error']}" for each in report["clusters"] if each["error"] is not None]
     counts = ", ".join(f"{count} {state}" for state, count in report["summary"].items() if count)
     return [*lines, f"Nodes: {counts or 'none seen'}"]
@@ -69,7 +72,11 @@ def _row(machine: MachineHealth) -> dict[str, Any]:
         counts["allocatable"] = node["allocatable"]
         if not counts.get("expected") and not node["divided"]:
             counts["expected"] = node["expected"] or None
-    model = own[0]["model"] if own else node.get("model") if node.get("vendor") else None
+    model = None
+    if own:
+        model = own[0]["model"]
+    elif node.get("vendor"):
+        model = node.get("model")
     number = counts.get("bus") or counts.get("expected")
     hardware = Counter(device["model"] for device in own) or ({model: number} if model else {})
     return {
@@ -116,7 +123,7 @@ def _layout(facts: Mapping[str, Any] | None) -> dict[str, Any] | None:
 
 
 def _traits(machine: MachineHealth) -> dict[str, Any]:
-    """What machines of one kind should have in common. None is not known, and is compared with nothing."""
+    """The values that machines of one kind should have in common. None means unknown, and is not compared."""
     if not machine.checked_over_ssh:
         node = machine.node
         count = None if node["divided"] else node["expected"]
@@ -138,10 +145,17 @@ def _traits(machine: MachineHealth) -> dict[str, Any]:
 
 
 def _compare(group: list[tuple[dict[str, Any], dict[str, Any]]]) -> None:
-    """A value is usual where more than half of the peers have it."""
+    """Add to each row the traits in which it differs from its peers.
+
+    A value is usual where more than half of the peers have it.
+    """
     for trait in group[0][1]:
         known = [(row, traits[trait]) for row, traits in group if traits[trait] is not None]
-        for usual, count in Counter(value for _unused, value in known).most_common(1):
-            for row, value in known if count * 2 > len(known) else ():
-                if value != usual:
-                    row["differences"].append({"what": trait, "value": value, "usual": usual, "peers": count})
+        if not known:
+            continue
+        usual, count = Counter(value for _unused, value in known).most_common(1)[0]
+        if count * 2 <= len(known):
+            continue
+        for row, value in known:
+            if value != usual:
+                row["differences"].append({"what": trait, "value": value, "usual": usual, "peers": count})

@@ -15,7 +15,10 @@ _SCRIPTS = ("dom.js", "topology.js", "plots.js", "node.js", "fleet.js")
 
 
 def render(report: Mapping[str, Any]) -> str:
-    """The script writes data into the page as text only, and the policy lets nothing else run or load."""
+    """Return the report as one HTML page.
+
+    The script writes data into the page as text only, and the content security policy lets nothing else run or load.
+    """
     style = _asset("report.css")
     script = "\n".join(map(_asset, _SCRIPTS))
     return Template(_asset("report.html")).substitute(

@@ -34,7 +34,7 @@ def take(task: Task) -> dict[str, Any]:
 
 
 def read(path: Any) -> dict[str, Any]:
-    """`path` is the file, or the report's folder."""
+    """Load and check a snapshot. `path` is the file, or the report's folder."""
     path = user_path(path)
     snapshot = load(os.path.join(path, "snapshot.json") if os.path.isdir(path) else path, "snapshot")
     for part in ("hosts", "clusters"):
