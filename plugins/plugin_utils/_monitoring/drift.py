@@ -1,4 +1,4 @@
-"""Whether a host still is as its recipe says, from the plan of accel_apply in check mode."""
+"""Find where a host has drifted from its recipe, from the plan of accel_apply in check mode."""
 
 from __future__ import annotations
 
@@ -18,7 +18,10 @@ def read_drift(task: Task, root: str | None, found: Sequence[Finding]) -> dict[s
 
 
 def judge(result: Mapping[str, Any], explained: bool = False) -> dict[str, Any]:
-    """`explained` says that the host has a fault already, which verification would only repeat."""
+    """Turn the result of accel_apply into findings.
+
+    `explained` says that the host has a fault already, which verification would only repeat.
+    """
     if result.get("failed"):
         summary, action = "The host's recipe could not be planned", "Mend that, and check again."
         return {"findings": [finding("drift", UNKNOWN, summary, result.get("msg", ""), action)]}

@@ -20,7 +20,7 @@ from .._kube.selectors import selects
 API = "monitoring.coreos.com/v1"
 LABEL = "accel.fleet/monitoring"
 _KINDS = ("ServiceMonitor", "PrometheusRule")
-_PASSING_LABELS = ("helm.sh/chart", "app.kubernetes.io/version")
+_VERSIONED_LABELS = ("helm.sh/chart", "app.kubernetes.io/version")
 
 
 def exporters() -> dict[str, Any]:
@@ -59,7 +59,10 @@ def reconcile(cluster: Cluster, present: bool, labels: Mapping[str, Any]) -> tup
             "The cluster does not serve ServiceMonitor and PrometheusRule. "
             "Install the Prometheus Operator, or leave accel_validate_monitoring unset."
         )
-    wanted, notes = _wanted(cluster, fields.labels("accel_validate_monitoring_labels", labels)) if present else ([], [])
+    wanted: list[Object] = []
+    notes: list[str] = []
+    if present:
+        wanted, notes = _wanted(cluster, fields.labels("accel_validate_monitoring_labels", labels))
     changes = [cluster.apply(obj) for obj in wanted]
     keep = {(obj["kind"], obj["metadata"]["name"], obj["metadata"]["namespace"]) for obj in wanted}
     for kind in _KINDS:
@@ -83,16 +86,16 @@ def _wanted(cluster: Cluster, labels: Mapping[str, str]) -> tuple[list[Object], 
         found = [each for each in found if _runs_beside(cluster, exporter, each["metadata"]["namespace"])]
         for service in found:
             name, namespace = service["metadata"]["name"], service["metadata"]["namespace"]
-            marks = dig(service, "metadata", "labels", default={})
-            marks = {key: value for key, value in marks.items() if key not in _PASSING_LABELS}
+            match_labels = dig(service, "metadata", "labels", default={})
+            match_labels = {key: value for key, value in match_labels.items() if key not in _VERSIONED_LABELS}
             port = dig(service, "spec", "ports", default=[{}])[0]
             if other := next((each for each in foreign if _scrapes(each, service)), None):
                 notes.append(f"ServiceMonitor {other['metadata']['name']} already scrapes {namespace}/{name}.")
-            elif not marks or not port:
+            elif not match_labels or not port:
                 notes.append(f"Service {namespace}/{name} has no label or no port, so no ServiceMonitor can select it.")
             else:
                 endpoint = {"port": port["name"]} if port.get("name") else {"targetPort": port["targetPort"]}
-                spec = {"selector": {"matchLabels": marks}, "endpoints": [endpoint]}
+                spec = {"selector": {"matchLabels": match_labels}, "endpoints": [endpoint]}
                 objects.append(ours("ServiceMonitor", name, namespace, spec))
         for namespace in sorted({each["metadata"]["namespace"] for each in found}):
             names = [each["metadata"]["name"] for each in found if each["metadata"]["namespace"] == namespace]
@@ -105,7 +108,10 @@ def _wanted(cluster: Cluster, labels: Mapping[str, str]) -> tuple[list[Object], 
 
 
 def _runs_beside(cluster: Cluster, exporter: Mapping[str, Any], namespace: str) -> bool:
-    """Other software has Services of such names too."""
+    """Whether the namespace has the object that the exporter runs beside, if its entry names one.
+
+    Other software has Services of the same names, so the name alone is not enough.
+    """
     if "beside" not in exporter:
         return True
     neighbour = exporter["beside"]

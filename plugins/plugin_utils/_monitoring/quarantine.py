@@ -24,12 +24,15 @@ class QuarantinePlan:
 
 
 def cap_of(value: Any, nodes: int) -> int:
-    """A percentage rounds down, but not to nothing."""
+    """How many nodes may be in quarantine. A percentage rounds down, but not to zero."""
     return portion(share("accel_quarantine_max", "10%" if is_unset(value) else value, 0), nodes)
 
 
 def plan(fleet: list[MachineHealth], maximum: Any) -> QuarantinePlan:
-    """The same fleet gives the same plan, so each cluster can carry out its own share of it."""
+    """Choose the nodes to taint and to release.
+
+    The same fleet gives the same plan, so each cluster can carry out its own share of it.
+    """
     members = [each for each in fleet if each.node and (each.node["vendor"] or each.state == FAILED)]
     members.sort(key=lambda each: (each.cluster, each.node["name"]))
     result = QuarantinePlan(cap_of(maximum, len(members)))
@@ -62,7 +65,7 @@ def mark_of(machine: MachineHealth) -> dict[str, Any]:
 
 
 def write(cluster: Cluster, name: str, mark: dict[str, Any] | None) -> None:
-    """Set our taint and its annotation, or with no mark lift both."""
+    """Set the quarantine taint and its annotation on a node, or remove both if there is no mark."""
     ours = [{"key": QUARANTINE, "value": "true", "effect": "NoSchedule"}] if mark else []
     annotations = {QUARANTINE: json.dumps(mark, sort_keys=True) if mark else None}
     edit_taints(cluster, name, lambda taints: [one for one in taints if one["key"] != QUARANTINE] + ours, annotations)
