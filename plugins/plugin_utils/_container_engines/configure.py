@@ -11,7 +11,7 @@ from .request import Request, Resource
 
 
 def _podman(request: Request) -> list[Resource]:
-    """Podman reads CDI specifications by itself."""
+    """Return no resources, since Podman reads CDI specifications by itself. Refuses a runtime without CDI."""
     if not request.cdi:
         raise FleetError(
             f"Podman gets accelerators through CDI, which is off or not offered for {request.name}. "
@@ -34,7 +34,9 @@ _ENGINES: dict[str, Callable[[Request], list[Resource]]] = {
 def engine_resources(
     engine: Mapping[str, Any], files: Mapping[str, str | None], runtime: Mapping[str, Any]
 ) -> list[Resource]:
-    """Resources of the types `file` (ours) and `edit` (someone else's), each with its whole new text.
+    """The resources that add a runtime to a container engine.
+
+    They are of the types `file` (ours) and `edit` (someone else's), each with its whole new text.
 
     `engine` is the fact of that name, and `files` the text of the paths in its `files`. `runtime` has `name`, `binary`,
     `default` and `cdi`, and for CRI-O optionally `crio_name` and `crio_monitor_env`.

@@ -1,4 +1,4 @@
-"""containerd: a runtime in its CRI plugin, for configuration versions 1 to 4."""
+"""Add a runtime to containerd's CRI plugin, in configuration versions 1 to 4."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ def configure(request: Request) -> list[Resource]:
     plugin = PLUGINS[schema]
     _refuse_disabled(request, main, documents[main])
     validate = request.check("--config", main, "config", "dump")
-    stamp: Changes = {} if documents[main] else {("version",): schema}
+    version_key: Changes = {} if documents[main] else {("version",): schema}
     sections = {path: table(data, plugin) for path, data in documents.items() if dig(data, *plugin) is not None}
 
     def edit(path: str, changes: Changes) -> Resource:
@@ -45,7 +45,9 @@ def configure(request: Request) -> list[Resource]:
     if request.version is None or request.version < (2, 0):
         # 1.x takes the whole plugin table from the last file that has one. A drop-in of ours would mask the rest.
         target = next(reversed(sections), main)
-        return [edit(target, {**stamp, **within(plugin, runtime_changes(request, sections.get(target, {}), schema))})]
+        return [
+            edit(target, {**version_key, **within(plugin, runtime_changes(request, sections.get(target, {}), schema))})
+        ]
 
     folder = posixpath.join(posixpath.dirname(main), "conf.d")
     drop_in = f"{folder}/{PREFIX}{request.name}.toml"
@@ -57,9 +59,9 @@ def configure(request: Request) -> list[Resource]:
     imports = list(documents[main].get("imports") or [])
     if not any(_matches(main, pattern, drop_in) for pattern in imports):
         # A pattern may match nothing, while a plain name that is missing stops containerd. It is a narrow one, so
-        # that it wakes no other file in the folder.
+        # that it imports no other file in the folder.
         imports.append(f"{folder}/{PREFIX}*.toml")
-    main_edit = edit(main, {**stamp, ("imports",): imports})
+    main_edit = edit(main, {**version_key, ("imports",): imports})
     content = HEADER + toml_text.render({("version",): schema, **within(plugin, wanted)})
 
     after = Request(request.engine, {**request.files, main: main_edit["content"], drop_in: content}, request.runtime)
@@ -76,15 +78,18 @@ def configure(request: Request) -> list[Resource]:
 
 
 def _deferral(request: Request, changes: Changes) -> Resource:
-    """Lets the restart wait on a host in service, where containers work without each of the changes."""
-    harmless = (
-        ("container_annotations", "SystemdCgroup") if request.cgroup_mismatch_runs else ("container_annotations",)
-    )
+    """Return `defer` if containers work without all of these changes, so that a host in service can restart later."""
+    harmless = ["container_annotations"]
+    if request.cgroup_mismatch_runs:
+        harmless.append("SystemdCgroup")
     return {"defer": True} if changes and all(key[-1] in harmless for key in changes) else {}
 
 
 def configure_microk8s(request: Request) -> list[Resource]:
-    """MicroK8s fills in its template at each start, so only a restart can check it."""
+    """Add the runtime to MicroK8s's containerd template.
+
+    MicroK8s fills in the template at each start, so only a restart can check it.
+    """
     path = request.engine.get("config") or "/var/snap/microk8s/current/args/containerd-template.toml"
     data = toml_text.parse(path, request.text(path))
     if not data:
@@ -96,7 +101,10 @@ def configure_microk8s(request: Request) -> list[Resource]:
 
 
 def schema_version(path: str, data: dict[str, Any], release: tuple[int, ...] | None) -> int:
-    """The file's own version. `containerd config dump` prints a migrated one, which the file must not be given."""
+    """The configuration version of this file, checked against containerd's release.
+
+    `containerd config dump` prints a migrated version, which must not be written to the file.
+    """
     version = data.get("version", 1 if data else 2)
     if isinstance(version, bool) or not isinstance(version, int) or version not in PLUGINS:
         raise FleetError(
@@ -122,7 +130,7 @@ def schema_version(path: str, data: dict[str, Any], release: tuple[int, ...] | N
 
 
 def runtime_changes(request: Request, cri: dict[str, Any], schema: int) -> Changes:
-    """Our keys, relative to the CRI plugin's table."""
+    """The keys to set for our runtime, relative to the CRI plugin's table."""
     runtimes = table(cri, ("containerd", "runtimes"))
     ours = ("containerd", "runtimes", request.name)
     changes: Changes = {}
@@ -132,7 +140,7 @@ def runtime_changes(request: Request, cri: dict[str, Any], schema: int) -> Chang
         changes.update(_cgroup_driver(request, ("containerd", "runtimes", "runc"), {}))
 
     own = table(runtimes, (request.name,))
-    base = own or _model_runtime(cri)
+    base = own or _base_runtime(cri)
     if not own:
         changes.update(leaves(base, ours))
     changes[(*ours, "runtime_type")] = base.get("runtime_type") or RUNC
@@ -160,15 +168,15 @@ def runtime_changes(request: Request, cri: dict[str, Any], schema: int) -> Chang
 
 
 def _cgroup_driver(request: Request, key: Key, runtime: dict[str, Any]) -> Changes:
-    """Gives a runtime the kubelet's cgroup driver, where that is known."""
+    """The change that gives a runtime the kubelet's cgroup driver, where that is known."""
     driver = request.engine.get("cgroup_driver")
     if not driver or bool(dig(runtime, "options", "SystemdCgroup")) == (driver == "systemd"):
         return {}
     return {(*key, "options", "SystemdCgroup"): driver == "systemd"}
 
 
-def _model_runtime(cri: dict[str, Any]) -> dict[str, Any]:
-    """The runtime whose settings, SystemdCgroup above all, ours has to share. Never a sandbox such as Kata."""
+def _base_runtime(cri: dict[str, Any]) -> dict[str, Any]:
+    """The existing runtime whose settings ours copies, SystemdCgroup above all. Never a sandbox such as Kata."""
     if dig(cri, "systemd_cgroup"):
         return {"runtime_type": _LEGACY_SHIM}
     for name in (dig(cri, "containerd", "default_runtime_name"), "runc", "crun"):

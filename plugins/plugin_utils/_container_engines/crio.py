@@ -1,4 +1,4 @@
-"""CRI-O: a runtime in a drop-in of ours."""
+"""Add a runtime to CRI-O, in a drop-in file of our own."""
 
 from __future__ import annotations
 
@@ -40,12 +40,15 @@ def configure(request: Request) -> list[Resource]:
 
     # The monitor's path and the allowed annotations carry over, but not from a sandbox such as Kata.
     candidates = (table(runtimes, (str(candidate),)) for candidate in (name, default, "runc", "crun"))
-    model = next((found for found in candidates if found and found.get("runtime_type", "oci") in ("", "oci")), {})
-    settings = {**model, "runtime_path": request.binary, "runtime_type": "oci"}
+    base = next((found for found in candidates if found and found.get("runtime_type", "oci") in ("", "oci")), {})
+    settings = {**base, "runtime_path": request.binary, "runtime_type": "oci"}
     if request.runtime.get("crio_monitor_env"):
         settings["monitor_env"] = list(request.runtime["crio_monitor_env"])
     changes: Changes = dict(leaves(settings, (*_RUNTIMES, name)))
     if request.default:
         changes[_DEFAULT] = name
-    validate = request.check("--config-dir", folder, *(("--config", main) if request.text(main) else ()), "config")
+    arguments = ["--config-dir", folder]
+    if request.text(main):
+        arguments += ["--config", main]
+    validate = request.check(*arguments, "config")
     return [request.resource("file", drop_in, HEADER + toml_text.render(changes), validate)]

@@ -1,4 +1,4 @@
-"""Docker: a runtime merged into daemon.json."""
+"""Add a runtime to Docker, by merging it into daemon.json."""
 
 from __future__ import annotations
 
@@ -56,7 +56,10 @@ def configure(request: Request) -> list[Resource]:
 
 
 def _refuse_flags(request: Request, path: str, settings: dict[str, Any]) -> None:
-    """dockerd does not start with a setting in both places. One already in both would stop it at our restart."""
+    """Refuse a setting that would be both a flag of dockerd and a key in daemon.json.
+
+    dockerd does not start with a setting in both places. One that is already in both would stop it at our restart.
+    """
     for flag in request.engine.get("flags") or ():
         key = _KEYS.get(flag, flag.lstrip("-"))
         if key in settings:

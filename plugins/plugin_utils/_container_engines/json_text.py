@@ -22,7 +22,7 @@ class _Member:
 
 
 def parse(path: str, text: str) -> dict[str, Any]:
-    """An empty file stands for no settings, as it does for Docker."""
+    """Parse a JSON object. An empty file means no settings, as it does for Docker."""
     try:
         data = json.loads(text.removeprefix(_BOM)) if text.removeprefix(_BOM).strip() else {}
     except json.JSONDecodeError as error:
@@ -93,5 +93,10 @@ def _set(text: str, brace: int, key: Key, value: Any) -> str:
     indent = _indent(text, first) if members else outer + step
     lines = json.dumps(addition, indent=step).split("\n")[1:-1]
     block = "".join(newline + indent + line.removeprefix(step) for line in lines)
-    ending = "," if members else "" if has_lines else newline + outer
+    if members:
+        ending = ","
+    elif has_lines:
+        ending = ""
+    else:
+        ending = newline + outer
     return text[: brace + 1] + block + ending + text[brace + 1 :]

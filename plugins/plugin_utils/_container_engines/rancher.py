@@ -1,4 +1,7 @@
-"""k3s and RKE2. They write containerd's configuration anew at each start, so that file is never edited."""
+"""Add a runtime to the containerd inside k3s or RKE2.
+
+They write containerd's configuration anew at each start, so that file is never edited.
+"""
 
 from __future__ import annotations
 
@@ -24,7 +27,7 @@ def configure(request: Request) -> list[Resource]:
     templates = (f"{posixpath.dirname(generated)}/config-v3.toml.tmpl", f"{generated}.tmpl")
     template = next((path for path in templates if request.text(path)), None)
     if request.name in _FOUND_AT_START:
-        return _let_it_find(request, template)
+        return _configure_detected(request, template)
     if request.default:
         raise FleetError(
             f"{name} does not start with {request.name} as its default runtime, since it takes only those that it "
@@ -44,7 +47,8 @@ def configure(request: Request) -> list[Resource]:
     return [request.resource("edit", template, text)]
 
 
-def _let_it_find(request: Request, template: str | None) -> list[Resource]:
+def _configure_detected(request: Request, template: str | None) -> list[Resource]:
+    """The drop-in for a runtime that k3s or RKE2 detects by itself. Refuses a template or flag that defeats it."""
     name = request.engine["name"]
     text = request.text(template) if template else _BASE
     text = re.sub(r"(?s)\{\{-?\s*/\*.*?\*/\s*-?\}\}|(?m:^\s*#[^{\n]*$)", "", text)  # Without its comments.

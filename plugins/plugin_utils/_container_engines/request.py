@@ -1,4 +1,4 @@
-"""What every engine's configurer is given, and the resources that it returns."""
+"""The input of every container engine's `configure`, and the resources that it returns."""
 
 from __future__ import annotations
 
@@ -43,18 +43,24 @@ class Request:
 
     @property
     def cgroup_mismatch_runs(self) -> bool:
-        """Whether pods run although their runtime's cgroup driver is not the kubelet's. Only one case does."""
+        """Whether pods run although their runtime's cgroup driver is not the kubelet's.
+
+        They do only on cgroup v1, with a kubelet that uses systemd.
+        """
         return bool(self.engine.get("cgroup_v1")) and self.engine.get("cgroup_driver") == "systemd"
 
     def text(self, path: str) -> str:
         return self.files.get(path) or ""
 
     def is_binary(self, configured: Any) -> bool:
-        """A bare name is looked up on the path and finds the same program. Respelling it would cost a restart."""
+        """Whether a configured program is the runtime's binary, by its path or its bare name.
+
+        A bare name is looked up on the path and finds the same program. Respelling it would cost a restart.
+        """
         return configured in (self.binary, self.binary.rpartition("/")[2])
 
     def check(self, *arguments: str) -> list[str] | None:
-        """The engine's own program, asked to read its files."""
+        """The command with which the engine validates its own files, or None if its program is not known."""
         program = self.engine.get("binary")
         return [program, *arguments] if program else None
 

@@ -1,4 +1,4 @@
-"""Nested settings, as TOML and JSON both give them."""
+"""Read and change nested settings, as parsed from TOML or JSON."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ def within(above: Key, changes: Changes) -> Changes:
 
 
 def changed(data: Mapping[str, Any], changes: Changes) -> dict[str, Any]:
-    """A copy with the changes made. TypeError where a key leads through something that is no table."""
+    """A copy of `data` with the changes made. Raises TypeError if a key leads through a value that is not a table."""
     result = copy.deepcopy(dict(data))
     for key, value in changes.items():
         parent = result

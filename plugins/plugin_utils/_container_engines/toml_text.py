@@ -66,10 +66,10 @@ def edit(path: str, text: str, changes: Changes) -> str:
         for key in sorted(changes, key=len):
             _set(statements, key, changes[key], newline)
         result = "".join(statement.text for statement in statements)
-        right = tomllib.loads(result) == wanted
+        verified = tomllib.loads(result) == wanted
     except (TOMLKitError, tomllib.TOMLDecodeError):
-        right = False
-    if not right:
+        verified = False
+    if not verified:
         keys = ", ".join(map(_dotted, changes))
         raise FleetError(f"Could not edit {path} without changing other settings. Set these by hand: {keys}.")
     return text[: len(text) - len(body)] + result
@@ -80,7 +80,7 @@ def render(changes: Changes) -> str:
 
 
 def _split(text: str) -> list[_Statement]:
-    """A statement is the shortest run of lines that is TOML by itself."""
+    """Split TOML text into statements. A statement is the shortest run of lines that is TOML by itself."""
     statements: list[_Statement] = []
     current: Key = ()
     chunk = ""
@@ -110,7 +110,7 @@ def _header(data: Any) -> Key:
 
 
 def _written_key(chunk: str) -> Key:
-    """What stands before the first equals sign that is outside quotes."""
+    """The key of a statement: what stands before the first equals sign that is outside quotes."""
     for at in (at for at, character in enumerate(chunk) if character == "="):
         try:
             return _header(tomllib.loads(f"{chunk[:at]} = 0"))
@@ -137,7 +137,8 @@ def _set(statements: list[_Statement], key: Key, value: Any, newline: str) -> No
         at, neighbour = places[-1] + 1, statements[places[-1]]
         indent = neighbour.text[: len(neighbour.text) - len(neighbour.text.lstrip(" \t"))]
         section = neighbour.table
-        indent += "  " if neighbour.is_header else ""
+        if neighbour.is_header:
+            indent += "  "
     elif parent:
         gap = newline if statements and statements[-1].text.strip() else ""
         statements.append(_Statement(f"{gap}[{_dotted(parent)}]{newline}", parent, is_header=True))
@@ -149,11 +150,11 @@ def _set(statements: list[_Statement], key: Key, value: Any, newline: str) -> No
 
 
 def _rewritten(statement: _Statement, key: Key, value: Any) -> str:
-    """One statement with a new value, which may lie inside its inline table."""
+    """The statement's text with a new value for `key`, which may lie inside its inline table."""
     document = tomlkit.parse(statement.text)
     parent: Any = document
-    *way, name = key[len(statement.table) :]
-    for part in way:
+    *parents, name = key[len(statement.table) :]
+    for part in parents:
         if part not in parent:
             parent[part] = tomlkit.inline_table()
         parent = parent[part]
