@@ -26,7 +26,10 @@ DRIVEN = "accel.fleet/amd-operator-driver"
 
 
 class ConfigGroup(NamedTuple):
-    """Nodes that one DeviceConfig can serve."""
+    """Nodes that one DeviceConfig can serve.
+
+    They share a GPU label, and `driven` says whether the operator installs their driver.
+    """
 
     label: str
     driven: bool
@@ -75,9 +78,12 @@ class AmdOperator(Operator):
         if self._built_for() and (proxy := DriverAccess(self.site, self.name).environment):
             values["global"] = {"proxy": {"env": proxy}}
         labels: dict[str, dict[str, str | None]] = {}
-        for node in filter(lambda node: node.name, self.nodes()):
+        for node in self.nodes():
+            if not node.name:
+                continue
             labels[node.name] = {DRIVEN: str(self._group(node).driven).lower() if self._mixed else None}
-            labels[node.name] |= {} if self.site.over_ssh(node) else {OWNER: self._owner(node)}
+            if not self.site.over_ssh(node):
+                labels[node.name][OWNER] = self._owner(node)
         return Setup(values=values, labels=labels)
 
     def resources(self, plan: InstallPlan) -> list[Object]:
@@ -85,10 +91,10 @@ class AmdOperator(Operator):
             raise FleetError(
                 f"amd_operator_dra needs release {self.data['dra_from']} of the operator, not {plan.version}."
             )
-        if len(self._by_hand) > 1:
-            names = ", ".join(item["metadata"]["name"] for item in self._by_hand)
+        if len(self._hand_made) > 1:
+            names = ", ".join(item["metadata"]["name"] for item in self._hand_made)
             self.notes.append(f"Left the hand-made DeviceConfigs {names} as they are")
-            self._configs = self._by_hand
+            self._configs = self._hand_made
             return []
         self._configs = [self._config(group, name, plan.version) for group, name in self._names().items()]
         # Under OLM no chart brings the rule that the selectors depend on.
@@ -98,8 +104,11 @@ class AmdOperator(Operator):
         return self._configs
 
     def keeps(self, obj: Object) -> bool:
-        """Beside several hand-made DeviceConfigs nothing is written, so nothing would replace ours."""
-        return len(self._by_hand) > 1
+        """Keep our DeviceConfigs while there are several hand-made ones.
+
+        Nothing is written in that case, so nothing would replace ours.
+        """
+        return len(self._hand_made) > 1
 
     def disruption(self, before: Object | None, after: Object | None) -> tuple[str, list[Node]] | None:
         if (after or before or {})["kind"] != KIND:
@@ -108,12 +117,15 @@ class AmdOperator(Operator):
         changed = [what for what in old if old[what] != new[what]]
         selectors = [dig(side, "spec", "selector", default={}) for side in (before, after) if side]
         nodes = [
-            node for node in self.nodes() if any(_reaches(selector, node, self._group(node)) for selector in selectors)
+            node for node in self.nodes() if any(_selects(selector, node, self._group(node)) for selector in selectors)
         ]
         return (" and ".join(changed), nodes) if changed else None
 
     def is_abrupt(self, before: Object | None, after: Object | None) -> bool:
-        """Its drain and its budget belong to the upgrade policy, which a driver that is switched off has left."""
+        """Whether the change switches the driver off, which happens with no drain and no budget.
+
+        Both belong to the upgrade policy, which no longer applies to a driver that is switched off.
+        """
         return bool(dig(before, "spec", "driver", "enable") and not dig(after, "spec", "driver", "enable"))
 
     def label_blocker(self, node: Node, key: str) -> str | None:
@@ -139,7 +151,7 @@ class AmdOperator(Operator):
         lack = shortfall(node, self.site.offered(node, "gpu.amd.com" if self._dra else None), "GPU")
         if lack and not _labelled(node):
             return f"has no label {AMD_GPU.removeprefix(NFD_PREFIX)} from Node Feature Discovery"
-        if lack and len(self._by_hand) < 2 and self._group(node) not in self._groups:
+        if lack and len(self._hand_made) < 2 and self._group(node) not in self._groups:
             return "has turned out to need another DeviceConfig, so run this again"
         return lack
 
@@ -164,7 +176,7 @@ class AmdOperator(Operator):
         return ", ".join(sorted(found)) or None
 
     def own_images(self) -> list[str]:
-        """The driver's image is where the operator pushes to."""
+        """The user's own images, and the driver's repository, since the operator pushes to that address."""
         running = (dig(item, "spec", "driver", "image") for item in self._live)
         return [*super().own_images(), *filter(None, [self._image, *running])]
 
@@ -182,12 +194,13 @@ class AmdOperator(Operator):
         return [node for node in self.nodes() if self._group(node).driven]
 
     def _sources(self, group: ConfigGroup, release: str) -> Object:
-        """What the operator would otherwise fetch from its built-in addresses."""
+        """The spec fields that replace the operator's built-in addresses with the site's registry and mirror."""
         found: Object = {}
         if self.site.registry and self.site.survey.service != "openshift":
             exporter = {"metricsExporter": {"image": f"{self.data['exporter_image']}:{release}"}}
             found = layered(self.data["images"], exporter)
-            found |= {"draDriver": {"image": self.data["dra_image"]}} if self._dra else {}
+            if self._dra:
+                found["draDriver"] = {"image": self.data["dra_image"]}
             if group.driven and all(node.os["id"] == "ubuntu" for node in self._built_for()):
                 found["driver"] = {"imageBuild": {"baseImageRegistry": "docker.io/library"}}
         if group.driven and (mirror := self.site.settings.mirror):
@@ -200,7 +213,7 @@ class AmdOperator(Operator):
         return self.site.cluster.list(API, KIND, self.installer.namespace)
 
     @cached_property
-    def _by_hand(self) -> list[Object]:
+    def _hand_made(self) -> list[Object]:
         return [item for item in self._live if not dig(item, "metadata", "labels", LABEL)]
 
     @cached_property
@@ -210,11 +223,12 @@ class AmdOperator(Operator):
 
     @cached_property
     def _groups(self) -> list[ConfigGroup]:
-        """With no AMD node in sight, what runs stays."""
-        wished = self.site.settings.driver_owner == "operator" or bool(self._image)
-        return sorted(set(map(self._group, self.nodes())) or set(map(_group_of, self._live))) or [
-            ConfigGroup(AMD_GPU, wished)
-        ]
+        """The groups that need a DeviceConfig. With no AMD node in the cluster, the existing groups stay."""
+        groups = set(map(self._group, self.nodes())) or set(map(_group_of, self._live))
+        if groups:
+            return sorted(groups)
+        driven = self.site.settings.driver_owner == "operator" or bool(self._image)
+        return [ConfigGroup(AMD_GPU, driven)]
 
     @property
     def _mixed(self) -> bool:
@@ -224,7 +238,10 @@ class AmdOperator(Operator):
         return bool(self.site.cluster.list(*RULE, labels=f"{LABEL}={self.name}", metadata_only=True))
 
     def _owner(self, node: Node) -> str:
-        """The operator can bring a driver only with a registry to keep it in, so the node's own is the default."""
+        """Who owns the driver on this node.
+
+        The operator can install a driver only with a registry to keep it in, so the default is the node's own driver.
+        """
         if self._image or OWNER in node.labels:
             return self.site.owner(node, "driver", "operator" if self._image else None)
         served = (
@@ -238,7 +255,10 @@ class AmdOperator(Operator):
         )
 
     def _names(self) -> dict[ConfigGroup, str]:
-        """A group keeps the DeviceConfig that serves it, and one that has changed takes over a spare one."""
+        """The name of each group's DeviceConfig.
+
+        A group keeps the DeviceConfig that serves it, and one that has changed takes over a spare one.
+        """
         names = {_group_of(item): item["metadata"]["name"] for item in self._live if _group_of(item) in self._groups}
         candidates = [*(item["metadata"]["name"] for item in self._live), "default", "accel-2", "accel-3", "accel-4"]
         spare = iter([name for name in dict.fromkeys(candidates) if name not in names.values()])
@@ -246,14 +266,17 @@ class AmdOperator(Operator):
 
     def _config(self, group: ConfigGroup, name: str, release: str) -> Object:
         live = next((item for item in self._live if item["metadata"]["name"] == name), None)
-        selector = {group.label: "true", **({DRIVEN: str(group.driven).lower()} if self._mixed else {})}
+        selector = {group.label: "true"}
+        if self._mixed:
+            selector[DRIVEN] = str(group.driven).lower()
+        allocation: Object = {}
+        # Releases before DRA do not know these fields.
+        if self._dra or dig(live, "spec", "draDriver", "enable") is not None:
+            allocation = {"draDriver": {"enable": self._dra}, "devicePlugin": {"enableDevicePlugin": not self._dra}}
         spec = layered(
             yielding(layered(self.data["spec"], self._sources(group, release)), live),
             {"selector": selector, "driver": self._driver(live) if group.driven else {"enable": False}},
-            # Releases before DRA do not know these fields.
-            {"draDriver": {"enable": self._dra}, "devicePlugin": {"enableDevicePlugin": not self._dra}}
-            if self._dra or dig(live, "spec", "draDriver", "enable") is not None
-            else {},
+            allocation,
             self._overrides,
         )
         if self._dra and spec["devicePlugin"]["enableDevicePlugin"]:
@@ -263,7 +286,7 @@ class AmdOperator(Operator):
         return new_object(API, KIND, name, self.installer.namespace, spec=spec)
 
     def _driver(self, live: Object | None) -> Object:
-        """What is not asked for stays as it runs."""
+        """The driver section of a DeviceConfig. Settings that the user has not given keep their live values."""
         running = live["spec"]["driver"] if live and _group_of(live).driven else {}
         image = self._image or dig(self._overrides, "driver", "image") or running.get("image")
         if not image and self.site.survey.service != "openshift":
@@ -271,7 +294,7 @@ class AmdOperator(Operator):
                 "AMD's operator builds the driver into an image, and needs a repository to push it to. "
                 "Set amd_operator_driver_image, or accel_driver_owner to image."
             )
-        budget, gentle = self.site.budget, {"force": False}
+        budget, no_force = self.site.budget, {"force": False}
         roll = {"enable": True, "maxParallelUpgrades": budget, "maxUnavailableNodes": budget}
         roll |= {"rebootRequired": self.site.settings.reboot == "auto"}
         secret = {"name": self._push_secret} if self._push_secret else running.get("imageRegistrySecret")
@@ -282,7 +305,7 @@ class AmdOperator(Operator):
             "tolerations": running.get("tolerations")
             or self.site.quarantine_toleration(live if running else None, "driver", "tolerations"),
             "version": self._driver_asked or running.get("version") or self.data["driver_version"],
-            "upgradePolicy": {**roll, "nodeDrainPolicy": gentle, "podDeletionPolicy": gentle},
+            "upgradePolicy": {**roll, "nodeDrainPolicy": no_force, "podDeletionPolicy": no_force},
         }
         return {key: value for key, value in wanted.items() if value}
 
@@ -296,13 +319,14 @@ def _group_of(config: Object) -> ConfigGroup:
     return ConfigGroup(AMD_VIRTUAL_GPU if virtual else AMD_GPU, bool(dig(config, "spec", "driver", "enable")))
 
 
-def _reaches(selector: Object, node: Node, group: ConfigGroup) -> bool:
+def _selects(selector: Object, node: Node, group: ConfigGroup) -> bool:
     """Whether a selector picks a node as it is labelled now, or as it is about to be."""
-    foreseen = {**node.labels, DRIVEN: str(group.driven).lower()}
-    return selector.items() <= node.labels.items() or selector.items() <= foreseen.items()
+    future_labels = {**node.labels, DRIVEN: str(group.driven).lower()}
+    return selector.items() <= node.labels.items() or selector.items() <= future_labels.items()
 
 
 def _disruptive_parts(config: Object | None) -> dict[str, object]:
+    """The parts of a DeviceConfig whose change disturbs running work, by their names in messages."""
     driver = dig(config, "spec", "driver", default={})
     loaded = {key: value for key, value in driver.items() if key != "upgradePolicy" and value}
     return {

@@ -1,4 +1,4 @@
-"""What every operator is to the one procedure that converges them."""
+"""The base class of the operators: the hooks through which `converge` installs, configures and removes one."""
 
 from __future__ import annotations
 
@@ -28,7 +28,10 @@ STATES = ("auto", "present", "absent", "unmanaged")
 
 
 class Operator:
-    """A subclass has a role and a data file of its `name`. Only `converge` writes to the cluster."""
+    """One Kubernetes operator, and what it needs on this cluster.
+
+    A subclass has a role and a data file of its `name`. Only `converge` writes to the cluster.
+    """
 
     name: ClassVar[str]
     # Top-level chart values to leave as they are while a disruptive change is withheld.
@@ -56,12 +59,15 @@ class Operator:
         """Read and check the role's own variables. No request is made."""
 
     def needed(self) -> bool:
-        """Whether the hardware asks for this operator."""
+        """Whether the cluster's hardware needs this operator."""
         raise NotImplementedError
 
     @cached_property
     def installer(self) -> Installer:
-        """On OpenShift OLM installs what it offers, unless someone has used the chart already."""
+        """The installer to use: OLM on OpenShift where it has the operator, else Helm.
+
+        An existing Helm release stays with Helm, on OpenShift too.
+        """
         offered = self.site.survey.service == "openshift" and self.name in openshift()["packages"]
         if offered and not find_release(self.site.cluster, self.data["release"], [self.data["chart"]]):
             return OlmInstaller(self)
@@ -72,18 +78,18 @@ class Operator:
         return self.data["repository"], self.data["chart"]
 
     def namespace_of(self, api_version: str) -> str:
-        """Where its namespaced resources of that API go."""
+        """The namespace of the operator's resources of that API version."""
         return self.installer.namespace
 
     def nodes(self) -> list[Node]:
-        """The nodes that it serves."""
+        """The nodes that the operator serves."""
         return []
 
     def setup(self) -> Setup:
         raise NotImplementedError
 
     def resources(self, plan: InstallPlan) -> list[Object]:
-        """Custom resources, in the order in which they follow the installation."""
+        """The custom resources to apply after the installation, in order."""
         return []
 
     def disruption(self, before: Object | None, after: Object | None) -> tuple[str, list[Node]] | None:
@@ -95,7 +101,7 @@ class Operator:
         return False
 
     def keeps(self, obj: Object) -> bool:
-        """Whether an object of ours stays although it is not asked for, as when a node group is scaled to zero."""
+        """Whether to keep an object of ours that is no longer wanted, as when a node group is scaled to zero."""
         return False
 
     def label_blocker(self, node: Node, key: str) -> str | None:
@@ -103,11 +109,11 @@ class Operator:
         return None
 
     def admission_blockers(self) -> list[str]:
-        """What keeps it from taking a custom resource."""
+        """Why the operator cannot accept a custom resource yet."""
         return unrolled(self.site.cluster, self.installer.namespace, "Deployment")
 
     def blockers(self) -> list[str]:
-        """What keeps its custom resources from being ready."""
+        """Why the operator's custom resources are not ready yet."""
         return []
 
     def node_blocker(self, node: Node) -> str | None:
@@ -115,32 +121,32 @@ class Operator:
         return None
 
     def hints(self) -> list[str]:
-        """Likely causes, for a wait that has failed."""
+        """Likely causes to show when the wait for readiness fails."""
         return []
 
     def removal(self) -> Setup:
-        """Refuse a removal that would strand something. The labels of the result are written after it."""
+        """Refuse a removal that would strand something, and return the node labels to write after it."""
         return Setup()
 
     def dependents(self) -> list[Object]:
-        """Objects that are not ours, yet must go before the operator."""
+        """Objects that are not ours, but must be deleted before the operator."""
         return []
 
     def secrets(self) -> list[str]:
-        """Texts that must never show in output, beside the variables whose names give them away."""
+        """Values to hide in output, besides the variables whose names mark them as secret."""
         return list(secrets_in([self.installer.installed_values, *self.options.structures.values()]))
 
     def driver(self) -> str | None:
-        """For the closing table."""
+        """The driver's version and owner, for the closing table."""
         return None
 
     def own_images(self) -> list[str]:
-        """Texts that the user has put into its custom resources. accel_registry leaves them as written."""
+        """The texts that the user has put into the custom resources. accel_registry leaves them as written."""
         keys = self.data.get("overrides", ())
         return [text for key in keys for text in texts_in(self.options.mapping(key))]
 
     def pulled(self, use: Use) -> list[str]:
-        """The images that nodes pull for one that an object names."""
+        """The images that nodes really pull for an image reference in an object."""
         return [use.reference]
 
     def driver_builds(self) -> list[tuple[Node, str]]:
@@ -148,12 +154,12 @@ class Operator:
         return []
 
     def other_downloads(self) -> list[str]:
-        """What its pods download that no list can name exactly."""
+        """Notes on what the operator's pods download that the mirror list cannot name exactly."""
         return []
 
     @cached_property
     def carries_nfd(self) -> bool:
-        """Whether this chart runs the cluster's one Node Feature Discovery. Whoever runs it keeps it."""
+        """Whether this chart runs the cluster's one Node Feature Discovery. The chart that runs it now keeps it."""
         if not self.bundles_nfd or self.site.survey.service == "openshift":
             return False
         if self.site.cluster.check_mode and (claimed := self.site.earlier.get("nfd")):
@@ -170,11 +176,14 @@ class Operator:
     @property
     def takes_nfd_rules(self) -> bool:
         """Whether the cluster will know a NodeFeatureRule by the time this chart is installed."""
-        foreseen = self.site.cluster.check_mode and bool(self.site.earlier.get("nfd"))
-        return self.carries_nfd or foreseen or self.site.cluster.serves(*RULE)
+        planned = self.site.cluster.check_mode and bool(self.site.earlier.get("nfd"))
+        return self.carries_nfd or planned or self.site.cluster.serves(*RULE)
 
     def await_deletion(self, obj: Object) -> None:
-        """Wait until a deleted object is gone. Only the operator, which is about to go, can lift its finalizers."""
+        """Wait until a deleted object is gone.
+
+        Only the operator can remove its finalizers, and the operator is about to be uninstalled.
+        """
         cluster = self.site.cluster
         if not cluster.check_mode:
             wait_for(

@@ -26,7 +26,7 @@ OPERATORS = {operator.name: operator for operator in ORDER}
 
 
 def agenda(site: Site) -> list[Operator]:
-    """Removals from last to first, then the operators that are asked for or that the hardware needs."""
+    """The operators to process: removals in reverse order, then those that are asked for or that the hardware needs."""
     operators = [operator(site) for operator in ORDER]
     leaving = [operator for operator in reversed(operators) if operator.state == "absent"]
     coming = [item for item in operators if item.state == "present" or (item.state == "auto" and item.needed())]

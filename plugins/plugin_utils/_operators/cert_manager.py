@@ -14,7 +14,10 @@ class CertManager(Operator):
     name = "cert_manager"
 
     def needed(self) -> bool:
-        """Someone else's is never touched: much else in a cluster depends on it."""
+        """Whether we manage cert-manager already, or AMD's operator needs one and the cluster has none.
+
+        Someone else's cert-manager is never touched: much else in a cluster depends on it.
+        """
         cluster = self.site.cluster
         if cluster.list("v1", "ConfigMap", labels=f"{RECORD_LABEL}={self.name}", metadata_only=True):
             return True

@@ -20,7 +20,7 @@ from .readiness import Readiness
 
 
 class OperatorRun:
-    """One operator on one cluster. In check mode it takes the same decisions and writes nothing."""
+    """Converges one operator on one cluster. In check mode it takes the same decisions and writes nothing."""
 
     def __init__(self, operator: Operator, earlier: OperatorRun | None = None) -> None:
         self._operator = operator
@@ -32,7 +32,7 @@ class OperatorRun:
         self.version: str | None = None
 
     def preflight(self) -> tuple[Setup, InstallPlan, list[Object]]:
-        """Make every refusal."""
+        """Plan the installation and the custom resources, and raise every refusal before anything is written."""
         setup = self._operator.setup()
         if dig(setup.values, "nfd", "enabled") is False and dig(self._operator.values, "nfd", "enabled"):
             raise FleetError(
@@ -48,7 +48,7 @@ class OperatorRun:
     def present(self) -> None:
         operator, installer, before = self._operator, self._operator.installer, len(self.steps)
         setup, plan, resources = self.preflight()
-        allowed = self._within_bounds(setup, plan)
+        allowed = self._allowed_plan(setup, plan)
         objects = [self._ours(merged(obj, {"metadata": {"namespace": installer.namespace}})) for obj in setup.objects]
         self.version = allowed.version if allowed else installer.installed
 
@@ -89,14 +89,18 @@ class OperatorRun:
         self._label_nodes(afterwards.labels)
 
     def _schema(self, obj: Object, plan: InstallPlan) -> Object:
-        """A converged installation has not read its CRDs. They are large, so they are read only for a change."""
+        """The schema to check this object against, or an empty one.
+
+        The plan of a converged installation has no schemas. CRDs are large, so they are read only if the object
+        changes.
+        """
         kind = (obj["apiVersion"], obj["kind"])
         if plan.schemas or plan.steps or not differences(obj, self._cluster.live(obj)):
             return plan.schemas.get(kind, {})
         return served_schemas(self._cluster, [kind]).get(kind, {})
 
-    def _within_bounds(self, setup: Setup, plan: InstallPlan) -> InstallPlan | None:
-        """The plan, or the part of it that disturbs no work, or nothing."""
+    def _allowed_plan(self, setup: Setup, plan: InstallPlan) -> InstallPlan | None:
+        """The part of the plan that may run now: all of it, the part that disturbs no work, or None."""
         reason = self._first_blocker(plan.changes)
         if not reason:
             return plan
@@ -127,17 +131,21 @@ class OperatorRun:
     def _label_namespace(self) -> None:
         labels = self._operator.data.get("namespace_labels", {})
         namespace = labelled(new_object("v1", "Namespace", self._operator.installer.namespace), labels)
-        # A manager of its own, since operators may share a namespace.
+        # Each operator has its own field manager, since operators may share a namespace.
         self._note(self._cluster.apply(namespace, manager=f"accel-fleet-{self._operator.name}"))
 
     def _apply(self, objects: Iterable[Object], after_operator: bool = False) -> None:
-        """`after_operator`: its webhook has to admit them, and it may bring their CRDs itself."""
+        """Apply the objects in order, and stop at the first whose change must be withheld.
+
+        `after_operator` is for custom resources: the operator's webhook has to admit them, and the operator may install
+        their CRDs itself.
+        """
         readiness = Readiness(self._operator)
         for obj in objects:
             try:
                 change = self._cluster.dry_run.apply(obj)
             except ApiError as error:
-                # Judged by the old operator's schema, or by a webhook that is not up yet.
+                # The dry run may have met the old operator's schema, or a webhook that is not up yet.
                 if not (after_operator and (self.steps or WEBHOOK_DOWN in str(error))):
                     raise
                 change = Change(self._cluster.live(obj), obj)
@@ -184,9 +192,11 @@ class OperatorRun:
         """The objects that carry our label."""
         selector = f"{LABEL}={self._operator.name}"
         kinds = self._operator.data.get("kinds", ())
-        homes = {version: self._operator.namespace_of(version) for version, _unused in kinds}
+        namespaces = {version: self._operator.namespace_of(version) for version, _unused in kinds}
         return [
-            obj for version, kind in kinds for obj in self._cluster.each(version, kind, homes[version], labels=selector)
+            obj
+            for version, kind in kinds
+            for obj in self._cluster.each(version, kind, namespaces[version], labels=selector)
         ]
 
     def _ours(self, obj: Object) -> Object:

@@ -1,4 +1,4 @@
-"""What the roles that write a vendor's custom resource themselves have in common."""
+"""Helpers for the operators whose custom resource the role writes, and not the chart."""
 
 from __future__ import annotations
 
@@ -13,7 +13,10 @@ from .._kube.objects import Object
 
 
 def yielding(defaults: Object, live: Object | None, own: Collection[str] = ()) -> Object:
-    """`defaults` without the fields of the spec that someone else has set. `own` are more managers to overrule."""
+    """Return `defaults` without the spec fields that someone else has set on the live object.
+
+    `own` names further field managers whose fields count as ours.
+    """
 
     def leaves(fields: Mapping[str, Any], above: Path) -> Iterator[Path]:
         named = {key[2:]: below for key, below in fields.items() if key.startswith("f:")}
@@ -32,7 +35,10 @@ def yielding(defaults: Object, live: Object | None, own: Collection[str] = ()) -
 
 
 def shortfall(node: Node, offered: int, what: str) -> str | None:
-    """Partitioned devices count more than once, so only too few is a fault."""
+    """Say how a node offers too few devices, or return None.
+
+    Partitioned devices count more than once, so too many is no fault.
+    """
     if not offered:
         return f"offers no {what}"
     return f"offers {offered} of {node.count} {what}s" if node.count and offered < node.count else None

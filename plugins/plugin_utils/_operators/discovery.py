@@ -23,7 +23,10 @@ class FeatureDiscovery(Operator):
 
     @cached_property
     def carries_nfd(self) -> bool:
-        """Under OLM no other operator bundles it, so it is ours unless someone else's runs."""
+        """Whether this role runs the cluster's Node Feature Discovery.
+
+        Under OLM no other operator bundles it, so it is ours unless someone else's runs.
+        """
         if not self._by_olm:
             return super().carries_nfd
         instances = self.site.cluster.list(*MAKERS[self.name][0], metadata_only=True)
@@ -35,7 +38,7 @@ class FeatureDiscovery(Operator):
             return False
         survey = self.site.survey
         if self.installer.installed or self._by_olm:
-            # Someone's own is used as it is.
+            # An installation that someone else made is used as it is.
             return self.installer.managed
         unlisted = [node for node in survey.nodes if not node.vendor and not self._known(node)]
         if any(re.match(platforms()["ec2_accelerated"], node.instance_type or "") for node in unlisted):

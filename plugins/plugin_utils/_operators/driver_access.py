@@ -12,7 +12,10 @@ NEEDS_HEADERS = "The driver pods of the {} install kernel headers from the distr
 
 
 class DriverAccess:
-    """On OpenShift the operators take both from the cluster's own Proxy object, so there this is empty."""
+    """The objects and settings that pass the proxy and CA to one operator's driver pods.
+
+    On OpenShift there are none: the operators take both from the cluster's own Proxy object.
+    """
 
     def __init__(self, site: Site, role: str) -> None:
         self._site = site
@@ -30,11 +33,14 @@ class DriverAccess:
 
     @property
     def certificates(self) -> Object:
-        """The field that both of NVIDIA's operators have."""
+        """The driver's `certConfig` field, which both of NVIDIA's operators have. Empty without a CA."""
         return {"certConfig": {"name": self.config_map}} if self._applies and self._site.egress.ca else {}
 
     def objects(self) -> list[Object]:
-        """The proxy is in a Secret, so that no policy shows its password and a new one restarts no driver."""
+        """The Secret with the proxy and the ConfigMap with the CA.
+
+        The proxy is in a Secret, so that no policy shows its password and a new password restarts no driver.
+        """
         found: list[Object] = []
         if self.environment:
             found.append(new_object("v1", "Secret", self.secret, stringData=self.environment))
@@ -44,11 +50,12 @@ class DriverAccess:
         return found
 
     def variables(self) -> list[Object]:
-        """A container's `env`."""
+        """The proxy variables as a container's `env`, each read from the Secret."""
         return [
             {"name": name, "valueFrom": {"secretKeyRef": {"name": self.secret, "key": name}}}
             for name in self.environment
         ]
 
     def made(self, variable: Object) -> bool:
+        """Whether this `env` entry is one that `variables` made."""
         return bool(dig(variable, "valueFrom", "secretKeyRef", "name") == self.secret)

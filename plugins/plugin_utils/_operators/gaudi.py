@@ -48,7 +48,7 @@ class GaudiOperator(Operator):
             raise FleetError("gaudi_operator_policy sets accelerator_allocation_mode. Use gaudi_operator_dra instead.")
 
     def is_abrupt(self, before: Object | None, after: Object | None) -> bool:
-        """Its policy has no setting for a drain or a budget."""
+        """Always true: the policy has no setting for a drain or a budget."""
         return True
 
     def needed(self) -> bool:
@@ -77,9 +77,9 @@ class GaudiOperator(Operator):
 
     def resources(self, plan: InstallPlan) -> list[Object]:
         release = self._release = plan.version.removeprefix("v")
-        charted = next((obj for obj in plan.objects if (obj["apiVersion"], obj["kind"]) == (API, KIND)), None)
-        name = dig(charted or self._live, "metadata", "name", default=self.data["policy_name"])
-        defaults = layered(self.data["spec"], dig(charted, "spec", default={}), self._mirrored())
+        from_chart = next((obj for obj in plan.objects if (obj["apiVersion"], obj["kind"]) == (API, KIND)), None)
+        name = dig(from_chart or self._live, "metadata", "name", default=self.data["policy_name"])
+        defaults = layered(self.data["spec"], dig(from_chart, "spec", default={}), self._mirrored())
         spec = layered(
             yielding(defaults, self._live, own=["helm"]),
             self._images(release),
@@ -102,7 +102,10 @@ class GaudiOperator(Operator):
         return (" and ".join(changed), self.nodes()) if changed else None
 
     def admission_blockers(self) -> list[str]:
-        """It has no webhook, and the chart's own policy should be corrected before the operator can act on it."""
+        """Never wait before writing the policy.
+
+        The operator has no webhook, and the chart's own policy should be corrected before the operator can act on it.
+        """
         return []
 
     def blockers(self) -> list[str]:
@@ -110,10 +113,10 @@ class GaudiOperator(Operator):
         conditions = dig(policy, "status", "conditions", default=[])
         if any((item.get("reason"), item.get("status")) == ("Reconciled", "True") for item in conditions):
             return []
-        said = "; ".join(f"{item.get('reason')} {item.get('message', '')}".strip() for item in conditions)
-        return [
-            f"{describe(policy)} is not reconciled: {said or 'it has no status'}" if policy else "there is no policy"
-        ]
+        reasons = "; ".join(f"{item.get('reason')} {item.get('message', '')}".strip() for item in conditions)
+        if not policy:
+            return ["there is no policy"]
+        return [f"{describe(policy)} is not reconciled: {reasons or 'it has no status'}"]
 
     def node_blocker(self, node: Node) -> str | None:
         return shortfall(node, self.site.offered(node, "*gaudi*" if self._dra else None), "Gaudi card")
@@ -136,7 +139,10 @@ class GaudiOperator(Operator):
         return [f"The Gaudi driver's pods download from {folders}"] if self._runs("driver") else []
 
     def _mirrored(self) -> Object:
-        """The policy takes a server and paths, and no scheme."""
+        """The spec fields that point the driver loader at accel_mirror.
+
+        The policy takes a server and paths but no scheme, so only an https mirror works.
+        """
         if not (self.site.settings.mirror and self._runs("driver")):
             return {}
         mirror, loader = urlsplit(self.site.settings.mirror), self.data["spec"]["driver"]["driver_loader"]
@@ -157,7 +163,7 @@ class GaudiOperator(Operator):
         return running if self._dra_asked is None else self._dra_asked
 
     def _owner(self, node: Node, component: str) -> str:
-        """With no word from the user and no record, whoever supplies it now goes on doing so."""
+        """Who owns this component on a node. With no setting and no record, whoever supplies it now keeps it."""
         if owner_label(component) in node.labels or self._live is None:
             works = self._live is None and node.accelerators_offered
             return self.site.owner(node, component, "image" if works else None)
@@ -165,7 +171,11 @@ class GaudiOperator(Operator):
         return self.site.owner(node, component, "operator" if enabled else "image")
 
     def _runs(self, component: str) -> bool:
-        """A policy has one switch for all of its nodes."""
+        """Whether the operator runs this component.
+
+        A policy has one switch for all of its nodes, so mixed owners are refused.
+        """
+        # One node for each answer, to name in the error.
         sides = {self._owner(node, component) == "operator": node.name or "new nodes" for node in self.nodes()}
         if len(sides) > 1:
             raise FleetError(
@@ -193,7 +203,10 @@ class GaudiOperator(Operator):
         return str(next((engine for engine in engines if engine in self.data["engines"]), self.data["engines"][0]))
 
     def _images(self, release: str) -> Object:
-        """One release for all, since containers of another release than the driver's crash."""
+        """The spec's image fields, all at one release.
+
+        Containers of another release than the driver's crash.
+        """
         found: Object = {}
         for path, name in self.data["images"].items():
             keys = [*path.split("."), "image"]
@@ -204,7 +217,7 @@ class GaudiOperator(Operator):
         return found
 
     def _allocation(self, release: str) -> Object:
-        """One field chooses between the device plugin and DRA, so both can never run."""
+        """The spec fields that choose the device plugin or DRA. One field selects, so the two never run together."""
         if numbers(release) >= numbers(self.data["dra_from"]):
             dra = {"accelerator_allocation_mode": "dra", "dra_resource_driver": self.data["dra_resource_driver"]}
             return dra if self._dra else {"accelerator_allocation_mode": "device-plugin"}
@@ -216,7 +229,9 @@ class GaudiOperator(Operator):
 
     def _refuse_systems_without_image(self, spec: Object) -> None:
         images = dig(spec, "driver", "driver_loader", "images", default={})
-        for node in self.nodes() if spec["driver"]["enabled"] else ():
+        if not spec["driver"]["enabled"]:
+            return
+        for node in self.nodes():
             # CoreOS does not say in its name which RHEL it is.
             if node.os["id"] != "rhcos" and (system := f"{node.os['id']}_{node.os['version']}") not in images:
                 raise FleetError(
@@ -237,6 +252,7 @@ class GaudiOperator(Operator):
 
 
 def _disruptive_parts(policy: Object | None) -> dict[str, Any]:
+    """The parts of a policy whose change disturbs running work, by their names in messages."""
     spec = dig(policy, "spec", default={})
     parts = {
         f"the {section}": dig(spec, section, "enabled", default=True) and [spec.get(section), spec.get("node_selector")]

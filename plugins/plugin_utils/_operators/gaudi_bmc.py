@@ -15,7 +15,7 @@ HOST = r"[\w.:\[\]-]+"
 
 
 def bmc_configuration(given: Mapping[str, Any], data: Mapping[str, str]) -> Object | None:
-    """None where the user has described no BMC."""
+    """The Secret or ConfigMap that configures the exporter, or None if the user has described no BMC."""
     if not given:
         return None
     options = Options(PREFIX, given)
@@ -41,7 +41,7 @@ def _server(item: Any, at: int, common: Mapping[str, str]) -> dict[str, str]:
         raise FleetError(f"{where} must be a map with node and hostname.")
     options = Options(f"{where}.", item)
     options.only(["node", "hostname", "username", "password"])
-    # What is refused here is not quoted, since a URL may carry the password.
+    # The error does not quote the value, since a URL may carry the password.
     if "@" in str(options.raw("hostname")):
         raise FleetError(f"{where}.hostname must be a host name or an address alone.")
     found = {

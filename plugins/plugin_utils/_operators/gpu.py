@@ -71,7 +71,7 @@ class GpuOperator(Operator):
             self._dra_values(),
             self.asked.values(),
         )
-        # What the pools need yields to a hand-made release, into whose configuration they then write.
+        # The pools' values are only defaults: a hand-made release keeps its configuration, and the pools write there.
         needs = chart_values(self.site.variables.get("accel_pools"), setup.values)
         setup.defaults = layered(setup.defaults, needs, self._without_native_cdi())
         setup.labels = {node.name: self._labels(node) for node in self.nodes() if node.name}
@@ -116,7 +116,10 @@ class GpuOperator(Operator):
         return (" and ".join(changed), [node for nodes in changed.values() for node in nodes]) if changed else None
 
     def is_abrupt(self, before: Object | None, after: Object | None) -> bool:
-        """The driver's DaemonSet goes when it is switched off, or makes way for an NVIDIADriver's."""
+        """Whether the change deletes the driver's DaemonSet.
+
+        That happens when the driver is switched off, or moves to an NVIDIADriver.
+        """
         old, new = (dig(side, "spec", "driver", default={}) for side in (before, after))
         moves = new.get("useNvidiaDriverCRD") and not old.get("useNvidiaDriverCRD")
         return bool(old.get("enabled") and (not new.get("enabled") or moves))
@@ -160,10 +163,11 @@ class GpuOperator(Operator):
         return ", ".join(sorted(found)) or None
 
     def _owners(self, node: Node) -> dict[str, str]:
-        wishes = {True: "operator", False: "image"}
-        return {part: self.site.owner(node, part, wishes.get(self._forced(part))) for part in GATES}  # type: ignore[arg-type]
+        implied = {True: "operator", False: "image", None: None}
+        return {part: self.site.owner(node, part, implied[self._forced(part)]) for part in GATES}
 
     def _forced(self, component: str) -> bool | None:
+        """The component's `enabled` in the user's chart values, or None if it is not set."""
         value = dig(self.values, component, "enabled")
         return value if isinstance(value, bool) else None
 
@@ -171,7 +175,10 @@ class GpuOperator(Operator):
         return [node for node in self.nodes() if self._owners(node)[component] == "operator"]
 
     def _runs(self, component: str) -> bool:
-        """With no GPU node in sight, what runs stays: a node group may be scaled to zero for a while."""
+        """Whether the operator runs this component.
+
+        With no GPU node in the cluster, what runs now stays: a node group may be scaled to zero for a while.
+        """
         if self.nodes():
             return bool(self._owned(component))
         setting = getattr(self.site.settings, f"{component}_owner")
@@ -184,6 +191,7 @@ class GpuOperator(Operator):
         return self._owners(node)[component] == "operator" or (ran and gate not in ("false", "pre-installed"))
 
     def _essential(self, section: Any) -> Any:
+        """A spec section without its empty and harmless fields, or None if it is switched off."""
         if not section or section.get("enabled") is False:
             return None
         return {key: value for key, value in section.items() if value and key not in self.data["harmless"]}
@@ -212,13 +220,15 @@ class GpuOperator(Operator):
 
     @cached_property
     def _platforms(self) -> list[Mapping[str, Any]]:
-        # With no GPU node in sight, the others tell the platform.
+        # With no GPU node in the cluster, another node tells the platform.
         nodes = [(node, self._owners(node)) for node in self.nodes() or self.site.survey.nodes[:1]]
         layers = []
         for layer in self.data["platforms"]:
             if any(self.site.meets(node, layer["when"], owners) for node, owners in nodes):
                 layers.append(layer)
-                for node, owners in nodes if "conflicts" in layer else ():
+                if "conflicts" not in layer:
+                    continue
+                for node, owners in nodes:
                     if self.site.meets(node, layer["conflicts"], owners):
                         raise FleetError(
                             f"{node.name} needs the operator's driver while other nodes have the cloud's, and on "
@@ -283,13 +293,13 @@ class GpuOperator(Operator):
             )
         if not self._dra:
             return {}
-        floor = self.data["dra"]
+        minimum = self.data["dra"]
         if (
-            numbers(self.site.survey.version) < numbers(floor["kubernetes"])
-            or numbers(self._version)[0] < floor["branch"]
+            numbers(self.site.survey.version) < numbers(minimum["kubernetes"])
+            or numbers(self._version)[0] < minimum["branch"]
         ):
             raise FleetError(
-                f"gpu_operator_dra needs Kubernetes {floor['kubernetes']} and driver {floor['branch']} or later. "
+                f"gpu_operator_dra needs Kubernetes {minimum['kubernetes']} and driver {minimum['branch']} or later. "
                 f"This cluster has {self.site.survey.version} and {self._version}."
             )
         return {"clusterPolicy": {"deployCR": False}, "gpuCluster": {"deployCR": True}}
@@ -332,7 +342,7 @@ class GpuOperator(Operator):
 
     @cached_property
     def _other_plugins(self) -> set[str]:
-        """The nodes on which the cloud's or someone's own device plugin runs. Two would fight over the GPUs."""
+        """The nodes that already run the cloud's or the user's own device plugin. Two would fight over the GPUs."""
         names = {node.name for node in self.nodes() if node.os["id"] == "bottlerocket" and node.accelerators_offered}
         for item in self.site.survey.daemon_sets:
             namespace = item["metadata"]["namespace"]

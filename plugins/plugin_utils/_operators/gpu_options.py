@@ -29,7 +29,7 @@ PULL_SECRET = "accel-ngc"
 
 @dataclass(frozen=True)
 class Vgpu:
-    """A guest under NVIDIA AI Enterprise."""
+    """The licence and driver image of a vGPU guest under NVIDIA AI Enterprise."""
 
     token: str
     api_key: str | None
@@ -60,7 +60,10 @@ class Vgpu:
 
 @dataclass(frozen=True)
 class GpuOptions:
-    """None leaves a setting to the chart, or to a hand-made release."""
+    """The role's checked variables.
+
+    None leaves a setting to the chart, or to a hand-made release.
+    """
 
     switches: dict[str, bool]
     mig: str | None

@@ -1,4 +1,4 @@
-"""What the GPU Operator has made of the cluster so far."""
+"""Read the GPU Operator's live state: its driver version, and what is not ready yet."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ class GpuState:
         return bool(self._default_driver() or dig(self._site.gpu_policy, "spec", "driver", "enabled"))
 
     def driver_version(self) -> str | None:
-        """From the live objects, since NVIDIA documents editing them as the way to upgrade."""
+        """The driver version in the live objects. NVIDIA documents editing them as the way to upgrade."""
         return dig(self._default_driver(), "spec", "version") or dig(self._site.gpu_policy, "spec", "driver", "version")
 
     def blockers(self, dra: bool, has_nodes: bool) -> list[str]:
@@ -37,14 +37,17 @@ class GpuState:
         for obj in [policy, *self._site.cluster.each(ALPHA, "NVIDIADriver")]:
             if (state := dig(obj, "status", "state", default="without a status")) != "ready":
                 found.append(f"{describe(obj)} is {state} {condition(obj, 'Error').get('message', '')}".strip())
-        # It also says ready when it has found no GPU node.
+        # The policy also says ready when it has found no GPU node.
         reason = condition(policy, "Ready").get("reason", "Reconciled")
         if not found and has_nodes and reason in ("NoGPUNodes", "NFDLabelsMissing"):
             found.append(f"{describe(policy)} says ready, but with the reason {reason}")
         return found
 
     def node_blocker(self, node: Node, dra: bool, driver: str | None) -> str | None:
-        """`driver` is the version that the node should run, where that is the operator's to bring."""
+        """What a node still lacks, as words that follow its name.
+
+        `driver` is the version that the node should run, if the operator owns its driver.
+        """
         upgrade = node.labels.get(UPGRADE_LABELS["gpu_operator"]) or "upgrade-done"
         if upgrade != "upgrade-done":
             return f"is in the driver upgrade state {upgrade}"
@@ -58,9 +61,9 @@ class GpuState:
         state = node.labels.get(f"{MIG}.state")
         if self._asked.mig and DIVISION not in node.labels and MIG in node.labels and state != "success":
             return f"is in the MIG state {state or 'pending'}"
-        return self._lack_of_devices(node, dra)
+        return self._device_blocker(node, dra)
 
-    def _lack_of_devices(self, node: Node, dra: bool) -> str | None:
+    def _device_blocker(self, node: Node, dra: bool) -> str | None:
         plugin = (
             self._asked.switches.get("devicePlugin"),
             dig(self._site.gpu_policy, "spec", "devicePlugin", "enabled"),
@@ -71,9 +74,9 @@ class GpuState:
         if DIVISION in node.labels or "nvidia.com/device-plugin.config" in node.labels or not node.count:
             return None if offered else "offers no GPU"
         if node.partitioned:
-            parted = any(count for name, count in node.offers.items() if "/mig-" in name)
+            mixed = any(count for name, count in node.offers.items() if "/mig-" in name)
             single = "-MIG-" in node.labels.get("nvidia.com/gpu.product", "-MIG-")
-            return None if offered and (parted or single) else "offers no MIG device"
+            return None if offered and (mixed or single) else "offers no MIG device"
         wanted = node.count * self._asked.replicas
         # Sharing that was set up by hand multiplies the count.
         by_hand = not (self._asked.time_slices or self._asked.mps_clients) and offered > wanted

@@ -1,4 +1,4 @@
-"""Install an operator from its chart: what differs, and bringing the release there."""
+"""Install an operator from its Helm chart: plan what differs, then bring the release there."""
 
 from __future__ import annotations
 
@@ -34,7 +34,10 @@ FORMAT = 1
 
 @dataclass
 class HelmWork:
-    """`record` notes which values are ours. With it, a converged release needs neither the chart nor Helm."""
+    """What `HelmInstaller.apply` needs to carry out a plan.
+
+    `record` notes which values are ours. With it, a converged release needs neither the chart nor Helm.
+    """
 
     record: dict[str, Any]
     values: Object
@@ -85,11 +88,11 @@ class HelmInstaller:
         own = helm_values.layered(setup.values, self._operator.values)
         values = helm_values.layered(setup.defaults, by_hand, own)
         ours = {*helm_values.paths(own), *(set(helm_values.paths(values)) - set(helm_values.paths(by_hand)))}
-        wish = json.dumps([values, sorted(ours), source.identity, self._site.registry, hold], sort_keys=True)
+        desired = json.dumps([values, sorted(ours), source.identity, self._site.registry, hold], sort_keys=True)
         record = {
             **self._record,
             "format": FORMAT,
-            "wish": hashlib.sha256(wish.encode()).hexdigest(),
+            "wish": hashlib.sha256(desired.encode()).hexdigest(),
             "revision": current.number if current else 0,
         }
         if current and record == self._record and not release.stuck and self._has_its_crds():
@@ -125,7 +128,7 @@ class HelmInstaller:
             self._cluster.apply(crd)
         wait_for("the chart's CRDs", lambda: self._unestablished(work.crds), 120, self._site.progress)
         if work.chart:
-            # First, so that a run that dies here does not take our values for someone's own.
+            # Save the record first. If this run dies, the next must not mistake our values for hand-made ones.
             ours = {*map(tuple, self._record.get("ours", ())), *map(tuple, work.record["ours"])}
             self._save({**self._record, "format": FORMAT, "ours": sorted(map(list, ours)), "wish": ""})
             if self._release.stuck:
@@ -146,10 +149,12 @@ class HelmInstaller:
             if not self._cluster.check_mode:
                 self._release.uninstall(max(self._operator.timeout, 60))
         change = self._cluster.delete("v1", "ConfigMap", self._record_name, self.namespace)
-        return steps + ([change.summary] if change else [])
+        if change:
+            steps.append(change.summary)
+        return steps
 
     def origin(self) -> Source | None:
-        """Where a mirror gets the chart. None for the user's own file or folder."""
+        """The source from which a mirror gets the chart, or None for the user's own file or folder."""
         source = self._source(None)
         return None if source.local else source
 
@@ -176,8 +181,12 @@ class HelmInstaller:
         plan.changes = self._contents.changes(current.objects if current else [], objects)
 
         where = f"the release {self.namespace}/{self.release}"
-        asked_anew = not current or (current.version, current.values) != (chart.version, values)
-        if asked_anew or release.stuck or (current and self._record.get("chart") != record["chart"] and plan.changes):
+        request_changed = not current or (current.version, current.values) != (chart.version, values)
+        if (
+            request_changed
+            or release.stuck
+            or (current and self._record.get("chart") != record["chart"] and plan.changes)
+        ):
             work.chart = chart
             # Helm also puts back what the role has taken over, until the role writes it again.
             whole = Contents(self._cluster, self.release, self.namespace)
@@ -185,7 +194,7 @@ class HelmInstaller:
                 plan.changes = whole.changes(current.objects, objects)
             edited = bool(current and whole.changes(current.objects, current.objects))
             work.force = bool(release.history) and (
-                not asked_anew or edited or not release.deployed or bool(release.stuck)
+                not request_changed or edited or not release.deployed or bool(release.stuck)
             )
             verb = f"upgrade {where} from {current.version} to" if current else f"install {where} from"
             plan.steps.append(f"{verb} the chart {chart.name} {chart.version}")
@@ -199,7 +208,7 @@ class HelmInstaller:
         return plan
 
     def _source(self, mirror: str | None) -> Source:
-        """With no version asked for, the installed one stays."""
+        """Where the chart comes from. With no version asked for, the installed one stays."""
         operator, default = self._operator, self._operator.data["version"]
         version = self.installed or default
         if operator.version_asked:
@@ -221,7 +230,10 @@ class HelmInstaller:
             refuse_jump(operator.name, self.installed, chart.version, lines)
 
     def _recorded_release(self) -> tuple[str, str] | None:
-        """Nothing else leads to an adopted release of another name once its Deployment has been deleted."""
+        """The name and namespace of the release that our record names, if it still exists.
+
+        Nothing else leads to an adopted release of another name once its Deployment has been deleted.
+        """
         ours = f"{RECORD_LABEL}={self._operator.name},{RELEASE_LABEL}"
         for record in self._cluster.each("v1", "ConfigMap", labels=ours, metadata_only=True):
             found = record["metadata"]["labels"][RELEASE_LABEL], record["metadata"]["namespace"]
@@ -271,7 +283,10 @@ class HelmInstaller:
 
 
 def _with_changes(plan: InstallPlan, verb: str | None, creations: bool = True) -> InstallPlan:
-    """A first install's diff is its values: the whole manifest would bury them."""
+    """Add the plan's object changes to its steps and diffs.
+
+    A first install passes `creations=False`. Its diff is its values, and the whole manifest would bury them.
+    """
     changes: list[Change] = plan.changes
     plan.steps += [f"{verb} {change.summary.partition(' ')[2]}" if verb else change.summary for change in changes]
     plan.diffs += [change.diff for change in changes if creations or change.before]

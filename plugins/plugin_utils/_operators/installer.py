@@ -1,4 +1,4 @@
-"""What an operator asks of whatever installs it, and what that answers."""
+"""The interface between an operator and its installer, which is Helm or OLM."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ class InstallPlan:
     objects: Sequence[Object] = ()
     # The schema of each API version and kind that it brings, where those are known.
     schemas: dict[tuple[str, str], Object] = field(default_factory=dict)
-    # The installer's own.
+    # Private to the installer, which passes it from `plan` to `apply`.
     work: Any = None
 
 
@@ -51,22 +51,25 @@ class Installer(Protocol):
 
     @property
     def managed(self) -> bool:
-        """Whether a run has installed or adopted it."""
+        """Whether a run has installed or adopted the operator."""
 
     @property
     def installed_values(self) -> Object: ...
 
     @property
     def installed(self) -> str | None:
-        """The version that is there, if any is."""
+        """The installed version, or None."""
 
     def plan(self, setup: Setup, hold: Sequence[str] = ()) -> InstallPlan:
-        """Reads only, and makes every refusal. The top-level values in `hold` stay as they are installed."""
+        """Work out the changes and raise every refusal, without writing.
+
+        The top-level values in `hold` stay as they are installed.
+        """
 
     def apply(self, plan: InstallPlan) -> None: ...
 
     def remove(self) -> list[str]:
-        """The steps that it took, or in check mode would take."""
+        """Uninstall the operator. Returns the steps taken, or in check mode those that it would take."""
 
     def manifest(self, plan: InstallPlan) -> list[Object]:
         """Every object of the plan that may name an image."""

@@ -54,18 +54,19 @@ class NetworkOperator(Operator):
         return [node for node in self.site.survey.of() if node.mellanox]
 
     def namespace_of(self, api_version: str) -> str:
-        apart = api_version == SRIOV and self._red_hat_sriov.get("namespace")
-        return str(apart or self.installer.namespace)
+        if api_version == SRIOV and (namespace := self._red_hat_sriov.get("namespace")):
+            return str(namespace)
+        return self.installer.namespace
 
     def setup(self) -> Setup:
-        if "ofedDriver" in self._overrides and self.nodes() and not self._driven():
+        if "ofedDriver" in self._overrides and self.nodes() and not self._owned_nodes():
             node = self.nodes()[0]
             raise FleetError(
                 f"network_operator_policy has an ofedDriver, but the RDMA stack of {node.name} is the "
                 f"{self.site.owner(node, 'rdma')}'s, and it has one owner. Remove it, or set accel_rdma_owner."
             )
         values: Object = {"nfd": {"enabled": self.carries_nfd, "deployNodeFeatureRules": self.takes_nfd_rules}}
-        # It stays, since only it can take the virtual functions down again, and at its own pace.
+        # The SR-IOV operator stays once it runs: only it can take the virtual functions down, at its own pace.
         running = dig(self.installer.installed_values, "sriovNetworkOperator", "enabled")
         policies = self.site.cluster.list(SRIOV, "SriovNetworkNodePolicy", self.namespace_of(SRIOV))
         if "sriov" in self._types or running or policies:
@@ -73,7 +74,7 @@ class NetworkOperator(Operator):
         unrecorded = (node for node in self.nodes() if node.name and not self.site.over_ssh(node))
         return Setup(
             values=values,
-            objects=DriverAccess(self.site, self.name).objects() if self._driven() else [],
+            objects=DriverAccess(self.site, self.name).objects() if self._owned_nodes() else [],
             labels={node.name: {OWNER: self.site.owner(node, "rdma")} for node in unrecorded},
         )
 
@@ -81,7 +82,7 @@ class NetworkOperator(Operator):
         release = plan.version.removeprefix("v")
         spec = self._components(release) | self._tolerations(self.site.nic_policy)
         found = []
-        if self._driven():
+        if self._owned_nodes():
             driver = layered(self._driver(release), self._overrides.get("ofedDriver") or {})
             if self._mixed():
                 selected = {"nodeSelector": {OWNER: "operator"}, "ofedDriver": driver}
@@ -103,7 +104,7 @@ class NetworkOperator(Operator):
                 found.append(resource(SRIOV, "SriovOperatorConfig", "default", self._red_hat_sriov["config"], sriov))
             found.append(resource(SRIOV, "SriovNetworkPoolConfig", "accel-fleet", self._sriov_pool(), sriov))
         for network in self._networks:
-            found += network.resources(namespace, sriov, self.data["pci_vendor"], _with_cards())
+            found += network.resources(namespace, sriov, self.data["pci_vendor"], _mellanox_selector())
         self._resources = found
         return found
 
@@ -117,7 +118,7 @@ class NetworkOperator(Operator):
                 pod[key] = dig(side, "spec", "ofedDriver") and dig(side, "spec", key)
         if kind not in ("NicClusterPolicy", "NicNodePolicy") or old == new:
             return None
-        nodes = self._driven()
+        nodes = self._owned_nodes()
         if kind == "NicClusterPolicy" and dig(before, "spec", "ofedDriver"):
             nodes = [node for node in self.nodes() if not node.record or node in nodes]
         return "the OFED driver", nodes
@@ -129,7 +130,7 @@ class NetworkOperator(Operator):
         return not self.nodes() and obj["kind"] in ("NicNodePolicy", "Secret", "ConfigMap")
 
     def admission_blockers(self) -> list[str]:
-        """Only the operator's own Deployments: the others wait for the very policy that is to be written."""
+        """The operator's own Deployments that are not ready. The others wait for the policy that is to be written."""
         return [text for text in super().admission_blockers() if "network-operator" in text]
 
     def blockers(self) -> list[str]:
@@ -138,12 +139,12 @@ class NetworkOperator(Operator):
             if wanted["apiVersion"] == MELLANOX:
                 status = dig(self.site.cluster.live(wanted), "status", default={})
                 if status.get("state") != "ready":
-                    late = [
+                    unready = [
                         item["name"]
                         for item in status.get("appliedStates") or []
                         if item["state"] not in ("ready", "ignore")
                     ]
-                    why = status.get("reason") or ", ".join(late)
+                    why = status.get("reason") or ", ".join(unready)
                     found.append(f"{describe(wanted)} is {status.get('state', 'without a status')} {why}".strip())
         if "sriov" in self._types:
             for state in self.site.cluster.each(SRIOV, "SriovNetworkNodeState", self.namespace_of(SRIOV)):
@@ -165,7 +166,7 @@ class NetworkOperator(Operator):
         return f"does not offer {', '.join(missing)}" if missing else None
 
     def hints(self) -> list[str]:
-        if not self._driven() or self._unload_storage:
+        if not self._owned_nodes() or self._unload_storage:
             return []
         return ["If the driver pod's log names storage modules, see network_operator_unload_storage_modules."]
 
@@ -173,30 +174,35 @@ class NetworkOperator(Operator):
         return Setup(labels={node.name: {OWNER: None} for node in self.nodes() if not node.record})
 
     def pulled(self, use: Use) -> list[str]:
-        """The operator adds each node's system and processor to the driver's tag."""
+        """The images that nodes pull for an image reference.
+
+        The operator adds each node's system and processor to the driver's tag.
+        """
         if use.path[-1] != "ofedDriver" or "@" in use.reference:
             return [use.reference]
-        return [f"{use.reference}-{x.os['id']}{x.os['version']}-{short_arch(x.arch)}" for x in self._driven()]
+        return [f"{use.reference}-{x.os['id']}{x.os['version']}-{short_arch(x.arch)}" for x in self._owned_nodes()]
 
     def other_downloads(self) -> list[str]:
-        return [NEEDS_HEADERS.format(self.title)] if self._driven() else []
+        return [NEEDS_HEADERS.format(self.title)] if self._owned_nodes() else []
 
     @property
     def _red_hat_sriov(self) -> Object:
-        """Under OLM, SR-IOV is an operator of its own."""
+        """The data of Red Hat's SR-IOV operator, which under OLM is installed separately. Empty under Helm."""
         return openshift()["sriov"] if isinstance(self.installer, OlmInstaller) else {}
 
-    def _driven(self) -> list[Node]:
+    def _owned_nodes(self) -> list[Node]:
         """The nodes whose RDMA stack is the operator's."""
         return [node for node in self.nodes() if self.site.owner(node, "rdma") == "operator"]
 
     def _mixed(self) -> bool:
-        """The cluster policy's affinity binds its device plugins too, so other owners' nodes need a NicNodePolicy.
+        """Whether the OFED driver goes into a NicNodePolicy instead of the cluster policy.
+
+        The cluster policy's affinity binds its device plugins too, so other owners' nodes need a NicNodePolicy.
 
         Once there is one it stays, since going back would reload every driver.
         """
         split = self.site.cluster.get(MELLANOX, "NicNodePolicy", NODE_POLICY)
-        return bool(split) or len(self._driven()) < len(self.nodes())
+        return bool(split) or len(self._owned_nodes()) < len(self.nodes())
 
     def _tolerations(self, live: Object | None) -> Object:
         running = dig(live, "spec", "tolerations", default=[])
@@ -204,7 +210,10 @@ class NetworkOperator(Operator):
         return {"tolerations": running + [item for item in quarantine if item not in running]} if quarantine else {}
 
     def _affinity(self) -> Object:
-        """By its label a node can leave the driver. One without an accelerator is not ours to disturb."""
+        """The node affinity that keeps the OFED driver off other owners' nodes.
+
+        A node can leave the driver by its owner label. A node without an accelerator is not ours to disturb.
+        """
         live = dig(self.site.nic_policy, "spec", default={})
         if live.get("ofedDriver") and live.get("nodeAffinity"):
             return dict(live["nodeAffinity"])
@@ -223,7 +232,10 @@ class NetworkOperator(Operator):
         }
 
     def _component(self, release: str, *path: str) -> Object:
-        """Earlier releases had a repository and a version for each component, which only a running policy tells."""
+        """The image, repository and version of the component at `path` in the policy.
+
+        Earlier releases had a repository and a version for each component, which only a running policy tells.
+        """
         if not predates(release, self.data["one_tag_from"]):
             return self._image(path[-1], f"network-operator-v{release}")
         known = layered(dig(self.site.nic_policy, "spec", *path, default={}), dig(self._overrides, *path, default={}))
@@ -236,7 +248,7 @@ class NetworkOperator(Operator):
         return {key: known[key] for key in ("image", "repository", "version") if key in known}
 
     def _driver(self, release: str) -> Object:
-        """With no version asked for, the running one stays."""
+        """The policy's ofedDriver section. With no version asked for, the running one stays."""
         policies = (self.site.nic_policy, self.site.cluster.get(MELLANOX, "NicNodePolicy", NODE_POLICY))
         running: Object = next((driver for policy in policies if (driver := dig(policy, "spec", "ofedDriver"))), {})
         version = self._ofed_version or running.get("version") or self.data["ofed_versions"].get(release)
@@ -256,11 +268,10 @@ class NetworkOperator(Operator):
         if not running or self._unload_storage is not None:
             env.append({"name": "UNLOAD_STORAGE_MODULES", "value": str(bool(self._unload_storage)).lower()})
         by_name = {item["name"]: item for item in env}
-        return (
-            driver
-            | access.certificates
-            | ({"env": [by_name[name] for name in _in_order(by_name, running)]} if env else {})
-        )
+        driver |= access.certificates
+        if env:
+            driver["env"] = [by_name[name] for name in _in_order(by_name, running)]
+        return driver
 
     def _components(self, release: str) -> Object:
         vendors = [self.data["pci_vendor"]]
@@ -292,11 +303,13 @@ class NetworkOperator(Operator):
         if pools:
             config = json.dumps({"resourceList": list(pools.values())})
             spec["sriovDevicePlugin"] = {**self._component(release, "sriovDevicePlugin"), "config": config}
-        plugins = ["cniPlugins"] if self._networks else []
-        plugins += (
-            ["multus"] if self._multus or (self._multus is None and self._networks and not self._has_multus()) else []
-        )
-        plugins += ["ipoib"] if "ipoib" in self._types else []
+        plugins = []
+        if self._networks:
+            plugins.append("cniPlugins")
+        if self._multus or (self._multus is None and self._networks and not self._has_multus()):
+            plugins.append("multus")
+        if "ipoib" in self._types:
+            plugins.append("ipoib")
         if plugins:
             spec["secondaryNetwork"] = {name: self._component(release, "secondaryNetwork", name) for name in plugins}
         if any(network.subnet for network in self._networks):
@@ -309,7 +322,7 @@ class NetworkOperator(Operator):
         return found or self.site.survey.service == "openshift"
 
     def _sriov_pool(self) -> Object:
-        return {"maxUnavailable": self.site.budget, "nodeSelector": {"matchLabels": _with_cards()}}
+        return {"maxUnavailable": self.site.budget, "nodeSelector": {"matchLabels": _mellanox_selector()}}
 
     def _offered(self) -> list[str]:
         """The resources that every node with a card should offer."""
@@ -322,10 +335,10 @@ class NetworkOperator(Operator):
 
 
 def _in_order(names: Iterable[str], running: Object) -> list[str]:
-    """As they run, since another order would restart the driver."""
+    """Sort environment variables into their running order, since another order would restart the driver."""
     places = {item["name"]: at for at, item in enumerate(running.get("env") or ())}
     return sorted(names, key=lambda name: places.get(name, len(places)))
 
 
-def _with_cards() -> dict[str, str]:
+def _mellanox_selector() -> dict[str, str]:
     return {platforms()["mellanox_labels"][0]: "true"}

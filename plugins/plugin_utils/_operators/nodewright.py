@@ -33,7 +33,7 @@ FIRST_PRIORITY = 100
 
 @dataclass
 class TuningGroup:
-    """Nodes that get the same packages, through one resource, so that no two reboot a node at once."""
+    """Nodes that get the same packages. They share one resource, so that no two resources reboot a node at once."""
 
     name: str
     nodes: list[Node]
@@ -62,7 +62,7 @@ class Nodewright(Operator):
             Options("nodewright_packages.", self._extra).mapping(name, ["interrupt", "configInterrupts"])
         self._resources: dict[str, Object] = {}
         self._left_out: set[str] = set()
-        self._looked: tuple[Survey | None, dict[str, Object | None]] = (None, {})
+        self._live_cache: tuple[Survey | None, dict[str, Object | None]] = (None, {})
 
     def home(self, version: str) -> tuple[str, str]:
         former = self.data["former_home"]
@@ -87,8 +87,8 @@ class Nodewright(Operator):
 
     def setup(self) -> Setup:
         on_cos = any(node.os["id"] == "cos" for node in self.nodes() or self.site.survey.nodes)
-        for name, package in (item for group in self._groups if on_cos for item in group.packages.items()):
-            if "reboot" in _interrupts(package):
+        for name, package in (item for group in self._groups for item in group.packages.items()):
+            if on_cos and "reboot" in _interrupts(package):
                 raise FleetError(
                     f"The package {name} reboots. With Container-Optimized OS nodes Nodewright applies every package "
                     "again after each boot, so it would never stop. Remove that interrupt, or narrow "
@@ -102,10 +102,13 @@ class Nodewright(Operator):
 
     def resources(self, plan: InstallPlan) -> list[Object]:
         kinds = [tuple(kind) for kind in self.data["kinds"]]
-        brought = [kind for kind in kinds if kind in plan.schemas]
+        in_chart = [kind for kind in kinds if kind in plan.schemas]
         # The new CRD outlives its release, so its presence alone proves nothing.
         renamed = numbers(plan.version) >= numbers(self.data["renamed_in"]) and self.site.cluster.serves(*kinds[0])
-        api_version, kind = brought[0] if brought else kinds[0 if renamed else 1]
+        if in_chart:
+            api_version, kind = in_chart[0]
+        else:
+            api_version, kind = kinds[0] if renamed else kinds[1]
         self._refuse_a_renaming_mid_rollout(kind)
         self._resources = {}
         for at, group in enumerate(self._groups):
@@ -120,12 +123,15 @@ class Nodewright(Operator):
 
     def keeps(self, obj: Object) -> bool:
         selectors = dig(obj, "spec", "nodeSelectors", default={})
-        by_the_cloud = all(term["key"] != GROUP for term in selectors.get("matchExpressions") or [{"key": GROUP}])
+        uses_cloud_labels = all(term["key"] != GROUP for term in selectors.get("matchExpressions") or [{"key": GROUP}])
         vacant = not any(selects(selectors, node.labels) for node in self.site.survey.nodes)
-        return by_the_cloud and vacant and self.site.settings.delivery != "ssh"
+        return uses_cloud_labels and vacant and self.site.settings.delivery != "ssh"
 
     def label_blocker(self, node: Node, key: str) -> str | None:
-        """A node that joins a group gets the interrupts that an earlier run allowed it."""
+        """Why a node may not join its group now.
+
+        On joining, it gets the interrupts that an earlier run allowed for the group.
+        """
         packages = dig(self._resources.get(self._group_of.get(node.name, "")), "spec", "packages", default={})
         if self.site.settings.reboot == "never" and any(map(_interrupts, packages.values())):
             return f"it would interrupt {node.name}, and accel_reboot is never"
@@ -159,13 +165,13 @@ class Nodewright(Operator):
         if status == "complete" and not tainted:
             return None
         states = dig(live, "status", "nodeState", node.name, default={}).values()
-        open_ones = [
+        unfinished = [
             f"{item['name']} is {item['state']} at its {item.get('stage')} stage"
             for item in states
             if item["state"] != "complete"
         ]
         held = f", and is held by the taint {prefix}" if prefix in node.taints else ""
-        return f"is {status}{held}" + (f" (package {', '.join(open_ones)})" if open_ones else "")
+        return f"is {status}{held}" + (f" (package {', '.join(unfinished)})" if unfinished else "")
 
     def removal(self) -> Setup:
         return Setup(labels={node.name: {GROUP: None} for node in self.site.survey.nodes})
@@ -195,7 +201,7 @@ class Nodewright(Operator):
             name = re.sub(r"[^a-z0-9]+", "-", name)
             groups.setdefault((model, json.dumps(packages)), TuningGroup(name, [], packages)).nodes += nodes
         for group in groups.values():
-            group.selector = self._by_the_clouds_labels(group)
+            group.selector = self._cloud_selector(group)
             if not group.selector and not any(node.name for node in group.nodes):
                 self.notes.append(f"New {group.name} nodes are tuned once they carry the label {GROUP}={group.name}")
         return list(groups.values())
@@ -224,8 +230,11 @@ class Nodewright(Operator):
         # Something has to complete before the taint is lifted.
         return rendered or (packages.no_op() if self._required and not self._extra else {})
 
-    def _by_the_clouds_labels(self, group: TuningGroup) -> Object | None:
-        """Those are on a new node from its first moment, which ours are not."""
+    def _cloud_selector(self, group: TuningGroup) -> Object | None:
+        """A selector that picks exactly this group by the cloud's own labels, or None.
+
+        A new node has those labels from the start, and gets ours only in a later run.
+        """
         if self.site.survey.service not in CLOUDS:
             return None
         key = GKE_MODEL if self.site.survey.service == "gke" else INSTANCE_TYPE
@@ -238,11 +247,11 @@ class Nodewright(Operator):
                 f"{name}.{size}" for name, entry in families if entry["model"] == model for size in entry["sizes"]
             }
         wanted = self._selector.items()
-        strangers = (
+        outsiders = (
             node.name not in members and node.labels.get(key) in values and wanted <= node.labels.items()
             for node in self.site.survey.nodes
         )
-        if not values or None in values or any(strangers):
+        if not values or None in values or any(outsiders):
             return None
         return {"key": key, "operator": "In", "values": sorted(map(str, values))}
 
@@ -263,22 +272,25 @@ class Nodewright(Operator):
         }
 
     def _allowed(self, group: TuningGroup, live: Object | None) -> dict[str, Object]:
-        """Its packages, with those that would interrupt a node left as they are while that is not allowed."""
+        """The group's packages to apply.
+
+        Those that would interrupt a node stay as they are while that is not allowed.
+        """
         running = dig(live, "spec", "packages", default={})
-        # Nodewright adds each package's name to it.
+        # Nodewright adds a `name` field to each live package.
         running = {name: {key: value for key, value in item.items() if key != "name"} for name, item in running.items()}
         changed = [name for name, package in group.packages.items() if differences(package, running.get(name))]
         interrupting = [name for name in changed if _interrupts(group.packages[name])]
         if not interrupting:
             return group.packages
-        self._refuse_a_rival(group)
+        self._refuse_concurrent_interrupts(group)
         reason = (
             "accel_reboot is never" if self.site.settings.reboot == "never" else self.site.other_mechanism(self.name)
         )
         if not reason:
             return group.packages
         if all(group.packages[name]["image"].endswith("/nvidia-tuning-gke") for name in interrupting):
-            # It sets its values live. The restart only repeats that.
+            # That package sets its values live, and its service restart only repeats that.
             return {name: {k: v for k, v in item.items() if k != "interrupt"} for name, item in group.packages.items()}
         self.pending.append(f"{', '.join(interrupting)} would interrupt the {group.name} nodes, and {reason}")
         chained = any(package.get("dependsOn") for package in group.packages.values())
@@ -286,11 +298,14 @@ class Nodewright(Operator):
         return {name: item for name, item in running.items() if chained or name in interrupting} | free
 
     def _allowed_selectors(self, group: TuningGroup, spec: Object, running: Object) -> Object:
-        """The running ones stay for a group that is scaled to zero, and where wider ones would interrupt a node."""
+        """The node selectors to apply to a group's existing resource.
+
+        The running ones stay for a group that is scaled to zero, and where wider ones would interrupt a node.
+        """
         named = [node for node in group.nodes if node.name]
         if not named and not group.selector:
             return running
-        # label_blocker guards the way in by our own label.
+        # A node that joins through our own label is checked by label_blocker instead.
         own = {} if group.selector else {GROUP: group.name}
         joining = [node.name for node in named if not selects(running, {**node.labels, **own})]
         if joining and self.site.settings.reboot == "never" and any(map(_interrupts, spec["packages"].values())):
@@ -299,7 +314,8 @@ class Nodewright(Operator):
             return running
         return dict(spec["nodeSelectors"])
 
-    def _refuse_a_rival(self, group: TuningGroup) -> None:
+    def _refuse_concurrent_interrupts(self, group: TuningGroup) -> None:
+        """Refuse if someone else's unfinished resource may interrupt one of the group's nodes."""
         for other in (obj for kind in self.data["kinds"] for obj in self.site.cluster.each(*kind)):
             ours = dig(other, "metadata", "labels", LABEL) or other["metadata"]["name"] == f"accel-{group.name}"
             busy = dig(other, "status", "status") not in ("complete", "disabled")
@@ -322,17 +338,17 @@ class Nodewright(Operator):
                     )
 
     def _live(self) -> dict[str, Object | None]:
-        """Our resources, read once for each look at the nodes."""
-        if self._looked[0] is not self.site.survey:
-            self._looked = (
+        """Our live resources by group name, read once for each survey of the nodes."""
+        if self._live_cache[0] is not self.site.survey:
+            self._live_cache = (
                 self.site.survey,
                 {name: self.site.cluster.live(obj) for name, obj in self._resources.items()},
             )
-        return self._looked[1]
+        return self._live_cache[1]
 
 
 def tuning_resources(node: Node, service: str, settings: Settings, driver_owner: str) -> list[Object]:
-    """The recipe that SSH would deliver, from what a Node object knows."""
+    """The tuning resources that SSH would deliver, resolved from what the Node object tells."""
     # RKE2 and k3s run their containerd inside their own unit, whose name depends on the node's role.
     unit = f"{node.engine}.service" if node.engine and service not in ("k3s", "rke2", "k0s") else None
     facts = {
@@ -350,6 +366,6 @@ def tuning_resources(node: Node, service: str, settings: Settings, driver_owner:
 
 
 def _interrupts(package: Mapping[str, Any]) -> set[str]:
-    """Their types."""
+    """The types of interrupt that a package causes, such as reboot."""
     interrupts = [package.get("interrupt"), *(package.get("configInterrupts") or {}).values()]
     return {dig(item, "type", default="") for item in interrupts if item} - {"noop"}

@@ -60,8 +60,8 @@ class OlmInstaller:
         self._cluster = operator.site.cluster
         self._package = openshift()["packages"][operator.name]
         options = Options(f"{operator.name}_olm.", operator.options.mapping("olm"))
-        self._wishes = Wishes.parse(options, operator.version_asked, operator.namespace_asked)
-        self.subscription = Subscription(self._cluster, operator.name, self._package, self._wishes)
+        self._desired = Wishes.parse(options, operator.version_asked, operator.namespace_asked)
+        self.subscription = Subscription(self._cluster, operator.name, self._package, self._desired)
         self.namespace = self.subscription.namespace
         self.installed_values: Object = {}
 
@@ -103,13 +103,16 @@ class OlmInstaller:
             for obj in objects:
                 self._cluster.apply(obj)
             subscription.settle(timeout, self._site.progress, version)
-        # Anew, since only now are the bundle's example and its CRD there.
+        # Build the policies again, since the bundle's example and its CRD exist only now.
         for obj in self._policies(work.setup, work.hold):
             self._await_kind(obj, timeout)
             self._cluster.apply(obj)
 
     def remove(self) -> list[str]:
-        """The policy goes first, while the operator can still clean up. Companions stay, as others may use them."""
+        """Delete the policy, our ConfigMaps and the Subscription, and return the steps.
+
+        The policy goes first, while the operator can still clean up. Companions stay, as others may use them.
+        """
         changes: list[Change | None] = []
         if policy := self._live_policy():
             changes.append(self._cluster.discard(policy))
@@ -119,12 +122,12 @@ class OlmInstaller:
         return [change.summary for change in [*changes, *self.subscription.remove()] if change]
 
     def packages(self, setup: Setup) -> list[Object]:
-        """What a mirrored catalogue must hold."""
+        """The OLM packages that a mirrored catalogue must hold."""
         companions = (Subscription(self._cluster, self._operator.name, x, Wishes()) for x in self._needed(setup))
         return [subscription.listing() for subscription in (self.subscription, *companions)]
 
     def manifest(self, plan: InstallPlan) -> list[Object]:
-        """What a chart would have made."""
+        """The policy and its ConfigMaps, which elsewhere the chart makes."""
         return self._policies(plan.work.setup, ())
 
     def _refuse_bad_input(self) -> None:
@@ -139,7 +142,10 @@ class OlmInstaller:
             )
 
     def _may_upgrade(self) -> bool:
-        """A new operator restarts its operands, among them the one that configures the container engine."""
+        """Whether the operator may be upgraded now. If not, the reason is added to its pending list.
+
+        A new operator restarts its operands, among them the one that configures the container engine.
+        """
         main = self.subscription
         if not main.installed or main.target == main.installed:
             return True
@@ -153,15 +159,15 @@ class OlmInstaller:
         return [package for package in packages if "when" not in package or dig(setup.values, *package["when"])]
 
     def _companions(self, setup: Setup) -> list[Subscription]:
-        """Those that are missing or half installed. One that is there is left as it is."""
-        asked, found = self._wishes, []
+        """The Subscriptions of companion operators that are missing or half installed. Others are left alone."""
+        asked, found = self._desired, []
         own = asked.source or (asked.catalog_image and f"accel-{self.subscription.name}")
         for package in self._needed(setup):
-            wishes = Wishes()
+            desired = Wishes()
             # A mirror has one catalogue for everything, or none under Red Hat's name.
             if own and not self._cluster.get(OLM, "CatalogSource", package["source"], MARKETPLACE):
-                wishes = Wishes(source=own, source_namespace=asked.source_namespace, catalog_image=asked.catalog_image)
-            found.append(Subscription(self._cluster, self._operator.name, package, wishes))
+                desired = Wishes(source=own, source_namespace=asked.source_namespace, catalog_image=asked.catalog_image)
+            found.append(Subscription(self._cluster, self._operator.name, package, desired))
         return [subscription for subscription in found if not subscription.installed]
 
     def _live_policy(self) -> Object | None:
@@ -188,13 +194,12 @@ class OlmInstaller:
         return [*(labelled(obj, mark) for obj in others), labelled(policy, mark) if ours else policy]
 
     def _schemas(self) -> dict[tuple[str, str], Object]:
-        """Those of the operator's kinds, unless an upgrade is about to replace them."""
+        """The served schemas of the operator's kinds, or none if an upgrade is about to replace them."""
         if self.subscription.target != self.installed:
             return {}
-        kinds = [
-            *self._operator.data.get("policies", ()),
-            *([MAKERS[self._operator.name][0]] if self._operator.name in MAKERS else []),
-        ]
+        kinds = list(self._operator.data.get("policies", ()))
+        if self._operator.name in MAKERS:
+            kinds.append(MAKERS[self._operator.name][0])
         return served_schemas(self._cluster, kinds)
 
     def _await_kind(self, obj: Object, timeout: int) -> None:

@@ -1,4 +1,4 @@
-"""OLM creates no custom resource. These make from chart values the objects that the chart would have made."""
+"""Build from chart values the custom resources that a chart would have made, since OLM creates none."""
 
 from __future__ import annotations
 

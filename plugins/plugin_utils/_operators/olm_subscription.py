@@ -20,9 +20,9 @@ from .options import Options
 
 OLM, GROUPS = "operators.coreos.com/v1alpha1", "operators.coreos.com/v1"
 MARKETPLACE = "openshift-marketplace"
-# On what we made, as opposed to what we found.
+# The label on objects that we created, as opposed to those that we adopted.
 MADE_FOR = "accel.fleet/installed-for"
-TROUBLES = ("ResolutionFailed", "CatalogSourcesUnhealthy", "InstallPlanFailed", "BundleUnpackFailed")
+FAILURE_CONDITIONS = ("ResolutionFailed", "CatalogSourcesUnhealthy", "InstallPlanFailed", "BundleUnpackFailed")
 
 
 @dataclass(frozen=True)
@@ -54,21 +54,21 @@ class Wishes:
 
 
 class Subscription:
-    def __init__(self, cluster: Cluster, role: str, package: Mapping[str, Any], wishes: Wishes) -> None:
+    def __init__(self, cluster: Cluster, role: str, package: Mapping[str, Any], desired: Wishes) -> None:
         self._cluster = cluster
         self._role = role
         self._package = package
-        self._wishes = wishes
+        self._desired = desired
         self.name: str = package["name"]
         self._prefix = package.get("csv_prefix", f"{self.name}.v")
         self.live = next(
             (item for item in cluster.each(OLM, "Subscription") if item["spec"]["name"] == self.name), None
         )
-        self.namespace: str = dig(self.live, "metadata", "namespace") or wishes.namespace or package["namespace"]
-        if wishes.namespace not in (None, self.namespace):
+        self.namespace: str = dig(self.live, "metadata", "namespace") or desired.namespace or package["namespace"]
+        if desired.namespace not in (None, self.namespace):
             raise FleetError(
                 f"{self.name} is subscribed in the namespace {self.namespace}, and OLM cannot move it to "
-                f"{wishes.namespace}. Unset {role}_namespace, or remove it first with {role}_state: absent."
+                f"{desired.namespace}. Unset {role}_namespace, or remove it first with {role}_state: absent."
             )
 
     @property
@@ -86,14 +86,17 @@ class Subscription:
         return bool(dig(self.live, "metadata", "labels", MADE_FOR))
 
     @property
-    def _standing(self) -> Object:
-        """The spec to go on from. An attempt of ours that installed nothing binds no later run."""
+    def _base_spec(self) -> Object:
+        """The Subscription's spec to start from.
+
+        It is empty after an attempt of ours that installed nothing, so that a failed attempt binds no later run.
+        """
         return {} if self.ours and not self.installed else dict(dig(self.live, "spec", default={}))
 
     @property
     def target(self) -> str | None:
         """The exact version to arrive at, where one is known."""
-        return self._wishes.version or self.installed or self._package.get("version")
+        return self._desired.version or self.installed or self._package.get("version")
 
     @property
     def waiting_upgrade(self) -> str | None:
@@ -102,31 +105,37 @@ class Subscription:
         return self._version_of(current) if waits else None
 
     def objects(self, upgrade: bool = True) -> list[Object]:
-        """What has to exist, in order. Makes the refusals. Without `upgrade`, the channel stays."""
-        wishes, found = self._wishes, self._standing
-        if self.installed and wishes.version and order(wishes.version) < order(self.installed):
+        """The objects to apply, in order. Raises the refusals. Without `upgrade`, the channel stays."""
+        desired, found = self._desired, self._base_spec
+        if self.installed and desired.version and order(desired.version) < order(self.installed):
             raise FleetError(
-                f"OLM cannot take {self.name} back from {self.installed} to {wishes.version}. "
+                f"OLM cannot take {self.name} back from {self.installed} to {desired.version}. "
                 f"Unset {self._role}_version, or remove it first with {self._role}_state: absent."
             )
-        own_catalog = wishes.catalog_image and f"accel-{self.name}"
+        own_catalog = desired.catalog_image and f"accel-{self.name}"
         spec = {
             "name": self.name,
             "channel": self._channel() if upgrade else found.get("channel"),
-            "source": wishes.source or own_catalog or found.get("source") or self._package["source"],
-            "sourceNamespace": wishes.source_namespace or found.get("sourceNamespace") or MARKETPLACE,
+            "source": desired.source or own_catalog or found.get("source") or self._package["source"],
+            "sourceNamespace": desired.source_namespace or found.get("sourceNamespace") or MARKETPLACE,
             # Manual, so that no operator, and with it no driver, changes between runs.
-            "installPlanApproval": wishes.approval or (found.get("installPlanApproval") if found else "Manual"),
+            "installPlanApproval": desired.approval or (found.get("installPlanApproval") if found else "Manual"),
             "startingCSV": found.get("startingCSV") if self.installed else self.target and self._prefix + self.target,
         }
         spec = {key: value for key, value in spec.items() if value}
         name = dig(self.live, "metadata", "name", default=self.name)
         subscription = self._object(OLM, "Subscription", name, spec, mark=self.ours or not self.live)
         unchanged = self.live and not self.ours and spec.items() <= found.items()
-        return [*self._catalog(spec), *self._group(), *([] if unchanged else [subscription])]
+        objects = [*self._catalog(spec), *self._group()]
+        if not unchanged:
+            objects.append(subscription)
+        return objects
 
     def listing(self) -> Object:
-        """The package in Red Hat's own index, which has one image for each release of OpenShift."""
+        """The package's entry for the mirror list.
+
+        It names Red Hat's own index, which has one image for each release of OpenShift.
+        """
         installation = self._cluster.get("config.openshift.io/v1", "ClusterVersion", "version")
         release = ".".join(dig(installation, "status", "desired", "version", default="").split(".")[:2])
         index = f"registry.redhat.io/redhat/{self._package['source'].removesuffix('s')}-index:v{release or 'RELEASE'}"
@@ -143,37 +152,36 @@ class Subscription:
         )
 
     def remove(self) -> list[Change]:
-        doomed = [self.live, self.csv] if self.live else []
+        to_delete = [self.live, self.csv] if self.live else []
         others = [item for item in self._cluster.each(OLM, "Subscription") if item["spec"]["name"] != self.name]
         mine = f"{MADE_FOR}={self._role}"
         if all(item["metadata"]["namespace"] != self.namespace for item in others):
-            doomed += self._cluster.list(GROUPS, "OperatorGroup", self.namespace, labels=mine)
+            to_delete += self._cluster.list(GROUPS, "OperatorGroup", self.namespace, labels=mine)
         used = {item["spec"]["source"] for item in others}
-        doomed += [
+        to_delete += [
             item
             for item in self._cluster.each(OLM, "CatalogSource", labels=mine)
             if item["metadata"]["name"] not in used
         ]
-        return [change for obj in doomed if obj and (change := self._cluster.discard(obj))]
+        return [change for obj in to_delete if obj and (change := self._cluster.discard(obj))]
 
     def _advance(self, version: str | None) -> list[str]:
+        """Approve the pending install plan if there is one, and return what is still to wait for."""
         name = dig(self.live, "metadata", "name", default=self.name)
         self.live = self._cluster.get(OLM, "Subscription", name, self.namespace)
         if self.installed and (version is None or order(self.installed) >= order(version)):
             status = dig(self.csv, "status", default={})
-            said = f"{status.get('phase', 'without a status')} {status.get('reason', '')}: {status.get('message', '')}"
-            return [] if status.get("phase") == "Succeeded" else [f"its ClusterServiceVersion is {said}"]
+            state = f"{status.get('phase', 'without a status')} {status.get('reason', '')}: {status.get('message', '')}"
+            return [] if status.get("phase") == "Succeeded" else [f"its ClusterServiceVersion is {state}"]
         for item in dig(self.live, "status", "conditions", default=[]):
-            if item["type"] in TROUBLES and item["status"] == "True":
+            if item["type"] in FAILURE_CONDITIONS and item["status"] == "True":
                 return [f"its Subscription says {item['type']}: {item.get('message', '')}"]
         reference = dig(self.live, "status", "installPlanRef", "name")
         plan = self._cluster.get(OLM, "InstallPlan", reference, self.namespace) if reference else None
         if plan is None or dig(plan, "status", "phase") == "Complete":
-            return [
-                f"its channel offers no way from {self.installed} to {version}"
-                if self.installed
-                else "it has no install plan"
-            ]
+            if self.installed:
+                return [f"its channel offers no way from {self.installed} to {version}"]
+            return ["it has no install plan"]
         if not plan["spec"]["approved"]:
             self._approve(plan, version)
         return [f"{describe(plan)} is {dig(plan, 'status', 'phase', default='new')}"]
@@ -197,18 +205,21 @@ class Subscription:
         self._cluster.patch(OLM, "InstallPlan", plan["metadata"]["name"], {"spec": {"approved": True}}, self.namespace)
 
     def _channel(self) -> str | None:
-        """A channel that is named after a release line follows the version. Any other that is in use stays."""
-        pattern, found = self._package["channel"], self._standing.get("channel")
-        follows = self._wishes.version and found and re.fullmatch(pattern.format(line=r"\d+\.\d+"), found)
-        if self._wishes.channel or (self._standing and not follows):
-            return self._wishes.channel or found
+        """The channel to subscribe to.
+
+        A channel that is named after a release line follows the version. Any other that is in use stays.
+        """
+        pattern, found = self._package["channel"], self._base_spec.get("channel")
+        follows = self._desired.version and found and re.fullmatch(pattern.format(line=r"\d+\.\d+"), found)
+        if self._desired.channel or (self._base_spec and not follows):
+            return self._desired.channel or found
         line = ".".join(map(str, order(self.target or self._package.get("line", ""))[:2]))
         return str(pattern.format(line=line))
 
     def _catalog(self, spec: Mapping[str, Any]) -> list[Object]:
         name, namespace = spec["source"], spec["sourceNamespace"]
-        if self._wishes.catalog_image:
-            source = {"sourceType": "grpc", "image": self._wishes.catalog_image}
+        if self._desired.catalog_image:
+            source = {"sourceType": "grpc", "image": self._desired.catalog_image}
             return [self._object(OLM, "CatalogSource", name, source, namespace=namespace)]
         if self.target != self.installed or not self.live:
             known = [item["metadata"]["name"] for item in self._cluster.each(OLM, "CatalogSource", namespace)]
@@ -224,7 +235,10 @@ class Subscription:
         return self._cluster.list(GROUPS, "OperatorGroup", self.namespace)
 
     def _group(self) -> list[Object]:
-        """A second OperatorGroup would fail every operator in the namespace."""
+        """The OperatorGroup to create, if the namespace has none.
+
+        A second OperatorGroup would fail every operator in the namespace.
+        """
         targets = [] if self._package.get("all_namespaces") else [self.namespace]
         if not self._groups:
             return [self._object(GROUPS, "OperatorGroup", self.name, {"targetNamespaces": targets} if targets else {})]

@@ -1,4 +1,4 @@
-"""A role's variables, with its defaults, as clean values."""
+"""Read and check a role's variables, with its defaults filled in."""
 
 from __future__ import annotations
 
@@ -18,12 +18,16 @@ class Options:
     def __init__(self, prefix: str, values: Mapping[str, Any]) -> None:
         self.prefix = prefix
         self._values = {key: value for key, value in values.items() if not is_unset(value)}
-        # The maps and lists that were read. One that came as text shows its secrets only here.
+        # The maps and lists that were read. For one that was given as text, only this parsed form
+        # shows which of its values are secrets.
         self.structures: dict[str, Any] = {}
 
     @classmethod
     def of_role(cls, role: str, variables: Mapping[str, Any]) -> Options:
-        """The defaults are read here too, since the preflight runs outside the role."""
+        """The options of one role.
+
+        The defaults are read here too, since the preflight runs outside the role.
+        """
         prefix = f"{role}_"
         given = {key: value for key, value in variables.items() if key.startswith(prefix) and not is_unset(value)}
         return cls(prefix, {key.removeprefix(prefix): value for key, value in {**defaults(role), **given}.items()})
@@ -47,7 +51,7 @@ class Options:
         return inputs.text(self.prefix + key, self._values[key], pattern, what) if key in self._values else None
 
     def secret(self, key: str) -> str | None:
-        """Never quoted in an error."""
+        """Read a text value that no error may quote."""
         if isinstance(self._values.get(key), bool | list | Mapping):
             raise FleetError(f"{self.prefix}{key} must be text.")
         return trimmed(self._values[key]) if key in self._values else None
@@ -62,7 +66,10 @@ class Options:
         return inputs.seconds(self.prefix + key, self._values[key])
 
     def mapping(self, key: str, maps: Iterable[str] = ()) -> dict[str, Any]:
-        """`maps` are the keys of it that are read as maps before any schema has judged them."""
+        """Read a map.
+
+        `maps` names the keys in it that must be maps too, since they are read before any schema checks them.
+        """
         found = self.structures[key] = dict(plain(inputs.mapping(self.prefix + key, self.raw(key))))
         for name in maps:
             if not isinstance(found.get(name, {}), dict):
@@ -76,6 +83,11 @@ class Options:
     def labels(self, key: str) -> dict[str, str]:
         found = {}
         for name, value in self.mapping(key).items():
-            typed = str(value).lower() if isinstance(value, bool) else "" if value is None else value
+            if isinstance(value, bool):
+                typed = str(value).lower()
+            elif value is None:
+                typed = ""
+            else:
+                typed = value
             found[name] = inputs.text(f"{self.prefix}{key}.{name}", typed, f"({LABEL_VALUE})?", "a label's value")
         return found

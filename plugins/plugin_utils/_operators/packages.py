@@ -17,7 +17,7 @@ OPTIONAL_SYSCTLS = "/etc/sysctl.d/999-accel-fleet-optional.conf"
 
 
 class TuningPackages:
-    """`traits` are the node's service, accelerator, intent and os."""
+    """Builds the packages for one kind of node. `traits` are its service, accelerator, intent and os."""
 
     def __init__(self, data: Mapping[str, Any], traits: Mapping[str, str | None], registry: str | None = None) -> None:
         self._known = data["packages"]
@@ -26,7 +26,7 @@ class TuningPackages:
         self.notes: list[str] = []
 
     def lacks(self, name: str) -> str | None:
-        """What the pinned version of that package has no profile for."""
+        """Say which trait the pinned version of that package has no profile for, or return None."""
         entry = self._known[name]
         for trait, value in self._traits.items():
             if trait in entry and value not in entry[trait]:
@@ -53,7 +53,10 @@ class TuningPackages:
         }
 
     def nvidia_gke(self) -> dict[str, Object]:
-        """Never a reboot: COS applies its packages again at each boot, so that would loop."""
+        """NVIDIA's tuning package for GKE.
+
+        It never reboots: COS applies its packages again at each boot, so that would loop.
+        """
         config = {key: self._traits[key] for key in ("intent", "accelerator")}
         restart = {"type": "service", "services": ["systemd-sysctl"]}
         return {"tuning": self._package("nvidia-tuning-gke", config, interrupt=restart)}
@@ -62,7 +65,10 @@ class TuningPackages:
         return {"no-op": self._package("shellscript", {"apply.sh": "#!/bin/bash\necho 'Nothing to tune.'\n"})}
 
     def recipe(self, resources: Sequence[Mapping[str, Any]], system: Mapping[str, Any]) -> dict[str, Object]:
-        """Live settings get a package of their own, so that they need not wait for a reboot to be allowed."""
+        """Render a recipe's tuning resources as packages.
+
+        Live settings get a package of their own, so that they need not wait for a reboot to be allowed.
+        """
         sysctls: dict[str, Any] = {}
         arguments: list[str] = []
         units: dict[str, str] = {}
@@ -93,7 +99,10 @@ class TuningPackages:
         packages = {}
         live = {"sysctl.conf": "\n".join(f"{key}={value}" for key, value in sysctls.items())} if sysctls else {}
         boot = {"grub.conf": "\n".join(map(_for_grub, arguments))} if arguments else {}
-        (live if system["immutable"] else boot).update(units)
+        if system["immutable"]:
+            live.update(units)
+        else:
+            boot.update(units)
         if live:
             packages["accel-live"] = self._package("tuning", live)
         if files:
@@ -106,7 +115,10 @@ class TuningPackages:
         return packages
 
     def _known_values(self, settings: Mapping[str, str]) -> dict[str, str]:
-        """Gaudi's huge pages follow from the processors. Its operator sets them."""
+        """The sysctls whose values are known, with a note about the others.
+
+        Gaudi's huge pages depend on the processors, which a Node object does not tell. Its operator sets them.
+        """
         unknown = [key for key, value in settings.items() if value in ("", "None")]
         self._left_out(", ".join(unknown), "a Node object does not tell enough")
         return {key: value for key, value in settings.items() if key not in unknown}
@@ -131,7 +143,10 @@ def _env(**variables: str) -> list[Object]:
 
 
 def _for_grub(argument: str) -> str:
-    """The package pastes it between double quotes in a shell file."""
+    """Return a kernel argument, or refuse one with unsafe characters.
+
+    The package pastes it between double quotes in a shell file.
+    """
     if not re.fullmatch(r"[\w.,:=/@%+ -]+", argument):
         raise FleetError(
             f"The kernel argument {argument} has a character that Nodewright's tuning package cannot pass on."
@@ -140,14 +155,14 @@ def _for_grub(argument: str) -> str:
 
 
 def _as_files(item: Mapping[str, Any]) -> dict[str, str]:
-    """What the base package has no file for, as the files that systemd reads at boot."""
+    """Render a resource that the base package cannot deliver as files that systemd reads at boot."""
     if item["type"] == "kernel_module":
         given = item.get("options") or ""
         options = " ".join(f"{key}={value}" for key, value in given.items()) if isinstance(given, dict) else given
         files = {"/etc/modules-load.d/accel-fleet-tuning.conf": f"{item['name']}\n"}
-        return files | (
-            {"/etc/modprobe.d/accel-fleet-tuning.conf": f"options {item['name']} {options}\n"} if options else {}
-        )
+        if options:
+            files["/etc/modprobe.d/accel-fleet-tuning.conf"] = f"options {item['name']} {options}\n"
+        return files
     if item["type"] == "attribute":
         return {"/etc/tmpfiles.d/accel-fleet-tuning.conf": f"w {item['glob']} - - - - {item['value']}\n"}
     if item["type"] == "file":
@@ -156,7 +171,10 @@ def _as_files(item: Mapping[str, Any]) -> dict[str, str]:
 
 
 def _scripts(files: Mapping[str, str]) -> dict[str, str]:
-    """For the shellscript package. The config step runs at first and again whenever these change."""
+    """The shellscript package's scripts that write, check and remove these files.
+
+    The config step runs at first, and again whenever the scripts change.
+    """
     write, check, remove = [], [], []
     for path, content in files.items():
         text, target = f"printf %s {shlex.quote(content)}", shlex.quote(path)

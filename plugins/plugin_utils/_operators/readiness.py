@@ -30,7 +30,7 @@ class Readiness:
         self._report([])
 
     def report(self) -> None:
-        """Look once."""
+        """Check once, without waiting, and record what is not ready as pending."""
         self._report(self._blockers())
 
     def wait_to_admit(self, obj: Object) -> None:

@@ -11,7 +11,10 @@ AMD_GPU, AMD_VIRTUAL_GPU = f"{NFD_PREFIX}amd-gpu", f"{NFD_PREFIX}amd-vgpu"
 
 
 def amd_rules() -> list[Object]:
-    """The labels by which AMD's operator selects nodes. The vendor alone would also match a console's Radeon."""
+    """The rules that set the labels by which AMD's operator selects nodes.
+
+    They list device ids, since the vendor alone would also match a console's Radeon.
+    """
     rules = []
     for label, virtual in ((AMD_GPU, False), (AMD_VIRTUAL_GPU, True)):
         ids = sorted(x[5:] for x in ACCELERATORS if x.startswith("1002:") and (x in VIRTUAL_FUNCTIONS) == virtual)

@@ -42,7 +42,10 @@ class Network:
     vlan: int | None
 
     def resources(self, namespace: str, sriov: str, vendor: str, selector: dict[str, str]) -> list[Object]:
-        """`namespace` is the operator's, and `sriov` the SR-IOV operator's."""
+        """The objects that make up this network.
+
+        `namespace` is the Network Operator's namespace, and `sriov` the SR-IOV operator's.
+        """
         found = []
         if self.subnet:
             pool = {"subnet": str(self.subnet), "perNodeBlockSize": self.block_size, "gateway": self.gateway}

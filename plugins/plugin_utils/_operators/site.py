@@ -42,12 +42,15 @@ TUNING_CORDON = re.compile(r"(skyhook|nodewright)\.nvidia\.com/cordon_")
 
 
 def in_force(policies: Iterable[Object]) -> Object | None:
-    """An operator obeys one policy, and marks the others as ignored."""
+    """The one policy that the operator obeys. It marks the others as ignored."""
     return next((policy for policy in policies if dig(policy, "status", "state") != "ignored"), None)
 
 
 class Site:
-    """`ssh_host` gives the facts of the inventory host that is a Node, if there is one."""
+    """The cluster, settings and lookups that all operators of one run share.
+
+    `ssh_host` gives the facts of the inventory host that is a Node, if there is one.
+    """
 
     def __init__(
         self,
@@ -81,6 +84,7 @@ class Site:
         return survey(self.cluster, self.settings.service, self._named, amend)
 
     def look_again(self) -> None:
+        """Drop what was cached of the cluster, so that the next use reads it again."""
         for name in ("survey", "gpu_policy", "nic_policy", "_published"):
             vars(self).pop(name, None)
 
@@ -93,7 +97,7 @@ class Site:
         return self.cluster.get(*NIC_POLICY)
 
     def offered(self, node: Node, dra_driver: str | None) -> int:
-        """The accelerators of its device plugin, or the devices of the DRA drivers that match that pattern."""
+        """How many devices a node offers: through its device plugin, or the DRA drivers that match `dra_driver`."""
         if dra_driver is None:
             return node.accelerators_offered
         return sum(nodes[node.name] for driver, nodes in self._published.items() if fnmatchcase(driver, dra_driver))
@@ -116,8 +120,11 @@ class Site:
             return None if node.record.get("state") == "verified" else f"is {node.record.get('state')} on the host"
         return "is not prepared over SSH yet" if self.over_ssh(node) else None
 
-    def owner(self, node: Node, component: str, wish: str | None = None) -> str:
-        """Of driver, toolkit or rdma. `wish` is what the user's chart values imply."""
+    def owner(self, node: Node, component: str, implied: str | None = None) -> str:
+        """Who owns this component (driver, toolkit or rdma) on a node.
+
+        `implied` is the owner that the user's chart values imply.
+        """
         recorded = node.labels.get(owner_label(component))
         if node.record and recorded:
             return recorded
@@ -127,7 +134,7 @@ class Site:
         fixed = bool(node.name) and component in rule.get("fixed", ())
         if self.over_ssh(node) and not node.os["immutable"]:
             return "host" if setting == "auto" else setting
-        chosen = wish if setting == "auto" else setting
+        chosen = implied if setting == "auto" else setting
         if chosen == "operator" and fixed:
             raise FleetError(
                 f"The {component} cannot be the operator's on {node.name or 'these nodes'} ({node.os['name']}). "
@@ -155,17 +162,20 @@ class Site:
         return labelled and all(traits[key] in allowed for key, allowed in when.items() if key != "labels")
 
     def quarantine_toleration(self, policy: Object | None, *path: str) -> list[Object]:
-        """Operands must come back on a quarantined node, or it never checks healthy. `path` leads to the tolerations.
+        """The toleration of the quarantine taint to add to a policy, as a list that may be empty.
 
-        Adding it restarts the drivers, so a policy that runs without it gets it only under accel_quarantine.
+        Operands must come back on a quarantined node, or it never checks healthy. Adding the toleration restarts the
+        drivers, so a policy that runs without it gets it only under accel_quarantine. `path` leads from the spec to the
+        tolerations.
         """
         wanted = policy is None or self._quarantines or TOLERATION in dig(policy, "spec", *path, default=[])
         return [TOLERATION] if wanted else []
 
     def blocker(self, nodes: Iterable[Node], asker: str, abrupt: bool = False) -> str | None:
-        """Why the operator `asker` may not disturb these nodes now. One that serves no work cannot be disturbed.
+        """Why the operator `asker` may not disturb these nodes now, or None.
 
-        An `abrupt` change is one for which no operator drains.
+        A node that offers no device and runs no work cannot be disturbed. An `abrupt` change is one for which no
+        operator drains.
         """
         names = {node.name for node in nodes if any(node.offers.values()) or node.name in self.in_use}
         if not names:
@@ -178,13 +188,18 @@ class Site:
         return self.other_mechanism(asker)
 
     def other_mechanism(self, asker: str) -> str | None:
-        """Only one thing takes nodes out at a time, or the budgets would add up."""
+        """Say what else is taking nodes out of service now, or return None.
+
+        Only one mechanism may do so at a time, or their budgets would add up.
+        """
         for node in self.survey.nodes:
             at_work = [
                 name for name, label in UPGRADE_LABELS.items() if node.labels.get(label, "") not in ("", "upgrade-done")
             ]
-            at_work += ["nodewright"] if any(map(TUNING_CORDON.match, node.annotations)) else []
-            at_work += ["the nodes playbook"] if node.labels.get(OUT) == "rollout" else []
+            if any(map(TUNING_CORDON.match, node.annotations)):
+                at_work.append("nodewright")
+            if node.labels.get(OUT) == "rollout":
+                at_work.append("the nodes playbook")
             if others := [name for name in at_work if name != asker]:
                 return f"{others[0]} is still at work on {node.name}"
         return None
@@ -209,7 +224,7 @@ class Site:
             return "image" if working else None
         if enabled:
             return "operator"
-        # Where hosts bring their own, that says nothing about a node without SSH.
+        # The policy may have it off because SSH hosts install their own, which says nothing about other nodes.
         return "image" if node.accelerators_offered or not self._has_records else None
 
     @cached_property
@@ -225,12 +240,12 @@ class Site:
         return any(node.record for node in self.survey.nodes)
 
     def _as_prepared(self, raw: Object) -> Object:
-        """In check mode the node plays record nothing, so add what they would have."""
+        """Add to a Node the labels and annotations that the node plays would have written outside check mode."""
         name = raw["metadata"]["name"]
-        foreseen = dig(self._ssh_host(name), "__accel_node_record", default={})
-        if foreseen.get("name") != name:
+        planned = dig(self._ssh_host(name), "__accel_node_record", default={})
+        if planned.get("name") != name:
             return raw
-        return merged(raw, {"metadata": {key: dict(foreseen.get(key) or {}) for key in ("labels", "annotations")}})
+        return merged(raw, {"metadata": {key: dict(planned.get(key) or {}) for key in ("labels", "annotations")}})
 
 
 def _holds_a_device(pod: Mapping[str, Any]) -> bool:

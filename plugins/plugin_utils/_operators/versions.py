@@ -16,7 +16,7 @@ def predates(version: str, release: str) -> bool:
 
 
 def refuse_jump(role: str, installed: str, wanted: str, lines: Sequence[str]) -> None:
-    """`lines` are the vendor's releases, oldest first."""
+    """Refuse a downgrade, or an upgrade that skips a release. `lines` are the vendor's releases, oldest first."""
     old, new, known = numbers(installed)[:2], numbers(wanted)[:2], [numbers(line) for line in lines]
     if min(old, new) < DATED:
         return
