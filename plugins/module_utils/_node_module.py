@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import base64
 import json
-from typing import Any
+from typing import Any, Mapping
 
 from ansible.module_utils.basic import AnsibleModule
 
@@ -35,7 +35,7 @@ def run(name: str) -> None:
     module.exit_json(**_shown(module, result))
 
 
-def _perform(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
+def _perform(params: dict[str, Any], check_mode: bool) -> Mapping[str, Any]:
     """Read the facts, or converge a recipe. One module does both, so that the controller packs one payload."""
     host = Host(params["root"])
     if "facts" in params["recipe"]:
@@ -54,5 +54,5 @@ def _with_contents(recipe: dict[str, Any], contents: list[str]) -> dict[str, Any
     return recipe
 
 
-def _shown(module: AnsibleModule, result: dict[str, Any]) -> dict[str, Any]:
+def _shown(module: AnsibleModule, result: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in result.items() if key != "diff" or module._diff}

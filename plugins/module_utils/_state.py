@@ -7,7 +7,7 @@ import fcntl
 import json
 import os
 import time
-from typing import Any, Iterator
+from typing import Any, Iterator, TypedDict
 
 from ._errors import FleetError
 from ._host import Host
@@ -27,21 +27,140 @@ _SHAPE: dict[str, Any] = {
 }
 
 
+class FileEdit(TypedDict):
+    """The whole text of someone else's file before and after one edit of ours. None means no file."""
+
+    before: str | None
+    after: str | None
+
+
+class Record(TypedDict, total=False):
+    """What one step changed, and what its undo needs.
+
+    Every stored record has `kind` and `scope`, and its kind decides which other keys it has. No key is required here,
+    because an empty dict stands for "no record".
+    """
+
+    kind: str
+    scope: str
+
+    # file: the earlier text, or None for no file. value: the earlier value of each path.
+    before: Any
+
+    # file and edit
+    folders: list[str]  # The folders that we created for it.
+    effects: dict[str, Any]  # The command, restart or reboot that must follow its undo.
+    mode: int | None  # The mode of the earlier file.
+    secret: bool
+    of_packages: bool
+    sha256: str | None  # Only for a signing key.
+    arguments: list[str]  # Only for a GRUB file: our kernel arguments in it.
+    edits: list[FileEdit]
+
+    # packages
+    version: str | None  # An installer has this key too.
+    edition: str | None  # The release that the vendor keeps in a repository of its own.
+    former: list[str]  # The versions that an unfinished change is leaving.
+    requested: list[str]  # The packages that the recipe named.
+    added: list[str]  # The set's packages that we installed. grubby: the kernel arguments that we added.
+    pulled: list[str]  # Other packages that came as dependencies.
+    relatives: list[str]  # The added packages that share the set's version and that the recipe does not name.
+    replaced: dict[str, str]  # The site's packages that we replaced, with their versions.
+    modules: list[str]  # Its kernel modules. An installer has this key too.
+
+    # hold
+    names: list[str]
+    versions: dict[str, str | None]
+
+    # installer and cdi
+    ours: bool  # It was not there before us.
+    uninstall: list[str] | None
+
+    # service
+    enabled: bool  # It was enabled before us.
+    running: bool  # It was running before us. installer: it was started and has not finished.
+    boot_only: bool
+
+    # value
+    value: str
+
+    # rebuild: the DKMS sources to build again, or None for all of them.
+    sources: list[str] | None
+
+
+class OwedCommand(TypedDict):
+    """A command that is still to run. `reboot` is the reason for a reboot after it, if it needs one."""
+
+    component: str
+    argv: list[str]
+    reboot: str | None
+
+
+class _Owed(TypedDict):
+    component: str
+
+
+class OwedRestart(_Owed, total=False):
+    """A restart that a unit still needs. A stored one always has `invocation` and `files`."""
+
+    deferred: bool
+    invocation: str | None  # systemd's id of the invocation that has the old configuration.
+    files: dict[str, str | None]  # The files as that invocation read them.
+    restarting: bool  # We have begun the restart.
+
+
+class OwedReboot(_Owed, total=False):
+    """A reboot that the host still needs. A stored one always has `boot_id`."""
+
+    deferred: bool
+    boot_id: str
+
+
+class _SavedRecipe(TypedDict):
+    scopes: list[str]
+    resources: list[dict[str, Any]]
+
+
+class GoodState(_SavedRecipe, total=False):
+    """A recipe that verified, with its versions pinned. Only a stack that someone else installed has no `kernel`."""
+
+    kernel: str
+
+
+class RollbackPoint(GoodState):
+    """The good state that a rollback returns to."""
+
+    packages: dict[str, str | None]  # Each changed package's earlier version, or None if it was not installed.
+    other_kernel: bool
+    time: int
+
+
 class State:
-    """Observation never trusts this over the machine. It serves undo, rollback and resuming."""
+    """The state file's content, which serves undo, rollback and resuming an interrupted run.
+
+    Where it disagrees with what is observed on the machine, the machine is believed.
+    """
 
     def __init__(self, host: Host) -> None:
         self._host = host
         text = host.read(PATH)
         self.stored = text is not None
         data = {} if text is None else _parse(text)
-        self.records: dict[str, dict[str, Any]] = data.get("records", {})
-        self.commands: list[dict[str, Any]] = data.get("commands", [])
-        self.restarts: dict[str, dict[str, Any]] = data.get("restarts", {})
-        self.reboots: dict[str, dict[str, Any]] = data.get("reboots", {})
+        self.records: dict[str, Record] = data.get("records", {})
+        self.commands: list[OwedCommand] = data.get("commands", [])
+        self.restarts: dict[str, OwedRestart] = data.get("restarts", {})
+        self.reboots: dict[str, OwedReboot] = data.get("reboots", {})
         self.verified: bool = data.get("verified", False)
-        self.good: dict[str, Any] | None = data.get("good")
-        self.rollback: dict[str, Any] | None = data.get("rollback")
+        self.good: GoodState | None = data.get("good")
+        self.rollback: RollbackPoint | None = data.get("rollback")
+
+    def good_resources(self) -> list[dict[str, Any]]:
+        """The resources of the recipe that last verified, if there is one."""
+        return self.good.get("resources", []) if self.good else []
+
+    def rollback_packages(self) -> dict[str, str | None]:
+        """The package versions that a rollback would return to, if there is a rollback point."""
+        return self.rollback.get("packages", {}) if self.rollback else {}
 
     def save(self) -> None:
         data = {"format": FORMAT, **{name: getattr(self, name) for name in _SHAPE}}

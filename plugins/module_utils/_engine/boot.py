@@ -118,7 +118,7 @@ class Grubby(Step):
     def apply(self) -> None:
         line = self._line()
         add, drop = self._delta(line)
-        record = self.remember(added=[])
+        record = self.remember({"added": []})
         record["added"] += [argument for argument in add if argument not in record["added"]]
         if drop or _not_booted(self.run, add):
             effects.owe_reboot(self.run, self.component, "the kernel arguments changed")
@@ -146,8 +146,9 @@ class _CommandLine(Step):
     def verify(self) -> list[Finding]:
         arguments, line = self.resource["arguments"], self.host.value("/proc/cmdline")
         state = self.run.state
-        owed = [*state.reboots.values(), *state.commands]
-        if not self.host.live or any(debt["component"] == self.component for debt in owed):
+        owing = [debt["component"] for debt in state.reboots.values()]
+        owing += [command["component"] for command in state.commands]
+        if not self.host.live or self.component in owing:
             return []
         if any(step.plan() for step in self.resource["writers"]):
             return []

@@ -78,7 +78,7 @@ class Cdi(Probe):
         return [(self.resource["generate"][0],)] if self.run.settled else []
 
     def apply(self) -> None:
-        self.remember(ours=not self.host.exists(self.name))
+        self.remember({"ours": not self.host.exists(self.name)})
         self.run.state.save()
         os.makedirs(os.path.dirname(self.name), exist_ok=True)
         self.host.must(f"generate {self.name}", self.resource["generate"], 300)

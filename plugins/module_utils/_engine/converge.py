@@ -2,25 +2,25 @@
 
 from __future__ import annotations
 
-import dataclasses
 import shutil
 from typing import Any
 
-from .. import _state as state
+from .. import _state
 from .._errors import FleetError
 from .._host import Host
 from .._users import accelerator_users
 from . import effects, index, kernels, resource_types, rollback
+from .result import ConvergeResult, PlanRow, Progress
 from .step import CACHE, NONE, REBOOT, RESTART, Change, Finding, Order, Run, Step, strongest
 
 _HARDWARE = ("shared", "rdma", "driver", "kernel")
 _SOFTWARE = ("package", "installer", "kernel_module")
 
 
-def converge(host: Host, recipe: dict[str, Any], *, check_mode: bool, safe: bool, restart: bool) -> dict[str, Any]:
+def converge(host: Host, recipe: dict[str, Any], *, check_mode: bool, safe: bool, restart: bool) -> ConvergeResult:
     """The module's result. With `safe`, what would harm running work is only downloaded."""
-    with state.locked(host, shared=check_mode):
-        run = Run(host, state.State(host), recipe, check_mode, restart)
+    with _state.locked(host, shared=check_mode):
+        run = Run(host, _state.State(host), recipe, check_mode, restart)
         effects.drop_paid(run)
         if recipe.get("rollback"):
             run.recipe = rollback.recipe_for(run)
@@ -46,11 +46,11 @@ class _Session:
         self.withheld: list[Change] = []
         self.started = False
 
-    def progress(self) -> dict[str, Any]:
-        books = self.run.state
-        return {"changed": self.started, "can_roll_back": bool(books.rollback), "mid_change": not books.verified}
+    def progress(self) -> Progress:
+        state = self.run.state
+        return {"changed": self.started, "can_roll_back": bool(state.rollback), "mid_change": not state.verified}
 
-    def work(self, packages: index.Index) -> dict[str, Any]:
+    def work(self, packages: index.Index) -> ConvergeResult:
         run = self.run
         run.kernels = kernels.choose(packages)
         self.steps = resource_types.build(packages)
@@ -69,8 +69,9 @@ class _Session:
             self._apply(changes)
         findings = self._verify()
         result = self._result(changes if run.check_mode else self.done, findings)
-        result["busy"] = self._users() if changes or result["needs"] != NONE else []
-        self._close_books(packages, result)
+        if changes or result["needs"] != NONE:
+            result["busy"] = self._users()
+        self._record_outcome(packages, result)
         result["mid_change"] = not run.state.verified
         if result["problems"] and not run.check_mode:
             raise FleetError(f"Verification failed: {'. '.join(result['problems'])}.", **result)
@@ -149,12 +150,16 @@ class _Session:
         unfinished = {change.component for change in self.withheld}
         return [finding for finding in findings if finding.needs != NONE or finding.component not in unfinished]
 
-    def _result(self, plan: list[Change], findings: list[Finding]) -> dict[str, Any]:
+    def _result(self, plan: list[Change], findings: list[Finding]) -> ConvergeResult:
         run = self.run
         outstanding = self.withheld if run.host.live else plan
         pending = [f"{finding.text} (needs a {finding.needs})" for finding in findings if finding.needs != NONE]
-        pending += [] if run.check_mode else _waiting(self.withheld)
+        if not run.check_mode:
+            pending += _waiting(self.withheld)
         problems = [finding.text for finding in findings if finding.needs == NONE]
+        diff = [change.diff for change in plan if change.diff]
+        if plan:
+            diff.append({"prepared": _listing(plan)})
         return {
             **self.progress(),
             "changed": bool(plan),
@@ -166,30 +171,32 @@ class _Session:
             "notes": run.notes,
             "leftovers": run.leftovers,
             "versions": {**run.versions, **_editions(run)},
-            "diff": [change.diff for change in plan if change.diff] + [{"prepared": _listing(plan)}] * bool(plan),
+            "diff": diff,
+            "busy": [],
         }
 
-    def _close_books(self, packages: index.Index, result: dict[str, Any]) -> None:
+    def _record_outcome(self, packages: index.Index, result: ConvergeResult) -> None:
         """Record a verified state as the one to go back to or, when nothing of ours is left, remove the state file."""
-        run, books = self.run, self.run.state
-        if not result["verified"] or not books.stored:
+        run, state = self.run, self.run.state
+        if not result["verified"] or not state.stored:
             return
-        empty = not (books.records or books.commands or books.restarts or books.reboots) and run.recipe.get("absent")
+        empty = not (state.records or state.commands or state.restarts or state.reboots) and run.recipe.get("absent")
         good = None if empty else rollback.as_good(run)
-        if not empty and books.verified and not self.started:
+        if not empty and state.verified and not self.started:
             return
         if not self.started:
             text = "remove" if empty else "record this verified state"
-            result["plan"].append(_row(Change("state", "file", state.PATH, text)))
-            result.update(changed=True, verified=not run.check_mode)
+            result["plan"].append(_row(Change("state", "file", _state.PATH, text)))
+            result["changed"] = True
+            result["verified"] = not run.check_mode
         if run.check_mode:
             return
         if empty:
             shutil.rmtree(run.host.path(CACHE), ignore_errors=True)
-            books.delete()
+            state.delete()
             return
-        books.good, books.verified = good, True
-        books.save()
+        state.good, state.verified = good, True
+        state.save()
         rollback.prune(packages)
 
 
@@ -209,8 +216,10 @@ def _editions(run: Run) -> dict[str, str]:
     return {r["id"]: r[key[r["type"]]] for r in run.recipe["resources"] if key.get(r["type"]) in r}
 
 
-def _row(change: Change) -> dict[str, str]:
-    return {key: value for key, value in dataclasses.asdict(change).items() if key not in ("disruptive", "diff")}
+def _row(change: Change) -> PlanRow:
+    return PlanRow(
+        component=change.component, type=change.type, name=change.name, change=change.change, needs=change.needs
+    )
 
 
 def _listing(plan: list[Change]) -> str:

@@ -9,15 +9,17 @@ noted, and waits for the restart or reboot that something else brings.
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Mapping, TypeVar
 
 from .._errors import FleetError
 from .._host import encode
+from .._state import OwedCommand, OwedReboot, OwedRestart
 from . import cri, systemd
 from .step import NONE, REBOOT, RESTART, Change, Finding, Order, Resource, Run, Step
 
 EFFECTS = ("restart", "reboot", "run")
 _COMMAND_SECONDS = 1800
+_Debt = TypeVar("_Debt", OwedRestart, OwedReboot)
 
 
 def effects_of(resource: Resource) -> dict[str, Any]:
@@ -38,7 +40,7 @@ def needs_of(run: Run, effects: dict[str, Any]) -> str:
     return RESTART if unit and (not run.host.live or systemd.active(systemd.show(run.host, unit))) else NONE
 
 
-def _enter(debts: dict[str, dict[str, Any]], name: str, component: str, defer: bool) -> dict[str, Any]:
+def _enter(debts: dict[str, _Debt], name: str, component: str, defer: bool) -> _Debt:
     """The debt of that name, new or old. It stays deferred only while every cause of it may wait."""
     if defer:
         return debts.setdefault(name, {"component": component, "deferred": True})
@@ -65,9 +67,10 @@ def owe_restart(run: Run, component: str, unit: str, previous: dict[str, str | N
 def owe(run: Run, component: str, effects: dict[str, Any], path: str, previous: str | None) -> None:
     reason = f"{path} changed" if effects.get("reboot") else None
     defer = bool(effects.get("defer"))
-    command = {"component": component, "argv": effects.get("run"), "reboot": None if defer else reason}
-    if command["argv"] and command not in run.state.commands:
-        run.state.commands.append(command)
+    if effects.get("run"):
+        command: OwedCommand = {"component": component, "argv": effects["run"], "reboot": None if defer else reason}
+        if command not in run.state.commands:
+            run.state.commands.append(command)
     if reason:
         owe_reboot(run, component, reason, defer)
     if effects.get("restart"):
@@ -95,7 +98,7 @@ def drop_paid(run: Run) -> None:
             del state.restarts[unit]
 
 
-def _debts(debts: dict[str, dict[str, Any]], component: str, deferred: bool = False) -> list[str]:
+def _debts(debts: Mapping[str, OwedRestart | OwedReboot], component: str, deferred: bool = False) -> list[str]:
     """The names of a component's debts that are due, or of those that are deferred."""
     ours = {name: debt for name, debt in debts.items() if debt["component"] == component}
     return [name for name, debt in ours.items() if debt.get("deferred", False) == deferred]
@@ -107,7 +110,7 @@ class Commands(Step):
     kind = "command"
     order = Order.COMMANDS
 
-    def _owed(self) -> list[dict[str, Any]]:
+    def _owed(self) -> list[OwedCommand]:
         return [command for command in self.run.state.commands if command["component"] == self.component]
 
     def plan(self) -> list[Change]:

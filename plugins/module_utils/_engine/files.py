@@ -10,6 +10,7 @@ from typing import Any
 
 from .._errors import FleetError
 from .._host import HEADER, Output, encode, sha256
+from .._state import FileEdit
 from . import effects
 from .lines import with_lines
 from .merge import as_json, revert
@@ -140,10 +141,10 @@ class File(_Write):
     def intend(self, current: str | None, wanted: str | None) -> None:
         ours = current is None or current.startswith(HEADER)
         mode = None if ours else os.stat(self.host.path(self.name)).st_mode & 0o7777
-        record = self.remember(before=None if ours else current, mode=mode, folders=self._missing_folders())
-        record.update(
-            effects=self.undo_effects(), secret=bool(self.resource.get("secret")), of_packages=self.of_packages
-        )
+        record = self.remember({"before": None if ours else current, "mode": mode, "folders": self._missing_folders()})
+        record["effects"] = self.undo_effects()
+        record["secret"] = bool(self.resource.get("secret"))
+        record["of_packages"] = self.of_packages
 
 
 class FileUndo(_Write):
@@ -194,7 +195,7 @@ class Edit(_Write):
         return super().plan()
 
     def intend(self, current: str | None, wanted: str | None) -> None:
-        record = self.remember(edits=[], folders=self._missing_folders())
+        record = self.remember({"edits": [], "folders": self._missing_folders()})
         record["effects"] = self.undo_effects()
         record["edits"].append({"before": current, "after": wanted})
 
@@ -207,7 +208,7 @@ class EditUndo(FileUndo):
 
     kind = "edit"
 
-    def _undone(self) -> list[dict[str, Any]]:
+    def _undone(self) -> list[FileEdit]:
         edits = self.record.get("edits", [])
         if not self.resource.get("keep"):
             return list(edits)
@@ -222,7 +223,7 @@ class EditUndo(FileUndo):
             if text == edit["after"]:
                 text = edit["before"]
                 continue
-            text = revert(edit["before"] or "", edit["after"], text)
+            text = revert(edit["before"] or "", edit["after"] or "", text)
             if text is not None and self.name.endswith(".json"):
                 text = as_json(text)
             if text is None:
@@ -243,7 +244,7 @@ class EditUndo(FileUndo):
         self.run.state.save()
 
 
-def _mends(edit: dict[str, Any], previous: dict[str, Any]) -> bool:
+def _mends(edit: FileEdit, previous: FileEdit) -> bool:
     """Whether an edit puts back a line that the file had lost since our previous one."""
     earlier, before, after = (
         Counter(filter(None, map(str.strip, (text or "").splitlines())))

@@ -5,10 +5,8 @@ A set's libraries are held with it: dnf would else try to upgrade them alone, an
 
 from __future__ import annotations
 
-from typing import Any
-
 from .packages import Packages
-from .step import Change, Order, Step
+from .step import Change, Order, Resource, Step
 
 
 class Hold(Step):
@@ -17,7 +15,7 @@ class Hold(Step):
     kind = "hold"
     order = Order.INSTALLERS
 
-    def __init__(self, packages: Packages, resource: dict[str, Any], name: str) -> None:
+    def __init__(self, packages: Packages, resource: Resource, name: str) -> None:
         super().__init__(packages.run, resource, name)
         self.packages, self.manager = packages, packages.manager
 
@@ -47,7 +45,7 @@ class Hold(Step):
     def apply(self) -> None:
         hold, release = self._delta()
         versions = {name: self.packages.installed[name][0] for name in hold}
-        record = self.remember(names=[], versions={})
+        record = self.remember({"names": [], "versions": {}})
         record["names"] = sorted({*record["names"], *hold})
         self.run.state.save()
         self.manager.set_holds(versions, [name for name in release if name in self.manager.held()])

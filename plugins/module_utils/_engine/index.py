@@ -127,9 +127,8 @@ class _Key(File):
         return current if current is not None and known else decode(self.index.key(self.resource))
 
     def intend(self, current: str | None, wanted: str | None) -> None:
-        self.remember(before=None, folders=self._missing_folders()).update(
-            sha256=sha256(wanted), secret=True, of_packages=True
-        )
+        record = self.remember({"before": None, "folders": self._missing_folders()})
+        record.update({"sha256": sha256(wanted), "secret": True, "of_packages": True})
 
 
 @contextlib.contextmanager

@@ -41,7 +41,7 @@ def preserving(run: Run, changing: Iterable[str]) -> Iterator[None]:
     """Put back the files that the scripts of the changing packages destroy, also when the transaction fails."""
     host, names = run.host, set(changing)
     # A set that is being removed is only in the recipe that was last verified.
-    resources = [*run.recipe["resources"], *(run.state.good or {}).get("resources", [])]
+    resources = [*run.recipe["resources"], *run.state.good_resources()]
     patterns = {glob for r in resources if names & set(r.get("packages", ())) for glob in r.get("preserves", [])}
     paths = [path for glob in patterns for path in host.glob(glob) if os.path.isfile(host.path(path))]
     kept = {path: (host.read_bytes(path) or b"", os.stat(host.path(path)).st_mode & 0o7777) for path in paths}

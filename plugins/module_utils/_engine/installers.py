@@ -69,8 +69,8 @@ class Installer(_Program):
         self.stage()
         for rebuild in rebuilds(self.run, resource):
             rebuild.mark()
-        record = self.remember(ours=not self.host.exists(resource["creates"]))
-        record.update(running=True, uninstall=resource.get("uninstall"), modules=resource.get("modules", []))
+        record = self.remember({"ours": not self.host.exists(resource["creates"])})
+        record.update({"running": True, "uninstall": resource.get("uninstall"), "modules": resource.get("modules", [])})
         self.intend(record["modules"])
         for unit in resource.get("stop", []):
             self.host.run(["systemctl", "stop", "--", unit])
@@ -82,7 +82,7 @@ class Installer(_Program):
                 )
                 argv = ["sh", "-c", 'cd "$0" && exec "$@"', folder, f"./{resource['program']}"]
             self.host.must(f"install {self.name}", argv + resource["arguments"], BUILD_SECONDS, self._compiler())
-        record.update(running=False, version=resource["version"])
+        record.update({"running": False, "version": resource["version"]})
         resource["found"] = resource["version"]
         self.run.state.save()
 
@@ -90,20 +90,22 @@ class Installer(_Program):
 class InstallerUndo(_Program):
     order = Order.STOPS
 
-    def _removable(self) -> bool:
+    def _uninstall_command(self) -> list[str] | None:
+        """The command that removes it, if we installed it and the host can run that command."""
         argv = self.record["uninstall"]
-        return bool(self.record["ours"] and argv and self.host.live and self.host.which(argv[0]))
+        return argv if self.record["ours"] and argv and self.host.live and self.host.which(argv[0]) else None
 
     def plan(self) -> list[Change]:
         if not self.record:
             return []
-        if self._removable():
+        if self._uninstall_command():
             return self.planned("uninstall", self.record["modules"])
         self.run.leave(f"{self.name}: remove it with its vendor's installer")
         return [self.change("forget")]
 
     def apply(self) -> None:
-        if self._removable():
+        argv = self._uninstall_command()
+        if argv:
             self.intend(self.record["modules"])
-            self.host.must(f"uninstall {self.name}", self.record["uninstall"], BUILD_SECONDS)
+            self.host.must(f"uninstall {self.name}", argv, BUILD_SECONDS)
         self.forget()

@@ -113,7 +113,7 @@ class Rebuild(Step):
         """Call before the RDMA core changes. Where the order is kept, only what is there by now needs a rebuild."""
         sources = self._sources()
         if sources:
-            self.remember()["sources"] = sources if in_order else None
+            self.remember({})["sources"] = sources if in_order else None
 
     def plan(self) -> list[Change]:
         return [self.change("rebuild against the new RDMA core")] if self.record else []

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, Callable, Iterable, Mapping
 
 from .._errors import FleetError
+from .._state import Record
 from .._versions import dpkg_order, matches, order, upstream
 from .managers.base import Transaction
 from .step import Resource
@@ -36,7 +37,7 @@ class PackageSet:
     resource: Resource
     names: list[str]
     request: str | None
-    record: dict[str, Any] = field(default_factory=dict)
+    record: Record = field(default_factory=Record)
     target: str | None = None
     # The vendor keeps each edition in a repository of its own, and the recipe names another than the installed one.
     new_edition: bool = False
@@ -199,7 +200,7 @@ class PackageSet:
         )
 
 
-def expand(resource: Resource, kernels: list[str], record: dict[str, Any]) -> list[PackageSet]:
+def expand(resource: Resource, kernels: list[str], record: Record) -> list[PackageSet]:
     """A set that names the kernel is wanted once for each kernel that may boot."""
     request = resource.get("version")
     if "{kernel" not in " ".join([*resource["packages"], request or ""]):

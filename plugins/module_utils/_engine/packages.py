@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from .._errors import FleetError
 from .._host import HEADER
+from .._state import Record
 from .._users import accelerator_users
 from . import effects, install_scripts, rollback
 from .files import File
@@ -24,9 +23,7 @@ class Packages(Step):
     kind = "packages"
     order = Order.PACKAGES
 
-    def __init__(
-        self, index: Index, resources: list[Resource], stale: dict[str, dict[str, Any]], between: list[Step]
-    ) -> None:
+    def __init__(self, index: Index, resources: list[Resource], stale: dict[str, Record], between: list[Step]) -> None:
         super().__init__(index.run, {"component": "packages"}, "packages")
         self.index, self.manager, self.stale, self.between = index, index.manager, stale, between
         self.installed = self.manager.installed()
@@ -36,12 +33,12 @@ class Packages(Step):
             for package_set in expand(resource, self.run.kernels, self._record(resource["id"]))
         ]
         self.requests: list[tuple[PackageSet, Transaction]] = []
-        self.removals: dict[str, dict[str, Any]] = {}
+        self.removals: dict[str, Record] = {}
         self.wanted, self.outcome = Transaction(), Transaction()
         self._changes: list[Change] | None = None
         self._restored = False
 
-    def _record(self, name: str) -> dict[str, Any]:
+    def _record(self, name: str) -> Record:
         return self.run.state.records.get(f"packages:{name}", {})
 
     def _ours(self) -> set[str]:
@@ -65,7 +62,7 @@ class Packages(Step):
 
     def assume_restored(self) -> None:
         """In a rollback, plan for the packages as they will be once the cached ones are back."""
-        before = (self.run.state.rollback or {})["packages"]
+        before = rollback.point_of(self.run)["packages"]
         ours = self._ours()
         kept = {name: v for name, v in self.installed.items() if before.get(name, "") is not None or name not in ours}
         self.installed = {**kept, **{name: [version] for name, version in before.items() if version}}
@@ -157,7 +154,7 @@ class Packages(Step):
                         f"Let {name} through there, or install it by hand."
                     )
 
-    def _unwanted(self) -> dict[str, dict[str, Any]]:
+    def _unwanted(self) -> dict[str, Record]:
         """The packages that we added and nothing asks for any more, each with its record."""
         asked = {name for one in self.sets for name in one.names}
         half = {} if self._restored else self.manager.half_installed()
@@ -345,9 +342,17 @@ class Packages(Step):
                 continue
             former = one.former_versions(self.installed)
             own = [name for name in new if one.owns(name, self.outcome.install[name])]
-            blank = {"kind": self.kind, "scope": one.resource["component"], "added": [], "pulled": [], "requested": []}
+            blank: Record = {
+                "kind": self.kind,
+                "scope": one.resource["component"],
+                "added": [],
+                "pulled": [],
+                "requested": [],
+            }
             one.record = record = self.run.state.records.setdefault(f"packages:{one.id}", blank)
-            record.update(version=one.target, former=former, modules=one.resource.get("modules", []), relatives=[])
+            record.update(
+                {"version": one.target, "former": former, "modules": one.resource.get("modules", []), "relatives": []}
+            )
             record["added"] = sorted({*record["added"], *own})
             record["requested"] = sorted({*record["requested"], *one.names})
             theirs = {
@@ -375,7 +380,7 @@ class Packages(Step):
                 raise FleetError(f"After the install, {one.id} should be at {one.target or one.request}, but: {found}.")
             if one.record:
                 relatives = [name for name in one.relatives(self.installed) if name in one.record["added"]]
-                one.record.update(version=one.target, former=[], relatives=relatives)
+                one.record.update({"version": one.target, "former": [], "relatives": relatives})
                 one.record["edition"] = one.resource.get("edition")
                 if not one.resource.get("per_kernel"):
                     one.record["requested"] = sorted(one.names)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any, Callable
+from typing import Callable
 
 from .._errors import FleetError
+from .._state import Record
 from . import (
     boot,
     cdi,
@@ -75,7 +76,7 @@ def build(index: Index) -> list[Step]:
     return sorted(steps, key=lambda step: step.order)
 
 
-def _unclaimed(run: Run, claimed: set[str]) -> dict[str, dict[str, Any]]:
+def _unclaimed(run: Run, claimed: set[str]) -> dict[str, Record]:
     records = run.state.records.items()
     return {key: r for key, r in records if key not in claimed and rollback.in_scope(r["scope"], run.recipe["scopes"])}
 
@@ -95,7 +96,9 @@ def _package_steps(index: Index, others: list[Step]) -> list[Step]:
     packages.plan()
     steps += [Hold(packages, one, one["id"]) for one in sets if one.get("hold")]
     steps += [
-        Hold(packages, record, key.split(":", 1)[1]) for key, record in unclaimed.items() if record["kind"] == "hold"
+        Hold(packages, dict(record), key.split(":", 1)[1])
+        for key, record in unclaimed.items()
+        if record["kind"] == "hold"
     ]
     steps += [BootGuard(run, one) for one in sets if "built_for" in one]
     return [*index.steps(), *packages.pins(), *steps]

@@ -9,6 +9,7 @@ import time
 from typing import Any, Iterable, Mapping
 
 from .._errors import FleetError
+from .._state import GoodState, Record, RollbackPoint
 from . import effects, install_scripts
 from .index import Index
 from .kernel_modules import rebuilds
@@ -35,9 +36,10 @@ def in_scope(scope: str, scopes: Iterable[str]) -> bool:
     return any(scope == one or (one.endswith("/") and f"{scope}/".startswith(one)) for one in scopes)
 
 
-def as_good(run: Run) -> dict[str, Any]:
+def as_good(run: Run) -> GoodState:
     """The recorded good state with this run's part of it replaced."""
-    good, scopes = run.state.good or {"resources": [], "scopes": []}, run.recipe["scopes"]
+    good: GoodState = run.state.good or {"resources": [], "scopes": []}
+    scopes = run.recipe["scopes"]
     now = {resource["id"] for resource in run.recipe["resources"]}
     others = [
         r for r in good["resources"] if r["id"] not in now and not in_scope(r.get("scope") or r["component"], scopes)
@@ -54,12 +56,12 @@ def wanted(run: Run) -> bool:
     return not run.recipe.get("rollback") and not run.recipe.get("absent")
 
 
-def _identity(good: Mapping[str, Any]) -> Any:
+def _identity(good: GoodState) -> list[Resource]:
     return sorted(good["resources"], key=lambda resource: (resource["component"], resource["id"]))
 
 
-def _point(good: Mapping[str, Any], other_kernel: bool = False) -> dict[str, Any]:
-    return {**copy.deepcopy(dict(good)), "packages": {}, "other_kernel": other_kernel, "time": int(time.time())}
+def _point(good: GoodState, other_kernel: bool = False) -> RollbackPoint:
+    return {**copy.deepcopy(good), "packages": {}, "other_kernel": other_kernel, "time": int(time.time())}
 
 
 def open_point(run: Run) -> None:
@@ -94,7 +96,7 @@ def cache(index: Index, replaced: Mapping[str, str], unlocked: Iterable[str]) ->
     run, manager = index.run, index.manager
     if run.state.verified and run.state.good and _identity(as_good(run)) == _identity(run.state.good):
         return  # Drift is being mended: what goes was never good.
-    earlier = (run.state.rollback or {}).get("packages", {})
+    earlier = run.state.rollback_packages()
     needed = {name: version for name, version in replaced.items() if run.state.verified or name not in earlier}
     if not needed or not run.recipe["keep_rollback"]:
         return
@@ -136,17 +138,23 @@ def _save(manager: Manager, needed: Mapping[str, str]) -> str | None:
 
 def prune(index: Index) -> None:
     """Keep the files of one earlier state only."""
-    packages = (index.run.state.rollback or {}).get("packages", {})
+    packages = index.run.state.rollback_packages()
     for (name, version), path in index.manager.saved(_FOLDER).items() if index.run.host.live else []:
         if packages.get(name) != version:
             with contextlib.suppress(OSError):
                 os.unlink(path)
 
 
-def recipe_for(run: Run) -> dict[str, Any]:
-    point = run.state.rollback
-    if not point:
+def point_of(run: Run) -> RollbackPoint:
+    """The host's rollback point. A host without one is refused."""
+    if not run.state.rollback:
         raise FleetError("There is no earlier verified state on this host to roll back to. Nothing was changed.")
+    return run.state.rollback
+
+
+def recipe_for(run: Run) -> dict[str, Any]:
+    """The recipe that takes the host back to its rollback point."""
+    point = point_of(run)
     resources = copy.deepcopy(point["resources"])
     scopes = [f"{scope.split('/')[0]}/" for scope in run.recipe["scopes"] if scope != "kernel/"]
     if point["other_kernel"]:
@@ -163,7 +171,7 @@ class Restore(Step):
     def __init__(self, index: Index) -> None:
         super().__init__(index.run, {"component": "driver"}, "packages")
         self.index, self.manager = index, index.manager
-        self.point = index.run.state.rollback or {}
+        self.point = point_of(index.run)
         self.records = {key: r for key, r in self.run.state.records.items() if r["kind"] == self.kind}
 
     def _delta(self) -> tuple[dict[str, str], list[str]]:
@@ -178,7 +186,7 @@ class Restore(Step):
             [name for name in sorted(ours - kernel_bound) if name in present and before.get(name, "") is None],
         )
 
-    def _loaded(self, names: Iterable[str]) -> list[dict[str, Any]]:
+    def _loaded(self, names: Iterable[str]) -> list[Record]:
         touched = [record for record in self.records.values() if set(names) & {*record["added"], *record["requested"]}]
         return [record for record in touched if self.run.loaded(*record["modules"])]
 

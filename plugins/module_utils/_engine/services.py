@@ -71,7 +71,11 @@ class Service(_Unit):
     def apply(self) -> None:
         todo = self._todo()
         self.remember(
-            enabled="enable" not in todo, running=self.running(), boot_only=not self.resource.get("start", True)
+            {
+                "enabled": "enable" not in todo,
+                "running": self.running(),
+                "boot_only": not self.resource.get("start", True),
+            }
         )
         self.run.state.save()
         if "enable" in todo:
@@ -93,7 +97,7 @@ class ServiceUndo(_Unit):
 
     def _stops(self) -> bool:
         """A unit that only a boot starts is left to the next boot: openibd unloads the NIC's driver as it stops."""
-        verified = (self.run.state.good or {}).get("resources", [])
+        verified = self.run.state.good_resources()
         boot_only = self.record.get("boot_only") or any(
             resource.get("name") == self.name and resource.get("start") is False for resource in verified
         )

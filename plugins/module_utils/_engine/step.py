@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Dict, Iterable
 
 from .._host import Host
-from .._state import State
+from .._state import Record, State
 
 Resource = Dict[str, Any]
 
@@ -134,12 +134,12 @@ class Step:
         return []
 
     @property
-    def record(self) -> dict[str, Any]:
+    def record(self) -> Record:
         return self.run.state.records.get(self.key, {})
 
-    def remember(self, **first: Any) -> dict[str, Any]:
+    def remember(self, initial: Record) -> Record:
         """This step's record, with what stood there before our first change. The caller saves the state."""
-        return self.run.state.records.setdefault(self.key, {"kind": self.kind, "scope": self.scope, **first})
+        return self.run.state.records.setdefault(self.key, {"kind": self.kind, "scope": self.scope, **initial})
 
     def forget(self) -> None:
         self.run.state.records.pop(self.key, None)

@@ -58,8 +58,8 @@ class Value(Step):
 
     def apply(self) -> None:
         wrong = self._wrong()
-        record = self.remember(before={})
-        record.update(before={**wrong, **record["before"]}, value=self.value)
+        record = self.remember({"before": {}})
+        record.update({"before": {**wrong, **record["before"]}, "value": self.value})
         self.run.state.save()
         for path in wrong:
             _set(self.host, path, self.value)

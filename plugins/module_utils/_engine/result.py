@@ -1,0 +1,38 @@
+"""The types of what `converge` returns, which is also the result of a node module."""
+
+from __future__ import annotations
+
+from typing import TypedDict
+
+
+class PlanRow(TypedDict):
+    """One change. `needs` is what makes it take effect: none, restart or reboot."""
+
+    component: str
+    type: str
+    name: str
+    change: str
+    needs: str
+
+
+class Progress(TypedDict):
+    """How far a run got. A run that fails reports this too."""
+
+    changed: bool
+    can_roll_back: bool
+    mid_change: bool  # The state file does not mark the host as verified.
+
+
+class ConvergeResult(Progress):
+    """What a run changed, and what the host still needs."""
+
+    needs: str  # The most that anything outstanding needs: none, restart or reboot.
+    plan: list[PlanRow]  # The changes that were made or, in check mode, would be.
+    pending: list[str]  # What waits for a drain, a restart or a reboot.
+    problems: list[str]  # What is wrong, and would not be fixed by a restart or a reboot.
+    verified: bool  # No change is outstanding, and verification found nothing.
+    notes: list[str]
+    leftovers: list[str]  # What an undo had to leave on the host.
+    versions: dict[str, str]  # By resource id.
+    diff: list[dict[str, str]]  # In the format of Ansible's --diff.
+    busy: list[dict[str, object]]  # The processes that use the accelerators. Read only if there is something to do.
