@@ -20,7 +20,6 @@
             __accel_pending: "{{ gpu_fabric_result.pending | default([]) }}"
       rescue:
         - name: Record the failure
-          ansible.builtin.set_fact:
-            __accel_status: "{{ __accel_status | default({}) | combine(__failed) }}"
+          ansible.builtin.import_tasks: tasks/record_failure.yml
           vars:
-            __failed: {state: failed, reason: "{{ ansible_failed_result.msg }}"}
+            __accel_kept: "{{ __accel_status | default({}) }}"

@@ -22,7 +22,8 @@
               accel.fleet.accel_cluster_facts:
                 again: true
 
-        # Ansible merges equal includes of several hosts, which reorders a loop over names. Positions keep each order.
+        # Loop over positions, to keep each cluster's order: Ansible merges equal includes of several hosts, which
+        # would reorder a loop over names.
         - name: Go through the agenda
           ansible.builtin.include_tasks: tasks/operator.yml
           loop: "{{ range(ansible_facts.fleet_cluster.agenda | length) | list }}"
@@ -34,8 +35,6 @@
             __accel_status: "{{ ansible_facts.fleet_cluster.status }}"
       rescue:
         - name: Record the failure
-          ansible.builtin.set_fact:
-            __accel_status:
-              state: failed
-              hardware: "{{ ansible_facts.fleet_cluster.hardware | default('') }}"
-              reason: "{{ ansible_failed_result.msg }}"
+          ansible.builtin.import_tasks: tasks/record_failure.yml
+          vars:
+            __accel_kept: {hardware: "{{ ansible_facts.fleet_cluster.hardware | default('') }}"}

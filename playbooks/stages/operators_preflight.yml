@@ -11,7 +11,4 @@
           accel.fleet.accel_cluster_preflight:
       rescue:
         - name: Record the refusal
-          ansible.builtin.set_fact:
-            __accel_status:
-              state: failed
-              reason: "{{ ansible_failed_result.msg }}"
+          ansible.builtin.import_tasks: tasks/record_failure.yml

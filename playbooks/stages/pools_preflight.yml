@@ -15,5 +15,4 @@
             __gpu_pools_preflight: true
       rescue:
         - name: Record the refusal
-          ansible.builtin.set_fact:
-            __accel_status: {state: failed, reason: "{{ ansible_failed_result.msg }}"}
+          ansible.builtin.import_tasks: tasks/record_failure.yml

@@ -1,5 +1,5 @@
 ---
-# Whatever does not answer is a line in the report, and never the end of the run.
+# Collect the data for the report. A host or cluster that does not answer gets a line in it, and the run goes on.
 - name: Check the hosts
   hosts: "{{ lookup('accel.fleet.group', 'accel_nodes') }}"
   become: true

@@ -1,5 +1,6 @@
 ---
-# A cluster stage has ended with the reasons in __accel_pending. What an earlier stage left pending stays so.
+# Record how a cluster stage ended: pending if __accel_pending lists any reasons.
+# What an earlier stage left pending stays pending.
 - name: Record the cluster's state
   ansible.builtin.set_fact:
     __accel_status: "{{ __earlier | combine(__pending if __accel_pending else {}) }}"
