@@ -5,12 +5,13 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 name: group
-short_description: Name a play's group, once the inventory is known to be read as meant
+short_description: Return a play's host pattern, after checking the inventory for mistakes (internal)
 description:
   - Ansible only warns of a group that it does not find, and the run then succeeds without those hosts.
   - This refuses a misspelt C(accel_nodes) or C(accel_clusters), an inventory that has neither, and an INI file that
     starts with a byte-order mark.
 author: The accel.fleet maintainers (!UNKNOWN)
+extends_documentation_fragment: accel.fleet.internal
 options:
   _terms:
     description: Host patterns.

@@ -5,10 +5,11 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 name: rollout
-short_description: Ask how the rollout of this run stands
+short_description: Read the progress of this run's rollout (internal)
 description:
   - The keywords C(hosts) and C(serial) see no host's variables, so the collection's playbooks ask here.
 author: The accel.fleet maintainers (!UNKNOWN)
+extends_documentation_fragment: accel.fleet.internal
 options:
   _terms:
     description:

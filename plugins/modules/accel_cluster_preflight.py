@@ -6,12 +6,13 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: accel_cluster_preflight
-short_description: Make every refusal about a cluster's operators before anything changes
+short_description: Check a cluster and its operators' settings before anything changes (internal)
 description:
   - Checks the kubeconfig, Helm and kubernetes.core, and each needed operator's variables, chart, values and version.
   - It changes nothing.
   - It runs on the controller, against the cluster that C(accel_kubeconfig) and C(accel_context) name.
 author: The accel.fleet maintainers (!UNKNOWN)
+extends_documentation_fragment: accel.fleet.internal
 options: {}
 """
 

@@ -6,11 +6,12 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: accel_fabric
-short_description: One step of moving GPUs between nodes over Redfish
+short_description: One step of moving GPUs between nodes over Redfish (internal)
 description:
-  - The role C(gpu_fabric) calls it, and it reads that role's variables. Use the role.
+  - The role C(gpu_fabric) calls it, and it reads that role's variables.
   - It runs on the controller. In check mode, V(plan) returns the moves and changes nothing.
 author: The accel.fleet maintainers (!UNKNOWN)
+extends_documentation_fragment: accel.fleet.internal
 options:
   step:
     description:

@@ -6,11 +6,12 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: accel_hotplug
-short_description: Release NVIDIA GPUs before a fabric detaches them, and find those that it has attached
+short_description: Release NVIDIA GPUs before a fabric detaches them, and find those that it has attached (internal)
 description:
   - The role C(gpu_fabric) calls it on each host of a move.
   - It never releases a GPU while any GPU of the host runs a process, or while anything has that GPU open.
 author: The accel.fleet maintainers (!UNKNOWN)
+extends_documentation_fragment: accel.fleet.internal
 options:
   boot_id:
     description: The boot id that the host's Node reports. Any other machine is refused.

@@ -6,7 +6,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: accel_mirror_list
-short_description: List the packages, keys, charts and images that a fleet needs
+short_description: List the packages, keys, charts and images that a fleet needs (internal)
 description:
   - The steps of the playbook C(mirror). They change no host and no cluster, and ask no package repository.
 options:
@@ -23,6 +23,7 @@ attributes:
     description: Writes the files all the same, since they are its output and no part of the fleet.
     support: full
 author: The accel.fleet maintainers (!UNKNOWN)
+extends_documentation_fragment: accel.fleet.internal
 """
 
 EXAMPLES = r"""

@@ -6,13 +6,14 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: accel_operator
-short_description: Bring one operator to the state that its role's variables describe
+short_description: Bring one operator to the state that its role's variables describe (internal)
 description:
   - The one task of each operator role. It labels nodes, manages the release with its CRDs, writes the custom
     resources, and waits until the nodes offer their devices.
   - A converged operator costs no Helm revision and no write. It supports check mode and diff.
   - It runs on the controller, against the cluster that C(accel_kubeconfig) and C(accel_context) name.
 author: The accel.fleet maintainers (!UNKNOWN)
+extends_documentation_fragment: accel.fleet.internal
 options:
   name:
     description: The role whose variables and defaults apply, such as V(gpu_operator).

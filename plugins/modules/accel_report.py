@@ -6,7 +6,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: accel_report
-short_description: Write the fleet's report and snapshot
+short_description: Write the fleet's report and snapshot (internal)
 description:
   - The last step of the playbook C(report). It writes C(report.html), C(report.json) and C(snapshot.json) on the
     controller, from what that playbook's survey saw, or from an earlier snapshot.
@@ -22,6 +22,7 @@ attributes:
     description: Writes the files all the same, since they are its output and no part of the fleet.
     support: full
 author: The accel.fleet maintainers (!UNKNOWN)
+extends_documentation_fragment: accel.fleet.internal
 """
 
 EXAMPLES = r"""

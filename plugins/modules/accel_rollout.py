@@ -5,13 +5,14 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: accel_rollout
-short_description: Take one step of a rolling change
+short_description: Take one step of a rolling change (internal)
 description:
-  - The steps of which the role C(accel.fleet.accel_node) and the collection's playbooks are made. Prefer those.
+  - The steps of which the role C(accel.fleet.accel_node) and the collection's playbooks are made.
   - Steps record a host's failure and return normally, so that the run can end with a table of all hosts.
     O(step=result) and O(step=verdict) turn the record into a failure.
   - It reads the fleet-wide C(accel_*) variables.
 author: The accel.fleet maintainers (!UNKNOWN)
+extends_documentation_fragment: accel.fleet.internal
 options:
   step:
     description: The step. Run V(gate), V(schedule), V(table) and V(release) with C(run_once).

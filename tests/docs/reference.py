@@ -12,7 +12,8 @@ PAGE = PROJECT / "docs" / "reference.md"
 INTRODUCTION = """# Roles and modules
 
 Generated from the argument specs by `python -m tests.docs.reference`; a test fails when it is out of date.
-[variables.md](variables.md) has the fleet-wide variables, and `ansible-doc accel.fleet.NAME` adds examples."""
+[variables.md](variables.md) has the fleet-wide variables, and `ansible-doc accel.fleet.NAME` adds examples.
+A plugin marked "(internal)" serves the collection's own playbooks and roles, so use those instead."""
 KINDS = {
     "modules": "plugins/modules",
     "filter": "plugins/filter",
@@ -49,9 +50,9 @@ def table(options):
 
 
 def entry(name, spec):
-    shared = " It also takes the [node modules' options](#node-modules-options)."
-    is_node_module = spec.get("extends_documentation_fragment") == "accel.fleet.node"
-    summary = f"{prose(spec['short_description']).rstrip('.')}.{shared * is_node_module}"
+    summary = f"{prose(spec['short_description']).rstrip('.')}."
+    if spec.get("extends_documentation_fragment") == "accel.fleet.node":
+        summary += " It also takes the [node modules' options](#node-modules-options)."
     return [f"### {name}", summary, table(spec.get("options") or {})]
 
 
