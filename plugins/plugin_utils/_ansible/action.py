@@ -79,14 +79,18 @@ class FleetAction(ActionBase):
         return self._templar.template(self.task_vars[name]) if name in self.task_vars else default
 
     def variables(self, prefix: str) -> dict[str, Any]:
-        """The collection's variables with this prefix. The user's own may not be ready for templating."""
+        """The collection's variables with this prefix, templated.
+
+        The user's own are left out, since they may not be ready for templating.
+        """
         return {name: self.variable(name) for name in self.task_vars if name.startswith(prefix) and is_known(name)}
 
     def check_names(self, hosts: Iterable[str] | None = None) -> None:
         """Refuse misspelt variables: this task's, or those of `hosts`, each of which costs a variable lookup."""
         if hosts is None:
             refuse_misspelt(self.task_vars, words(OWN, self.variable(OWN)))
-        for host in hosts or ():
+            return
+        for host in hosts:
             raw = self.raw_variables_of(host)
             refuse_misspelt(raw, words(OWN, self.variables_of(host)[OWN] if OWN in raw else None))
 
@@ -145,7 +149,7 @@ class FleetAction(ActionBase):
 
 
 def message_for(error: Exception) -> str:
-    """An expected error's own text. Anything else is a bug, and says so."""
+    """The message to show for an error: its own text if it is expected, or else a note that it is a bug."""
     known = isinstance(error, FleetError | TaskError | AnsibleError)
     return str(error) if known else f"Unexpected {error!r}; -vvv shows where."
 

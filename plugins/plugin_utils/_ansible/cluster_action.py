@@ -18,7 +18,7 @@ from .action import FleetAction
 
 
 class ClusterAction(FleetAction):
-    """Subclasses write `act`. No secret among the variables reaches the result."""
+    """An action that works on one cluster. Subclasses write `act`. Secrets in the variables are hidden."""
 
     def act(self, site: Site) -> dict[str, Any]:
         raise NotImplementedError
@@ -61,13 +61,16 @@ class ClusterAction(FleetAction):
         return Site(cluster, variables, helm, self._ssh_host, self.progress, self.earlier)
 
     def _run_module(self, name: str, arguments: dict[str, Any]) -> Mapping[str, Any]:
-        """Its result holds the chart's values, so it is read here and never shown."""
+        """Run a module on the control machine, for Helm.
+
+        Its result holds the chart's values, so it is read here and never shown.
+        """
         if self._connection.transport not in ("local", "ansible.builtin.local"):
             raise FleetError("Operators are installed from the control machine. Give this play connection: local.")
         own_python = {**self.task_vars, "ansible_python_interpreter": self.task_vars["ansible_playbook_python"]}
-        # An inventory's ansible_become is meant for the nodes, and beats the play's own word.
+        # Never escalate here. An inventory's ansible_become is meant for the nodes, but overrides the play's `become`.
         self._connection.set_become_plugin(None)
-        # Or the module would write its arguments to this machine's journal.
+        # Without no_log the module would write its arguments to this machine's journal.
         no_log, self._task.no_log = self._task.no_log, True
         try:
             return dict(self._execute_module(module_name=name, module_args=arguments, task_vars=own_python))
@@ -75,7 +78,10 @@ class ClusterAction(FleetAction):
             self._task.no_log = no_log
 
     def _ssh_host(self, node: str) -> Mapping[str, Any] | None:
-        """By a Node's name or address. Neither --limit nor an unreachable host changes what the inventory lists."""
+        """The facts of the host in accel_nodes that has this Node's name or address, or None if there is none.
+
+        Neither --limit nor an unreachable host changes what the inventory lists.
+        """
         for name in self._by_name.get(_short(node)) or self._by_alias.get(_short(node)) or []:
             variables = self.task_vars["hostvars"][name]
             if all(variables.get(key) in (None, self.variable(key)) for key in ("accel_kubeconfig", "accel_context")):
@@ -91,13 +97,16 @@ class ClusterAction(FleetAction):
 
     @cached_property
     def _by_alias(self) -> dict[str, list[str]]:
-        """Only on a miss, since it reads every host's variables."""
+        """The hosts by their other names: the matched Node, accel_node_name and ansible_host.
+
+        It reads every host's variables, so it is used only when `_by_name` has no match.
+        """
         hosts: dict[str, list[str]] = {}
         for name in dig(self.task_vars, "groups", "accel_nodes", default=[]):
             variables = self.task_vars["hostvars"][name]
             matched = dig(variables.get("ansible_facts"), "__accel_node_record", "name")
             for alias in filter(None, (matched, variables.get("accel_node_name"), variables.get("ansible_host"))):
-                # Hosts behind forwarded ports share that address.
+                # A loopback address names no host: all hosts behind forwarded ports share it.
                 if not str(alias).startswith("127."):
                     hosts.setdefault(_short(str(alias)), []).append(name)
         return hosts

@@ -16,11 +16,15 @@ GROUPS = ("accel_nodes", "accel_clusters")
 
 
 def refuse_misread(sources: Iterable[str], groups: Collection[str]) -> None:
-    """Ansible's default source need not exist: with no inventory there is nothing to do."""
+    """Raise if an INI source has a byte-order mark, or if our groups are misspelt or both missing.
+
+    Ansible's default source need not exist: with no inventory there is nothing to do.
+    """
     given = [source for source in sources if source not in constants.DEFAULT_HOST_LIST or os.path.exists(source)]
-    # A source may be a list of hosts, too long for a file's name. os.path says no to that, where Path raises.
+    # A source may be a list of hosts, too long for a file's name. Path.is_dir raises on that; os.path does not.
     for source in map(Path, given):
-        for file in source.iterdir() if os.path.isdir(source) else [source]:
+        files = source.iterdir() if os.path.isdir(source) else [source]
+        for file in files:
             if _is_marked_ini(file):
                 raise FleetError(
                     f"The inventory {file} starts with a byte-order mark, so Ansible misreads its first line. "
@@ -28,8 +32,8 @@ def refuse_misread(sources: Iterable[str], groups: Collection[str]) -> None:
                 )
     typed = {group.lower(): group for group in map(str, groups) if group not in GROUPS}
     for missing in (group for group in GROUPS if group not in groups):
-        for near in difflib.get_close_matches(missing, typed, n=1, cutoff=0.9):
-            raise FleetError(f"The inventory has a group {typed[near]} and no group {missing}. Rename it.")
+        if near := difflib.get_close_matches(missing, typed, n=1, cutoff=0.9):
+            raise FleetError(f"The inventory has a group {typed[near[0]]} and no group {missing}. Rename it.")
     if given and not any(group in groups for group in GROUPS):
         raise FleetError(
             f"The inventory {', '.join(given)} has neither of the groups {' and '.join(GROUPS)}. If Ansible has warned "
@@ -44,6 +48,6 @@ def _is_marked_ini(file: Path) -> bool:
         start = stream.read(1 << 16)
     if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return True
-    # YAML needs no suffix either, and is read well with the mark.
+    # A file without a suffix may be YAML, which Ansible reads well with the mark. So look for an INI section.
     lines = start.removeprefix(codecs.BOM_UTF8).splitlines()
     return start.startswith(codecs.BOM_UTF8) and any(line.startswith(b"[") for line in lines)

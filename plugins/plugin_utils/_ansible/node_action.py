@@ -25,7 +25,7 @@ _PACKAGE_TYPES = ("packages", "repository", "installer", "cdi")
 
 
 class NodeAction(FleetAction):
-    """`version_of` is the setting that the option `version` overrides."""
+    """The action of a node module. `version_of` names the setting that its option `version` overrides."""
 
     module = ""
     components: tuple[str, ...] = COMPONENTS
@@ -44,7 +44,7 @@ class NodeAction(FleetAction):
         )
         result = self._converge(options, settings)
         if result.get("changed") and not result.get("failed") and not self.check_mode and result.pop("again", False):
-            # The engine was installed just now, so only now can its configuration be read.
+            # The container engine was installed just now, so only now can its configuration be read.
             second = self._converge(options, settings)
             for key in {"plan", "diff"} & set(result):
                 second[key] = result[key] + second.get(key, [])
@@ -86,7 +86,7 @@ class NodeAction(FleetAction):
         }
 
     def _gather(self, options: Mapping[str, Any], settings: Settings) -> dict[str, Any]:
-        """Plans never come from cached facts."""
+        """Gather fresh facts and the container engine's files from the host. Plans never come from cached facts."""
         wanted = {"engine": settings.engine, "foreign_files": "runtime" in self.components}
         with self._unlogged():
             found = self._remote({"root": options["root"], "recipe": {"facts": wanted}})
@@ -97,7 +97,10 @@ class NodeAction(FleetAction):
 
     @contextmanager
     def _unlogged(self) -> Iterator[None]:
-        """Foreign files may hold passwords, and from -vvv on the connection shows all that comes back."""
+        """Keep the connection's output out of the log.
+
+        Files that are not ours may hold passwords, and from -vvv on the connection shows all that comes back.
+        """
         context = self._connection._play_context
         if context.no_log or max(self._display.verbosity, getattr(self._display, "log_verbosity", 0)) < 3:
             yield
@@ -106,7 +109,7 @@ class NodeAction(FleetAction):
         try:
             yield
         except AnsibleConnectionFailure:
-            # Its cause was censored too, so fail once more in the open.
+            # no_log has hidden the cause too, so run a harmless command to fail again with the cause shown.
             context.no_log = False
             self._low_level_execute_command("true", sudoable=False)
             raise
@@ -175,7 +178,7 @@ class NodeAction(FleetAction):
             return file.read()
 
     def _upload_installers(self, recipe: Mapping[str, Any], settings: Settings) -> None:
-        """The user's own runfile goes to the node only when its version is not the installed one."""
+        """Copy the user's own runfile to the node, unless its version is already installed."""
         for resource in recipe["resources"]:
             if resource["type"] != "installer" or "url" in resource or not settings.vgpu_driver:
                 continue

@@ -10,7 +10,7 @@ import yaml
 
 
 class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
-    """Dates and a lone = stay text."""
+    """A safe YAML loader that leaves dates and a lone = as text."""
 
 
 for _tag in ("timestamp", "value"):
@@ -23,5 +23,5 @@ def parse(text: str | bytes) -> Any:
 
 @cache
 def data_file(path: Path) -> dict[str, Any]:
-    """Shared between callers, who must not change it."""
+    """Load a YAML data file, once. Callers share the result, and must not change it."""
     return dict(parse(path.read_bytes()))

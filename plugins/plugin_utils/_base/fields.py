@@ -1,4 +1,4 @@
-"""The kinds of field that pools, teams and other declarations are written with."""
+"""Readers for the fields of pools, teams and other declarations."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from .inputs import DNS_LABEL, LABEL_VALUE, QUALIFIED_NAME, is_unset, suggestion
 
 
 def mapping(where: str, value: Any, known: Iterable[str] | None = None) -> dict[str, Any]:
-    """A map without its empty values, and with no key but the known ones."""
+    """Read a map. With `known`, refuse any other key and drop the empty values."""
     if is_unset(value):
         raise FleetError(f"{where} is empty, but must be a map of keys and values.")
     found = {str(key): item for key, item in inputs.mapping(where, value).items()}
@@ -28,7 +28,7 @@ def mapping(where: str, value: Any, known: Iterable[str] | None = None) -> dict[
 
 
 def several(value: Any) -> list[Any]:
-    """One value stands for a list of one."""
+    """Read a list, where a single value stands for a list of one."""
     if is_unset(value):
         return []
     return list(value) if isinstance(value, Sequence) and not isinstance(value, str) else [value]
@@ -42,12 +42,14 @@ def shaped(where: str, value: Any, pattern: str, example: str) -> str:
 
 
 def labels(where: str, value: Any) -> dict[str, str]:
-    """Kubernetes labels. YAML's true is the text true."""
+    """Read a map of Kubernetes labels. A YAML boolean becomes the text "true" or "false"."""
     found = {}
     for key, item in mapping(where, value).items():
         if isinstance(item, float):
             raise FleetError(f"{where}.{key} was read as the number {item}. Put it in quotes.")
-        text = str(item).lower() if isinstance(item, bool) else "" if item is None else str(item)
+        text = "" if item is None else str(item)
+        if isinstance(item, bool):
+            text = text.lower()
         label = shaped(f"A key of {where}", key, QUALIFIED_NAME, "example.com/rack")
         found[label] = shaped(f"{where}.{key}", text, f"({LABEL_VALUE})?", "rack-1")
     return found

@@ -29,17 +29,17 @@ _SECONDS |= {"h": 3600, "hr": 3600, "hour": 3600, "d": 86400, "day": 86400}
 
 
 def is_unset(value: Any) -> bool:
-    """An empty survey answer or INI value means the same as no value."""
+    """Whether the value is None or blank. An empty survey answer or INI value means the same as no value."""
     return value is None or (isinstance(value, str) and not trimmed(value))
 
 
 def trimmed(value: Any) -> str:
-    """Without the blanks, line end and byte-order mark that come along when text is pasted or read from a file."""
+    """The value as text, without the blanks, line end and byte-order mark that pasting or a file may add."""
     return str(value).strip().lstrip("\ufeff").strip()
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
-    """ " Did you mean x?", or nothing when no known word is near."""
+    """Return " Did you mean x?" to end a message with, or "" when no known word is near."""
     near = nearest(word, known)
     return f" Did you mean {near}?" if near else ""
 
@@ -51,7 +51,7 @@ def nearest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
 
 
 def choice(name: str, value: Any, known: Iterable[str]) -> str:
-    """One of `known`, whatever the letter case, hyphens and underscores."""
+    """Read one of the `known` words, ignoring letter case, hyphens and underscores."""
     options, word = list(known), _fold(trimmed(value))
     for option in options:
         if _fold(option) == word:
@@ -67,12 +67,12 @@ def flag(name: str, value: Any) -> bool:
 
 
 def flag_or(name: str, value: Any, default: bool) -> bool:
-    """A flag that may be left unset."""
+    """Read a boolean, or return `default` if it is unset."""
     return default if is_unset(value) else flag(name, value)
 
 
 def version(name: str, value: Any) -> str:
-    """A version as text, without the r of r580 or the v of v1.20.0."""
+    """Read a version as text, without the r of r580 or the v of v1.20.0."""
     if isinstance(value, float):
         raise FleetError(
             f"{name} was read as the number {value}, and a number drops its trailing zeros ({value} may have been "
@@ -85,7 +85,10 @@ def version(name: str, value: Any) -> str:
 
 
 def text(name: str, value: Any, pattern: str = r"[^\x00-\x1f]+", what: str = "a line of text") -> str:
-    """Text that fits the pattern whole. A truth value or a decimal number is no longer what was typed."""
+    """Read text that matches the whole pattern.
+
+    A boolean or a decimal number is refused, since it can't be turned back into what was typed.
+    """
     if isinstance(value, bool | float):
         raise FleetError(f"{_is(name, value)}, which is not {what}. If it is meant as text, put it in quotes.")
     if isinstance(value, list | tuple | Mapping) or not re.fullmatch(pattern, _bounded(name, value), re.ASCII):
@@ -94,7 +97,10 @@ def text(name: str, value: Any, pattern: str = r"[^\x00-\x1f]+", what: str = "a 
 
 
 def whole_number(name: str, value: Any, least: int = 0, most: int | None = None, unit: str = "") -> int:
-    """`unit` is a pattern for what may follow the number. 1.000 is refused: some mean a thousand by it."""
+    """Read a whole number from `least` to `most`.
+
+    `unit` is a pattern for what may follow the number. 1.000 is refused: some mean a thousand by it.
+    """
     match = re.fullmatch(rf"([0-9]{{1,18}})(?:[.]0)?\s*(?:{unit})?", trimmed(value), re.IGNORECASE)
     if not match or int(match[1]) < least or (most is not None and int(match[1]) > most):
         span = f", {least} or more" if most is None else f" from {least} to {most}"
@@ -103,7 +109,7 @@ def whole_number(name: str, value: Any, least: int = 0, most: int | None = None,
 
 
 def seconds(name: str, value: Any, least: int = 0) -> int:
-    """A time such as 600, 10m, 1h30m or 2 hours."""
+    """Read a time such as 600, 10m, 1h30m or 2 hours, in seconds."""
     typed, units = trimmed(value).lower(), "|".join(f"{unit}s?" if unit[1:] else unit for unit in _SECONDS if unit)
     if re.fullmatch(rf"[0-9]{{1,9}}|([0-9]{{1,9}}\s*({units})\s*){{1,4}}", typed):
         parts = re.findall(r"([0-9]+)\s*([a-z]*)", typed)
@@ -113,7 +119,7 @@ def seconds(name: str, value: Any, least: int = 0) -> int:
 
 
 def share(name: str, value: Any, least: int = 1) -> str:
-    """A number of nodes, or a percentage with its sign."""
+    """Read a number of nodes, or a percentage with its sign."""
     match = re.fullmatch(r"([0-9]{1,9})\s*(%?)", trimmed(value))
     if not match or int(match[1]) < least or (match[2] and int(match[1]) > 100):
         raise FleetError(f"{_is(name, value)}. Write a count of at least {least}, or a percentage such as 10%.")
@@ -121,13 +127,13 @@ def share(name: str, value: Any, least: int = 1) -> str:
 
 
 def portion(amount: str, total: int) -> int:
-    """What a `share` comes to. A percentage above 0 rounds down, but never to nothing."""
+    """Turn a `share` into a number out of `total`. A percentage above 0 rounds down, but never to 0."""
     number = int(amount.rstrip("%"))
     return max(1, total * number // 100) if amount.endswith("%") and number else number
 
 
 def words(name: str, value: Any, separators: str = ",;") -> list[str]:
-    """Names: a list, or text with blanks or `separators` between them."""
+    """Read names from a list, or from text with blanks or `separators` between them."""
     if isinstance(value, Mapping):
         raise FleetError(f"{name} is a map. Give a list of names.")
     if isinstance(value, list | tuple) or (isinstance(value, str) and trimmed(value).startswith(("[", "- "))):
@@ -137,17 +143,17 @@ def words(name: str, value: Any, separators: str = ",;") -> list[str]:
 
 
 def sequence(name: str, value: Any) -> list[Any]:
-    """A list, or YAML or JSON text of one. Unset gives an empty one."""
+    """Read a list, or YAML or JSON text of one. Unset gives an empty list."""
     return [] if is_unset(value) else list(_structure(name, value, (list, tuple), "a list"))
 
 
 def mapping(name: str, value: Any) -> dict[Any, Any]:
-    """A map, or YAML or JSON text of one. Unset gives an empty one."""
+    """Read a map, or YAML or JSON text of one. Unset gives an empty map."""
     return {} if is_unset(value) else dict(_structure(name, value, (Mapping,), "a map"))
 
 
 def arguments(given: Mapping[str, Any], spec: Mapping[str, Any]) -> dict[str, Any]:
-    """A task's arguments, made ready for Ansible's stricter check against the same spec."""
+    """Clean a task's arguments, so that they pass Ansible's stricter check against the same spec."""
     clean = {}
     for name, value in given.items():
         option = spec.get(name)
@@ -159,7 +165,7 @@ def arguments(given: Mapping[str, Any], spec: Mapping[str, Any]) -> dict[str, An
 
 
 def check_size(what: str, path: str, mebibytes: int) -> None:
-    """Refuse a file on the controller before it is read. One that is missing is for its reader to report."""
+    """Refuse a file on the controller that is too large to read. A missing file is for its reader to report."""
     if os.path.isfile(path) and os.path.getsize(path) > mebibytes << 20:
         raise FleetError(f"{what} {path} is larger than {mebibytes} MiB. Check that it is the right file.")
 
@@ -178,7 +184,10 @@ def _argument(name: str, value: Any, option: Mapping[str, Any]) -> Any:
 
 
 def _structure(name: str, value: Any, kinds: tuple[type, ...], what: str) -> Any:
-    """No message quotes the value, since chart values hold passwords."""
+    """Return the value as one of `kinds`, parsing it first if it is text.
+
+    No message quotes the value, since chart values hold passwords.
+    """
     if isinstance(value, str):
         _bounded(name, value)
         try:
@@ -196,7 +205,10 @@ def _structure(name: str, value: Any, kinds: tuple[type, ...], what: str) -> Any
 
 
 def _document(source: str) -> Any:
-    """JSON first: YAML 1.1 reads 1e3 as text, and refuses some of its escapes."""
+    """Parse JSON or YAML text.
+
+    JSON is tried first: YAML 1.1 reads 1e3 as text, and refuses some of JSON's escapes.
+    """
     try:
         return json.loads(source)
     except ValueError:
@@ -211,7 +223,9 @@ def _bounded(name: str, value: Any) -> str:
 
 def _is(name: str, value: Any) -> str:
     shown = trimmed(value)
-    return f"{name} is '{shown[:200]}{'...' * (len(shown) > 200)}'"
+    if len(shown) > 200:
+        shown = shown[:200] + "..."
+    return f"{name} is '{shown}'"
 
 
 def _fold(word: str) -> str:

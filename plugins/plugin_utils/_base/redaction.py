@@ -30,7 +30,10 @@ def secrets_in(value: Any, sensitive: bool = False) -> Iterator[str]:
 
 
 def redacted(value: Any, secrets: Iterable[str]) -> Any:
-    """Word by word too, since YAML folds and indents a long text."""
+    """Return a copy of the value with the secrets and any URL's password hidden.
+
+    Each word of a secret is hidden by itself too, since YAML folds and indents a long text.
+    """
     forms = set()
     for secret in secrets:
         forms |= {secret, secret.replace("'", "''"), *secret.split(), base64.b64encode(secret.encode()).decode()}

@@ -54,7 +54,7 @@ class Task(Protocol):
         """One of this host's variables, templated."""
 
     def variables(self, prefix: str) -> dict[str, Any]:
-        """The collection's variables whose names start so, templated."""
+        """The collection's variables whose names start with `prefix`, templated."""
 
     def variables_of(self, host: str) -> Mapping[str, Any]:
         """Any host's variables."""

@@ -1,4 +1,4 @@
-"""The one way to wait."""
+"""Poll until a condition holds, with progress messages and a time-out. All waits go through here."""
 
 from __future__ import annotations
 
@@ -21,13 +21,13 @@ def wait_for(
     progress: Callable[[str], None] | None = None,
     explain: Callable[[], Sequence[str]] | None = None,
 ) -> None:
-    """Return once `blockers` names none. `explain` adds lines to the time-out's message."""
+    """Poll `blockers` until it returns none, or raise WaitTimeout. `explain` adds lines to that error."""
     start = time.monotonic()
     pause, told = 0.2, 2.0 - REPORT_EVERY
     while remaining := blockers():
         elapsed = time.monotonic() - start
         if elapsed >= timeout:
-            lines = "".join(f"\n  {line}" for line in (explain() if explain else ()))
+            lines = "".join(f"\n  {line}" for line in explain()) if explain else ""
             raise WaitTimeout(f"Waited {timeout:g} s for {what}: {abridged(remaining, 10)}.{lines}")
         if progress and elapsed - told >= REPORT_EVERY:
             told = elapsed

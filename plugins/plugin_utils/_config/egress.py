@@ -34,7 +34,10 @@ class Egress:
         return [password, unquote(password)] if password else []
 
     def environment(self, direct: Iterable[str] = ()) -> dict[str, str]:
-        """In both letter cases, since programs disagree. `direct` are more hosts to reach without the proxy."""
+        """The proxy's environment variables, in both letter cases, since programs disagree on which to read.
+
+        `direct` are more hosts to reach without the proxy.
+        """
         if not self.proxy:
             return {}
         exempt = ",".join(dict.fromkeys(["localhost", "127.0.0.1", *self.no_proxy, *direct]))
@@ -43,7 +46,10 @@ class Egress:
 
     @cached_property
     def ca(self) -> str | None:
-        """The certificates alone: the text goes to every host, and a key may lie in the same file."""
+        """The certificates in accel_ca_file, as PEM text.
+
+        All else is left out: the text goes to every host, and a private key may lie in the same file.
+        """
         if not self.ca_file:
             return None
         where = f"accel_ca_file is {self.ca_file}, which"
@@ -65,7 +71,10 @@ class Egress:
         return text
 
     def for_node(self, contents: list[str]) -> int | None:
-        """Its place in `contents`, the node modules' option that is never logged."""
+        """Append the proxy and CA to `contents` and return their index, or None if neither is set.
+
+        `contents` is the node modules' option that is never logged.
+        """
         if not (self.proxy or self.ca):
             return None
         contents.append(

@@ -11,7 +11,7 @@ from .._base.inputs import DNS_LABEL, QUALIFIED_NAME, flag, is_unset, seconds, s
 
 @dataclass(frozen=True)
 class Policy:
-    """Each field is the variable `accel_<field>`. Times are in seconds."""
+    """How a rollout may disturb the fleet. Each field is the variable `accel_<field>`. Times are in seconds."""
 
     max_unavailable: str = "1"
     node_name: str | None = None

@@ -49,7 +49,7 @@ def _registry(name: str, value: Any) -> str:
 
 
 def _proxy(name: str, value: Any) -> str:
-    """No message repeats it, since it may hold a password."""
+    """Read a proxy's URL. No message repeats it, since it may hold a password."""
     login, host = r"(?:[\w.~!$&*+,;=-]|%[0-9a-f]{2})+", r"(?:[\w.-]+|\[[0-9a-f:]+\])"
     pattern = rf"(?:http://)?((?:{login}(?::{login})?@)?{host}:(\d{{1,5}}))/?"
     match = re.fullmatch(pattern, trimmed(value), re.ASCII | re.IGNORECASE)
@@ -62,7 +62,10 @@ def _proxy(name: str, value: Any) -> str:
 
 
 def _no_proxy(name: str, value: Any) -> list[str]:
-    """No program reads *.example.com as every other does, but all read .example.com."""
+    """Read the hosts that bypass the proxy.
+
+    *.example.com becomes .example.com: programs disagree on the first form, and all read the second.
+    """
     names = [word for item in words(name, value) for word in words(name, item)]
     return [_matching(r"[\w.:/-]+", "mirror.example.com")(name, re.sub(r"^\*\.", ".", word)) for word in names]
 
@@ -80,7 +83,7 @@ def _sha256(name: str, value: Any) -> str:
 
 
 def _fingerprints(name: str, value: Any) -> list[str]:
-    """gpg prints a fingerprint in groups of four."""
+    """Read key fingerprints, also in the groups of four that gpg prints."""
     example = "a whole fingerprint of 40 or 64 hexadecimal digits, as `gpg --show-keys FILE` prints it"
     line = re.sub(r"(\b\w{4}\s+){9}\w{4}\b", lambda groups: "".join(groups[0].split()), " ".join(words(name, value)))
     found = [text(name, word, r"(?i:(0x)?([0-9a-f]{40}|[0-9a-f]{64}))", example) for word in line.split()]
@@ -93,7 +96,10 @@ def _kernel(name: str, value: Any) -> str:
 
 
 def _arguments(name: str, value: Any) -> list[str] | bool:
-    """These end up in a file that a shell reads, so only what needs no quoting is let through."""
+    """Read kernel arguments, or a boolean.
+
+    They end up in a file that a shell reads, so only what needs no quoting is let through.
+    """
     if trimmed(value).lower() in BOOLEANS or isinstance(value, bool):
         return flag(name, value)
     check = _matching(r"[\w.,:=/+@%-]+", "iommu=pt (letters, digits and _.,:=/+@%-)")
@@ -117,7 +123,7 @@ def _setting(parser: Parser, default: Any = None) -> Any:
 
 @dataclass(frozen=True)
 class Settings:
-    """Each field is the variable of its name with `accel_` in front. docs/variables.md describes them."""
+    """The settings of a recipe. Each field is the variable `accel_<field>`, described in docs/variables.md."""
 
     intent: str | None = _setting(_one_of(*INTENTS))
     service: str = _setting(_one_of(*SERVICES), "auto")
@@ -171,7 +177,7 @@ class Settings:
 
     @classmethod
     def parse(cls, variables: Mapping[str, Any], options: Mapping[str, Any] | None = None) -> Settings:
-        """`variables` have the prefix and `options` don't; an option wins."""
+        """Read the settings from variables (`accel_<field>`) and a task's options (`<field>`). An option wins."""
         values = {}
         for setting in fields(cls):
             given = [

@@ -15,7 +15,8 @@ from . import policy, settings
 
 ROLES = Path(__file__).resolve().parents[3] / "roles"
 OWN = "accel_own_variables"
-# Those of Settings, of Policy and of the roles' defaults need no line here. docs/variables.md describes each.
+# The fleet-wide variables, which docs/variables.md describes. A field of Settings or Policy, or a role's default,
+# needs no line here.
 FLEET = frozenset(
     {
         *settings.VARIABLES,
@@ -58,7 +59,11 @@ def is_known(name: str) -> bool:
 
 
 def refuse_misspelt(variables: Mapping[str, Any], own: Iterable[str] = ()) -> None:
-    """`own` are patterns for the user's own names. No value is templated. The message is the same for equal hosts."""
+    """Raise if a variable's name looks like one of the collection's but is not.
+
+    `own` are patterns for the user's own names. No value is templated. Hosts with the same mistakes get the same
+    message.
+    """
     patterns, found = [*own, *ARTIFACTS], {}
     for name in map(str, variables):
         if name.startswith(("ansible_", "_")) or is_known(name):
@@ -72,12 +77,16 @@ def refuse_misspelt(variables: Mapping[str, Any], own: Iterable[str] = ()) -> No
             found[name] = f"{name} is not a variable of accel.fleet." + (f" Did you mean {meant}?" if meant else "")
     if found:
         lines = [found[name] for name in sorted(found)[:_MOST_NAMED]]
-        more = [f"Nor are {len(found) - len(lines)} more."] * (len(found) > len(lines))
-        raise FleetError(" ".join([*lines, *more, f"If a variable is your own, list it in {OWN}."]))
+        if len(found) > len(lines):
+            lines.append(f"Nor are {len(found) - len(lines)} more.")
+        raise FleetError(" ".join([*lines, f"If a variable is your own, list it in {OWN}."]))
 
 
 def _meant(name: str) -> str | None:
-    """Other projects use the roles' prefixes too, so there only a near miss counts."""
+    """The known variable that `name` is probably a misspelling of, or None.
+
+    Other projects use the roles' prefixes too, so under those only a near miss counts.
+    """
     parts = name.strip("\ufeff ").lower().replace("-", "_").split("_")
     candidates = []
     for prefix in (*roles(), "accel"):
@@ -87,14 +96,19 @@ def _meant(name: str) -> str | None:
             continue
         names = sorted(FLEET) if prefix == "accel" else defaults(prefix)
         tails = [known.removeprefix(f"{prefix}_") for known in names]
-        cutoff = 1.0 if head != prefix else 0.6 if prefix.startswith("accel") else 0.8
+        if head != prefix:
+            cutoff = 1.0
+        elif prefix.startswith("accel"):
+            cutoff = 0.6
+        else:
+            cutoff = 0.8
         if near := nearest(tail, tails, cutoff):
             candidates.append(f"{prefix}_{near}")
     return nearest(name, candidates, 0)
 
 
 def _one_slip_apart(typed: str, word: str) -> bool:
-    """Equal but for one letter that is missing, added, changed or moved."""
+    """Whether the words are equal but for at most one letter that is missing, added, changed or moved."""
 
     def shortened(whole: str) -> set[str]:
         return {whole[:at] + whole[at + 1 :] for at in range(len(whole) + 1)}

@@ -36,8 +36,9 @@ def claim(leases: Leases, batch: Mapping[str, str], budget: int, timeout: int, p
             blocked = blocked or blockers(leases, batch, budget)
             taken = not blocked
         finally:
-            for node in () if taken else batch:
-                leases.drop(node)
+            if not taken:
+                for node in batch:
+                    leases.drop(node)
         if blocked:
             time.sleep(random.random())
         return blocked
@@ -46,7 +47,7 @@ def claim(leases: Leases, batch: Mapping[str, str], budget: int, timeout: int, p
 
 
 def blockers(leases: Leases, batch: Mapping[str, str], budget: int) -> list[str]:
-    """What is worth waiting for. Raises where waiting cannot help."""
+    """List what keeps the batch from starting now. Raises where waiting cannot help."""
     # Leases first: a node is marked before its Lease goes, so it cannot slip between the two lists.
     live = leases.live()
     marked = _nodes(leases, f"{OUT}=rollout")

@@ -25,7 +25,10 @@ OTHERS_MARKS = (
 
 
 def read_mark(node: Object) -> dict[str, Any]:
-    """Empty without one. A damaged mark no longer proves that the cordon is ours."""
+    """Return our mark on the Node, or an empty dict if it has none.
+
+    A damaged mark no longer proves that the cordon is ours, so it reads as someone else's cordon.
+    """
     text = dig(node, "metadata", "annotations", MARK)
     if text is None and dig(node, "metadata", "labels", OUT) is None:
         return {}
@@ -36,7 +39,7 @@ def read_mark(node: Object) -> dict[str, Any]:
 
 
 def devices(node: Object) -> dict[str, int]:
-    """What device plugins offer on it."""
+    """The count of each resource that device plugins offer on the Node."""
     allocatable = dig(node, "status", "allocatable", default={})
     counts = {name: quantity(amount) for name, amount in allocatable.items() if "/" in name}
     return {name: count for name, count in counts.items() if count}
@@ -54,7 +57,10 @@ class Cordon:
         return node
 
     def place(self, host: str, hardware: dict[str, int]) -> None:
-        """Cordon and mark in one write. An earlier run's mark keeps what it knew of the node in service."""
+        """Cordon and mark the Node in one write.
+
+        An earlier run's mark keeps the device counts that it took while the node was in service.
+        """
 
         def patch(node: Object) -> Object:
             cordoned = bool(dig(node, "spec", "unschedulable"))
@@ -85,7 +91,7 @@ class Cordon:
         return not dig(self._update(patch), "spec", "unschedulable")
 
     def _update(self, make_patch: Callable[[Object], Object]) -> Object:
-        """Write only over the Node that the patch was made for."""
+        """Patch the Node, and retry with a fresh patch if the Node changed in between."""
         for _unused in range(20):
             node = self.node()
             patch = make_patch(node)

@@ -24,7 +24,10 @@ class Drain:
         self.progress = progress
 
     def run(self) -> None:
-        """Nothing is evicted until the protected pods have ended, so a node that is given up loses no work."""
+        """Wait for the protected pods to end, then evict the rest.
+
+        Nothing is evicted before they have ended, so a node that is given up loses no work.
+        """
         try:
             wait_for("protected pods to end", self._protected, self.policy.protected_timeout, self.progress)
         except WaitTimeout as error:
@@ -53,7 +56,7 @@ class Drain:
         return sorted({_name(pod) for pod in found})
 
     def _evict(self, force: bool) -> list[str]:
-        """One round. Returns what is still there, and why."""
+        """Try once to remove every pod. Returns those that are still there, and why."""
         pods = self._pods()
         if protected := self._protected(pods):
             return [f"{name} is protected" for name in protected]
@@ -98,7 +101,10 @@ def _controller(pod: Object) -> str | None:
 
 
 def _is_protected(pod: Object) -> bool:
-    """Any value but a plain no protects: a misspelt yes must not cost a job."""
+    """Whether the pod has our label or annotation that protects it from eviction.
+
+    Any value but a plain no protects: a misspelt yes must not cost a job.
+    """
     values = (dig(pod, "metadata", section, PROTECTED, default="false") for section in ("labels", "annotations"))
     return any(value.strip().lower() not in ("false", "no", "0") for value in values)
 

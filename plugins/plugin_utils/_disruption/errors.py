@@ -21,7 +21,10 @@ class Dispossessed(FleetError):
 
 
 def check_alive() -> None:
-    """A fork outlives an ansible-playbook that was killed, and must not go on to drain or reboot for it."""
+    """Raise Dispossessed if ansible-playbook has been killed.
+
+    Its forks outlive it, and must not go on to drain or reboot.
+    """
     parent = multiprocessing.parent_process()
     if parent and parent.pid != os.getppid():
         raise Dispossessed("The run was killed.")

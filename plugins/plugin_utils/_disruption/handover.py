@@ -32,7 +32,10 @@ def release_node(
     timeout: float = 600,
     progress: Callable[[str], None] | None = None,
 ) -> list[str]:
-    """Returns the components that an operator gave up. `owners` are the ones that the node is about to have."""
+    """Move the operators' pods off the node for each component that the host is about to own.
+
+    `owners` are the owners after the change. Returns the components that an operator gave up.
+    """
 
     def running() -> dict[str, str]:
         return {part: pod for part, pod in operator_pods(cluster, name).items() if owners.get(part) == "host"}

@@ -15,6 +15,7 @@ from .errors import Dispossessed, check_alive
 
 API = "coordination.k8s.io/v1"
 NAME_PREFIX = "accel-fleet."
+# The label that says why a Lease is held.
 # stage: harmless changes, which cost no budget. disrupt and control-plane: the node is out, or about to be.
 PURPOSE = PREFIX + "purpose"
 _TIME = "%Y-%m-%dT%H:%M:%S.%fZ"
@@ -43,12 +44,12 @@ class Leases:
         return self.cluster.get(API, "Lease", NAME_PREFIX + node, self.namespace)
 
     def live(self) -> dict[str, Object]:
-        """By node."""
+        """The Leases that have not expired, by node name."""
         found = self.cluster.list(API, "Lease", self.namespace, labels=PURPOSE)
         return {lease["metadata"]["name"].removeprefix(NAME_PREFIX): lease for lease in found if is_live(lease)}
 
     def take(self, node: str, purpose: str) -> str | None:
-        """None once it is ours, or else who has it."""
+        """Try to take the node's Lease. Returns None on success, or else who holds it."""
         present = self.get(node)
         if present and is_live(present) and holder_of(present) != self.holder:
             return holder_of(present)
@@ -118,7 +119,7 @@ class Leases:
         finally:
             done.set()
             heart.join()
-            # What cannot be deleted expires.
+            # A Lease that cannot be deleted expires by itself.
             with suppress(ApiError):
                 self.drop(node)
 

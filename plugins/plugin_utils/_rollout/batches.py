@@ -11,7 +11,7 @@ from .survey import is_control_plane, is_out
 
 
 def arrange(entries: Sequence[Entry], forks: int) -> list[list[Entry]]:
-    """Batches for the entries that roll, cluster by cluster. It sets each entry's `budget`."""
+    """Group the hosts that need a turn into batches, cluster by cluster, and set each one's `budget`."""
     clusters = defaultdict(list)
     for entry in entries:
         clusters[entry.cluster].append(entry)
@@ -25,7 +25,8 @@ def _arrange_cluster(members: list[Entry], forks: int) -> list[list[Entry]]:
     for entry in rolling:
         entry.budget = allowed
 
-    # Nodes that are out and not ours to finish narrow every batch. So do the forks: each host renews its own Lease.
+    # A node that is out of service, and that this run will not bring back, takes one place from every batch.
+    # A batch is also no wider than Ansible's forks, since each host needs a process to renew its Lease.
     ours = sum(bool(entry.node and is_out(entry.node)) for entry in rolling)
     width = max(1, min(forks, allowed - (members[0].cluster_out - ours)))
 

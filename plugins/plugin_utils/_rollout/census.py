@@ -7,7 +7,7 @@ from typing import Any
 
 from ...module_utils._facts.ownership import own_devices, takes_our_stack
 
-# These come up some time after a boot. What is missing from the bus stays missing.
+# Ports come up some time after a boot, so they are worth waiting for. A device missing from the bus is not.
 PORTS = "active RDMA ports"
 # Fewer of these, with as many on the bus, means that the boot gave some to vfio-pci.
 OWN = "accelerators that no guest had"
@@ -16,7 +16,7 @@ OWN = "accelerators that no guest had"
 def census(result: Mapping[str, Any]) -> dict[str, int]:
     facts = result["ansible_facts"]["accel"]
     own = own_devices(facts)
-    # Other vendors' RDMA devices go with the kernel's RDMA core, as the plan has said.
+    # OFED replaces the kernel's RDMA core, so other vendors' RDMA devices are expected to go. The plan says so too.
     ofed = result.get("rdma_stack") in ("doca", "mlnx-ofed") or result["owners"].get("rdma") == "operator"
     nics = [nic for nic in own["nics"] if takes_our_stack(nic) or not ofed]
     cards = {nic.get("address") for nic in nics if not nic.get("virtual_function")}

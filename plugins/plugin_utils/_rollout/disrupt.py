@@ -41,7 +41,10 @@ def disrupt(job: Job) -> None:
 
 
 class Turn:
-    """`confirm` raises unless the node is still this run's to change."""
+    """Take one host out of service, change it, verify it and put it back.
+
+    `confirm` raises unless the node is still this run's to change.
+    """
 
     def __init__(self, job: Job, workloads: Workloads, confirm: Callable[[], None]) -> None:
         self.job = job
@@ -70,7 +73,10 @@ class Turn:
 
     @contextmanager
     def _behind_canary(self) -> Iterator[None]:
-        """Hosts go singly until one has come through, since the canary itself may have been left pending."""
+        """Let hosts through one at a time until one of them has finished its turn.
+
+        A first batch of one is not enough, since that canary may have been left pending.
+        """
         with self.job.ledger.lock(self._canary):
             if not self.job.ledger.read("proven", self._canary):
                 yield
@@ -104,7 +110,7 @@ class Turn:
         self.job.ledger.write("proven", self._canary, True)
 
     def _finish_gently(self) -> None:
-        """Verify what an earlier run left, where this run has no leave or no need to disturb it."""
+        """Verify what an earlier run left, without a drain: this run may not disturb the host, or need not."""
         try:
             result = self.job.machine.apply(safe=True, **self.job.options)
             observe(self.entry, result)
@@ -118,9 +124,8 @@ class Turn:
         resumed = self.workloads.was_touched(plan)
         self._take_out(plan)
         try:
-            self._change(
-                self.job.options, reboots=2 if self.job.operation == "kernel" or self.job.settings.kernel else 1
-            )
+            changes_kernel = self.job.operation == "kernel" or self.job.settings.kernel
+            self._change(self.job.options, reboots=2 if changes_kernel else 1)
         except Dispossessed:
             raise
         except Deferred as reason:
@@ -132,7 +137,7 @@ class Turn:
             raise FleetError(f"{_sentence(error)} {outcome}".strip()) from None
 
     def _take_out(self, plan: Mapping[str, Any]) -> None:
-        """A node that we fail to empty is as good as it was, and goes back to work."""
+        """Drain the node. If that fails and nothing has changed it yet, put it back in service."""
         self.confirm()
         try:
             self.workloads.take_out(plan)
@@ -145,10 +150,16 @@ class Turn:
             raise
 
     def _change(self, options: Mapping[str, Any], reboots: int) -> None:
-        """Return once the host is verified and ready for work. `reboots` is the most that the whole turn may take."""
+        """Apply the changes and reboot as needed, until the host is verified and ready for work.
+
+        `reboots` is the most that the whole turn may take.
+        """
         machine = self.job.machine
         while True:
-            (self._confirm_patiently if machine.reboots else self.confirm)()
+            if machine.reboots:
+                self._confirm_patiently()
+            else:
+                self.confirm()
             self.job.task.progress("verifying" if machine.reboots else "drained; applying the changes")
             result = machine.apply(restart=True, **options)
             observe(self.entry, result)
@@ -160,7 +171,10 @@ class Turn:
         self._prove(result, options)
 
     def _confirm_patiently(self) -> None:
-        """The host that has just rebooted may be the one that runs the API server."""
+        """Confirm that the node is still ours, waiting for the API server if it is down.
+
+        The host that has just rebooted may be the one that runs the API server.
+        """
 
         def blockers() -> list[str]:
             try:
@@ -198,7 +212,10 @@ class Turn:
         return self.workloads.put_back()
 
     def _recover(self, error: FleetError, unchanged: Mapping[str, Any] | None) -> str:
-        """Returns what became of the node. `unchanged` is its plan, if the failure came before the first change."""
+        """Try to return a failed node to service, and return a sentence on what became of it.
+
+        `unchanged` is its plan, if the failure came before the first change.
+        """
         job, outcome = self.job, ""
         wanted = job.settings.rollback and job.operation in ("converge", "kernel")
         try:

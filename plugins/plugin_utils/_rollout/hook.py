@@ -12,7 +12,10 @@ HOOK_LIMIT = 64 << 10
 
 
 def load_hook(policy: Policy) -> str | None:
-    """The hook's text. Windows line ends and a byte-order mark would break a shell."""
+    """Return the text of the drain hook, or None if none is set.
+
+    Windows line ends and a byte-order mark are removed, since they would break a shell.
+    """
     if policy.drain_hook is None:
         return None
     path = SCRIPTS / "slurm.sh" if policy.drain_hook.lower() == "slurm" else Path(policy.drain_hook).expanduser()

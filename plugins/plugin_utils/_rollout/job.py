@@ -24,7 +24,10 @@ OPERATIONS = ("converge", "kernel", "rollback", "uninstall")
 
 
 class Job:
-    """Variables are read on first use, so that a bad one fails the host like any other cause."""
+    """Everything that one step needs to work on one host.
+
+    Variables are read on first use, so that a bad one fails the host like any other cause.
+    """
 
     def __init__(self, task: Task, ledger: Ledger, entry: Entry, operation: str) -> None:
         self.task = task
@@ -48,7 +51,7 @@ class Job:
 
     @cached_property
     def options(self) -> dict[str, Any]:
-        """What accel_apply is asked at every step of this operation."""
+        """The options that accel_apply gets at every step of this operation."""
         by_operation: dict[str, dict[str, Any]] = {
             "kernel": {"kernel": self.settings.kernel or "latest"},
             "rollback": {"rollback": True},
@@ -70,7 +73,7 @@ class Job:
 
     @contextmanager
     def exclusively(self) -> Iterator[Callable[[], None]]:
-        """Keep other runs off the node, at no cost to the budget."""
+        """Hold the node's Lease to keep other runs off it, without counting against the disruption budget."""
         if not self.node_name:
             yield check_alive
             return
@@ -86,7 +89,10 @@ class Job:
 
     @property
     def record_is_stale(self) -> bool:
-        """As the survey shows it, so that a right record costs no request."""
+        """Whether the record on the Node needs an update.
+
+        It is judged from the survey, so that a correct record costs no request.
+        """
         return self.entry.node is not None and self._record_patch(self.entry.node) is not None
 
     def write_record(self) -> None:

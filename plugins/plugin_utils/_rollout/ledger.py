@@ -1,8 +1,8 @@
-"""What the steps of one run tell each other.
+"""The ledger: the state that the steps of one run share.
 
 It lives in the run's temporary folder, which every fork sees and Ansible removes. Variables would not do: reading
-another host's costs a full variable lookup, a skipped task overwrites what it registers, and facts outlive the run in
-a cache. Nothing here is needed to resume: that is on the host and on its Node.
+another host's costs a full variable lookup, a skipped task overwrites what it registers, and facts outlive the run in a
+cache. Nothing here is needed to resume: that is on the host and on its Node.
 """
 
 from __future__ import annotations
@@ -92,11 +92,14 @@ class Ledger:
         return list(self.read("planned") or ())
 
     def unfinished(self) -> list[str]:
-        """Those with work after the plan. Each task costs a fork for each host, so later plays take only these."""
+        """The hosts that still have work after the plan.
+
+        Each task costs a fork for each host, so later plays take only these.
+        """
         return [entry.host for entry in self.entries(self.planned()) if entry.has_work]
 
     def notable(self) -> list[str]:
-        """Those that may fail the run, or else any one, to print the table."""
+        """The hosts that the closing play needs: those that may fail the run, or else one to print the table."""
         planned = self.planned()
         return [entry.host for entry in self.entries(planned) if entry.state != "verified"] or planned[:1]
 
@@ -104,15 +107,15 @@ class Ledger:
         self.write("hosts", entry.host, asdict(entry))
 
     def halt(self, host: str, how: str) -> None:
-        """Start nothing more, anywhere."""
+        """Stop the run from starting more work on any host, and record which host caused that and how."""
         self.write("halts", host, f"{host} {how}")
 
     def forgive(self, host: str) -> None:
-        """A play that takes up a failed host again, as a rescue does, starts afresh."""
+        """Remove the halt that this host caused, so that a play that retries it, as a rescue does, starts afresh."""
         self._path("halts", host).unlink(missing_ok=True)
 
     def halted(self) -> str | None:
-        """The first cause, such as "gpu-1 failed"."""
+        """Why the run was first halted, such as "gpu-1 failed", or None if it was not."""
         causes = list((self.folder / "halts").glob("*.json"))
         return str(json.loads(min(causes, key=os.path.getmtime).read_text())) if causes else None
 
@@ -125,7 +128,7 @@ class Ledger:
             yield
 
     def once(self, key: str, work: Callable[[], Any]) -> Any:
-        """The first fork to ask does the work. All get its answer, or its FleetError."""
+        """Run `work` once for this key, in the first fork that asks. Every fork gets its answer or its FleetError."""
         with self.lock(key):
             outcome = self.read("once", key)
             if outcome is None:

@@ -22,14 +22,17 @@ AWAIT_BOOT = (
 
 
 class Machine:
-    """`changed` tells whether anything was done to the host, also after a failure."""
+    """Plan, apply and reboot on one host.
+
+    `changed` tells whether anything was done to the host, also after a failure.
+    """
 
     def __init__(self, task: Task, python: str | None = None) -> None:
         self.task = task
         self.python = python
         self.changed = False
         self.reboots = 0
-        # The host's way back is that of its last change. Only while that one is unverified is it ours to take.
+        # A rollback undoes the host's last change, so this run may roll back only while that change is unverified.
         self.can_undo = False
 
     def plan(self, **options: Any) -> dict[str, Any]:
@@ -39,7 +42,10 @@ class Machine:
         return self._run("accel.fleet.accel_apply", options)
 
     def reboot(self, boot_id: str, timeout: int) -> None:
-        """Ansible's own action runs two more modules and backs off for up to 13 s, all while the node is drained."""
+        """Reboot the host, and wait until it is back with a new boot id.
+
+        Ansible's own reboot action runs two more modules and backs off for up to 13 s, all while the node is drained.
+        """
         self.task.progress(f"rebooting, and waiting up to {timeout} s for it to come back")
         self.reboots += 1
         self.changed = True
@@ -68,7 +74,7 @@ class Machine:
         return self.task.run_command(shlex.join(["sh", "-c", script, "sh", *arguments]))
 
     def find_python(self, install: bool) -> bool:
-        """Where the system's Python is too old, switch to a newer one. False if that is not the trouble."""
+        """Switch to a newer Python if the system's is too old, and return whether it switched."""
         found = self.shell((SCRIPTS / "python.sh").read_text(), "install" if install else "find")
         words = found["stdout"].split()
         if found["rc"] == 3:
@@ -83,7 +89,10 @@ class Machine:
         return True
 
     def is_control_machine(self, boot_id: str | None) -> bool:
-        """A container that runs Ansible shares its machine's boot id, so this also finds AWX's own node."""
+        """Whether this host is the machine that runs Ansible.
+
+        A container that runs Ansible shares its machine's boot id, so this also finds AWX's own node.
+        """
         same_kernel = BOOT_ID.exists() and BOOT_ID.read_text().strip() == boot_id
         return same_kernel or self.task.is_local
 

@@ -1,4 +1,4 @@
-"""Which Node a host is."""
+"""Match an inventory host to its Kubernetes Node."""
 
 from __future__ import annotations
 
@@ -13,7 +13,10 @@ from .._kube.objects import Object
 
 
 def match(nodes: Sequence[Object], facts: Mapping[str, Any], host: str, node_name: str | None = None) -> Object:
-    """By system UUID, then by name, and confirmed by boot id. Draining the wrong Node is worse than draining none."""
+    """Find the host's Node by system UUID, then by name, and confirm it by boot id.
+
+    Any doubt raises, since draining the wrong Node is worse than draining none.
+    """
     if node_name:
         named = _named(nodes, {node_name})
         if not named:

@@ -17,7 +17,7 @@ from .survey import survey
 
 
 def recorded_owners(task: Task, facts: Mapping[str, Any]) -> dict[str, str]:
-    """Empty for a host that is in no cluster."""
+    """Each component's owner, from the Node's record and the operators' pods. Empty for a host in no cluster."""
     target = Cluster.target_of(task)
     if target is None or not facts["kubelet"]["present"]:
         return {}

@@ -25,7 +25,7 @@ SAME_CHANGE_SECONDS = 24 * 3600
 
 
 def plan(job: Job) -> dict[str, Any]:
-    """Make every refusal, and change nothing. Returns the node engine's answer."""
+    """Plan one host and run every check that could refuse it, changing nothing. Returns accel_apply's result."""
     job.task.check_names()
     entry, policy = job.entry, job.policy
     entry.blocker = None if job.settings.reboot == "auto" else NOT_ALLOWED
@@ -60,7 +60,7 @@ def plan(job: Job) -> dict[str, Any]:
 
 
 def foreseen_record(entry: Entry) -> dict[str, Any] | None:
-    """What a real run would leave on the Node, for the cluster plays of a run in check mode."""
+    """The record that a real run would leave on the Node. In check mode the cluster plays read this instead."""
     if entry.node is None or entry.record is None:
         return None
     gets_there = entry.rolls or (entry.changes and entry.needs == "none")
@@ -77,7 +77,8 @@ def spare_from_rollback(entries: list[Entry]) -> list[Entry]:
         entry for entry in entries if entry.changed_at is not None and entry.changed_at < newest - SAME_CHANGE_SECONDS
     ]
     for entry in spared:
-        entry.state, entry.changes, entry.rolls, entry.plan, entry.spared = "pending", False, False, [], True
+        entry.state, entry.changes, entry.plan = "pending", False, []
+        entry.rolls, entry.spared = False, True
         entry.reason = "its latest change is over a day older than the fleet's; to undo that one, name it with --limit"
     return spared
 
@@ -115,11 +116,11 @@ def _join(job: Job, nodes: list[dict[str, Any]], facts: Mapping[str, Any]) -> No
         if entry.record:
             entry.remarks.append(f"nothing is recorded on a Node: {error}")
         return
-    read_record(node)  # refuses to overwrite a newer release's
+    read_record(node)  # raises if a newer release wrote the record, which we must not overwrite
     entry.resumes = bool(read_mark(node))
     entry.zone = node["metadata"]["labels"].get(policy.batch_label)
     if policy.protected_selector and entry.needs != "none":
-        # The API server is the judge of a selector's syntax, and its verdict must come before the first cordon.
+        # Have the API server check the selector's syntax now, so that a bad one fails before the first cordon.
         job.ledger.once(
             f"selector {entry.cluster} {policy.protected_selector}",
             lambda: len(job.cluster.list("v1", "Namespace", labels=policy.protected_selector, metadata_only=True)),
@@ -127,7 +128,10 @@ def _join(job: Job, nodes: list[dict[str, Any]], facts: Mapping[str, Any]) -> No
 
 
 def _decide(job: Job) -> None:
-    """Whether the host joins the roll. Finishing what an earlier run began needs no leave to disrupt."""
+    """Decide whether the host gets a turn in the roll.
+
+    A host that an earlier run left out of service gets one to finish, even where this run may not reboot.
+    """
     entry = job.entry
     if entry.needs == "none":
         entry.rolls = entry.resumes and entry.blocker in (None, NOT_ALLOWED)

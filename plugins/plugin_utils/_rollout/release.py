@@ -9,7 +9,7 @@ from .._disruption.leases import Leases, holder_of
 
 
 class Outage:
-    """The nodes that are out in one cluster."""
+    """The nodes of one cluster that are out of service."""
 
     def __init__(self, leases: Leases) -> None:
         self.leases = leases
@@ -28,7 +28,7 @@ class Outage:
         return lines
 
     def find(self, word: str) -> str | None:
-        """The Node that has this name, or whose host has."""
+        """The name of the Node that `word` means: the Node's own name, or its host's in the inventory."""
         return next((name for name, node in self.nodes.items() if word in (name, read_mark(node).get("host"))), None)
 
     def write_off(self, name: str) -> bool:
@@ -43,7 +43,7 @@ class Outage:
 
 
 def release(outages: list[Outage], words: list[str]) -> list[str]:
-    """Returns the Nodes written off. Every name is checked before the first is."""
+    """Write off the named nodes, and return those that changed. All names are checked before the first write."""
     chosen = []
     for word in words:
         found = [(outage, name) for outage in outages if (name := outage.find(word))]

@@ -24,7 +24,10 @@ Result = dict[str, Any]
 
 
 class Steps:
-    """A host's failure is recorded and not raised, since Ansible would drop the host from the closing table."""
+    """One method for each step of accel_rollout.
+
+    A host's failure is recorded and not raised, since Ansible would drop the host from the closing table.
+    """
 
     def __init__(self, task: Task, operation: str) -> None:
         self.task = task
@@ -34,7 +37,10 @@ class Steps:
         self.hosts = task.batch
 
     def gate(self) -> Result:
-        """Once: a cluster that failed its preflight stops everything. So does a misspelt name, which may skip one."""
+        """Halt the run if a cluster failed its preflight. Runs on one host only.
+
+        A misspelt variable halts it too, since that may have made a preflight skip.
+        """
         for host in self.hosts:
             try:
                 self.task.check_names([host])
@@ -70,14 +76,15 @@ class Steps:
         if self.operation.lower() == "rollback":
             self.ledger.once(f"spared {self.task.task_id} {self.hosts[0]}", self._spare_from_rollback)
         entry = self.ledger.entry(self.host)
-        # A refusal stops all hosts, but a failure here must not leave it to chance which others were staged.
+        # Read the halt once for all hosts. A refusal in the plan stops them all, but after a failure in this step
+        # it must not depend on timing which of the others are staged.
         refused = self.ledger.once(f"refused {self.task.task_id} {self.hosts[0]}", self.ledger.halted)
         if entry is None or not entry.hardware or entry.spared or refused or self.task.check_mode:
             return {}
         return self._attempt(entry, "failed", prepare.stage)
 
     def schedule(self) -> Result:
-        """Once: who goes when."""
+        """Arrange the hosts that need a turn in batches. Runs on one host only."""
         entries = self.ledger.entries(self.ledger.planned())
         self._spare_aliases(entries)
         batches = [] if self.ledger.halted() else arrange(entries, int(self.task.variable("ansible_forks", 5)))
@@ -97,7 +104,7 @@ class Steps:
         entry = self.ledger.entry(self.host)
         if entry is None or not entry.batch or self.task.check_mode:
             return {}
-        # A batch starts or stays as a whole, or a Lease would be taken for a host that never comes to drop it.
+        # A batch starts whole or not at all. Otherwise a Lease would be taken for a host that never drops it.
         if self.ledger.once(f"halted {entry.schedule} {entry.batch[0]}", self.ledger.halted):
             return {}
         return self._attempt(entry, "failed", disrupt)
@@ -111,14 +118,14 @@ class Steps:
         return {}
 
     def result(self) -> Result:
-        """The same with the row in the result, for a play that has no table."""
+        """Return the host's row, and fail the host as `verdict` does. For a play that prints no table."""
         row = self._row(self.host) or {}
         failure = {"failed": True, "msg": row["reason"]} if self.verdict() else {}
         entry = self.ledger.entry(self.host) or Entry(self.host)
         return {**row, "needs": entry.needs, "notes": entry.remarks, **failure}
 
     def table(self) -> Result:
-        """Once."""
+        """Print the closing table. Runs on one host only."""
         hosts = list(dict.fromkeys([*self.ledger.planned(), *self.task.play_hosts]))
         rows = {host: row for host in hosts if (row := self._row(host))}
         entries = self.ledger.entries(hosts)
@@ -133,7 +140,10 @@ class Steps:
         }
 
     def release(self) -> Result:
-        """Once, for every cluster that the play's hosts name. It needs no host to answer."""
+        """Write off the nodes in accel_release, or list those that are out. Runs on one host only.
+
+        It covers every cluster that the play's hosts name, and needs no host to answer.
+        """
         self.task.check_names(self.hosts)
         clusters: dict[Target, Leases] = {}
         for host in self.hosts:
@@ -164,7 +174,7 @@ class Steps:
         except Exception as error:  # even a bug must end in the table
             entry.state, entry.reason = "failed", self.task.describe(error)
             entry.rolls = False
-            # Every large fleet has a host that is down. It halts the others only if it went down under our hands.
+            # Every large fleet has a host that is down. It halts the others only if it went down after its plan.
             if entry.hardware or not isinstance(error, Unreachable):
                 self.ledger.halt(self.host, how)
         self.ledger.save(entry)
@@ -175,7 +185,7 @@ class Steps:
             self.ledger.save(entry)
 
     def _spare_aliases(self, entries: list[Entry]) -> None:
-        """A machine that the inventory lists twice gets one turn."""
+        """Give only one turn to a machine that the inventory lists under several names."""
         seen: dict[tuple[str | None, str], str] = {}
         for entry in entries:
             if entry.rolls and entry.node:
@@ -188,13 +198,14 @@ class Steps:
         return self.task.variables_of(host).get(STATUS) or {}
 
     def _row(self, host: str) -> dict[str, str] | None:
-        """None for a host that this run had no business with."""
+        """The host's row in the closing table, or None if this run did nothing with it."""
         entry = self.ledger.entry(host)
         status = vars(entry) if entry else self._fact(host)
         row = {field: str(status.get(field) or "") for field in table.FIELDS}
-        unfinished = (
-            entry.state == "pending" and (entry.changes or entry.rolls or not entry.hardware) if entry else not status
-        )
+        if entry:
+            unfinished = entry.state == "pending" and (entry.changes or entry.rolls or not entry.hardware)
+        else:
+            unfinished = not status
         if unfinished and (cause := self.ledger.halted()):
             return {**row, "state": "pending", "reason": f"halted: {cause}"}
         return row if status else None

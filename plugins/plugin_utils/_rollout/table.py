@@ -15,7 +15,7 @@ Rows = Mapping[str, Mapping[str, str]]
 
 
 def render(rows: Rows) -> str:
-    """A long reason stands once beneath the table, however many rows share it."""
+    """Format the rows as a table. A long reason becomes a footnote, printed once however many rows share it."""
     notes: dict[str, int] = {}
     cells = [["NAME", "HARDWARE", "DRIVER", "STATE", "NOTE"]]
     for name, row in rows.items():
@@ -34,7 +34,7 @@ def render(rows: Rows) -> str:
 
 
 def grouped(title: str, items: Mapping[str, Sequence[str]]) -> str:
-    """Each host's lines, once for all hosts that have the same."""
+    """Format each host's lines under a title. Hosts that have the same lines share one block."""
     hosts = defaultdict(list)
     for host, lines in items.items():
         if lines:

@@ -31,35 +31,35 @@ _LATER = "Run again later, name a daemon that does no work in accel_drain_ignore
 
 class Workloads(Protocol):
     def is_out(self, plan: Result) -> bool:
-        """Whether an earlier run left it out of service."""
+        """Whether an earlier run left the host out of service."""
 
     def was_touched(self, plan: Result) -> bool:
-        """Whether that run may have begun to change it."""
+        """Whether an earlier run may have begun to change the host."""
 
     def takes_work(self, plan: Result) -> bool:
-        """Whether jobs may have started there since."""
+        """Whether the host is open to new jobs, so that some may have started since an earlier drain."""
 
     def take_out(self, plan: Result) -> None:
-        """Return once nothing runs there."""
+        """Take the host out of service, and return once nothing runs on it."""
 
     def refuse_if_busy(self, result: Result) -> None:
-        """Defer where processes that no drain ends have the accelerators."""
+        """Raise Deferred if the accelerators are in use by processes that a drain does not end."""
 
     def hardware(self, plan: Result) -> dict[str, int]:
-        """Its census from when it was last in service."""
+        """The host's device counts from when it was last in service."""
 
     def await_ready(self, result: Result) -> None:
-        """Return once it could take work again."""
+        """Wait until the host could take work again."""
 
     def put_back(self) -> str:
-        """Returns a remark where someone else keeps it out."""
+        """Return the host to service. The result is empty, or a remark if someone else still keeps it out."""
 
     def leave_out(self, reason: str) -> str:
-        """Returns a sentence that says where it stands."""
+        """Leave the host out of service, and return a sentence that tells the user its state."""
 
 
 class Pods:
-    """A Kubernetes Node."""
+    """The workloads of a Kubernetes Node."""
 
     def __init__(self, cluster: Cluster, node: str, host: str, policy: Policy, progress: Callable[[str], None]) -> None:
         self.cordon = Cordon(cluster, node)
@@ -95,10 +95,13 @@ class Pods:
         release_node(self.cordon.cluster, self.cordon.name, plan["owners"], self.timeout, self.progress)
 
     def await_ready(self, result: Result) -> None:
-        """Pods admitted before the device plugin has registered fail for good."""
+        """Wait until the Node is Ready and offers its devices again.
+
+        Pods admitted before the device plugin has registered fail for good.
+        """
         self.progress("verified; waiting for its Node")
         node = self.cordon.node()
-        # What has just passed to an operator arrives with the operators, which run later.
+        # Expect no devices if a component has just passed to an operator: the operators' stage runs later.
         recorded = read_owners(node)
         handed_over = any(now == "operator" and recorded.get(name) == "host" for name, now in result["owners"].items())
         wanted = read_mark(node).get("devices", {}) if self.expects_devices and not handed_over else {}
@@ -135,7 +138,7 @@ class Pods:
 
 
 class Processes:
-    """A host outside Kubernetes, with or without a drain hook."""
+    """The workloads of a host outside Kubernetes, with or without a drain hook."""
 
     def __init__(self, machine: Machine, policy: Policy, options: Mapping[str, Any]) -> None:
         self.machine = machine
@@ -174,7 +177,7 @@ class Processes:
         self.refuse_if_busy(self.machine.plan(**self.options) if self.hook else plan)
 
     def await_ready(self, result: Result) -> None:
-        """The host's own verification is all there is."""
+        """Wait for nothing: outside Kubernetes, a verified host is ready."""
 
     def put_back(self) -> str:
         if self.hook:
@@ -195,6 +198,9 @@ class Processes:
 
 
 def _named(processes: list[Result], ignored: tuple[str, ...]) -> str:
-    """The kernel keeps 15 characters of a process's name."""
+    """List the processes for a message, without the ignored ones.
+
+    Names are compared by their first 15 characters, which is all that the kernel keeps.
+    """
     jobs = [process for process in processes if process["name"] not in {name[:15] for name in ignored}]
     return abridged([f"{process['name']} ({process['pid']})" for process in jobs], 5, ", ")
