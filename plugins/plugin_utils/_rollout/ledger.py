@@ -15,6 +15,7 @@ import socket
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
+from enum import Enum
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,19 @@ from .._base.scratch import run_folder
 STATUS = "__accel_status"
 
 
+class Phase(str, Enum):
+    """Where a host stands in the rollout. How that turned out for it is its entry's `state`."""
+
+    # The host has not answered the plan: it was not asked yet, is unreachable, or was refused first.
+    UNPLANNED = "unplanned"
+    # It has answered, and has no turn: it needs none, may not have one, or awaits staging to decide.
+    PLANNED = "planned"
+    # A rollback leaves it alone, since it has nothing to undo or missed the fleet's latest change.
+    SPARED = "spared"
+    # It has a turn to be drained, changed and verified, and stays in this phase afterwards.
+    ROLLING = "rolling"
+
+
 @dataclass
 class Entry:
     """One host's progress."""
@@ -32,9 +46,10 @@ class Entry:
     host: str
     state: str = "pending"
     reason: str = ""
+    phase: Phase = Phase.UNPLANNED
     hardware: str = ""
     driver: str = ""
-    # From the node engine's latest answer.
+    # From accel_apply's latest result.
     changes: bool = False
     has_work: bool = False
     needs: str = "none"
@@ -50,15 +65,25 @@ class Entry:
     cluster_size: int = 0
     cluster_out: int = 0
     # Its place in the roll. `blocker` says why it must never be disrupted.
+    # `resumes` is true if an earlier run left it out of service.
     blocker: str | None = None
     resumes: bool = False
-    spared: bool = False
-    rolls: bool = False
     max_unavailable: str = "1"
     zone: str | None = None
     budget: int = 1
     batch: list[str] = field(default_factory=list)
     schedule: str = ""
+
+    def __post_init__(self) -> None:
+        self.phase = Phase(self.phase)  # the ledger's JSON holds it as text
+
+    @property
+    def rolls(self) -> bool:
+        return self.phase is Phase.ROLLING
+
+    def cancel_turn(self) -> None:
+        if self.rolls:
+            self.phase = Phase.PLANNED
 
 
 class Ledger:

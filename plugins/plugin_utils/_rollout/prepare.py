@@ -14,7 +14,7 @@ from .._kube.client import Cluster
 from .._kube.record import read_record, record_patch
 from .hook import load_hook
 from .job import Job
-from .ledger import Entry
+from .ledger import Entry, Phase
 from .matching import match
 from .status import node_record, observe
 from .survey import has_accelerators, is_out, survey
@@ -52,8 +52,9 @@ def plan(job: Job) -> dict[str, Any]:
         _join(job, nodes, facts)
     if job.machine.is_control_machine(facts["boot_id"]):
         entry.blocker = "it is the control machine, which is never disrupted"
-    entry.spared = job.operation == "rollback" and entry.changed_at is None and bool(facts["accelerators"])
-    if not entry.spared and (job.task.check_mode or not entry.changes):
+    if job.operation == "rollback" and entry.changed_at is None and facts["accelerators"]:
+        entry.phase = Phase.SPARED
+    elif job.task.check_mode or not entry.changes:
         _decide(job)
     entry.has_work = entry.changes or entry.rolls or job.operation == "rollback" or job.record_is_stale
     return result
@@ -78,7 +79,7 @@ def spare_from_rollback(entries: list[Entry]) -> list[Entry]:
     ]
     for entry in spared:
         entry.state, entry.changes, entry.plan = "pending", False, []
-        entry.rolls, entry.spared = False, True
+        entry.phase = Phase.SPARED
         entry.reason = "its latest change is over a day older than the fleet's; to undo that one, name it with --limit"
     return spared
 
@@ -134,10 +135,10 @@ def _decide(job: Job) -> None:
     """
     entry = job.entry
     if entry.needs == "none":
-        entry.rolls = entry.resumes and entry.blocker in (None, NOT_ALLOWED)
+        entry.phase = Phase.ROLLING if entry.resumes and entry.blocker in (None, NOT_ALLOWED) else Phase.PLANNED
         if entry.resumes and entry.state == "verified":
             entry.state, entry.reason = "pending", "an earlier run left it out of service"
     elif entry.blocker:
         entry.reason += f": {entry.blocker}"
     else:
-        entry.rolls = True
+        entry.phase = Phase.ROLLING

@@ -11,7 +11,7 @@ from ...module_utils._hardware.vendors import BEFORE_TURING
 from .._base.nested import dig
 from .._base.waiting import abridged
 from .._kube.record import FORMER_COUNT, read_owners, read_record
-from .ledger import Entry
+from .ledger import Entry, Phase
 
 Result = Mapping[str, Any]
 LEFT_OVER = "left over: "
@@ -24,6 +24,8 @@ def observe(entry: Entry, result: Result, planned: bool = False) -> None:
     """
     facts = result["ansible_facts"]["accel"]
     entry.hardware = hardware(facts)
+    if entry.phase is Phase.UNPLANNED:
+        entry.phase = Phase.PLANNED
     entry.driver = _driver(facts, result)
     entry.needs = result["needs"]
     entry.changes = planned and bool(result["changed"])

@@ -17,7 +17,7 @@ from . import prepare, table
 from .batches import arrange
 from .disrupt import disrupt
 from .job import OPERATIONS, Job
-from .ledger import STATUS, Entry, Ledger
+from .ledger import STATUS, Entry, Ledger, Phase
 from .release import Outage, release
 
 Result = dict[str, Any]
@@ -79,7 +79,7 @@ class Steps:
         # Read the halt once for all hosts. A refusal in the plan stops them all, but after a failure in this step
         # it must not depend on timing which of the others are staged.
         refused = self.ledger.once(f"refused {self.task.task_id} {self.hosts[0]}", self.ledger.halted)
-        if entry is None or not entry.hardware or entry.spared or refused or self.task.check_mode:
+        if entry is None or entry.phase in (Phase.UNPLANNED, Phase.SPARED) or refused or self.task.check_mode:
             return {}
         return self._attempt(entry, "failed", prepare.stage)
 
@@ -173,9 +173,9 @@ class Steps:
             work(job)
         except Exception as error:  # even a bug must end in the table
             entry.state, entry.reason = "failed", self.task.describe(error)
-            entry.rolls = False
+            entry.cancel_turn()
             # Every large fleet has a host that is down. It halts the others only if it went down after its plan.
-            if entry.hardware or not isinstance(error, Unreachable):
+            if entry.phase is not Phase.UNPLANNED or not isinstance(error, Unreachable):
                 self.ledger.halt(self.host, how)
         self.ledger.save(entry)
         return {"changed": job.machine.changed or job.recorded, "state": entry.state, "reason": entry.reason}
@@ -191,7 +191,8 @@ class Steps:
             if entry.rolls and entry.node:
                 first = seen.setdefault((entry.cluster, entry.node["metadata"]["name"]), entry.host)
                 if first != entry.host:
-                    entry.rolls, entry.reason = False, f"it is the same machine as {first}"
+                    entry.cancel_turn()
+                    entry.reason = f"it is the same machine as {first}"
                     self.ledger.save(entry)
 
     def _fact(self, host: str) -> Mapping[str, Any]:
@@ -203,7 +204,7 @@ class Steps:
         status = vars(entry) if entry else self._fact(host)
         row = {field: str(status.get(field) or "") for field in table.FIELDS}
         if entry:
-            unfinished = entry.state == "pending" and (entry.changes or entry.rolls or not entry.hardware)
+            unfinished = entry.state == "pending" and (entry.changes or entry.phase in (Phase.UNPLANNED, Phase.ROLLING))
         else:
             unfinished = not status
         if unfinished and (cause := self.ledger.halted()):
