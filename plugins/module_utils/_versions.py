@@ -30,7 +30,9 @@ def order(version: str) -> list[int]:
 
 
 def _compare(one: Any, other: Any) -> int:
-    return 0 if one == other else -1 if one < other else 1
+    if one == other:
+        return 0
+    return -1 if one < other else 1
 
 
 def _dpkg_weight(character: str) -> int:

@@ -40,7 +40,7 @@ class Ban:
         return f"`{self.setting}` in {self.place}"
 
 
-def _spelt(module: str) -> str:
+def _kernel_spelling(module: str) -> str:
     """A module's name as the kernel spells it."""
     return module.replace("-", "_")
 
@@ -59,7 +59,7 @@ def _modprobe_lines(host: Host) -> Iterator[tuple[str, list[str]]]:
 def _in_files(host: Host) -> list[Ban]:
     bans, commands = [], set()
     for path, words in _modprobe_lines(host):
-        verb, module, rest = words[0], _spelt(words[1]), " ".join(words[2:])
+        verb, module, rest = words[0], _kernel_spelling(words[1]), " ".join(words[2:])
         # Of a module's install commands only the first counts.
         replaced = verb == "install" and module not in commands and _DOES_NOTHING.match(rest)
         if verb == "install":
@@ -80,7 +80,7 @@ def ids_for_guests(host: Host) -> dict[str, str]:
     found: dict[str, str] = {}
     for place, setting in settings:
         parameter, _equals, entries = setting.replace('"', "").partition("=")
-        if _spelt(parameter) in ("vfio_pci.ids", "pci_stub.ids"):
+        if _kernel_spelling(parameter) in ("vfio_pci.ids", "pci_stub.ids"):
             for entry in entries.lower().split(","):
                 found.setdefault(":".join(entry.split(":")[:2]), place)
     return found
@@ -92,7 +92,7 @@ def _on_command_line(line: str, place: str) -> list[Ban]:
         parameter, _equals, modules = word.partition("=")
         absolute = _PARAMETERS.get(parameter.replace("-", "_"))
         if absolute is not None:
-            bans += [Ban(_spelt(module), word, place, absolute) for module in modules.split(",")]
+            bans += [Ban(_kernel_spelling(module), word, place, absolute) for module in modules.split(",")]
     return bans
 
 
@@ -100,7 +100,7 @@ def bans_of(host: Host, module: str) -> list[Ban]:
     """What stands against a module at the next boot. A plain blacklist does not stop the modules that it needs."""
     lines = grub.next_arguments(host)
     bans = _in_files(host) + [ban for place, line in lines.items() for ban in _on_command_line(line, place)]
-    module = _spelt(module)
+    module = _kernel_spelling(module)
     return [ban for ban in bans if ban.module == module or (ban.absolute and module in _dependents(host, ban.module))]
 
 
@@ -115,7 +115,7 @@ def _loader(host: Host, module: str, loaded_by: Iterable[str] = ()) -> str | Non
 
     `loaded_by` are the programs beside modprobe that load it.
     """
-    name = re.escape(_spelt(module)).replace("_", "[_-]")
+    name = re.escape(_kernel_spelling(module)).replace("_", "[_-]")
     programs = "".join(rf"|\b{re.escape(program)}\b" for program in loaded_by)
     loads = re.compile(rf"^[^#\n]*(\bmodprobe(?![^\n;&|]*\s(-r|--remove)\b)[^\n;&|]*\s{name}(?![\w-]){programs})", re.M)
     texts = {path: host.value(path) for pattern in _BOOT_SCRIPTS for path in host.glob(pattern)}
@@ -208,7 +208,7 @@ class NextBoot(Step):
         if problem:
             return [self.finding(problem)]
         booted_with = _on_command_line(self.host.value("/proc/cmdline"), "")
-        lingers = any(ban.absolute and ban.module == _spelt(self.name) for ban in booted_with)
+        lingers = any(ban.absolute and ban.module == _kernel_spelling(self.name) for ban in booted_with)
         if lingers and self.ours and not self.resource.get("optional") and not self.run.loaded(self.name):
             return [self.finding(f"The running kernel was started with {self.name} in module_blacklist", REBOOT)]
         return []

@@ -5,7 +5,6 @@ An argument is a phrase, so that `hugepagesz=2M hugepages=8192` stays together.
 
 from __future__ import annotations
 
-import contextlib
 import re
 from typing import Any
 
@@ -84,7 +83,8 @@ class _Defaults(_Rebooting, Edit):
         if missing:
             quoted = value[-1:] in ("'", '"')
             body, quote = (value[:-1], value[-1]) if quoted else (f'"{value}', '"')
-            value = f"{body}{' ' * (len(body) > 1)}{missing}{quote}"
+            space = " " if len(body) > 1 else ""
+            value = f"{body}{space}{missing}{quote}"
         return text[: last[0].start("value")] + value + text[last[0].end("value") :]
 
     def intend(self, current: str | None, wanted: str | None) -> None:
@@ -113,7 +113,9 @@ class Grubby(Step):
     def plan(self) -> list[Change]:
         add, drop = self._delta(self._line())
         text = ", ".join(f"{verb} {' '.join(some)}" for verb, some in (("add", add), ("remove", drop)) if some)
-        return [self.change(text, REBOOT if drop or _not_booted(self.run, add) else NONE)] if text else []
+        if not text:
+            return []
+        return [self.change(text, REBOOT if drop or _not_booted(self.run, add) else NONE)]
 
     def apply(self) -> None:
         line = self._line()
@@ -129,7 +131,9 @@ class Grubby(Step):
         names = sorted({word.split("=")[0] for word in " ".join(add + drop).split()})
         words = [word for word in line.split() if word.split("=")[0] in names] + add
         argv = ["grubby", "--update-kernel=ALL", f"--remove-args={' '.join(names)}"]
-        self.host.must("set the kernel arguments", argv + [f"--args={' '.join(words)}"] * bool(words))
+        if words:
+            argv.append(f"--args={' '.join(words)}")
+        self.host.must("set the kernel arguments", argv)
         record["added"] = [argument for argument in record["added"] if argument not in drop]
         if record["added"]:
             self.run.state.save()
@@ -157,9 +161,12 @@ class _CommandLine(Step):
         later = [path for path in self.host.glob(f"{grub.DROP_INS}/*.cfg") if path > _ARGUMENTS_FILE]
         suspect = ", ".join(later) or "the boot loader's configuration"
         missing = " ".join(_missing(arguments, line))
-        return [self.finding(f"The kernel booted without {missing}. Check {suspect}")] * bool(missing) + [
-            self.finding(f"The kernel was given {size} twice and ignores the second. Remove one") for size in doubled
-        ]
+        findings = []
+        if missing:
+            findings.append(self.finding(f"The kernel booted without {missing}. Check {suspect}"))
+        for size in doubled:
+            findings.append(self.finding(f"The kernel was given {size} twice and ignores the second. Remove one"))
+        return findings
 
 
 def argument_steps(run: Run, resource: Resource) -> list[Step]:
@@ -167,7 +174,7 @@ def argument_steps(run: Run, resource: Resource) -> list[Step]:
     by_grubby = system["boot"] == "grubby" and host.live
     if resource["arguments"] and by_grubby:
         _require(run, "grubby")
-    arguments = _yield_to_owner(run, resource, by_grubby) if resource["arguments"] else []
+    arguments = _without_conflicts(run, resource, by_grubby) if resource["arguments"] else []
     if not arguments:
         return []
     resource = {**resource, "arguments": arguments}
@@ -185,20 +192,23 @@ def argument_steps(run: Run, resource: Resource) -> list[Step]:
     return [writer, _CommandLine(run, {**resource, "writers": [writer]}, "/proc/cmdline")]
 
 
-def _ours(run: Run) -> list[str]:
+def _our_arguments(run: Run) -> list[str]:
     return [a for record in run.state.records.values() for a in record.get("arguments") or record.get("added") or []]
 
 
-def _yield_to_owner(run: Run, resource: Resource, by_grubby: bool) -> list[str]:
+def _without_conflicts(run: Run, resource: Resource, by_grubby: bool) -> list[str]:
     """A profile's argument is left out where the host's own configuration gives that key another value."""
     host = run.host
     values = [grub.entry_arguments(host)] if by_grubby else []
     for path in (grub.DEFAULTS, *(p for p in host.glob(f"{grub.DROP_INS}/*.cfg") if p != _ARGUMENTS_FILE)):
-        # Only the main file is ever edited, so only its syntax is grounds for a refusal.
-        with contextlib.suppress(*[FleetError] * (path != grub.DEFAULTS)):
+        try:
             text = host.read(path) or ""
             values += [match["value"] for name in _VARIABLES for match in grub.assignments(path, text, name)]
-    words = set(re.sub("[\"']", " ", " ".join(values)).split()) - set(_ours(run))
+        except FleetError:
+            # Only the main file is ever edited, so only its syntax is grounds for a refusal.
+            if path == grub.DEFAULTS:
+                raise
+    words = set(re.sub("[\"']", " ", " ".join(values)).split()) - set(_our_arguments(run))
     words |= {f"pci={part}" for word in words if word.startswith("pci=") for part in word[4:].split(",")}
     theirs = {word.rpartition("=")[0]: word for word in sorted(words) if "=" in word}
     kept = []
@@ -213,7 +223,7 @@ def _yield_to_owner(run: Run, resource: Resource, by_grubby: bool) -> list[str]:
 
 def _refuse_other_page_counts(run: Run, arguments: list[str]) -> None:
     """The kernel takes the first count for a page size and ignores the second."""
-    if run.state.reboots or any(argument.startswith("hugepagesz=") for argument in _ours(run)):
+    if run.state.reboots or any(argument.startswith("hugepagesz=") for argument in _our_arguments(run)):
         return
     for present in re.findall(r"\bhugepagesz=\S+ hugepages=\S+", run.host.value("/proc/cmdline")):
         for wanted in arguments:

@@ -51,16 +51,16 @@ class Cdi(Probe):
         listing = self.host.ask("nvidia-smi", "-L") if uuids else None
         return [uuid for uuid in uuids if uuid not in listing.out] if listing and listing.ok else []
 
-    def _of_others(self) -> list[str]:
+    def _faults_of_other_specs(self) -> list[str]:
         """Faults of the specifications that containers get in place of ours, which are not ours to write."""
         # One under /var/run wins over one under /etc.
         remedies = {self.name.replace("/etc/cdi/", "/var/run/cdi/"): f"It hides {self.name}, so remove it"}
         if "of_plugin" in self.resource:
             remedies[self.resource["of_plugin"]] = "Delete the device plugin's pod on this node, which writes it anew"
         faults = {path: self._fault(path) for path in remedies if path != self.name and self.host.exists(path)}
-        plugins = self.resource.get("of_plugin")
-        if plugins and plugins not in faults and _plugin_uses_cdi(self.host):
-            faults[plugins] = "is missing"
+        plugin_spec = self.resource.get("of_plugin")
+        if plugin_spec and plugin_spec not in faults and _plugin_uses_cdi(self.host):
+            faults[plugin_spec] = "is missing"
         return [
             f"{path} {fault}. {'Remove the other file' if 'conflicting device' in fault else remedies[path]}"
             for path, fault in faults.items()
@@ -90,18 +90,22 @@ class Cdi(Probe):
                 f"/dev/char has no link to {unlinked[0]}, so a systemd reload can cut containers that don't use CDI "
                 "off from their GPUs. Run `nvidia-ctk system create-dev-char-symlinks --create-all` at boot."
             )
-        others = self._of_others() if self._usable() else []
+        others = self._faults_of_other_specs() if self._usable() else []
         # On a drained node they are about to be written anew, and are no reason to roll a change back.
         if self.run.restart:
             for text in others:
                 self.run.note(f"{text}.")
             others = []
-        return [*super().verify(), *map(self.finding, others)] if self._usable() else []
+        if not self._usable():
+            return []
+        return [*super().verify(), *map(self.finding, others)]
 
 
 def _plugin_uses_cdi(host: Host) -> bool:
     """Whether NVIDIA's device plugin is serving, and gives containers their GPUs by CDI names."""
-    pids = filter(str.isdigit, names(host, "/proc")) if host.glob(_PLUGIN_SOCKETS) else ()
+    if not host.glob(_PLUGIN_SOCKETS):
+        return False
+    pids = filter(str.isdigit, names(host, "/proc"))
     plugins = (environment(host, pid) for pid in pids if host.value(f"/proc/{pid}/comm") == _PLUGIN)
     return any("cdi-" in plugin.get("DEVICE_LIST_STRATEGY", "") for plugin in plugins)
 

@@ -57,12 +57,17 @@ class _Session:
         self._plan()
         changes = [change for planned in self.planned.values() for change in planned]
         for step, planned in self.planned.items():
-            if planned:
-                (step.foresee if run.check_mode else step.stage)()
+            if not planned:
+                continue
+            if run.check_mode:
+                step.foresee()
+            else:
+                step.stage()
         # Package scripts reload systemd, which can cut running containers off from their GPUs.
         installs = [change for change in changes if change.type in ("package", "installer") and not change.disruptive]
-        for change in installs if installs and self._users() else []:
-            change.needs, change.disruptive = strongest([change.needs, RESTART]), True
+        if installs and self._users():
+            for change in installs:
+                change.needs, change.disruptive = strongest([change.needs, RESTART]), True
         if run.check_mode:
             self.withheld = changes
         else:
@@ -94,7 +99,10 @@ class _Session:
         later = any(self.planned.values()) and not self.run.settled
         lacking: dict[str, str] = {}
         for step, planned in self.planned.items():
-            for programs in step.programs() if planned or (later and step.order >= Order.LOADS) else []:
+            may_act = planned or (later and step.order >= Order.LOADS)
+            if not may_act:
+                continue
+            for programs in step.programs():
                 if not any(map(self.run.host.which, programs)):
                     lacking.setdefault(" or ".join(programs), step.name)
         if lacking:
@@ -125,8 +133,10 @@ class _Session:
             rollback.open_point(self.run)
             if not self.run.state.verified:
                 self.run.state.save()
+        if not changes:
+            return
         settled = False
-        for step in self.steps if changes else []:
+        for step in self.steps:
             if step.order >= Order.LOADS and not settled:
                 self._settle(self.withheld)
                 settled = True
@@ -140,7 +150,10 @@ class _Session:
                     rollback.open_point(self.run)
                 self.started = True
                 step.apply()
-            self.done += (now or planned) if step.order >= Order.COMMANDS else (planned or now)
+            if step.order >= Order.COMMANDS:
+                self.done += now or planned
+            else:
+                self.done += planned or now
 
     def _verify(self) -> list[Finding]:
         waiting = {id(change) for change in self.withheld}
@@ -170,7 +183,7 @@ class _Session:
             "verified": not (self.withheld or findings),
             "notes": run.notes,
             "leftovers": run.leftovers,
-            "versions": {**run.versions, **_editions(run)},
+            "versions": {**run.versions, **_release_versions(run)},
             "diff": diff,
             "busy": [],
         }
@@ -206,11 +219,12 @@ def _waiting(withheld: list[Change]) -> list[str]:
     for component in dict.fromkeys(change.component for change in withheld):
         changes = [change for change in withheld if change.component == component]
         first = max(changes, key=lambda change: (change.disruptive, change.type == "package"))
-        lines.append(f"{first}{f' and {len(changes) - 1} more' * (len(changes) > 1)} (needs a drain)")
+        more = f" and {len(changes) - 1} more" if len(changes) > 1 else ""
+        lines.append(f"{first}{more} (needs a drain)")
     return lines
 
 
-def _editions(run: Run) -> dict[str, str]:
+def _release_versions(run: Run) -> dict[str, str]:
     """The version that people know, where it is not the packages' own."""
     key = {"packages": "edition", "installer": "version"}
     return {r["id"]: r[key[r["type"]]] for r in run.recipe["resources"] if key.get(r["type"]) in r}

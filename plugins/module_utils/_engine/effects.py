@@ -40,7 +40,7 @@ def needs_of(run: Run, effects: dict[str, Any]) -> str:
     return RESTART if unit and (not run.host.live or systemd.active(systemd.show(run.host, unit))) else NONE
 
 
-def _enter(debts: dict[str, _Debt], name: str, component: str, defer: bool) -> _Debt:
+def _add_debt(debts: dict[str, _Debt], name: str, component: str, defer: bool) -> _Debt:
     """The debt of that name, new or old. It stays deferred only while every cause of it may wait."""
     if defer:
         return debts.setdefault(name, {"component": component, "deferred": True})
@@ -52,14 +52,14 @@ def _enter(debts: dict[str, _Debt], name: str, component: str, defer: bool) -> _
 
 def owe_reboot(run: Run, component: str, reason: str, defer: bool = False) -> None:
     if run.host.live:
-        _enter(run.state.reboots, reason, component, defer)["boot_id"] = run.boot_id
+        _add_debt(run.state.reboots, reason, component, defer)["boot_id"] = run.boot_id
 
 
 def owe_restart(run: Run, component: str, unit: str, previous: dict[str, str | None], defer: bool = False) -> None:
     """`previous` holds the files as the running unit read them, to go back to if it won't start."""
     properties = systemd.show(run.host, unit)
     if systemd.active(properties):
-        debt = _enter(run.state.restarts, unit, component, defer)
+        debt = _add_debt(run.state.restarts, unit, component, defer)
         debt["invocation"] = properties.get("InvocationID")
         debt["files"] = {**previous, **debt.get("files", {})}
 

@@ -44,12 +44,19 @@ class _Write(Step):
         wanted = self.wanted(current)
         if wanted == current:
             return []
-        verb = "remove" if wanted is None else "write" if current is None or self.kind == "file" else "edit"
+        if wanted is None:
+            verb = "remove"
+        elif current is None or self.kind == "file":
+            verb = "write"
+        else:
+            verb = "edit"
         owed = self.effects()
         if "run" in owed and self.host.live and not self.host.which(owed["run"][0]):
             self.run.note(f"{owed['run'][0]} is not installed, so it is not run.")
-        verb += f", then run {' '.join(owed['run'])}" if "run" in owed else ""
-        verb += f", then restart {owed['restart']}" if "restart" in owed and "defer" not in owed else ""
+        if "run" in owed:
+            verb += f", then run {' '.join(owed['run'])}"
+        if "restart" in owed and "defer" not in owed:
+            verb += f", then restart {owed['restart']}"
         return [self.change(verb, effects.needs_of(self.run, owed), diff=self._diff(current or "", wanted or ""))]
 
     def _diff(self, before: str, after: str) -> dict[str, str] | None:
@@ -161,7 +168,9 @@ class FileUndo(_Write):
 
     def plan(self) -> list[Change]:
         self.shows_content = False
-        return super().plan() or [self.change("forget")] if self.record else []
+        if not self.record:
+            return []
+        return super().plan() or [self.change("forget")]
 
     def apply(self) -> None:
         super().apply()
@@ -213,7 +222,7 @@ class EditUndo(FileUndo):
         if not self.resource.get("keep"):
             return list(edits)
         later = range(self.resource["keep"], len(edits))
-        return [edits[at] for at in later if not _mends(edits[at], edits[at - 1])]
+        return [edits[at] for at in later if not _repairs_drift(edits[at], edits[at - 1])]
 
     def wanted(self, current: str | None) -> str | None:
         text = current
@@ -244,7 +253,7 @@ class EditUndo(FileUndo):
         self.run.state.save()
 
 
-def _mends(edit: FileEdit, previous: FileEdit) -> bool:
+def _repairs_drift(edit: FileEdit, previous: FileEdit) -> bool:
     """Whether an edit puts back a line that the file had lost since our previous one."""
     earlier, before, after = (
         Counter(filter(None, map(str.strip, (text or "").splitlines())))

@@ -94,7 +94,9 @@ def next_kernel(host: Host, without: str | None = None) -> str | None:
         by_path = {path: release for numbers, ids, release in menu(host) for path in (numbers, ids)}
         default = by_path.get(default, default)
     named = [release for release in kernels if release in default]
-    return max(named, key=len) if named else kernels[-1] if kernels else None
+    if named:
+        return max(named, key=len)
+    return kernels[-1] if kernels else None
 
 
 def _settings_files(host: Host) -> list[str]:
@@ -115,7 +117,9 @@ def lasting_default(host: Host, without: str | None = None) -> str:
     """The entry that every other boot starts."""
     default = "0"
     for path in _settings_files(host):
-        for match in assignments(path, host.value(path), "GRUB_DEFAULT") if path != without else []:
+        if path == without:
+            continue
+        for match in assignments(path, host.value(path), "GRUB_DEFAULT"):
             default = "".join(shlex.split(match["value"]))
     return _saved(host).get("saved_entry", "0") if default == "saved" else default
 

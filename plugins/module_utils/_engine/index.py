@@ -55,9 +55,10 @@ class Index:
             manager.checking = self.run.check_mode
             os.makedirs(f"{manager.folder}/keys", exist_ok=True)
         files = dict(pins or {})
-        for repository in self.repositories if self._refreshed else []:
-            path, text = manager.source(repository, self._key_file(repository))
-            files[path] = text
+        if self._refreshed:
+            for repository in self.repositories:
+                path, text = manager.source(repository, self._key_file(repository))
+                files[path] = text
         manager.prepare(files, unlocked)
 
     def _key_file(self, repository: Resource) -> str:
@@ -134,10 +135,10 @@ class _Key(File):
 @contextlib.contextmanager
 def opened(run: Run) -> Iterator[Index]:
     index = Index(run, _MANAGERS.get(run.recipe["system"]["packages"], Apt)(run.host, run.recipe["lock_seconds"]))
-    way_out = run.recipe.get("egress", {})
-    index.manager.ca = way_out.get("ca")
+    egress_settings = run.recipe.get("egress", {})
+    index.manager.ca = egress_settings.get("ca")
     try:
-        with egress.applied(way_out):
+        with egress.applied(egress_settings):
             yield index
     finally:
         index.close()

@@ -14,7 +14,7 @@ class KernelLimit(Step):
     kind = "kernel_limit"
     order = Order.STOPS
 
-    def _stands(self, kernel: str) -> bool:
+    def _already_built(self, kernel: str) -> bool:
         """Whether this release is installed, and has its module for that kernel."""
         if self.resource.get("found") not in (None, self.resource["version"]):
             return False
@@ -27,7 +27,7 @@ class KernelLimit(Step):
         for kernel in self.run.kernels:
             if order(kernel) < order(resource["unsupported_from"]):
                 continue
-            if self._stands(kernel):
+            if self._already_built(kernel):
                 self.run.note(f"{limit}. It is already built for {kernel}, and is kept.")
             elif not self.run.recipe.get("rollback"):
                 raise FleetError(f"{limit}, and this host would build it for {kernel}. {resource['remedy']}")

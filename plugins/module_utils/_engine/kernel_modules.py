@@ -42,7 +42,7 @@ class Built(Step):
     kind = "build"
     order = Order.BUILDS
 
-    def _lack(self, kernel: str) -> str | None:
+    def _why_unbuilt(self, kernel: str) -> str | None:
         if self.resource.get("replaces_in_tree"):
             path = _modinfo(self, kernel, "filename")
             return None if path and f"{kernel}/kernel/" not in path else "only the kernel's own is there"
@@ -53,8 +53,10 @@ class Built(Step):
 
     def plan(self) -> list[Change]:
         kernels = self.run.kernels if self.host.live else []
-        builds = [self.change(f"build for kernel {kernel}") for kernel in kernels if self._lack(kernel)]
-        return builds + [self.change("put it into the initramfs", REBOOT)] * bool(self._for_initramfs())
+        changes = [self.change(f"build for kernel {kernel}") for kernel in kernels if self._why_unbuilt(kernel)]
+        if self._for_initramfs():
+            changes.append(self.change("put it into the initramfs", REBOOT))
+        return changes
 
     def programs(self) -> list[tuple[str, ...]]:
         """DKMS is not among them, since the recipe installs it."""
@@ -76,12 +78,12 @@ class Built(Step):
         return what if what and not effects.awaits_reboot(self.run, what) else None
 
     def apply(self) -> None:
-        for kernel in filter(self._lack, self.run.kernels):
+        for kernel in filter(self._why_unbuilt, self.run.kernels):
             result = self.host.run(["dkms", "autoinstall", "-k", kernel], BUILD_SECONDS)
-            lack = self._lack(kernel)
-            if lack:
+            reason = self._why_unbuilt(kernel)
+            if reason:
                 raise FleetError(
-                    f"The module {self.name} did not build for kernel {kernel}: {lack}. DKMS said: {result.reason} "
+                    f"The module {self.name} did not build for kernel {kernel}: {reason}. DKMS said: {result.reason} "
                     "Do not reboot into that kernel; choose a driver version that supports it."
                 )
         what = self._for_initramfs()
@@ -151,7 +153,7 @@ class _Loaded(Step):
         self.host.must(f"load the module {self.name}", ["modprobe", self.name], 600)
 
     def verify(self) -> list[Finding]:
-        return [self.finding(f"The module {self.name} is not loaded") for _change in self.plan()]
+        return [self.finding(f"The module {self.name} is not loaded")] if self.plan() else []
 
 
 def module_steps(run: Run, resources: list[Resource]) -> list[Step]:

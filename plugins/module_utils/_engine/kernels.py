@@ -79,4 +79,6 @@ class DefaultKernel(Step):
 
     def verify(self) -> list[Finding]:
         running = self.host.value("/proc/sys/kernel/osrelease")
-        return [self.finding(f"kernel {running} is running, not {self.name}", REBOOT)] * (running != self.name)
+        if running == self.name:
+            return []
+        return [self.finding(f"kernel {running} is running, not {self.name}", REBOOT)]

@@ -30,8 +30,10 @@ def with_lines(text: str, resource: Resource) -> str:
         missing = [line + newline for line in ours if line not in map(str.strip, lines)]
         if name:
             result += lines[:1] + missing + lines[1:]
+        elif resource.get("first"):
+            result += missing + lines
         else:
-            result += missing + lines if resource.get("first") else lines + missing
+            result += lines + missing
     # The file's last line may have had no end.
     ended = [line if line.endswith("\n") else line + newline for line in result[:-1]]
     return mark + "".join(ended + result[-1:])

@@ -54,7 +54,7 @@ class PackageSet:
     def family(self) -> list[str]:
         return list(self.resource.get("family", []))
 
-    def _has(self, versions: Iterable[str]) -> list[str]:
+    def _matching(self, versions: Iterable[str]) -> list[str]:
         return [version for version in versions if matches(version, self.request) and matches(version, self.target)]
 
     def _installed_versions(self, installed: Catalog) -> list[str]:
@@ -80,7 +80,7 @@ class PackageSet:
         if self.new_edition and not self.target:
             return self.names
         relatives = self.record.get("relatives", []) if self.record.get("version") == self.target else []
-        return [name for name in dict.fromkeys(self.names + relatives) if not self._has(installed.get(name, []))]
+        return [name for name in dict.fromkeys(self.names + relatives) if not self._matching(installed.get(name, []))]
 
     def extras(self, installed: Catalog) -> list[str]:
         """The lacking extras. One that we once installed is a member like any other, unless it follows the site's."""
@@ -98,9 +98,9 @@ class PackageSet:
 
     def newest(self, versions: Iterable[str]) -> str | None:
         """Of these versions, the one that the set would take."""
-        return max(self._has(versions), key=self.version_order, default=None)
+        return max(self._matching(versions), key=self.version_order, default=None)
 
-    def _in_step(self, installed: Catalog, offered: Catalog) -> Catalog:
+    def _offered_to_follower(self, installed: Catalog, offered: Catalog) -> Catalog:
         """What is on offer to a set that follows another package."""
         leaders = installed.get(self.resource.get("follows", ""))
         if not leaders:
@@ -111,28 +111,30 @@ class PackageSet:
     def choose(self, installed: Catalog, half_installed: Catalog, offered: Catalog, warning: str) -> Transaction:
         """Settle on one version that every member has, before anything is installed."""
         kept = {} if self.new_edition else installed
-        offered, extras = self._in_step(installed, offered), self.extras(installed)
+        offered, extras = self._offered_to_follower(installed, offered), self.extras(installed)
         known = {name: [*offered.get(name, []), *kept.get(name, [])] for name in self.names if name not in extras}
         for name, versions in known.items():
-            if not self._has(versions):
+            if not self._matching(versions):
                 raise self._unavailable(name, versions, warning)
         if self.family and not self.target:
-            common = set.intersection(*({upstream(v) for v in self._has(versions)} for versions in known.values()))
+            common = set.intersection(*({upstream(v) for v in self._matching(versions)} for versions in known.values()))
             if not common:
                 raise FleetError(
                     f"The repositories have no one version of {', '.join(self.names)} together. "
                     "Name another version, or complete the mirror."
                 )
             # By one member's whole versions, since its epoch counts too.
-            candidates = [version for version in self._has(next(iter(known.values()))) if upstream(version) in common]
+            candidates = [
+                version for version in self._matching(next(iter(known.values()))) if upstream(version) in common
+            ]
             self.target = upstream(max(candidates, key=self.version_order))
-        absent = [name for name in extras if not self._has(offered.get(name, []))]
+        absent = [name for name in extras if not self._matching(offered.get(name, []))]
         self.leave_out(
             absent, "a repository could not be read" if warning else "no repository has the version that fits"
         )
         moving = self.moving({**half_installed, **installed})
         coming = [name for name in moving if name in self.names or not named(name, self.resource.get("rivals", []))]
-        choices = {name: self._has(offered.get(name, [])) for name in self.lacking(installed) + coming}
+        choices = {name: self._matching(offered.get(name, [])) for name in self.lacking(installed) + coming}
         install = {name: max(versions, key=self.version_order) for name, versions in choices.items() if versions}
         return Transaction(install, [name for name in moving if name not in install])
 

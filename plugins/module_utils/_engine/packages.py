@@ -215,12 +215,12 @@ class Packages(Step):
         going = {*self.removals, *self.wanted.remove}
         pulled = {name for record in self.removals.values() for name in record["pulled"]}
 
-        def victims(names: list[str]) -> set[str]:
+        def also_removed(names: list[str]) -> set[str]:
             return set(self.manager.simulate(Transaction(remove=names)).remove) - going - pulled
 
-        if not self.wanted.install and self.removals and victims(list(self.removals)):
+        if not self.wanted.install and self.removals and also_removed(list(self.removals)):
             for name in list(self.removals):
-                needed_by = victims([name])
+                needed_by = also_removed([name])
                 if needed_by:
                     self.run.leave(f"package {name}: {', '.join(sorted(needed_by))} needs it")
                     del self.removals[name]
@@ -235,7 +235,7 @@ class Packages(Step):
 
     def _describe(self) -> list[Change]:
         changes = []
-        told: set[str] = set()
+        described: set[str] = set()
         for one, request in self.requests:
             swaps = self._swaps_loaded(one, request)
             for name, version in request.install.items():
@@ -244,7 +244,7 @@ class Packages(Step):
                 # A new kernel becomes the default as it is installed, so it goes to a canary first.
                 reboots = swaps or one.resource["component"] == "kernel"
                 changes.append(_change(one.resource["component"], name, text, reboots, bool(before)))
-            told.update(request.install)
+            described.update(request.install)
         component = self.requests[0][0].resource["component"] if self.requests else ""
         for name in self.outcome.remove:
             record = self.removals.get(name, {})
@@ -253,10 +253,10 @@ class Packages(Step):
             changes.append(_change(scope, name, "remove", swaps, True))
         replaced = self._replaced()
         for name, version in self.outcome.install.items():
-            if name not in told and replaced.get(name, version) != version:
+            if name not in described and replaced.get(name, version) != version:
                 text = f"change from {', '.join(self.installed[name])} to {version}"
                 changes.append(_change(self._owner(name, component), name, text, False, True))
-            elif name not in told and name in self.wanted.install:
+            elif name not in described and name in self.wanted.install:
                 changes.append(_change(self._owner(name, component), name, f"install {version}", False, False))
         unfinished = [
             one
@@ -298,7 +298,7 @@ class Packages(Step):
 
     def apply(self) -> None:
         if self.outcome:
-            self._intend()
+            self._record_intent()
             early = [request for one, request in self.requests if one.resource.get("early")]
             stack = any(one.resource.get("rebuilds") and request for one, request in self.requests)
             between = [step for step in self.between if step.plan()]
@@ -314,7 +314,7 @@ class Packages(Step):
                 self.manager.commit(self.wanted)
             self.index.discard()
             self.installed = self.manager.installed()
-        self._conclude()
+        self._record_outcome()
 
     def _awaiting(self) -> dict[str, str]:
         """The wanted packages that can't be installed before a module is loaded, each with that module."""
@@ -330,14 +330,15 @@ class Packages(Step):
         for module in sorted(set(awaiting.values())):
             self.host.must(f"load the module {module}", ["modprobe", module], 600)
 
-    def _intend(self) -> None:
+    def _record_intent(self) -> None:
         new = [name for name in self.outcome.install if name not in self.installed]
         rollback.remember(self.run, {**dict.fromkeys(new), **self._to_restore()})
         for one, request in self.requests:
             if self._swaps_loaded(one, request):
                 effects.owe_reboot(self.run, one.resource["component"], f"{one.id} changed under its loaded modules")
-            for rebuild in rebuilds(self.run, one.resource) if request else []:
-                rebuild.mark()
+            if request:
+                for rebuild in rebuilds(self.run, one.resource):
+                    rebuild.mark()
             if one.resource.get("permanent"):
                 continue
             former = one.former_versions(self.installed)
@@ -362,9 +363,10 @@ class Packages(Step):
             }
             record["replaced"] = {**theirs, **record.get("replaced", {})}
         claimed = self._ours()
-        for one, _request in self.requests[-1:]:
-            if one.record:
-                one.record["pulled"] = sorted({*one.record["pulled"], *(name for name in new if name not in claimed)})
+        if self.requests:
+            last, _request = self.requests[-1]
+            if last.record:
+                last.record["pulled"] = sorted({*last.record["pulled"], *(name for name in new if name not in claimed)})
         for record in self.removals.values():
             if self.run.loaded(*record["modules"]):
                 effects.owe_reboot(
@@ -372,7 +374,7 @@ class Packages(Step):
                 )
         self.run.state.save()
 
-    def _conclude(self) -> None:
+    def _record_outcome(self) -> None:
         for one in self.sets:
             lacking = [name for name in one.lacking(self.installed) if name in one.names]
             if lacking:
@@ -399,5 +401,10 @@ class Packages(Step):
 
 def _change(scope: str, name: str, text: str, swaps_loaded: bool, replaces: bool) -> Change:
     """Replacing or removing any package waits for a drain: its scripts may restart services."""
-    needs = REBOOT if swaps_loaded else RESTART if replaces else NONE
+    if swaps_loaded:
+        needs = REBOOT
+    elif replaces:
+        needs = RESTART
+    else:
+        needs = NONE
     return Change(scope.split("/")[0], "package", name, text, needs, disruptive=needs != NONE)

@@ -83,19 +83,22 @@ class _Nvidia(Probe):
         gpus, expected = log.findall("gpu"), len(self.addresses())
         version, wanted = log.findtext("driver_version"), self.run.versions.get("driver")
         flavour = "open" if "Open Kernel Module" in self.host.value("/proc/driver/nvidia/version") else "proprietary"
-        problems = [f"nvidia-smi lists {len(gpus)} GPUs, and the bus has {expected}"] * (len(gpus) != expected)
+        problems = []
+        if len(gpus) != expected:
+            problems.append(f"nvidia-smi lists {len(gpus)} GPUs, and the bus has {expected}")
         if wanted and version != wanted:
             problems.append(f"Driver {version} is running, not {wanted}")
         if self.resource.get("module") not in (None, flavour):
             problems.append(f"The {flavour} kernel module is running, not the {self.resource['module']} one")
         unit = self.resource.get("persistence")
-        lapsed = any(gpu.findtext("persistence_mode") == "Disabled" for gpu in gpus)
-        if unit and lapsed and unit not in self.run.state.restarts:
+        persistence_off = any(gpu.findtext("persistence_mode") == "Disabled" for gpu in gpus)
+        if unit and persistence_off and unit not in self.run.state.restarts:
             problems.append(f"Persistence mode is off. See `systemctl cat {unit}`")
-        fabrics = {(gpu.findtext("fabric/state", "N/A"), gpu.findtext("fabric/status", "N/A")) for gpu in gpus}
-        for state, status in sorted(fabrics) if self.resource.get("fabric") else []:
-            if state not in ("N/A", "Not Supported") and (state, status) != ("Completed", "Success"):
-                problems.append(f"The NVLink fabric is {state} ({status}). See nvidia-fabricmanager's journal")
+        if self.resource.get("fabric"):
+            fabrics = {(gpu.findtext("fabric/state", "N/A"), gpu.findtext("fabric/status", "N/A")) for gpu in gpus}
+            for state, status in sorted(fabrics):
+                if state not in ("N/A", "Not Supported") and (state, status) != ("Completed", "Success"):
+                    problems.append(f"The NVLink fabric is {state} ({status}). See nvidia-fabricmanager's journal")
         return problems
 
 
@@ -118,16 +121,17 @@ class _Attribute(Probe):
     def problems(self) -> list[str]:
         good = [p for p in self.host.glob(self.resource["glob"]) if self.resource["value"] in self.host.value(p)]
         count = self.resource.get("count", 1)
-        return [f"{len(good)} of {count} {self.resource['what']}"] * (len(good) < count)
+        message = f"{len(good)} of {count} {self.resource['what']}"
+        return [message] if len(good) < count else []
 
 
 class _Observed(Probe):
     """Something that the facts already show to be wrong."""
 
     def problems(self) -> list[str]:
-        return (
-            [] if self.run.state.reboots or not self.host.exists(self.resource["once"]) else [self.resource["problem"]]
-        )
+        if self.run.state.reboots or not self.host.exists(self.resource["once"]):
+            return []
+        return [self.resource["problem"]]
 
 
 _PROBES: dict[str, type[Step]] = {

@@ -68,8 +68,10 @@ def build(index: Index) -> list[Step]:
     )
     for component in components:
         modules = [module for module in run.resources("kernel_module") if module["component"] == component]
-        steps += kernel_modules.module_steps(run, modules) if modules else []
-    steps += _package_steps(index, steps) if run.recipe["install"] else []
+        if modules:
+            steps += kernel_modules.module_steps(run, modules)
+    if run.recipe["install"]:
+        steps += _package_steps(index, steps)
     steps = _undo_steps(run, {key for step in steps for key in step.claims()}) + steps
     for component in components:
         steps += [kind(run, {"component": component}, component) for kind in (effects.Commands, effects.Restarts)]

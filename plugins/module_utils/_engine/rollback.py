@@ -18,11 +18,11 @@ from .step import CACHE, NONE, REBOOT, RESTART, Change, Order, Resource, Run, St
 
 _FOLDER = f"{CACHE}/rollback"
 # Keys that describe this run rather than the wanted state.
-_PASSING = ("prefer", "found", "rivals", "upload")
+_TRANSIENT_KEYS = ("prefer", "found", "rivals", "upload")
 
 
 def _pinned(run: Run, resource: Resource) -> Resource:
-    pinned = {key: value for key, value in resource.items() if key not in _PASSING}
+    pinned = {key: value for key, value in resource.items() if key not in _TRANSIENT_KEYS}
     if resource["type"] == "packages" and resource["id"] in run.versions:
         pinned["version"] = max(run.versions[resource["id"]], resource.get("version") or "", key=len)
     if resource["type"] == "edit":
@@ -100,15 +100,15 @@ def cache(index: Index, replaced: Mapping[str, str], unlocked: Iterable[str]) ->
     needed = {name: version for name, version in replaced.items() if run.state.verified or name not in earlier}
     if not needed or not run.recipe["keep_rollback"]:
         return
-    secure = _find if run.check_mode else _save
-    reason = secure(manager, needed)
+    find_or_save = _find if run.check_mode else _save
+    reason = find_or_save(manager, needed)
     if reason:
         # The old versions may be in a repository that the new recipe replaces.
         plain = type(manager)(run.host, manager.lock_seconds)
         plain.folder, plain.checking, plain.ca = index.scratch(), run.check_mode, manager.ca
         plain.prepare({}, unlocked)
         plain.refresh([])
-        reason = secure(plain, needed)
+        reason = find_or_save(plain, needed)
     if reason:
         raise FleetError(
             f"The change is refused, since it could not be rolled back: {reason} "
@@ -138,8 +138,10 @@ def _save(manager: Manager, needed: Mapping[str, str]) -> str | None:
 
 def prune(index: Index) -> None:
     """Keep the files of one earlier state only."""
+    if not index.run.host.live:
+        return
     packages = index.run.state.rollback_packages()
-    for (name, version), path in index.manager.saved(_FOLDER).items() if index.run.host.live else []:
+    for (name, version), path in index.manager.saved(_FOLDER).items():
         if packages.get(name) != version:
             with contextlib.suppress(OSError):
                 os.unlink(path)
@@ -202,7 +204,12 @@ class Restore(Step):
     def plan(self) -> list[Change]:
         install, remove = self._delta()
         self._files(install)
-        needs = REBOOT if self._loaded([*install, *remove]) else RESTART if install or remove else NONE
+        if self._loaded([*install, *remove]):
+            needs = REBOOT
+        elif install or remove:
+            needs = RESTART
+        else:
+            needs = NONE
         texts = {
             **{name: f"go back to {version}" for name, version in install.items()},
             **dict.fromkeys(remove, "remove"),
@@ -214,8 +221,9 @@ class Restore(Step):
         for record in self._loaded([*install, *remove]):
             effects.owe_reboot(self.run, record["scope"], "packages went back under their loaded modules")
         for resource in self.run.recipe["resources"]:
-            for rebuild in rebuilds(self.run, resource) if set(resource.get("packages", ())) & set(install) else []:
-                rebuild.mark(in_order=False)
+            if set(resource.get("packages", ())) & set(install):
+                for rebuild in rebuilds(self.run, resource):
+                    rebuild.mark(in_order=False)
         self.run.state.save()
         self.index.prepare(self.manager.held())
         with install_scripts.preserving(self.run, [*install, *remove]):

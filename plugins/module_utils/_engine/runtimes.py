@@ -124,7 +124,9 @@ class RuntimeProbe(Step):
 
     def _problems(self, engine: Runtimes) -> list[str]:
         """What keeps GPU pods from starting."""
-        return self._about_ours(engine) + [fault.text for fault in self._faults(engine) if fault.stops_gpu_pods]
+        return self._registration_problems(engine) + [
+            fault.text for fault in self._faults(engine) if fault.stops_gpu_pods
+        ]
 
     def _running_problems(self) -> list[str]:
         """The faults that only the kubelet's running containerd has, unless its restart is due anyway."""
@@ -135,8 +137,8 @@ class RuntimeProbe(Step):
         if not config or not config.get("containerd", {}).get("runtimes"):
             return []
         problems = self._problems(of_running_containerd(f"what the running {unit} has read", config))
-        filed = self._read_back() if problems else None
-        return problems if filed and not self._problems(filed) else []
+        on_disk = self._read_back() if problems else None
+        return problems if on_disk and not self._problems(on_disk) else []
 
     def _read_back(self) -> Runtimes | None:
         """None where the engine has not read our files yet, or can't be asked."""
@@ -164,7 +166,7 @@ class RuntimeProbe(Step):
             return Runtimes(f"{config}, as dockerd read it", info["DefaultRuntime"], programs)
         return None
 
-    def _about_ours(self, engine: Runtimes) -> list[str]:
+    def _registration_problems(self, engine: Runtimes) -> list[str]:
         ours, unit = self.resource["runtime"], self.resource["unit"]
         if ours not in engine.programs:
             return [f"The engine has no runtime {ours}. See {engine.source}, and restart {unit}"]
@@ -201,7 +203,9 @@ class RuntimeProbe(Step):
             if not self._has_shim(shim)
         ]
         kubelet = self.resource.get("cgroup_driver")
-        for name, driver in engine.cgroup_drivers.items() if kubelet else ():
+        if not kubelet:
+            return faults
+        for name, driver in engine.cgroup_drivers.items():
             text = (
                 f"The runtime {name} has the cgroup driver {driver}, and the kubelet has {kubelet}. "
                 f"Set its SystemdCgroup to {str(kubelet == 'systemd').lower()} in {engine.source}"

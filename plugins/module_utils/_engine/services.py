@@ -13,7 +13,7 @@ from .step import RESTART, Change, Finding, Order, Resource, Run, Step
 _LIMIT_ROWS = {"MEMLOCK": "Max locked memory", "STACK": "Max stack size", "NOFILE": "Max open files"}
 
 
-def _shown(step: Step) -> dict[str, str]:
+def _properties(step: Step) -> dict[str, str]:
     keys = {"service": "name", "limit": "unit"}
     units = {resource[keys[resource["type"]]] for resource in step.run.recipe["resources"] if resource["type"] in keys}
     return systemd.show_among(step.host, step.name, sorted(units))
@@ -24,7 +24,7 @@ class _Unit(Step):
 
     def enablement(self) -> str:
         if self.host.live:
-            return _shown(self).get("UnitFileState", "")
+            return _properties(self).get("UnitFileState", "")
         return "enabled" if self.host.glob(f"/etc/systemd/system/*.wants/{self.name}") else "disabled"
 
     def systemctl(self, verb: str) -> None:
@@ -36,7 +36,7 @@ class _Unit(Step):
         return [("systemctl",)]
 
     def running(self) -> bool:
-        return systemd.active(_shown(self))
+        return systemd.active(_properties(self))
 
 
 class Service(_Unit):
@@ -49,17 +49,22 @@ class Service(_Unit):
         if enablement == "masked":
             raise FleetError(f"{self.name} is masked, and this host needs it. Run `systemctl unmask {self.name}`.")
         start = self.resource.get("start", True) and self.host.live and self.run.settled and not self.running()
-        return ["enable"] * (enablement in ("", "disabled")) + ["start"] * bool(start)
+        todo = []
+        if enablement in ("", "disabled"):
+            todo.append("enable")
+        if start:
+            todo.append("start")
+        return todo
 
     def _needs_reload(self) -> bool:
         """Whether systemd has loaded the unit without our drop-in as the recipe has it."""
         drop_ins = [
             r for r in self.run.resources("file") if r["path"].startswith(f"/etc/systemd/system/{self.name}.d/")
         ]
-        if not drop_ins or _shown(self).get("LoadState") != "loaded":
+        if not drop_ins or _properties(self).get("LoadState") != "loaded":
             return False
         unwritten = any(self.host.read(file["path"]) != file.get("content") for file in drop_ins)
-        return unwritten or _shown(self).get("NeedDaemonReload") == "yes"
+        return unwritten or _properties(self).get("NeedDaemonReload") == "yes"
 
     def plan(self) -> list[Change]:
         todo = self._todo()
@@ -80,9 +85,11 @@ class Service(_Unit):
         self.run.state.save()
         if "enable" in todo:
             self.systemctl("enable")
-        if "start" in todo and self._needs_reload():
+        if "start" not in todo:
+            return
+        if self._needs_reload():
             self.host.must("reload systemd", ["systemctl", "daemon-reload"])
-        failure = systemd.bring_up(self.host, "start", self.name) if "start" in todo else None
+        failure = systemd.bring_up(self.host, "start", self.name)
         if failure:
             raise FleetError(f"{self.name} does not start: {failure}")
 
@@ -125,7 +132,7 @@ class _Limit(Step):
     order = Order.SERVICES
 
     def _wrong(self) -> str | None:
-        pid = _shown(self).get("MainPID", "0")
+        pid = _properties(self).get("MainPID", "0")
         row = re.search(
             rf"^{_LIMIT_ROWS[self.resource['limit']]}\s+(\S+)", self.host.value(f"/proc/{pid}/limits"), re.M
         )
@@ -151,7 +158,7 @@ class _Limit(Step):
         wrong = self._wrong()
         if not wrong or not self.host.exists(self.resource["path"]):
             return []
-        unread = _shown(self).get("NeedDaemonReload") == "yes"
+        unread = _properties(self).get("NeedDaemonReload") == "yes"
         if effects.defers(self.run, self.resource) and (unread or self._configured()):
             self.run.note(f"{wrong}, until the next boot.")
             return []

@@ -21,7 +21,7 @@ from .step import Change, Resource, Run
 _MOVE_TOGETHER = "Kernel and driver move together: the kernel playbook takes both to the newest pair."
 
 
-def _guards(host: Host) -> bool:
+def _boots_newest(host: Host) -> bool:
     """Whether GRUB would start whichever kernel is newest. A kernel that someone has chosen stays their choice."""
     return bool(grub.menu(host)) and grub.lasting_default(host, without=grub.GUARD) == "0"
 
@@ -90,7 +90,7 @@ def _version(
     version = present if present in fitting else max(fitting, key=lambda one: (one in builds[last], order(one)))
     if version not in builds[last]:
         lack = f"it has no signed modules for driver {version}"
-        if not _guards(run.host) or grub.chosen_once(run.host):
+        if not _boots_newest(run.host) or grub.chosen_once(run.host):
             raise FleetError(
                 f"This host is set to boot kernel {last} next, and {lack}. Do not reboot it: make {first} the default "
                 f"again, or move on. {_MOVE_TOGETHER}"
@@ -108,7 +108,7 @@ class BootGuard(File):
         super().__init__(run, {**owner, "path": grub.GUARD, "run": run.recipe["system"]["update_grub"]})
 
     def claims(self) -> list[str]:
-        return super().claims() if _guards(self.host) else []
+        return super().claims() if _boots_newest(self.host) else []
 
     def wanted(self, current: str | None) -> str | None:
         entry = grub.entry_of(self.host, self.run.kernels[-1])
@@ -122,4 +122,4 @@ class BootGuard(File):
             self.run.note(
                 "This host has no GRUB menu, so nothing keeps it from booting a kernel without signed modules."
             )
-        return super().plan() if _guards(self.host) else []
+        return super().plan() if _boots_newest(self.host) else []

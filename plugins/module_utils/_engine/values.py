@@ -45,8 +45,10 @@ class Value(Step):
         self.pattern, self.value = pattern, _clean(value)
 
     def _wrong(self) -> dict[str, str]:
+        if not self.host.live:
+            return {}
         found = {}
-        for path in self.host.glob(self.pattern) if self.host.live else []:
+        for path in self.host.glob(self.pattern):
             # An offline processor keeps its files, and answers every read and write with an error.
             with contextlib.suppress(FleetError):
                 found[path] = _in_force(self.host.read(path) or "")
@@ -126,8 +128,9 @@ def _tuned(host: Host) -> dict[str, tuple[str, str]]:
             profile.read_string(next(filter(None, (host.value(f"{f}/{name}/tuned.conf") for f in _TUNED_FOLDERS)), ""))
         except configparser.Error:
             continue
-        for key, value in profile.items("sysctl") if profile.has_section("sysctl") else []:
-            winners.setdefault(key, (f"The tuned profile {name}", _clean(value).strip('"')))
+        if profile.has_section("sysctl"):
+            for key, value in profile.items("sysctl"):
+                winners.setdefault(key, (f"The tuned profile {name}", _clean(value).strip('"')))
         todo[:0] = re.findall(r"[^\s,;]+", profile.get("main", "include", fallback=""))[::-1]
     return winners
 

@@ -169,16 +169,18 @@ class Apt(Manager):
         words = [f"{name}={version}" for name, version in wanted.install.items()]
         return self._apt("install", *_CHANGES, *more, *words, *(f"{name}-" for name in wanted.remove))
 
-    def _mending(self) -> list[str]:
+    def _fix_broken_flag(self) -> list[str]:
         return ["--fix-broken"] if self.half_installed() else []
 
     def simulate(self, wanted: Transaction) -> Transaction:
-        out = self.must("resolve the packages", self._install(wanted, "--simulate", *self._mending()), INDEX_SECONDS)
+        out = self.must(
+            "resolve the packages", self._install(wanted, "--simulate", *self._fix_broken_flag()), INDEX_SECONDS
+        )
         install = dict(re.findall(r"^(?:Inst|Conf) ([^\s:]+)\S* (?:\[\S+\] )?\((\S+)", out, re.MULTILINE))
         return Transaction(install, sorted(set(re.findall(r"^(?:Remv|Purg) ([^\s:]+)", out, re.MULTILINE))))
 
     def download(self, wanted: Transaction) -> None:
-        argv = self._install(wanted, "--download-only", "-o", "Debug::NoLocking=true", *self._mending())
+        argv = self._install(wanted, "--download-only", "-o", "Debug::NoLocking=true", *self._fix_broken_flag())
         self.must("download the packages from the repository", argv)
 
     def _resume(self) -> None:
@@ -188,7 +190,7 @@ class Apt(Manager):
 
     def commit(self, wanted: Transaction) -> None:
         self._resume()
-        self.must("change the packages", self._install(wanted, *self._mending()))
+        self.must("change the packages", self._install(wanted, *self._fix_broken_flag()))
 
     def purge(self, names: Sequence[str]) -> None:
         left = [name for name, _want, state, _v in dpkg_status(self.host) if name in names and state == "config-files"]
@@ -205,5 +207,5 @@ class Apt(Manager):
 
     def commit_files(self, files: Sequence[str], remove: Sequence[str]) -> None:
         self._resume()
-        argv = self._install(Transaction(remove=list(remove)), *_NO_SOURCES, *self._mending(), *files)
+        argv = self._install(Transaction(remove=list(remove)), *_NO_SOURCES, *self._fix_broken_flag(), *files)
         self.must("put the earlier packages back", argv)

@@ -205,10 +205,10 @@ class Manager:
 
     def failure(self, doing: str, result: Output) -> FleetError:
         lines = [line.strip() for line in f"{result.out}\n{result.err}".splitlines()]
-        telling = [
+        relevant = [
             line for line in lines if re.search(r"^(E:|Error|Problem|- )|Depends:|[Cc]onflicts|No space|failed", line)
         ]
-        cause = " ".join(list(dict.fromkeys(telling))[:8])[:1200] or result.reason
+        cause = " ".join(list(dict.fromkeys(relevant))[:8])[:1200] or result.reason
         if result.rc and result.rc < 0:
             cause = f"the package manager was killed by signal {-result.rc}. The next run takes its work up again."
         return FleetError(f"Could not {doing}: {cause}", stdout=result.out[-4000:], stderr=result.err[-4000:])

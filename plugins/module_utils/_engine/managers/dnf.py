@@ -53,7 +53,9 @@ class Dnf(RpmManager):
 
     def source(self, repository: Resource, key: str) -> tuple[str, str]:
         path, text = super().source(repository, key)
-        return path, text + _EVERY_STREAM * (bool(self.folder) and key.startswith(self.folder))
+        if self.folder and key.startswith(self.folder):
+            text += _EVERY_STREAM
+        return path, text
 
     def copied(self, text: str) -> str:
         """The host's own entry for one of the recipe's repositories is opened up like ours."""
@@ -152,7 +154,11 @@ class Dnf(RpmManager):
     def simulate(self, wanted: Transaction) -> Transaction:
         outcome = Transaction()
         # dnf takes removals and installs in separate commands.
-        requests = [["remove", *wanted.remove]] * bool(wanted.remove) + [_install(wanted)] * bool(wanted.install)
+        requests = []
+        if wanted.remove:
+            requests.append(["remove", *wanted.remove])
+        if wanted.install:
+            requests.append(_install(wanted))
         for request in requests:
             result = self.call(self._dnf("--assumeno", *request), INDEX_SECONDS)
             if "Transaction Summary" not in result.out and not result.ok:

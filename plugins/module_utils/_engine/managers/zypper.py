@@ -88,8 +88,9 @@ class Zypper(RpmManager):
         return Output(0, result.out, result.err) if result.rc in _ADVICE else result
 
     def refresh(self, repositories: Sequence[Resource]) -> None:
-        for key in [] if self.checking else glob.glob(f"{self.folder}/keys/*"):
-            self.must("trust a repository's key", ["rpm", f"--root={self.host.root}", "--import", key])
+        if not self.checking:
+            for key in glob.glob(f"{self.folder}/keys/*"):
+                self.must("trust a repository's key", ["rpm", f"--root={self.host.root}", "--import", key])
         result = self.call(self._zypper("refresh"), INDEX_SECONDS)
         for repository in repositories:
             if f"Skipping repository 'accel-fleet-{repository['id']}'" in result.err + result.out:
@@ -104,7 +105,7 @@ class Zypper(RpmManager):
             raise self.failure(doing, result) from None
         # 104 is a search that found nothing.
         if not result.ok and (words[0], result.rc) != ("search", 104):
-            said = [text for tag in ("description", "message") for e in tree.iter(tag) for text in [e.text] if text]
+            said = [element.text for tag in ("description", "message") for element in tree.iter(tag) if element.text]
             raise self.failure(doing, Output(result.rc, "\n".join(said), result.err))
         return tree
 
