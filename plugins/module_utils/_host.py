@@ -39,13 +39,13 @@ class Output:
 
     @property
     def reason(self) -> str:
-        """The end of what it said, on one line."""
+        """The last lines that the program printed, joined into one."""
         lines = [line.strip() for line in (self.err.strip() or self.out).splitlines() if line.strip()]
         return " ".join(lines[-6:]) or f"exit status {self.rc}"
 
 
 def decode(data: bytes) -> str:
-    """Text that `encode` turns back into the same bytes."""
+    """Decode bytes so that `encode` gives the same bytes back, even if they are not UTF-8."""
     return data.decode("utf-8", "surrogateescape")
 
 
@@ -54,12 +54,16 @@ def encode(text: str) -> bytes:
 
 
 def sha256(text: str | None) -> str | None:
-    """A file's hash, or None for no file."""
+    """The hash of a file's text, or None for no file."""
     return None if text is None else hashlib.sha256(encode(text)).hexdigest()
 
 
 class Host:
-    """Every path given to or returned by a method is the machine's own, without the root in front."""
+    """Reads and writes a machine's files and runs its programs.
+
+    With a `root`, the machine is an image in that folder, and `live` is false. Every path given to or returned by a
+    method is the machine's own, without the root in front.
+    """
 
     def __init__(self, root: str | None = None) -> None:
         self.root = os.path.realpath(root or "/")
@@ -162,7 +166,7 @@ class Host:
             os.unlink(self.path(path))
 
     def which(self, program: str) -> str | None:
-        """One of the machine's programs, by name or by path."""
+        """The path of one of the machine's programs, given by name or by path. None if it is missing."""
         if "/" in program:
             return program if os.access(self.path(program), os.X_OK) else None
         folders = (_search_path() if self.live else _SYSTEM_PATH).split(":")
@@ -178,7 +182,7 @@ class Host:
         return self._start(argv, timeout, env)
 
     def ask(self, *argv: str) -> Output:
-        """Run a program that only reads. Its answer stands until anything is run, written or removed."""
+        """Run a program that only reads. Its output is cached until anything is run, written or removed."""
         if argv not in self._answers:
             self._answers[argv] = self._start(argv, 120, None)
         return self._answers[argv]
@@ -216,7 +220,10 @@ def _search_path() -> str:
 
 
 def _spool() -> IO[bytes]:
-    """A file in memory where the kernel offers one, so that a full disk can't swallow an error message."""
+    """A temporary file for a program's output.
+
+    It is in memory where the kernel offers that, so that a full disk can't swallow an error message.
+    """
     if hasattr(os, "memfd_create"):
         return open(os.memfd_create("output"), "w+b")
     return tempfile.TemporaryFile()

@@ -14,9 +14,9 @@ from ._host import Host
 from ._nvidia_smi import parse_report
 from ._users import accelerator_users
 
-# A drained GPU is in no list of nvidia-smi's, so its address is written down first. A reboot ends both.
+# nvidia-smi does not list a drained GPU, so its address is saved here first. A reboot ends the drain and this file.
 DRAINED = "/run/accel-fleet/drained-gpus.json"
-# DCGM keeps every GPU open, and lists them once. The file says that it was stopped for a move.
+# DCGM keeps every GPU open, and lists them only as it starts. The file records that we stopped it for a move.
 DCGM, DCGM_STOPPED = "nvidia-dcgm.service", "/run/accel-fleet/dcgm-stopped"
 CDI = "/var/run/cdi/nvidia.yaml"
 RESCAN = "/sys/bus/pci/rescan"
@@ -28,7 +28,7 @@ def confirm_host(host: Host, boot_id: str) -> None:
 
 
 def list_gpus(host: Host) -> dict[str, dict[str, str]]:
-    """By UUID. It fails without a working driver."""
+    """Each GPU's PCI address and minor number, by UUID. It fails without a working driver."""
     if not host.which("nvidia-smi"):
         raise FleetError("There is no nvidia-smi. Only a driver on the host can release GPUs, and not an operator's.")
     report = parse_report(host.must("list the GPUs", ["nvidia-smi", "-q", "-x"]))
@@ -41,7 +41,10 @@ def list_gpus(host: Host) -> dict[str, dict[str, str]]:
 
 
 def release(host: Host, uuids: Sequence[str]) -> str | None:
-    """Drain and remove the GPUs. Where one is in use, says by what and leaves that one and the rest alone."""
+    """Drain and remove the GPUs.
+
+    If one is in use, this returns the names of its users, and leaves that GPU and the remaining ones alone.
+    """
     gpus, drained = list_gpus(host), _drained(host)
     query = ["nvidia-smi", "--query-compute-apps=gpu_uuid,process_name", "--format=csv,noheader"]
     if running := host.must("list the GPUs' processes", query).strip():
@@ -66,7 +69,7 @@ def release(host: Host, uuids: Sequence[str]) -> str | None:
 
 
 def admit(host: Host, uuids: Sequence[str], timeout: float) -> None:
-    """Wait until the driver has these GPUs, be they new or released for a move that did not happen."""
+    """Wait until the driver has these GPUs: new ones, or ones that were released for a move that did not happen."""
     drained = {uuid: address for uuid, address in _drained(host).items() if uuid in uuids}
     deadline = time.monotonic() + timeout
     for uuid in set(drained) - set(list_gpus(host)):
@@ -93,7 +96,7 @@ def admit(host: Host, uuids: Sequence[str], timeout: float) -> None:
 
 
 def _kept_gpus(host: Host) -> str | None:
-    """A remedy, if some GPUs are not the host's. nvidia-smi does not list those."""
+    """A message that names the GPUs which are kept from the host, if any. nvidia-smi does not list those."""
     gpus = [f for f in pci.scan(host, {"10de"}) if f.pci_class.startswith("03") and not f.physical_function]
     kept = [f"{gpu.address} by {holder}" for gpu in gpus if (holder := ownership.kept_on(gpu.driver, gpu.override))]
     return f"Only the host's own GPUs can move, and these are kept from it: {', '.join(kept)}." if kept else None

@@ -27,7 +27,7 @@ def _dpkg_rows(status: str) -> list[tuple[str, str, str, str]]:
 
 
 def evr(version: str) -> str:
-    """One spelling of an RPM version: an epoch of 0 is left out."""
+    """Normalise an RPM version by leaving out an epoch of 0."""
     return version[2:] if version.startswith("0:") else version
 
 

@@ -1,4 +1,7 @@
-"""The body of the five node modules. They differ only in the part of the recipe that their action plugin sends."""
+"""The code that the five node modules share.
+
+They differ only in the part of the recipe that their action plugin sends.
+"""
 
 from __future__ import annotations
 
@@ -17,7 +20,7 @@ from ._options import SPECS
 
 class _Module(AnsibleModule):
     def log(self, msg: str, log_args: dict[str, Any] | None = None) -> None:
-        """The journal learns that it ran, but not the recipe, whose URLs may hold passwords."""
+        """Log that the module ran, but not its options: the recipe's URLs may hold passwords."""
         super().log("Invoked" if log_args else msg)
 
 
@@ -45,7 +48,10 @@ def _perform(params: dict[str, Any], check_mode: bool) -> Mapping[str, Any]:
 
 
 def _with_contents(recipe: dict[str, Any], contents: list[str]) -> dict[str, Any]:
-    """Texts that may hold secrets travel apart from the recipe, in an option that is never logged."""
+    """Put the files' contents and the proxy settings back into the recipe.
+
+    They may hold secrets, so they travel apart from it, in an option that is never logged.
+    """
     for resource in recipe["resources"]:
         if "content_index" in resource:
             resource["content"] = decode(base64.b64decode(contents[resource.pop("content_index")]))
@@ -55,4 +61,5 @@ def _with_contents(recipe: dict[str, Any], contents: list[str]) -> dict[str, Any
 
 
 def _shown(module: AnsibleModule, result: Mapping[str, Any]) -> dict[str, Any]:
+    """The result, without its diff unless Ansible runs with --diff."""
     return {key: value for key, value in result.items() if key != "diff" or module._diff}

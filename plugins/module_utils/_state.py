@@ -1,4 +1,7 @@
-"""The state file: what we changed, what stood there before, and what is still owed. docs/nodes.md has its format."""
+"""Read and write the host's state file, whose format is in docs/nodes.md.
+
+It holds what we changed, what stood there before, and the commands, restarts and reboots that are still owed.
+"""
 
 from __future__ import annotations
 

@@ -36,7 +36,10 @@ def _compare(one: Any, other: Any) -> int:
 
 
 def _dpkg_weight(character: str) -> int:
-    """A tilde comes before the end of the text, and letters before the other characters."""
+    """A character's rank in dpkg's order.
+
+    A tilde comes before the end of the text, and letters before the other characters.
+    """
     if character == "~":
         return -1
     return ord(character) if character in string.ascii_letters else ord(character) + 256
@@ -53,7 +56,10 @@ def _dpkg_compare(one: str, other: str) -> int:
 
 
 def _rpm_fields(text: str) -> list[tuple[int, Any]]:
-    """From first to last: a tilde, the end of the text, a caret, letters, a number. All else only separates."""
+    """Split a version into fields that sort as rpm sorts them.
+
+    From lowest to highest: a tilde, the end of the text, a caret, letters, a number. All else only separates.
+    """
     fields: list[tuple[int, Any]] = []
     for field in re.findall(r"[~^]|[A-Za-z]+|[0-9]+", text):
         if field.isdigit():
@@ -85,6 +91,6 @@ def rpm_order(version: str) -> tuple[Any, ...]:
 
 
 def numbers(version: str) -> tuple[int, ...]:
-    """(26, 7, 0) for v26.7.0-rc.1."""
+    """The first run of dotted numbers in a version: (26, 7, 0) for v26.7.0-rc.1."""
     match = re.search(r"\d+(\.\d+)*", version)
     return tuple(int(part) for part in match[0].split(".")) if match else ()

@@ -1,4 +1,7 @@
-"""An installer's file in the host's cache. It is checked before each use, by what the recipe says now."""
+"""Fetch an installer's file into the host's cache, and check it.
+
+It is checked before each use, against the checksum and the key that the recipe has now.
+"""
 
 from __future__ import annotations
 
@@ -25,7 +28,7 @@ class Archive:
         self.path = f"{_FOLDER}/{resource['file']}"
 
     def stage(self) -> None:
-        """Have a sound file at `path`. One that was staged earlier and fails a check is fetched once more."""
+        """Put a checked file at `path`. One that was staged earlier and fails a check is fetched once more."""
         if self._staged():
             return
         os.makedirs(_FOLDER, exist_ok=True)
@@ -41,7 +44,10 @@ class Archive:
                     os.unlink(fetched + part)
 
     def foresee(self) -> None:
-        """Make the refusals that `stage` would. The file itself is fetched only if a staged one is in doubt."""
+        """In check mode, raise the errors that `stage` would.
+
+        The file itself is fetched only if a staged one fails its check.
+        """
         url, key = self.resource.get("url"), self.resource.get("signing_key")
         if not url or self._staged():
             return

@@ -1,7 +1,7 @@
-"""The site's settings that keep a module from loading at the next boot. None of them is ever edited.
+"""Find the site's settings that keep a module from loading at the next boot. None of them is ever edited.
 
-A plain blacklist stops udev and systemd-modules-load, and not a modprobe by name, so a module of ours is then loaded by
-name. The others stop that too, and are refused. The rules are those of kmod's libkmod-config.c.
+A plain blacklist stops udev and systemd-modules-load, but not a modprobe by name, so a module of ours is then loaded by
+name. The other settings stop that too, and are refused. The rules are those of kmod's libkmod-config.c.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from . import grub
 from .files import File
 from .step import REBOOT, Change, Finding, Order, Resource, Run, Step
 
-# A file hides those of its name in the folders before it. /run does not outlast a boot.
+# A file overrides those of the same name in earlier folders. /run is left out, since it does not outlast a boot.
 _FOLDERS = ("/lib/modprobe.d", "/usr/lib/modprobe.d", "/usr/local/lib/modprobe.d", "/etc/modprobe.d")
 # Whether each parameter stops even a modprobe by name.
 _PARAMETERS = {"module_blacklist": True, "modprobe.blacklist": False, "rd.driver.blacklist": False}
@@ -29,7 +29,7 @@ _CRONTABS = ("/etc/crontab", "/etc/cron.d/*", "/var/spool/cron/root", "/var/spoo
 
 @dataclass(frozen=True)
 class Ban:
-    """One setting against one module. An `absolute` one stops a modprobe by name too."""
+    """One setting that keeps one module from loading. An `absolute` one stops a modprobe by name too."""
 
     module: str
     setting: str
@@ -49,7 +49,7 @@ def _modprobe_lines(host: Host) -> Iterator[tuple[str, list[str]]]:
     """The words of each of the site's lines in modprobe.d, with its file, in the order in which kmod reads them."""
     files = {os.path.basename(path): path for folder in _FOLDERS for path in host.glob(f"{folder}/*.conf")}
     for name, path in sorted(files.items()):
-        # Our own files are about to be as the recipe wants them.
+        # Our own files are skipped, since this run brings them in line with the recipe.
         text = "" if name.startswith("accel-fleet-") else host.value(path).lstrip("\ufeff")
         for words in (line.split() for line in re.sub(r"\\\r?\n", "", text).splitlines()):
             if len(words) > 1:
@@ -97,7 +97,10 @@ def _on_command_line(line: str, place: str) -> list[Ban]:
 
 
 def bans_of(host: Host, module: str) -> list[Ban]:
-    """What stands against a module at the next boot. A plain blacklist does not stop the modules that it needs."""
+    """The settings that keep a module from loading at the next boot.
+
+    An absolute ban on a module that it needs counts too. A plain blacklist of such a module does not stop it.
+    """
     lines = grub.next_arguments(host)
     bans = _in_files(host) + [ban for place, line in lines.items() for ban in _on_command_line(line, place)]
     module = _kernel_spelling(module)
@@ -140,7 +143,7 @@ class LoadedByName(File):
         self.modules = [module["name"] for module in modules]
 
     def _names(self) -> list[str]:
-        """All the modules in their order, or none if no blacklist is in the way."""
+        """The modules to load by name, in their order, or none if no blacklist is in the way."""
         banned = [module for module in self.modules if bans_of(self.host, module)]
         theirs = [module for module in banned if _loader(self.host, module)]
         return [module for module in self.modules if module not in theirs] if banned != theirs else []
@@ -156,18 +159,21 @@ class LoadedByName(File):
 
 
 class NextBoot(Step):
-    """Names what stands against a module, and refuses where the host would come back without it."""
+    """Notes the settings that block a module, and refuses a host that would boot without it."""
 
     kind = "blacklist"
     order = Order.STOPS
 
     def __init__(self, run: Run, resource: Resource, name: str) -> None:
-        """A kernel_module is one that we load. A probe's module is the image's or udev's to load, and only watched."""
+        """`resource` is a kernel_module, which we load, or a probe.
+
+        A probe's module is loaded by the image or by udev, and we only check it.
+        """
         super().__init__(run, resource, resource.get("module", name))
         self.ours = resource["type"] == "kernel_module"
 
     def _problem(self) -> str | None:
-        """What can't stay as it is. Whatever can gets a note."""
+        """Describe a ban that the site must remove, if there is one. A harmless ban gets a note instead."""
         bans = bans_of(self.host, self.name)
         if not bans:
             return None
@@ -203,7 +209,7 @@ class NextBoot(Step):
         return []
 
     def verify(self) -> list[Finding]:
-        """A package may have brought a setting since the plan."""
+        """Check again, since a package may have brought a setting after the plan was made."""
         problem = self._problem()
         if problem:
             return [self.finding(problem)]

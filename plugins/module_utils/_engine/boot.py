@@ -1,6 +1,6 @@
-"""Kernel arguments, by grub.d, grubby or /etc/default/grub.
+"""Set kernel arguments, through grub.d, grubby or /etc/default/grub.
 
-An argument is a phrase, so that `hugepagesz=2M hugepages=8192` stays together.
+One argument may have several words, so that `hugepagesz=2M hugepages=8192` stays together.
 """
 
 from __future__ import annotations
@@ -35,7 +35,7 @@ def _not_booted(run: Run, arguments: list[str]) -> list[str]:
 
 
 class _Rebooting:
-    """A boot file whose change needs a reboot only if the running kernel's arguments would differ."""
+    """Mixin for a boot file, whose change needs a reboot only if the running kernel's arguments would differ."""
 
     run: Run
     resource: Resource
@@ -99,7 +99,7 @@ class _Defaults(_Rebooting, Edit):
 
 
 class Grubby(Step):
-    """Arguments in boot loader entries. With none wanted it is its own undo."""
+    """Sets arguments in the boot loader's entries. With no arguments wanted, it removes those that we added."""
 
     kind = "grubby"
 
@@ -142,7 +142,7 @@ class Grubby(Step):
 
 
 class _CommandLine(Step):
-    """What the running kernel was really given."""
+    """Verifies that the running kernel was really given the arguments."""
 
     kind = "kernel_arguments"
     order = Order.COMMANDS
@@ -197,7 +197,7 @@ def _our_arguments(run: Run) -> list[str]:
 
 
 def _without_conflicts(run: Run, resource: Resource, by_grubby: bool) -> list[str]:
-    """A profile's argument is left out where the host's own configuration gives that key another value."""
+    """The wanted arguments, less those of a profile whose key has another value in the host's own configuration."""
     host = run.host
     values = [grub.entry_arguments(host)] if by_grubby else []
     for path in (grub.DEFAULTS, *(p for p in host.glob(f"{grub.DROP_INS}/*.cfg") if p != _ARGUMENTS_FILE)):
@@ -222,7 +222,10 @@ def _without_conflicts(run: Run, resource: Resource, by_grubby: bool) -> list[st
 
 
 def _refuse_other_page_counts(run: Run, arguments: list[str]) -> None:
-    """The kernel takes the first count for a page size and ignores the second."""
+    """Refuse a host that already boots with another count of huge pages of the same size.
+
+    The kernel takes the first count for a page size and ignores the second.
+    """
     if run.state.reboots or any(argument.startswith("hugepagesz=") for argument in _our_arguments(run)):
         return
     for present in re.findall(r"\bhugepagesz=\S+ hugepages=\S+", run.host.value("/proc/cmdline")):

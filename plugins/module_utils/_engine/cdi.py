@@ -1,4 +1,4 @@
-"""The CDI specification, through which containers get their accelerators."""
+"""Generate and check the CDI specification, through which containers get their accelerators."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _PLUGIN, _PLUGIN_SOCKETS = "nvidia-device-p", "/var/lib/kubelet/device-plugins/n
 
 
 class Cdi(Probe):
-    """A CDI specification that can be read and whose host paths all exist. Every driver or MIG change outdates it."""
+    """Keeps a CDI specification readable, with host paths that all exist. Every driver or MIG change outdates it."""
 
     kind = "cdi"
 
@@ -32,7 +32,7 @@ class Cdi(Probe):
         return [f"{self.name} {fault}"] if fault else []
 
     def _fault(self, path: str) -> str | None:
-        """Why an engine could not use a specification."""
+        """Why a container engine could not use a specification, or None if it could."""
         text = self.host.read(path) or ""
         if gone := [name for name in _HOST_PATH.findall(text) if not self.host.exists(name)]:
             return f"names {gone[0]}, which is gone"
@@ -74,7 +74,7 @@ class Cdi(Probe):
         return [self.change("generate")] if self._usable() and self.problems() else []
 
     def programs(self) -> list[tuple[str, ...]]:
-        """While packages are still to change, the toolkit may be among them."""
+        """The generator, unless packages are still to change: the toolkit that has it may be among them."""
         return [(self.resource["generate"][0],)] if self.run.settled else []
 
     def apply(self) -> None:
@@ -91,7 +91,7 @@ class Cdi(Probe):
                 "off from their GPUs. Run `nvidia-ctk system create-dev-char-symlinks --create-all` at boot."
             )
         others = self._faults_of_other_specs() if self._usable() else []
-        # On a drained node they are about to be written anew, and are no reason to roll a change back.
+        # On a drained node those specifications are about to be rewritten, so they are no reason to roll a change back.
         if self.run.restart:
             for text in others:
                 self.run.note(f"{text}.")
@@ -118,7 +118,7 @@ def _has_devices(text: str) -> bool:
 
 
 def without_char_link(host: Host) -> list[str]:
-    """NVIDIA's devices that systemd can't find by their numbers."""
+    """NVIDIA's devices that have no link in /dev/char, where systemd looks them up by their numbers."""
     numbers = {path: os.stat(host.path(path)).st_rdev for path in host.glob("/dev/nvidia[0-9]*")}
     return [path for path, n in numbers.items() if n and not host.exists(f"/dev/char/{os.major(n)}:{os.minor(n)}")]
 

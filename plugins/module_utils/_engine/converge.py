@@ -18,7 +18,11 @@ _SOFTWARE = ("package", "installer", "kernel_module")
 
 
 def converge(host: Host, recipe: dict[str, Any], *, check_mode: bool, safe: bool, restart: bool) -> ConvergeResult:
-    """The module's result. With `safe`, what would harm running work is only downloaded."""
+    """Bring the host to the recipe, and return the module's result.
+
+    With `safe`, a change that would harm running work is only downloaded. `restart` says that the node is drained, so
+    that services may be restarted.
+    """
     with _state.locked(host, shared=check_mode):
         run = Run(host, _state.State(host), recipe, check_mode, restart)
         effects.drop_paid(run)
@@ -86,14 +90,17 @@ class _Session:
         return accelerator_users(self.run.host) if self.run.host.live else []
 
     def _plan(self) -> None:
-        """Every refusal comes from here, before the first change."""
+        """Plan every step. Every refusal comes from here, before the first change."""
         self.planned = {step: step.plan() for step in self.steps if step.order < Order.LOADS}
         self._settle([change for changes in self.planned.values() for change in changes])
         self.planned.update({step: step.plan() for step in self.steps if step.order >= Order.LOADS})
         self._require_programs()
 
     def _require_programs(self) -> None:
-        """Until the driver has settled, the steps that need it plan nothing, and may still act in this run."""
+        """Refuse a host that lacks a program which a step will call.
+
+        Until the driver has settled, the steps that need it plan nothing, and may still act in this run.
+        """
         if not self.run.host.live:
             return
         later = any(self.planned.values()) and not self.run.settled
@@ -110,6 +117,7 @@ class _Session:
             raise FleetError(f"{' '.join(needs)} Nothing was changed; install what is missing and run again.")
 
     def _settle(self, outstanding: list[Change]) -> None:
+        """Set `run.settled`: whether the drivers are in place, with no install or reboot still to come."""
         early = [step for step in self.steps if step.order < Order.LOADS and step.component in _HARDWARE]
         rebooting = any(finding.needs == REBOOT for step in early for finding in step.verify())
         self.run.settled = not rebooting and not any(
@@ -119,7 +127,11 @@ class _Session:
         )
 
     def _withheld_components(self, changes: list[Change]) -> set[str]:
-        """A component changes whole or not at all, and those that share a transaction or its headers go together."""
+        """The components whose changes must wait for a drain.
+
+        A component changes whole or not at all. Those that share a package transaction, or build with its headers, wait
+        together.
+        """
         held = {change.component for change in changes if change.disruptive} if self.safe else set()
         sharing = {change.component for change in changes if change.type in ("package", "installer")}
         sharing |= {step.component for step, planned in self.planned.items() if planned and step.order == Order.BUILDS}
@@ -143,7 +155,7 @@ class _Session:
             planned = self.planned[step]
             if step.component in held or any(change.component in held for change in planned):
                 continue
-            # What came before may have done this step's work, or made more of it.
+            # Plan again: earlier steps may have done this step's work, or added to it.
             now = step.plan() if self.started else planned
             if now:
                 if not self.started:
@@ -159,7 +171,7 @@ class _Session:
         waiting = {id(change) for change in self.withheld}
         ready = [step for step in self.steps if not any(id(change) in waiting for change in self.planned[step])]
         findings = [finding for step in ready for finding in step.verify()]
-        # A step that is still to come may well mend what its neighbours see.
+        # A withheld step may well fix the problems that its component's other steps find.
         unfinished = {change.component for change in self.withheld}
         return [finding for finding in findings if finding.needs != NONE or finding.component not in unfinished]
 
@@ -214,7 +226,7 @@ class _Session:
 
 
 def _waiting(withheld: list[Change]) -> list[str]:
-    """A line for each component, with its weightiest change."""
+    """A line for each component that waits for a drain, which names its most disruptive change."""
     lines = []
     for component in dict.fromkeys(change.component for change in withheld):
         changes = [change for change in withheld if change.component == component]
@@ -225,7 +237,7 @@ def _waiting(withheld: list[Change]) -> list[str]:
 
 
 def _release_versions(run: Run) -> dict[str, str]:
-    """The version that people know, where it is not the packages' own."""
+    """The vendor's release number of each resource that has one beside its packages' versions, by id."""
     key = {"packages": "edition", "installer": "version"}
     return {r["id"]: r[key[r["type"]]] for r in run.recipe["resources"] if key.get(r["type"]) in r}
 

@@ -75,5 +75,5 @@ def _frame(kind: int, flags: int, stream: int, payload: bytes) -> bytes:
 
 
 def _literal(text: str) -> bytes:
-    """A header's name or value, of at most 126 bytes, as HPACK writes it without compression."""
+    """Encode a header's name or value, of at most 126 bytes, as HPACK does without compression."""
     return bytes([len(text)]) + text.encode()

@@ -17,12 +17,15 @@ _PAUSES = (1, 3, 0)
 
 
 def shown(text: str) -> str:
-    """Without the logins and signed queries of its URLs."""
+    """The text without the logins and signed queries of its URLs, so that it is safe to print."""
     return re.sub(r"(\w+://)(?:[^/\s]*@)?([^?\s]*)(?:\?\S*)?", r"\1\2", text)
 
 
 def fetch_to(url: str, file: BinaryIO | None) -> None:
-    """Tries again on the errors that pass: 429, 5xx and a dropped connection. With no file, the body is not read."""
+    """Download a URL into a file. With no file, only check that the URL answers.
+
+    It tries again after a transient error: 429, 5xx or a dropped connection.
+    """
     status = None
     for pause in _PAUSES:
         try:

@@ -41,7 +41,10 @@ def needs_of(run: Run, effects: dict[str, Any]) -> str:
 
 
 def _add_debt(debts: dict[str, _Debt], name: str, component: str, defer: bool) -> _Debt:
-    """The debt of that name, new or old. It stays deferred only while every cause of it may wait."""
+    """Add a debt of that name unless there is one, and return it.
+
+    It stays deferred only while every cause of it may wait.
+    """
     if defer:
         return debts.setdefault(name, {"component": component, "deferred": True})
     debt = debts.setdefault(name, {"component": component})
@@ -56,7 +59,10 @@ def owe_reboot(run: Run, component: str, reason: str, defer: bool = False) -> No
 
 
 def owe_restart(run: Run, component: str, unit: str, previous: dict[str, str | None], defer: bool = False) -> None:
-    """`previous` holds the files as the running unit read them, to go back to if it won't start."""
+    """Record that a unit needs a restart, if it is running.
+
+    `previous` holds the files as the running unit read them, to go back to if it won't start.
+    """
     properties = systemd.show(run.host, unit)
     if systemd.active(properties):
         debt = _add_debt(run.state.restarts, unit, component, defer)
@@ -65,6 +71,7 @@ def owe_restart(run: Run, component: str, unit: str, previous: dict[str, str | N
 
 
 def owe(run: Run, component: str, effects: dict[str, Any], path: str, previous: str | None) -> None:
+    """Record the command, reboot and restart that a write to `path` calls for."""
     reason = f"{path} changed" if effects.get("reboot") else None
     defer = bool(effects.get("defer"))
     if effects.get("run"):
@@ -86,6 +93,7 @@ def restart_is_due(run: Run, unit: str) -> bool:
 
 
 def drop_paid(run: Run) -> None:
+    """Forget the reboots and restarts that have happened since they were recorded."""
     state = run.state
     if not run.host.live:
         return
@@ -105,7 +113,7 @@ def _debts(debts: Mapping[str, OwedRestart | OwedReboot], component: str, deferr
 
 
 class Commands(Step):
-    """Runs update-grub, the initramfs tool and their kin, once each."""
+    """Runs the commands that are owed, such as update-grub and the initramfs tool, once each."""
 
     kind = "command"
     order = Order.COMMANDS
@@ -202,7 +210,7 @@ class Restarts(Step):
 
 
 def restore(run: Run, path: str, text: str | None) -> None:
-    """Take back a write that a program refused."""
+    """Put a file's earlier text back, after a program refused the new one."""
     if text is None:
         run.host.remove(path)
     else:

@@ -1,4 +1,4 @@
-"""The site's proxy and private CA, for all that the engine downloads. The proxy is never written to the host."""
+"""Use the site's proxy and private CA for all that the engine downloads. The proxy is never written to the host."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from .download import shown
 from .files import File
 from .step import Order, Run, Step
 
-# Where each family of systems takes a site's certificates, and the program that makes them count.
+# Where each family of systems takes a site's certificates, and the program that adds them to its trust store.
 _ANCHORS = {
     "/etc/pki/ca-trust/source/anchors": "update-ca-trust",
     "/etc/pki/trust/anchors": "update-ca-certificates",
@@ -23,7 +23,10 @@ _BUNDLES = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.
 
 
 def with_system_roots(certificates: str) -> str:
-    """The programs take one file of certificates, and the public ones must go on working."""
+    """The system's root certificates, followed by these.
+
+    The programs take one file of certificates, and the public ones must go on working.
+    """
     for path in (ssl.get_default_verify_paths().cafile, *_BUNDLES):
         if path and os.path.isfile(path):
             with open(path, encoding="ascii", errors="ignore") as file:
@@ -33,7 +36,10 @@ def with_system_roots(certificates: str) -> str:
 
 @contextlib.contextmanager
 def applied(egress: Mapping[str, Any]) -> Iterator[None]:
-    """Downloads, package managers and vendors' installers inherit the environment."""
+    """Put the proxy and the CA into the environment for a block, and strip logins from its errors.
+
+    Downloads, package managers and vendors' installers inherit the environment.
+    """
     before = dict(os.environ)
     with contextlib.ExitStack() as stack:
         os.environ.update(egress.get("environment", {}))
@@ -53,7 +59,11 @@ def applied(egress: Mapping[str, Any]) -> Iterator[None]:
 
 
 def trust_steps(run: Run) -> list[Step]:
-    """The host's own package runs read our repositories too, and its container engine pulls from the registry."""
+    """The step that adds the site's CA to the host's trust store, if there is such a CA.
+
+    The host needs it for itself: its own package runs read our repositories too, and its container engine pulls from
+    the registry.
+    """
     certificates = run.recipe.get("egress", {}).get("ca")
     if not certificates or run.recipe.get("absent"):
         return []
@@ -76,7 +86,7 @@ class _Anchor(File):
 
     def apply(self) -> None:
         super().apply()
-        # At once, since a vendor's installer calls the package manager itself.
+        # Update the trust store at once, since a vendor's installer calls the package manager itself.
         if self.host.live:
             self.host.must("trust accel_ca_file", self.resource["run"])
 

@@ -1,4 +1,4 @@
-"""Files of our own, and edits to files that someone else owns."""
+"""Steps that write files of our own, edit files that someone else owns, and undo both."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from .step import Change, Order, Resource, Run, Step
 
 
 class _Write(Step):
-    """Brings one path to `wanted()`, where None is no file."""
+    """Gives one path the text that `wanted()` returns, where None means no file."""
 
     shows_content = True
 
@@ -123,7 +123,10 @@ class File(_Write):
         return str(self.resource["content"])
 
     def effects(self) -> dict[str, Any]:
-        """Nothing is owed for replacing a content that this one `supersedes`: what runs with that runs the same."""
+        """What must follow this write.
+
+        Nothing does if the present content is one that the resource `supersedes`: programs behave the same with both.
+        """
         earlier = self.resource.get("supersedes")
         return {} if earlier and self.host.read(self.name) in earlier else super().effects()
 
@@ -181,7 +184,10 @@ class FileUndo(_Write):
 
 
 class Edit(_Write):
-    """Our keys in a foreign file: a whole new text from the controller, or lines to ensure and to comment out."""
+    """Puts our settings into someone else's file.
+
+    The resource has a whole new text from the controller, or lines to ensure and lines to comment out.
+    """
 
     kind = "edit"
     shows_content = False
@@ -210,9 +216,9 @@ class Edit(_Write):
 
 
 class EditUndo(FileUndo):
-    """Takes back our edits, newest first, down to the first `keep`. The owner's later edits stay.
+    """Takes back our edits, newest first, except the first `keep` of them. The owner's later edits stay.
 
-    A rollback also keeps each edit that mended drift, since what stood before that one was never good.
+    A rollback also keeps each edit that repaired drift, since what stood before that one was never good.
     """
 
     kind = "edit"
@@ -263,7 +269,10 @@ def _repairs_drift(edit: FileEdit, previous: FileEdit) -> bool:
 
 
 def own_file(context: Run, owner: Resource, path: str, body: str, order: Order = Order.FILES, **more: Any) -> File:
-    """A drop-in that another resource type keeps its settings in. `more` may have the effect `run`."""
+    """A step for the drop-in file in which another resource type keeps its settings.
+
+    `more` adds keys to its resource, such as the effect `run`.
+    """
     resource = {"type": owner["type"], "component": owner["component"], "scope": owner.get("scope")}
     return File(context, {**resource, "path": path, "content": HEADER + body, **more}, order)
 

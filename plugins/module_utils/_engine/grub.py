@@ -44,7 +44,7 @@ def entry_arguments(host: Host) -> str:
 
 
 def installed_kernels(host: Host) -> list[str]:
-    """Oldest first."""
+    """The releases of the installed kernels, oldest first."""
     images = [path.split("-", 1)[1] for name in ("vmlinuz", "Image") for path in host.glob(f"/boot/{name}-*")]
     return sorted({release for release in images if host.exists(f"/lib/modules/{release}")}, key=rpm_order)
 
@@ -114,7 +114,7 @@ def chosen_once(host: Host) -> str | None:
 
 
 def lasting_default(host: Host, without: str | None = None) -> str:
-    """The entry that every other boot starts."""
+    """The entry that GRUB starts when none is chosen for one boot alone. `without` is a drop-in to ignore."""
     default = "0"
     for path in _settings_files(host):
         if path == without:

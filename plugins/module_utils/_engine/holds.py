@@ -1,6 +1,6 @@
-"""Holds, which keep a set of packages from background updates.
+"""Hold a set of packages, so that background updates leave it alone.
 
-A set's libraries are held with it: dnf would else try to upgrade them alone, and give up on the whole upgrade.
+A set's libraries are held with it. Otherwise dnf would try to upgrade them alone, and give up on the whole upgrade.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ from .step import Change, Order, Resource, Step
 
 
 class Hold(Step):
-    """With no set of its name, it is its own undo."""
+    """Holds the packages of one set. If the recipe has no set of this name, it releases those that we held."""
 
     kind = "hold"
     order = Order.INSTALLERS

@@ -48,7 +48,7 @@ class Index:
         return self.keys[repository["id"]]
 
     def prepare(self, unlocked: Iterable[str], pins: Mapping[str, str | None] | None = None) -> None:
-        """A workspace as it would be with the plan's files in place. It needs no network."""
+        """Lay out the manager's workspace as the host would be with the plan's files in place. It needs no network."""
         manager = self.manager
         if not manager.folder:
             manager.folder = _FOLDER if self.run.host.live and not self.run.check_mode else self.scratch()

@@ -1,4 +1,4 @@
-"""What the vendors' install scripts demand and what they destroy, as a package set declares it.
+"""Work around the vendors' install scripts, by what a package set declares about them.
 
 A set with `after_module` has a script that fails unless that module is loaded. One with `preserves` has a script that
 deletes or rewrites those files on every upgrade and removal, whoever wrote them.
@@ -23,7 +23,10 @@ def awaited_module(run: Run, one: PackageSet) -> str | None:
 
 
 def check_module(run: Run, one: PackageSet, installed: Catalog) -> None:
-    """Refuse a set whose module this run will not load. An image does without it until it is booted."""
+    """Refuse a set that needs a module which this run will not load.
+
+    In an image, the set is left out until the image is booted.
+    """
     module = awaited_module(run, one)
     if not module or not one.lacking(installed):
         return

@@ -1,4 +1,4 @@
-"""Software that its vendor ships as a program to run, not as packages: vGPU runfiles, MLNX_OFED and EFA."""
+"""Install software that its vendor ships as a program to run, not as packages: vGPU runfiles, MLNX_OFED and EFA."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ class _Program(Step):
 
 
 class Installer(_Program):
-    """Runs when `creates` is missing, or when the recipe's version is not the one that is there."""
+    """Runs an installer when the path `creates` is missing, or when another version than the recipe's is there."""
 
     def _present(self) -> bool:
         if not self.host.exists(self.resource["creates"]) or self.record.get("running"):

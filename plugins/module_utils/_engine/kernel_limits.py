@@ -1,4 +1,4 @@
-"""The kernels that are too new for a release of an out-of-tree module."""
+"""Refuse kernels that are too new for a release of an out-of-tree module."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Kernel modules: built for each kernel that may boot, configured, and loaded."""
+"""Build kernel modules for each kernel that may boot, configure them, and load them."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ def loads(module: Resource) -> bool:
 
 
 class Built(Step):
-    """An out-of-tree module exists, at its package's version, for the running kernel and the next."""
+    """Ensures that an out-of-tree module is built, at its package's version, for the running kernel and the next."""
 
     kind = "build"
     order = Order.BUILDS
@@ -59,11 +59,11 @@ class Built(Step):
         return changes
 
     def programs(self) -> list[tuple[str, ...]]:
-        """DKMS is not among them, since the recipe installs it."""
+        """Only modinfo. DKMS need not be there yet, since the recipe installs it."""
         return [("modinfo",)]
 
     def _versions(self) -> tuple[str, str] | None:
-        """The loaded one and the one on disk, where they differ. The kernel's own modules have none."""
+        """The module's loaded version and its version on disk, if they differ. The kernel's own modules have none."""
         if not self.host.live or not self.run.loaded(self.name):
             return None
         loaded = self.host.value(f"/sys/module/{self.name}/version")
@@ -72,7 +72,10 @@ class Built(Step):
         return (loaded or "of the kernel's own", on_disk or "") if differs else None
 
     def _for_initramfs(self) -> str | None:
-        """Early boot would load the initramfs's copy of a module that the kernel brings, and never ours."""
+        """A description of the module, if the initramfs must be rebuilt for it and no reboot is owed for that yet.
+
+        Otherwise early boot would load the initramfs's copy of the kernel's own module, and never ours.
+        """
         versions = self._versions() if self.resource.get("replaces_in_tree") else None
         what = f"The module {self.name} {versions[1]}" if versions else None
         return what if what and not effects.awaits_reboot(self.run, what) else None
@@ -93,7 +96,7 @@ class Built(Step):
             self.run.state.save()
 
     def verify(self) -> list[Finding]:
-        """Only a reboot safely swaps a loaded module for the one on disk."""
+        """Ask for a reboot if the loaded module is not the one on disk. Nothing else swaps them safely."""
         versions = self._versions()
         if not versions:
             return []
@@ -101,7 +104,7 @@ class Built(Step):
 
 
 class Rebuild(Step):
-    """Builds DKMS modules anew after the RDMA core under them changed; else peer memory would not load."""
+    """Builds DKMS modules again after the RDMA core under them changed. Otherwise peer memory would not load."""
 
     kind = "rebuild"
     order = Order.BUILDS
@@ -112,7 +115,10 @@ class Rebuild(Step):
         return sorted({f"{name}/{version}" for name, version in found})
 
     def mark(self, in_order: bool = True) -> None:
-        """Call before the RDMA core changes. Where the order is kept, only what is there by now needs a rebuild."""
+        """Record that the modules need a rebuild. Call it before the RDMA core changes.
+
+        With `in_order`, the core is installed before any new module is, so only the sources that exist now need it.
+        """
         sources = self._sources()
         if sources:
             self.remember({})["sources"] = sources if in_order else None
@@ -157,7 +163,7 @@ class _Loaded(Step):
 
 
 def module_steps(run: Run, resources: list[Resource]) -> list[Step]:
-    """One component's modules. They share two files, which keep the recipe's order."""
+    """The steps for one component's modules. They share two files, which keep the recipe's order."""
     first = resources[0]
     steps: list[Step] = []
     name = f"accel-fleet-{first['component']}.conf"

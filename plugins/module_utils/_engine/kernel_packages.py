@@ -1,6 +1,6 @@
-"""Package sets that depend on what each kernel is: the compiler that built it, and its extra modules.
+"""Work out the package sets that depend on a kernel: the compiler that built it, and its extra modules.
 
-A recipe knows only the running kernel's name, so these are settled on the host, for each kernel that may boot.
+A recipe knows only the running kernel's name, so this is done on the host, for each kernel that may boot.
 """
 
 from __future__ import annotations
@@ -41,7 +41,10 @@ def _same_series(host: Host, kernel: str) -> list[str]:
 
 
 def compiler_of(host: Host, kernel: str) -> str | None:
-    """The program that built a kernel, where DKMS looks for it. One that is yet to come is taken for its series."""
+    """The compiler that built a kernel, read from where DKMS reads it.
+
+    For a kernel that is not installed yet, an installed one of the same series answers.
+    """
     for release in (kernel, *_same_series(host, kernel)):
         for path in (
             f"/boot/config-{release}",
@@ -66,13 +69,16 @@ def _package_with(program: str, manager: str) -> str:
 
 
 def _one_package(resource: Resource, name: str, reason: str) -> Resource:
-    """The set with this package alone. Its note and its refusal say why it is wanted."""
+    """A copy of the set with only this package. `reason` goes into its note and its refusal."""
     remedy = f"{reason} {resource.get('remedy', '')}".strip()
     return {**resource, "packages": [name], "remedy": remedy, "remedy_of_extras": reason}
 
 
 def _compilers(run: Run, resource: Resource) -> list[Resource]:
-    """The compilers that are missing. The recipe's own serves a kernel whose configuration can't be read."""
+    """A set for each compiler that a kernel needs and the host lacks.
+
+    The recipe's own compiler serves a kernel whose configuration can't be read.
+    """
     found: dict[str, Resource] = {}
     for kernel in run.kernels:
         program = compiler_of(run.host, kernel) or resource["packages"][0]
@@ -89,7 +95,10 @@ def _compilers(run: Run, resource: Resource) -> list[Resource]:
 
 
 def _extra_modules(run: Run, resource: Resource, installed: Catalog) -> list[Resource]:
-    """The package of each kernel that lacks a module. Only one that the host can't do without must be on offer."""
+    """A set with the extra-modules package of each kernel that lacks a wanted module.
+
+    The package is optional, unless the host can't do without it.
+    """
     host, (pattern,) = run.host, resource["packages"]
     modules = [name for name, wanted in resource["for_modules"].items() if wanted]
     essential = {module["name"] for module in run.resources("kernel_module") if loads(module)}

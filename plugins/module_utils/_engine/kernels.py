@@ -1,4 +1,4 @@
-"""The kernels that a recipe's modules must exist for, and the one that boots."""
+"""Choose the kernels that a recipe's modules must exist for, and set the one that boots."""
 
 from __future__ import annotations
 
@@ -52,11 +52,14 @@ class DefaultKernel(Step):
         self.by_drop_in = run.recipe["system"]["boot"] == "grub.d"
 
     def claims(self) -> list[str]:
-        """An earlier choice of kernel ends when the latest is asked for."""
+        """Keep the drop-in with an earlier choice of kernel, unless the latest is asked for and would not boot."""
         return [] if self.resource["release"] == "latest" and self.plan() else [f"file:{_KERNEL_FILE}"]
 
     def plan(self) -> list[Change]:
-        """The guard's choice does not count, since it moves on to any later kernel that gets its modules."""
+        """Plan a change unless this kernel would boot next, both with and without the boot guard's drop-in.
+
+        The guard's choice alone is not enough, since it moves on to any later kernel that gets its modules.
+        """
         chosen = grub.next_kernel(self.host) == grub.next_kernel(self.host, without=grub.GUARD) == self.name
         return [] if chosen else [self.change("boot by default", REBOOT, disruptive=True)]
 

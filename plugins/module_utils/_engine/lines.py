@@ -10,7 +10,10 @@ _BYTE_ORDER_MARK = "\ufeff"
 
 
 def with_lines(text: str, resource: Resource) -> str:
-    """With `tables`, the file is TOML: `lines` belong above its first table, and the others each in their own."""
+    """The text with the resource's `lines` present, and those that match `comment_out` commented out.
+
+    With `tables`, the file is TOML: `lines` belong above its first table, and the others each in their own.
+    """
     mark = _BYTE_ORDER_MARK if text.startswith(_BYTE_ORDER_MARK) else ""
     newline = "\r\n" if "\r\n" in text else "\n"
     wanted = {None: resource["lines"], **resource.get("tables", {})}
@@ -34,7 +37,7 @@ def with_lines(text: str, resource: Resource) -> str:
             result += missing + lines
         else:
             result += lines + missing
-    # The file's last line may have had no end.
+    # The file's last line may have had no newline.
     ended = [line if line.endswith("\n") else line + newline for line in result[:-1]]
     return mark + "".join(ended + result[-1:])
 

@@ -35,7 +35,10 @@ def revert(before: str, after: str, current: str) -> str | None:
 
 
 def as_json(text: str) -> str | None:
-    """JSON again after lines were taken out, which may have moved the end of a list; None if that is not enough."""
+    """Repair the commas of a JSON text after lines were taken out. None if it is still not JSON.
+
+    Taking lines out may have moved the end of a list.
+    """
     commas = re.sub(r'(["\d\]}el])([ \t]*\r?\n\s*")', r"\1,\2", re.sub(r",(\s*\n\s*[\]}])", r"\1", text))
     try:
         json.loads(commas)

@@ -1,4 +1,7 @@
-"""Which version a set of packages should have, and which packages that changes. Pure: no manager, no host."""
+"""Decide which version a set of packages should have, and which packages that changes.
+
+Nothing here calls a package manager or reads the host.
+"""
 
 from __future__ import annotations
 
@@ -39,7 +42,7 @@ class PackageSet:
     request: str | None
     record: Record = field(default_factory=Record)
     target: str | None = None
-    # The vendor keeps each edition in a repository of its own, and the recipe names another than the installed one.
+    # Whether the recipe's `edition` is not the installed one. An edition is a release with a repository of its own.
     new_edition: bool = False
     # The extras that this run does without, each with the reason.
     left_out: dict[str, str] = field(default_factory=dict)
@@ -61,7 +64,10 @@ class PackageSet:
         return [upstream(v) for name in self.names for v in installed.get(name, []) if matches(v, self.request)]
 
     def keep_version(self, installed: Catalog) -> None:
-        """What is installed stays, as long as it answers the request: a newer release is never a reason to change."""
+        """Set `target` to the version that the host already has, as long as that matches the request.
+
+        A newer release is never a reason to change.
+        """
         if not self.family or self.new_edition:
             return
         present, recorded = self._installed_versions(installed), self.record.get("version")
@@ -83,13 +89,16 @@ class PackageSet:
         return [name for name in dict.fromkeys(self.names + relatives) if not self._matching(installed.get(name, []))]
 
     def extras(self, installed: Catalog) -> list[str]:
-        """The lacking extras. One that we once installed is a member like any other, unless it follows the site's."""
+        """The extras that are lacking.
+
+        One that we once installed counts as an ordinary member, unless the set follows a package of the site's.
+        """
         members = [name for name in self.lacking(installed) if name in self.names]
         requested = [] if "follows" in self.resource else self.record.get("requested", [])
         return [name for name in members if named(name, self.resource.get("extras", [])) and name not in requested]
 
     def must_change(self, installed: Catalog) -> bool:
-        """Whether more than extras is lacking."""
+        """Whether the set lacks a package that is not an extra."""
         return bool(set(self.lacking(installed)) - set(self.extras(installed)))
 
     def leave_out(self, names: list[str], reason: str) -> None:
@@ -109,7 +118,7 @@ class PackageSet:
         return {name: leaders[:1] if leaders[0] in versions else versions for name, versions in series.items()}
 
     def choose(self, installed: Catalog, half_installed: Catalog, offered: Catalog, warning: str) -> Transaction:
-        """Settle on one version that every member has, before anything is installed."""
+        """Choose one version that every member has, and return the transaction for it. Nothing is installed."""
         kept = {} if self.new_edition else installed
         offered, extras = self._offered_to_follower(installed, offered), self.extras(installed)
         known = {name: [*offered.get(name, []), *kept.get(name, [])] for name in self.names if name not in extras}
@@ -123,7 +132,7 @@ class PackageSet:
                     f"The repositories have no one version of {', '.join(self.names)} together. "
                     "Name another version, or complete the mirror."
                 )
-            # By one member's whole versions, since its epoch counts too.
+            # Compare one member's full versions, since the epoch counts too.
             candidates = [
                 version for version in self._matching(next(iter(known.values()))) if upstream(version) in common
             ]
@@ -144,7 +153,7 @@ class PackageSet:
         return sorted(version for version in known if version and version != self.target) if self.family else []
 
     def moving(self, installed: Catalog) -> list[str]:
-        """Installed relatives of a version that we leave. They come along, or go."""
+        """The installed relatives that have a version which the set is leaving. They move with it, or are removed."""
         former = self.former_versions(installed)
         return [
             name
@@ -172,7 +181,10 @@ class PackageSet:
         return sorted(name for name in family if self.target in [upstream(v) for v in installed[name]])
 
     def strays(self, outcome: Transaction) -> list[str]:
-        """The relatives that a transaction would bring at another version. Those numbered otherwise are not meant."""
+        """The relatives that a transaction would install at another version than the set's.
+
+        Packages whose versions follow another numbering scheme don't count.
+        """
         digits = len((self.target or "").split(".")[0])
         return [
             name
@@ -183,7 +195,10 @@ class PackageSet:
         ]
 
     def check(self, outcome: Transaction) -> None:
-        """A name such as nvidia-open-570 may have become an alias for another branch."""
+        """Refuse a transaction that would install a core package at another version than the set's.
+
+        A name such as nvidia-open-570 may have become an alias for another branch.
+        """
         for name in self.strays(outcome):
             if named(name, self.resource.get("core", [])):
                 raise FleetError(
@@ -203,7 +218,7 @@ class PackageSet:
 
 
 def expand(resource: Resource, kernels: list[str], record: Record) -> list[PackageSet]:
-    """A set that names the kernel is wanted once for each kernel that may boot."""
+    """The package sets of a resource: one, or one for each kernel that may boot if the resource names the kernel."""
     request = resource.get("version")
     if "{kernel" not in " ".join([*resource["packages"], request or ""]):
         return [PackageSet(resource, list(resource["packages"]), request, record)]

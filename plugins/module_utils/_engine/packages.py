@@ -1,4 +1,7 @@
-"""Every package of a recipe, in one transaction; in two where an RDMA stack must precede the GPU driver."""
+"""Install, change and remove all of a recipe's packages in one transaction.
+
+It takes two where an RDMA stack must precede the GPU driver.
+"""
 
 from __future__ import annotations
 
@@ -18,7 +21,10 @@ _KERNELS = ("linux-image-[0-9]*", "kernel", "kernel-core", "kernel-default", "ke
 
 
 class Packages(Step):
-    """`stale` are the records of sets that the recipe no longer has; `between` run after the first transaction."""
+    """The one step for all of a recipe's package sets.
+
+    `stale` are the records of sets that the recipe no longer has. The steps `between` run after the first transaction.
+    """
 
     kind = "packages"
     order = Order.PACKAGES
@@ -51,7 +57,7 @@ class Packages(Step):
         return holds | set(self.wanted.install) | set(self.wanted.remove)
 
     def pins(self) -> list[File]:
-        """Call after `plan`, which settles the versions."""
+        """The files that pin the held sets to their versions. Call it after `plan`, which chooses the versions."""
         pins = []
         for one in self.sets:
             pin = self.manager.pin(one.id, one.family, one.target) if one.target and one.resource.get("hold") else None
@@ -108,7 +114,11 @@ class Packages(Step):
         return not self.run.recipe.get("rollback") and bool(one.record.get("former"))
 
     def _postpone_extras(self, needed: bool) -> None:
-        """An extra is added with other packages, or to an idle host. It is replaced only when its set changes."""
+        """Leave out the extras that must wait for a later run.
+
+        A missing extra is added only along with other packages, or to an idle host. An installed one is replaced only
+        when its set changes.
+        """
         for one in self.sets:
             extras = one.extras(self.installed)
             if not extras or one.must_change(self.installed) or self._unfinished(one):
@@ -144,7 +154,7 @@ class Packages(Step):
             self._simulate()
 
     def _refuse_excluded(self, one: PackageSet, offered: dict[str, list[str]]) -> None:
-        """Name the site's setting where that, and no repository, is why a member can't be had."""
+        """Refuse a member that a repository has and a setting of the site's hides, and name that setting."""
         for name in one.lacking(self.installed):
             if not one.newest(offered.get(name, [])) and name not in one.extras(self.installed):
                 setting, versions = self.manager.excluded(name)
@@ -192,7 +202,10 @@ class Packages(Step):
             )
 
     def _align_strays(self) -> None:
-        """A manager takes the newest of a relative that is required at any version. Ask for the set's own instead."""
+        """Ask for the set's own version of each relative that would come at another.
+
+        Where any version satisfies a dependency, a package manager takes the newest.
+        """
         strays = {name: one for one, _request in self.requests for name in one.strays(self.outcome)}
         offered = self.manager.available(sorted(strays)) if strays else {}
         versions = {name: one.newest(offered.get(name, [])) for name, one in strays.items()}
@@ -211,7 +224,7 @@ class Packages(Step):
         return any(one.covers(name, self.installed) for one, _request in self.requests)
 
     def _spare_what_others_need(self) -> None:
-        """A package of ours stays if removing it would take along one that is not on its way out."""
+        """Keep a package of ours if removing it would also remove one that is meant to stay."""
         going = {*self.removals, *self.wanted.remove}
         pulled = {name for record in self.removals.values() for name in record["pulled"]}
 
@@ -282,7 +295,10 @@ class Packages(Step):
         return {name: self.installed[name][0] for name in touched if name in self.installed}
 
     def _to_restore(self) -> dict[str, str]:
-        """What a rollback brings back. A system library that came along stays: its old version is seldom to be had."""
+        """The packages and versions that a rollback would bring back.
+
+        A system library that was upgraded with them stays, since its old version is seldom available.
+        """
         stack = {*self._ours(), *self.outcome.remove}
         return {name: version for name, version in self._replaced().items() if name in stack or self._of_a_set(name)}
 
@@ -322,7 +338,10 @@ class Packages(Step):
         return {name: module for module, request in modules if module for name in request.install}
 
     def _load_awaited_modules(self) -> None:
-        """Install all else first, since the module is among it."""
+        """Load the modules that some packages need before they can be installed.
+
+        All other packages are installed first, since one of them brings the module.
+        """
         awaiting = self._awaiting()
         others = {name: version for name, version in self.wanted.install.items() if name not in awaiting}
         if awaiting and others:
@@ -400,7 +419,10 @@ class Packages(Step):
 
 
 def _change(scope: str, name: str, text: str, swaps_loaded: bool, replaces: bool) -> Change:
-    """Replacing or removing any package waits for a drain: its scripts may restart services."""
+    """One package's line of the plan.
+
+    Replacing or removing any package waits for a drain: its scripts may restart services.
+    """
     if swaps_loaded:
         needs = REBOOT
     elif replaces:

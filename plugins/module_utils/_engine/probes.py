@@ -1,4 +1,4 @@
-"""Proof from the hardware's side that the stack works."""
+"""Probes: steps that check from the hardware's side that the stack works."""
 
 from __future__ import annotations
 
@@ -27,7 +27,10 @@ class Probe(Step):
         raise NotImplementedError
 
     def addresses(self) -> list[str]:
-        """The recipe's devices that are still the host's. A rollback's recipe may be older than a guest."""
+        """The recipe's devices that are still the host's.
+
+        A rollback's recipe may date from before a device was given to a guest.
+        """
         return [
             address
             for address in self.resource["addresses"]
@@ -41,10 +44,13 @@ class Probe(Step):
 
 
 class _Bound(Probe):
-    """Each device is bound to the module that should drive it."""
+    """Checks that each device is bound to the module that should drive it."""
 
     def verify(self) -> list[Finding]:
-        """Whichever driver loads first gets a device, so a claim on its id is only a warning."""
+        """Verify the bindings, and note each device whose PCI id is reserved for guests.
+
+        That is only a warning, since whichever driver loads first gets a device.
+        """
         for claimed, place in ids_for_guests(self.host).items():
             if addresses := [address for address in self.addresses() if pci.pci_id(self.host, address) == claimed]:
                 self.run.note(
@@ -116,7 +122,7 @@ class _Licence(Probe):
 
 
 class _Attribute(Probe):
-    """`count` files match a pattern, or at least one, and each has the value."""
+    """Checks that at least `count` of the files that match a pattern contain the value. The default count is one."""
 
     def problems(self) -> list[str]:
         good = [p for p in self.host.glob(self.resource["glob"]) if self.resource["value"] in self.host.value(p)]
@@ -126,7 +132,7 @@ class _Attribute(Probe):
 
 
 class _Observed(Probe):
-    """Something that the facts already show to be wrong."""
+    """Reports a problem that the facts already show, once the path `once` exists and no reboot is owed."""
 
     def problems(self) -> list[str]:
         if self.run.state.reboots or not self.host.exists(self.resource["once"]):

@@ -1,4 +1,4 @@
-"""Turn a recipe's resources into steps, and the records that it no longer claims into their undo."""
+"""Turn a recipe's resources into steps, and add an undo step for each record that the recipe no longer claims."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ _TYPES: dict[str, Callable[[Run, Resource], list[Step]]] = {
     "cdi": lambda run, r: [cdi.Cdi(run, r, r["path"])],
     "probe": probes.probe_steps,
 }
-# Handled together, since they share a file, an index or a transaction.
+# Resources of these types are handled together, since they share a file, an index or a transaction.
 _GROUPED = ("kernel_module", "repository", "packages")
 _UNDO: dict[str, Callable[[Run, Resource, str], Step]] = {
     "file": files.FileUndo,

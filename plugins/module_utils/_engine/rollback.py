@@ -1,4 +1,4 @@
-"""The way back: the last recipe that verified, and the package files that it needs."""
+"""Keep the last recipe that verified, with the package files that it needs, and roll a host back to it."""
 
 from __future__ import annotations
 
@@ -32,7 +32,10 @@ def _pinned(run: Run, resource: Resource) -> Resource:
 
 
 def in_scope(scope: str, scopes: Iterable[str]) -> bool:
-    """`runtime` covers only itself, and `runtime/` every engine's files too."""
+    """Whether one of `scopes` covers a scope.
+
+    `runtime` covers only itself, and `runtime/` covers every container engine's files too.
+    """
     return any(scope == one or (one.endswith("/") and f"{scope}/".startswith(one)) for one in scopes)
 
 
@@ -53,6 +56,7 @@ def as_good(run: Run) -> GoodState:
 
 
 def wanted(run: Run) -> bool:
+    """Whether this run should keep a rollback point. A rollback and an uninstall don't."""
     return not run.recipe.get("rollback") and not run.recipe.get("absent")
 
 
@@ -65,7 +69,10 @@ def _point(good: GoodState, other_kernel: bool = False) -> RollbackPoint:
 
 
 def open_point(run: Run) -> None:
-    """Before the first write. Mending drift keeps the point that the last real change left."""
+    """Make the good state the rollback point, if this run changes it. Call it before the first write.
+
+    A run that only repairs drift keeps the point that the last real change left.
+    """
     state, chosen = run.state, bool(run.resources("kernel"))
     if state.verified and state.good and wanted(run):
         now = as_good(run)
@@ -78,12 +85,15 @@ def open_point(run: Run) -> None:
 
 
 def remember(run: Run, before: Mapping[str, str | None]) -> None:
-    """Before a transaction: each package's present version, or None for one that is new."""
+    """Add the packages' present versions to the rollback point. Call it before a transaction.
+
+    A package that is not installed yet has None.
+    """
     state = run.state
     if not wanted(run) or state.verified:
         return
     if not state.rollback and any(before.values()):
-        # A stack that someone else installed is being replaced; the way back is its packages, and the proof.
+        # We are replacing a stack that someone else installed. A rollback restores its packages, and runs the probes.
         probes = [r for r in run.recipe["resources"] if r.get("probe") in ("bound", "nvidia", "attribute")]
         proof = [{key: value for key, value in probe.items() if key != "module"} for probe in probes]
         state.rollback = _point({"scopes": run.recipe["scopes"], "resources": proof})
@@ -92,10 +102,13 @@ def remember(run: Run, before: Mapping[str, str | None]) -> None:
 
 
 def cache(index: Index, replaced: Mapping[str, str], unlocked: Iterable[str]) -> None:
-    """Keep the files of the versions that are about to go, or refuse to let them go. Check mode only looks."""
+    """Save the package files of the versions that are about to be replaced, or refuse the change.
+
+    Check mode only checks that they are available.
+    """
     run, manager = index.run, index.manager
     if run.state.verified and run.state.good and _identity(as_good(run)) == _identity(run.state.good):
-        return  # Drift is being mended: what goes was never good.
+        return  # This run only repairs drift, so the versions that it replaces were never verified.
     earlier = run.state.rollback_packages()
     needed = {name: version for name, version in replaced.items() if run.state.verified or name not in earlier}
     if not needed or not run.recipe["keep_rollback"]:
@@ -137,7 +150,7 @@ def _save(manager: Manager, needed: Mapping[str, str]) -> str | None:
 
 
 def prune(index: Index) -> None:
-    """Keep the files of one earlier state only."""
+    """Delete the saved package files that the rollback point does not need. Only one earlier state is kept."""
     if not index.run.host.live:
         return
     packages = index.run.state.rollback_packages()

@@ -1,4 +1,4 @@
-"""Proof that the container engine has the vendor's runtime, read back from the engine and not from what we wrote."""
+"""Check that the container engine has the vendor's runtime, by asking the engine and not by reading what we wrote."""
 
 from __future__ import annotations
 
@@ -13,9 +13,9 @@ from . import cri, effects, systemd
 from .step import RESTART, Change, Finding, Order, Step
 from .toml_lines import settings
 
-# They write containerd's configuration from a template at each start.
+# These distributions write containerd's configuration from a template at each start.
 _TEMPLATED = ("k3s", "rke2", "microk8s")
-# These come with containerd.
+# The shims that come with containerd.
 _OWN_SHIMS = ("", "io.containerd.runc.v2", "io.containerd.runtime.v1.linux")
 
 
@@ -70,10 +70,10 @@ def of_running_containerd(source: str, config: dict[str, Any]) -> Runtimes:
 
 
 class RuntimeProbe(Step):
-    """Our runtime is registered, is the default if it should be, and each runtime's program exists.
+    """Checks that our runtime is registered, is the default if it should be, and that each runtime's program exists.
 
-    A fault of a runtime that is neither ours nor the default stops only those who ask for it, so it is a note.
-    A containerd that runs with a fault which its files no longer have is owed a restart.
+    A fault of a runtime that is neither ours nor the default stops only those who ask for it, so it is a note. A
+    containerd that runs with a fault which its files no longer have is owed a restart.
     """
 
     kind = "probe"
@@ -106,7 +106,10 @@ class RuntimeProbe(Step):
         return [self.finding(text) for text in problems + self._running_problems() + self._dead_plugin()]
 
     def _dead_plugin(self) -> list[str]:
-        """Without the CRI no pod can end, so no drain could come before the restart that would mend this."""
+        """Report a containerd whose CRI plugin did not load.
+
+        The restart is left to the user: without the CRI no pod can end, so the node could not be drained first.
+        """
         if not self._serves_kubelet() or self._running_config() or "error" not in cri.plugin_states(self.host):
             return []
         unit = self.resource["unit"]
@@ -124,9 +127,8 @@ class RuntimeProbe(Step):
 
     def _problems(self, engine: Runtimes) -> list[str]:
         """What keeps GPU pods from starting."""
-        return self._registration_problems(engine) + [
-            fault.text for fault in self._faults(engine) if fault.stops_gpu_pods
-        ]
+        problems = self._registration_problems(engine)
+        return problems + [fault.text for fault in self._faults(engine) if fault.stops_gpu_pods]
 
     def _running_problems(self) -> list[str]:
         """The faults that only the kubelet's running containerd has, unless its restart is due anyway."""
@@ -141,7 +143,10 @@ class RuntimeProbe(Step):
         return problems if on_disk and not self._problems(on_disk) else []
 
     def _read_back(self) -> Runtimes | None:
-        """None where the engine has not read our files yet, or can't be asked."""
+        """The runtimes that the engine's configuration gives it.
+
+        None where the engine has not read our files yet, or can't be asked.
+        """
         engine, unit, config = (self.resource.get(key) for key in ("engine", "unit", "config"))
         if not self.host.live or not unit or not config:
             return None

@@ -1,4 +1,4 @@
-"""systemd services, and the limits of their processes."""
+"""Steps that enable and start systemd services, and set the limits of their processes."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ class _Unit(Step):
 
 
 class Service(_Unit):
-    """Enabled, and running unless `start` is false: some units must only ever start with the machine."""
+    """Enables a unit and starts it, unless `start` is false: some units must only ever start with the machine."""
 
     order = Order.SERVICES
 
@@ -103,7 +103,10 @@ class ServiceUndo(_Unit):
     order = Order.STOPS
 
     def _stops(self) -> bool:
-        """A unit that only a boot starts is left to the next boot: openibd unloads the NIC's driver as it stops."""
+        """Whether the undo stops the unit.
+
+        One that only a boot starts keeps running until the next boot: openibd unloads the NIC's driver as it stops.
+        """
         verified = self.run.state.good_resources()
         boot_only = self.record.get("boot_only") or any(
             resource.get("name") == self.name and resource.get("start") is False for resource in verified
@@ -126,7 +129,7 @@ class ServiceUndo(_Unit):
 
 
 class _Limit(Step):
-    """The limit in the unit's running process, which is what its containers inherit."""
+    """Checks a limit in the unit's running process, which is what its containers inherit."""
 
     kind = "limit"
     order = Order.SERVICES

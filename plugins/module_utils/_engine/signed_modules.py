@@ -67,7 +67,10 @@ def _builds(index: Index, name: str, driver_package: str, installed: Catalog) ->
 
 
 def _obtainable(index: Index, driver: Resource, installed: Catalog) -> set[str]:
-    """The versions at which the driver is installed or on offer. Its set sees to the other members."""
+    """The versions at which the driver's first package is installed or on offer.
+
+    The driver's package set checks the other members.
+    """
     name = driver["packages"][0]
     return {upstream(version) for version in index.manager.available([name]).get(name, []) + installed.get(name, [])}
 

@@ -19,9 +19,10 @@ from .step import Resource, Run
 
 
 def of_repository(run: Run, repository: Resource, installed: bytes | None) -> list[Key]:
-    """A vendor that rotates its key may retire the old file, so one of several is enough.
+    """Fetch a repository's keys, and return those that are trusted.
 
-    `installed` is our file of this repository's keys, if the host has one. What is in it is not refused afterwards.
+    A vendor that rotates its key may retire the old file, so one of several is enough. `installed` is our file of this
+    repository's keys, if the host has one. A key that is already in it is not refused.
     """
     present: list[str] = []
     with contextlib.suppress(ValueError):
@@ -44,7 +45,7 @@ def of_repository(run: Run, repository: Resource, installed: bytes | None) -> li
 
 
 def trusted(run: Run, url: str, file: bytes, present: Sequence[str] = (), named_by: str = "") -> list[Key]:
-    """The keys to use of a file that came from `url`. Those that nothing vouches for get a note."""
+    """The keys to trust in a file that came from `url`. Those that nothing vouches for get a note."""
     where = download.shown(url)
     try:
         keys = openpgp.keys(file)
@@ -73,7 +74,7 @@ def trusted(run: Run, url: str, file: bytes, present: Sequence[str] = (), named_
 
 
 def _named_keys(url: str, mirror: str | None) -> list[str]:
-    """A .repo file among the keys stands for the keys that it names."""
+    """The URLs of the keys that `url` stands for: itself or, if it is a .repo file, the keys that it names."""
     if not url.endswith(".repo"):
         return [url]
     keys = " ".join(re.findall(r"^gpgkey\s*=(.*)$", decode(download.fetch(url)), re.MULTILINE)).split()

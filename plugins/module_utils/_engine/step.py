@@ -13,7 +13,7 @@ Resource = Dict[str, Any]
 
 NONE, RESTART, REBOOT = "none", "restart", "reboot"
 CACHE = "/var/cache/accel-fleet"
-# Anything that may compile a kernel module.
+# The time limit for anything that may compile a kernel module.
 BUILD_SECONDS = 4 * 3600
 
 
@@ -41,7 +41,11 @@ class Order(enum.IntEnum):
 
 @dataclass
 class Change:
-    """One line of a plan. `needs` makes it take effect; a disruptive change harms running work as it is made."""
+    """One line of a plan.
+
+    `needs` is what makes it take effect: nothing, a restart or a reboot. A disruptive change harms running work while
+    it is made.
+    """
 
     component: str
     type: str
@@ -57,7 +61,7 @@ class Change:
 
 @dataclass
 class Finding:
-    """Live state that is not as wanted. If no restart or reboot would mend it, it is a problem."""
+    """Live state that is not as wanted. If no restart or reboot would fix it, it is a problem."""
 
     component: str
     text: str
@@ -87,6 +91,7 @@ class Run:
             self.notes.append(text)
 
     def leave(self, text: str) -> None:
+        """Report something that an undo has to leave on the host."""
         if text not in self.leftovers:
             self.leftovers.append(text)
 
@@ -94,12 +99,15 @@ class Run:
         return [resource for resource in self.recipe["resources"] if resource["type"] == kind]
 
     def loaded(self, *modules: str) -> bool:
-        """Whether any of them is."""
+        """Whether any of these kernel modules is loaded."""
         return any(self.host.exists(f"/sys/module/{module.replace('-', '_')}") for module in modules)
 
 
 class Step:
-    """The smallest thing that can differ. `plan` only reads; `apply` records its intent before it writes."""
+    """One thing on the host that can differ from the recipe, such as a file or a service.
+
+    `plan` only reads. `apply` records its intent in the state file before it writes.
+    """
 
     kind = ""
     order = Order.FILES
@@ -111,7 +119,7 @@ class Step:
         self.key = f"{self.kind}:{name}"
 
     def claims(self) -> list[str]:
-        """The records that are still wanted. Any other record in the recipe's scope is undone."""
+        """The keys of the records that this step still wants. Any other record in the recipe's scope is undone."""
         return [self.key]
 
     def plan(self) -> list[Change]:
@@ -128,7 +136,7 @@ class Step:
         """Download what `apply` will need, so that the node is not drained for it."""
 
     def foresee(self) -> None:
-        """In check mode, make the refusals that `stage` would."""
+        """In check mode, raise the errors that `stage` would."""
 
     def verify(self) -> list[Finding]:
         return []
@@ -138,7 +146,10 @@ class Step:
         return self.run.state.records.get(self.key, {})
 
     def remember(self, initial: Record) -> Record:
-        """This step's record, with what stood there before our first change. The caller saves the state."""
+        """Return this step's record, created from `initial` if there is none. The caller saves the state.
+
+        So the record keeps what stood there before our first change.
+        """
         return self.run.state.records.setdefault(self.key, {"kind": self.kind, "scope": self.scope, **initial})
 
     def forget(self) -> None:

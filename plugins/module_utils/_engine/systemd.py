@@ -1,4 +1,4 @@
-"""What systemd says of a unit."""
+"""Read the state of systemd units, and start them."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ def show(host: Host, unit: str, properties: str = _PROPERTIES) -> dict[str, str]
 
 
 def show_among(host: Host, unit: str, units: Sequence[str]) -> dict[str, str]:
-    """The same, from one question about all the units that will be asked about."""
+    """A unit's properties, from one cached call of systemctl for all of `units`."""
     if host.live and unit in units:
         blocks = host.ask("systemctl", "show", f"--property={_PROPERTIES}", "--", *units).out.split("\n\n")
         if len(blocks) == len(units):
@@ -44,5 +44,6 @@ def bring_up(host: Host, verb: str, unit: str) -> str | None:
 
 
 def last_words(host: Host, unit: str) -> str:
+    """The end of a unit's journal, on one line."""
     log = host.run(["journalctl", "--quiet", "--boot", "--lines=8", "--output=cat", f"--unit={unit}"])
     return " ".join(log.out.split())[-700:]

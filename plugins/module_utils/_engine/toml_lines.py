@@ -1,4 +1,4 @@
-"""The plain values of a TOML text, for nodes, whose Python may have no TOML parser."""
+"""Read the plain values of a TOML text. A node's Python may have no TOML parser."""
 
 from __future__ import annotations
 

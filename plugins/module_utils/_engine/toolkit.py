@@ -1,4 +1,4 @@
-"""Settings in the file of NVIDIA's container runtime that keep containers from their GPUs.
+"""Find settings in the file of NVIDIA's container runtime that keep containers from their GPUs.
 
 The file is the site's, and rootless engines need some of these, so it is never edited. A setting that defeats this
 host's engine stops the run before any change. One that does not is named in a note.
@@ -17,7 +17,7 @@ from .toml_lines import settings
 
 _CLI, _RUNTIME = "nvidia-container-cli", "nvidia-container-runtime"
 _USUAL_CLI = "/usr/bin/nvidia-container-cli"
-# csv is for Tegra.
+# The modes that work. csv is left out: it is for Tegra.
 _MODES = ("auto", "cdi", "jit-cdi", "legacy")
 
 

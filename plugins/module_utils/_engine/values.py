@@ -22,7 +22,7 @@ def _clean(value: object) -> str:
 
 
 def _in_force(text: str) -> str:
-    """Some attributes list their choices and bracket the one in force."""
+    """An attribute's present value. Some attributes list their choices and bracket the one in force."""
     return re.sub(r".*\[(.*)\].*", r"\1", _clean(text))
 
 
@@ -35,7 +35,7 @@ def _set(host: Host, path: str, value: str) -> None:
 
 
 class Value(Step):
-    """One value in the files that a pattern names."""
+    """Writes one value to all the files that match a pattern."""
 
     kind = "value"
     order = Order.VALUES
@@ -71,7 +71,7 @@ class Value(Step):
 
 
 class ValueUndo(Step):
-    """A value that someone else has set since stays."""
+    """Sets the earlier values back. A value that someone else has set since stays."""
 
     kind = "value"
     order = Order.VALUES
@@ -87,7 +87,7 @@ class ValueUndo(Step):
 
 
 class _BootOrder(Step):
-    """Names whatever would beat our sysctl file at the next boot."""
+    """Reports any setting that would override our sysctl file at the next boot."""
 
     kind = "sysctl"
     order = Order.PROBES
@@ -113,7 +113,10 @@ def _later_files(host: Host, ours: str, keys: dict[str, object]) -> dict[str, tu
 
 
 def _tuned(host: Host) -> dict[str, tuple[str, str]]:
-    """tuned applies sysctl.d again after its profile, unless it is told not to."""
+    """The sysctls with which tuned's profile overrides sysctl.d, each with its source and value.
+
+    tuned applies sysctl.d again after its profile, unless it is told not to.
+    """
     if not re.search(r"^\s*reapply_sysctl\s*=\s*(0|false|no)\b", host.value("/etc/tuned/tuned-main.conf"), re.M | re.I):
         return {}
     winners: dict[str, tuple[str, str]] = {}

@@ -1,4 +1,4 @@
-"""apt and dpkg."""
+"""Manage packages with apt and dpkg."""
 
 from __future__ import annotations
 
@@ -153,7 +153,10 @@ class Apt(Manager):
         return {one["Version"]: one.get("Depends", "") for one in fields if one}
 
     def with_dependencies(self, wanted: Transaction) -> Transaction:
-        """apt takes the newest of each dependency, even where a package asks for one exact version."""
+        """The request, with each dependency that must have one exact version.
+
+        Left to itself, apt takes the newest of each dependency, even where a package asks for one exact version.
+        """
         install, todo, installed = dict(wanted.install), dict(wanted.install), self.installed()
         while todo:
             shown = self._cache("show", *(f"{name}={version}" for name, version in todo.items()))

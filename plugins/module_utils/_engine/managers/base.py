@@ -1,4 +1,4 @@
-"""What the engine asks of a package manager.
+"""The base class of the package managers: what the engine asks of each.
 
 Each works from a workspace: a private copy of the host's sources with ours laid over them, and an index of its own.
 That is how check mode learns exact versions on a bare host, and how packages are downloaded before a drain.
@@ -76,7 +76,7 @@ class Manager:
         raise NotImplementedError
 
     def key_content(self, repository: Resource, keys: Sequence[Key]) -> bytes:
-        """The file of a repository's keys."""
+        """The content of a repository's key file."""
         raise NotImplementedError
 
     def source(self, repository: Resource, key: str) -> tuple[str, str]:
@@ -168,13 +168,13 @@ class Manager:
         return text
 
     def put(self, name: str, text: str) -> str:
-        """Root alone may read it: sources hold passwords."""
+        """Write a file in the workspace, and return its path. Only root may read it, since sources hold passwords."""
         with open(os.open(f"{self.folder}/{name}", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
             file.write(encode(text))
         return f"{self.folder}/{name}"
 
     def put_trust(self) -> str | None:
-        """A file of all the certificates to trust, where the site has its own."""
+        """Write a file of all the certificates to trust, and return its path. None if the site has no CA of its own."""
         if not self.ca:
             return None
         path = self.put("trust.pem", with_system_roots(self.ca))

@@ -1,4 +1,4 @@
-"""dnf. Holds are entries in the versionlock plugin's list."""
+"""Manage packages with dnf. Holds are entries in the versionlock plugin's list."""
 
 from __future__ import annotations
 
@@ -58,7 +58,7 @@ class Dnf(RpmManager):
         return path, text
 
     def copied(self, text: str) -> str:
-        """The host's own entry for one of the recipe's repositories is opened up like ours."""
+        """Make the host's own entry for one of the recipe's repositories show every module stream, as ours does."""
         sections = re.split(r"^(?=\[)", text, flags=re.MULTILINE)
         return "".join(
             f"{part.rstrip()}\n{_EVERY_STREAM}" if any(names_source(part, url) for url in self.borrowed) else part
@@ -142,7 +142,10 @@ class Dnf(RpmManager):
         return " and ".join(settings), versions
 
     def failure(self, doing: str, result: Output) -> FleetError:
-        """dnf says that a dependency is filtered out, and not by what."""
+        """The error for a failed command, with the setting that hides a dependency, if one does.
+
+        dnf says that a dependency is filtered out, but not by what.
+        """
         error = super().failure(doing, result)
         names = re.findall(r"package (\S+)-[^-\s]+-[^-\s]+ (?:from \S+ )?is filtered out by exclude", result.err)
         settings = dict.fromkeys(setting for name in names for setting in self.filters(name))

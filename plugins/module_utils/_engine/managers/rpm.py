@@ -25,7 +25,10 @@ class RpmManager(Manager):
         return f"/etc/pki/rpm-gpg/accel-fleet-{name}.asc"
 
     def key_content(self, repository: Resource, keys: Sequence[Key]) -> bytes:
-        """dnf and rpm stop at the first key that they can't import, so the file gets only those that rpm takes."""
+        """The content of a repository's key file, with only the keys that rpm accepts.
+
+        dnf and rpm stop at the first key that they can't import.
+        """
         # Where only the index is signed, rpm never sees the keys.
         if str(repository.get("options", {}).get("gpgcheck")) != "0":
             refusals = {key: self._refusal(key) for key in keys}

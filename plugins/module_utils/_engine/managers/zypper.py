@@ -1,4 +1,4 @@
-"""zypper. Holds are its locks."""
+"""Manage packages with zypper. Holds are zypper's locks."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from .rpm import RpmManager
 
 _LOCKS = "/etc/zypp/locks"
 _LOCKED = r"^solvable_name:\s*(\S+)"
-# A reboot or a restart of zypper is advised, or another repository was skipped: the transaction itself went through.
+# Exit codes of a transaction that succeeded: a reboot or a restart of zypper is advised, or a repository was skipped.
 _ADVICE = (102, 103, 106)
 
 
@@ -56,7 +56,10 @@ class Zypper(RpmManager):
         self.environment = {"ZYPP_CONF": self.put("zypp.conf", settings), "ZYPP_LOGFILE": f"{self.folder}/zypper.log"}
 
     def _trust(self, certificates: str, repositories: str) -> None:
-        """libzypp takes other certificates only by a parameter of the URL, from a folder with hashed names."""
+        """Make the workspace's repositories trust the site's certificates.
+
+        libzypp takes other certificates only by a parameter of the URL, from a folder with hashed names.
+        """
         if not shutil.which("openssl"):
             raise FleetError("accel_ca_file needs the program openssl, which this host lacks. Install it.")
         folder = f"{self.folder}/trust"
