@@ -17,10 +17,10 @@ class ActionModule(ClusterAction):
         self.options({})
         site.cluster = site.cluster.dry_run
         site.earlier = {}
-        site.egress.ca  # noqa: B018
+        site.egress.check_ca()
         operators = agenda(site)
         if site.survey.service != "openshift":
-            site.helm.version  # noqa: B018
+            site.helm.check_version()
             if site.chart_source and not operators and not any(node.record for node in site.survey.nodes):
                 check_source(site.chart_source, site.helm, site.egress)
         # Hosts that are not prepared yet tell nothing of their hardware, and values that were given will be needed.

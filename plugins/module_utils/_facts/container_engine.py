@@ -82,7 +82,10 @@ def _behind(host: Host, agent: dict[str, Any], running: list[Process]) -> str:
 
 
 def _installed(host: Host, has_kubelet: bool, running: list[Process]) -> str | None:
-    """Docker brings a containerd of its own, which only a kubelet would use directly."""
+    """The engine that is running, or else installed, where no kubelet names one.
+
+    Docker brings a containerd of its own, which only a kubelet would use directly.
+    """
     order = ("containerd", "crio", "docker") if has_kubelet else ("docker", "crio", "containerd")
     for name in order:
         if _process(name, running):
@@ -101,7 +104,7 @@ def _configuration(name: str) -> tuple[str, str]:
 
 
 def _process(name: str, running: list[Process]) -> Process | None:
-    """Not the containerd that Docker, k3s and their kin start for themselves."""
+    """An engine's running daemon, other than a containerd that Docker, k3s or their kin start for themselves."""
     program = _DAEMONS[name][0]
     owners = ("k3s", "rke2", "k0s", "snap.", "docker") if name == "containerd" else ()
     return next((p for p in running if p.name == program and not (p.unit or "").startswith(owners)), None)
@@ -168,7 +171,7 @@ def _with_imports(host: Host, main: str) -> list[str]:
 
 
 def _version(host: Host, binary: str | None) -> str | None:
-    """A program beneath `root` is never run."""
+    """The version that an engine's program reports. A program beneath `root` is never run."""
     if not binary or not host.live:
         return None
     number = re.search(r"\sv?(\d+\.\d+\.\d+)", host.run([binary, "--version"], timeout=60).out)

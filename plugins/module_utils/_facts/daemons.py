@@ -49,7 +49,7 @@ def environment(host: Host, pid: str) -> dict[str, str]:
 
 
 def unit_file(host: Host, unit: str) -> str | None:
-    """None for a unit that is missing or masked."""
+    """The path of a unit's file, or None for a unit that is missing or masked."""
     paths = (f"{folder}/{unit}" for folder in _UNIT_FOLDERS)
     path = next((path for path in paths if host.resolve(path) == "/dev/null" or host.exists(path)), None)
     return path if path and host.resolve(path) != "/dev/null" else None

@@ -93,7 +93,10 @@ def _radeon(function: Function) -> dict[str, Any]:
 
 
 def _is_nvswitch(function: Function) -> bool:
-    """nForce chipsets have this class too, with lower ids, and so have the further functions of an H100's switch."""
+    """Whether a PCI function is an NVSwitch.
+
+    nForce chipsets have this class too, with lower ids, and so have the further functions of an H100's switch.
+    """
     further = "10de:22a8" <= function.pci_id <= "10de:22af"
     return function.vendor == "10de" and function.pci_class == "0680" and function.pci_id >= "10de:1ac2" and not further
 
@@ -133,7 +136,10 @@ def _describe(function: Function, vendor: str, model: str) -> dict[str, Any]:
 
 
 def _nearness(gpu: Function, nic: Function) -> tuple[int, bool, bool]:
-    """Shared bridges, then the NUMA node, then the host bridge: a guest may put every node on one root bus."""
+    """A sort key for how near a NIC is to a GPU.
+
+    Shared bridges, then the NUMA node, then the host bridge: a guest may put every node on one root bus.
+    """
     same_node = gpu.numa == nic.numa
     same_root = same_node and gpu.root_bus is not None and gpu.root_bus == nic.root_bus
     return len(set(gpu.bridges) & set(nic.bridges)), same_node, same_root

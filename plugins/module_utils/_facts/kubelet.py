@@ -51,7 +51,10 @@ def read_kubelet(host: Host, running: list[Process]) -> dict[str, Any]:
 
 
 def distribution_unit(host: Host, name: str, running: list[Process]) -> str | None:
-    """RKE2 installs the units of both roles, so the one that runs wins, then the one that is enabled."""
+    """The unit of a Kubernetes distribution.
+
+    RKE2 installs the units of both roles, so the one that runs wins, then the one that is enabled.
+    """
     live = (process.unit for process in running if process.name.startswith(name) and process.unit)
     installed = [unit for unit in _DISTRIBUTIONS[name][0] if unit_file(host, unit)]
     return next(live, None) or max(installed, key=lambda unit: is_enabled(host, unit), default=None)
@@ -65,7 +68,7 @@ def rancher_setting(host: Host, name: str, unit: str | None, key: str) -> str | 
 
 
 def _distribution(host: Host, alive: list[Process]) -> str | None:
-    """What runs wins over what is only installed."""
+    """The Kubernetes distribution that brings the kubelet, if any. What runs wins over what is only installed."""
     for name, (units, _unused) in _DISTRIBUTIONS.items():
         if any(process.name.startswith(name) or process.unit in units for process in alive):
             return name
@@ -100,13 +103,19 @@ def _endpoint(host: Host, argv: list[str]) -> str | None:
 
 
 def _configured_cgroup_driver(host: Host, argv: list[str]) -> str | None:
-    """None where nothing names one: installers write the file late, so the kubelet's default is no evidence."""
+    """The cgroup driver in the kubelet's flags or files.
+
+    None where nothing names one: installers write the file late, so the kubelet's default is no evidence.
+    """
     found = option(argv, "--cgroup-driver") or _yaml_value(host, _config_files(host, argv), "cgroupDriver")
     return found if found in _POD_CGROUPS else None
 
 
 def _cgroup_driver_in_use(host: Host) -> str | None:
-    """By the name of the pods' cgroup. Newer kubelets ask the engine for their driver, whatever their file says."""
+    """The running kubelet's cgroup driver, by the name of the pods' cgroup.
+
+    Newer kubelets ask the engine for their driver, whatever their file says.
+    """
     found = [
         driver
         for driver, group in _POD_CGROUPS.items()

@@ -69,7 +69,7 @@ def _rows(host: Host, path: str, width: int) -> Iterator[list[str]]:
 
 
 def _address(digits: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address:
-    """procfs prints an address as 32-bit words in the processor's byte order."""
+    """Parse an address from procfs. procfs prints an address as 32-bit words in the processor's byte order."""
     parts = (int(digits[at : at + 8], 16).to_bytes(4, sys.byteorder) for at in range(0, len(digits), 8))
     address = ipaddress.ip_address(b"".join(parts))
     return getattr(address, "ipv4_mapped", None) or address
@@ -89,7 +89,7 @@ def _usable(flags: str) -> bool:
 
 
 def _ssh_peers(host: Host) -> set[ipaddress.IPv4Address | ipaddress.IPv6Address]:
-    """Read from the socket table, because sudo drops SSH_CONNECTION."""
+    """The addresses of the SSH clients. They come from the socket table, because sudo drops SSH_CONNECTION."""
     ports = {22}
     for path in ("/etc/ssh/sshd_config", *host.glob("/etc/ssh/sshd_config.d/*.conf")):
         ports.update(map(int, re.findall(r"(?im)^port[\s=]+(\d+)", "\n".join(lines(host, path)))))

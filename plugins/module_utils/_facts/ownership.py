@@ -140,7 +140,10 @@ def _is_undriven(device: Device) -> bool:
 
 
 def _is_legacy(device: Device, devices: Sequence[Device]) -> bool:
-    """Old compute cards with nothing newer beside them are what the host is for. They stay its own, to be refused."""
+    """Whether a card is left alone for its age.
+
+    Old compute cards with nothing newer beside them are what the host is for. They stay its own, to be refused.
+    """
     if not _is_undriven(device):
         return False
     return bool(device.get("vga")) or device["vendor"] == "amd" or not all(map(_is_undriven, devices))
@@ -156,7 +159,7 @@ def _main_vendor(devices: Sequence[Device]) -> str:
 
 
 def _main_model(devices: Sequence[Device]) -> str | None:
-    """The most common one. A card that the tables lack, and that is no newer than they are, is a small one."""
+    """The most common model. A card that the tables lack, and that is no newer than they are, is a small one."""
     small = (UP_TO_KEPLER, MAXWELL_TO_VOLTA, TURING_TO_HOPPER)
     large = [device for device in devices if device["model"] != "unknown" or pci_ids.series(device) not in small]
     counts = Counter(device["model"] for device in large or devices)

@@ -38,7 +38,10 @@ def _enabled(host: Host) -> bool | None:
 
 
 def _enrolled(host: Host) -> bool | None:
-    """The firmware's lists hold certificates whole, in the DER form in which DKMS keeps its own."""
+    """Whether DKMS's certificate is enrolled.
+
+    The firmware's lists hold certificates whole, in the DER form in which DKMS keeps its own.
+    """
     settings: dict[str, str] = {}
     for path in ("/etc/dkms/framework.conf", *host.glob("/etc/dkms/framework.conf.d/*.conf")):
         settings.update(assignments(host, path))

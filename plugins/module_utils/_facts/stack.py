@@ -9,7 +9,7 @@ from .._errors import FleetError
 from .._hardware.vendors import VENDORS
 from .._host import Host
 from .._installed import dpkg_status, rpm_database
-from .._state import State
+from .._state import Record, State
 from .._versions import dpkg_order, upstream, without_epoch
 
 # Packages that carry the driver's version, the most telling first.
@@ -48,7 +48,7 @@ def read_stack(host: Host, system: dict[str, Any]) -> dict[str, Any]:
         found[component].update(ours=ours, present=bool(present), operator=host.exists(trace))
     found["driver"]["library"] = _library(host)
     # Where the state file can't be read, a rollback must go on to the plan's refusal.
-    rollback = {"time": (point or {}).get("time", 0)} if point or state is None else None
+    rollback = {"time": point.get("time", 0) if point else 0} if point or state is None else None
     return {
         **found,
         "drained": host.exists(DRAINED),
@@ -77,7 +77,7 @@ def _packages(host: Host, system: dict[str, Any]) -> dict[str, str]:
 
 
 def _state(host: Host) -> State | None:
-    """A state file that can't be read is the plan's to refuse; the facts go on without it."""
+    """The state file, or None if it can't be read. The facts go on without it, and the plan refuses it."""
     try:
         return State(host)
     except FleetError:
@@ -111,7 +111,7 @@ def _kernel_flavour(packages: dict[str, str]) -> str | None:
     return None
 
 
-def _driver(host: Host, packages: dict[str, str], records: dict[str, dict[str, Any]]) -> dict[str, Any]:
+def _driver(host: Host, packages: dict[str, str], records: dict[str, Record]) -> dict[str, Any]:
     loaded = host.value("/sys/module/nvidia/version") or None
     record = records.get("packages:driver", {})
     names = [name for pattern in _NVIDIA for name in packages if re.fullmatch(pattern, name)]
@@ -153,7 +153,7 @@ def _in_sources(host: Host, pattern: str) -> str | None:
     return match.group(1) if match else None
 
 
-def _rdma(host: Host, packages: dict[str, str], records: dict[str, dict[str, Any]]) -> dict[str, Any]:
+def _rdma(host: Host, packages: dict[str, str], records: dict[str, Record]) -> dict[str, Any]:
     record = records.get("packages:rdma", {})
     doca = next(
         (packages[name] for name in ("doca-ofed", "doca-networking", "doca-all", "doca-roce") if name in packages), None

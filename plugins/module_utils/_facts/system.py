@@ -95,7 +95,7 @@ def _is_transactional(host: Host) -> bool:
 
 
 def _kernel(host: Host) -> str | None:
-    """An image that is being built runs no kernel. It will boot its newest."""
+    """The kernel's release. An image that is being built runs no kernel. It will boot its newest."""
     if host.live:
         return os.uname().release
     releases = names(host, "/lib/modules")

@@ -19,7 +19,7 @@ def read(host: Host, addresses: list[str], ask: Ask) -> Readings:
 
 
 def read_amd(host: Host, addresses: list[str], output: Output | None) -> Readings:
-    """`addresses` are the GPUs that amdgpu is bound to. `output` is None on a host without ROCm."""
+    """Judge the AMD GPUs. `addresses` are the GPUs that amdgpu is bound to. `output` is None on a host without ROCm."""
     readings = Readings(count=len(addresses)) if output is None else read_rocm_smi(output)
     readings.driver = readings.driver or host.value("/sys/module/amdgpu/version") or None
     for address in addresses:

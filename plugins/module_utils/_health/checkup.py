@@ -23,7 +23,10 @@ _LOG_TAIL = 4 * 1024 * 1024
 
 
 class Checkup:
-    """`options` are the module's: nvidia_smi, timeout, expect, and the controller's knowledge of vendors."""
+    """All checks of one machine.
+
+    `options` are the module's: nvidia_smi, timeout, expect, and the controller's knowledge of vendors.
+    """
 
     def __init__(self, host: Host, facts: dict[str, Any], options: dict[str, Any]) -> None:
         self.host, self.facts, self.options = host, facts, options
@@ -177,7 +180,7 @@ class Checkup:
             yield finding("count-driver", FAILED, summary, evidence, action, device)
 
     def acs(self) -> Iterator[Finding]:
-        """Virtual machines need ACS, and only GPUDirect suffers from it."""
+        """Findings on PCIe ACS. Virtual machines need ACS, and only GPUDirect suffers from it."""
         acs, must_be_off = self.facts["acs"], self.expect.get("acs") is False
         if not must_be_off and not (self.facts["bare_metal"] and self.devices["nics"] and self.own):
             return

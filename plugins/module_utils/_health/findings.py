@@ -2,11 +2,21 @@
 
 from __future__ import annotations
 
-from typing import Dict, Iterable
+from typing import Iterable, TypedDict
 
 from .._host import Output
 
-Finding = Dict[str, str]
+
+class Finding(TypedDict):
+    """One thing that a check found. `device` is empty where it concerns the whole machine."""
+
+    check: str
+    severity: str
+    device: str
+    summary: str
+    evidence: str
+    action: str
+
 
 FAILED, UNKNOWN, DEGRADED, NOTE, HEALTHY = "failed", "unknown", "degraded", "note", "healthy"
 # Unknown outranks degraded: a check that gave no answer may hide a failure.

@@ -18,7 +18,7 @@ def read(host: Host, addresses: list[str], ask: Ask) -> Readings:
 
 
 def read_gaudi(host: Host, output: Output | None) -> Readings:
-    """`output` is None where hl-smi is not on the host, as with the operator's driver."""
+    """Judge the Gaudi cards. `output` is None where hl-smi is not on the host, as with the operator's driver."""
     readings = Readings(driver=host.value("/sys/module/habanalabs/version") or None)
     folders = [path for path in host.glob("/sys/class/accel/accel*") if re.search(r"/accel[0-9]+$", path)]
     # The neural units of Intel's and AMD's processors are in this class too.

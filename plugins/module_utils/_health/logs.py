@@ -47,7 +47,7 @@ def kernel_findings(log: str, xids: dict[str, Any]) -> list[Finding]:
 
 
 def fabric_manager_findings(log: str, booted: float) -> list[Finding]:
-    """Fabric Manager's log outlives a reboot, so older lines are left out."""
+    """NVSwitch errors since the boot. Fabric Manager's log outlives a reboot, so older lines are left out."""
     errors: dict[tuple[str, str, str], str] = {}
     for line in log.splitlines():
         if (match := _SWITCH_ERROR.search(line)) and _written(line) >= booted:
@@ -81,7 +81,7 @@ def _switch_error(address: str, code: str, kind: str, line: str) -> Finding:
 
 
 def _written(line: str) -> float:
-    """A line whose time can't be read counts as new."""
+    """When a line of Fabric Manager's log was written. A line whose time can't be read counts as new."""
     try:
         return time.mktime(time.strptime(line[1:21], "%b %d %Y %H:%M:%S"))
     except (ValueError, OverflowError):

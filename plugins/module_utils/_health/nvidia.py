@@ -178,7 +178,7 @@ class _Gpu:
             yield self.found("licence", FAILED, "The vGPU is not licensed", f"license_status: {status}", action)
 
     def text(self, path: str) -> str | None:
-        """None for a field that this GPU or driver does not have, or whose query failed."""
+        """A field's value, or None if this GPU or driver does not have the field or its query failed."""
         value = self.element.findtext(path, "n/a").strip()
         if not value or _QUERY_ERROR.match(value):
             self.errors.append(f"{path.split('/')[-1]}: {value}")

@@ -17,7 +17,9 @@ _ALL_INACTIVE = re.compile(r"links are inactive", re.IGNORECASE)
 def nvlink_findings(
     output: Output, devices: list[dict[str, Any]], expected: int | None, exempt: Container[str] = ()
 ) -> list[Finding]:
-    """Each GPU should have `expected` active links or, where that is None, as many as its best neighbour.
+    """Findings on GPUs with too few active NVLinks.
+
+    Each GPU should have `expected` active links or, where that is None, as many as its best neighbour.
 
     Those at the addresses in `exempt` need none.
     """

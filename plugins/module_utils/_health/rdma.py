@@ -14,7 +14,7 @@ _STATES = {"active", "active_defer", "init", "armed", "down"}
 
 
 def read_ports(host: Host) -> list[dict[str, Any]]:
-    """A device that shows no port still has a first one, whose state is unknown."""
+    """Every RDMA port. A device that shows no port still has a first one, whose state is unknown."""
     ports = []
     for device in names(host, INFINIBAND):
         folder = f"{INFINIBAND}/{device}"
@@ -28,7 +28,10 @@ def read_ports(host: Host) -> list[dict[str, Any]]:
 
 
 def port_findings(ports: list[dict[str, Any]], expect: dict[str, Any]) -> list[Finding]:
-    """A port is held to the ports of the same card type and link layer, since storage and compute links differ."""
+    """Findings on ports that are down or slow.
+
+    A port is held to the ports of the same card type and link layer, since storage and compute links differ.
+    """
     found = []
     kinds: dict[tuple[str, str], list[dict[str, Any]]] = {}
     for port in ports:

@@ -12,7 +12,10 @@ from .findings import Finding
 
 @dataclass
 class Readings:
-    """`count` is how many devices the driver answers for, or None where it could not be asked."""
+    """What one vendor's tools say of its devices.
+
+    `count` is how many devices the driver answers for, or None where it could not be asked.
+    """
 
     findings: list[Finding] = field(default_factory=list)
     devices: list[dict[str, Any]] = field(default_factory=list)
@@ -33,6 +36,6 @@ def pci_address(text: str) -> str:
 
 
 def leading_number(text: str | None) -> float | None:
-    """The 33 of "33 C"."""
+    """The number at the start of a reading, such as 33 for "33 C"."""
     match = re.match(r"\s*(-?[0-9]{1,12}(?:\.[0-9]+)?)(?:\s|$)", text or "")
     return float(match[1]) if match else None

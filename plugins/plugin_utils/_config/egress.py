@@ -70,6 +70,10 @@ class Egress:
             ) from None
         return text
 
+    def check_ca(self) -> bool:
+        """Refuse an accel_ca_file that can't be used. Returns whether there is one."""
+        return self.ca is not None
+
     def for_node(self, contents: list[str]) -> int | None:
         """Append the proxy and CA to `contents` and return their index, or None if neither is set.
 

@@ -15,7 +15,7 @@ UNREACHABLE = "unreachable"
 
 @dataclass
 class MachineHealth:
-    """`host` is what SSH gave and `node` what its cluster gave; either may be empty."""
+    """One machine's health. `host` is what SSH gave and `node` what its cluster gave; either may be empty."""
 
     name: str
     cluster: str | None = None
@@ -58,7 +58,10 @@ def machines(snapshot: Mapping[str, Any]) -> list[MachineHealth]:
 
 
 def _match(name: str, host: Mapping[str, Any], index: Mapping[str, list], nodes: Mapping) -> tuple[str, str] | None:
-    """Cloned machines share a system UUID and clusters share names, so only a unique match counts."""
+    """Match a host to its Node.
+
+    Cloned machines share a system UUID and clusters share names, so only a unique match counts.
+    """
     facts = host.get("facts") or {}
     if host.get("node_name"):
         identities = [facts.get("boot_id"), host["node_name"]]

@@ -48,7 +48,7 @@ class Change:
 
 
 class Cluster:
-    """In check mode every write is the server's dry run."""
+    """A client for one cluster. In check mode every write is the server's dry run."""
 
     def __init__(self, target: Target, check_mode: bool = False, connection: Any = None) -> None:
         self.target = target
@@ -58,7 +58,7 @@ class Cluster:
 
     @staticmethod
     def target_of(task: Task) -> Target | None:
-        """The cluster that this host's variables name, if any. It costs no import and no request."""
+        """The cluster that this host's variables name, if any. It makes no request."""
         return Target.parse(task.variable("accel_kubeconfig"), task.variable("accel_context"))
 
     @classmethod
@@ -79,7 +79,7 @@ class Cluster:
         return twin
 
     def version(self) -> str:
-        """Such as v1.34.3-eks-113cf36."""
+        """The server's version, such as v1.34.3-eks-113cf36."""
         return str(self.connection.request("GET", "/version")["gitVersion"])
 
     def api_versions(self) -> set[str]:
@@ -87,7 +87,7 @@ class Cluster:
         return {"v1"} | {version["groupVersion"] for group in groups for version in group["versions"]}
 
     def serves(self, api_version: str, kind: str) -> bool:
-        """Only a yes is remembered, since a CRD may arrive at any time."""
+        """Whether the cluster knows this kind. Only a yes is remembered, since a CRD may arrive at any time."""
         if kind not in self._kinds.get(api_version, {}):
             found = self._read(_prefix(api_version)) or {}
             resources = found.get("resources") or []
@@ -105,7 +105,7 @@ class Cluster:
         return f"{_prefix(api_version)}{scope}/{self._kinds[api_version][kind]['name']}{item}"
 
     def get(self, api_version: str, kind: str, name: str, namespace: str | None = None) -> Object | None:
-        """None where the object, or its kind, does not exist."""
+        """Read an object. None where the object, or its kind, does not exist."""
         return self._read(self.path(api_version, kind, name, namespace)) if self.serves(api_version, kind) else None
 
     def live(self, obj: Mapping[str, Any]) -> Object | None:
@@ -143,12 +143,12 @@ class Cluster:
         return str(self.connection.request("GET", self.path("v1", "Pod", name, namespace) + "/log", query=query))
 
     def create(self, obj: Mapping[str, Any]) -> Object:
-        """ApiError with status 409 where it exists."""
+        """Create an object. It raises ApiError with status 409 where the object exists."""
         path = self.path(obj["apiVersion"], obj["kind"], namespace=dig(obj, "metadata", "namespace"))
         return self._write("POST", path, obj)
 
     def replace(self, obj: Mapping[str, Any]) -> Object:
-        """ApiError with status 409 where metadata.resourceVersion is stale."""
+        """Replace an object. It raises ApiError with status 409 where metadata.resourceVersion is stale."""
         return self._write("PUT", self.path(*_identity(obj)), obj)
 
     def patch(
@@ -166,7 +166,7 @@ class Cluster:
     def post(
         self, api_version: str, kind: str, name: str, namespace: str | None, subresource: str, body: Any
     ) -> Object:
-        """One attempt, since a 429 from an eviction is an answer."""
+        """Post to a subresource. There is one attempt only, since a 429 from an eviction is an answer."""
         path = f"{self.path(api_version, kind, name, namespace)}/{subresource}"
         return self._write("POST", path, body, retry=False)
 
@@ -179,7 +179,10 @@ class Cluster:
         *,
         options: Mapping[str, Any] | None = None,
     ) -> Change | None:
-        """None where there was nothing to delete. `options` are DeleteOptions, such as preconditions."""
+        """Delete an object.
+
+        None where there was nothing to delete. `options` are DeleteOptions, such as preconditions.
+        """
         before = self.get(api_version, kind, name, namespace)
         if before is None:
             return None
@@ -252,7 +255,10 @@ def _identity(obj: Mapping[str, Any]) -> tuple[str, str, str, str | None]:
 
 
 def _fingerprinted(obj: Mapping[str, Any]) -> Object:
-    """The fingerprint shows that a field is no longer wanted, which no comparison with the live object can."""
+    """An object ready to apply, annotated with a hash of itself.
+
+    The fingerprint shows that a field is no longer wanted, which no comparison with the live object can.
+    """
     wanted = plain(obj)
     wanted.pop("status", None)
     if wanted["kind"] == "Secret":
@@ -265,7 +271,10 @@ def _fingerprinted(obj: Mapping[str, Any]) -> Object:
 
 
 def _still_ours(wanted: Object, live: Object, manager: str) -> bool:
-    """Whoever adds to an atomic list or map takes it over, and that is the only trace."""
+    """Whether our field manager still owns all that we want to set.
+
+    Whoever adds to an atomic list or map takes it over, and that is the only trace.
+    """
 
     def covered(value: Any, fields: Object) -> bool:
         if not isinstance(value, dict) or not fields:

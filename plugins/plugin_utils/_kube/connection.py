@@ -39,7 +39,10 @@ class Target:
 
     @classmethod
     def parse(cls, kubeconfig: Any, context: Any) -> Target | None:
-        """None where nothing is named: kubectl's current context is never a choice."""
+        """The cluster that the variables or the environment name.
+
+        None where nothing is named: kubectl's current context is never a choice.
+        """
         if is_unset(kubeconfig):
             kubeconfig = os.environ.get("K8S_AUTH_KUBECONFIG")
         if is_unset(context):
@@ -80,7 +83,7 @@ class Connection:
         headers: Mapping[str, str] | None = None,
         retry: bool = True,
     ) -> Any:
-        """The answer, parsed where it is JSON."""
+        """Send a request, and return the answer, parsed where it is JSON."""
         arguments = urlencode({key: value for key, value in (query or {}).items() if value is not None})
         url = f"{self.server}{path}?{arguments}" if arguments else self.server + path
         for pause in PAUSES if retry else ():
@@ -143,7 +146,7 @@ class Connection:
 
 
 def _load(target: Target, configuration: Any) -> None:
-    """No message quotes the file, since it holds credentials."""
+    """Read the kubeconfig into the client's configuration. No message quotes the file, since it holds credentials."""
     import yaml
     from kubernetes import config
 

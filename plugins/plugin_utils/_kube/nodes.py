@@ -34,7 +34,10 @@ def _unknown_system() -> Mapping[str, Any]:
 
 @dataclass(frozen=True)
 class Node:
-    """`vendor` is None without an accelerator, `count` where the number is unknown, `record` empty without SSH."""
+    """A machine as its Node object describes it.
+
+    `vendor` is None without an accelerator, `count` where the number is unknown, `record` empty without SSH.
+    """
 
     name: str
     labels: Mapping[str, str] = field(default_factory=dict)
@@ -69,7 +72,7 @@ class Node:
 
     @property
     def series(self) -> str | None:
-        """Of its oldest accelerator, as far as the record, the model or GPU feature discovery tells."""
+        """The series of its oldest accelerator, as far as the record, the model or GPU feature discovery tells."""
         family = platforms()["gpu_families"].get(self.labels.get("nvidia.com/gpu.family"))
         return self.record.get("series") or family or series({"model": self.model})
 
@@ -89,7 +92,7 @@ class Node:
 
     @property
     def accelerators_offered(self) -> int:
-        """Under any of its vendor's resource names: whole, shared or partitioned."""
+        """How many it offers, under any of its vendor's resource names: whole, shared or partitioned."""
         return sum(count for name, count in self.offers.items() if vendor_of_resource(name) == (self.vendor or ""))
 
 
@@ -150,7 +153,7 @@ def read_node(raw: Mapping[str, Any]) -> Node:
 
 
 def short_arch(arch: str) -> str:
-    """As Kubernetes, image tags and apt spell it: amd64 for x86_64."""
+    """An architecture as Kubernetes, image tags and apt spell it: amd64 for x86_64."""
     return next((short for short, name in ARCHITECTURES.items() if name == arch), arch)
 
 
@@ -218,7 +221,10 @@ def _partitioned(labels: Mapping[str, str]) -> bool:
 
 
 def _counted(labels: Mapping[str, str], offers: Mapping[str, int]) -> int | None:
-    """Under MIG, labels and resources count partitions, not GPUs."""
+    """A node's number of accelerators, if labels or resources tell it.
+
+    Under MIG, labels and resources count partitions, not GPUs.
+    """
     if _partitioned(labels):
         return None
     whole = next(filter(None, (offers.get(vendor.resource) for vendor in VENDORS.values())), 0)

@@ -27,7 +27,7 @@ def labelled(obj: Mapping[str, Any], labels: Mapping[str, str]) -> Object:
 
 
 def describe(obj: Mapping[str, Any]) -> str:
-    """Such as "DaemonSet gpu-operator/nvidia-dcgm"."""
+    """An object's name for messages, such as "DaemonSet gpu-operator/nvidia-dcgm"."""
     namespace = dig(obj, "metadata", "namespace")
     return f"{obj['kind']} {f'{namespace}/' if namespace else ''}{obj['metadata']['name']}"
 
@@ -74,7 +74,7 @@ def is_confidential(obj: Mapping[str, Any]) -> bool:
 
 
 def object_diff(before: Mapping[str, Any] | None, after: Mapping[str, Any] | None) -> dict[str, str]:
-    """A Secret shows which of its keys change, never their values."""
+    """Two versions of an object, for Ansible's --diff. A Secret shows which of its keys change, never their values."""
     old, new = essence(before), essence(after)
     if is_confidential(old) or is_confidential(new):
         was, now = old.get("data") or {}, new.get("data") or {}

@@ -23,7 +23,7 @@ TYPES: dict[str, Any] = {
 
 
 def schemas(crds: Iterable[Mapping[str, Any]]) -> dict[tuple[str, str], Object]:
-    """By API version and kind."""
+    """The schemas in some CRDs, by API version and kind."""
     return {
         (f"{crd['spec']['group']}/{version['name']}", crd["spec"]["names"]["kind"]): dig(
             version, "schema", "openAPIV3Schema", default={}
@@ -34,7 +34,7 @@ def schemas(crds: Iterable[Mapping[str, Any]]) -> dict[tuple[str, str], Object]:
 
 
 def served_schemas(cluster: Cluster, kinds: Iterable[Sequence[str]]) -> dict[tuple[str, str], Object]:
-    """Those of the API versions and kinds that the cluster serves."""
+    """The schemas of those API versions and kinds that the cluster serves."""
     names = {
         f"{cluster.path(api, kind).rpartition('/')[2]}.{api.partition('/')[0]}"
         for api, kind in kinds
@@ -44,7 +44,7 @@ def served_schemas(cluster: Cluster, kinds: Iterable[Sequence[str]]) -> dict[tup
 
 
 def refuse_schema_errors(obj: Object, schema: Mapping[str, Any], variable: str | None = None) -> None:
-    """`variable` holds the values that the object was made from."""
+    """Refuse an object that does not fit its CRD. `variable` holds the values that the object was made from."""
     if wrong := schema_errors(obj, schema):
         remedy = f" Check {variable}." if variable else ""
         raise FleetError(f"{describe(obj)} does not fit its CRD: {' '.join(wrong[:5])}{remedy}")

@@ -21,7 +21,10 @@ CLOUDS = (*SELF_DESCRIBING, "aks", "oke")
 
 @dataclass(frozen=True)
 class Survey:
-    """`expected` are nameless nodes that stand for a node group scaled to zero."""
+    """A cluster's service, nodes and DaemonSets.
+
+    `expected` are nameless nodes that stand for a node group scaled to zero.
+    """
 
     service: str
     nodes: tuple[Node, ...]
@@ -31,7 +34,7 @@ class Survey:
 
     @classmethod
     def of_nodes(cls, nodes: Sequence[Node], service: str = "auto", named: Sequence[str] = ()) -> Survey:
-        """`named` are the models in accel_accelerator."""
+        """Survey these nodes. `named` are the models in accel_accelerator."""
         if service == "auto":
             seen = Counter(node.service for node in nodes if node.service != "none")
             service = seen.most_common(1)[0][0] if seen else "none"
@@ -63,7 +66,7 @@ class Survey:
 
     @property
     def hardware(self) -> str:
-        """Such as "16 x h100 on 2 nodes"."""
+        """The cluster's accelerators in words, such as "16 x h100 on 2 nodes"."""
         parts = []
         for model, vendor in sorted({(str(node.model), node.vendor) for node in self.of()}):
             group = [node for node in self.of(vendor) if node.model == model and node.name]
@@ -75,7 +78,10 @@ class Survey:
         return ", ".join(parts) or "no accelerator"
 
     def facts(self) -> dict[str, Any]:
-        """Nodes that are alike share one entry, so that the size does not grow with the cluster."""
+        """The survey as Ansible facts.
+
+        Nodes that are alike share one entry, so that the size does not grow with the cluster.
+        """
         kinds = Counter(
             (node.vendor, node.model, node.count, node.mellanox, node.instance_type, node.os["name"], node.engine)
             for node in self.nodes
@@ -109,6 +115,9 @@ def survey(
 
 
 def _with_named_model(node: Node, named: Sequence[str]) -> Node:
-    """Feature discovery tells the vendor alone. If the user names one model of that vendor, this is it."""
+    """A node with its unknown model filled in.
+
+    Feature discovery tells the vendor alone. If the user names one model of that vendor, this is it.
+    """
     candidates = [model for model in named if models()[model] == node.vendor]
     return replace(node, model=candidates[0]) if node.model == "unknown" and len(candidates) == 1 else node

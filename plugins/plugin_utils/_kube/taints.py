@@ -12,7 +12,10 @@ ATTEMPTS = 10
 
 
 def with_taint(taints: list[Object], taint: Object, wanted: bool) -> list[Object]:
-    """Someone else's taint of the same key and effect stands in for ours, and is never removed."""
+    """A list of taints with ours added or removed.
+
+    Someone else's taint of the same key and effect stands in for ours, and is never removed.
+    """
     if not wanted:
         return [one for one in taints if one != taint]
     present = any((one["key"], one["effect"]) == (taint["key"], taint["effect"]) for one in taints)
@@ -20,7 +23,7 @@ def with_taint(taints: list[Object], taint: Object, wanted: bool) -> list[Object
 
 
 def set_taint(cluster: Cluster, name: str, taint: Object, wanted: bool) -> bool:
-    """Whether it changed."""
+    """Add or remove a taint. Returns whether the Node changed."""
     return edit_taints(cluster, name, lambda taints: with_taint(taints, taint, wanted))
 
 
@@ -30,7 +33,10 @@ def edit_taints(
     edit: Callable[[list[Object]], list[Object]],
     annotations: Mapping[str, str | None] | None = None,
 ) -> bool:
-    """Whether it wrote. `annotations` go into the same write. A Node that has gone is no error."""
+    """Rewrite a Node's taints, and return whether that wrote.
+
+    `annotations` go into the same write. A Node that has gone is no error.
+    """
     for remaining in reversed(range(ATTEMPTS)):
         node = cluster.get("v1", "Node", name)
         before = dig(node, "spec", "taints", default=[])

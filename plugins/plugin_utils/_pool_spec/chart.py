@@ -18,7 +18,7 @@ def chart_values(declared: Any, values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def with_divisions(pools: Collection[Pool], values: Mapping[str, Any]) -> dict[str, Any]:
-    """The chart and its ClusterPolicy spell these keys alike."""
+    """Values with what MIG and time slices need. The chart and its ClusterPolicy spell these keys alike."""
     needed: dict[str, Any] = {}
     if any(pool.time_slices for pool in pools) and not dig(values, "devicePlugin", "config", "name"):
         needed["devicePlugin"] = {"config": PLUGIN_CONFIG}

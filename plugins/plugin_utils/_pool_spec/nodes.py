@@ -56,7 +56,7 @@ class GpuNode:
 
     @classmethod
     def of(cls, node: Node, around: Surroundings) -> GpuNode | None:
-        """None for a node without accelerators of its own."""
+        """Describe a Node for pools. None for a node without accelerators of its own."""
         labels = node.labels
         vendor, model = node.vendor, node.model or "unknown"
         if not vendor or node.all_left_alone:
@@ -98,7 +98,7 @@ class GpuNode:
         return {**document, "labels": {key: value for key, value in self.labels.items() if key not in OWN_LABELS}}
 
     def topology(self) -> dict[str, str | None]:
-        """None for a label that it must not have."""
+        """Its topology labels, with None for each that it must not have."""
         values = (self.gpus, self.memory_gb, self.rdma, self.gpudirect, self.nvlink, self.nvlink_domain)
         texts = (None if value is None else str(value).lower() for value in values)
         return dict(zip(TOPOLOGY_LABELS, texts, strict=True))
@@ -118,7 +118,7 @@ def _nvlink_domain(node: Node, product: str) -> str | None:
 
 
 def _gpudirect(node: Node, around: Surroundings) -> bool:
-    """As verified over SSH, or else as the operator's driver is set up: by peer memory or by DMA-BUF."""
+    """Whether a node has GPUDirect RDMA: as verified over SSH, or else as the operator's driver is set up."""
     if node.record.get("gpudirect"):
         return True
     driver = dig(around.gpu_operator, "driver", default={})

@@ -18,7 +18,7 @@ KEYS = ("vendor", "model", "memory_gb", "min_memory_gb", "nvlink", "rdma", "labe
 
 @dataclass(frozen=True)
 class Selector:
-    """A node must meet every condition that is given."""
+    """Which nodes a pool takes. A node must meet every condition that is given."""
 
     where: str
     vendor: str | None = None

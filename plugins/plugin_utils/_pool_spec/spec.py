@@ -231,7 +231,7 @@ def _quota(where: str, amount: Any, pool: Pool) -> int | dict[str, int]:
 
 
 def _members(where: str, value: Any) -> tuple[str, ...]:
-    """Names are kept whole, since a directory's names hold commas and spaces."""
+    """A team's users or groups. Names are kept whole, since a directory's names hold commas and spaces."""
     members = fields.several(value)
     for member in members:
         if isinstance(member, bool) or not isinstance(member, str | int) or not str(member).strip():

@@ -51,7 +51,10 @@ PROBED = f"object.metadata.?annotations[?{literal(names.PROBE)}]"
 
 
 def team_variables(pools: Mapping[str, Mapping[str, Any]]) -> dict[str, str]:
-    """`pool` is the pod's label, else its class, else the team's default."""
+    """The CEL variables that the teams' policies share.
+
+    `pool` is the pod's label, else its class, else the team's default.
+    """
     annotation = "namespaceObject.metadata.?annotations[?{}].orValue('')".format
     return {
         **POD_VARIABLES,

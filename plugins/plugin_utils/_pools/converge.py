@@ -67,7 +67,10 @@ def survey(cluster: Cluster, around: Surroundings) -> tuple[list[GpuNode], Label
 
 
 def refuse_forgetting_teams(cluster: Cluster) -> None:
-    """Only an empty list retires every team. A blank survey answer must not."""
+    """Refuse an unset accel_teams where the cluster has teams.
+
+    Only an empty list retires every team. A blank survey answer must not.
+    """
     if teams := [one["metadata"]["name"] for one in cluster.each("v1", "Namespace", labels=names.TEAM)]:
         raise FleetError(
             f"accel_teams is not set, but this cluster has the teams {abridged(teams, 5, ', ')}. "
@@ -84,7 +87,10 @@ def preflight(cluster: Cluster, sharing: Sharing) -> None:
 
 
 def converge(cluster: Cluster, sharing: Sharing, options: PoolOptions, progress: Callable[[str], None]) -> PoolsOutcome:
-    """Every refusal comes before the first write. No pools at all removes everything but the namespaces."""
+    """Bring the cluster's pools and teams to what is declared.
+
+    Every refusal comes before the first write. No pools at all removes everything but the namespaces.
+    """
     around = Surroundings.read(cluster)
     _check_cluster(cluster, sharing, around)
     around, assumed = _after_operators(cluster, sharing, around)
@@ -140,7 +146,10 @@ def _check_cluster(cluster: Cluster, sharing: Sharing, around: Surroundings) -> 
 
 
 def _after_operators(cluster: Cluster, sharing: Sharing, around: Surroundings) -> tuple[Surroundings, list[str]]:
-    """In check mode the operators' stage has changed nothing, so what it would supply is assumed, with a note."""
+    """The cluster as the operators' stage will leave it.
+
+    In check mode the operators' stage has changed nothing, so what it would supply is assumed, with a note.
+    """
     notes = []
     for pool in sharing.pools.values():
         if pool.runtime_class and not cluster.get("node.k8s.io/v1", "RuntimeClass", pool.runtime_class):
@@ -185,7 +194,7 @@ def _has_spare_node(labeller: Labeller, layout: Layout) -> bool:
 def _cluster_objects(
     layout: Layout, around: Surroundings, options: PoolOptions, spare_nodes: bool
 ) -> tuple[list[Object], str]:
-    """With the revision of the policies."""
+    """The cluster-wide objects, with the revision of the policies."""
     table = {name: pool.for_policies(options.grace) for name, pool in sorted(layout.pools.items())}
     revision = probe.revision_of(table, options.tolerations, spare_nodes)
     return [

@@ -47,7 +47,10 @@ def division_labels(pool: Pool | None, labels: Mapping[str, str]) -> Labels:
 
 
 def slicing_config(replicas: int) -> str:
-    """Slices get a name of their own, so that a pod outside the pools never takes one for a whole GPU."""
+    """The device plugin's configuration for time slices.
+
+    Slices get a name of their own, so that a pod outside the pools never takes one for a whole GPU.
+    """
     resources = [{"name": whole_resource("nvidia"), "replicas": replicas}]
     slicing = {"renameByDefault": True, "failRequestsGreaterThanOne": True, "resources": resources}
     return yaml.safe_dump({"version": "v1", "sharing": {"timeSlicing": slicing}})

@@ -34,7 +34,7 @@ class Labeller:
         self.taints[name] = dig(raw, "spec", "taints", default=[])
 
     def label(self, wanted: Mapping[str, Labels]) -> None:
-        """None removes a label."""
+        """Set a node's labels. None removes one."""
         patches = {}
         for name, labels in wanted.items():
             if differing := {key: value for key, value in labels.items() if self.labels[name].get(key) != value}:
@@ -50,12 +50,12 @@ class Labeller:
                     self.labels[name][key] = value
 
     def taint(self, name: str, wanted: bool) -> bool:
-        """Whether it changed."""
+        """Add or remove a node's taint. Returns whether that changed it."""
         differs = with_taint(self.taints[name], TAINT, wanted) != self.taints[name]
         return differs and set_taint(self.cluster, name, TAINT, wanted)
 
     def differences(self) -> dict[str, tuple[Labels, Labels]]:
-        """Before and after, by node."""
+        """What was changed on each node, as it was before and after."""
         found: dict[str, tuple[Labels, Labels]] = {}
         for name, earlier in self.changed.items():
             now = self.labels[name]

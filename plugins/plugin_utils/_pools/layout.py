@@ -36,7 +36,7 @@ class Placed:
 
     @property
     def tolerations(self) -> list[str]:
-        """Clouds taint GPU nodes with the resource's name."""
+        """The tolerations that the pool's pods need. Clouds taint GPU nodes with the resource's name."""
         whole = [TAINT_KEY] if any(name.startswith("nvidia.com/") for name in self.resources) else []
         return list(dict.fromkeys([*whole, *self.resources, *self.owner.tolerate]))
 
@@ -76,7 +76,7 @@ class Layout:
     notes: list[str] = field(default_factory=list)
 
     def quota(self, team: Team, pool: str) -> dict[str, int]:
-        """A plain number counts the pool's first resource."""
+        """A team's quota in this pool, by resource. A plain number counts the pool's first resource."""
         amount, resources = team.quotas[pool], self.pools[pool].resources
         if not isinstance(amount, Mapping):
             return dict.fromkeys(resources[:1], amount)

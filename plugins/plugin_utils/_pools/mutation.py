@@ -22,7 +22,10 @@ CONTAINER_LISTS = ("containers", "initContainers")
 def mutating_policy(
     version: str, pools: Mapping[str, Mapping[str, Any]], spare_nodes: bool, revision: str
 ) -> list[Object]:
-    """`spare_nodes` says that CPU pods have somewhere to go outside the pools."""
+    """The admission policy that completes a team's pods.
+
+    `spare_nodes` says that CPU pods have somewhere to go outside the pools.
+    """
     placed = "variables.gpu && variables.allowed && variables.own.resource != ''"
     # Each step sees the pod as the one before left it.
     steps = [
@@ -74,7 +77,10 @@ def _each(field: str, condition: str, tail: str, operation: str) -> str:
 
 
 def _hide_devices() -> list[str]:
-    """CUDA images ask for every GPU through their environment, and the pod's own value overrides the image's."""
+    """Patches that keep GPUs from containers that ask for none.
+
+    CUDA images ask for every GPU through their environment, and the pod's own value overrides the image's.
+    """
     variable = VENDORS["nvidia"].visible_devices
     entry = literal({"name": variable, "value": "void"})
     exposed = f"size({cel.gpu_names('c')}) == 0 && !c.?env.orValue([]).exists(e, e.name == {literal(variable)})"
@@ -103,7 +109,10 @@ def _avoid_pools(spare_nodes: bool) -> list[str]:
 
 
 def _join_pool() -> list[str]:
-    """What the pod says of another pool is left in place, for validation to refuse by name."""
+    """Patches that send a pod to its pool.
+
+    What the pod says of another pool is left in place, for validation to refuse by name.
+    """
     class_name = f"{literal(names.CLASS_PREFIX)} + variables.pool"
     # The built-in plugins run again afterwards, and refuse a priority that they worked out for the earlier class.
     stale = [
@@ -136,7 +145,10 @@ def _join_pool() -> list[str]:
 
 
 def _real_resource() -> list[str]:
-    """A container with both names is left alone, since `move` would overwrite the real one."""
+    """Patches that turn the generic GPU resource into the pool's own.
+
+    A container with both names is left alone, since `move` would overwrite the real one.
+    """
     any_gpu = literal(names.ANY_GPU)
     alone = f"{cel.gpu_names('c')} == [{any_gpu}]"
     return [
@@ -175,7 +187,10 @@ def _affinity() -> list[str]:
 
 
 def _rdma() -> list[str]:
-    """Only the limit is added: the request follows from it."""
+    """Patches that give GPU containers the pool's RDMA resource.
+
+    Only the limit is added: the request follows from it.
+    """
     return [
         _each(
             "containers",

@@ -47,7 +47,7 @@ def _object(api_version: str, kind: str, name: str, namespace: str | None = None
 
 
 def priority_class(pool: Placed) -> Object:
-    """Its annotation lets the report describe the pool without the inventory."""
+    """A pool's PriorityClass. Its annotation lets the report describe the pool without the inventory."""
     made = _object(
         "scheduling.k8s.io/v1",
         "PriorityClass",
@@ -67,7 +67,7 @@ def member_role(extra_rules: Sequence[Mapping[str, Any]]) -> Object:
 
 
 def team_objects(team: Team, layout: Layout) -> list[Object]:
-    """In the order of creation, so that members get in only once their limits stand."""
+    """A team's objects in the order of creation, so that members get in only once their limits stand."""
     annotations = {names.GRANTED: ",".join(team.quotas), names.DEFAULT_POOL: team.default_pool or ""}
     if team.privileged:
         annotations[names.PRIVILEGED] = "true"
@@ -88,7 +88,7 @@ def team_objects(team: Team, layout: Layout) -> list[Object]:
 
 
 def _every_resource(layout: Layout) -> list[str]:
-    """A name that a quota does not list is unlimited."""
+    """The resources that each quota must list. A name that a quota does not list is unlimited."""
     whole = [vendor.resource for vendor in VENDORS.values()]
     pooled = [name for pool in layout.pools.values() for name in pool.resources]
     return sorted({*whole, SHARED, *pooled})
@@ -105,7 +105,7 @@ def _quota(team: Team, name: str, amounts: Mapping[str, int], operator: str, cla
 
 
 def _quantity(amount: int) -> str:
-    """As the API server spells it."""
+    """A count as the API server spells it."""
     return f"{amount // 1000}k" if amount and amount % 1000 == 0 else str(amount)
 
 

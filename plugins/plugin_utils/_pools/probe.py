@@ -20,7 +20,7 @@ NOT_YET = ("status unknown for quota", "service account", "no PriorityClass", f"
 
 
 def revision_of(*inputs: Any) -> str:
-    """Names the policies made from these inputs.
+    """A short name for the policies that are made from these inputs.
 
     A probe carries it as "mutate <revision>", the mutating policy of that revision leaves the revision alone, and the
     validating policy refuses any other. So a probe passes only once both are the new ones.

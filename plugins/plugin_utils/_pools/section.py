@@ -9,7 +9,7 @@ from .._kube.objects import Object
 
 
 def report_section(usage: Mapping[str, Any]) -> Object:
-    """From what `read_usage` returns. It leaves out an empty table."""
+    """The report's section on pools, from what `read_usage` returns. It leaves out an empty table."""
     tables = [
         (
             "Pools",

@@ -17,7 +17,7 @@ from .._kube.objects import Object, condition
 
 
 def read_usage(cluster: Cluster) -> dict[str, Any] | None:
-    """None where the cluster has no pools."""
+    """The capacity and use of each pool and team. None where the cluster has no pools."""
     classes = cluster.list("scheduling.k8s.io/v1", "PriorityClass", labels=names.OURS)
     if not classes:
         return None
@@ -120,7 +120,10 @@ def _team(namespace: Object, quotas: list[Object]) -> Object:
 
 
 def _refused(cluster: Cluster, team: str) -> Iterator[Object]:
-    """A workload is accepted even if its pods are not. The refusal is in a condition, or only in an event."""
+    """Workloads whose pods are refused.
+
+    A workload is accepted even if its pods are not. The refusal is in a condition, or only in an event.
+    """
 
     def entry(workload: Object, reason: str) -> Object:
         return _entry(workload, dig(workload, "spec", "template", "metadata", "labels", names.POOL), "refused", reason)
@@ -139,7 +142,7 @@ def _refused(cluster: Cluster, team: str) -> Iterator[Object]:
 
 
 def _lacks_pods(workload: Object) -> bool:
-    """An event outlives its cause."""
+    """Whether a workload is still short of pods. An event outlives its cause."""
     spec, status = workload["spec"], workload.get("status") or {}
     if workload["kind"] == "StatefulSet":
         return status.get("replicas", 0) < spec.get("replicas", 1)

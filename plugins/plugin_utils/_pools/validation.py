@@ -39,7 +39,10 @@ MENTIONS = {
 def team_policies(
     pools: Mapping[str, Mapping[str, Any]], tolerations: Sequence[str], mutating: bool, revision: str
 ) -> list[Object]:
-    """Grants are checked on creation alone, so that a pod of a withdrawn pool can still lose its finalizers."""
+    """The admission policies that hold teams to their pools.
+
+    Grants are checked on creation alone, so that a pod of a withdrawn pool can still lose its finalizers.
+    """
     variables = {**cel.team_variables(pools), "forbidden": _forbidden(tolerations)}
     tolerated = _rule(
         "size(variables.forbidden) == 0",
@@ -59,7 +62,7 @@ def team_policies(
 
 
 def outsider_policy(pools: Sequence[str], exempt: Sequence[str] | None) -> list[Object]:
-    """For namespaces of no team. With a list of exempt ones, all the others get no GPUs."""
+    """The admission policy for namespaces of no team. With a list of exempt ones, all others get no GPUs."""
     rules = [
         _rule(
             f"!(variables.priorityClass in {literal([names.class_of(pool) for pool in pools])})",

@@ -107,7 +107,7 @@ def _vendors(devices: Sequence[Device]) -> str:
 
 
 def _listing(devices: Sequence[Device]) -> str:
-    """Such as "a40 at 0000:18:00.0 and 0000:28:00.0, 10de:128b at 0000:03:00.0"."""
+    """Devices in words, such as "a40 at 0000:18:00.0 and 0000:28:00.0, 10de:128b at 0000:03:00.0"."""
     addresses = defaultdict(list)
     for device in devices:
         name = device["model"] if device["model"] != "unknown" else device["pci_id"] or device["vendor"]

@@ -105,7 +105,10 @@ def choose(layers: Iterable[Layer], traits: dict[str, Any], fixed: Iterable[str]
 
 
 def merge(into: dict[str, Any], new: Mapping[str, Any], origins: dict[str, str], layer: str, path: str = "") -> None:
-    """Maps merge, null deletes, and anything else replaces."""
+    """Merge a layer's resources into the result, and note each value's origin.
+
+    Maps merge, null deletes, and anything else replaces.
+    """
     for key, value in new.items():
         here = f"{path}{key}"
         if isinstance(value, Mapping):

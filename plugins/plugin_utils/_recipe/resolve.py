@@ -30,7 +30,10 @@ def resolve(
     components: Iterable[str] = COMPONENTS,
     recorded_owners: Mapping[str, str] | None = None,
 ) -> dict[str, Any]:
-    """`files` are the engine's configuration; without them its resource stays abstract. A refusal is a FleetError."""
+    """The recipe for a machine.
+
+    `files` are the engine's configuration; without them its resource stays abstract. A refusal is a FleetError.
+    """
     if not facts["accelerators"]:
         return {**_empty(), "notes": hardware.left_alone_notes(facts)}
     wanted = [component for component in COMPONENTS if component in components]
@@ -128,7 +131,10 @@ def _traits(
     stack: list[layers.Layer],
     wanted: list[str],
 ) -> tuple[dict[str, Any], dict[str, str]]:
-    """The user's choices beat what is installed, and that beats the data's defaults."""
+    """All traits, and the origin of each choice.
+
+    The user's choices beat what is installed, and that beats the data's defaults.
+    """
     machine = traits.of_machine(facts)
     chosen = traits.of_settings(settings, machine)
     found, kept = traits.of_stack(facts, chosen, machine["vendor"])
@@ -191,13 +197,18 @@ def _scopes(wanted: list[str], owners: Mapping[str, str], known: Mapping[str, An
         "runtime": owners["toolkit"] == "image",
     }
     scopes = [component for component in wanted if not left_alone.get(component)]
-    return scopes + [f"runtime/{known['engine']}"] * ("runtime" in scopes)
+    if "runtime" in scopes:
+        scopes.append(f"runtime/{known['engine']}")
+    return scopes
 
 
 def _finish(
     name: str, resource: dict[str, Any], known: Mapping[str, Any], mirror: str | None, notes: list[str]
 ) -> dict[str, Any]:
-    """Maps that exist only so that layers can merge become lists, and vendors' addresses go through the mirror."""
+    """A merged resource as the node takes it.
+
+    Maps that exist only so that layers can merge become lists, and vendors' addresses go through the mirror.
+    """
     finished = {"id": name, **resource}
     if resource["type"] == "packages":
         finished["packages"] = [package for package, wanted in resource["packages"].items() if wanted]
@@ -221,7 +232,10 @@ def _mirrored(url: str, mirror: str) -> str:
 
 
 def _page_size_exists(argument: str, known: Mapping[str, Any], notes: list[str]) -> bool:
-    """A 64k-page kernel has no 1G huge pages, and a 4k one no 512M."""
+    """Whether the kernel has the huge pages that an argument names.
+
+    A 64k-page kernel has no 1G huge pages, and a 4k one no 512M.
+    """
     size = re.match(r"(?:default_)?hugepagesz=(\d+)([KMG])", argument, re.IGNORECASE)
     if not size or not known["hugepage_sizes"] or int(size[1]) * _UNITS_KB[size[2].upper()] in known["hugepage_sizes"]:
         return True
@@ -230,7 +244,7 @@ def _page_size_exists(argument: str, known: Mapping[str, Any], notes: list[str])
 
 
 def _refuse_starvation(arguments: list[str], memory_kb: int | None) -> None:
-    """Huge pages that take nearly all memory leave a machine that does not boot."""
+    """Refuse huge pages that would take nearly all memory, and so leave a machine that does not boot."""
     pages = re.findall(r"\bhugepagesz=(\d+)([KMG]) hugepages=(\d+)", " ".join(arguments), re.IGNORECASE)
     reserved = sum(int(size) * _UNITS_KB[unit.upper()] * int(count) for size, unit, count in pages)
     if memory_kb and reserved > 0.8 * memory_kb:

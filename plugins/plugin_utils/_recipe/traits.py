@@ -35,7 +35,10 @@ def of_system(facts: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def of_machine(facts: Mapping[str, Any]) -> dict[str, Any]:
-    """A Node object's facts lack most keys, so all but os and accelerators are optional."""
+    """The traits that follow from the facts.
+
+    A Node object's facts lack most keys, so all but os and accelerators are optional.
+    """
     boot, engine = facts.get("secure_boot") or {}, facts.get("engine") or {}
     hugepages, cpu = facts.get("hugepages") or {}, facts.get("cpu") or {}
     return {
@@ -62,12 +65,12 @@ def of_machine(facts: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _gaudi_hugepages(cpus: int | None, page_kb: int | None) -> int | None:
-    """Intel's rule: 110 MiB for each of two threads of every logical CPU."""
+    """How many huge pages a Gaudi host needs. Intel's rule: 110 MiB for each of two threads of every logical CPU."""
     return 110 * 1024 * cpus * 2 // page_kb + 1 if cpus and page_kb else None
 
 
 def of_settings(settings: Settings, machine: Mapping[str, Any]) -> dict[str, Any]:
-    """Only what the user has decided."""
+    """The traits that the user has decided."""
     hidden = ("engine", "kernel", "layers", "sysctls", "kernel_arguments", "mirror")
     chosen = {k: v for k, v in dataclasses.asdict(settings).items() if k not in hidden and v not in (None, "auto")}
     version = _version_for(settings, machine["vendor"])
@@ -86,7 +89,10 @@ def of_settings(settings: Settings, machine: Mapping[str, Any]) -> dict[str, Any
 
 
 def _service(machine: Mapping[str, Any]) -> str:
-    """A host can't tell a managed cluster from one's own in the same cloud. GKE's tuning is for its own image alone."""
+    """The managed Kubernetes service whose tuning suits the host.
+
+    A host can't tell a managed cluster from one's own in the same cloud. GKE's tuning is for its own image alone.
+    """
     if machine["os"] == "cos":
         return "gke"
     service = _SERVICES.get(machine["platform"]) if machine["kubelet"] else None
@@ -98,7 +104,10 @@ def _version_variable(vendor: str) -> str:
 
 
 def _version_for(settings: Settings, vendor: str) -> str | None:
-    """A mixed fleet may share one accel_driver_version, so each vendor takes only its own numbering."""
+    """The driver version asked for this vendor.
+
+    A mixed fleet may share one accel_driver_version, so each vendor takes only its own numbering.
+    """
     setting = VENDORS[vendor].version_setting
     own: str | None = None if setting == "driver_version" else getattr(settings, setting)
     shared = settings.driver_version
@@ -155,7 +164,7 @@ def of_stack(facts: Mapping[str, Any], chosen: Mapping[str, Any], vendor: str) -
 
 
 def of_vgpu(settings: Settings, found: Mapping[str, Any]) -> dict[str, Any]:
-    """The guest driver is the user's own file, and its name gives its version."""
+    """The traits of a vGPU guest. The guest driver is the user's own file, and its name gives its version."""
     source = settings.vgpu_driver or ""
     name = re.search(r"(?:^|/)(NVIDIA-Linux-\w+-(\d+(?:\.\d+)+)-grid[\w-]*\.run)(?:\?|$)", source)
     if source and not name:
@@ -181,7 +190,10 @@ def undecided_owners(facts: Mapping[str, Any], settings: Settings) -> list[str]:
 
 
 def owners(facts: Mapping[str, Any], settings: Settings, recorded: Mapping[str, str]) -> dict[str, str]:
-    """The existing owner wins; else a vendor's image; else the host or, where that is read-only, an operator."""
+    """Who owns each component.
+
+    The existing owner wins; else a vendor's image; else the host or, where that is read-only, an operator.
+    """
     stack, system = facts.get("stack") or {}, facts["os"]
     brings_stack = bool(facts.get("vendor_image") and stack.get("driver", {}).get("present"))
     result: dict[str, str] = {}

@@ -22,7 +22,7 @@ _LEAST_GAIN = 1.5
 
 
 class Campaign:
-    """Only the nodes that pass a step go on to the next."""
+    """The tests of one group of nodes, step by step. Only the nodes that pass a step go on to the next."""
 
     def __init__(self, group: NodeGroup, run: Run, options: Mapping[str, Any]) -> None:
         self.group, self.runner, self.options = group, run, options
@@ -64,7 +64,10 @@ class Campaign:
         self.nodes[node]["findings"].append(item)
 
     def blame_failures(self, check: str, test: str, failures: Mapping[str, Outcome], tried: int) -> None:
-        """A test that fails on every node of several is more likely a wrong image than a broken fleet."""
+        """Put failed tests down to their nodes, or to the group.
+
+        A test that fails on every node of several is more likely a wrong image than a broken fleet.
+        """
         everywhere = len(failures) == tried > 1
         for node, outcome in failures.items():
             evidence = outcome.output[-500:]
@@ -184,6 +187,6 @@ class Campaign:
 
 
 def _result(outcome: Outcome) -> Bandwidth:
-    """The bandwidth of a run that failed or computed wrong values counts for nothing."""
+    """What a trial measured. The bandwidth of a run that failed or computed wrong values counts for nothing."""
     result = parse(outcome.output)
     return result if outcome.passed and not result.wrong else Bandwidth(wrong=result.wrong)

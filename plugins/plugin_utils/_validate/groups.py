@@ -68,7 +68,7 @@ class NodeGroup:
         return own or ("NVLink" if self.kind.nvlink_domain else "RDMA" if self.kind.rdma else "TCP")
 
     def suite(self, overrides: Mapping[str, Any], registry: str | None = None) -> dict[str, Any]:
-        """An image that the user names is not looked for in the registry."""
+        """The images and programs for this group. An image that the user names is not looked for in the registry."""
         suite = _suite(self.kind.vendor, _EFA in dict(self.kind.rdma))
         mirrored = {key: f"{registry}/{suite[key]}" for key in _IMAGES if registry and key in suite}
         return {**suite, **mirrored, **overrides.get(self.kind.vendor, {})}

@@ -26,7 +26,7 @@ exit "$status"
 
 @dataclass(frozen=True)
 class Trial:
-    """`test` is smoke, collective, or tcp: the collective with every faster path turned off."""
+    """One test on some nodes. `test` is smoke, collective, or tcp: the collective with every faster path turned off."""
 
     test: str
     nodes: tuple[str, ...]
@@ -121,5 +121,8 @@ def labelled(api_version: str, kind: str, name: str, run: str, **body: Any) -> O
 
 
 def _literal(text: str) -> str:
-    """The kubelet expands $(NAME) in commands and values, and turns $$ into $."""
+    """Text that reaches a container as it is.
+
+    The kubelet expands $(NAME) in commands and values, and turns $$ into $.
+    """
     return text.replace("$", "$$")

@@ -14,7 +14,10 @@ Pair = tuple[str, str]
 
 @dataclass
 class Search:
-    """A bandwidth is 0 for a run that failed, and None for one that never started."""
+    """The search for slow nodes, by testing pairs.
+
+    A bandwidth is 0 for a run that failed, and None for one that never started.
+    """
 
     nodes: list[str]
     tolerance: float
@@ -49,7 +52,10 @@ class Search:
 
     @property
     def slow(self) -> dict[str, dict[str, float]]:
-        """It takes two partners to blame a node, where there are two, so that one bad run or path blames nobody."""
+        """The nodes that are found slow.
+
+        It takes two partners to blame a node, where there are two, so that one bad run or path blames nobody.
+        """
         needed = max(min(2, len(self.good)), 1)
         return {node: trials for node, trials in self.against_good().items() if len(trials) >= needed}
 

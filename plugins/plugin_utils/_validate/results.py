@@ -18,7 +18,10 @@ _SIMULATED = re.compile(r"^#.*\bsimulated\b", re.MULTILINE | re.IGNORECASE)
 
 @dataclass(frozen=True)
 class Bandwidth:
-    """`busbw` is in GB/s at the largest size, out of place. None where the output is not whole."""
+    """What a collective's output says.
+
+    `busbw` is in GB/s at the largest size, out of place. None where the output is not whole.
+    """
 
     busbw: float | None = None
     average: float | None = None
@@ -27,7 +30,7 @@ class Bandwidth:
 
 
 def is_simulated(output: str) -> bool:
-    """A program that measures nothing says so in a comment line."""
+    """Whether output comes from a stand-in. A program that measures nothing says so in a comment line."""
     return bool(_SIMULATED.search(output))
 
 

@@ -25,7 +25,7 @@ _INDEX = "batch.kubernetes.io/job-completion-index"
 
 @dataclass(frozen=True)
 class Outcome:
-    """`started` is false where the test never ran, which says nothing of the hardware."""
+    """How a trial ended. `started` is false where the test never ran, which says nothing of the hardware."""
 
     started: bool
     passed: bool
@@ -36,7 +36,7 @@ _DISPLACED = Outcome(False, False, "A pod was evicted, preempted or deleted.")
 
 
 class Runner:
-    """A context manager. It works in a namespace of its own unless it is given one."""
+    """Runs trials as Jobs. It is a context manager, and works in a namespace of its own unless it is given one."""
 
     def __init__(self, cluster: Cluster, options: Mapping[str, Any], progress: Callable[[str], None]) -> None:
         self.cluster, self.options, self.progress = cluster, options, progress
@@ -104,7 +104,10 @@ class Runner:
         self.cluster.create({**obj, "metadata": {**obj["metadata"], "namespace": self.namespace}})
 
     def _raise_refusal(self) -> None:
-        """A quota or policy that forbids the pods shows only in the Job's events."""
+        """Raise if the cluster refuses a Job's pods.
+
+        A quota or policy that forbids the pods shows only in the Job's events.
+        """
         for event in self.cluster.each("v1", "Event", self.namespace, fields="reason=FailedCreate"):
             message = event.get("message", "")
             # A new namespace gets its service account a moment later.
@@ -133,7 +136,7 @@ def _state(pod: Object) -> Object:
 
 
 def _ended(pods: list[Object]) -> Outcome | None:
-    """Pod 0 has the result. The others serve it, and matter only when they fail."""
+    """A trial's outcome, once it has one. Pod 0 has the result. The others serve it, and matter only when they fail."""
     for pod in sorted(pods, key=lambda pod: int(dig(pod, "metadata", "annotations", _INDEX, default=0))):
         waiting, ended = _state(pod).get("waiting", {}), _state(pod).get("terminated")
         if waiting.get("reason") in _HOPELESS:

@@ -46,7 +46,10 @@ def validate(cluster: Cluster, options: Mapping[str, Any], progress: Callable[[s
 
 
 def still_valid(result: dict[str, Any], uids: set[str]) -> dict[str, Any] | None:
-    """A saved result says nothing of a Node, or a cluster, that has since been made anew under the same name."""
+    """The part of a saved result that still holds.
+
+    A saved result says nothing of a Node, or a cluster, that has since been made anew under the same name.
+    """
     nodes = {
         name: node if node["uid"] in uids else {"skipped": "replaced or removed since", "findings": []}
         for name, node in result["nodes"].items()
@@ -55,7 +58,10 @@ def still_valid(result: dict[str, Any], uids: set[str]) -> dict[str, Any] | None
 
 
 def with_earlier(result: dict[str, Any], earlier: Mapping[str, Any]) -> dict[str, Any]:
-    """A node keeps each finding until the test that made it runs there again."""
+    """A new result, merged with the saved one.
+
+    A node keeps each finding until the test that made it runs there again.
+    """
     nodes = dict(result["nodes"])
     trials = (trial for group in result["groups"] for each in group["rounds"] for trial in each)
     paired = {name for trial in trials for name in trial["nodes"]}
