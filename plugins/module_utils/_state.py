@@ -128,6 +128,7 @@ class GoodState(_SavedRecipe, total=False):
     """A recipe that verified, with its versions pinned. Only a stack that someone else installed has no `kernel`."""
 
     kernel: str
+    recipes: int  # The generation of the built-in recipes that it came from. The first release wrote none.
 
 
 class RollbackPoint(GoodState):

@@ -19,6 +19,8 @@ from .step import CACHE, NONE, REBOOT, RESTART, Change, Order, Resource, Run, St
 _FOLDER = f"{CACHE}/rollback"
 # Keys that describe this run rather than the wanted state.
 _TRANSIENT_KEYS = ("prefer", "found", "rivals", "upload")
+# The generation of the built-in recipes. Raise it in a release that gives an unchanged inventory other resources.
+_RECIPES = 2
 
 
 def _pinned(run: Run, resource: Resource) -> Resource:
@@ -52,6 +54,7 @@ def as_good(run: Run) -> GoodState:
         "scopes": sorted({*good["scopes"], *scopes} - {"kernel"}),
         "resources": sorted(others + [_pinned(run, r) for r in ours], key=lambda r: r["component"] != "rdma"),
         "kernel": run.kernels[0],
+        "recipes": _RECIPES,
     }
 
 
@@ -64,6 +67,19 @@ def _identity(good: GoodState) -> list[Resource]:
     return sorted(good["resources"], key=lambda resource: (resource["component"], resource["id"]))
 
 
+def _is_takeover(good: GoodState, now: GoodState) -> bool:
+    """Whether two states differ only because a later release made the second: versions and tuning are the same."""
+    if good.get("recipes") == _RECIPES:
+        return False
+    earlier = {resource["id"]: resource for resource in good["resources"]}
+    return all(
+        resource[key] == earlier[resource["id"]][key]
+        for resource in now["resources"]
+        for key in ("version", "edition", "settings", "arguments")
+        if key in resource and key in earlier.get(resource["id"], {})
+    )
+
+
 def _point(good: GoodState, other_kernel: bool = False) -> RollbackPoint:
     return {**copy.deepcopy(good), "packages": {}, "other_kernel": other_kernel, "time": int(time.time())}
 
@@ -71,13 +87,14 @@ def _point(good: GoodState, other_kernel: bool = False) -> RollbackPoint:
 def open_point(run: Run) -> None:
     """Make the good state the rollback point, if this run changes it. Call it before the first write.
 
-    A run that only repairs drift keeps the point that the last real change left.
+    A run that only repairs drift, or takes the host over from an earlier release, keeps the point that the last real
+    change left.
     """
     state, chosen = run.state, bool(run.resources("kernel"))
     if state.verified and state.good and wanted(run):
         now = as_good(run)
         new_kernel = chosen and now["kernel"] != state.good["kernel"]
-        if _identity(now) != _identity(state.good) or new_kernel:
+        if new_kernel or (_identity(now) != _identity(state.good) and not _is_takeover(state.good, now)):
             state.rollback = _point(state.good, new_kernel)
             state.verified = False
     elif not wanted(run):

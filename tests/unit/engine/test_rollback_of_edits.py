@@ -1,8 +1,11 @@
 """What a rollback does to our edits in a file that the site also writes."""
 
+import json
+
 import pytest
 
 CONF = "/etc/engine.conf"
+STATE = "/var/lib/accel-fleet/state.json"
 
 
 def recipe(version, *lines):
@@ -37,3 +40,18 @@ def test_an_edit_that_mended_drift_stays_until_uninstall(scratch, drifted, with_
     assert not scratch.run(rollback=True)["changed"]
     scratch.remove()
     assert "vendor" not in scratch.read(CONF)
+
+
+@pytest.mark.parametrize(("swappiness", "goes_back_to"), [("1", "1"), ("2", "2")], ids=["takeover", "and-a-change"])
+def test_taking_a_host_over_keeps_the_first_releases_rollback_point(scratch, swappiness, goes_back_to):
+    def sysctl(value):
+        return {"type": "sysctl", "id": "sysctl", "settings": {"vm.swappiness": value}}
+
+    scratch.run(*recipe("2", "runtime = vendor"), sysctl("1"))
+    stored = json.loads(scratch.read(STATE))
+    stored["good"].pop("recipes", None)
+    scratch.put(STATE, json.dumps(stored))
+
+    scratch.run(*recipe("2, as this release writes it", "runtime = vendor"), sysctl(swappiness))
+    scratch.run(rollback=True)
+    assert scratch.read("/etc/marker") == goes_back_to
