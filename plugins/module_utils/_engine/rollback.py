@@ -72,12 +72,13 @@ def _is_takeover(good: GoodState, now: GoodState) -> bool:
     if good.get("recipes") == _RECIPES:
         return False
     earlier = {resource["id"]: resource for resource in good["resources"]}
-    return all(
-        resource[key] == earlier[resource["id"]][key]
-        for resource in now["resources"]
-        for key in ("version", "edition", "settings", "arguments")
-        if key in resource and key in earlier.get(resource["id"], {})
-    )
+    return all(_same_choices(earlier[new["id"]], new) for new in now["resources"] if new["id"] in earlier)
+
+
+def _same_choices(old: Resource, new: Resource) -> bool:
+    """Whether a resource has the same stack, version, kernel module and values. A later release may add keys."""
+    shared = [key for key in ("version", "module", "settings", "arguments") if key in old and key in new]
+    return all(old.get(key) == new.get(key) for key in ("type", "edition", *shared))
 
 
 def _point(good: GoodState, other_kernel: bool = False) -> RollbackPoint:
