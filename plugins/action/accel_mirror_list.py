@@ -11,11 +11,12 @@ from ..plugin_utils._ansible.cluster_action import ClusterAction
 from ..plugin_utils._base.nested import plain
 from ..plugin_utils._config.settings import Settings
 from ..plugin_utils._kube.client import Cluster
-from ..plugin_utils._kube.record import record_patch
+from ..plugin_utils._kube.record import NodeRecord, record_patch
 from ..plugin_utils._mirror.clusters import cluster_needs
 from ..plugin_utils._mirror.forms import combined, forms
 from ..plugin_utils._mirror.hosts import host_needs, recipe_of
 from ..plugin_utils._operators.site import Site
+from ..plugin_utils._recipe.resolve import Recipe
 from ..plugin_utils._recipe.resolve import summary as recipe_summary
 from ..plugin_utils._report import files
 from ..plugin_utils._rollout.machine import Machine
@@ -53,13 +54,13 @@ class ActionModule(ClusterAction):
             raise FleetError(str(found.get("msg")))
         return dict(found["ansible_facts"]["accel"])
 
-    def _record(self, facts: dict[str, Any], recipe: dict[str, Any]) -> dict[str, Any]:
+    def _record(self, facts: dict[str, Any], recipe: Recipe) -> dict[str, Any]:
         """What the nodes playbook will leave on the host's Node. The cluster's operators follow from that."""
         target = Cluster.target_of(self)
         if not (target and facts["accelerators"] and facts["kubelet"]["present"]):
             return {}
         node = match(survey(self, target), facts, self.host, self.variable("accel_node_name"))
-        record = {**host_record(facts, {**recipe_summary(recipe), "versions": {}}), "state": "verified"}
+        record: NodeRecord = {**host_record(facts, {**recipe_summary(recipe), "versions": {}}), "state": "verified"}
         return {"name": node["metadata"]["name"], **(record_patch({"metadata": {}}, record) or {})["metadata"]}
 
     def _write(self) -> dict[str, Any]:

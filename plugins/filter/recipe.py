@@ -43,10 +43,10 @@ from ansible.errors import AnsibleFilterError
 from ..module_utils._errors import FleetError
 from ..plugin_utils._base.inputs import suggestion
 from ..plugin_utils._config.settings import VARIABLES, Settings
-from ..plugin_utils._recipe.resolve import resolve
+from ..plugin_utils._recipe.resolve import Recipe, resolve
 
 
-def recipe(facts: Any, **options: Any) -> dict[str, Any]:
+def recipe(facts: Any, **options: Any) -> Recipe:
     facts = facts.get("accel", facts) if isinstance(facts, Mapping) else None
     if not isinstance(facts, Mapping) or not {"os", "accelerators"} <= set(facts):
         raise AnsibleFilterError("accel.fleet.recipe takes ansible_facts.accel. Run accel.fleet.accel_facts first.")

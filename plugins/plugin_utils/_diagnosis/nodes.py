@@ -14,7 +14,7 @@ from .._kube.devices import is_rdma
 from .._kube.names import MOVING, POOL
 from .._kube.nodes import Node, quantity, read_node, vendor_of_resource
 from .._kube.objects import condition
-from .._kube.record import QUARANTINE
+from .._kube.record import QUARANTINE, NodeRecord
 
 _PRODUCT = ("nvidia.com/gpu.product", "cloud.google.com/gke-accelerator")
 _DIVIDED = re.compile(r"mig-|gpu\.|_nps")
@@ -90,9 +90,7 @@ def _rdma_findings(node: Node) -> Iterator[Finding]:
             yield finding("rdma-allocatable", DEGRADED, f"The Node is short of {name}", evidence, action)
 
 
-def _findings(
-    node: Mapping[str, Any], seen: dict[str, Any], record: Mapping[str, Any], capacity: int
-) -> Iterator[Finding]:
+def _findings(node: Mapping[str, Any], seen: dict[str, Any], record: NodeRecord, capacity: int) -> Iterator[Finding]:
     if not seen["ready"]:
         ready = condition(node, "Ready")
         evidence = f"Ready={ready.get('status', 'absent')}: {ready.get('message', '')}"

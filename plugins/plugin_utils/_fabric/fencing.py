@@ -84,8 +84,10 @@ def lift(cluster: Cluster, name: str, gpus: int) -> None:
     record = read_record(node)
     counted = {"labels": {names.GPUS: str(gpus)}} if dig(node, "metadata", "labels", names.GPUS) else {}
     patch = {"metadata": {**counted, "annotations": {MOVING: None, IDLE_SINCE: None}}}
-    kept = {key: value for key, value in (record or {}).items() if key != FORMER_COUNT}
-    recorded = record_patch(node, {**kept, "accelerators": gpus}) if record else None
+    recorded = None
+    if record:
+        record.pop(FORMER_COUNT, None)
+        recorded = record_patch(node, {**record, "accelerators": gpus})
     cluster.patch("v1", "Node", name, merged(patch, recorded or {}))
 
 

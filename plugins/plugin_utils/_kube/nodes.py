@@ -15,7 +15,7 @@ from ...module_utils._hardware.vendors import VENDORS
 from .._base.documents import data_file
 from .._base.nested import dig
 from .objects import condition
-from .record import FORMER_COUNT, read_record
+from .record import FORMER_COUNT, NodeRecord, read_record
 
 INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 NFD_PREFIX = "feature.node.kubernetes.io/"
@@ -60,7 +60,7 @@ class Node:
     mellanox: bool = False
     offers: Mapping[str, int] = field(default_factory=dict)
     capacity: Mapping[str, int] = field(default_factory=dict)
-    record: Mapping[str, Any] = field(default_factory=dict)
+    record: NodeRecord = field(default_factory=NodeRecord)
 
     @property
     def discovered(self) -> bool:
@@ -233,7 +233,7 @@ def _counted(labels: Mapping[str, str], offers: Mapping[str, int]) -> int | None
     return quantity(labelled) or whole // replicas or None
 
 
-def _has_mellanox(labels: Mapping[str, str], record: Mapping[str, Any], capacity: Mapping[str, int]) -> bool:
+def _has_mellanox(labels: Mapping[str, str], record: NodeRecord, capacity: Mapping[str, int]) -> bool:
     if "nic_vendors" in record:
         recorded = "mellanox" in record["nic_vendors"]
     else:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Final, TypedDict
 
 from ...module_utils._errors import FleetError
 
@@ -13,8 +13,32 @@ ANNOTATION = PREFIX + "node"
 QUARANTINE = PREFIX + "quarantine"
 FORMAT = 1
 # A field that is there only while the host has fewer accelerators than it once had.
-FORMER_COUNT = "accelerators_before"
+FORMER_COUNT: Final = "accelerators_before"
 COMPONENTS = ("driver", "rdma", "toolkit", "tuning")
+
+
+class NodeRecord(TypedDict, total=False):
+    """What a run has recorded of a host. `owners`, `vendor` and `model` are labels, and the rest is the annotation."""
+
+    format: int
+    owners: dict[str, str]
+    vendor: str | None
+    model: str | None
+    state: str
+    reason: str
+    # The host's own devices.
+    accelerators: int
+    nvswitches: int
+    nics: int
+    rdma: str | None
+    gpudirect: bool
+    driver: str | None
+    rdma_stack: str | None
+    # Only a host with unusual hardware has these.
+    accelerators_before: int
+    left_alone: int
+    nic_vendors: list[str]
+    series: str
 
 
 def owner_label(component: str) -> str:
@@ -30,7 +54,7 @@ def read_owners(node: Mapping[str, Any]) -> dict[str, str]:
     return {name: labels[key] for name in COMPONENTS if (key := owner_label(name)) in labels}
 
 
-def read_record(node: Mapping[str, Any]) -> dict[str, Any] | None:
+def read_record(node: Mapping[str, Any]) -> NodeRecord | None:
     """The annotation's fields plus `owners`, `vendor` and `model`. None for a Node that no run has recorded."""
     metadata = node["metadata"]
     text = (metadata.get("annotations") or {}).get(ANNOTATION)
@@ -38,7 +62,7 @@ def read_record(node: Mapping[str, Any]) -> dict[str, Any] | None:
         return None
     where = f"The annotation {ANNOTATION} of Node {metadata['name']}"
     try:
-        fields = json.loads(text)
+        fields: NodeRecord = json.loads(text)
         newer = fields["format"] > FORMAT
     except (ValueError, TypeError, KeyError):
         raise FleetError(f"{where} is damaged. Remove it, then run the nodes playbook to write it again.") from None
@@ -53,12 +77,12 @@ def read_record(node: Mapping[str, Any]) -> dict[str, Any] | None:
     }
 
 
-def record_patch(node: Mapping[str, Any], record: Mapping[str, Any] | None) -> dict[str, Any] | None:
+def record_patch(node: Mapping[str, Any], record: NodeRecord | None) -> dict[str, Any] | None:
     """The merge patch after which `read_record` gives `record`, or None when it already does."""
     labels: dict[str, str | None] = dict.fromkeys(LABELS)
     text = None
     if record is not None:
-        fields = dict(record)
+        fields: dict[str, Any] = dict(record)
         for component, owner in fields.pop("owners").items():
             labels[owner_label(component)] = owner
         for key in ("vendor", "model"):

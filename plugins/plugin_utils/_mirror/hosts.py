@@ -10,14 +10,14 @@ from ...module_utils._engine.package_sets import expand
 from .._config.settings import Settings
 from .._kube.nodes import short_arch
 from .._kube.objects import Object
-from .._recipe.resolve import resolve
+from .._recipe.resolve import Recipe, resolve
 
 
-def recipe_of(facts: Mapping[str, Any], settings: Settings, **more: Any) -> Object:
+def recipe_of(facts: Mapping[str, Any], settings: Settings, **more: Any) -> Recipe:
     return resolve(facts, replace(settings, mirror=None), **more)
 
 
-def host_needs(facts: Mapping[str, Any], recipe: Object, kernel: str | None) -> Object:
+def host_needs(facts: Mapping[str, Any], recipe: Recipe, kernel: str | None) -> Object:
     """The repositories, files and packages that a host's recipe needs. `kernel` is accel_kernel."""
     needs = downloads(facts, recipe, recipe["resources"])
     kernels = [facts["kernel"]]
@@ -38,7 +38,7 @@ def host_needs(facts: Mapping[str, Any], recipe: Object, kernel: str | None) -> 
     return needs
 
 
-def downloads(facts: Mapping[str, Any], recipe: Object, resources: Iterable[Object]) -> Object:
+def downloads(facts: Mapping[str, Any], recipe: Recipe, resources: Iterable[Object]) -> Object:
     """The repositories and single files (keys, signatures and installers) that these resources download."""
     needs: Object = {"repositories": [], "files": [], "notes": []}
     manager = recipe["system"].get("packages")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, TypedDict
 
 from ...module_utils._errors import FleetError
 from ...module_utils._facts.ownership import own_devices
@@ -23,13 +23,26 @@ _SYSTEM = ("packages", "boot", "update_grub", "initramfs")
 _UNITS_KB = {"K": 1, "M": 1024, "G": 1024 * 1024}
 
 
+class Recipe(TypedDict):
+    """A host's desired state. schema.yml describes each type of resource."""
+
+    resources: list[dict[str, Any]]
+    scopes: list[str]  # Where whatever was done earlier and is no longer wanted is undone.
+    owners: dict[str, str]
+    notes: list[str]
+    unconfirmed: list[str]
+    choices: dict[str, Any]
+    origins: dict[str, str]  # The layer that each value comes from.
+    system: dict[str, Any]
+
+
 def resolve(
     facts: Mapping[str, Any],
     settings: Settings,
     files: Mapping[str, str | None] | None = None,
     components: Iterable[str] = COMPONENTS,
     recorded_owners: Mapping[str, str] | None = None,
-) -> dict[str, Any]:
+) -> Recipe:
     """The recipe for a machine.
 
     `files` are the engine's configuration; without them its resource stays abstract. A refusal is a FleetError.
@@ -77,15 +90,13 @@ def resolve(
     }
 
 
-def resolve_removal(
-    facts: Mapping[str, Any], settings: Settings, components: Iterable[str] = COMPONENTS
-) -> dict[str, Any]:
+def resolve_removal(facts: Mapping[str, Any], settings: Settings, components: Iterable[str] = COMPONENTS) -> Recipe:
     """A recipe that wants nothing, so that all that we did is undone. It refuses nothing, and needs no hardware."""
     known = traits.of_system(facts)
     layers.choose(layers.built_in(), known, ())
     return {
         **_empty(),
-        **({"owners": traits.owners(facts, settings, {})} if facts["accelerators"] else {}),
+        "owners": traits.owners(facts, settings, {}) if facts["accelerators"] else _empty()["owners"],
         "scopes": [] if facts["os"]["immutable"] else [f"{component}/" for component in components],
         "system": {name: known.get(name) for name in _SYSTEM},
     }
@@ -102,7 +113,7 @@ def summary(recipe: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def _empty() -> dict[str, Any]:
+def _empty() -> Recipe:
     return {
         "resources": [],
         "scopes": [],
@@ -115,7 +126,7 @@ def _empty() -> dict[str, Any]:
     }
 
 
-def _untouched(facts: Mapping[str, Any], settings: Settings, owners: Mapping[str, str]) -> dict[str, Any]:
+def _untouched(facts: Mapping[str, Any], settings: Settings, owners: dict[str, str]) -> Recipe:
     """The recipe of a host whose accelerators are all left alone. Guests may give them back, so its owners stand."""
     known = traits.of_system(facts)
     layers.choose(layers.built_in(), known, ())

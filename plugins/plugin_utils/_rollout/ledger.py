@@ -21,6 +21,7 @@ from typing import Any
 
 from ...module_utils._errors import FleetError
 from .._base.scratch import run_folder
+from .._kube.record import NodeRecord
 
 # The fact in which a cluster play leaves its row of the table.
 STATUS = "__accel_status"
@@ -55,7 +56,7 @@ class Entry:
     needs: str = "none"
     plan: list[str] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
-    record: dict[str, Any] | None = None
+    record: NodeRecord | None = None
     python: str | None = None
     # When the change began that a rollback would undo.
     changed_at: int | None = None

@@ -10,7 +10,7 @@ from ...module_utils._facts import ownership, pci_ids
 from ...module_utils._hardware.vendors import BEFORE_TURING
 from .._base.nested import dig
 from .._base.waiting import abridged
-from .._kube.record import FORMER_COUNT, read_owners, read_record
+from .._kube.record import FORMER_COUNT, NodeRecord, read_owners, read_record
 from .ledger import Entry, Phase
 
 Result = Mapping[str, Any]
@@ -63,7 +63,7 @@ def hardware(facts: Mapping[str, Any]) -> str:
     return ", ".join(f"{count} x {model}" for model, count in parts.items() if count)
 
 
-def node_record(entry: Entry, node: Mapping[str, Any]) -> dict[str, Any] | None:
+def node_record(entry: Entry, node: Mapping[str, Any]) -> NodeRecord | None:
     """Build the record to write on the host's Node, or None if the host has none.
 
     A component changes owner only once the host is verified, or an operator would install over the host's copy.
@@ -76,7 +76,7 @@ def node_record(entry: Entry, node: Mapping[str, Any]) -> dict[str, Any] | None:
     most = max(earlier.get("accelerators") or 0, earlier.get(FORMER_COUNT) or 0)
     # A GPU that has since been passed to a guest does not count as lost.
     most -= max(0, entry.record.get("left_alone", 0) - earlier.get("left_alone", 0))
-    lost = {FORMER_COUNT: most} if most > entry.record["accelerators"] else {}
+    lost: NodeRecord = {FORMER_COUNT: most} if most > entry.record["accelerators"] else {}
     return {**entry.record, **lost, "owners": owners, "state": entry.state, "reason": entry.reason[:300]}
 
 
@@ -89,7 +89,7 @@ def _driver(facts: Mapping[str, Any], result: Result) -> str:
     return wanted if result["verified"] or present == wanted else f"{present} -> {wanted}"
 
 
-def host_record(facts: Mapping[str, Any], result: Result) -> dict[str, Any]:
+def host_record(facts: Mapping[str, Any], result: Result) -> NodeRecord:
     """What the cluster plays need to know of a host. Its counts are of the host's own devices."""
     own = ownership.own_devices(facts)
     first = (own["accelerators"] or facts["accelerators"])[0]
@@ -118,9 +118,9 @@ def host_record(facts: Mapping[str, Any], result: Result) -> dict[str, Any]:
     }
 
 
-def _unusual(facts: Mapping[str, Any], own: list[dict[str, Any]], nics: list[dict[str, Any]]) -> dict[str, Any]:
+def _unusual(facts: Mapping[str, Any], own: list[dict[str, Any]], nics: list[dict[str, Any]]) -> NodeRecord:
     """The record's optional fields, which only a host with unusual hardware has."""
-    fields: dict[str, Any] = {}
+    fields: NodeRecord = {}
     if len(own) < len(facts["accelerators"]):
         fields["left_alone"] = len(facts["accelerators"]) - len(own)
     if not all(map(ownership.takes_our_stack, nics)):
