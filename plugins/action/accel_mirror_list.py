@@ -7,6 +7,7 @@ import os
 from typing import Any
 
 from ..module_utils._errors import FleetError
+from ..module_utils._facts.shapes import Facts
 from ..plugin_utils._ansible.cluster_action import ClusterAction
 from ..plugin_utils._base.nested import plain
 from ..plugin_utils._config.settings import Settings
@@ -44,7 +45,7 @@ class ActionModule(ClusterAction):
         foreseen = {"__accel_node_record": self._record(facts, recipe)}
         return {"needs": host_needs(facts, recipe, settings.kernel), "ansible_facts": foreseen}
 
-    def _facts(self, settings: Settings) -> dict[str, Any]:
+    def _facts(self, settings: Settings) -> Facts:
         found = self.run_module("accel.fleet.accel_facts", {"engine": settings.engine})
         machine = Machine(self)
         if found.get("failed") and machine.find_python(install=False):
@@ -52,9 +53,9 @@ class ActionModule(ClusterAction):
             found = self.run_module("accel.fleet.accel_facts", {"engine": settings.engine})
         if found.get("failed"):
             raise FleetError(str(found.get("msg")))
-        return dict(found["ansible_facts"]["accel"])
+        return found["ansible_facts"]["accel"]
 
-    def _record(self, facts: dict[str, Any], recipe: Recipe) -> dict[str, Any]:
+    def _record(self, facts: Facts, recipe: Recipe) -> dict[str, Any]:
         """What the nodes playbook will leave on the host's Node. The cluster's operators follow from that."""
         target = Cluster.target_of(self)
         if not (target and facts["accelerators"] and facts["kubelet"]["present"]):

@@ -36,19 +36,24 @@ _value:
 """
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, TypeGuard
 
 from ansible.errors import AnsibleFilterError
 
 from ..module_utils._errors import FleetError
+from ..module_utils._facts.shapes import Facts
 from ..plugin_utils._base.inputs import suggestion
 from ..plugin_utils._config.settings import VARIABLES, Settings
 from ..plugin_utils._recipe.resolve import Recipe, resolve
 
 
+def _are_facts(value: Any) -> TypeGuard[Facts]:
+    return isinstance(value, Mapping) and {"os", "accelerators"} <= set(value)
+
+
 def recipe(facts: Any, **options: Any) -> Recipe:
     facts = facts.get("accel", facts) if isinstance(facts, Mapping) else None
-    if not isinstance(facts, Mapping) or not {"os", "accelerators"} <= set(facts):
+    if not _are_facts(facts):
         raise AnsibleFilterError("accel.fleet.recipe takes ansible_facts.accel. Run accel.fleet.accel_facts first.")
     known = [name.removeprefix("accel_") for name in VARIABLES]
     for name in options:

@@ -9,6 +9,7 @@ from typing import Any
 from .._host import Host
 from . import kubelet
 from .daemons import Process, option, processes, unit_command, unit_file
+from .shapes import EngineFacts, Kubelet
 from .text import lines
 
 ENGINES = ("containerd", "docker", "crio", "podman", "k3s", "rke2", "microk8s")
@@ -30,11 +31,15 @@ _SOCKETS = (
 _SNAP_DOCKER = "snap.docker.dockerd.service"
 
 
-def read_engine(host: Host, chosen: str | None = None) -> dict[str, Any]:
+def read_engine(host: Host, chosen: str | None = None) -> EngineFacts:
     """The facts `kubelet` and `engine`. An engine that the user chose is described even if it is not installed."""
     running = processes(host, [*kubelet.PROCESSES, *(daemon[0] for daemon in _DAEMONS.values())])
     agent = kubelet.read_kubelet(host, running)
-    detected = _behind(host, agent, running) if agent["endpoint"] else _installed(host, agent["present"], running)
+    detected = (
+        _behind(host, agent, agent["endpoint"], running)
+        if agent["endpoint"]
+        else _installed(host, agent["present"], running)
+    )
     name = detected if chosen in (None, "auto") else chosen
     if name is None:
         return {"kubelet": agent, "engine": None}
@@ -65,8 +70,8 @@ def read_engine(host: Host, chosen: str | None = None) -> dict[str, Any]:
     return {"kubelet": agent, "engine": engine}
 
 
-def _behind(host: Host, agent: dict[str, Any], running: list[Process]) -> str:
-    socket = agent["endpoint"].partition("://")[2]
+def _behind(host: Host, agent: Kubelet, endpoint: str, running: list[Process]) -> str:
+    socket = endpoint.partition("://")[2]
     if socket.endswith(kubelet.RANCHER_SOCKET):
         return "rke2" if agent["distribution"] == "rke2" else "k3s"
     known = next((name for mark, name in _SOCKETS if mark in socket), None)

@@ -11,9 +11,10 @@ from .._host import Host
 from . import ownership, pci, pci_ids
 from .pci import Function
 from .ports import rdma_ports
+from .shapes import Acs, DeviceFacts
 
 
-def read_devices(host: Host, bare_metal: bool, stack: Mapping[str, Any]) -> dict[str, Any]:
+def read_devices(host: Host, bare_metal: bool, stack: Mapping[str, Any]) -> DeviceFacts:
     """What is on the bus, and which of it is not the host's. `stack` is the fact of that name."""
     ports = rdma_ports(host)
     with_ports = {port["address"] for port in ports}
@@ -172,7 +173,7 @@ def _pair(gpus: list[Function], nics: list[Function]) -> dict[Function, Function
     return pairs
 
 
-def _acs(host: Host, functions: list[Function], bare_metal: bool) -> dict[str, Any]:
+def _acs(host: Host, functions: list[Function], bare_metal: bool) -> Acs:
     states = {bridge: pci.redirects(host, bridge) for bridge in sorted({b for f in functions for b in f.bridges})}
     redirecting = [bridge for bridge, state in states.items() if state]
     # A guest sees none of the real bridges.

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import base64
-from typing import Any, Mapping
 
 from .._host import Host
+from .shapes import Facts
 
 TOOLKIT_CONFIG = "/etc/nvidia-container-runtime/config.toml"
 
 
-def read_foreign(host: Host, facts: Mapping[str, Any]) -> dict[str, str | None]:
+def read_foreign(host: Host, facts: Facts) -> dict[str, str | None]:
     """Each file in base64, or None where there is none. One that can't be read is an error, never taken as empty."""
     paths = [*facts["engine"]["files"], TOOLKIT_CONFIG] if facts["engine"] else []
     contents = {path: host.read_bytes(path) for path in paths}

@@ -10,6 +10,7 @@ from .devices import read_devices
 from .foreign import read_foreign
 from .network import management_drivers, rdma_storage
 from .secure_boot import read_secure_boot
+from .shapes import Facts
 from .stack import read_stack
 from .system import read_system
 
@@ -21,7 +22,7 @@ def report(host: Host, engine: str, foreign_files: bool) -> dict[str, Any]:
     return {"changed": False, "ansible_facts": {"accel": facts}, **files}
 
 
-def gather(host: Host, engine: str | None = None) -> dict[str, Any]:
+def gather(host: Host, engine: str | None = None) -> Facts:
     """A machine's facts. What this user may not read is None or "unknown". `engine` overrides detection."""
     system = read_system(host)
     stack = read_stack(host, system["os"])

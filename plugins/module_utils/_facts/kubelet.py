@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
-from typing import Any
 
 from .._host import Host
 from .daemons import Process, is_enabled, option, unit_command, unit_file
+from .shapes import Kubelet
 from .text import assignments, lines, words
 
 PROCESSES = ("kubelet", "kubelite", "k3s", "k3s-server", "k3s-agent", "rke2", "k0s")
@@ -26,7 +26,7 @@ _KUBEADM_CONFIG = "/var/lib/kubelet/config.yaml"
 _POD_CGROUPS = {"systemd": "kubepods.slice", "cgroupfs": "kubepods"}
 
 
-def read_kubelet(host: Host, running: list[Process]) -> dict[str, Any]:
+def read_kubelet(host: Host, running: list[Process]) -> Kubelet:
     alive = [process for process in running if process.name in PROCESSES]
     own = next((process for process in alive if process.name == "kubelet"), None)
     distribution = _distribution(host, alive)

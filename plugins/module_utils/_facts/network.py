@@ -5,9 +5,10 @@ from __future__ import annotations
 import ipaddress
 import re
 import sys
-from typing import Any, Iterator
+from typing import Iterator
 
 from .._host import Host
+from .shapes import RdmaStorage
 from .text import lines, link_name, names
 
 _NET = "/sys/class/net"
@@ -42,7 +43,7 @@ def management_drivers(host: Host) -> list[str]:
     return sorted(drivers)
 
 
-def rdma_storage(host: Host) -> dict[str, Any]:
+def rdma_storage(host: Host) -> RdmaStorage:
     modules = [name for name in _STORAGE_MODULES if host.exists(f"/sys/module/{name}")]
     disks = set(_nvme_over_rdma(host))
     mounts = []

@@ -7,13 +7,12 @@ The facts list what is on the bus, and name under `left_alone` what is not the h
 from __future__ import annotations
 
 from collections import Counter
-from typing import Any, Dict, Mapping, Sequence
+from typing import Any, Mapping, Sequence
 
 from .._hardware.vendors import BEFORE_GAUDI, BEFORE_VEGA, MAXWELL_TO_VOLTA, TURING_TO_HOPPER, UP_TO_KEPLER, VENDORS
 from .._versions import numbers
 from . import pci_ids
-
-Device = Dict[str, Any]
+from .shapes import Device, Facts
 
 # Why a device is left alone.
 GUEST, LEGACY, DISPLAY, OTHER_VENDOR = "guest", "legacy", "display", "other-vendor"
@@ -55,7 +54,7 @@ def judge(devices: Mapping[str, Sequence[Device]], stack: Mapping[str, Any]) -> 
     return found
 
 
-def left_alone(facts: Mapping[str, Any]) -> list[Device]:
+def left_alone(facts: Facts) -> list[Device]:
     """The devices that are not the host's. Facts from a Node or from an earlier release are judged here."""
     if "left_alone" in facts:
         return list(facts["left_alone"])
@@ -63,26 +62,26 @@ def left_alone(facts: Mapping[str, Any]) -> list[Device]:
     return judge(devices, facts.get("stack") or {})
 
 
-def own_devices(facts: Mapping[str, Any]) -> dict[str, Any]:
+def own_devices(facts: Facts) -> dict[str, Any]:
     """The facts about devices, with only the host's own in them. The accelerators' main model comes first."""
     others = left_alone(facts)
     addresses = {(device["address"], device["vendor"]) for device in others}
     counts = Counter(device["kind"] for device in others)
 
-    def own(key: str) -> list[Device]:
-        return [d for d in facts.get(key) or [] if (d.get("address"), d.get("vendor")) not in addresses]
+    def own(devices: list[Device] | None) -> list[Device]:
+        return [d for d in devices or [] if (d.get("address"), d.get("vendor")) not in addresses]
 
-    accelerators = own("accelerators")
+    accelerators = own(facts.get("accelerators"))
     model = _main_model(accelerators)
     return {
         "accelerators": sorted(accelerators, key=lambda device: device["model"] != model),
-        "nics": own("nics"),
+        "nics": own(facts.get("nics")),
         "nvswitches": (facts.get("nvswitches") or 0) - counts["nvswitch"],
         "nvlink_management_nics": (facts.get("nvlink_management_nics") or 0) - counts["nvlink-nic"],
     }
 
 
-def board_is_shared(facts: Mapping[str, Any]) -> bool:
+def board_is_shared(facts: Facts) -> bool:
     """Whether guests have some of an NVLink board's GPUs or switches, so that the host can't expect a whole fabric."""
     board = facts.get("nvswitches") or facts.get("nvlink_management_nics")
     return bool(board) and any(d["reason"] == GUEST and d["kind"] != "nic" for d in left_alone(facts))

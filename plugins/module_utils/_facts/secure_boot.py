@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
-from typing import Any
 
 from .._errors import FleetError
 from .._host import Host
+from .shapes import SecureBoot
 from .text import assignments, read_at
 
 _EFI = "/sys/firmware/efi"
@@ -15,7 +15,7 @@ _KEY_LISTS = (f"{_EFI}/mok-variables/MokListRT", f"{_EFI}/efivars/MokListRT*", f
 _DKMS_CERTIFICATES = ("/var/lib/shim-signed/mok/MOK.der", "/var/lib/dkms/mok.pub")
 
 
-def read_secure_boot(host: Host) -> dict[str, Any]:
+def read_secure_boot(host: Host) -> SecureBoot:
     enabled = _enabled(host)
     chosen = re.search(r"\[(\w+)\]", host.value("/sys/kernel/security/lockdown"))
     lockdown = chosen.group(1) if chosen else "none"

@@ -11,6 +11,7 @@ from .._host import Host
 from .._installed import dpkg_status, rpm_database
 from .._state import Record, State
 from .._versions import dpkg_order, upstream, without_epoch
+from .shapes import OperatingSystem
 
 # Packages that carry the driver's version, the most telling first.
 _NVIDIA = (
@@ -34,7 +35,7 @@ _OPERATOR_TRACES = {
 DRAINED = "/var/lib/accel-fleet-drained"
 
 
-def read_stack(host: Host, system: dict[str, Any]) -> dict[str, Any]:
+def read_stack(host: Host, system: OperatingSystem) -> dict[str, Any]:
     packages, state = _packages(host, system), _state(host)
     records, point = (state.records, state.rollback) if state else ({}, None)
     found = {
@@ -64,7 +65,7 @@ def _sysctls(state: State | None) -> list[str]:
     return sorted({name for resource in resources if resource["type"] == "sysctl" for name in resource["settings"]})
 
 
-def _packages(host: Host, system: dict[str, Any]) -> dict[str, str]:
+def _packages(host: Host, system: OperatingSystem) -> dict[str, str]:
     if system["family"] == "debian":
         gone = ("not-installed", "config-files")
         return {name: version for name, _want, state, version in dpkg_status(host) if state not in gone}

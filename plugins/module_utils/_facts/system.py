@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 import re
-from typing import Any, Mapping
+from typing import Mapping
 
 from .._host import Host
 from .._versions import rpm_order
+from .shapes import OperatingSystem, PlatformFacts, SystemFacts
 from .text import assignments, names
 
 _FAMILIES = {
@@ -45,7 +46,7 @@ _SERVER_CHASSIS = frozenset({"7", "17", "23", "25", "28", "29"})
 _CPU_VENDORS = {"GenuineIntel": "intel", "AuthenticAMD": "amd"}
 
 
-def describe_os(fields: Mapping[str, str]) -> dict[str, Any]:
+def describe_os(fields: Mapping[str, str]) -> OperatingSystem:
     """The `os` fact for the fields of an os-release file."""
     name = fields.get("ID", "").lower() or "unknown"
     like = fields.get("ID_LIKE", "").lower().split()
@@ -61,7 +62,7 @@ def describe_os(fields: Mapping[str, str]) -> dict[str, Any]:
     }
 
 
-def read_system(host: Host) -> dict[str, Any]:
+def read_system(host: Host) -> SystemFacts:
     system = describe_os(assignments(host, "/etc/os-release") or assignments(host, "/usr/lib/os-release"))
     system["immutable"] = system["immutable"] or any(map(host.exists, _IMAGE_MARKS)) or _is_transactional(host)
     cpuinfo = host.value("/proc/cpuinfo")
@@ -112,7 +113,7 @@ def _cpu_vendor(cpuinfo: str, arch: str) -> str:
     return next((vendor for mark, vendor in _CPU_VENDORS.items() if mark in cpuinfo), "other")
 
 
-def _platform(host: Host, cpuinfo: str) -> dict[str, Any]:
+def _platform(host: Host, cpuinfo: str) -> PlatformFacts:
     makers = [host.value(f"{_DMI}/{field}") for field in _MAKER_FIELDS]
     product = makers[0]
     cloud = _cloud(host, makers)

@@ -7,6 +7,7 @@ from typing import Any, Iterator
 
 from .._errors import FleetError
 from .._facts import ownership
+from .._facts.shapes import Facts
 from .._hardware.models import model_named
 from .._hardware.vendors import VENDORS
 from .._host import Host, Output
@@ -28,7 +29,7 @@ class Checkup:
     `options` are the module's: nvidia_smi, timeout, expect, and the controller's knowledge of vendors.
     """
 
-    def __init__(self, host: Host, facts: dict[str, Any], options: dict[str, Any]) -> None:
+    def __init__(self, host: Host, facts: Facts, options: dict[str, Any]) -> None:
         self.host, self.facts, self.options = host, facts, options
         self.expect = options["expect"]
         self.knowledge = options["knowledge"]

@@ -11,6 +11,7 @@ from typing import Any
 from ansible.errors import AnsibleConnectionFailure, AnsibleError
 
 from ...module_utils._errors import FleetError
+from ...module_utils._facts.shapes import Facts
 from ...module_utils._host import MAX_BYTES, decode, encode
 from ...module_utils._options import SPECS
 from .._base.inputs import check_size
@@ -117,7 +118,7 @@ class NodeAction(FleetAction):
             context.no_log = False
 
     def _recipe(
-        self, facts: dict[str, Any], files: Mapping[str, str | None], options: Mapping[str, Any], settings: Settings
+        self, facts: Facts, files: Mapping[str, str | None], options: Mapping[str, Any], settings: Settings
     ) -> dict[str, Any]:
         absent = options["state"] == "absent"
         if absent or options.get("rollback"):
@@ -137,7 +138,7 @@ class NodeAction(FleetAction):
         return {**recipe, "resources": resources, "scopes": [] if untouched else recipe["scopes"], "absent": False}
 
     def _apply(
-        self, recipe: dict[str, Any], facts: Mapping[str, Any], options: Mapping[str, Any], settings: Settings
+        self, recipe: dict[str, Any], facts: Facts, options: Mapping[str, Any], settings: Settings
     ) -> dict[str, Any]:
         contents: list[str] = []
         for resource in recipe["resources"]:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ...module_utils._facts.pci_ids import series
+from ...module_utils._facts.shapes import OperatingSystem
 from ...module_utils._hardware.models import MODELS
 from ...module_utils._hardware.vendors import VENDORS
 from .._base.documents import data_file
@@ -28,7 +29,7 @@ CONTROL_PLANE = (
 ARCHITECTURES = {"amd64": "x86_64", "arm64": "aarch64"}
 
 
-def _unknown_system() -> Mapping[str, Any]:
+def _unknown_system() -> OperatingSystem:
     return _system("")
 
 
@@ -47,7 +48,7 @@ class Node:
     address: str | None = None
     service: str = "none"
     instance_type: str | None = None
-    os: Mapping[str, Any] = field(default_factory=_unknown_system)
+    os: OperatingSystem = field(default_factory=_unknown_system)
     arch: str = "x86_64"
     kernel: str = ""
     engine: str = ""
@@ -172,7 +173,7 @@ def _service(labels: Mapping[str, str], kubelet: str, provider: str) -> str:
 
 
 @cache
-def _system(image: str) -> dict[str, Any]:
+def _system(image: str) -> OperatingSystem:
     entry: Mapping[str, Any] = next((item for item in platforms()["systems"] if re.search(item["match"], image)), {})
     number = re.search(r"\d+(\.\d+)?", image)
     return {

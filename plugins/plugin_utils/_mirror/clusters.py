@@ -6,6 +6,7 @@ from collections import defaultdict
 from dataclasses import replace
 
 from ...module_utils._errors import FleetError
+from ...module_utils._facts.shapes import Facts
 from .._base.waiting import abridged
 from .._helm.chart import ChartMissing
 from .._helm.images import joined, split, uses
@@ -87,7 +88,11 @@ def _add_images(needs: Object, operator: Operator) -> None:
 def _add_driver_builds(needs: Object, operator: Operator) -> None:
     needs["notes"] += operator.other_downloads()
     for node, version in operator.driver_builds():
-        facts = {"os": node.os, "arch": node.arch, "accelerators": [{"vendor": node.vendor, "model": node.model}]}
+        facts: Facts = {
+            "os": node.os,
+            "arch": node.arch,
+            "accelerators": [{"vendor": node.vendor, "model": node.model}],
+        }
         settings = replace(operator.site.settings, driver_owner="host", driver_version=None, amd_version=version)
         try:
             recipe = recipe_of(facts, settings, components=("driver",))

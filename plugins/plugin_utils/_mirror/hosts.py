@@ -2,26 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
 from ...module_utils._engine.package_sets import expand
+from ...module_utils._facts.shapes import Facts
 from .._config.settings import Settings
 from .._kube.nodes import short_arch
 from .._kube.objects import Object
 from .._recipe.resolve import Recipe, resolve
 
 
-def recipe_of(facts: Mapping[str, Any], settings: Settings, **more: Any) -> Recipe:
+def recipe_of(facts: Facts, settings: Settings, **more: Any) -> Recipe:
     return resolve(facts, replace(settings, mirror=None), **more)
 
 
-def host_needs(facts: Mapping[str, Any], recipe: Recipe, kernel: str | None) -> Object:
+def host_needs(facts: Facts, recipe: Recipe, kernel: str | None) -> Object:
     """The repositories, files and packages that a host's recipe needs. `kernel` is accel_kernel."""
     needs = downloads(facts, recipe, recipe["resources"])
-    kernels = [facts["kernel"]]
-    if kernel not in (None, "latest"):
+    kernels = [str(facts["kernel"])]
+    if kernel is not None and kernel != "latest":
         kernels.append(kernel)
     if kernel == "latest" and recipe["resources"]:
         needs["notes"].append("accel_kernel is latest, so the packages of that kernel are not named")
@@ -38,7 +39,7 @@ def host_needs(facts: Mapping[str, Any], recipe: Recipe, kernel: str | None) -> 
     return needs
 
 
-def downloads(facts: Mapping[str, Any], recipe: Recipe, resources: Iterable[Object]) -> Object:
+def downloads(facts: Facts, recipe: Recipe, resources: Iterable[Object]) -> Object:
     """The repositories and single files (keys, signatures and installers) that these resources download."""
     needs: Object = {"repositories": [], "files": [], "notes": []}
     manager = recipe["system"].get("packages")
@@ -57,7 +58,7 @@ def downloads(facts: Mapping[str, Any], recipe: Recipe, resources: Iterable[Obje
     return needs
 
 
-def _add_repository(needs: Object, resource: Object, manager: str, arch: str) -> None:
+def _add_repository(needs: Object, resource: Object, manager: str | None, arch: str) -> None:
     url = resource["url"].rstrip("/")
     keys = [key for key in resource["keys"] if key.startswith("https://")]
     needs["files"] += keys

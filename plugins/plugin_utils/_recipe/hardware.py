@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from ...module_utils._facts import ownership, pci_ids
-from ...module_utils._facts.ownership import Device
+from ...module_utils._facts.shapes import Device, Facts
 from ...module_utils._hardware.models import RACK, model_named
 from ...module_utils._hardware.vendors import BEFORE_GAUDI, BEFORE_VEGA, MAXWELL_TO_VOLTA, UP_TO_KEPLER, VEGA
 
@@ -19,7 +19,7 @@ _WHY = {
 }
 
 
-def device_traits(facts: Mapping[str, Any]) -> dict[str, Any]:
+def device_traits(facts: Facts) -> dict[str, Any]:
     """The traits of a host that has an accelerator of its own."""
     own, others = ownership.own_devices(facts), ownership.left_alone(facts)
     devices = own["accelerators"]
@@ -53,7 +53,7 @@ def device_traits(facts: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def stack_nics(facts: Mapping[str, Any]) -> list[Device]:
+def stack_nics(facts: Facts) -> list[Device]:
     """The NICs whose RDMA stack needs an owner. One that we installed stays, also while guests have all its cards."""
     own = list(filter(ownership.takes_our_stack, ownership.own_devices(facts)["nics"]))
     if own or not (facts.get("stack") or {}).get("rdma", {}).get("ours"):
@@ -61,7 +61,7 @@ def stack_nics(facts: Mapping[str, Any]) -> list[Device]:
     return [nic for nic in facts.get("nics") or [] if nic["vendor"] in pci_ids.NIC_VENDORS.values()]
 
 
-def left_alone_notes(facts: Mapping[str, Any]) -> list[str]:
+def left_alone_notes(facts: Facts) -> list[str]:
     """A sentence for each kind of device that is not the host's. A NIC's virtual functions come and go unremarked."""
     virtual = {nic.get("address") for nic in facts.get("nics") or [] if nic.get("virtual_function")}
     groups: dict[tuple[str, str], list[Device]] = defaultdict(list)
@@ -74,7 +74,7 @@ def left_alone_notes(facts: Mapping[str, Any]) -> list[str]:
     ]
 
 
-def _nic_traits(facts: Mapping[str, Any], own: Sequence[Device]) -> dict[str, Any]:
+def _nic_traits(facts: Facts, own: Sequence[Device]) -> dict[str, Any]:
     ours = stack_nics(facts)
     others = [nic for nic in own if not ownership.takes_our_stack(nic)]
     active = {port["address"] for port in facts.get("rdma_ports") or [] if port["state"] == "active"}

@@ -8,6 +8,7 @@ from typing import Any, TypedDict
 
 from ...module_utils._errors import FleetError
 from ...module_utils._facts.ownership import own_devices
+from ...module_utils._facts.shapes import Facts
 from ...module_utils._host import HEADER, sha256
 from .._config.settings import Settings
 from .._container_engines import toml_text
@@ -37,7 +38,7 @@ class Recipe(TypedDict):
 
 
 def resolve(
-    facts: Mapping[str, Any],
+    facts: Facts,
     settings: Settings,
     files: Mapping[str, str | None] | None = None,
     components: Iterable[str] = COMPONENTS,
@@ -90,7 +91,7 @@ def resolve(
     }
 
 
-def resolve_removal(facts: Mapping[str, Any], settings: Settings, components: Iterable[str] = COMPONENTS) -> Recipe:
+def resolve_removal(facts: Facts, settings: Settings, components: Iterable[str] = COMPONENTS) -> Recipe:
     """A recipe that wants nothing, so that all that we did is undone. It refuses nothing, and needs no hardware."""
     known = traits.of_system(facts)
     layers.choose(layers.built_in(), known, ())
@@ -126,7 +127,7 @@ def _empty() -> Recipe:
     }
 
 
-def _untouched(facts: Mapping[str, Any], settings: Settings, owners: dict[str, str]) -> Recipe:
+def _untouched(facts: Facts, settings: Settings, owners: dict[str, str]) -> Recipe:
     """The recipe of a host whose accelerators are all left alone. Guests may give them back, so its owners stand."""
     known = traits.of_system(facts)
     layers.choose(layers.built_in(), known, ())
@@ -136,7 +137,7 @@ def _untouched(facts: Mapping[str, Any], settings: Settings, owners: dict[str, s
 
 
 def _traits(
-    facts: Mapping[str, Any],
+    facts: Facts,
     settings: Settings,
     owners: Mapping[str, str],
     stack: list[layers.Layer],
@@ -265,21 +266,20 @@ def _refuse_starvation(arguments: list[str], memory_kb: int | None) -> None:
         )
 
 
-def _with_engine(
-    resource: dict[str, Any], facts: Mapping[str, Any], files: Mapping[str, str | None]
-) -> list[dict[str, Any]]:
+def _with_engine(resource: dict[str, Any], facts: Facts, files: Mapping[str, str | None]) -> list[dict[str, Any]]:
     if resource.get("probe") == "toolkit" and (text := files.get(resource["path"])):
         # The runtime starts no container with a file that it can't parse, and hosts have no TOML parser.
         toml_text.parse(resource["path"], text)
     if resource["type"] != "engine":
         return [resource]
-    common = {"component": "runtime", "scope": f"runtime/{facts['engine']['name']}"}
+    engine = facts["engine"] or {}
+    common = {"component": "runtime", "scope": f"runtime/{engine['name']}"}
     resources, former = [], resource.get("former_binary")
     if former and any(former in (text or "") for text in files.values()):
         # Another path in the engine's file would cost a restart. A script at the registered one works at once.
         script = f'#!/bin/sh\n{HEADER}exec {resource["binary"]} "$@"\n'
         resources = [{"type": "file", "path": former, "content": script, "mode": "0755", "if_missing": True}]
         resource = {**resource, "binary": former}
-    resources += engine_resources(facts["engine"], files, resource)
+    resources += engine_resources(engine, files, resource)
     written = [{**new, **common, "id": new["path"], "sha256": sha256(files.get(new["path"]))} for new in resources]
-    return [*written, {**engine_probe(facts["engine"], resource), **common, "id": resource["id"]}]
+    return [*written, {**engine_probe(engine, resource), **common, "id": resource["id"]}]

@@ -9,6 +9,7 @@ from typing import Any
 
 from ...module_utils._errors import FleetError
 from ...module_utils._facts.ownership import vendor_of_version
+from ...module_utils._facts.shapes import Facts
 from ...module_utils._hardware.vendors import VENDORS
 from ...module_utils._versions import matches
 from .._config.settings import Settings
@@ -19,7 +20,7 @@ _SERVICES = {"aws": "eks", "azure": "aks", "gcp": "gke", "oci": "oke"}
 _CLOUD_IMAGES = ("cos",)
 
 
-def of_system(facts: Mapping[str, Any]) -> dict[str, Any]:
+def of_system(facts: Facts) -> dict[str, Any]:
     system = facts["os"]
     return {
         "os": system["id"],
@@ -34,7 +35,7 @@ def of_system(facts: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def of_machine(facts: Mapping[str, Any]) -> dict[str, Any]:
+def of_machine(facts: Facts) -> dict[str, Any]:
     """The traits that follow from the facts.
 
     A Node object's facts lack most keys, so all but os and accelerators are optional.
@@ -125,7 +126,7 @@ def _version_for(settings: Settings, vendor: str) -> str | None:
     return own or (shared if numbering == vendor else None)
 
 
-def of_stack(facts: Mapping[str, Any], chosen: Mapping[str, Any], vendor: str) -> tuple[dict[str, Any], dict[str, Any]]:
+def of_stack(facts: Facts, chosen: Mapping[str, Any], vendor: str) -> tuple[dict[str, Any], dict[str, Any]]:
     """What is installed: as traits to test, and as choices that stand unless the user makes others."""
     stack = facts.get("stack") or {}
     driver, rdma = stack.get("driver") or {}, stack.get("rdma") or {}
@@ -179,7 +180,7 @@ def of_vgpu(settings: Settings, found: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def undecided_owners(facts: Mapping[str, Any], settings: Settings) -> list[str]:
+def undecided_owners(facts: Facts, settings: Settings) -> list[str]:
     """The components whose owner is `auto` and of which the host shows no sign."""
     stack = facts.get("stack") or {}
     needed = (
@@ -189,7 +190,7 @@ def undecided_owners(facts: Mapping[str, Any], settings: Settings) -> list[str]:
     return [name for name in needed if getattr(settings, f"{name}_owner") == "auto" and not signs[name]]
 
 
-def owners(facts: Mapping[str, Any], settings: Settings, recorded: Mapping[str, str]) -> dict[str, str]:
+def owners(facts: Facts, settings: Settings, recorded: Mapping[str, str]) -> dict[str, str]:
     """Who owns each component.
 
     The existing owner wins; else a vendor's image; else the host or, where that is read-only, an operator.

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ...module_utils._facts.ownership import own_devices
+from ...module_utils._facts.shapes import Facts
 from .._diagnosis.fleet import MachineHealth, machines
 from .files import FORMAT
 
@@ -65,7 +66,8 @@ def headlines(report: Mapping[str, Any]) -> list[str]:
 
 
 def _row(machine: MachineHealth) -> dict[str, Any]:
-    facts, health, node = machine.host.get("facts") or {}, machine.host.get("health") or {}, machine.node
+    facts: Facts = machine.host.get("facts") or Facts()
+    health, node = machine.host.get("health") or {}, machine.node
     own = own_devices(facts)["accelerators"]
     counts = dict(health.get("counts") or {})
     if node.get("vendor"):
@@ -114,7 +116,7 @@ def _ports(machine: MachineHealth) -> list[dict[str, Any]]:
     return (machine.host.get("health") or {}).get("ports") or []
 
 
-def _layout(facts: Mapping[str, Any] | None) -> dict[str, Any] | None:
+def _layout(facts: Facts | None) -> dict[str, Any] | None:
     own = own_devices(facts or {})
     if not own["accelerators"]:
         return None

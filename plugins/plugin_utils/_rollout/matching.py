@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from ...module_utils._errors import FleetError
+from ...module_utils._facts.shapes import Facts
 from .._base.inputs import suggestion
 from .._base.nested import dig
 from .._disruption.cordon import read_mark
 from .._kube.objects import Object
 
 
-def match(nodes: Sequence[Object], facts: Mapping[str, Any], host: str, node_name: str | None = None) -> Object:
+def match(nodes: Sequence[Object], facts: Facts, host: str, node_name: str | None = None) -> Object:
     """Find the host's Node by system UUID, then by name, and confirm it by boot id.
 
     Any doubt raises, since draining the wrong Node is worse than draining none.

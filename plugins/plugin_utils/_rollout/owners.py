@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
 
 from ...module_utils._errors import FleetError
+from ...module_utils._facts.shapes import Facts
 from .._base.task import Task
 from .._config.policy import Policy
 from .._disruption.handover import operator_pods
@@ -16,7 +16,7 @@ from .matching import match
 from .survey import survey
 
 
-def recorded_owners(task: Task, facts: Mapping[str, Any]) -> dict[str, str]:
+def recorded_owners(task: Task, facts: Facts) -> dict[str, str]:
     """Each component's owner, from the Node's record and the operators' pods. Empty for a host in no cluster."""
     target = Cluster.target_of(task)
     if target is None or not facts["kubelet"]["present"]:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 from ...module_utils._errors import FleetError
+from ...module_utils._facts.shapes import Facts
 from .._base.nested import dig
 from .._base.task import Unreachable
 from .._disruption.cordon import read_mark
@@ -108,7 +108,7 @@ def _ask(job: Job) -> dict[str, Any]:
     return job.machine.plan(**job.options)
 
 
-def _join(job: Job, nodes: list[dict[str, Any]], facts: Mapping[str, Any]) -> None:
+def _join(job: Job, nodes: list[dict[str, Any]], facts: Facts) -> None:
     entry, policy = job.entry, job.policy
     try:
         entry.node = node = match(nodes, facts, entry.host, policy.node_name)

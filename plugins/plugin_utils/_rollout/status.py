@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ...module_utils._facts import ownership, pci_ids
+from ...module_utils._facts.shapes import Facts
 from ...module_utils._hardware.vendors import BEFORE_TURING
 from .._base.nested import dig
 from .._base.waiting import abridged
@@ -50,7 +51,7 @@ def observe(entry: Entry, result: Result, planned: bool = False) -> None:
     entry.record = host_record(facts, result) if facts["accelerators"] else None
 
 
-def hardware(facts: Mapping[str, Any]) -> str:
+def hardware(facts: Facts) -> str:
     """Describe the host's hardware for the table, such as "8 x h100, 4 x nvswitch, 8 x connectx-7"."""
     if not facts["accelerators"]:
         return "no accelerator"
@@ -80,7 +81,7 @@ def node_record(entry: Entry, node: Mapping[str, Any]) -> NodeRecord | None:
     return {**entry.record, **lost, "owners": owners, "state": entry.state, "reason": entry.reason[:300]}
 
 
-def _driver(facts: Mapping[str, Any], result: Result) -> str:
+def _driver(facts: Facts, result: Result) -> str:
     """Describe the driver for the table: its version, or "570.172.08 -> 580.178.04" during a change."""
     wanted, owner = result["versions"].get("driver"), result["owners"].get("driver")
     if not wanted:
@@ -89,7 +90,7 @@ def _driver(facts: Mapping[str, Any], result: Result) -> str:
     return wanted if result["verified"] or present == wanted else f"{present} -> {wanted}"
 
 
-def host_record(facts: Mapping[str, Any], result: Result) -> NodeRecord:
+def host_record(facts: Facts, result: Result) -> NodeRecord:
     """What the cluster plays need to know of a host. Its counts are of the host's own devices."""
     own = ownership.own_devices(facts)
     first = (own["accelerators"] or facts["accelerators"])[0]
@@ -118,7 +119,7 @@ def host_record(facts: Mapping[str, Any], result: Result) -> NodeRecord:
     }
 
 
-def _unusual(facts: Mapping[str, Any], own: list[dict[str, Any]], nics: list[dict[str, Any]]) -> NodeRecord:
+def _unusual(facts: Facts, own: list[dict[str, Any]], nics: list[dict[str, Any]]) -> NodeRecord:
     """The record's optional fields, which only a host with unusual hardware has."""
     fields: NodeRecord = {}
     if len(own) < len(facts["accelerators"]):
