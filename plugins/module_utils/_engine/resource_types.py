@@ -96,6 +96,8 @@ def _package_steps(index: Index, others: list[Step]) -> list[Step]:
         packages.assume_restored()
         steps = [restore, packages]
     packages.plan()
+    if restore:
+        restore.followed = bool(packages.outcome)
     steps += [Hold(packages, one, one["id"]) for one in sets if one.get("hold")]
     steps += [
         Hold(packages, dict(record), key.split(":", 1)[1])

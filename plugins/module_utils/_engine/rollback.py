@@ -205,6 +205,8 @@ class Restore(Step):
         super().__init__(index.run, {"component": "driver"}, "packages")
         self.index, self.manager = index, index.manager
         self.point = point_of(index.run)
+        # Whether the packages step has a transaction of its own to make afterwards, in the same workspace.
+        self.followed = False
         self.records = {key: r for key, r in self.run.state.records.items() if r["kind"] == self.kind}
 
     def _delta(self) -> tuple[dict[str, str], list[str]]:
@@ -259,4 +261,5 @@ class Restore(Step):
         self.index.prepare(self.manager.held())
         with install_scripts.preserving(self.run, [*install, *remove]):
             self.manager.commit_files(self._files(install), remove)
-        self.index.discard()
+        if not self.followed:
+            self.index.discard()
