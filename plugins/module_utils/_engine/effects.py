@@ -162,7 +162,9 @@ class Restarts(Step):
         return _debts(self.run.state.restarts, self.component)
 
     def plan(self) -> list[Change]:
-        units = self._owed() if self.run.restart else []
+        # The driver's daemons can't start between its new libraries and its old module. The reboot restarts them.
+        awaits_driver = self.component == "driver" and not self.run.settled
+        units = self._owed() if self.run.restart and not awaits_driver else []
         return [Change(self.component, self.kind, unit, "restart", RESTART, disruptive=True) for unit in units]
 
     def programs(self) -> list[tuple[str, ...]]:
