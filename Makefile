@@ -15,7 +15,7 @@ CI_TIERS := unit quick-hosts test-default quick-faults test-pools test-modules q
 LANES ?= 2
 IN_LANES := --jobs=$(LANES) --output-sync=target --no-print-directory
 
-.PHONY: demo test test-all setup system lab-system lab-up lab-down lint unit integration bench
+.PHONY: demo test test-all setup system lab-system lab-up lab-down generate lint unit integration bench
 .PHONY: test-faults test-hosts test-vm test-operators test-package $(SCENARIOS) $(CI_TIERS)
 
 demo: setup
@@ -47,6 +47,9 @@ lab-up: setup
 
 lab-down: setup
 	python -m tests.lab down --all
+
+generate: setup
+	PYTHONPATH=collections python -m tests.generate
 
 lint: setup
 	ruff check .

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..module_utils._health.findings import accept, status_of
 from ..plugin_utils._ansible.action import FleetAction
-from ..plugin_utils._diagnosis.inputs import ignored_checks
+from ..plugin_utils._config.health import Health, Reporting
 from ..plugin_utils._diagnosis.nodes import observe
 from ..plugin_utils._kube.client import Cluster
 from ..plugin_utils._report import files
@@ -21,12 +21,12 @@ class ActionModule(FleetAction):
 
     def perform(self) -> dict[str, Any]:
         self.options({})
-        ignored = ignored_checks(self.variable("accel_health_ignore"))
+        ignored = Health(self.variable).ignore
         nodes = [observe(node) for node in Cluster.named(self).each("v1", "Node")]
         for node in nodes:
             node["findings"] = accept(node["findings"], ignored)
             node["status"] = status_of(node["findings"])
-        path = files.validation_path(self.variable("accel_report_dir"), self.host)
+        path = files.validation_path(Reporting(self.variable).report_dir, self.host)
         saved = files.load_validation(path)
         validation = saved and still_valid(saved, {node["uid"] for node in nodes})
         return {"changed": False, "nodes": nodes, "validation": validation}

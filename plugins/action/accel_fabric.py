@@ -10,7 +10,9 @@ from typing import Any
 from ..plugin_utils._ansible.action import FleetAction
 from ..plugin_utils._base.inputs import is_unset
 from ..plugin_utils._base.nested import plain
-from ..plugin_utils._config.policy import VARIABLES, Policy
+from ..plugin_utils._config.policy import Policy
+from ..plugin_utils._config.roles.fabric import FabricVariables
+from ..plugin_utils._config.settings import Settings
 from ..plugin_utils._fabric.settings import FabricSettings
 from ..plugin_utils._fabric.steps import FabricRun
 from ..plugin_utils._kube.client import Cluster
@@ -20,8 +22,6 @@ OPTIONS = {
     "before": {"type": "dict", "default": {}},
     "results": {"type": "list", "elements": "dict", "default": []},
 }
-# Read here and not passed as options, so that the password is in no task's arguments.
-SETTINGS = ("url", "username", "password", "ca_file", "verify_tls", "nodes", "grace", "timeout")
 
 
 class ActionModule(FleetAction):
@@ -30,14 +30,15 @@ class ActionModule(FleetAction):
     def perform(self) -> dict[str, Any]:
         given = plain(self.options(OPTIONS))
         self.check_names()
-        variables = {name: self.variable(f"gpu_fabric_{name}") for name in SETTINGS}
-        if is_unset(variables["ca_file"]):
-            variables["ca_file"] = self.variable("accel_ca_file")
-        settings = FabricSettings.parse(plain(variables))
+        # Read here and not passed as options, so that the password is in no task's arguments.
+        typed = {key: FabricVariables(self.variable).as_typed(key) for key in FabricVariables.declared()}
+        if is_unset(typed["ca_file"]):
+            typed["ca_file"] = Settings(self.variable).as_typed("ca_file")
+        settings = FabricSettings.parse(plain(typed))
         settings.check_hosts(self.group("all"))
         if given["step"] == "check":
             return {"changed": False}
-        policy = Policy.parse({name: self.variable(name) for name in VARIABLES})
+        policy = Policy(self.variable).checked()
         run = FabricRun(Cluster.named(self), settings, policy, self.progress, given["before"])
         if given["step"] == "plan":
             return run.plan()

@@ -10,8 +10,8 @@ from typing import Any
 from ..module_utils._health.findings import accept, status_of, worst_first
 from ..module_utils._health.options import OPTIONS
 from ..plugin_utils._ansible.action import FleetAction
-from ..plugin_utils._base.inputs import is_unset, seconds
-from ..plugin_utils._diagnosis.inputs import expectations, ignored_checks, knowledge
+from ..plugin_utils._config.health import Health
+from ..plugin_utils._diagnosis.knowledge import knowledge
 from ..plugin_utils._monitoring.drift import read_drift
 
 
@@ -19,26 +19,21 @@ class ActionModule(FleetAction):
     def perform(self) -> dict[str, Any]:
         # Paths are the node's, and must not be expanded here.
         options = self.options({**OPTIONS, "root": {"type": "str"}, "nvidia_smi": {"type": "str"}})
-
-        def setting(name: str, default: Any = None) -> Any:
-            value = self.variable(f"accel_health_{name}") if options[name] is None else options[name]
-            return default if is_unset(value) else value
-
-        ignored = ignored_checks(setting("ignore"))
+        health = Health.of_options(options, self.variable).checked()
         arguments = {
             "root": options["root"],
-            "nvidia_smi": setting("nvidia_smi"),
-            "timeout": seconds("accel_health_timeout", setting("timeout", 30), 1),
-            "expect": expectations(setting("expect")),
+            "nvidia_smi": health.nvidia_smi,
+            "timeout": health.timeout,
+            "expect": health.expect,
             "knowledge": knowledge(),
         }
         result = self.run_module("accel.fleet.accel_health", arguments)
         if "findings" not in result:
             return dict(result)
         findings = result["findings"]
-        if options["drift"] and "drift" not in ignored and result["counts"]["bus"]:
+        if options["drift"] and "drift" not in health.ignore and result["counts"]["bus"]:
             drift = read_drift(self, options["root"], findings)
             findings = [*findings, *drift.pop("findings")]
             result.update(drift)
-        findings = worst_first(accept(findings, ignored))
+        findings = worst_first(accept(findings, health.ignore))
         return {**result, "findings": findings, "status": status_of(findings)}

@@ -10,6 +10,8 @@ from ..module_utils._errors import FleetError
 from ..module_utils._facts.shapes import Facts
 from ..plugin_utils._ansible.cluster_action import ClusterAction
 from ..plugin_utils._base.nested import plain
+from ..plugin_utils._config.health import Reporting
+from ..plugin_utils._config.policy import Policy
 from ..plugin_utils._config.settings import Settings
 from ..plugin_utils._kube.client import Cluster
 from ..plugin_utils._kube.record import NodeRecord, record_patch
@@ -60,7 +62,7 @@ class ActionModule(ClusterAction):
         target = Cluster.target_of(self)
         if not (target and facts["accelerators"] and facts["kubelet"]["present"]):
             return {}
-        node = match(survey(self, target), facts, self.host, self.variable("accel_node_name"))
+        node = match(survey(self, target), facts, self.host, Policy(self.variable).node_name)
         record: NodeRecord = {**host_record(facts, {**recipe_summary(recipe), "versions": {}}), "state": "verified"}
         return {"name": node["metadata"]["name"], **(record_patch({"metadata": {}}, record) or {})["metadata"]}
 
@@ -71,7 +73,7 @@ class ActionModule(ClusterAction):
             if result := self.variables_of(name).get(RESULT):
                 needs[name] = plain(result.get("needs", {"gaps": [result.get("msg")]}))
         whole = combined(needs)
-        folder = os.path.join(files.folder_of(self.variable("accel_report_dir")), "mirror")
+        folder = os.path.join(Reporting(self.variable).report_dir, "mirror")
         for name, text in forms(whole).items():
             files.save(os.path.join(folder, name), text)
         counts = {part: len(whole[part]) for part in whole if part not in ("notes", "gaps")}

@@ -8,7 +8,7 @@ from __future__ import annotations
 from typing import Any
 
 from ..plugin_utils._ansible.action import FleetAction
-from ..plugin_utils._base.inputs import flag_or
+from ..plugin_utils._config.roles.validate import ValidateVariables
 from ..plugin_utils._kube.client import Cluster
 from ..plugin_utils._monitoring.monitoring import reconcile
 
@@ -23,8 +23,8 @@ class ActionModule(FleetAction):
 
     def perform(self) -> dict[str, Any]:
         self.check_names()
-        options, wanted = self.options(OPTIONS), self.variable("accel_validate_monitoring")
-        present = flag_or("accel_validate_monitoring", wanted, True)
+        options = self.options(OPTIONS)
+        present = ValidateVariables(self.variable).monitoring is not False
         if options["state"]:
             present = options["state"] == "present"
         changes, notes = reconcile(Cluster.named(self), present, options["labels"])

@@ -8,29 +8,16 @@ from __future__ import annotations
 from typing import Any
 
 from ..plugin_utils._ansible.action import FleetAction
-from ..plugin_utils._base import fields
-from ..plugin_utils._base.inputs import is_unset, seconds
 from ..plugin_utils._base.nested import plain
-from ..plugin_utils._config.variables import defaults
+from ..plugin_utils._config.clusters import SharingVariables
+from ..plugin_utils._config.roles.pools import PoolsVariables
 from ..plugin_utils._kube.client import Cluster
 from ..plugin_utils._pool_spec.spec import Sharing, parse, taint_keys
 from ..plugin_utils._pools.converge import PoolOptions, converge, preflight, refuse_forgetting_teams
 
 OPTIONS = {
-    "pools": {"type": "raw"},
-    "teams": {"type": "raw"},
-    "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
+    **{key: {"type": "raw"} for key in (*SharingVariables.declared(), *PoolsVariables.declared())},
     "preflight": {"type": "bool", "default": False},
-    "borrower_grace_seconds": {"type": "raw", "default": 30},
-    "tolerations": {"type": "list", "elements": "str", "default": []},
-    "exclusive": {"type": "bool", "default": False},
-    "exempt_namespaces": {
-        "type": "list",
-        "elements": "str",
-        "default": defaults("gpu_pools")["gpu_pools_exempt_namespaces"],
-    },
-    "member_rules": {"type": "list", "elements": "dict", "default": []},
-    "timeout": {"type": "raw", "default": 600},
 }
 
 
@@ -40,21 +27,20 @@ class ActionModule(FleetAction):
     def perform(self) -> dict[str, Any]:
         self.check_names()
         given = plain(self.options(OPTIONS))
-        for key in ("pools", "teams"):
-            given[key] = plain(self.variable(f"accel_{key}")) if given[key] is None else given[key]
-        sharing = parse(given["pools"], given["teams"]) if given["state"] == "present" else Sharing({}, {})
-        exempt = [fields.name("gpu_pools_exempt_namespaces", name) for name in given["exempt_namespaces"]]
+        role, declared = PoolsVariables.of_options(given).checked(), SharingVariables.of_options(given, self.variable)
+        pools, teams = plain(declared.pools), plain(declared.teams)
+        sharing = parse(pools, teams) if role.state == "present" else Sharing({}, {})
         options = PoolOptions(
-            grace=seconds("gpu_pools_borrower_grace_seconds", given["borrower_grace_seconds"]),
-            tolerations=taint_keys("gpu_pools_tolerations", given["tolerations"]),
-            exempt=exempt if given["exclusive"] else None,
-            member_rules=given["member_rules"],
-            timeout=seconds("gpu_pools_timeout", given["timeout"]),
+            grace=role.borrower_grace_seconds,
+            tolerations=taint_keys(PoolsVariables.tolerations.name, role.tolerations),
+            exempt=role.exempt_namespaces if role.exclusive else None,
+            member_rules=role.member_rules,
+            timeout=role.timeout,
         )
         # Only an empty list removes the pools. A blank survey answer must not.
-        if given["state"] == "present" and is_unset(given["pools"]):
+        if role.state == "present" and pools is None:
             return {"changed": False, "pending": []}
-        if sharing.pools and is_unset(given["teams"]):
+        if sharing.pools and teams is None:
             refuse_forgetting_teams(Cluster.named(self))
         if given["preflight"]:
             preflight(Cluster.named(self), sharing)

@@ -9,8 +9,8 @@ from typing import Any
 
 from ..module_utils._errors import FleetError
 from ..plugin_utils._ansible.action import FleetAction
-from ..plugin_utils._base.inputs import flag_or
 from ..plugin_utils._base.waiting import abridged
+from ..plugin_utils._config.health import Reporting
 from ..plugin_utils._diagnosis.fleet import MachineHealth, machines
 from ..plugin_utils._kube.client import Cluster
 from ..plugin_utils._monitoring import quarantine
@@ -21,10 +21,11 @@ class ActionModule(FleetAction):
     _requires_connection = False
 
     def perform(self) -> dict[str, Any]:
-        if not flag_or("accel_quarantine", self.variable("accel_quarantine"), True):
+        reporting = Reporting(self.variable)
+        if reporting.quarantine is False:
             return {"changed": False, "skipped": True}
         self.check_names([*self.group("accel_nodes"), *self.group("accel_clusters")])
-        maximum = self.options({"max": {"type": "str"}})["max"] or self.variable("accel_quarantine_max")
+        maximum = self.options({"max": {"type": "str"}})["max"] or reporting.quarantine_max
         snapshot = take(self)
         seen = [name for name, cluster in snapshot["clusters"].items() if "nodes" in cluster]
         unseen = [name for name in self.group("accel_clusters") if name not in seen]

@@ -10,6 +10,7 @@ from typing import Any
 
 from ..module_utils._errors import FleetError
 from ..plugin_utils._ansible.action import FleetAction
+from ..plugin_utils._config.health import Reporting
 from ..plugin_utils._report import files, model, page, snapshot
 
 
@@ -19,7 +20,7 @@ class ActionModule(FleetAction):
     def perform(self) -> dict[str, Any]:
         self.check_names(self.play_hosts)
         options = self.options({"dest": {"type": "str"}, "snapshot": {"type": "str"}})
-        folder = files.folder_of(options["dest"] or self.variable("accel_report_dir"))
+        folder = files.folder_of(options["dest"] or Reporting(self.variable).report_dir)
         if options["snapshot"]:
             report = _from_file(options["snapshot"])
         else:

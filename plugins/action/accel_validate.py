@@ -10,6 +10,7 @@ from typing import Any
 from ..module_utils._errors import FleetError
 from ..plugin_utils._ansible.action import FleetAction
 from ..plugin_utils._base.waiting import abridged
+from ..plugin_utils._config.health import Reporting
 from ..plugin_utils._config.settings import Settings
 from ..plugin_utils._kube.client import Cluster
 from ..plugin_utils._report import files
@@ -22,13 +23,13 @@ class ActionModule(FleetAction):
 
     def perform(self) -> dict[str, Any]:
         self.check_names()
-        registry = Settings.parse({"accel_registry": self.variable("accel_registry")}).registry or ""
+        registry = Settings(self.variable).registry or ""
         options = {**parse(self.options(OPTIONS)), "registry": registry}
         cluster = Cluster.named(self)
         if self.check_mode:
             groups = select(cluster, options)[0]
             return self.told([f"would test {group.name}: {abridged(group.nodes, 8, ', ')}" for group in groups])
-        path = files.validation_path(self.variable("accel_report_dir"), self.host)
+        path = files.validation_path(Reporting(self.variable).report_dir, self.host)
         earlier = files.load_validation(path) or {"nodes": {}}
         # A folder that can't be written is refused now, and not after an hour of tests.
         files.check_writable(path)

@@ -43,7 +43,7 @@ from ansible.errors import AnsibleFilterError
 from ..module_utils._errors import FleetError
 from ..module_utils._facts.shapes import Facts
 from ..plugin_utils._base.inputs import suggestion
-from ..plugin_utils._config.settings import VARIABLES, Settings
+from ..plugin_utils._config.settings import Settings
 from ..plugin_utils._recipe.resolve import Recipe, resolve
 
 
@@ -55,7 +55,7 @@ def recipe(facts: Any, **options: Any) -> Recipe:
     facts = facts.get("accel", facts) if isinstance(facts, Mapping) else None
     if not _are_facts(facts):
         raise AnsibleFilterError("accel.fleet.recipe takes ansible_facts.accel. Run accel.fleet.accel_facts first.")
-    known = [name.removeprefix("accel_") for name in VARIABLES]
+    known = Settings.declared()
     for name in options:
         if name not in known:
             raise AnsibleFilterError(f"accel.fleet.recipe has no keyword {name}.{suggestion(name, known)}")

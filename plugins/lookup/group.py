@@ -41,16 +41,16 @@ from ansible.plugins.lookup import LookupBase
 
 from ..module_utils._errors import FleetError
 from ..plugin_utils._ansible.inventory import refuse_misread
-from ..plugin_utils._base.inputs import flag_or
+from ..plugin_utils._config.policy import Policy
 
 
 class LookupModule(LookupBase):
     def run(self, terms: list[str], variables: dict[str, Any] | None = None, **kwargs: Any) -> list[str]:
         known = variables or {}
-        sliced = self._templar.template(known.get("accel_sliced"))
+        sliced = self._templar.template(known.get(Policy.sliced.name))
         try:
             # A slice of an inventory may well lack both groups.
-            sources = () if flag_or("accel_sliced", sliced, False) else known.get("ansible_inventory_sources") or ()
+            sources = () if Policy.sliced.read(sliced) else known.get("ansible_inventory_sources") or ()
             refuse_misread(sources, known.get("groups") or {})
         except FleetError as error:
             raise AnsibleLookupError(str(error)) from None

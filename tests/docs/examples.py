@@ -9,13 +9,12 @@ from ansible.inventory.helpers import get_group_vars
 from ansible.inventory.manager import InventoryManager
 from ansible.parsing.dataloader import DataLoader
 from ansible_collections.accel.fleet.plugins.plugin_utils._config import variables as declared
-from ansible_collections.accel.fleet.plugins.plugin_utils._diagnosis import inputs as health
+from ansible_collections.accel.fleet.plugins.plugin_utils._config.catalog import ROLES, SECTIONS
 from ansible_collections.accel.fleet.plugins.plugin_utils._fabric.settings import FabricSettings
 from ansible_collections.accel.fleet.plugins.plugin_utils._operators.catalog import ORDER
 from ansible_collections.accel.fleet.plugins.plugin_utils._operators.site import Site
 from ansible_collections.accel.fleet.plugins.plugin_utils._pool_spec import spec as pools
 from ansible_collections.accel.fleet.plugins.plugin_utils._recipe.resolve import resolve
-from ansible_collections.accel.fleet.plugins.plugin_utils._validate import options as validation
 from jinja2 import Environment
 
 from tests.docs.reference import documentation
@@ -51,10 +50,8 @@ def check_variables(given):
         operator(site)
     gpu = accelerator("h100", vgpu="accel_vgpu_driver" in variables)
     resolve(facts(accelerators=[gpu], nics=CONNECTX), site.settings)
-    health.expectations(variables.get("accel_health_expect"))
-    health.ignored_checks(variables.get("accel_health_ignore"))
-    defaults = {name: option["default"] for name, option in validation.OPTIONS.items()}
-    validation.parse(defaults | under("accel_validate_", variables))
+    for group in [*ROLES.values(), *(group for section in SECTIONS for group in section.groups)]:
+        group.parse(variables)
     pools.parse(variables.get("accel_pools"), variables.get("accel_teams"))
     if "gpu_fabric_url" in variables:
         FabricSettings.parse(under("gpu_fabric_", variables))
@@ -90,7 +87,7 @@ def check_tasks(tasks):
 
 
 def check_play(play):
-    assert all(role["role"].removeprefix("accel.fleet.") in declared.roles() for role in play.get("roles", ()))
+    assert all(role["role"].removeprefix("accel.fleet.") in ROLES for role in play.get("roles", ()))
     check_tasks(play.get("tasks", ()))
 
 

@@ -1,4 +1,4 @@
-"""Write docs/reference.md from the roles' argument specs and the plugins' own: python -m tests.docs.reference"""
+"""Make docs/reference.md from the roles' argument specs and the plugins' own."""
 
 import ast
 import json
@@ -11,7 +11,7 @@ from tests.lab import PROJECT
 PAGE = PROJECT / "docs" / "reference.md"
 INTRODUCTION = """# Roles and modules
 
-Generated from the argument specs by `python -m tests.docs.reference`; a test fails when it is out of date.
+Generated from the argument specs by `make generate`; a test fails when it is out of date.
 [variables.md](variables.md) has the fleet-wide variables, and `ansible-doc accel.fleet.NAME` adds examples.
 A plugin marked "(internal)" serves the collection's own playbooks and roles, so use those instead."""
 KINDS = {
@@ -29,7 +29,7 @@ def documentation(path):
 
 
 def role_specs():
-    files = sorted(PROJECT.glob("roles/*/meta/argument_specs.yml"))
+    files = sorted(folder.with_name("meta") / "argument_specs.yml" for folder in PROJECT.glob("roles/*/defaults"))
     return {file.parents[1].name: yaml.safe_load(file.read_text())["argument_specs"]["main"] for file in files}
 
 
@@ -66,7 +66,3 @@ def page():
         for file in sorted((PROJECT / folder).glob("[!_]*.py")):
             parts += entry(file.stem, documentation(file))
     return "\n\n".join(filter(None, parts)) + "\n"
-
-
-if __name__ == "__main__":
-    PAGE.write_text(page())

@@ -1,4 +1,4 @@
-"""Write docs/support.md from the recipe data and the labs' own files: python -m tests.docs.support"""
+"""Make docs/support.md from the recipe data and the labs' own files."""
 
 import re
 import sys
@@ -31,7 +31,7 @@ NVIDIA = {
 OTHERS = {"Gaudi 2 and 3": "gaudi3", "AMD Instinct": "mi300x"}
 INTRODUCTION = """# What has run on what
 
-Generated from the recipe data by `python -m tests.docs.support`; a test fails when it is out of date.
+Generated from the recipe data by `make generate`; a test fails when it is out of date.
 
 **Nothing here has run on real accelerators.** Package names and addresses come from the vendors' sources, and the
 lab's packages are stand-ins with those names. `make test-vm` builds Debian's real driver, with no GPU behind it.
@@ -115,7 +115,3 @@ def page():
         lines += table(title, BRANCHES, lambda system, m=model, a=arch: [cell(system, m, a, b) for b in BRANCHES])
     lines += table("Other vendors", OTHERS, lambda system: [cell(system, model) for model in OTHERS.values()])
     return "\n".join([*lines, "\n## Reasons\n", *(f"{number}. {text}" for text, number in notes.items())]) + "\n"
-
-
-if __name__ == "__main__":
-    PAGE.write_text(page())

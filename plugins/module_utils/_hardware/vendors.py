@@ -41,6 +41,8 @@ class Vendor:
     # The label that says how many.
     count_label: str | None = None
 
+    # The file in _health, without .py, whose `read` asks its tools. NVIDIA's checks are part of the checkup itself.
+    health_reader: str | None = None
     # The setting, without `accel_`, that names its driver's version.
     version_setting: str = "driver_version"
 
@@ -73,6 +75,7 @@ _ROWS = (
     ),
     Vendor(
         name="intel",
+        health_reader="gaudi",
         pci_vendor="1da3",
         pci_classes=("1200",),
         series={"0000": BEFORE_GAUDI, "1000": FROM_GAUDI},
@@ -91,6 +94,7 @@ _ROWS = (
     ),
     Vendor(
         name="amd",
+        health_reader="amd",
         pci_vendor="1002",
         # The VGA class is left out: it holds desktop cards and the display chips of server boards.
         pci_classes=("0380", "1200"),

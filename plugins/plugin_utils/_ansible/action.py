@@ -11,8 +11,9 @@ from ansible.errors import AnsibleConnectionFailure, AnsibleError
 from ansible.plugins.action import ActionBase
 
 from ...module_utils._errors import FleetError
-from .._base.inputs import arguments, words
+from .._base.inputs import arguments
 from .._base.task import TaskError, Unreachable
+from .._config.catalog import NameCheck
 from .._config.variables import OWN, is_known, refuse_misspelt
 
 
@@ -88,11 +89,12 @@ class FleetAction(ActionBase):
     def check_names(self, hosts: Iterable[str] | None = None) -> None:
         """Refuse misspelt variables: this task's, or those of `hosts`, each of which costs a variable lookup."""
         if hosts is None:
-            refuse_misspelt(self.task_vars, words(OWN, self.variable(OWN)))
+            refuse_misspelt(self.task_vars, NameCheck(self.variable).own_variables)
             return
         for host in hosts:
             raw = self.raw_variables_of(host)
-            refuse_misspelt(raw, words(OWN, self.variables_of(host)[OWN] if OWN in raw else None))
+            own = NameCheck(self.variables_of(host).get).own_variables if OWN in raw else []
+            refuse_misspelt(raw, own)
 
     def options(self, spec: Mapping[str, Any]) -> dict[str, Any]:
         """The task's arguments, checked against an argument spec. An empty one counts as not given."""

@@ -7,14 +7,17 @@ from functools import cached_property
 from typing import Any
 
 from ...module_utils._errors import FleetError
-from .._base.inputs import is_unset
 from .._base.nested import dig, plain
 from .._base.redaction import redacted, secrets_in
+from .._config.clusters import ClusterVariables
+from .._config.policy import Policy
 from .._helm.program import Helm
 from .._kube.client import Cluster
 from .._operators.catalog import OPERATORS
 from .._operators.site import Site
 from .action import FleetAction
+
+_TARGET = (ClusterVariables.kubeconfig.name, ClusterVariables.context.name)
 
 
 class ClusterAction(FleetAction):
@@ -51,11 +54,10 @@ class ClusterAction(FleetAction):
         cluster = Cluster.named(self)
         environment: dict[str, Any] = {}
         self._compute_environment_string(environment)
-        program = variables.get("accel_helm")
         helm = Helm(
             cluster.target,
             self._run_module,
-            None if is_unset(program) else str(program).strip(),
+            ClusterVariables(variables.get).helm,
             {key: str(value) for key, value in environment.items()},
         )
         return Site(cluster, variables, helm, self._ssh_host, self.progress, self.earlier)
@@ -84,7 +86,7 @@ class ClusterAction(FleetAction):
         """
         for name in self._by_name.get(_short(node)) or self._by_alias.get(_short(node)) or []:
             variables = self.task_vars["hostvars"][name]
-            if all(variables.get(key) in (None, self.variable(key)) for key in ("accel_kubeconfig", "accel_context")):
+            if all(variables.get(key) in (None, self.variable(key)) for key in _TARGET):
                 return dict(variables.get("ansible_facts") or {})
         return None
 
@@ -105,7 +107,7 @@ class ClusterAction(FleetAction):
         for name in dig(self.task_vars, "groups", "accel_nodes", default=[]):
             variables = self.task_vars["hostvars"][name]
             matched = dig(variables.get("ansible_facts"), "__accel_node_record", "name")
-            for alias in filter(None, (matched, variables.get("accel_node_name"), variables.get("ansible_host"))):
+            for alias in filter(None, (matched, variables.get(Policy.node_name.name), variables.get("ansible_host"))):
                 # A loopback address names no host: all hosts behind forwarded ports share it.
                 if not str(alias).startswith("127."):
                     hosts.setdefault(_short(str(alias)), []).append(name)

@@ -16,7 +16,7 @@ from ...module_utils._host import MAX_BYTES, decode, encode
 from ...module_utils._options import SPECS
 from .._base.inputs import check_size
 from .._config.egress import Egress
-from .._config.settings import VARIABLES, Settings
+from .._config.settings import Settings
 from .._recipe import layers, traits
 from .._recipe.resolve import COMPONENTS, resolve, resolve_removal, summary
 from .._rollout.owners import recorded_owners
@@ -40,9 +40,7 @@ class NodeAction(FleetAction):
             "rdma_stack": options.get("stack"),
             "rollback": None,
         }
-        settings = Settings.parse(
-            {name: self.variable(name) for name in VARIABLES if name in self.task_vars}, overrides
-        )
+        settings = Settings.parse({name: self.variable(name) for name in Settings.names()}, overrides)
         result = self._converge(options, settings)
         if result.get("changed") and not result.get("failed") and not self.check_mode and result.pop("again", False):
             # The container engine was installed just now, so only now can its configuration be read.

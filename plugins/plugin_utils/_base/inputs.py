@@ -66,11 +66,6 @@ def flag(name: str, value: Any) -> bool:
         raise FleetError(f"{_is(name, value)}, which is neither true nor false.") from None
 
 
-def flag_or(name: str, value: Any, default: bool) -> bool:
-    """Read a boolean, or return `default` if it is unset."""
-    return default if is_unset(value) else flag(name, value)
-
-
 def version(name: str, value: Any) -> str:
     """Read a version as text, without the r of r580 or the v of v1.20.0."""
     if isinstance(value, float):

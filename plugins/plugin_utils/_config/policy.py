@@ -2,71 +2,65 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields
-from typing import Any
-
-from .._base.inputs import DNS_LABEL, QUALIFIED_NAME, flag, is_unset, seconds, share, text, words
+from .._base.inputs import QUALIFIED_NAME, flag, share, words
+from .declaration import Variables, variable
+from .readers import duration, matching, namespace
 
 
-@dataclass(frozen=True)
-class Policy:
-    """How a rollout may disturb the fleet. Each field is the variable `accel_<field>`. Times are in seconds."""
+class Policy(Variables):
+    """How a rollout may disturb the fleet. Times are in seconds."""
 
-    max_unavailable: str = "1"
-    node_name: str | None = None
-    batch_label: str | None = None
-    drain_timeout: int = 600
-    drain_force: bool = False
-    drain_ignore: tuple[str, ...] = ()
-    protected_selector: str | None = None
-    protected_timeout: int = 3600
-    drain_hook: str | None = None
-    reboot_timeout: int = 1800
-    ready_timeout: int = 900
-    rollback_reboot: bool = False
-    lease_namespace: str = "kube-system"
-    lease_seconds: int = 120
-    lease_timeout: int = 7200
-    fail_on_pending: bool = False
-    sliced: bool = False
+    max_unavailable = variable(
+        share, "Nodes that may be out at once: a count, or a percentage of the cluster's accelerator nodes.", default=1
+    )
+    batch_label = variable(
+        matching(QUALIFIED_NAME, "a label's key, such as nvidia.com/gpu.clique"),
+        "A Node label, such as `nvidia.com/gpu.clique`. A batch keeps to one of its values.",
+    )
+    node_name = variable(
+        matching(r"[A-Za-z0-9.-]+", "the name of a Node"),
+        "The host's Node, where neither its system UUID nor its name finds it.",
+    )
+    drain_timeout = variable(duration(), "How long evictions may be refused before the run halts.", default="10m")
+    drain_force = variable(
+        flag, "Evict pods that have no controller, and delete pods that still refuse at the time-out.", default=False
+    )
+    drain_ignore = variable(
+        lambda name, value: tuple(words(name, value)),
+        "Names of processes, such as a monitoring agent, whose hold on an accelerator does not delay a reboot.",
+        default=[],
+    )
+    protected_selector = variable(
+        matching(r".+", "a label selector, such as tier=training"), "A label selector for pods that are never evicted."
+    )
+    protected_timeout = variable(
+        duration(),
+        "How long a node waits for protected pods or the drain hook before it is left pending.",
+        default="1h",
+    )
+    drain_hook = variable(
+        matching(r".+", "slurm or the path of a shell script"),
+        "Off Kubernetes: `slurm`, or the path of a shell script on the control machine.",
+    )
+    reboot_timeout = variable(duration(1), "How long a host may take to come back.", default="30m")
+    ready_timeout = variable(duration(), "How long its Node may take to be Ready and offer its devices.", default="15m")
+    rollback_reboot = variable(flag, "Let the rollback of a failed node take a second reboot.", default=False)
+    lease_namespace = variable(
+        namespace, "Where the Leases are. All runs on a cluster must agree.", default="kube-system"
+    )
+    lease_seconds = variable(duration(5), "How long a dead run's Lease lasts; at least 5 s.", default="2m")
+    lease_timeout = variable(duration(), "How long a batch waits for other runs.", default="2h")
+    fail_on_pending = variable(
+        flag, "Exit with 2 on a pending host too, as a scheduled drift check wants.", default=False
+    )
+    sliced = variable(
+        flag,
+        "The job sees only a slice of the inventory, so hosts outside a cluster are never disrupted.",
+        default=False,
+    )
 
-    @classmethod
-    def parse(cls, variables: Mapping[str, Any]) -> Policy:
-        given = {name: variables.get(f"accel_{name}") for name in _READERS}
-        return cls(**{name: _READERS[name](f"accel_{name}", raw) for name, raw in given.items() if not is_unset(raw)})
 
+class WriteOff(Variables):
+    """The input of the playbook release."""
 
-def duration(least: int) -> Callable[[str, Any], int]:
-    return lambda name, value: seconds(name, value, least)
-
-
-def _text(pattern: str, what: str) -> Callable[[str, Any], str]:
-    return lambda name, value: text(name, value, pattern, what)
-
-
-_READERS: dict[str, Callable[[str, Any], Any]] = {
-    "max_unavailable": share,
-    "node_name": _text(r"[A-Za-z0-9.-]+", "the name of a Node"),
-    "batch_label": _text(QUALIFIED_NAME, "a label's key, such as nvidia.com/gpu.clique"),
-    "drain_timeout": duration(0),
-    "drain_force": flag,
-    "drain_ignore": lambda name, value: tuple(words(name, value)),
-    "protected_selector": _text(r".+", "a label selector, such as tier=training"),
-    "protected_timeout": duration(0),
-    "drain_hook": _text(r".+", "slurm or the path of a shell script"),
-    "reboot_timeout": duration(1),
-    "ready_timeout": duration(0),
-    "rollback_reboot": flag,
-    "lease_namespace": _text(DNS_LABEL, "the name of a namespace"),
-    "lease_seconds": duration(5),
-    "lease_timeout": duration(0),
-    "fail_on_pending": flag,
-    "sliced": flag,
-}
-
-VARIABLES = (
-    *(f"accel_{field.name}" for field in fields(Policy)),
-    "accel_release",
-    "accel_node_result",
-)
+    release = variable(words, "The nodes that the `release` playbook writes off.", default=[])

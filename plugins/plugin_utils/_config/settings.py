@@ -1,34 +1,21 @@
-"""The fleet-wide variables that shape a recipe, cleaned. None means "decide for me"."""
+"""The fleet-wide variables that shape a recipe. None means "decide for me"."""
 
 from __future__ import annotations
 
-import os
 import re
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, fields
 from typing import Any
 
 from ansible.module_utils.parsing.convert_bool import BOOLEANS
 
 from ...module_utils._errors import FleetError
 from ...module_utils._facts.container_engine import ENGINES
-from .._base.inputs import choice, flag, is_unset, mapping, seconds, sequence, text, trimmed, version, words
+from .._base.inputs import flag, mapping, sequence, text, trimmed, version, words
+from .declaration import Variables, variable
+from .readers import duration, like, one_of, path
 
 INTENTS = ("inference", "multiNodeTraining")
 SERVICES = ("auto", "none", "eks", "gke", "aks", "oke", "openshift")
 OWNERS = ("auto", "host", "operator", "image")
-Parser = Callable[[str, Any], Any]
-
-
-def _one_of(*known: str) -> Parser:
-    return lambda name, value: choice(name, value, known)
-
-
-def _matching(pattern: str, example: str) -> Parser:
-    def parse(name: str, value: Any) -> str:
-        return text(name, value, pattern, f"like {example}")
-
-    return parse
 
 
 def _mirror(name: str, value: Any) -> str:
@@ -36,16 +23,16 @@ def _mirror(name: str, value: Any) -> str:
         raise FleetError(
             f"{name} holds a user name, which every host would keep in its sources. Give a URL without one."
         )
-    return _matching(r"(https?://[^/\s]|file:///)[^\s\[\]\"'#]*", "https://mirror.example.com/vendors")(
-        name, value
-    ).rstrip("/")
+    return like(r"(https?://[^/\s]|file:///)[^\s\[\]\"'#]*", "https://mirror.example.com/vendors")(name, value).rstrip(
+        "/"
+    )
 
 
 def _registry(name: str, value: Any) -> str:
     if "@" in str(value):
         raise FleetError(f"{name} holds a user name. Give the login to the nodes' container engine instead.")
     example = "registry.example.com/mirror, without https://"
-    return _matching(r"[\w.-]+(:\d+)?(/[\w.-]+)*/?", example)(name, value).rstrip("/")
+    return like(r"[\w.-]+(:\d+)?(/[\w.-]+)*/?", example)(name, value).rstrip("/")
 
 
 def _proxy(name: str, value: Any) -> str:
@@ -67,15 +54,11 @@ def _no_proxy(name: str, value: Any) -> list[str]:
     *.example.com becomes .example.com: programs disagree on the first form, and all read the second.
     """
     names = [word for item in words(name, value) for word in words(name, item)]
-    return [_matching(r"[\w.:/-]+", "mirror.example.com")(name, re.sub(r"^\*\.", ".", word)) for word in names]
-
-
-def _path(_name: str, value: Any) -> str:
-    return os.path.abspath(os.path.expanduser(trimmed(value)))
+    return [like(r"[\w.:/-]+", "mirror.example.com")(name, re.sub(r"^\*\.", ".", word)) for word in names]
 
 
 def _peers(name: str, value: Any) -> list[str]:
-    return [_matching(r"[\w.:-]+", "10.0.0.1 or a host name")(name, word) for word in words(name, value)]
+    return [like(r"[\w.:-]+", "10.0.0.1 or a host name")(name, word) for word in words(name, value)]
 
 
 def _sha256(name: str, value: Any) -> str:
@@ -102,7 +85,7 @@ def _arguments(name: str, value: Any) -> list[str] | bool:
     """
     if trimmed(value).lower() in BOOLEANS or isinstance(value, bool):
         return flag(name, value)
-    check = _matching(r"[\w.,:=/+@%-]+", "iommu=pt (letters, digits and _.,:=/+@%-)")
+    check = like(r"[\w.,:=/+@%-]+", "iommu=pt (letters, digits and _.,:=/+@%-)")
     line = " ".join(check(name, word) for item in words(name, value, separators="") for word in item.split())
     if ", " in line:
         raise FleetError(f"{name} has a comma after an argument. Put only blanks between arguments, or give a list.")
@@ -110,84 +93,162 @@ def _arguments(name: str, value: Any) -> list[str] | bool:
 
 
 def _sysctls(name: str, value: Any) -> dict[str, str | None]:
-    key, line = _matching(r"\w[\w-]*([./][\w:@-]+)+", "vm.swappiness"), _matching(r"[ -~\t]+", "a value on one line")
+    key, line = like(r"\w[\w-]*([./][\w:@-]+)+", "vm.swappiness"), like(r"[ -~\t]+", "a value on one line")
     return {
         key(name, k): None if v is None else line(f"{name}[{k}]", int(v) if isinstance(v, bool) else v)
         for k, v in mapping(name, value).items()
     }
 
 
-def _setting(parser: Parser, default: Any = None) -> Any:
-    return field(default=default, metadata={"parser": parser})  # pylint: disable=invalid-field-call
+class FleetSettings(Variables):
+    """What holds for every component: consent, owners, sources."""
+
+    reboot = variable(
+        one_of("never", "auto"),
+        "`never` does what harms no running work and reports the rest as pending. `auto` drains, changes and reboots.",
+        default="never",
+    )
+    intent = variable(one_of(*INTENTS), "`inference` or `multiNodeTraining`. Unset tunes for the accelerator alone.")
+    service = variable(one_of(*SERVICES), "`none`, `eks`, `gke`, `aks`, `oke` or `openshift`.", default="auto")
+    driver_owner = variable(
+        one_of(*OWNERS),
+        "Who supplies the driver: `host`, `operator` or `image`; see [owners](nodes.md#owners).",
+        default="auto",
+    )
+    rdma_owner = variable(
+        one_of(*OWNERS),
+        "Who supplies the RDMA stack: `host`, `operator` or `image`; see [owners](nodes.md#owners).",
+        default="auto",
+    )
+    toolkit_owner = variable(
+        one_of(*OWNERS),
+        "Who supplies the container toolkit: `host`, `operator` or `image`; see [owners](nodes.md#owners).",
+        default="auto",
+    )
+    delivery = variable(
+        one_of("auto", "ssh", "nodewright"),
+        "Tuning goes by `ssh` or by `nodewright`. `auto` is Nodewright where there is no SSH or the system is "
+        "immutable.",
+        default="auto",
+    )
+    mirror = variable(_mirror, "A base URL. `https://HOST/PATH` of any vendor becomes `MIRROR/HOST/PATH`.")
+    trusted_keys = variable(
+        _fingerprints,
+        "Fingerprints of [signing keys](nodes.md#repositories-and-keys) to trust beside the pinned ones: a mirror's "
+        "own, or a vendor's new one.",
+    )
+    registry = variable(_registry, "A registry that holds each image `HOST/PATH` under that name.")
+    proxy = variable(
+        _proxy,
+        "`http://[USER:PASSWORD@]HOST:PORT`, for downloads on hosts, by Helm and in driver pods; see "
+        "[air-gap.md](air-gap.md).",
+        no_log=True,
+    )
+    no_proxy = variable(_no_proxy, "Hosts, `.domains` and addresses that are reached without it.")
+    ca_file = variable(
+        path, "The site's own CA certificates, as a PEM file on the controller. Hosts, Helm and driver pods trust them."
+    )
+    rollback = variable(
+        flag, "Cache the packages that a change replaces, and refuse the change if they can't be had.", default=True
+    )
+    package_lock_timeout = variable(duration(), "Seconds to wait for another program's package lock.", default=300)
+    kernel = variable(
+        _kernel, "A kernel release to install and boot, or `latest` for the newest patch of the running series."
+    )
+    layers = variable(sequence, "Your own [recipe layers](recipes.md).")
 
 
-@dataclass(frozen=True)
-class Settings:
-    """The settings of a recipe. Each field is the variable `accel_<field>`, described in docs/variables.md."""
+class DriverSettings(Variables):
+    """The drivers of hosts that are reached over SSH."""
 
-    intent: str | None = _setting(_one_of(*INTENTS))
-    service: str = _setting(_one_of(*SERVICES), "auto")
-    driver_owner: str = _setting(_one_of(*OWNERS), "auto")
-    rdma_owner: str = _setting(_one_of(*OWNERS), "auto")
-    toolkit_owner: str = _setting(_one_of(*OWNERS), "auto")
-    delivery: str = _setting(_one_of("auto", "ssh", "nodewright"), "auto")
-    reboot: str = _setting(_one_of("never", "auto"), "never")
-    mirror: str | None = _setting(_mirror)
-    trusted_keys: list[str] | None = _setting(_fingerprints)
-    registry: str | None = _setting(_registry)
-    proxy: str | None = _setting(_proxy)
-    no_proxy: list[str] | None = _setting(_no_proxy)
-    ca_file: str | None = _setting(_path)
-    rollback: bool = _setting(flag, True)
-    package_lock_timeout: int = _setting(seconds, 300)
-
-    driver_version: str | None = _setting(version)
-    driver_source: str = _setting(_one_of("auto", "vendor", "distribution"), "auto")
-    driver_module: str = _setting(_one_of("auto", "open", "proprietary"), "auto")
-    driver_build: str = _setting(_one_of("auto", "dkms", "precompiled"), "auto")
-    gpudirect: str = _setting(_one_of("auto", "peermem", "dmabuf", "none"), "auto")
-    dcgm: bool | None = _setting(flag)
-    gds: bool = _setting(flag, False)
-    imex_peers: list[str] | None = _setting(_peers)
-    vgpu_driver: str | None = _setting(text)
-    vgpu_token: str | None = _setting(text)
-    vgpu_feature_type: str = _setting(_one_of("0", "1", "2", "4"), "1")
-    gaudi_version: str | None = _setting(version)
-    gaudi_external_ports: bool = _setting(flag, True)
-    amd_version: str | None = _setting(version)
-
-    rdma_stack: str = _setting(_one_of("auto", "doca", "mlnx-ofed", "inbox", "efa", "none"), "auto")
-    rdma_version: str | None = _setting(version)
-    rdma_sha256: str | None = _setting(_sha256)
-    rdma_over_management_link: bool = _setting(flag, False)
-    disable_acs: bool = _setting(flag, False)
-
-    engine: str = _setting(_one_of("auto", *ENGINES), "auto")
-    install_engine: str | None = _setting(_one_of("containerd", "docker", "podman"))
-    toolkit_version: str | None = _setting(version)
-    default_runtime: bool | None = _setting(flag)
-
-    tuning: bool | None = _setting(flag)
-    sysctls: dict[str, str | None] | None = _setting(_sysctls)
-    kernel_arguments: list[str] | bool = _setting(_arguments, True)
-    kernel: str | None = _setting(_kernel)
-    aws_ofi: bool | None = _setting(flag)
-    aws_chrony: bool = _setting(flag, False)
-    layers: list[Any] | None = _setting(sequence)
-
-    @classmethod
-    def parse(cls, variables: Mapping[str, Any], options: Mapping[str, Any] | None = None) -> Settings:
-        """Read the settings from variables (`accel_<field>`) and a task's options (`<field>`). An option wins."""
-        values = {}
-        for setting in fields(cls):
-            given = [
-                (setting.name, (options or {}).get(setting.name)),
-                (f"accel_{setting.name}", variables.get(f"accel_{setting.name}")),
-            ]
-            name, value = next(((name, value) for name, value in given if not is_unset(value)), ("", None))
-            if name:
-                values[setting.name] = setting.metadata["parser"](name, value)
-        return cls(**values)
+    driver_version = variable(
+        version,
+        "A branch or an exact version. Unset keeps what is installed; a bare host gets 580 where its system has it. A "
+        "host that can't use the version says so in a note, and one in no vendor's numbering is refused.",
+    )
+    driver_source = variable(
+        one_of("auto", "vendor", "distribution"),
+        "NVIDIA's packages (`vendor`) or the `distribution`'s.",
+        default="auto",
+    )
+    driver_module = variable(
+        one_of("auto", "open", "proprietary"),
+        "`open` or `proprietary`. `auto` keeps what is installed, else is open from Turing on. NVIDIA's 535 is open "
+        "on Ubuntu alone.",
+        default="auto",
+    )
+    driver_build = variable(
+        one_of("auto", "dkms", "precompiled"),
+        "`dkms` or `precompiled`. `auto` keeps what is installed, else is precompiled on Azure Linux and under Secure "
+        "Boot with no enrolled key.",
+        default="auto",
+    )
+    gpudirect = variable(
+        one_of("auto", "peermem", "dmabuf", "none"), "`peermem` (with OFED), `dmabuf` or `none`.", default="auto"
+    )
+    dcgm = variable(flag, "Install and run DCGM.", shown_default="with NVIDIA's packages")
+    gds = variable(flag, "Install GPUDirect Storage.", default=False)
+    imex_peers = variable(_peers, "The addresses of a GB200 or GB300 rack's hosts. IMEX is started only with these.")
+    vgpu_driver = variable(
+        text, "A vGPU guest's runfile under NVIDIA's name for it: a path on the controller, or a URL."
+    )
+    vgpu_token = variable(text, "The path of the licence token on the controller; it may be vault-encrypted.")
+    vgpu_feature_type = variable(one_of("0", "1", "2", "4"), "`FeatureType` in `gridd.conf`: 0, 1, 2 or 4.", default=1)
+    gaudi_version = variable(
+        version,
+        "One release for Gaudi's driver, firmware and runtime. The operator's is `gaudi_operator_version`.",
+        shown_default="installed, else `1.23.0-695`; `1.21` for the first Gaudi",
+    )
+    gaudi_external_ports = variable(flag, "Set the cards' ports up at boot. No address is assigned.", default=True)
+    amd_version = variable(
+        version,
+        "The amdgpu release. The operator's is `amd_operator_driver_version`.",
+        shown_default="installed, else `30.10.1`",
+    )
 
 
-VARIABLES = tuple(f"accel_{setting.name}" for setting in fields(Settings))
+class SystemSettings(Variables):
+    """The RDMA stack, the container runtime and the tuning."""
+
+    rdma_stack = variable(
+        one_of("auto", "doca", "mlnx-ofed", "inbox", "efa", "none"),
+        "`doca`, `mlnx-ofed`, `inbox`, `efa` or `none`; see [RDMA](nodes.md#rdma).",
+        default="auto",
+    )
+    rdma_version = variable(
+        version,
+        "The release of DOCA, MLNX_OFED or the EFA installer.",
+        shown_default="installed, else the stack's default",
+    )
+    rdma_sha256 = variable(
+        _sha256, "The checksum of the MLNX_OFED or EFA archive. EFA's signature is checked in any case."
+    )
+    rdma_over_management_link = variable(
+        flag, "Let the operator reload the NIC driver under the management link.", default=False
+    )
+    disable_acs = variable(flag, "Turn PCIe ACS off at every boot, on bare metal only.", default=False)
+    engine = variable(one_of("auto", *ENGINES), "The [container engine](runtimes.md) to configure.", default="auto")
+    install_engine = variable(
+        one_of("containerd", "docker", "podman"),
+        "`containerd`, `docker` or `podman`: install the distribution's where a host has no engine.",
+    )
+    toolkit_version = variable(version, "The container toolkit's version. Unset keeps what is installed.")
+    default_runtime = variable(flag, "Make the vendor's runtime the engine's default.", shown_default="with a kubelet")
+    tuning = variable(
+        flag,
+        "`false` applies no profile. On a vendor's image the default is `false`, unless `accel_intent` is set.",
+        shown_default="`true`",
+    )
+    sysctls = variable(_sysctls, "A map of sysctls over the profile's; `null` drops a key.")
+    kernel_arguments = variable(
+        _arguments,
+        "A list over the profile's, or `false` to leave the boot loader alone.",
+        default=True,
+        shown_default="the profile's",
+    )
+    aws_ofi = variable(flag, "Put the NCCL OFI plugin on the program and library paths.", shown_default="with EFA")
+    aws_chrony = variable(flag, "Install chrony and point it at Amazon's time service.", default=False)
+
+
+class Settings(SystemSettings, DriverSettings, FleetSettings):
+    """All the settings of a recipe."""

@@ -4,58 +4,25 @@ from __future__ import annotations
 
 import fnmatch
 from collections.abc import Iterable, Mapping
-from functools import cache
-from pathlib import Path
 from typing import Any
 
 from ...module_utils._errors import FleetError
-from .._base.documents import data_file
 from .._base.inputs import nearest
-from . import policy, settings
+from .catalog import ROLES, SECTIONS, NameCheck
 
-ROLES = Path(__file__).resolve().parents[3] / "roles"
-OWN = "accel_own_variables"
-# The fleet-wide variables, which docs/variables.md describes. A field of Settings or Policy, or a role's default,
-# needs no line here.
+OWN = NameCheck.own_variables.name
+# The fleet-wide variables, and the name under which the role accel_node registers its result.
 FLEET = frozenset(
-    {
-        *settings.VARIABLES,
-        *policy.VARIABLES,
-        OWN,
-        "accel_accelerator",
-        "accel_chart_source",
-        "accel_cluster",
-        "accel_context",
-        "accel_health_expect",
-        "accel_health_ignore",
-        "accel_health_nvidia_smi",
-        "accel_health_timeout",
-        "accel_helm",
-        "accel_kubeconfig",
-        "accel_pools",
-        "accel_quarantine",
-        "accel_quarantine_max",
-        "accel_report_dir",
-        "accel_snapshot",
-        "accel_teams",
-    }
+    {"accel_node_result", *(name for section in SECTIONS for group in section.groups for name in group.names())}
 )
+_KNOWN = FLEET.union(*(group.names() for group in ROLES.values()))
 # AWX hands a job's artifacts to the next job of a workflow as extra variables.
 ARTIFACTS = ("accel_fleet", "accel_report")
 _MOST_NAMED = 10
 
 
-@cache
-def roles() -> tuple[str, ...]:
-    return tuple(sorted(path.name for path in ROLES.iterdir() if (path / "defaults").is_dir()))
-
-
-def defaults(role: str) -> Mapping[str, Any]:
-    return data_file(ROLES / role / "defaults" / "main.yml")
-
-
 def is_known(name: str) -> bool:
-    return name in FLEET or any(name in defaults(role) for role in roles() if name.startswith(f"{role}_"))
+    return name in _KNOWN
 
 
 def refuse_misspelt(variables: Mapping[str, Any], own: Iterable[str] = ()) -> None:
@@ -89,12 +56,12 @@ def _meant(name: str) -> str | None:
     """
     parts = name.strip("\ufeff ").lower().replace("-", "_").split("_")
     candidates = []
-    for prefix in (*roles(), "accel"):
+    for prefix in (*ROLES, "accel"):
         size = prefix.count("_") + 1
         head, tail = "_".join(parts[:size]), "_".join(parts[size:])
         if not tail or not _one_slip_apart(head, prefix):
             continue
-        names = sorted(FLEET) if prefix == "accel" else defaults(prefix)
+        names = sorted(FLEET) if prefix == "accel" else ROLES[prefix].names()
         tails = [known.removeprefix(f"{prefix}_") for known in names]
         if head != prefix:
             cutoff = 1.0

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from ...module_utils._errors import FleetError
 from .._base.nested import dig
+from .._config.roles.fabric import Share
 from .._kube import names
 from .._kube.client import LIVE_PODS, Cluster
 from .._kube.devices import asked
@@ -18,7 +19,7 @@ from .._kube.record import QUARANTINE
 from .composition import Fabric, System
 from .demands import GPU, demands
 from .planner import Demand, FabricNode
-from .settings import FabricSettings, Share
+from .settings import FabricSettings
 
 IDLE_SINCE = names.PREFIX + "fabric-idle-since"
 

@@ -15,6 +15,7 @@ from urllib.parse import quote
 from ...module_utils._errors import FleetError
 from .._base.nested import dig, merged, plain
 from .._base.task import Task
+from .._config.clusters import ClusterVariables
 from .connection import ApiError, Connection, Target
 from .objects import FINGERPRINT, Object, describe, differences, essence, is_confidential, object_diff
 
@@ -59,7 +60,7 @@ class Cluster:
     @staticmethod
     def target_of(task: Task) -> Target | None:
         """The cluster that this host's variables name, if any. It makes no request."""
-        return Target.parse(task.variable("accel_kubeconfig"), task.variable("accel_context"))
+        return Target.of(ClusterVariables(task.variable))
 
     @classmethod
     def named(cls, task: Task) -> Cluster:

@@ -13,6 +13,7 @@ from urllib.parse import urlencode
 from ...module_utils._errors import FleetError
 from .._base.inputs import check_size, is_unset, suggestion, trimmed
 from .._base.scratch import run_folder
+from .._config.clusters import ClusterVariables
 
 RETRIED = frozenset({429, 500, 502, 503, 504})
 WEBHOOK_DOWN = "failed calling webhook"
@@ -36,6 +37,10 @@ class Target:
 
     kubeconfig: str
     context: str | None = None
+
+    @classmethod
+    def of(cls, variables: ClusterVariables) -> Target | None:
+        return cls.parse(variables.kubeconfig, variables.context)
 
     @classmethod
     def parse(cls, kubeconfig: Any, context: Any) -> Target | None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import replace
 
 from ...module_utils._errors import FleetError
 from ...module_utils._facts.shapes import Facts
@@ -93,7 +92,7 @@ def _add_driver_builds(needs: Object, operator: Operator) -> None:
             "arch": node.arch,
             "accelerators": [{"vendor": node.vendor, "model": node.model}],
         }
-        settings = replace(operator.site.settings, driver_owner="host", driver_version=None, amd_version=version)
+        settings = operator.site.settings.replace(driver_owner="host", driver_version=None, amd_version=version)
         try:
             recipe = recipe_of(facts, settings, components=("driver",))
         except FleetError:

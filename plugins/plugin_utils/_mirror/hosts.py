@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any
 
 from ...module_utils._engine.package_sets import expand
@@ -15,7 +14,7 @@ from .._recipe.resolve import Recipe, resolve
 
 
 def recipe_of(facts: Facts, settings: Settings, **more: Any) -> Recipe:
-    return resolve(facts, replace(settings, mirror=None), **more)
+    return resolve(facts, settings.replace(mirror=None), **more)
 
 
 def host_needs(facts: Facts, recipe: Recipe, kernel: str | None) -> Object:

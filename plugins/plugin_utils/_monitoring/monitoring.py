@@ -12,7 +12,7 @@ from ...module_utils._health.findings import FAILED
 from .._base import fields
 from .._base.documents import data_file
 from .._base.nested import dig
-from .._diagnosis.inputs import knowledge
+from .._diagnosis.knowledge import knowledge
 from .._kube.client import Change, Cluster
 from .._kube.objects import Object
 from .._kube.selectors import selects

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ...module_utils._health.findings import FAILED, HEALTHY
-from .._base.inputs import is_unset, portion, share
+from .._base.inputs import portion
+from .._config.health import Reporting
 from .._diagnosis.fleet import MachineHealth
 from .._kube.client import Cluster
 from .._kube.record import QUARANTINE
@@ -25,7 +26,7 @@ class QuarantinePlan:
 
 def cap_of(value: Any, nodes: int) -> int:
     """How many nodes may be in quarantine. A percentage rounds down, but not to zero."""
-    return portion(share("accel_quarantine_max", "10%" if is_unset(value) else value, 0), nodes)
+    return portion(Reporting.quarantine_max.read(value), nodes)
 
 
 def plan(fleet: list[MachineHealth], maximum: Any) -> QuarantinePlan:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from ...module_utils._errors import FleetError
 from ...module_utils._versions import numbers
 from .._base.nested import dig
+from .._config.roles.amd_operator import AmdOperatorVariables
 from .._helm.images import Use
 from .._helm.values import layered
 from .._kube.nodes import NFD_PREFIX, Node
@@ -37,15 +38,17 @@ class ConfigGroup(NamedTuple):
 
 class AmdOperator(Operator):
     name = "amd_operator"
+    declaration = AmdOperatorVariables
+    options: AmdOperatorVariables
     bundles_nfd = True
 
     def check(self) -> None:
         options = self.options
-        self._overrides = options.mapping("device_config", ["selector", "driver"])
-        self._dra_asked = options.flag("dra")
-        self._image = options.text("driver_image", r"[\w.-]+(:\d+)?(/[\w.$-]+)+", "an image repository without a tag")
-        self._push_secret = options.text("driver_image_secret", r"[a-z0-9][a-z0-9.-]*", "the name of a Secret")
-        self._driver_asked = options.version("driver_version")
+        self._overrides = options.device_config
+        self._dra_asked = options.dra
+        self._image = options.driver_image
+        self._push_secret = options.driver_image_secret
+        self._driver_asked = options.driver_version
         self._configs: list[Object] = []
         if "deviceConfig" in self.values or "crds" in self.values:
             raise FleetError(

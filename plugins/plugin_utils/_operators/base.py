@@ -7,10 +7,10 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 from .._base.documents import data_file
-from .._base.inputs import DNS_LABEL
 from .._base.nested import dig, texts_in
 from .._base.redaction import secrets_in
 from .._base.waiting import wait_for
+from .._config.roles.operator import OperatorVariables
 from .._helm.history import RELEASE_NAME, find_release
 from .._helm.images import Use
 from .._kube.explain import troubled_pods, unrolled
@@ -19,12 +19,10 @@ from .._kube.objects import Object, describe
 from .helm_installer import RECORD_LABEL, HelmInstaller
 from .installer import Installer, InstallPlan, Setup
 from .olm_installer import OlmInstaller, openshift
-from .options import Options
 from .rules import RULE
 from .site import DATA, Site
 
 LABEL = "accel.fleet/operator"
-STATES = ("auto", "present", "absent", "unmanaged")
 
 
 class Operator:
@@ -34,6 +32,8 @@ class Operator:
     """
 
     name: ClassVar[str]
+    # Its role's variables. `options` holds their values.
+    declaration: ClassVar[type[OperatorVariables]]
     # Top-level chart values to leave as they are while a disruptive change is withheld.
     held_values: Sequence[str] = ()
     # Whether its chart can run Node Feature Discovery.
@@ -43,20 +43,20 @@ class Operator:
         self.site = site
         self.data = data_file(DATA / f"{self.name}.yml")
         self.title: str = self.data["title"]
-        self.options = Options.of_role(self.name, site.variables)
-        self.state = self.options.choice("state", STATES)
-        self.values = self.options.mapping("values")
-        self.namespace_asked = self.options.text("namespace", DNS_LABEL, "the name of a namespace")
-        self.version_asked = self.options.version("version")
-        self.wait = bool(self.options.flag("wait"))
-        self.timeout = self.options.seconds("timeout")
+        self.options = self.declaration(site.variables.get).checked()
+        self.state = self.options.state
+        self.values = self.options.values
+        self.namespace_asked = self.options.namespace
+        self.version_asked = self.options.version
+        self.wait = self.options.wait
+        self.timeout = self.options.timeout
         # For the user: what is worth knowing, and what is left undone.
         self.notes: list[str] = []
         self.pending: list[str] = []
         self.check()
 
     def check(self) -> None:
-        """Read and check the role's own variables. No request is made."""
+        """Check what the declarations of the role's variables can't: how they fit together. No request is made."""
 
     def needed(self) -> bool:
         """Whether the cluster's hardware needs this operator."""
@@ -134,7 +134,7 @@ class Operator:
 
     def secrets(self) -> list[str]:
         """Values to hide in output, besides the variables whose names mark them as secret."""
-        return list(secrets_in([self.installer.installed_values, *self.options.structures.values()]))
+        return list(secrets_in([self.installer.installed_values, *self.options.structures()]))
 
     def driver(self) -> str | None:
         """The driver's version and owner, for the closing table."""
@@ -143,7 +143,7 @@ class Operator:
     def own_images(self) -> list[str]:
         """The texts that the user has put into the custom resources. accel_registry leaves them as written."""
         keys = self.data.get("overrides", ())
-        return [text for key in keys for text in texts_in(self.options.mapping(key))]
+        return [text for key in keys for text in texts_in(getattr(self.options, key))]
 
     def pulled(self, use: Use) -> list[str]:
         """The images that nodes really pull for an image reference in an object."""

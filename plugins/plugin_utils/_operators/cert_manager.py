@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ...module_utils._errors import FleetError
+from .._config.roles.operator import CertManagerVariables
 from .._kube.objects import describe
 from .amd import AmdOperator
 from .base import Operator
@@ -12,6 +13,7 @@ from .installer import Setup
 
 class CertManager(Operator):
     name = "cert_manager"
+    declaration = CertManagerVariables
 
     def needed(self) -> bool:
         """Whether we manage cert-manager already, or AMD's operator needs one and the cluster has none.

@@ -7,6 +7,7 @@ from functools import cached_property
 
 from ...module_utils._errors import FleetError
 from .._base.nested import dig, merged
+from .._config.roles.operator import DiscoveryVariables
 from .._kube.nodes import Node, platforms
 from .._kube.survey import CLOUDS, SELF_DESCRIBING
 from .base import Operator
@@ -19,6 +20,7 @@ from .rules import amd_rules
 
 class FeatureDiscovery(Operator):
     name = "feature_discovery"
+    declaration = DiscoveryVariables
     bundles_nfd = True
 
     @cached_property

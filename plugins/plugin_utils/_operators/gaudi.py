@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 from ...module_utils._errors import FleetError
 from ...module_utils._versions import numbers
 from .._base.nested import dig
+from .._config.roles.gaudi_operator import GaudiOperatorVariables
 from .._helm.values import layered
 from .._kube.nodes import Node
 from .._kube.objects import Object, describe, new_object
@@ -26,20 +27,23 @@ LOADER_PATHS = ("repo_path", "mlnx_ofed_repo_path")
 
 class GaudiOperator(Operator):
     name = "gaudi_operator"
+    declaration = GaudiOperatorVariables
+    options: GaudiOperatorVariables
 
     def check(self) -> None:
         options = self.options
-        self._overrides = options.mapping("policy", ["node_selector"])
-        self._dra_asked = options.flag("dra")
-        self._selector = options.labels("node_selector")
+        self._overrides = options.policy
+        self._dra_asked = options.dra
+        self._selector = options.node_selector
         self._loader = {
-            "hugepage": options.number("hugepages", most=10**8),
-            "external_ports": options.flag("external_ports"),
-            "mlnx_ofed_version": options.text("ofed_archive", r"[\w.+-]+", "the file name of an MLNX_OFED archive"),
+            "hugepage": options.hugepages,
+            "external_ports": options.external_ports,
+            "mlnx_ofed_version": options.ofed_archive,
         }
-        bmc = options.mapping("bmc")
+        bmc = options.bmc
         # An AWX credential can only set whole variables.
-        login = {key: value for key in ("username", "password") if (value := options.raw(f"bmc_{key}")) is not None}
+        given = {"username": options.bmc_username, "password": options.bmc_password}
+        login = {key: value for key, value in given.items() if value is not None}
         self._bmc = bmc_configuration(bmc and login | bmc, self.data["bmc"])
         for component, section in SECTIONS.items():
             if dig(self._overrides, section, "enabled") is not None:

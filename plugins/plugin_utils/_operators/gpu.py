@@ -10,6 +10,9 @@ from typing import Any
 from ...module_utils._errors import FleetError
 from ...module_utils._versions import numbers
 from .._base.nested import dig
+from .._config.clusters import SharingVariables
+from .._config.readers import a_map_with
+from .._config.roles.gpu_operator import GpuOperatorVariables
 from .._helm.images import Use
 from .._helm.values import layered
 from .._kube.devices import mig_tables
@@ -34,10 +37,12 @@ PLUGIN_OWNER = owner_label("device-plugin")
 
 class GpuOperator(Operator):
     name = "gpu_operator"
+    declaration = GpuOperatorVariables
+    options: GpuOperatorVariables
     bundles_nfd = True
 
     def check(self) -> None:
-        self.options.mapping("values", GATES)
+        a_map_with(GATES)("gpu_operator_values", self.values)
         self.asked = GpuOptions.parse(self.options)
         self._state = GpuState(self.site, self.asked)
         self.held_values = tuple(dict.fromkeys(key for keys in self.data["disruptive"].values() for key in keys))
@@ -72,7 +77,7 @@ class GpuOperator(Operator):
             self.asked.values(),
         )
         # The pools' values are only defaults: a hand-made release keeps its configuration, and the pools write there.
-        needs = chart_values(self.site.variables.get("accel_pools"), setup.values)
+        needs = chart_values(SharingVariables(self.site.variables.get).pools, setup.values)
         setup.defaults = layered(setup.defaults, needs, self._without_native_cdi())
         setup.labels = {node.name: self._labels(node) for node in self.nodes() if node.name}
         return setup

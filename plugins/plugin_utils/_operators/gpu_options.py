@@ -1,4 +1,4 @@
-"""The variables of the role gpu_operator, and the chart values that follow from them alone."""
+"""How the variables of the role gpu_operator fit together, and the chart values that follow from them alone."""
 
 from __future__ import annotations
 
@@ -13,9 +13,9 @@ from typing import Any
 from ...module_utils._errors import FleetError
 from .._base.inputs import choice
 from .._base.nested import merged
+from .._config.roles.gpu_operator import GpuOperatorVariables
 from .._kube.devices import mig_profiles
 from .._kube.objects import Object, new_object
-from .options import Options
 
 SWITCHES = {
     "feature_discovery": "gfd",
@@ -74,18 +74,18 @@ class GpuOptions:
     vgpu: Vgpu | None
 
     @classmethod
-    def parse(cls, options: Options) -> GpuOptions:
-        mig = options.raw("mig")
+    def parse(cls, options: GpuOperatorVariables) -> GpuOptions:
+        mig = options.mig
         if mig is not None:
             word = "disabled" if mig is False else str(mig).strip().lower().removeprefix("all-")
             mig = choice("gpu_operator_mig", word, ["disabled", "balanced", *mig_profiles()])
         parsed = cls(
-            switches={key: on for name, key in SWITCHES.items() if (on := options.flag(name)) is not None},
+            switches={key: on for name, key in SWITCHES.items() if (on := getattr(options, name)) is not None},
             mig=mig,
-            mig_strategy=options.choice("mig_strategy", ("single", "mixed")) if options.raw("mig_strategy") else None,
-            time_slices=options.number("time_slices", 1, 1000),
-            mps_clients=options.number("mps_clients", 1, 48),
-            dra=options.flag("dra"),
+            mig_strategy=options.mig_strategy,
+            time_slices=options.time_slices,
+            mps_clients=options.mps_clients,
+            dra=options.dra,
             vgpu=_vgpu(options),
         )
         parsed._refuse_contradictions()
@@ -128,20 +128,20 @@ class GpuOptions:
             )
 
 
-def _vgpu(options: Options) -> Vgpu | None:
+def _vgpu(options: GpuOperatorVariables) -> Vgpu | None:
     given: dict[str, Any] = {
-        "token": options.secret("vgpu_token"),
-        "image": options.text("vgpu_image", r"[a-z0-9][a-z0-9._-]*", "the name of an image, without its repository"),
-        "version": options.text("vgpu_version", r"\w[\w.-]*", "an image's version in quotes"),
+        "token": options.vgpu_token,
+        "image": options.vgpu_image,
+        "version": options.vgpu_version,
     }
-    api_key = options.secret("ngc_api_key")
+    api_key = options.ngc_api_key
     if not any(given.values()):
         return None
     if re.fullmatch(r"[/~].*|.*\.tok", given["token"] or ""):
         raise FleetError("gpu_operator_vgpu_token is a path. Give the file's content, as lookup('file', PATH) does.")
     if missing := [f"gpu_operator_vgpu_{key}" for key, value in given.items() if not value]:
         raise FleetError(f"A vGPU guest also needs {' and '.join(missing)}.")
-    feature_type = int(options.choice("vgpu_feature_type", ("0", "1", "2", "4")))
+    feature_type = int(options.vgpu_feature_type)
     return Vgpu(api_key=api_key, feature_type=feature_type, **given)
 
 

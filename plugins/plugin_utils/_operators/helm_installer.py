@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from ...module_utils._errors import FleetError
 from .._base.nested import dig
 from .._base.waiting import abridged, wait_for
+from .._config.roles.operator import VersionCheck
 from .._helm import values as helm_values
 from .._helm.chart import Chart, Source
 from .._helm.drift import Contents
@@ -214,19 +215,20 @@ class HelmInstaller:
         if operator.version_asked:
             version = ("v" if default.startswith("v") else "") + operator.version_asked
         repository, name = operator.home(version)
-        return Source.choose(operator.options.text("chart"), name, repository, version, mirror)
+        return Source.choose(operator.options.chart, name, repository, version, mirror)
 
     def _refuse_bad_input(self, chart: Chart) -> None:
         operator = self._operator
         if chart.name not in (operator.data["chart"], *operator.data.get("former_charts", ())):
             raise FleetError(f"{operator.name}_chart is the chart {chart.name}, not {operator.data['chart']}.")
-        if operator.options.flag("validate_values") and (wrong := helm_values.unknown(operator.values, chart)):
+        if operator.options.validate_values and (wrong := helm_values.unknown(operator.values, chart)):
             raise FleetError(
                 f"{operator.name}_values does not suit the chart {chart.name} {chart.version}: {' '.join(wrong)} "
                 f"To pass them on anyway, set {operator.name}_validate_values: false."
             )
         lines = operator.data.get("release_lines")
-        if lines and self.installed and operator.options.flag("validate_version"):
+        checks = isinstance(operator.options, VersionCheck) and operator.options.validate_version
+        if lines and self.installed and checks:
             refuse_jump(operator.name, self.installed, chart.version, lines)
 
     def _recorded_release(self) -> tuple[str, str] | None:

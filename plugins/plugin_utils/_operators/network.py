@@ -9,6 +9,7 @@ from typing import Any
 
 from ...module_utils._errors import FleetError
 from .._base.nested import dig
+from .._config.roles.network_operator import NetworkOperatorVariables
 from .._helm.images import Use
 from .._helm.values import layered
 from .._kube.nodes import Node, platforms, short_arch
@@ -31,18 +32,20 @@ NODE_POLICY = "accel-ofed"
 
 class NetworkOperator(Operator):
     name = "network_operator"
+    declaration = NetworkOperatorVariables
+    options: NetworkOperatorVariables
     bundles_nfd = True
 
     def check(self) -> None:
         options = self.options
-        self._networks = parse_networks(options.sequence("networks"))
+        self._networks = parse_networks(options.networks)
         self._types = {network.type for network in self._networks}
-        self._shared = options.flag("shared_devices")
-        self._resource = options.text("shared_resource", r"\w+", "a name of letters, digits and underscores")
-        self._multus = options.flag("multus")
-        self._ofed_version = options.text("ofed_version", r"\w[\w.-]*", "a tag of the doca-driver image")
-        self._unload_storage = options.flag("unload_storage_modules")
-        self._overrides = options.mapping("policy", ["ofedDriver"])
+        self._shared = options.shared_devices
+        self._resource = options.shared_resource
+        self._multus = options.multus
+        self._ofed_version = options.ofed_version
+        self._unload_storage = options.unload_storage_modules
+        self._overrides = options.policy
         self._resources: list[Object] = []
 
     def needed(self) -> bool:

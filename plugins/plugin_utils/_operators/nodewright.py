@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +14,8 @@ from ...module_utils._facts.shapes import Facts
 from ...module_utils._versions import numbers
 from .._base.nested import dig
 from .._base.waiting import abridged
+from .._config.readers import a_map_with
+from .._config.roles.nodewright import NodewrightVariables
 from .._config.settings import Settings
 from .._helm.values import layered
 from .._kube.nodes import INSTANCE_TYPE, Node, platforms
@@ -24,7 +26,6 @@ from .._kube.survey import CLOUDS, Survey
 from .._recipe.resolve import resolve
 from .base import LABEL, Operator
 from .installer import InstallPlan, Setup
-from .options import Options
 from .packages import TuningPackages
 
 GROUP = "accel.fleet/tuning"
@@ -44,23 +45,25 @@ class TuningGroup:
 
 class Nodewright(Operator):
     name = "nodewright"
+    declaration = NodewrightVariables
+    options: NodewrightVariables
 
     def check(self) -> None:
         options = self.options
-        self._tuning = options.choice("tuning", ("auto", "recipe", "nvidia-tuned", "nvidia-tuning-gke", "no-op"))
-        self._setup = bool(options.flag("setup"))
-        self._taint = bool(options.flag("taint_new_nodes"))
-        self._required = bool(options.flag("runtime_required")) or self._taint
-        self._selector = options.labels("node_selector")
-        self._tolerations = options.sequence("tolerations")
-        self._extra = options.mapping("packages")
+        self._tuning = options.tuning
+        self._setup = options.setup
+        self._taint = options.taint_new_nodes
+        self._required = options.runtime_required or self._taint
+        self._selector = options.node_selector
+        self._tolerations = options.tolerations
+        self._extra = options.packages
         for name, package in self._extra.items():
             if not re.fullmatch(r"[a-z][-a-z0-9]{0,41}[a-z]", name) or not isinstance(package, dict):
                 raise FleetError(
                     f"nodewright_packages.{name} must be a map, under a name of 2 to 43 lower-case letters, digits "
                     "and hyphens that starts and ends with a letter."
                 )
-            Options("nodewright_packages.", self._extra).mapping(name, ["interrupt", "configInterrupts"])
+            a_map_with(["interrupt", "configInterrupts"])(f"nodewright_packages.{name}", self._extra[name])
         self._resources: dict[str, Object] = {}
         self._left_out: set[str] = set()
         self._live_cache: tuple[Survey | None, dict[str, Object | None]] = (None, {})
@@ -360,9 +363,7 @@ def tuning_resources(node: Node, service: str, settings: Settings, driver_owner:
         "bare_metal": service not in CLOUDS and not node.instance_type,
         "engine": {"name": node.engine, "unit": unit},
     }
-    own = replace(
-        settings, delivery="nodewright", service=service if service in CLOUDS else "none", driver_version=None
-    )
+    own = settings.replace(delivery="nodewright", service=service if service in CLOUDS else "none", driver_version=None)
     return list(resolve(facts, own, components=("tuning",), recorded_owners={"driver": driver_owner})["resources"])
 
 

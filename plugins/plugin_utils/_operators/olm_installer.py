@@ -10,6 +10,7 @@ from ...module_utils._errors import FleetError
 from .._base.documents import data_file
 from .._base.nested import dig, merged
 from .._base.waiting import wait_for
+from .._config.roles.operator import OlmVariables
 from .._kube.client import Change
 from .._kube.objects import Object, labelled, new_object
 from .._kube.schema import refuse_schema_errors, served_schemas
@@ -59,7 +60,8 @@ class OlmInstaller:
         self._site = operator.site
         self._cluster = operator.site.cluster
         self._package = openshift()["packages"][operator.name]
-        options = Options(f"{operator.name}_olm.", operator.options.mapping("olm"))
+        olm = operator.options.olm if isinstance(operator.options, OlmVariables) else {}
+        options = Options(f"{operator.name}_olm.", olm)
         self._desired = Wishes.parse(options, operator.version_asked, operator.namespace_asked)
         self.subscription = Subscription(self._cluster, operator.name, self._package, self._desired)
         self.namespace = self.subscription.namespace

@@ -12,24 +12,23 @@ from typing import Any
 
 from ...module_utils._errors import FleetError
 from .._base.documents import data_file
-from .._base.inputs import choice, portion, words
+from .._base.inputs import portion
 from .._base.nested import dig, merged
 from .._base.waiting import abridged
+from .._config.clusters import ClusterVariables
 from .._config.egress import Egress
+from .._config.health import Reporting
 from .._config.policy import Policy
 from .._config.settings import Settings
 from .._disruption.cordon import OUT
 from .._helm.program import Helm
 from .._kube.client import LIVE_PODS, Cluster
 from .._kube.devices import asked, is_rdma
-from .._kube.nodes import Node, models
+from .._kube.nodes import Node
 from .._kube.objects import Object
 from .._kube.record import QUARANTINE, owner_label
 from .._kube.survey import Survey, survey
 from .._kube.vendor_names import GATES, NIC_POLICY
-from .options import Options
-
-VARIABLES = ("accel_accelerator", "accel_chart_source", "accel_quarantine")
 
 DRA_API = "resource.k8s.io/v1"
 DATA = Path(__file__).parent / "data"
@@ -70,13 +69,12 @@ class Site:
         self._ssh_host = cache(ssh_host)
         self.settings = Settings.parse(variables)
         self._policy = Policy.parse(variables)
-        fleet = Options("accel_", {key.removeprefix("accel_"): variables.get(key) for key in VARIABLES})
+        cluster_variables = ClusterVariables(variables.get)
         self.registry = self.settings.registry
         self.egress = Egress.of(self.settings)
-        self._quarantines = fleet.flag("quarantine")
-        self.chart_source = fleet.text("chart_source")
-        named = words("accel_accelerator", fleet.raw("accelerator"))
-        self._named = [choice("accel_accelerator", word, models()) for word in named]
+        self._quarantines = Reporting(variables.get).quarantine
+        self.chart_source = cluster_variables.chart_source
+        self._named = cluster_variables.accelerator
 
     @cached_property
     def survey(self) -> Survey:

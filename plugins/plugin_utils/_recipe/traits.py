@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -73,7 +72,7 @@ def _gaudi_hugepages(cpus: int | None, page_kb: int | None) -> int | None:
 def of_settings(settings: Settings, machine: Mapping[str, Any]) -> dict[str, Any]:
     """The traits that the user has decided."""
     hidden = ("engine", "kernel", "layers", "sysctls", "kernel_arguments", "mirror")
-    chosen = {k: v for k, v in dataclasses.asdict(settings).items() if k not in hidden and v not in (None, "auto")}
+    chosen = {k: v for k, v in settings.as_dict().items() if k not in hidden and v not in (None, "auto")}
     version = _version_for(settings, machine["vendor"])
     chosen.pop("driver_version", None)
     return {

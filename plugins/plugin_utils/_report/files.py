@@ -11,7 +11,8 @@ from urllib.parse import quote
 
 from ...module_utils._errors import FleetError
 from ...module_utils._host import Host
-from .._base.inputs import check_size, is_unset
+from .._base.inputs import check_size
+from .._config.health import Reporting
 
 FORMAT = 1
 _MOST_MEBIBYTES = 1024
@@ -23,7 +24,7 @@ def folder_of(value: Any) -> str:
 
     A relative one starts from where the user typed the command, not from the playbook's folder.
     """
-    return user_path("reports" if is_unset(value) else value)
+    return Reporting.report_dir.read(value)
 
 
 def user_path(value: Any) -> str:

@@ -20,8 +20,6 @@ from .ledger import Entry, Ledger
 from .machine import Machine
 from .status import node_record
 
-OPERATIONS = ("converge", "kernel", "rollback", "uninstall")
-
 
 class Job:
     """Everything that one step needs to work on one host.

@@ -30,7 +30,7 @@ def recorded_owners(task: Task, facts: Facts) -> dict[str, str]:
     node = entry.node if entry else None
     if node is None:
         nodes = survey(task, target)
-        name = Policy.parse({"accel_node_name": task.variable("accel_node_name")}).node_name
+        name = Policy(task.variable).node_name
         try:
             node = match(nodes, facts, host, name)
         except FleetError:

@@ -7,16 +7,17 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ...module_utils._errors import FleetError
-from .._base.inputs import choice, flag_or, words
 from .._base.task import Task, Unreachable
 from .._base.waiting import abridged
-from .._config.policy import Policy
+from .._config.clusters import ClusterVariables
+from .._config.policy import Policy, WriteOff
+from .._config.roles.node import NodeVariables
 from .._disruption.leases import Leases
 from .._kube.client import Cluster, Target
 from . import prepare, table
 from .batches import arrange
 from .disrupt import disrupt
-from .job import OPERATIONS, Job
+from .job import Job
 from .ledger import STATUS, Entry, Ledger, Phase
 from .release import Outage, release
 
@@ -112,7 +113,7 @@ class Steps:
     def verdict(self) -> Result:
         """Fail the host if its row says so."""
         row = self._row(self.host) or {}
-        strict = flag_or("accel_fail_on_pending", self.task.variable("accel_fail_on_pending"), False)
+        strict = Policy(self.task.variable).fail_on_pending
         if row.get("state") == "failed" or (strict and row.get("state") == "pending"):
             return {"failed": True, "msg": f"{row['state'].capitalize()}: the table says why."}
         return {}
@@ -148,7 +149,7 @@ class Steps:
         clusters: dict[Target, Leases] = {}
         for host in self.hosts:
             variables = self.task.variables_of(host)
-            target = Target.parse(variables.get("accel_kubeconfig"), variables.get("accel_context"))
+            target = Target.of(ClusterVariables(variables.get))
             if target and target not in clusters:
                 policy = Policy.parse(variables)
                 cluster = Cluster(target, check_mode=self.task.check_mode)
@@ -156,7 +157,7 @@ class Steps:
         if not clusters:
             raise FleetError("No cluster is named. Set accel_kubeconfig or accel_context.")
         outages = [Outage(leases) for leases in clusters.values()]
-        names = words("accel_release", self.task.variable("accel_release"))
+        names = WriteOff(self.task.variable).release
         released = release(outages, names)
         if released:
             self.task.say(f"  Written off, and cordoned until a run verifies them: {', '.join(released)}")
@@ -169,7 +170,7 @@ class Steps:
     def _attempt(self, entry: Entry, how: str, work: Callable[[Job], object]) -> Result:
         job = Job(self.task, self.ledger, entry, self.operation)
         try:
-            job.operation = choice("accel_node_operation", self.operation, OPERATIONS)
+            job.operation = NodeVariables.operation.read(self.operation)
             work(job)
         except Exception as error:  # even a bug must end in the table
             entry.state, entry.reason = "failed", self.task.describe(error)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from ...module_utils._hardware.vendors import VENDORS
 from .._base.nested import dig
 from .._base.task import Task
+from .._config.policy import Policy
 from .._disruption.cordon import OUT, devices
 from .._kube.client import Cluster, Target
 from .._kube.nodes import CONTROL_PLANE
@@ -18,7 +19,7 @@ ACCELERATOR_LABELS = (PREFIX + "vendor", "nvidia.com/gpu.present")
 
 def survey(task: Task, target: Target) -> list[Object]:
     """The Nodes, cut down to what a rollout reads."""
-    label = str(task.variable("accel_batch_label") or "").strip()
+    label = Policy(task.variable).batch_label or ""
     return Ledger().once(
         f"survey {task.task_id} {target} {label}",
         lambda: [_cut_down(node, label) for node in Cluster(target).each("v1", "Node")],

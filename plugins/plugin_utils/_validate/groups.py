@@ -11,7 +11,7 @@ from typing import Any
 from ...module_utils._hardware.models import RACK, model_named
 from .._base.documents import data_file
 from .._base.nested import dig
-from .._diagnosis.inputs import knowledge
+from .._diagnosis.knowledge import knowledge
 from .._diagnosis.nodes import observe
 from .._kube.devices import is_rdma, whole_resource
 from .._kube.nodes import quantity

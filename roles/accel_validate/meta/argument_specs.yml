@@ -1,26 +1,31 @@
 ---
+# `make generate` writes this from the declarations in plugins/plugin_utils/_config.
 argument_specs:
   main:
     short_description: Prove a cluster's accelerators with smoke and bandwidth tests
-    description: Runs them as Jobs, and removes those afterwards. docs/validate.md has the tests.
+    description:
+      - Runs the tests (docs/validate.md) as Jobs, and removes those afterwards.
     author: The accel.fleet maintainers
     options:
       accel_validate_tests:
         description: The tests to run, of smoke, node, pairs and scale. The smoke test always runs.
         type: raw
-        default: [smoke, node, pairs, scale]
+        default:
+          - smoke
+          - node
+          - pairs
+          - scale
       accel_validate_nodes:
         description: Names of the Nodes to test. Empty means every accelerator node.
         type: raw
         default: []
       accel_validate_selector:
         description: A label selector that limits the Nodes.
-        type: str
-        default: ""
+        type: raw
       accel_validate_namespace:
-        description: An existing namespace for the Jobs. Empty means one that is made for the run and removed after it.
-        type: str
-        default: ""
+        description: An existing namespace for the Jobs. Empty means one that is made for the run and
+          removed after it.
+        type: raw
       accel_validate_timeout:
         description: Seconds that each round of Jobs may take, pulling its image included.
         type: raw
@@ -30,7 +35,8 @@ argument_specs:
         type: raw
         default: 10
       accel_validate_floors:
-        description: Floors in GB/s for each model, under the keys node and across. They replace the published ones.
+        description: Floors in GB/s for each model, under the keys node and across. They replace the published
+          ones.
         type: raw
         default: {}
       accel_validate_images:
@@ -46,10 +52,9 @@ argument_specs:
         type: raw
         default: {}
       accel_validate_monitoring:
-        description: >-
-          True adds ServiceMonitors and alert rules for the exporters, and false removes them. Empty does neither.
+        description: True adds ServiceMonitors and alert rules for the exporters, and false removes them.
+          Empty does neither.
         type: raw
-        default: ""
       accel_validate_monitoring_labels:
         description: Labels by which Prometheus selects its ServiceMonitors and rules.
         type: raw

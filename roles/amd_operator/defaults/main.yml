@@ -1,5 +1,5 @@
 ---
-# meta/argument_specs.yml describes each.
+# `make generate` writes this from the declarations in plugins/plugin_utils/_config.
 amd_operator_state: auto
 amd_operator_chart: null
 amd_operator_version: null

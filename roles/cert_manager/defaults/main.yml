@@ -1,5 +1,5 @@
 ---
-# meta/argument_specs.yml describes each.
+# `make generate` writes this from the declarations in plugins/plugin_utils/_config.
 cert_manager_state: auto
 cert_manager_chart: null
 cert_manager_version: null

@@ -1,5 +1,5 @@
 ---
-# meta/argument_specs.yml describes each.
+# `make generate` writes this from the declarations in plugins/plugin_utils/_config.
 feature_discovery_state: auto
 feature_discovery_chart: null
 feature_discovery_version: null

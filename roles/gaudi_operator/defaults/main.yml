@@ -1,5 +1,5 @@
 ---
-# meta/argument_specs.yml describes each.
+# `make generate` writes this from the declarations in plugins/plugin_utils/_config.
 gaudi_operator_state: auto
 gaudi_operator_chart: null
 gaudi_operator_version: null

@@ -1,4 +1,5 @@
 ---
+# `make generate` writes this from the declarations in plugins/plugin_utils/_config.
 gpu_fabric_url: null
 gpu_fabric_username: null
 gpu_fabric_password: null

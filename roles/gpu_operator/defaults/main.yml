@@ -1,14 +1,15 @@
 ---
-# meta/argument_specs.yml describes each.
+# `make generate` writes this from the declarations in plugins/plugin_utils/_config.
 gpu_operator_state: auto
 gpu_operator_chart: null
 gpu_operator_version: null
 gpu_operator_namespace: null
 gpu_operator_values: {}
 gpu_operator_validate_values: true
-gpu_operator_validate_version: true
 gpu_operator_wait: true
 gpu_operator_timeout: 1800
+gpu_operator_olm: {}
+gpu_operator_validate_version: true
 gpu_operator_feature_discovery: null
 gpu_operator_device_plugin: null
 gpu_operator_dcgm: null
@@ -23,4 +24,3 @@ gpu_operator_vgpu_image: null
 gpu_operator_vgpu_version: null
 gpu_operator_vgpu_feature_type: 1
 gpu_operator_ngc_api_key: null
-gpu_operator_olm: {}

@@ -1,15 +1,17 @@
 ---
+# `make generate` writes this from the declarations in plugins/plugin_utils/_config.
 argument_specs:
   main:
     short_description: Share a cluster's accelerators among teams, by pools
     description:
-      - Makes the pools of C(accel_pools) and the teams of C(accel_teams), which docs/pools.md describes.
+      - Makes the pools and teams (docs/pools.md) of C(accel_pools) and C(accel_teams).
       - It runs on a cluster's inventory entry, and registers its result as C(gpu_pools_result).
     author: The accel.fleet maintainers
     options:
       gpu_pools_state:
-        description: V(absent) removes every pool, and leaves the teams' namespaces and their work in place.
-        type: str
+        description: C(absent) removes every pool, and leaves the teams' namespaces and their work in
+          place.
+        type: raw
         default: present
       gpu_pools_borrower_grace_seconds:
         description: The longest that a borrowing pod may take to stop.
@@ -24,9 +26,14 @@ argument_specs:
         type: raw
         default: false
       gpu_pools_exempt_namespaces:
-        description: Namespaces that may use GPUs although O(gpu_pools_exclusive) is set.
+        description: Namespaces that may use GPUs although C(gpu_pools_exclusive) is set.
         type: raw
-        default: [kube-system, gpu-operator, nvidia-gpu-operator, habana-ai-operator, kube-amd-gpu]
+        default:
+          - kube-system
+          - gpu-operator
+          - nvidia-gpu-operator
+          - habana-ai-operator
+          - kube-amd-gpu
       gpu_pools_member_rules:
         description: RBAC rules that members get in their namespace, beside the built-in ones.
         type: raw

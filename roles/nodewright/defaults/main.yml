@@ -1,5 +1,5 @@
 ---
-# meta/argument_specs.yml describes each.
+# `make generate` writes this from the declarations in plugins/plugin_utils/_config.
 nodewright_state: auto
 nodewright_chart: null
 nodewright_version: null

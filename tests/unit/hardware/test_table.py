@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from dataclasses import fields
 
 import pytest
 from ansible_collections.accel.fleet.plugins.module_utils._facts import ownership, pci_ids
@@ -50,7 +49,7 @@ def test_a_vendors_row_is_whole(vendor):
     assert any(model.vendor == vendor.name for model in MODELS.values())
     assert "0000" in vendor.series
     assert ownership.vendor_of_version(f"{vendor.majors[0]}.1") == vendor.name
-    assert vendor.version_setting in {setting.name for setting in fields(Settings)}
+    assert vendor.version_setting in Settings.declared()
     assert vendor.recipes and all(map(layers.load, vendor.recipes))
     assert vendor.name in {"nvidia", *READERS}
     assert vendor.name in suites()["vendors"]

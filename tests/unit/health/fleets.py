@@ -17,7 +17,7 @@ RDMA = {"rdma/rdma_shared_device_a": "63"}
 
 
 def asking(**given):
-    return options.parse({name: spec["default"] for name, spec in options.OPTIONS.items()} | given)
+    return options.parse(given)
 
 
 def group_of(nodes, around=None):

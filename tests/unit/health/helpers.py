@@ -3,7 +3,7 @@
 from ansible_collections.accel.fleet.plugins.module_utils._health.checkup import Checkup
 from ansible_collections.accel.fleet.plugins.module_utils._health.findings import status_of, worst_first
 from ansible_collections.accel.fleet.plugins.module_utils._host import Host, Output
-from ansible_collections.accel.fleet.plugins.plugin_utils._diagnosis.inputs import knowledge
+from ansible_collections.accel.fleet.plugins.plugin_utils._diagnosis.knowledge import knowledge
 
 GPU = """<gpu id="00000000:{bus:02X}:00.0"><product_name>{name}</product_name>
 <mig_mode><current_mig>{mig}</current_mig></mig_mode>

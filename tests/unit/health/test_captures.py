@@ -11,7 +11,7 @@ from ansible_collections.accel.fleet.plugins.module_utils._health.nvidia import 
 from ansible_collections.accel.fleet.plugins.module_utils._health.nvlink import nvlink_findings
 from ansible_collections.accel.fleet.plugins.module_utils._health.rdma import port_findings, read_ports
 from ansible_collections.accel.fleet.plugins.module_utils._host import Host
-from ansible_collections.accel.fleet.plugins.plugin_utils._diagnosis.inputs import knowledge
+from ansible_collections.accel.fleet.plugins.plugin_utils._diagnosis.knowledge import knowledge
 from ansible_collections.accel.fleet.plugins.plugin_utils._diagnosis.nodes import observe
 from ansible_collections.accel.fleet.plugins.plugin_utils._validate.results import is_simulated, parse
 

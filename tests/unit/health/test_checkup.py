@@ -7,7 +7,8 @@ from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetEr
 from ansible_collections.accel.fleet.plugins.module_utils._health.checkup import Checkup
 from ansible_collections.accel.fleet.plugins.module_utils._health.findings import accept, status_of
 from ansible_collections.accel.fleet.plugins.module_utils._host import Host, Output
-from ansible_collections.accel.fleet.plugins.plugin_utils._diagnosis import inputs
+from ansible_collections.accel.fleet.plugins.plugin_utils._config import health as inputs
+from ansible_collections.accel.fleet.plugins.plugin_utils._diagnosis.knowledge import knowledge
 from ansible_collections.accel.fleet.plugins.plugin_utils._monitoring import drift
 
 from tests.unit.health.helpers import check, facts, faults, links, port, put, said, smi, xid
@@ -73,7 +74,7 @@ def test_the_deadline_holds_when_the_child_cannot_be_killed(tmp_path, monkeypatc
     children, start = [], subprocess.Popen
     monkeypatch.setattr("subprocess.Popen", lambda *a, **k: children.append(start(*a, **k)) or children[-1])
     monkeypatch.setattr("os.killpg", lambda *_: None)
-    options = {"nvidia_smi": str(program), "timeout": 0.05, "expect": {}, "knowledge": inputs.knowledge()}
+    options = {"nvidia_smi": str(program), "timeout": 0.05, "expect": {}, "knowledge": knowledge()}
     try:
         (found,) = Checkup(Host(str(tmp_path)), facts(), options).run()["findings"]
         assert (found["severity"], found["summary"]) == ("unknown", "nvidia-smi -q -x hangs")

@@ -10,7 +10,7 @@ from ansible_collections.accel.fleet.plugins.module_utils._health.gaudi import r
 from ansible_collections.accel.fleet.plugins.module_utils._health.nvidia import read_nvidia
 from ansible_collections.accel.fleet.plugins.module_utils._health.nvlink import nvlink_findings
 from ansible_collections.accel.fleet.plugins.module_utils._host import Host
-from ansible_collections.accel.fleet.plugins.plugin_utils._diagnosis.inputs import knowledge
+from ansible_collections.accel.fleet.plugins.plugin_utils._diagnosis.knowledge import knowledge
 from ansible_collections.accel.fleet.plugins.plugin_utils._validate.results import parse
 from hypothesis import given, settings
 from hypothesis import strategies as st

@@ -1,13 +1,19 @@
 import re
 
 import pytest
+import yaml
 from ansible_collections.accel.fleet.plugins.plugin_utils._config import variables as declared
+from ansible_collections.accel.fleet.plugins.plugin_utils._config.catalog import ROLES
 
 from tests.docs import reference
 from tests.lab import PROJECT
 
 PAGES = [PROJECT / "README.md", *sorted(PROJECT.glob("docs/*.md"))]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+def defaults(role):
+    return yaml.safe_load((PROJECT / "roles" / role / "defaults/main.yml").read_text())
 
 
 def anchors(page):
@@ -24,7 +30,7 @@ def test_every_link_leads_somewhere(page):
 
 @each_page
 def test_every_accel_name_exists(page):
-    others = {path.stem for path in PROJECT.glob("plugins/modules/*.py")} | {*declared.roles(), *declared.ARTIFACTS}
+    others = {path.stem for path in PROJECT.glob("plugins/modules/*.py")} | {*ROLES, *declared.ARTIFACTS}
     others |= {"accel_nodes", "accel_clusters", "accel_rack", "accel_site_"}
     names = set(re.findall(r"(?<![\w/])accel_\w+", page.read_text())) - others
     assert [name for name in names if not declared.is_known(name)] == []
@@ -55,10 +61,10 @@ def test_the_names_that_other_tools_used_are_let_pass():
     declared.refuse_misspelt(dict.fromkeys(names))
 
 
-@pytest.mark.parametrize("role", declared.roles())
+@pytest.mark.parametrize("role", ROLES)
 def test_a_roles_spec_describes_exactly_its_defaults(role):
-    assert reference.role_specs()[role]["options"].keys() == declared.defaults(role).keys()
+    assert reference.role_specs()[role]["options"].keys() == defaults(role).keys()
 
 
 def test_the_reference_is_current():
-    assert reference.PAGE.read_text() == reference.page(), "Run python -m tests.docs.reference"
+    assert reference.PAGE.read_text() == reference.page(), "Run make generate"

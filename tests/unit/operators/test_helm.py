@@ -2,7 +2,6 @@ import pytest
 import yaml
 from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError
 from ansible_collections.accel.fleet.plugins.plugin_utils._base.redaction import redacted, secrets_in
-from ansible_collections.accel.fleet.plugins.plugin_utils._config.variables import ROLES
 from ansible_collections.accel.fleet.plugins.plugin_utils._helm import values
 from ansible_collections.accel.fleet.plugins.plugin_utils._helm.chart import Chart, Source
 from ansible_collections.accel.fleet.plugins.plugin_utils._helm.history import Revision, split_manifest
@@ -12,6 +11,8 @@ from ansible_collections.accel.fleet.plugins.plugin_utils._helm.release import R
 from ansible_collections.accel.fleet.plugins.plugin_utils._kube.schema import schema_errors
 from ansible_collections.accel.fleet.plugins.plugin_utils._operators.catalog import OPERATORS
 from ansible_collections.accel.fleet.plugins.plugin_utils._operators.versions import refuse_jump
+
+from tests.lab import PROJECT
 
 CHART = Chart(
     "chart",
@@ -149,8 +150,7 @@ def test_secrets_are_found_by_name_and_hidden_in_every_form():
 
 @pytest.mark.parametrize("role", OPERATORS)
 def test_defaults_agree_with_the_argument_spec(role):
-    defaults = yaml.safe_load((ROLES / role / "defaults/main.yml").read_text())
-    options = yaml.safe_load((ROLES / role / "meta/argument_specs.yml").read_text())["argument_specs"]["main"][
-        "options"
-    ]
+    folder = PROJECT / "roles" / role
+    defaults = yaml.safe_load((folder / "defaults/main.yml").read_text())
+    options = yaml.safe_load((folder / "meta/argument_specs.yml").read_text())["argument_specs"]["main"]["options"]
     assert defaults == {name: option.get("default") for name, option in options.items()}

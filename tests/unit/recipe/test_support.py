@@ -126,4 +126,4 @@ def test_the_resources_fit_their_schema(recipe):
 
 
 def test_the_support_page_is_current():
-    assert support.PAGE.read_text() == support.page(), "Run python -m tests.docs.support"
+    assert support.PAGE.read_text() == support.page(), "Run make generate"

@@ -10,11 +10,13 @@ import json
 import logging
 import os
 import re
+import runpy
 import threading
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 DOCUMENTATION = r"""
@@ -72,8 +74,9 @@ DEFAULTS = {
     "max_delay_seconds": 300,
     "review_seconds": 0,
 }
-# The pattern of the pools' devices.yml. A test holds the two together.
-ACCELERATOR = re.compile("^(nvidia[.]com/(gpu([.].+)?|mig-.+)|habana[.]ai/gaudi|amd[.]com/(gpu|[a-z]px_nps[0-9]))$")
+# ansible-rulebook runs this file on its own, where the collection can't be imported.
+_VENDORS = runpy.run_path(str(Path(__file__).parents[4] / "plugins/module_utils/_hardware/vendors.py"))["VENDORS"]
+ACCELERATOR = re.compile(f"^({'|'.join(vendor.pooled_resources for vendor in _VENDORS.values())})$")
 WATCH_SECONDS = 240
 
 Object = dict[str, Any]

@@ -1,0 +1,44 @@
+"""The variables that name a cluster, and say what it holds."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ...module_utils._hardware.models import MODELS
+from .._base.inputs import choice, words
+from .declaration import Variables, variable
+from .readers import line, stripped, unchecked
+
+
+def _models(name: str, value: Any) -> list[str]:
+    return [choice(name, word, [model.name for model in MODELS.values()]) for word in words(name, value)]
+
+
+class ClusterVariables(Variables):
+    """How to reach a cluster, and where its charts come from."""
+
+    # `Target.parse` checks these two together, since the environment may stand in for either.
+    kubeconfig = variable(
+        unchecked,
+        "The path of the cluster's kubeconfig. It, `accel_context` or AWX's `K8S_AUTH_KUBECONFIG` is required.",
+    )
+    context = variable(unchecked, "The cluster's context in the kubeconfig.")
+    cluster = variable(
+        unchecked,
+        "On a host, the name of its entry in `accel_clusters`. The report and quarantine prefer a Node there where "
+        "several match.",
+    )
+    helm = variable(stripped, "The Helm program.", shown_default="`helm`")
+    accelerator = variable(
+        _models, "The model, or a list of models, of node groups that are scaled to zero.", default=[]
+    )
+    chart_source = variable(
+        line, "A repository, an `oci://` prefix or a folder that replaces the vendors' chart repositories."
+    )
+
+
+class SharingVariables(Variables):
+    """The pools and teams. _pool_spec checks them together, since each refers to the other."""
+
+    pools = variable(unchecked, "The cluster's pools. Unset leaves the cluster alone, and `[]` removes them all.")
+    teams = variable(unchecked, "Namespaces, each with its members and its quota in each pool.")

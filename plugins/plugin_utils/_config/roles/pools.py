@@ -1,0 +1,49 @@
+"""The variables of the role gpu_pools."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..._base import fields
+from ..._base.inputs import flag, words
+from ..declaration import Variables, variable
+from ..readers import a_list, a_map, duration, one_of
+
+
+def _namespaces(name: str, value: Any) -> list[str]:
+    return [fields.name(name, word) for word in words(name, value)]
+
+
+def _rules(name: str, value: Any) -> list[dict[str, Any]]:
+    return [a_map(f"An item of {name}", rule) for rule in a_list(name, value)]
+
+
+class PoolsVariables(Variables):
+    """Share a cluster's accelerators among teams, by pools.
+
+    Makes the [pools and teams](pools.md) of `accel_pools` and `accel_teams`.
+
+    It runs on a cluster's inventory entry, and registers its result as `gpu_pools_result`.
+    """
+
+    prefix = "gpu_pools_"
+
+    state = variable(
+        one_of("present", "absent"),
+        "`absent` removes every pool, and leaves the teams' namespaces and their work in place.",
+        default="present",
+    )
+    borrower_grace_seconds = variable(duration(), "The longest that a borrowing pod may take to stop.", default=30)
+    tolerations = variable(words, "Keys of taints that any team's pod may tolerate.", default=[])
+    exclusive = variable(flag, "Refuse GPU pods in namespaces that are neither a team's nor exempt.", default=False)
+    exempt_namespaces = variable(
+        _namespaces,
+        "Namespaces that may use GPUs although `gpu_pools_exclusive` is set.",
+        default=["kube-system", "gpu-operator", "nvidia-gpu-operator", "habana-ai-operator", "kube-amd-gpu"],
+    )
+    member_rules = variable(
+        _rules, "RBAC rules that members get in their namespace, beside the built-in ones.", default=[]
+    )
+    timeout = variable(
+        duration(), "Seconds to wait for the policies to take effect, and for nodes to be divided.", default=600
+    )
