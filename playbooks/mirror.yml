@@ -9,7 +9,6 @@
     - name: Resolve the recipe
       accel.fleet.accel_mirror_list:
         step: host
-      register: __accel_mirror_needs
       ignore_errors: true
       ignore_unreachable: true
 
@@ -22,7 +21,6 @@
     - name: Resolve the operators
       accel.fleet.accel_mirror_list:
         step: cluster
-      register: __accel_mirror_needs
       ignore_errors: true
 
 - name: List

@@ -7,10 +7,10 @@
 
 - name: Set the exit status
   hosts: accel_clusters
+  connection: local
   become: false
   gather_facts: false
   tasks:
     - name: Fail where validation or quarantine did
-      ansible.builtin.fail:
-        msg: "{{ __accel_validate_failure | default('') or __accel_quarantine.msg }}"
-      when: __accel_validate_failure is defined or __accel_quarantine | default({}) is failed
+      accel.fleet.accel_rollout:
+        step: result

@@ -12,8 +12,7 @@
             name: accel.fleet.accel_validate
       rescue:
         - name: Keep the failure for the exit status
-          ansible.builtin.set_fact:
-            __accel_validate_failure: "{{ ansible_failed_result.msg }}"
+          ansible.builtin.import_tasks: stages/tasks/record_failure.yml
 
 - name: Report
   ansible.builtin.import_playbook: report.yml

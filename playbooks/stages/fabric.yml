@@ -15,11 +15,9 @@
             name: accel.fleet.gpu_fabric
 
         - name: Record the outcome
-          ansible.builtin.include_tasks: tasks/record.yml
-          vars:
-            __accel_pending: "{{ gpu_fabric_result.pending | default([]) }}"
+          accel.fleet.accel_rollout:
+            step: record
+            pending: "{{ gpu_fabric_result.pending | default([]) }}"
       rescue:
         - name: Record the failure
           ansible.builtin.import_tasks: tasks/record_failure.yml
-          vars:
-            __accel_kept: "{{ __accel_status | default({}) }}"

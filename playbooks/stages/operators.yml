@@ -31,10 +31,9 @@
             loop_var: __accel_step
 
         - name: Record the cluster's state
-          ansible.builtin.set_fact:
-            __accel_status: "{{ ansible_facts.fleet_cluster.status }}"
+          accel.fleet.accel_rollout:
+            step: record
+            row: "{{ ansible_facts.fleet_cluster.status }}"
       rescue:
         - name: Record the failure
           ansible.builtin.import_tasks: tasks/record_failure.yml
-          vars:
-            __accel_kept: {hardware: "{{ ansible_facts.fleet_cluster.hardware | default('') }}"}

@@ -15,11 +15,9 @@
             name: accel.fleet.gpu_pools
 
         - name: Record the outcome
-          ansible.builtin.include_tasks: tasks/record.yml
-          vars:
-            __accel_pending: "{{ gpu_pools_result.pending }}"
+          accel.fleet.accel_rollout:
+            step: record
+            pending: "{{ gpu_pools_result.pending }}"
       rescue:
         - name: Record the failure
           ansible.builtin.import_tasks: tasks/record_failure.yml
-          vars:
-            __accel_kept: "{{ __accel_status | default({}) }}"

@@ -8,7 +8,6 @@
     - name: Check health and drift
       accel.fleet.accel_health:
         drift: true
-      register: __accel_health
       ignore_errors: true
       ignore_unreachable: true
       when: not accel_snapshot | default('')
@@ -28,14 +27,16 @@
           register: __accel_cluster_health
           ignore_errors: true
 
-        - name: Quarantine failed nodes and release healthy ones
-          accel.fleet.accel_quarantine:
-          register: __accel_quarantine
-          ignore_errors: true
+        - name: Quarantine, and go on to the report whatever comes of it
           when: accel_quarantine | default('', true) | trim | length > 0
+          block:
+            - name: Quarantine failed nodes and release healthy ones
+              accel.fleet.accel_quarantine:
+          rescue:
+            - name: Keep the failure for the exit status
+              ansible.builtin.import_tasks: tasks/record_failure.yml
 
         - name: Read the pools and teams
           accel.fleet.accel_pools_info:
-          register: __accel_pools_info
           ignore_errors: true
           when: __accel_cluster_health is succeeded

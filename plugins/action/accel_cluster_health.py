@@ -5,6 +5,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 from ..module_utils._health.findings import accept, status_of
@@ -12,7 +13,7 @@ from ..plugin_utils._ansible.action import FleetAction
 from ..plugin_utils._config.health import Health, Reporting
 from ..plugin_utils._diagnosis.nodes import observe
 from ..plugin_utils._kube.client import Cluster
-from ..plugin_utils._report import files
+from ..plugin_utils._report import files, snapshot
 from ..plugin_utils._validate.validation import still_valid
 
 
@@ -30,3 +31,6 @@ class ActionModule(FleetAction):
         saved = files.load_validation(path)
         validation = saved and still_valid(saved, {node["uid"] for node in nodes})
         return {"changed": False, "nodes": nodes, "validation": validation}
+
+    def remember(self, result: Mapping[str, Any]) -> None:
+        snapshot.remember_cluster(self.host, result)

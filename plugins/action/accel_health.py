@@ -5,6 +5,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 from ..module_utils._health.findings import accept, status_of, worst_first
@@ -13,6 +14,7 @@ from ..plugin_utils._ansible.action import FleetAction
 from ..plugin_utils._config.health import Health
 from ..plugin_utils._diagnosis.knowledge import knowledge
 from ..plugin_utils._monitoring.drift import read_drift
+from ..plugin_utils._report import snapshot
 
 
 class ActionModule(FleetAction):
@@ -37,3 +39,6 @@ class ActionModule(FleetAction):
             result.update(drift)
         findings = worst_first(accept(findings, health.ignore))
         return {**result, "findings": findings, "status": status_of(findings)}
+
+    def remember(self, result: Mapping[str, Any]) -> None:
+        snapshot.remember_host(self.host, result)

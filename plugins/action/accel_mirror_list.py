@@ -4,11 +4,13 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from typing import Any
 
 from ..module_utils._errors import FleetError
 from ..module_utils._facts.shapes import Facts
 from ..plugin_utils._ansible.cluster_action import ClusterAction
+from ..plugin_utils._base.ledger import NOT_STARTED, Ledger
 from ..plugin_utils._base.nested import plain
 from ..plugin_utils._config.health import Reporting
 from ..plugin_utils._config.policy import Policy
@@ -28,14 +30,18 @@ from ..plugin_utils._rollout.owners import recorded_owners
 from ..plugin_utils._rollout.status import host_record
 from ..plugin_utils._rollout.survey import survey
 
-RESULT = "__accel_mirror_needs"
-
 
 class ActionModule(ClusterAction):
+    step = ""
+
     def perform(self) -> dict[str, Any]:
         steps = {"host": self._host, "cluster": super().perform, "write": self._write}
-        step = self.options({"step": {"type": "str", "required": True, "choices": list(steps)}})["step"]
-        return {"changed": False, **steps[step]()}
+        self.step = self.options({"step": {"type": "str", "required": True, "choices": list(steps)}})["step"]
+        return {"changed": False, **steps[self.step]()}
+
+    def remember(self, result: Mapping[str, Any]) -> None:
+        if self.step != "write":
+            Ledger().write("mirror", self.host, plain(result.get("needs", {"gaps": [result.get("msg")]})))
 
     def act(self, site: Site) -> dict[str, Any]:
         return {"needs": self.hidden(cluster_needs(site))}
@@ -44,8 +50,8 @@ class ActionModule(ClusterAction):
         settings = Settings.parse(self.variables("accel_"))
         facts = self._facts(settings)
         recipe = recipe_of(facts, settings, recorded_owners=recorded_owners(self, facts))
-        foreseen = {"__accel_node_record": self._record(facts, recipe)}
-        return {"needs": host_needs(facts, recipe, settings.kernel), "ansible_facts": foreseen}
+        Ledger().write("planned_record", self.host, self._record(facts, recipe))
+        return {"needs": host_needs(facts, recipe, settings.kernel)}
 
     def _facts(self, settings: Settings) -> Facts:
         found = self.run_module("accel.fleet.accel_facts", {"engine": settings.engine})
@@ -67,11 +73,12 @@ class ActionModule(ClusterAction):
         return {"name": node["metadata"]["name"], **(record_patch({"metadata": {}}, record) or {})["metadata"]}
 
     def _write(self) -> dict[str, Any]:
-        needs = {}
+        needs, asked = {}, set(self.play_hosts)
         for name in [*self.group("accel_nodes"), *self.group("accel_clusters")]:
             # What --limit has left out has no result.
-            if result := self.variables_of(name).get(RESULT):
-                needs[name] = plain(result.get("needs", {"gaps": [result.get("msg")]}))
+            found = Ledger().read("mirror", name)
+            if found or name in asked:
+                needs[name] = found or {"gaps": [NOT_STARTED]}
         whole = combined(needs)
         folder = os.path.join(Reporting(self.variable).report_dir, "mirror")
         for name, text in forms(whole).items():

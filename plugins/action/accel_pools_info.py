@@ -8,6 +8,7 @@ from __future__ import annotations
 from typing import Any
 
 from ..plugin_utils._ansible.action import FleetAction
+from ..plugin_utils._base.ledger import Ledger
 from ..plugin_utils._kube.client import Cluster
 from ..plugin_utils._pools.section import report_section
 from ..plugin_utils._pools.usage import read_usage
@@ -19,5 +20,5 @@ class ActionModule(FleetAction):
     def perform(self) -> dict[str, Any]:
         self.options({})
         usage = read_usage(Cluster.named(self))
-        sections = [report_section(usage)] if usage else []
-        return {"changed": False, "usage": usage, "ansible_facts": {"__accel_report_sections": sections}}
+        Ledger().write("report_sections", self.host, [report_section(usage)] if usage else [])
+        return {"changed": False, "usage": usage}

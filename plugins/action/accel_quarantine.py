@@ -5,10 +5,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 from ..module_utils._errors import FleetError
 from ..plugin_utils._ansible.action import FleetAction
+from ..plugin_utils._base.ledger import Ledger
 from ..plugin_utils._base.waiting import abridged
 from ..plugin_utils._config.health import Reporting
 from ..plugin_utils._diagnosis.fleet import MachineHealth, machines
@@ -61,3 +63,6 @@ class ActionModule(FleetAction):
             "kept": kept,
             "marks": {} if self.check_mode else marks,
         }
+
+    def remember(self, result: Mapping[str, Any]) -> None:
+        Ledger().write("quarantine", self.host, result.get("marks"))

@@ -10,14 +10,23 @@ from typing import Any
 from ..plugin_utils._ansible.action import FleetAction
 from ..plugin_utils._rollout.steps import Steps
 
-STEPS = ("gate", "plan", "stage", "schedule", "disrupt", "result", "verdict", "table", "release")
+# Each step, with the options that its method takes.
+STEPS = {
+    **dict.fromkeys(("gate", "plan", "stage", "schedule", "disrupt", "result", "verdict", "table", "release"), ()),
+    "record": ("row", "pending"),
+    "record_failure": ("reason",),
+}
 SPEC = {
-    "step": {"type": "str", "required": True, "choices": STEPS},
+    "step": {"type": "str", "required": True, "choices": list(STEPS)},
     "operation": {"type": "str", "default": "converge"},
+    "row": {"type": "dict"},
+    "pending": {"type": "list", "elements": "str", "default": []},
+    "reason": {"type": "str", "default": ""},
 }
 
 
 class ActionModule(FleetAction):
     def perform(self) -> dict[str, Any]:
         options = self.options(SPEC)
-        return {"changed": False, **getattr(Steps(self, options["operation"]), options["step"])()}
+        step = getattr(Steps(self, options["operation"]), options["step"])
+        return {"changed": False, **step(*(options[name] for name in STEPS[options["step"]]))}

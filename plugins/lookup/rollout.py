@@ -42,17 +42,18 @@ from typing import Any
 from ansible.errors import AnsibleLookupError
 from ansible.plugins.lookup import LookupBase
 
-from ..plugin_utils._rollout.ledger import STATUS, Ledger
+from ..plugin_utils._rollout.cluster_rows import read_row
+from ..plugin_utils._rollout.entries import RolloutLedger
 
 
 class LookupModule(LookupBase):
     def run(self, terms: list[str], variables: dict[str, Any] | None = None, **kwargs: Any) -> list[Any]:
-        ledger = Ledger()
+        ledger = RolloutLedger()
         batches = ledger.read("batches") or []
-        status = (variables or {}).get(STATUS) or {}
+        row = read_row(ledger, (variables or {}).get("inventory_hostname", ""))
         clusters = (variables or {}).get("groups", {}).get("accel_clusters", ())
         answers: dict[str, Callable[[], Any]] = {
-            "proceed": lambda: not ledger.halted() and status.get("state") != "failed",
+            "proceed": lambda: not ledger.halted() and row.get("state") != "failed",
             "batches": lambda: batches,
             # A play must have a pattern and a size even when it has nothing to do.
             "hosts": lambda: [host for batch in batches for host in batch] or ["!all"],

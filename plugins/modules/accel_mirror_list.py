@@ -13,7 +13,7 @@ options:
   step:
     description:
       - V(host) resolves one host's recipe, and V(cluster) one cluster's operators.
-      - V(write) adds up the results that were registered as C(__accel_mirror_needs), and writes them to the folder
+      - V(write) adds up what those steps found in this run, and writes it to the folder
         C(mirror) under C(accel_report_dir). It fails if the list is not complete.
     type: str
     required: true

@@ -24,6 +24,8 @@ options:
       stage: Apply what harms no running work, and download the rest.
       schedule: Arrange the hosts that need a restart or a reboot in batches.
       disrupt: Cordon, drain, change, reboot, verify and uncordon. Run it for one batch at a time.
+      record: Put in a cluster's row of the table how one of its stages has ended.
+      record_failure: Mark a cluster as failed.
       result: Return the host's state, and fail with the reason if it has failed.
       verdict: Fail the host if the table says that it has failed.
       table: Print a row for each host and cluster.
@@ -32,6 +34,18 @@ options:
     description: What the rollout does, one of V(converge), V(kernel), V(rollback) and V(uninstall).
     type: str
     default: converge
+  row:
+    description: For O(step=record), the cluster's hardware, driver, state and reason. Unset keeps them.
+    type: dict
+  pending:
+    description: For O(step=record), what the stage has left undone.
+    type: list
+    elements: str
+    default: []
+  reason:
+    description: For O(step=record_failure), the cause.
+    type: str
+    default: ""
 attributes:
   check_mode:
     description: Reports what differs on each host, and what mending it needs.

@@ -1,6 +1,6 @@
 """The report for 5,000 hosts against 500.
 
-The hosts are made up. What the survey would register is given as their variables, and the stage after it runs alone.
+The hosts are made up. A play of ours fills the ledger as the survey would, and the stage after it runs alone.
 """
 
 import json
@@ -17,21 +17,14 @@ sys.path.insert(0, str(PROJECT / "collections"))
 from tests.unit.health import fleets
 
 SIZES = (5000, 500)
-STAGE = "playbooks/stages/report.yml"
+STAGE = "tests/bench/surveyed.yml"
 
 
 def inventory_of(snapshot):
-    def registered(host):
-        if "facts" not in host:
-            return {"unreachable": True, "msg": host["error"]}
-        return {**host["health"], "ansible_facts": {"accel": host["facts"]}}
-
-    hosts = {name: {"__accel_health": registered(host)} for name, host in snapshot["hosts"].items()}
-    clusters = {name: {"__accel_cluster_health": cluster} for name, cluster in snapshot["clusters"].items()}
     return {
         "all": {"vars": {"ansible_connection": "local"}},
-        "accel_nodes": {"hosts": hosts},
-        "accel_clusters": {"hosts": clusters},
+        "accel_nodes": {"hosts": dict.fromkeys(snapshot["hosts"])},
+        "accel_clusters": {"hosts": dict.fromkeys(snapshot["clusters"])},
     }
 
 
@@ -50,7 +43,9 @@ def report(options):
         folders = {size: Path(top, str(size)) for size in SIZES}
         for size, folder in folders.items():
             folder.mkdir()
-            (folder / "inventory.json").write_text(json.dumps(inventory_of(fleets.fleet(folder, size))))
+            seen = fleets.fleet(folder, size)
+            (folder / "surveyed.json").write_text(json.dumps(seen))
+            (folder / "inventory.json").write_text(json.dumps(inventory_of(seen)))
         for way, from_snapshot in (("the survey", False), ("a snapshot", True)):
             plays = (partial(write_report, folder, size, from_snapshot) for size, folder in folders.items())
             runs = in_turns(min(options.rounds, 3), *plays)

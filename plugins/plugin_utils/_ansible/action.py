@@ -25,13 +25,28 @@ class FleetAction(ActionBase):
     def perform(self) -> dict[str, Any]:
         raise NotImplementedError
 
+    def remember(self, result: Mapping[str, Any]) -> None:
+        """Put in the ledger what later plays need of this task's result. It is called after a failure too."""
+
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         self.task_vars = task_vars or {}
         result = super().run(tmp, task_vars)
         try:
-            return {**result, **self.perform()}
+            result.update(self._outcome())
+        except Exception as error:
+            self.remember({"unreachable": isinstance(error, AnsibleConnectionFailure), "msg": str(error)})
+            raise
+        self.remember(result)
+        return dict(result)
+
+    def _outcome(self) -> dict[str, Any]:
+        try:
+            return self.perform()
         except FleetError as error:
-            return {**result, **error.details, "failed": True, "msg": str(error)}
+            # Only a rollout goes on without its host. For any other task a lost connection is Ansible's to report.
+            if isinstance(error.__cause__, AnsibleConnectionFailure):
+                raise error.__cause__ from None
+            return {**error.details, "failed": True, "msg": str(error)}
 
     @property
     def host(self) -> str:
@@ -161,6 +176,6 @@ def _as_task_errors() -> Iterator[None]:
     try:
         yield
     except AnsibleConnectionFailure as error:
-        raise Unreachable.because(error) from None
+        raise Unreachable.because(error) from error
     except AnsibleError as error:
         raise TaskError(str(error)) from error

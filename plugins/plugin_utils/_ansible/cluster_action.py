@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from ...module_utils._errors import FleetError
+from .._base.ledger import Ledger
 from .._base.nested import dig, plain
 from .._base.redaction import redacted, secrets_in
 from .._config.clusters import ClusterVariables
@@ -42,13 +43,17 @@ class ClusterAction(FleetAction):
         except FleetError as error:
             raise FleetError(self.hidden(str(error)), **self.hidden(error.details)) from None
 
+    def remember(self, result: Mapping[str, Any]) -> None:
+        if facts := dig(result, "ansible_facts", "fleet_cluster"):
+            Ledger().write("cluster_facts", self.host, plain(facts))
+
     def hidden(self, value: Any) -> Any:
         return redacted(value, self.secrets)
 
     @property
     def earlier(self) -> dict[str, Any]:
-        """The fact fleet_cluster as the tasks before this one left it."""
-        return dict(plain(dig(self.task_vars, "ansible_facts", "fleet_cluster", default={})))
+        """The cluster's facts as the earlier tasks of this run left them."""
+        return dict(Ledger().read("cluster_facts", self.host) or {})
 
     def _site(self, variables: Mapping[str, Any]) -> Site:
         cluster = Cluster.named(self)
@@ -80,14 +85,15 @@ class ClusterAction(FleetAction):
             self._task.no_log = no_log
 
     def _ssh_host(self, node: str) -> Mapping[str, Any] | None:
-        """The facts of the host in accel_nodes that has this Node's name or address, or None if there is none.
+        """The planned record of the host in accel_nodes that has this Node's name or address.
 
+        It is empty unless a dry run has planned one, and None if there is no such host.
         Neither --limit nor an unreachable host changes what the inventory lists.
         """
         for name in self._by_name.get(_short(node)) or self._by_alias.get(_short(node)) or []:
             variables = self.task_vars["hostvars"][name]
             if all(variables.get(key) in (None, self.variable(key)) for key in _TARGET):
-                return dict(variables.get("ansible_facts") or {})
+                return dict(Ledger().read("planned_record", name) or {})
         return None
 
     @cached_property
@@ -106,7 +112,7 @@ class ClusterAction(FleetAction):
         hosts: dict[str, list[str]] = {}
         for name in dig(self.task_vars, "groups", "accel_nodes", default=[]):
             variables = self.task_vars["hostvars"][name]
-            matched = dig(variables.get("ansible_facts"), "__accel_node_record", "name")
+            matched = dig(Ledger().read("planned_record", name), "name")
             for alias in filter(None, (matched, variables.get(Policy.node_name.name), variables.get("ansible_host"))):
                 # A loopback address names no host: all hosts behind forwarded ports share it.
                 if not str(alias).startswith("127."):

@@ -60,7 +60,7 @@ class Task(Protocol):
         """Any host's variables."""
 
     def raw_variables_of(self, host: str) -> Mapping[str, Any]:
-        """Any host's variables, not templated, which is much faster for large results."""
+        """Any host's variables, not templated, which is much faster."""
 
     def group(self, name: str) -> list[str]:
         """The hosts of an inventory group, whatever --limit says."""

@@ -209,11 +209,11 @@ class Cluster:
         try:
             if before is not None:
                 # The server has the last word on what differs: it respells quantities and fills in defaults.
-                foreseen = self.force(wanted, manager, dry_run=True)
-                if essence(foreseen) == essence(before):
+                result = self.force(wanted, manager, dry_run=True)
+                if essence(result) == essence(before):
                     return None
                 if self.check_mode:
-                    return Change(before, foreseen)
+                    return Change(before, result)
             return Change(before, self.force(wanted, manager, dry_run=self.check_mode))
         except (NotServed, ApiError) as error:
             # In check mode its CRD or namespace may be yet to come.

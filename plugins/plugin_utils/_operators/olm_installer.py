@@ -16,7 +16,7 @@ from .._kube.objects import Object, labelled, new_object
 from .._kube.schema import refuse_schema_errors, served_schemas
 from .installer import InstallPlan, Setup
 from .olm_policies import MAKERS, Inputs
-from .olm_subscription import MADE_FOR, MARKETPLACE, OLM, Subscription, Wishes
+from .olm_subscription import MADE_FOR, MARKETPLACE, OLM, Desired, Subscription
 from .options import Options
 from .site import DATA, in_force
 
@@ -62,7 +62,7 @@ class OlmInstaller:
         self._package = openshift()["packages"][operator.name]
         olm = operator.options.olm if isinstance(operator.options, OlmVariables) else {}
         options = Options(f"{operator.name}_olm.", olm)
-        self._desired = Wishes.parse(options, operator.version_asked, operator.namespace_asked)
+        self._desired = Desired.parse(options, operator.version_asked, operator.namespace_asked)
         self.subscription = Subscription(self._cluster, operator.name, self._package, self._desired)
         self.namespace = self.subscription.namespace
         self.installed_values: Object = {}
@@ -125,7 +125,7 @@ class OlmInstaller:
 
     def packages(self, setup: Setup) -> list[Object]:
         """The OLM packages that a mirrored catalogue must hold."""
-        companions = (Subscription(self._cluster, self._operator.name, x, Wishes()) for x in self._needed(setup))
+        companions = (Subscription(self._cluster, self._operator.name, x, Desired()) for x in self._needed(setup))
         return [subscription.listing() for subscription in (self.subscription, *companions)]
 
     def manifest(self, plan: InstallPlan) -> list[Object]:
@@ -165,10 +165,12 @@ class OlmInstaller:
         asked, found = self._desired, []
         own = asked.source or (asked.catalog_image and f"accel-{self.subscription.name}")
         for package in self._needed(setup):
-            desired = Wishes()
+            desired = Desired()
             # A mirror has one catalogue for everything, or none under Red Hat's name.
             if own and not self._cluster.get(OLM, "CatalogSource", package["source"], MARKETPLACE):
-                desired = Wishes(source=own, source_namespace=asked.source_namespace, catalog_image=asked.catalog_image)
+                desired = Desired(
+                    source=own, source_namespace=asked.source_namespace, catalog_image=asked.catalog_image
+                )
             found.append(Subscription(self._cluster, self._operator.name, package, desired))
         return [subscription for subscription in found if not subscription.installed]
 

@@ -26,7 +26,7 @@ FAILURE_CONDITIONS = ("ResolutionFailed", "CatalogSourcesUnhealthy", "InstallPla
 
 
 @dataclass(frozen=True)
-class Wishes:
+class Desired:
     """What the user asks of a Subscription. None leaves it as it is."""
 
     version: str | None = None
@@ -38,7 +38,7 @@ class Wishes:
     approval: str | None = None
 
     @classmethod
-    def parse(cls, options: Options, version: str | None, namespace: str | None) -> Wishes:
+    def parse(cls, options: Options, version: str | None, namespace: str | None) -> Desired:
         options.only(["channel", "source", "source_namespace", "catalog_image", "approval"])
         if isinstance(options.raw("channel"), float):
             raise FleetError(f"{options.prefix}channel was read as a number, which drops zeros. Put it in quotes.")
@@ -54,7 +54,7 @@ class Wishes:
 
 
 class Subscription:
-    def __init__(self, cluster: Cluster, role: str, package: Mapping[str, Any], desired: Wishes) -> None:
+    def __init__(self, cluster: Cluster, role: str, package: Mapping[str, Any], desired: Desired) -> None:
         self._cluster = cluster
         self._role = role
         self._package = package

@@ -48,7 +48,8 @@ def in_force(policies: Iterable[Object]) -> Object | None:
 class Site:
     """The cluster, settings and lookups that all operators of one run share.
 
-    `ssh_host` gives the facts of the inventory host that is a Node, if there is one.
+    `ssh_host` takes a Node's name or address. It gives None if the inventory has no such host, and else the record that
+    a dry run has planned for its Node, which may be empty.
     """
 
     def __init__(
@@ -240,7 +241,7 @@ class Site:
     def _as_prepared(self, raw: Object) -> Object:
         """Add to a Node the labels and annotations that the node plays would have written outside check mode."""
         name = raw["metadata"]["name"]
-        planned = dig(self._ssh_host(name), "__accel_node_record", default={})
+        planned = self._ssh_host(name) or {}
         if planned.get("name") != name:
             return raw
         return merged(raw, {"metadata": {key: dict(planned.get(key) or {}) for key in ("labels", "annotations")}})

@@ -7,30 +7,55 @@ from collections.abc import Mapping
 from typing import Any
 
 from ...module_utils._errors import FleetError
-from .._base.nested import dig, plain
+from .._base.ledger import NOT_STARTED, Ledger
+from .._base.nested import plain
 from .._base.task import Task
+from .._config.clusters import ClusterVariables
+from .._config.policy import Policy
 from .files import load, stamped, user_path
 
-_PLACE = {"cluster": "accel_cluster", "node_name": "accel_node_name"}
+_PLACE = {"cluster": ClusterVariables.cluster.name, "node_name": Policy.node_name.name}
 _HEALTH = ("findings", "counts", "devices", "ports", "driver", "pending", "versions")
 
 
-def take(task: Task) -> dict[str, Any]:
-    """Collect what the survey's plays registered. Hosts that --limit left out have nothing, and stay out.
+def remember_host(name: str, result: Mapping[str, Any]) -> None:
+    """Keep a result of accel_health for the snapshot."""
+    if "findings" in result:
+        seen = {"facts": result["ansible_facts"]["accel"], "health": {key: result.get(key) for key in _HEALTH}}
+    else:
+        seen = {"unreachable": bool(result.get("unreachable")), "error": result.get("msg", "")}
+    Ledger().write("health", name, plain(seen))
 
-    Results are read raw: they hold no template, and looking for one would take most of a large fleet's time.
-    """
-    hosts, clusters = {}, {}
-    for name in task.group("accel_nodes"):
-        raw = task.raw_variables_of(name)
-        if result := raw.get("__accel_health"):
-            place = {key: task.variables_of(name)[set_by] if set_by in raw else None for key, set_by in _PLACE.items()}
-            hosts[name] = {**place, **_host(result)}
-    for name in task.group("accel_clusters"):
-        raw = task.raw_variables_of(name)
-        if result := raw.get("__accel_cluster_health"):
-            clusters[name] = _cluster(result, raw)
-    return stamped("snapshot", plain({"hosts": hosts, "clusters": clusters}))
+
+def remember_cluster(name: str, result: Mapping[str, Any]) -> None:
+    """Keep a result of accel_cluster_health for the snapshot."""
+    if "nodes" in result:
+        seen = {"nodes": result["nodes"], "validation": result["validation"]}
+    else:
+        seen = {"error": result.get("msg", "")}
+    Ledger().write("cluster_health", name, plain(seen))
+
+
+def take(task: Task) -> dict[str, Any]:
+    """Collect what the survey has left in the ledger. Hosts that --limit left out have nothing, and stay out."""
+    ledger, asked = Ledger(), set(task.play_hosts)
+    hosts = {name: ledger.read("health", name) for name in task.group("accel_nodes")}
+    clusters = {name: _cluster(ledger, name) for name in task.group("accel_clusters")}
+    if not any([*hosts.values(), *clusters.values()]):
+        asked = set()
+    return stamped(
+        "snapshot",
+        {
+            "hosts": {
+                name: {**_place(task, name), **(seen or {"unreachable": False, "error": NOT_STARTED})}
+                for name, seen in hosts.items()
+                if seen or name in asked
+            },
+            "clusters": {
+                name: seen or {"error": NOT_STARTED} for name, seen in clusters.items() if seen or name in asked
+            },
+        },
+    )
 
 
 def read(path: Any) -> dict[str, Any]:
@@ -44,18 +69,16 @@ def read(path: Any) -> dict[str, Any]:
     return snapshot
 
 
-def _host(result: Mapping[str, Any]) -> dict[str, Any]:
-    if "findings" not in result:
-        return {"unreachable": bool(result.get("unreachable")), "error": result.get("msg", "")}
-    return {"facts": result["ansible_facts"]["accel"], "health": {key: result.get(key) for key in _HEALTH}}
+def _place(task: Task, host: str) -> dict[str, Any]:
+    """The variables that tie a host to its Node. Few hosts have any, and templating is slow, so it looks first."""
+    raw = task.raw_variables_of(host)
+    return {key: plain(task.variables_of(host)[name]) if name in raw else None for key, name in _PLACE.items()}
 
 
-def _cluster(result: Mapping[str, Any], variables: Mapping[str, Any]) -> dict[str, Any]:
-    if "nodes" not in result:
-        return {"error": result.get("msg", "")}
-    marks = dig(variables, "__accel_quarantine", "marks", default={})
-    return {
-        "nodes": [{**node, "quarantine": marks.get(node["name"], node["quarantine"])} for node in result["nodes"]],
-        "validation": result["validation"],
-        "sections": variables.get("__accel_report_sections"),
-    }
+def _cluster(ledger: Ledger, name: str) -> dict[str, Any] | None:
+    seen: dict[str, Any] | None = ledger.read("cluster_health", name)
+    if not seen or "nodes" not in seen:
+        return seen
+    marks = ledger.read("quarantine", name) or {}
+    nodes = [{**node, "quarantine": marks.get(node["name"], node["quarantine"])} for node in seen["nodes"]]
+    return {**seen, "nodes": nodes, "sections": ledger.read("report_sections", name)}

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from .._base.inputs import portion
-from .ledger import Entry
+from .entries import Entry
 from .survey import is_control_plane, is_out
 
 

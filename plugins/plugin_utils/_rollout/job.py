@@ -16,7 +16,7 @@ from .._disruption.errors import check_alive
 from .._disruption.leases import Leases
 from .._kube.client import Cluster
 from .._kube.record import read_owners, record_patch
-from .ledger import Entry, Ledger
+from .entries import Entry, RolloutLedger
 from .machine import Machine
 from .status import node_record
 
@@ -27,7 +27,7 @@ class Job:
     Variables are read on first use, so that a bad one fails the host like any other cause.
     """
 
-    def __init__(self, task: Task, ledger: Ledger, entry: Entry, operation: str) -> None:
+    def __init__(self, task: Task, ledger: RolloutLedger, entry: Entry, operation: str) -> None:
         self.task = task
         self.ledger = ledger
         self.entry = entry

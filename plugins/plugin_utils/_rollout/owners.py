@@ -11,7 +11,7 @@ from .._config.policy import Policy
 from .._disruption.handover import operator_pods
 from .._kube.client import Cluster
 from .._kube.record import read_owners
-from .ledger import Ledger
+from .entries import RolloutLedger
 from .matching import match
 from .survey import survey
 
@@ -23,7 +23,7 @@ def recorded_owners(task: Task, facts: Facts) -> dict[str, str]:
         return {}
     host = task.host
     # Later steps of a rollout keep to the Node of its plan: around a reboot the boot ids disagree.
-    entry = Ledger().entry(host)
+    entry = RolloutLedger().entry(host)
     if entry and entry.record:
         # An operator's traces are under /run, and our reboot wipes them.
         return _decided(entry.record["owners"])

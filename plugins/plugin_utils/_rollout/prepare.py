@@ -12,9 +12,9 @@ from .._base.task import Unreachable
 from .._disruption.cordon import read_mark
 from .._kube.client import Cluster
 from .._kube.record import read_record, record_patch
+from .entries import Entry, Phase
 from .hook import load_hook
 from .job import Job
-from .ledger import Entry, Phase
 from .matching import match
 from .status import node_record, observe
 from .survey import has_accelerators, is_out, survey
@@ -60,14 +60,14 @@ def plan(job: Job) -> dict[str, Any]:
     return result
 
 
-def foreseen_record(entry: Entry) -> dict[str, Any] | None:
+def planned_record(entry: Entry) -> dict[str, Any] | None:
     """The record that a real run would leave on the Node. In check mode the cluster plays read this instead."""
     if entry.node is None or entry.record is None:
         return None
     gets_there = entry.rolls or (entry.changes and entry.needs == "none")
-    foreseen = replace(entry, state="verified", reason="") if gets_there else entry
+    expected = replace(entry, state="verified", reason="") if gets_there else entry
     name = entry.node["metadata"]["name"]
-    patch = record_patch({"metadata": {}}, node_record(foreseen, entry.node)) or {}
+    patch = record_patch({"metadata": {}}, node_record(expected, entry.node)) or {}
     return {"name": name, **patch["metadata"]}
 
 

@@ -12,7 +12,7 @@ from ...module_utils._hardware.vendors import BEFORE_TURING
 from .._base.nested import dig
 from .._base.waiting import abridged
 from .._kube.record import FORMER_COUNT, NodeRecord, read_owners, read_record
-from .ledger import Entry, Phase
+from .entries import Entry, Phase
 
 Result = Mapping[str, Any]
 LEFT_OVER = "left over: "

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ...module_utils._errors import FleetError
@@ -14,11 +14,11 @@ from .._config.policy import Policy, WriteOff
 from .._config.roles.node import NodeVariables
 from .._disruption.leases import Leases
 from .._kube.client import Cluster, Target
-from . import prepare, table
+from . import cluster_rows, prepare, table
 from .batches import arrange
 from .disrupt import disrupt
+from .entries import Entry, Phase, RolloutLedger
 from .job import Job
-from .ledger import STATUS, Entry, Ledger, Phase
 from .release import Outage, release
 
 Result = dict[str, Any]
@@ -33,7 +33,7 @@ class Steps:
     def __init__(self, task: Task, operation: str) -> None:
         self.task = task
         self.operation = operation
-        self.ledger = Ledger()
+        self.ledger = RolloutLedger()
         self.host = task.host
         self.hosts = task.batch
 
@@ -68,7 +68,7 @@ class Steps:
             result["ansible_facts"] = answer["ansible_facts"]
         if answer and self.task.check_mode:
             result.update(changed=entry.changes or entry.rolls, needs=entry.needs, plan=answer["plan"])
-            result["ansible_facts"]["__accel_node_record"] = prepare.foreseen_record(entry)
+            self.ledger.write("planned_record", self.host, prepare.planned_record(entry))
         if answer.get("diff") and entry.changes:
             result["diff"] = answer["diff"]
         return result
@@ -109,6 +109,16 @@ class Steps:
         if self.ledger.once(f"halted {entry.schedule} {entry.batch[0]}", self.ledger.halted):
             return {}
         return self._attempt(entry, "failed", disrupt)
+
+    def record(self, row: Mapping[str, str] | None, pending: Sequence[str]) -> Result:
+        """Record how a cluster's stage has ended."""
+        cluster_rows.record_outcome(self.ledger, self.host, row, pending)
+        return {}
+
+    def record_failure(self, reason: str) -> Result:
+        """Record that a cluster's stage has failed."""
+        cluster_rows.record_failure(self.ledger, self.host, reason)
+        return {}
 
     def verdict(self) -> Result:
         """Fail the host if its row says so."""
@@ -196,13 +206,10 @@ class Steps:
                     entry.reason = f"it is the same machine as {first}"
                     self.ledger.save(entry)
 
-    def _fact(self, host: str) -> Mapping[str, Any]:
-        return self.task.variables_of(host).get(STATUS) or {}
-
     def _row(self, host: str) -> dict[str, str] | None:
         """The host's row in the closing table, or None if this run did nothing with it."""
         entry = self.ledger.entry(host)
-        status = vars(entry) if entry else self._fact(host)
+        status = vars(entry) if entry else cluster_rows.read_row(self.ledger, host)
         row = {field: str(status.get(field) or "") for field in table.FIELDS}
         if entry:
             unfinished = entry.state == "pending" and (entry.changes or entry.phase in (Phase.UNPLANNED, Phase.ROLLING))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ...module_utils._hardware.vendors import VENDORS
+from .._base.ledger import Ledger
 from .._base.nested import dig
 from .._base.task import Task
 from .._config.policy import Policy
@@ -11,7 +12,6 @@ from .._kube.client import Cluster, Target
 from .._kube.nodes import CONTROL_PLANE
 from .._kube.objects import Object
 from .._kube.record import PREFIX
-from .ledger import Ledger
 
 ACCELERATOR_DOMAINS = tuple(f"{vendor.resource.partition('/')[0]}/" for vendor in VENDORS.values())
 ACCELERATOR_LABELS = (PREFIX + "vendor", "nvidia.com/gpu.present")

@@ -3,6 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError
+from ansible_collections.accel.fleet.plugins.plugin_utils._base import scratch
 from ansible_collections.accel.fleet.plugins.plugin_utils._report import files, model, page, snapshot
 
 from tests.unit.health import fleets
@@ -38,15 +39,26 @@ def test_a_node_without_ssh_is_reported_from_its_cluster():
     assert (row["state"], row["source"], row["counts"]) == ("failed", ["cluster"], {"allocatable": 7, "expected": 8})
 
 
-def test_what_failed_to_answer_is_kept_and_what_was_not_asked_is_left_out():
-    hostvars = {
-        "down": {"__accel_health": {"unreachable": True, "msg": "timed out"}},
-        "broken": {"__accel_health": {"failed": True, "msg": "no python"}},
-        "limited": {},
-        "c": {"__accel_cluster_health": {"failed": True, "msg": "refused"}},
-    }
+@pytest.fixture
+def survey(tmp_path, monkeypatch):
+    """The task that writes the report, in a run that has asked all but the host `limited`."""
+    monkeypatch.setattr(scratch, "constants", SimpleNamespace(DEFAULT_LOCAL_TMP=str(tmp_path)))
     groups = {"accel_nodes": ["down", "broken", "limited"], "accel_clusters": ["c"]}
-    report = model.build(snapshot.take(SimpleNamespace(raw_variables_of=hostvars.get, group=groups.get)))
+    return SimpleNamespace(raw_variables_of=lambda host: {}, group=groups.get, play_hosts=["down", "broken", "c"])
+
+
+def test_a_host_on_which_the_check_never_started_is_not_left_out(survey):
+    assert snapshot.take(survey)["hosts"] == {}
+    snapshot.remember_host("down", {"unreachable": True, "msg": "timed out"})
+    seen = snapshot.take(survey)
+    assert "could not start" in seen["hosts"]["broken"]["error"] and "could not start" in seen["clusters"]["c"]["error"]
+
+
+def test_what_failed_to_answer_is_kept_and_what_was_not_asked_is_left_out(survey):
+    snapshot.remember_host("down", {"unreachable": True, "msg": "timed out"})
+    snapshot.remember_host("broken", {"failed": True, "msg": "no python"})
+    snapshot.remember_cluster("c", {"failed": True, "msg": "refused"})
+    report = model.build(snapshot.take(survey))
     assert [(row["name"], row["state"]) for row in report["nodes"]] == [("down", "unreachable"), ("broken", "unknown")]
     assert "c: not read: refused" in model.headlines(report)
 

@@ -85,7 +85,7 @@ def test_a_host_that_was_not_reached_never_falls_to_the_operator(make):
 
 
 def test_check_mode_foresees_what_the_node_play_would_record(make):
-    foreseen = {"gpu": {"__accel_node_record": make.node(owner="host", nics=True)["metadata"]}}
+    foreseen = {"gpu": make.node(owner="host", nics=True)["metadata"]}
     bare = make.node(model=None)
     assert names(make.site(bare, ssh_hosts=foreseen, check_mode=True)) == ["network_operator", "gpu_operator"]
     assert names(make.site(bare, ssh_hosts=foreseen)) == []

@@ -6,8 +6,8 @@ from ansible_collections.accel.fleet.plugins.plugin_utils._operators.olm_policie
 from ansible_collections.accel.fleet.plugins.plugin_utils._operators.olm_subscription import (
     GROUPS,
     OLM,
+    Desired,
     Subscription,
-    Wishes,
 )
 from ansible_collections.accel.fleet.plugins.plugin_utils._operators.options import Options
 
@@ -40,9 +40,9 @@ def group(name="theirs", targets=("own",)):
 
 @pytest.fixture
 def subscription(make):
-    def build(*objects, role="gpu_operator", version=None, **wishes):
+    def build(*objects, role="gpu_operator", version=None, **desired):
         cluster = make.site(item("CatalogSource", "certified-operators"), *objects).cluster
-        asked = Wishes.parse(Options(f"{role}_olm.", wishes), version, "own")
+        asked = Desired.parse(Options(f"{role}_olm.", desired), version, "own")
         return Subscription(cluster, role, openshift()["packages"][role], asked)
 
     return build
@@ -75,7 +75,7 @@ def test_only_a_release_lines_channel_follows_the_version(subscription, channel,
 
 
 @pytest.mark.parametrize(
-    ("objects", "wishes", "message"),
+    ("objects", "desired", "message"),
     [
         ([group("a"), group("b")], {}, "OperatorGroups a and b"),
         ([group(targets=())], {}, "must watch only its own namespace"),
@@ -86,9 +86,9 @@ def test_only_a_release_lines_channel_follows_the_version(subscription, channel,
         ([], {"approval": "auto"}, "Manual, Automatic"),
     ],
 )
-def test_refusals(subscription, objects, wishes, message):
+def test_refusals(subscription, objects, desired, message):
     with pytest.raises(FleetError, match=message):
-        subscription(*objects, **wishes).objects()
+        subscription(*objects, **desired).objects()
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from ansible_collections.accel.fleet.plugins.plugin_utils._ansible.action import
 from ansible_collections.accel.fleet.plugins.plugin_utils._base import scratch
 from ansible_collections.accel.fleet.plugins.plugin_utils._config.variables import refuse_misspelt
 from ansible_collections.accel.fleet.plugins.plugin_utils._kube.client import ApiError, Cluster
-from ansible_collections.accel.fleet.plugins.plugin_utils._rollout import ledger, machine, survey
+from ansible_collections.accel.fleet.plugins.plugin_utils._rollout import entries, machine, survey
 from ansible_collections.accel.fleet.plugins.plugin_utils._rollout.steps import Steps
 
 GPU = "nvidia.com/gpu"
@@ -265,12 +265,12 @@ class Fleet:
         hosts = limit or list(self.hosts)
         steps = {name: self.steps(name, hosts, **arguments) for name in hosts}
         self.plans = {name: steps[name].plan() for name in hosts}
-        for name in ledger.Ledger().unfinished():
+        for name in entries.RolloutLedger().unfinished():
             steps[name].stage()
         self.batches = steps[hosts[0]].schedule()["batches"]
         for name in (name for batch in self.batches for name in batch):
             steps[name].disrupt()
-        self.failed = [name for name in ledger.Ledger().notable() if steps[name].verdict()]
+        self.failed = [name for name in entries.RolloutLedger().notable() if steps[name].verdict()]
         return steps[hosts[0]].table()["rows"]
 
 

@@ -2,6 +2,7 @@
 
 import pytest
 from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError
+from ansible_collections.accel.fleet.plugins.plugin_utils._base.ledger import Ledger
 from ansible_collections.accel.fleet.plugins.plugin_utils._base.task import Unreachable
 from ansible_collections.accel.fleet.plugins.plugin_utils._disruption.cordon import read_mark
 from ansible_collections.accel.fleet.plugins.plugin_utils._kube.record import read_record
@@ -80,7 +81,7 @@ def test_check_mode_reports_drift_and_writes_nothing(fleet):
     assert row["reason"] == "1 change to make, with a reboot"
     assert row["plan"] == ["driver: packages nvidia: 580 [reboot]"]
     assert fleet.plans["a"]["changed"]
-    assert fleet.plans["a"]["ansible_facts"]["__accel_node_record"]["labels"]["accel.fleet/driver-owner"] == "host"
+    assert Ledger().read("planned_record", "a")["labels"]["accel.fleet/driver-owner"] == "host"
     assert (fleet.events, fleet.api.writes, fleet.failed) == ([], writes, [])
     fleet.run(check=True, accel_fail_on_pending="yes")
     assert fleet.failed == ["a"]

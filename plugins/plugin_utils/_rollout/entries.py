@@ -1,30 +1,14 @@
-"""The ledger: the state that the steps of one run share.
-
-It lives in the run's temporary folder, which every fork sees and Ansible removes. Variables would not do: reading
-another host's costs a full variable lookup, a skipped task overwrites what it registers, and facts outlive the run in a
-cache. Nothing here is needed to resume: that is on the host and on its Node.
-"""
+"""Each host's entry in the ledger: where it stands in a rollout."""
 
 from __future__ import annotations
 
-import fcntl
-import hashlib
-import json
-import os
-import socket
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from enum import Enum
-from pathlib import Path
 from typing import Any
 
-from ...module_utils._errors import FleetError
-from .._base.scratch import run_folder
+from .._base.ledger import Ledger
 from .._kube.record import NodeRecord
-
-# The fact in which a cluster play leaves its row of the table.
-STATUS = "__accel_status"
 
 
 class Phase(str, Enum):
@@ -87,24 +71,8 @@ class Entry:
             self.phase = Phase.PLANNED
 
 
-class Ledger:
-    def __init__(self, folder: Path | None = None) -> None:
-        run = folder or run_folder()
-        self.folder = run / "accel-fleet"
-        self.run = f"{socket.gethostname()}/{run.name}"
-
-    def read(self, section: str, key: str = "") -> Any:
-        try:
-            return json.loads(self._path(section, key).read_text())
-        except FileNotFoundError:
-            return None
-
-    def write(self, section: str, key: str, value: Any) -> None:
-        path = self._path(section, key)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draft = path.with_suffix(f".{os.getpid()}")
-        draft.write_text(json.dumps(value))
-        draft.replace(path)
+class RolloutLedger(Ledger):
+    """The ledger, with the hosts' entries as objects."""
 
     def entry(self, host: str) -> Entry | None:
         found = self.read("hosts", host)
@@ -131,41 +99,3 @@ class Ledger:
 
     def save(self, entry: Entry) -> None:
         self.write("hosts", entry.host, asdict(entry))
-
-    def halt(self, host: str, how: str) -> None:
-        """Stop the run from starting more work on any host, and record which host caused that and how."""
-        self.write("halts", host, f"{host} {how}")
-
-    def forgive(self, host: str) -> None:
-        """Remove the halt that this host caused, so that a play that retries it, as a rescue does, starts afresh."""
-        self._path("halts", host).unlink(missing_ok=True)
-
-    def halted(self) -> str | None:
-        """Why the run was first halted, such as "gpu-1 failed", or None if it was not."""
-        causes = list((self.folder / "halts").glob("*.json"))
-        return str(json.loads(min(causes, key=os.path.getmtime).read_text())) if causes else None
-
-    @contextmanager
-    def lock(self, key: str) -> Iterator[None]:
-        path = self._path("locks", key)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("w") as file:
-            fcntl.flock(file, fcntl.LOCK_EX)
-            yield
-
-    def once(self, key: str, work: Callable[[], Any]) -> Any:
-        """Run `work` once for this key, in the first fork that asks. Every fork gets its answer or its FleetError."""
-        with self.lock(key):
-            outcome = self.read("once", key)
-            if outcome is None:
-                try:
-                    outcome = {"answer": work()}
-                except FleetError as error:
-                    outcome = {"error": str(error)}
-                self.write("once", key, outcome)
-        if "error" in outcome:
-            raise FleetError(outcome["error"])
-        return outcome["answer"]
-
-    def _path(self, section: str, key: str) -> Path:
-        return self.folder / section / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.json"

@@ -1,0 +1,108 @@
+"""The ledger: the one channel through which the tasks of a run tell each other what happened.
+
+It lives in the run's temporary folder, which every fork sees and Ansible removes. Variables would not do: reading
+another host's costs a full variable lookup, a skipped task overwrites what it registers, and facts outlive the run in a
+cache. Nothing here is needed to resume: that is on the host and on its Node.
+"""
+
+from __future__ import annotations
+
+import fcntl
+import hashlib
+import json
+import os
+import socket
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Literal
+
+from ...module_utils._errors import FleetError
+from .scratch import run_folder
+
+# For a host of the play of which the ledger has nothing, as when a variable of its connection is undefined.
+NOT_STARTED = "Ansible could not start the task here. Its output says why."
+
+Section = Literal[
+    # Of the whole run.
+    "gate",  # true if a preflight has refused a cluster
+    "planned",  # the hosts of the latest plan
+    "batches",  # those among them that get a turn, batch by batch
+    "proven",  # true once a node has come back verified
+    # By host.
+    "hosts",  # its entry in the rollout
+    "halts",  # how it has stopped the run
+    "planned_record",  # in a dry run, what a real one would write on its Node
+    "health",  # its part of the snapshot
+    # By cluster.
+    "cluster_facts",  # the survey and the operators' outcomes so far, which are also returned as fleet_cluster
+    "cluster_row",  # its row in the closing table
+    "cluster_health",  # its part of the snapshot
+    "quarantine",  # the marks that have changed since that was taken
+    "report_sections",  # what its pools add to the report
+    # By host or cluster.
+    "mirror",  # what it would download
+    # By any key.
+    "locks",
+    "once",
+]
+
+
+class Ledger:
+    """JSON values by section and key."""
+
+    def __init__(self) -> None:
+        run = run_folder()
+        self.folder = run / "accel-fleet"
+        self.run = f"{socket.gethostname()}/{run.name}"
+
+    def read(self, section: Section, key: str = "") -> Any:
+        try:
+            return json.loads(self._path(section, key).read_text())
+        except FileNotFoundError:
+            return None
+
+    def write(self, section: Section, key: str, value: Any) -> None:
+        path = self._path(section, key)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft = path.with_suffix(f".{os.getpid()}")
+        draft.write_text(json.dumps(value))
+        draft.replace(path)
+
+    def halt(self, host: str, how: str) -> None:
+        """Stop the run from starting more work on any host, and record which host caused that and how."""
+        self.write("halts", host, f"{host} {how}")
+
+    def forgive(self, host: str) -> None:
+        """Remove the halt that this host caused, so that a play that retries it, as a rescue does, starts afresh."""
+        self._path("halts", host).unlink(missing_ok=True)
+
+    def halted(self) -> str | None:
+        """Why the run was first halted, such as "gpu-1 failed", or None if it was not."""
+        causes = list((self.folder / "halts").glob("*.json"))
+        return str(json.loads(min(causes, key=os.path.getmtime).read_text())) if causes else None
+
+    @contextmanager
+    def lock(self, key: str) -> Iterator[None]:
+        path = self._path("locks", key)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("w") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            yield
+
+    def once(self, key: str, work: Callable[[], Any]) -> Any:
+        """Run `work` once for this key, in the first fork that asks. Every fork gets its answer or its FleetError."""
+        with self.lock(key):
+            outcome = self.read("once", key)
+            if outcome is None:
+                try:
+                    outcome = {"answer": work()}
+                except FleetError as error:
+                    outcome = {"error": str(error)}
+                self.write("once", key, outcome)
+        if "error" in outcome:
+            raise FleetError(outcome["error"])
+        return outcome["answer"]
+
+    def _path(self, section: Section, key: str) -> Path:
+        return self.folder / section / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.json"
