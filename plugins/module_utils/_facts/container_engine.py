@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import os
 import re
-from typing import Any
 
 from .._host import Host
 from . import kubelet
 from .daemons import Process, option, processes, unit_command, unit_file
-from .shapes import EngineFacts, Kubelet
+from .shapes import ContainerEngine, EngineFacts, Kubelet
 from .text import lines
 
 ENGINES = ("containerd", "docker", "crio", "podman", "k3s", "rke2", "microk8s")
@@ -44,7 +43,7 @@ def read_engine(host: Host, chosen: str | None = None) -> EngineFacts:
     if name is None:
         return {"kubelet": agent, "engine": None}
     for_kubelet = agent["present"] and name == detected
-    engine: dict[str, Any] = {
+    engine: ContainerEngine = {
         "name": name,
         "version": None,
         "unit": None,
@@ -63,10 +62,10 @@ def read_engine(host: Host, chosen: str | None = None) -> EngineFacts:
         engine.update(_rancher(host, name, running))
     elif name == "microk8s":
         template = f"{kubelet.MICROK8S}/current/args/containerd-template.toml"
-        engine.update(unit="snap.microk8s.daemon-containerd.service", config=template, files=[template])
+        engine.update({"unit": "snap.microk8s.daemon-containerd.service", "config": template, "files": [template]})
     elif name == "podman":
         binary = host.which("podman")
-        engine.update(binary=binary, version=_version(host, binary))
+        engine.update({"binary": binary, "version": _version(host, binary)})
     return {"kubelet": agent, "engine": engine}
 
 
@@ -125,7 +124,7 @@ def _command(host: Host, name: str, running: list[Process]) -> list[str]:
     return process.argv if process else []
 
 
-def _daemon(host: Host, name: str, running: list[Process]) -> dict[str, Any]:
+def _daemon(host: Host, name: str, running: list[Process]) -> ContainerEngine:
     program, unit, config, config_flags = _DAEMONS[name]
     process = _process(name, running)
     argv = _command(host, name, running)
@@ -133,7 +132,7 @@ def _daemon(host: Host, name: str, running: list[Process]) -> dict[str, Any]:
     config = option(argv, *config_flags) or config
     if name == "docker" and not unit_file(host, unit) and unit_file(host, _SNAP_DOCKER):
         unit = _SNAP_DOCKER
-    found: dict[str, Any] = {
+    found: ContainerEngine = {
         "version": _version(host, binary),
         "unit": (process and process.unit) or unit,
         "binary": binary,
@@ -148,7 +147,7 @@ def _daemon(host: Host, name: str, running: list[Process]) -> dict[str, Any]:
     return found
 
 
-def _rancher(host: Host, name: str, running: list[Process]) -> dict[str, Any]:
+def _rancher(host: Host, name: str, running: list[Process]) -> ContainerEngine:
     unit = kubelet.distribution_unit(host, name, running)
     argv = unit_command(host, unit) if unit else []
     data = kubelet.rancher_setting(host, name, unit, "data-dir") or f"/var/lib/rancher/{name}"

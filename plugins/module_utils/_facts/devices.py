@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import Counter
-from typing import Any, Mapping
 
 from .._hardware.models import NIC_MANAGED, model_named
 from .._hardware.vendors import BEFORE_VEGA, VENDORS
@@ -11,13 +10,13 @@ from .._host import Host
 from . import ownership, pci, pci_ids
 from .pci import Function
 from .ports import rdma_ports
-from .shapes import Acs, DeviceFacts
+from .shapes import Acs, Device, DeviceFacts, LeftAlone, Stack
 
 
-def read_devices(host: Host, bare_metal: bool, stack: Mapping[str, Any]) -> DeviceFacts:
+def read_devices(host: Host, bare_metal: bool, stack: Stack) -> DeviceFacts:
     """What is on the bus, and which of it is not the host's. `stack` is the fact of that name."""
     ports = rdma_ports(host)
-    with_ports = {port["address"] for port in ports}
+    with_ports = {port["address"] for port in ports if port["address"]}
     functions = pci.scan(host, {*pci_ids.ACCELERATOR_VENDORS, *pci_ids.NIC_VENDORS}, with_ports)
     by_address = {function.address: function for function in functions}
     # A card that is split for guests is still one accelerator.
@@ -60,7 +59,7 @@ def read_devices(host: Host, bare_metal: bool, stack: Mapping[str, Any]) -> Devi
             for gpu in gpus
         ],
         "nics": [described[nic] for nic in nics],
-        "rdma_ports": [port for port in ports if by_address.get(port["address"]) not in managers],
+        "rdma_ports": [port for port in ports if by_address.get(port["address"] or "") not in managers],
         "nvswitches": len(nvswitches),
         "nvlink_management_nics": None if not managers and None in marks.values() else len(managers),
         "left_alone": left_alone + [_radeon(function) for function in functions if _is_radeon(function)],
@@ -88,8 +87,8 @@ def _is_radeon(function: Function) -> bool:
     return pci_ids.series({"pci_id": function.pci_id}) != BEFORE_VEGA
 
 
-def _radeon(function: Function) -> dict[str, Any]:
-    names = {"address": function.address, "vendor": "amd", "model": "unknown", "pci_id": function.pci_id}
+def _radeon(function: Function) -> LeftAlone:
+    names: LeftAlone = {"address": function.address, "vendor": "amd", "model": "unknown", "pci_id": function.pci_id}
     return {**names, "kind": "radeon", "reason": ownership.DISPLAY, "driver": function.driver}
 
 
@@ -123,7 +122,7 @@ def _nic_model(nic: Function, by_address: dict[str, Function]) -> str:
     return pci_ids.NICS.get(by_address.get(nic.physical_function or "", nic).pci_id, "unknown")
 
 
-def _describe(function: Function, vendor: str, model: str) -> dict[str, Any]:
+def _describe(function: Function, vendor: str, model: str) -> Device:
     return {
         "address": function.address,
         "vendor": vendor,

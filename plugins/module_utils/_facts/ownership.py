@@ -7,12 +7,12 @@ The facts list what is on the bus, and name under `left_alone` what is not the h
 from __future__ import annotations
 
 from collections import Counter
-from typing import Any, Mapping, Sequence
+from typing import Mapping, Sequence, TypedDict, TypeVar
 
 from .._hardware.vendors import BEFORE_GAUDI, BEFORE_VEGA, MAXWELL_TO_VOLTA, TURING_TO_HOPPER, UP_TO_KEPLER, VENDORS
 from .._versions import numbers
 from . import pci_ids
-from .shapes import Device, Facts
+from .shapes import Accelerator, Device, Facts, LeftAlone, Stack
 
 # Why a device is left alone.
 GUEST, LEGACY, DISPLAY, OTHER_VENDOR = "guest", "legacy", "display", "other-vendor"
@@ -21,6 +21,14 @@ _HOST_DRIVERS = (*(vendor.module for vendor in VENDORS.values()), "mlx5_core", "
 # Beside vfio-pci and its variants, these hold a device for a guest or for one process. gim splits an AMD GPU.
 _GUEST_DRIVERS = ("pci-stub", "pci-pf-stub", "pciback", "gim", "uio_pci_generic", "igb_uio")
 _UNDRIVEN = (UP_TO_KEPLER, BEFORE_GAUDI, BEFORE_VEGA)
+_SomeDevice = TypeVar("_SomeDevice", bound=Device)
+
+
+class OwnDevices(TypedDict):
+    accelerators: list[Accelerator]
+    nics: list[Device]
+    nvswitches: int
+    nvlink_management_nics: int
 
 
 def kept_on(driver: str | None, override: str | None = None) -> str | None:
@@ -38,10 +46,10 @@ def vendor_of_version(version: str) -> str | None:
     return next((vendor.name for vendor in VENDORS.values() if major in vendor.majors), None)
 
 
-def judge(devices: Mapping[str, Sequence[Device]], stack: Mapping[str, Any]) -> list[Device]:
+def judge(devices: Mapping[str, Sequence[Device]], stack: Stack) -> list[LeftAlone]:
     """The fact `left_alone`, for devices by their kind. Beside its facts, a device may have `override` and `vga`."""
     reasons = _accelerator_reasons(devices["accelerator"], _installed_vendor(stack))
-    found = []
+    found: list[LeftAlone] = []
     for kind, some in devices.items():
         for index, device in enumerate(some):
             holder = _holder(device)
@@ -49,26 +57,38 @@ def judge(devices: Mapping[str, Sequence[Device]], stack: Mapping[str, Any]) -> 
             if holder:
                 reason = GUEST
             if reason:
-                named = {key: device.get(key) for key in ("address", "vendor", "model", "pci_id")}
-                found.append({**named, "kind": kind, "reason": reason, "driver": holder or device.get("driver")})
+                found.append(
+                    {
+                        "address": device.get("address"),
+                        "vendor": device["vendor"],
+                        "model": device["model"],
+                        "pci_id": device.get("pci_id"),
+                        "kind": kind,
+                        "reason": reason,
+                        "driver": holder or device.get("driver"),
+                    }
+                )
     return found
 
 
-def left_alone(facts: Facts) -> list[Device]:
+def left_alone(facts: Facts) -> list[LeftAlone]:
     """The devices that are not the host's. Facts from a Node or from an earlier release are judged here."""
     if "left_alone" in facts:
         return list(facts["left_alone"])
-    devices = {"accelerator": facts.get("accelerators") or [], "nic": facts.get("nics") or []}
+    devices: dict[str, Sequence[Device]] = {
+        "accelerator": facts.get("accelerators") or [],
+        "nic": facts.get("nics") or [],
+    }
     return judge(devices, facts.get("stack") or {})
 
 
-def own_devices(facts: Facts) -> dict[str, Any]:
+def own_devices(facts: Facts) -> OwnDevices:
     """The facts about devices, with only the host's own in them. The accelerators' main model comes first."""
     others = left_alone(facts)
     addresses = {(device["address"], device["vendor"]) for device in others}
     counts = Counter(device["kind"] for device in others)
 
-    def own(devices: list[Device] | None) -> list[Device]:
+    def own(devices: list[_SomeDevice] | None) -> list[_SomeDevice]:
         return [d for d in devices or [] if (d.get("address"), d.get("vendor")) not in addresses]
 
     accelerators = own(facts.get("accelerators"))
@@ -109,7 +129,7 @@ def _holder(device: Device) -> str | None:
     return kept_on(device.get("driver"), device.get("override"))
 
 
-def _installed_vendor(stack: Mapping[str, Any]) -> str | None:
+def _installed_vendor(stack: Stack) -> str | None:
     driver = stack.get("driver") or {}
     return vendor_of_version(driver.get("version") or "") if driver.get("ours") else None
 
@@ -154,7 +174,7 @@ def _is_display(device: Device) -> bool:
 
 def _main_vendor(devices: Sequence[Device]) -> str:
     computing = [device for device in devices if not _is_display(device)] or devices
-    return str(Counter(device["vendor"] for device in computing).most_common(1)[0][0])
+    return Counter(device["vendor"] for device in computing).most_common(1)[0][0]
 
 
 def _main_model(devices: Sequence[Device]) -> str | None:

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any, Mapping
-
 from .._hardware.models import MODELS, model_named
 from .._hardware.vendors import FROM_BLACKWELL, VENDORS
+from .shapes import Device
 
 
 def _table(vendor: str, models: dict[str, str]) -> dict[str, str]:
@@ -85,7 +84,7 @@ INTEGRATED_GRAPHICS = "1002:1"
 _AN_ID_OF = {model: pci_id for pci_id, model in ACCELERATORS.items()}
 
 
-def series(accelerator: Mapping[str, Any]) -> str | None:
+def series(accelerator: Device) -> str | None:
     """An accelerator's series, by its `pci_id` or else its `model`. None where neither tells, as for many a Node."""
     pci_id = accelerator.get("pci_id") or _AN_ID_OF.get(accelerator["model"])
     if not pci_id:
@@ -95,6 +94,6 @@ def series(accelerator: Mapping[str, Any]) -> str | None:
     return blocks[max(first for first in blocks if first <= device)]
 
 
-def needs_open_module(accelerator: Mapping[str, Any]) -> bool:
+def needs_open_module(accelerator: Device) -> bool:
     """Whether only NVIDIA's open kernel module drives an accelerator."""
     return series(accelerator) == FROM_BLACKWELL or model_named(accelerator["model"]).open_only

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from .._host import Host
 from .pci import ADDRESS
+from .shapes import RdmaPort
 from .text import link_name, names
 
 INFINIBAND = "/sys/class/infiniband"
 
 
-def rdma_ports(host: Host) -> list[dict[str, Any]]:
+def rdma_ports(host: Host) -> list[RdmaPort]:
     devices = sorted(names(host, INFINIBAND), key=lambda name: (name.rstrip("0123456789"), len(name), name))
     return [read_port(host, device, number) for device in devices for number in port_numbers(host, device)]
 
@@ -20,7 +19,7 @@ def port_numbers(host: Host, device: str) -> list[int]:
     return sorted(int(name) for name in names(host, f"{INFINIBAND}/{device}/ports") if name.isdigit())
 
 
-def read_port(host: Host, device: str, number: int) -> dict[str, Any]:
+def read_port(host: Host, device: str, number: int) -> RdmaPort:
     parent = link_name(host, f"{INFINIBAND}/{device}/device") or ""
     folder = f"{INFINIBAND}/{device}/ports/{number}"
     return {

@@ -5,10 +5,105 @@ Facts that are made from a Node object, or that an earlier release saved, lack k
 
 from __future__ import annotations
 
-from typing import Any, Dict, TypedDict
+from typing import Literal, TypedDict
 
-# An accelerator or a NIC, whose keys depend on its kind.
-Device = Dict[str, Any]
+ComponentName = Literal["driver", "rdma", "toolkit"]
+
+
+class Device(TypedDict, total=False):
+    """A NIC, or what an accelerator has in common with one."""
+
+    address: str
+    vendor: str
+    model: str
+    pci_id: str
+    numa: int | None
+    driver: str | None
+    virtual_function: bool
+    bridges: list[str]
+
+    # Not facts: only `ownership.judge` is given these.
+    override: str | None
+    vga: bool
+
+
+class Accelerator(Device, total=False):
+    vgpu: bool | None
+    virtual_functions: int
+    closest_nic: str | None
+    nic_distance: str | None
+
+
+class LeftAlone(TypedDict, total=False):
+    """A device that is not the host's own. One that is known only from a Node has no address or PCI id."""
+
+    address: str | None
+    vendor: str
+    model: str
+    pci_id: str | None
+    kind: str
+    reason: str
+    driver: str | None
+
+
+class RdmaPort(TypedDict, total=False):
+    device: str
+    port: int
+    address: str | None
+    state: str
+    link_layer: str
+    rate_gbps: float | None
+
+
+class ContainerEngine(TypedDict, total=False):
+    name: str
+    version: str | None
+    unit: str | None
+    binary: str | None
+    config: str | None
+    files: list[str]
+    flags: list[str]
+    for_kubelet: bool
+    socket: str | None
+    cgroup_driver: str | None
+    cgroup_v1: bool
+    drop_ins: str  # Only for CRI-O, k3s and RKE2.
+    default_runtime_flag: str | None  # Only for k3s and RKE2.
+
+
+class Component(TypedDict, total=False):
+    """What is installed of the driver, the RDMA stack or the toolkit, and who put it there."""
+
+    version: str | None
+    ours: bool
+    present: bool
+    operator: bool
+
+
+class Driver(Component, total=False):
+    loaded: str | None
+    library: str | None
+    module: str
+    source: str
+    build: str
+
+
+class Rdma(Component, total=False):
+    stack: str | None
+
+
+class Rollback(TypedDict, total=False):
+    time: int
+
+
+class Stack(TypedDict, total=False):
+    driver: Driver
+    rdma: Rdma
+    toolkit: Component
+    drained: bool
+    rollback: Rollback | None
+    sysctls: list[str]
+    kernel_flavour: str | None
 
 
 class OperatingSystem(TypedDict, total=False):
@@ -78,22 +173,22 @@ class SystemFacts(PlatformFacts, total=False):
 
 
 class DeviceFacts(TypedDict, total=False):
-    accelerators: list[Device]
+    accelerators: list[Accelerator]
     nics: list[Device]
-    rdma_ports: list[dict[str, Any]]
+    rdma_ports: list[RdmaPort]
     nvswitches: int
     nvlink_management_nics: int | None
-    left_alone: list[Device]
+    left_alone: list[LeftAlone]
     acs: Acs
 
 
 class EngineFacts(TypedDict, total=False):
     kubelet: Kubelet
-    engine: dict[str, Any] | None
+    engine: ContainerEngine | None
 
 
 class Facts(SystemFacts, DeviceFacts, EngineFacts, total=False):
     secure_boot: SecureBoot
     management_drivers: list[str]
     rdma_storage: RdmaStorage
-    stack: dict[str, Any]
+    stack: Stack

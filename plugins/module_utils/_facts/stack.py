@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from typing import Any
 
 from .._errors import FleetError
 from .._hardware.vendors import VENDORS
@@ -11,7 +10,7 @@ from .._host import Host
 from .._installed import dpkg_status, rpm_database
 from .._state import Record, State
 from .._versions import dpkg_order, upstream, without_epoch
-from .shapes import OperatingSystem
+from .shapes import Component, ComponentName, Driver, OperatingSystem, Rdma, Rollback, Stack
 
 # Packages that carry the driver's version, the most telling first.
 _NVIDIA = (
@@ -27,7 +26,7 @@ _REVISIONS = {
 # The modules of RPM Fusion, of negativo17 and of the RHEL family's own repositories, whose revisions have no mark.
 _OTHERS = {"akmod-nvidia", "dkms-nvidia", "kmod-nvidia", "kmod-nvidia-open"}
 _TOOLKITS = tuple(vendor.toolkit for vendor in VENDORS.values())
-_OPERATOR_TRACES = {
+_OPERATOR_TRACES: dict[ComponentName, str] = {
     "driver": "/run/nvidia/driver/usr/bin/nvidia-smi",
     "rdma": "/run/mellanox/drivers/.driver-ready",
     "toolkit": "/usr/local/nvidia/toolkit",
@@ -35,21 +34,23 @@ _OPERATOR_TRACES = {
 DRAINED = "/var/lib/accel-fleet-drained"
 
 
-def read_stack(host: Host, system: OperatingSystem) -> dict[str, Any]:
+def read_stack(host: Host, system: OperatingSystem) -> Stack:
     packages, state = _packages(host, system), _state(host)
     records, point = (state.records, state.rollback) if state else ({}, None)
-    found = {
+    found: Stack = {
         "driver": _driver(host, packages, records),
         "rdma": _rdma(host, packages, records),
         "toolkit": {"version": next((upstream(packages[name]) for name in _TOOLKITS if name in packages), None)},
     }
-    for component, trace in _OPERATOR_TRACES.items():
-        ours = any(f"{kind}:{component}" in records for kind in ("packages", "installer", "hold"))
-        present = found[component]["version"] or found[component].get("stack") not in (None, "inbox")
-        found[component].update(ours=ours, present=bool(present), operator=host.exists(trace))
+    vendors_rdma = found["rdma"]["stack"] not in (None, "inbox")
+    for name, trace in _OPERATOR_TRACES.items():
+        component: Component = found[name]
+        component["ours"] = any(f"{kind}:{name}" in records for kind in ("packages", "installer", "hold"))
+        component["present"] = bool(component["version"]) or (name == "rdma" and vendors_rdma)
+        component["operator"] = host.exists(trace)
     found["driver"]["library"] = _library(host)
     # Where the state file can't be read, a rollback must go on to the plan's refusal.
-    rollback = {"time": point.get("time", 0) if point else 0} if point or state is None else None
+    rollback: Rollback | None = {"time": point.get("time", 0) if point else 0} if point or state is None else None
     return {
         **found,
         "drained": host.exists(DRAINED),
@@ -112,7 +113,7 @@ def _kernel_flavour(packages: dict[str, str]) -> str | None:
     return None
 
 
-def _driver(host: Host, packages: dict[str, str], records: dict[str, Record]) -> dict[str, Any]:
+def _driver(host: Host, packages: dict[str, str], records: dict[str, Record]) -> Driver:
     loaded = host.value("/sys/module/nvidia/version") or None
     record = records.get("packages:driver", {})
     names = [name for pattern in _NVIDIA for name in packages if re.fullmatch(pattern, name)]
@@ -154,7 +155,7 @@ def _in_sources(host: Host, pattern: str) -> str | None:
     return match.group(1) if match else None
 
 
-def _rdma(host: Host, packages: dict[str, str], records: dict[str, Record]) -> dict[str, Any]:
+def _rdma(host: Host, packages: dict[str, str], records: dict[str, Record]) -> Rdma:
     record = records.get("packages:rdma", {})
     doca = next(
         (packages[name] for name in ("doca-ofed", "doca-networking", "doca-all", "doca-roce") if name in packages), None

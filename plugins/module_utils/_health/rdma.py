@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, Iterator
 
 from .._facts.ports import INFINIBAND, port_numbers, read_port
+from .._facts.shapes import RdmaPort
 from .._facts.text import names
 from .._host import Host
 from .findings import DEGRADED, NOTE, Finding, finding, unreadable
@@ -13,9 +14,17 @@ _CABLE = "Check the cable, its transceivers and the switch port."
 _STATES = {"active", "active_defer", "init", "armed", "down"}
 
 
-def read_ports(host: Host) -> list[dict[str, Any]]:
+class Port(RdmaPort, total=False):
+    """A port as the health report has it, with `name` in place of `device` and `port`."""
+
+    name: str
+    card: str
+    physical: str
+
+
+def read_ports(host: Host) -> list[Port]:
     """Every RDMA port. A device that shows no port still has a first one, whose state is unknown."""
-    ports = []
+    ports: list[Port] = []
     for device in names(host, INFINIBAND):
         folder = f"{INFINIBAND}/{device}"
         card = host.value(f"{folder}/board_id") or host.value(f"{folder}/device/device")
@@ -27,13 +36,13 @@ def read_ports(host: Host) -> list[dict[str, Any]]:
     return ports
 
 
-def port_findings(ports: list[dict[str, Any]], expect: dict[str, Any]) -> list[Finding]:
+def port_findings(ports: list[Port], expect: dict[str, Any]) -> list[Finding]:
     """Findings on ports that are down or slow.
 
     A port is held to the ports of the same card type and link layer, since storage and compute links differ.
     """
     found = []
-    kinds: dict[tuple[str, str], list[dict[str, Any]]] = {}
+    kinds: dict[tuple[str, str], list[Port]] = {}
     for port in ports:
         if port["state"] not in _STATES or (_is_up(port) and port["rate_gbps"] is None):
             found.append(unreadable("ibstat", f"{port['name']} has no state or rate in sysfs.", port["name"]))
@@ -53,7 +62,7 @@ def port_findings(ports: list[dict[str, Any]], expect: dict[str, Any]) -> list[F
     return found
 
 
-def _down(alike: list[dict[str, Any]], counted: bool) -> Iterator[Finding]:
+def _down(alike: list[Port], counted: bool) -> Iterator[Finding]:
     up = sum(map(_is_up, alike))
     # Machines come with a spare card or two, and with second ports, but not with a whole fabric to spare.
     whole_fabric = not up and len(alike) > 4
@@ -73,19 +82,19 @@ def _down(alike: list[dict[str, Any]], counted: bool) -> Iterator[Finding]:
             yield finding("rdma-unused", NOTE, f"{name} is down", evidence, action, name)
 
 
-def _slow(alike: list[dict[str, Any]]) -> Iterator[Finding]:
+def _slow(alike: list[Port]) -> Iterator[Finding]:
     up = [port for port in alike if _is_up(port)]
     # Links train down, never up.
-    usual = max((port["rate_gbps"] for port in up), default=0)
+    usual = max((port["rate_gbps"] or 0 for port in up), default=0)
     for port in up:
-        if port["rate_gbps"] < usual:
+        if (port["rate_gbps"] or 0) < usual:
             summary = f"{port['name']} runs at {port['rate_gbps']:g} Gb/s, and ports like it at {usual:g}"
             yield finding("rdma-rate", DEGRADED, summary, _describe(port), _CABLE, port["name"])
 
 
-def _is_up(port: dict[str, Any]) -> bool:
-    return bool(port["state"].startswith("active"))
+def _is_up(port: Port) -> bool:
+    return port["state"].startswith("active")
 
 
-def _describe(port: dict[str, Any]) -> str:
+def _describe(port: Port) -> str:
     return f"{port['name']}: {port['state']}, {port['physical']}, {port['rate_gbps'] or 0:g} Gb/s, {port['link_layer']}"

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ...module_utils._errors import FleetError
+from ...module_utils._facts.shapes import ContainerEngine
 from . import containerd, crio, docker, rancher
 from .request import Request, Resource
 
@@ -32,7 +33,7 @@ _ENGINES: dict[str, Callable[[Request], list[Resource]]] = {
 
 
 def engine_resources(
-    engine: Mapping[str, Any], files: Mapping[str, str | None], runtime: Mapping[str, Any]
+    engine: ContainerEngine, files: Mapping[str, str | None], runtime: Mapping[str, Any]
 ) -> list[Resource]:
     """The resources that add a runtime to a container engine.
 
@@ -51,7 +52,7 @@ def engine_resources(
     return _ENGINES[engine["name"]](Request(engine, files, runtime))
 
 
-def engine_probe(engine: Mapping[str, Any], runtime: Mapping[str, Any]) -> Resource:
+def engine_probe(engine: ContainerEngine, runtime: Mapping[str, Any]) -> Resource:
     """The resource that reads back from the engine whether it has the runtime."""
     request = Request(engine, {}, runtime)
     return {

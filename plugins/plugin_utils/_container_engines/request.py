@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from ...module_utils._facts.shapes import ContainerEngine
 from ...module_utils._versions import numbers
 
 Resource = dict[str, Any]
@@ -16,7 +17,7 @@ PREFIX = "zz-accel-fleet-"
 
 @dataclass(frozen=True)
 class Request:
-    engine: Mapping[str, Any]
+    engine: ContainerEngine
     files: Mapping[str, str | None]
     runtime: Mapping[str, Any]
 

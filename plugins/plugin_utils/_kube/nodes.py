@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from ...module_utils._facts.pci_ids import series
-from ...module_utils._facts.shapes import OperatingSystem
+from ...module_utils._facts.shapes import Accelerator, OperatingSystem
 from ...module_utils._hardware.models import MODELS
 from ...module_utils._hardware.vendors import VENDORS
 from .._base.documents import data_file
@@ -72,10 +72,15 @@ class Node:
         return any(label in self.labels for label in CONTROL_PLANE)
 
     @property
+    def accelerator(self) -> Accelerator:
+        """One of its accelerators, in the form of the facts. Both values are None on a node that has none."""
+        return cast(Accelerator, {"vendor": self.vendor, "model": self.model})
+
+    @property
     def series(self) -> str | None:
         """The series of its oldest accelerator, as far as the record, the model or GPU feature discovery tells."""
         family = platforms()["gpu_families"].get(self.labels.get("nvidia.com/gpu.family"))
-        return self.record.get("series") or family or series({"model": self.model})
+        return self.record.get("series") or family or series(self.accelerator)
 
     @property
     def all_left_alone(self) -> bool:

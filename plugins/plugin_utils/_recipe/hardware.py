@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...module_utils._facts import ownership, pci_ids
-from ...module_utils._facts.shapes import Device, Facts
+from ...module_utils._facts.shapes import Device, Facts, LeftAlone
 from ...module_utils._hardware.models import RACK, model_named
 from ...module_utils._hardware.vendors import BEFORE_GAUDI, BEFORE_VEGA, MAXWELL_TO_VOLTA, UP_TO_KEPLER, VEGA
 
@@ -27,7 +27,7 @@ def device_traits(facts: Facts) -> dict[str, Any]:
     rows = [model_named(device["model"]) for device in devices]
     most_numerous = Counter(device["model"] for device in facts["accelerators"] if device in devices).most_common(1)
     # Guests' devices count here. Else the unit that turns ACS off would change, and reboot the host, with each guest.
-    paths = [device for device in facts["accelerators"] if device["vendor"] == vendor]
+    paths: list[Device] = [device for device in facts["accelerators"] if device["vendor"] == vendor]
     paths += ownership.fabric_nics(facts.get("nics") or [])
     return {
         "vendor": vendor,
@@ -64,7 +64,7 @@ def stack_nics(facts: Facts) -> list[Device]:
 def left_alone_notes(facts: Facts) -> list[str]:
     """A sentence for each kind of device that is not the host's. A NIC's virtual functions come and go unremarked."""
     virtual = {nic.get("address") for nic in facts.get("nics") or [] if nic.get("virtual_function")}
-    groups: dict[tuple[str, str], list[Device]] = defaultdict(list)
+    groups: dict[tuple[str, str | None], list[LeftAlone]] = defaultdict(list)
     for device in ownership.left_alone(facts):
         if device["address"] not in virtual:
             groups[device["reason"], device["driver"] if device["reason"] == ownership.GUEST else ""].append(device)
@@ -98,15 +98,15 @@ def _age(device: Device) -> tuple[bool, bool]:
 
 def _name(device: Device, fallback: str) -> str:
     if device["model"] != "unknown":
-        return str(device["model"])
+        return device["model"]
     return f"card with the id {device['pci_id']}" if device.get("pci_id") else fallback
 
 
-def _vendors(devices: Sequence[Device]) -> str:
+def _vendors(devices: Sequence[Device | LeftAlone]) -> str:
     return ", ".join(sorted({device["vendor"] for device in devices}))
 
 
-def _listing(devices: Sequence[Device]) -> str:
+def _listing(devices: Sequence[LeftAlone]) -> str:
     """Devices in words, such as "a40 at 0000:18:00.0 and 0000:28:00.0, 10de:128b at 0000:03:00.0"."""
     addresses = defaultdict(list)
     for device in devices:

@@ -8,13 +8,13 @@ from typing import Any
 
 from ...module_utils._errors import FleetError
 from ...module_utils._facts.ownership import vendor_of_version
-from ...module_utils._facts.shapes import Facts
+from ...module_utils._facts.shapes import Component, ComponentName, Facts
 from ...module_utils._hardware.vendors import VENDORS
 from ...module_utils._versions import matches
 from .._config.settings import Settings
 from . import hardware
 
-COMPONENTS = ("driver", "rdma", "toolkit")
+COMPONENTS: tuple[ComponentName, ...] = ("driver", "rdma", "toolkit")
 _SERVICES = {"aws": "eks", "azure": "aks", "gcp": "gke", "oci": "oke"}
 _CLOUD_IMAGES = ("cos",)
 
@@ -130,7 +130,7 @@ def of_stack(facts: Facts, chosen: Mapping[str, Any], vendor: str) -> tuple[dict
     stack = facts.get("stack") or {}
     driver, rdma = stack.get("driver") or {}, stack.get("rdma") or {}
     source, rdma_stack = driver.get("source"), rdma.get("stack")
-    found = {
+    found: dict[str, Any] = {
         "found_driver": driver.get("version"),
         "found_source": source,
         "found_module": driver.get("module"),
@@ -145,7 +145,7 @@ def of_stack(facts: Facts, chosen: Mapping[str, Any], vendor: str) -> tuple[dict
     }
     found["driver_is_as_asked"] = matches(driver.get("version") or "", chosen.get("driver_version"))
     found["rdma_is_installed"] = bool(found["found_rdma_version"]) and matches(
-        rdma["version"], chosen.get("rdma_version")
+        rdma["version"] or "", chosen.get("rdma_version")
     )
     found["found_sysctls"] = stack.get("sysctls") or []
     kept = {"driver_version": driver.get("version"), "rdma_version": found["found_rdma_version"]}
@@ -185,8 +185,12 @@ def undecided_owners(facts: Facts, settings: Settings) -> list[str]:
     needed = (
         [name for name in COMPONENTS if name != "rdma" or hardware.stack_nics(facts)] if facts["accelerators"] else []
     )
-    signs = {name: any(stack.get(name, {}).get(key) for key in ("ours", "present", "operator")) for name in needed}
-    return [name for name in needed if getattr(settings, f"{name}_owner") == "auto" and not signs[name]]
+    return [name for name in needed if getattr(settings, f"{name}_owner") == "auto" and not _shows(stack.get(name, {}))]
+
+
+def _shows(component: Component) -> bool:
+    """Whether the host shows any sign of a component."""
+    return bool(component.get("ours") or component.get("present") or component.get("operator"))
 
 
 def owners(facts: Facts, settings: Settings, recorded: Mapping[str, str]) -> dict[str, str]:

@@ -7,9 +7,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from ...module_utils._facts import ownership, pci_ids
-from ...module_utils._facts.shapes import Facts
+from ...module_utils._facts.shapes import Accelerator, Device, Facts
 from ...module_utils._hardware.vendors import BEFORE_TURING
-from .._base.nested import dig
 from .._base.waiting import abridged
 from .._kube.record import FORMER_COUNT, NodeRecord, read_owners, read_record
 from .entries import Entry, Phase
@@ -86,7 +85,8 @@ def _driver(facts: Facts, result: Result) -> str:
     wanted, owner = result["versions"].get("driver"), result["owners"].get("driver")
     if not wanted:
         return owner if owner in ("operator", "image") else ""
-    present = dig(facts, "stack", "driver", "loaded") or dig(facts, "stack", "driver", "version") or "none"
+    driver = (facts.get("stack") or {}).get("driver") or {}
+    present = driver.get("loaded") or driver.get("version") or "none"
     return wanted if result["verified"] or present == wanted else f"{present} -> {wanted}"
 
 
@@ -119,7 +119,7 @@ def host_record(facts: Facts, result: Result) -> NodeRecord:
     }
 
 
-def _unusual(facts: Facts, own: list[dict[str, Any]], nics: list[dict[str, Any]]) -> NodeRecord:
+def _unusual(facts: Facts, own: list[Accelerator], nics: list[Device]) -> NodeRecord:
     """The record's optional fields, which only a host with unusual hardware has."""
     fields: NodeRecord = {}
     if len(own) < len(facts["accelerators"]):
