@@ -90,7 +90,7 @@ def _add_driver_builds(needs: Object, operator: Operator) -> None:
         facts: Facts = {
             "os": node.os,
             "arch": node.arch,
-            "accelerators": [{"vendor": node.vendor, "model": node.model}],
+            "accelerators": [node.accelerator],
         }
         settings = operator.site.settings.replace(driver_owner="host", driver_version=None, amd_version=version)
         try:

@@ -90,7 +90,7 @@ def gpudirect(data: Mapping[str, Any], mode: str, version: str, nodes: Sequence[
 
 
 def _named_by_model(node: Node) -> bool:
-    return series({"model": node.model}) == node.series
+    return series(node.accelerator) == node.series
 
 
 def _oldest(node: Node) -> str:

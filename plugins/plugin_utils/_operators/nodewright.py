@@ -359,7 +359,7 @@ def tuning_resources(node: Node, service: str, settings: Settings, driver_owner:
         "os": node.os,
         "arch": node.arch,
         "kernel": node.kernel,
-        "accelerators": [{"vendor": node.vendor, "model": node.model}] * (node.count or 1),
+        "accelerators": [node.accelerator] * (node.count or 1),
         "bare_metal": service not in CLOUDS and not node.instance_type,
         "engine": {"name": node.engine, "unit": unit},
     }

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections import Counter, defaultdict
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Final
 
 from ...module_utils._facts.ownership import own_devices
 from ...module_utils._facts.shapes import Facts
@@ -14,7 +14,7 @@ from .files import FORMAT
 
 STATES = ("failed", "unreachable", "unknown", "degraded", "healthy")
 _MOST_LINES = 10
-_DEVICE = ("address", "model", "numa", "bridges")
+_DEVICE: Final = ("address", "model", "numa", "bridges")
 
 
 def build(snapshot: Mapping[str, Any]) -> dict[str, Any]:
