@@ -16,6 +16,7 @@ from ._errors import FleetError
 from ._facts.gather import report
 from ._host import Host, decode
 from ._options import SPECS
+from ._resources import HostRecipe
 
 
 class _Module(AnsibleModule):
@@ -47,7 +48,7 @@ def _perform(params: dict[str, Any], check_mode: bool) -> Mapping[str, Any]:
     return converge(host, recipe, check_mode=check_mode, safe=params["safe"], restart=params["restart"])
 
 
-def _with_contents(recipe: dict[str, Any], contents: list[str]) -> dict[str, Any]:
+def _with_contents(recipe: HostRecipe, contents: list[str]) -> HostRecipe:
     """Put the files' contents and the proxy settings back into the recipe.
 
     They may hold secrets, so they travel apart from it, in an option that is never logged.
@@ -55,8 +56,8 @@ def _with_contents(recipe: dict[str, Any], contents: list[str]) -> dict[str, Any
     for resource in recipe["resources"]:
         if "content_index" in resource:
             resource["content"] = decode(base64.b64decode(contents[resource.pop("content_index")]))
-    if recipe.get("egress_index") is not None:
-        recipe["egress"] = json.loads(base64.b64decode(contents[recipe["egress_index"]]))
+    if (index := recipe.get("egress_index")) is not None:
+        recipe["egress"] = json.loads(base64.b64decode(contents[index]))
     return recipe
 
 

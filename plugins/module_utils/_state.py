@@ -14,6 +14,7 @@ from typing import Any, Iterator, TypedDict
 
 from ._errors import FleetError
 from ._host import Host
+from ._resources import Resource
 
 FOLDER = "/var/lib/accel-fleet"
 PATH = f"{FOLDER}/state.json"
@@ -121,7 +122,7 @@ class OwedReboot(_Owed, total=False):
 
 class _SavedRecipe(TypedDict):
     scopes: list[str]
-    resources: list[dict[str, Any]]
+    resources: list[Resource]
 
 
 class GoodState(_SavedRecipe, total=False):
@@ -158,7 +159,7 @@ class State:
         self.good: GoodState | None = data.get("good")
         self.rollback: RollbackPoint | None = data.get("rollback")
 
-    def good_resources(self) -> list[dict[str, Any]]:
+    def good_resources(self) -> list[Resource]:
         """The resources of the recipe that last verified, if there is one."""
         return self.good.get("resources", []) if self.good else []
 

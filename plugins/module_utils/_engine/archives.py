@@ -12,8 +12,9 @@ import shutil
 import tempfile
 
 from .._errors import FleetError
+from .._resources import Resource
 from . import download, signing_keys
-from .step import CACHE, Resource, Run
+from .step import CACHE, Run
 
 _FOLDER = f"{CACHE}/installers"
 # Amazon Linux 2023 has only gpg, and a minimal Debian only gpgv.

@@ -13,9 +13,10 @@ from typing import Iterable, Iterator
 
 from .._errors import FleetError
 from .._host import HEADER, Host
+from .._resources import Resource
 from . import grub
 from .files import File
-from .step import REBOOT, Change, Finding, Order, Resource, Run, Step
+from .step import REBOOT, Change, Finding, Order, Run, Step
 
 # A file overrides those of the same name in earlier folders. /run is left out, since it does not outlast a boot.
 _FOLDERS = ("/lib/modprobe.d", "/usr/lib/modprobe.d", "/usr/local/lib/modprobe.d", "/etc/modprobe.d")
@@ -137,7 +138,7 @@ class LoadedByName(File):
     """Loads a component's modules by name at boot, where the site blacklists one and does not load it itself."""
 
     def __init__(self, run: Run, modules: list[Resource]) -> None:
-        owner = {"type": "kernel_module", "component": modules[0]["component"]}
+        owner: Resource = {"type": "kernel_module", "component": modules[0]["component"]}
         path = f"/etc/systemd/system/{_LOADS_AT_BOOT}.d/accel-fleet-{owner['component']}.conf"
         super().__init__(run, {**owner, "path": path})
         self.modules = [module["name"] for module in modules]

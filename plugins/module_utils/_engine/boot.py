@@ -10,9 +10,10 @@ from typing import Any
 
 from .._errors import FleetError
 from .._host import HEADER
+from .._resources import Resource
 from . import effects, grub
 from .files import Edit, File
-from .step import NONE, REBOOT, Change, Finding, Order, Resource, Run, Step
+from .step import NONE, REBOOT, Change, Finding, Order, Run, Step
 
 _ARGUMENTS_FILE = f"{grub.DROP_INS}/zz-accel-fleet.cfg"
 _VARIABLES = ("GRUB_CMDLINE_LINUX", "GRUB_CMDLINE_LINUX_DEFAULT")
@@ -147,6 +148,10 @@ class _CommandLine(Step):
     kind = "kernel_arguments"
     order = Order.COMMANDS
 
+    def __init__(self, run: Run, resource: Resource, writer: Step) -> None:
+        super().__init__(run, resource, "/proc/cmdline")
+        self.writer = writer
+
     def verify(self) -> list[Finding]:
         arguments, line = self.resource["arguments"], self.host.value("/proc/cmdline")
         state = self.run.state
@@ -154,7 +159,7 @@ class _CommandLine(Step):
         owing += [command["component"] for command in state.commands]
         if not self.host.live or self.component in owing:
             return []
-        if any(step.plan() for step in self.resource["writers"]):
+        if self.writer.plan():
             return []
         sizes = {word for word in " ".join(arguments).split() if word.startswith("hugepagesz=")}
         doubled = [size for size in sorted(sizes) if line.split().count(size) > 1]
@@ -189,7 +194,7 @@ def argument_steps(run: Run, resource: Resource) -> list[Step]:
     else:
         _require(run, system["update_grub"][0])
         writer = _Defaults(run, {**resource, "path": grub.DEFAULTS})
-    return [writer, _CommandLine(run, {**resource, "writers": [writer]}, "/proc/cmdline")]
+    return [writer, _CommandLine(run, resource, writer)]
 
 
 def _our_arguments(run: Run) -> list[str]:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import shutil
-from typing import Any
 
 from .. import _state
 from .._errors import FleetError
 from .._host import Host
+from .._resources import HostRecipe
 from .._users import accelerator_users
 from . import effects, index, kernels, resource_types, rollback
 from .result import ConvergeResult, PlanRow, Progress
@@ -17,7 +17,7 @@ _HARDWARE = ("shared", "rdma", "driver", "kernel")
 _SOFTWARE = ("package", "installer", "kernel_module")
 
 
-def converge(host: Host, recipe: dict[str, Any], *, check_mode: bool, safe: bool, restart: bool) -> ConvergeResult:
+def converge(host: Host, recipe: HostRecipe, *, check_mode: bool, safe: bool, restart: bool) -> ConvergeResult:
     """Bring the host to the recipe, and return the module's result.
 
     With `safe`, a change that would harm running work is only downloaded. `restart` says that the node is drained, so
@@ -238,8 +238,13 @@ def _waiting(withheld: list[Change]) -> list[str]:
 
 def _release_versions(run: Run) -> dict[str, str]:
     """The vendor's release number of each resource that has one beside its packages' versions, by id."""
-    key = {"packages": "edition", "installer": "version"}
-    return {r["id"]: r[key[r["type"]]] for r in run.recipe["resources"] if key.get(r["type"]) in r}
+    versions = {}
+    for resource in run.recipe["resources"]:
+        if resource["type"] == "packages" and "edition" in resource:
+            versions[resource["id"]] = resource["edition"]
+        elif resource["type"] == "installer" and "version" in resource:
+            versions[resource["id"]] = resource["version"]
+    return versions
 
 
 def _row(change: Change) -> PlanRow:

@@ -9,15 +9,16 @@ noted, and waits for the restart or reboot that something else brings.
 
 from __future__ import annotations
 
-from typing import Any, Mapping, TypeVar
+from typing import Any, Final, Mapping, TypeVar
 
 from .._errors import FleetError
 from .._host import encode
+from .._resources import Resource
 from .._state import OwedCommand, OwedReboot, OwedRestart
 from . import cri, systemd
-from .step import NONE, REBOOT, RESTART, Change, Finding, Order, Resource, Run, Step
+from .step import NONE, REBOOT, RESTART, Change, Finding, Order, Run, Step
 
-EFFECTS = ("restart", "reboot", "run")
+EFFECTS: Final = ("restart", "reboot", "run")
 _COMMAND_SECONDS = 1800
 _Debt = TypeVar("_Debt", OwedRestart, OwedReboot)
 

@@ -9,6 +9,7 @@ import tempfile
 from typing import Any, Iterator, Mapping
 
 from .._errors import FleetError
+from .._resources import Resource
 from .download import shown
 from .files import File
 from .step import Order, Run, Step
@@ -70,7 +71,7 @@ def trust_steps(run: Run) -> list[Step]:
     folder = next((folder for folder in _ANCHORS if run.host.exists(folder)), None)
     if folder is None:
         raise FleetError("This host has no trust store to take accel_ca_file. Install its package ca-certificates.")
-    resource = {
+    resource: Resource = {
         "type": "repository",
         "component": "shared" if "shared" in run.recipe["scopes"] else run.recipe["scopes"][0].split("/")[0],
         "path": f"{folder}/accel-fleet.crt",

@@ -10,11 +10,12 @@ from typing import Any
 
 from .._errors import FleetError
 from .._host import HEADER, Output, encode, sha256
+from .._resources import Resource
 from .._state import FileEdit
 from . import effects
 from .lines import with_lines
 from .merge import as_json, revert
-from .step import Change, Order, Resource, Run, Step
+from .step import Change, Order, Run, Step
 
 
 class _Write(Step):
@@ -268,13 +269,15 @@ def _repairs_drift(edit: FileEdit, previous: FileEdit) -> bool:
     return bool((earlier - before) & (after - before))
 
 
-def own_file(context: Run, owner: Resource, path: str, body: str, order: Order = Order.FILES, **more: Any) -> File:
+def own_file(
+    context: Run, owner: Resource, path: str, body: str, order: Order = Order.FILES, more: Resource | None = None
+) -> File:
     """A step for the drop-in file in which another resource type keeps its settings.
 
     `more` adds keys to its resource, such as the effect `run`.
     """
-    resource = {"type": owner["type"], "component": owner["component"], "scope": owner.get("scope")}
-    return File(context, {**resource, "path": path, "content": HEADER + body, **more}, order)
+    resource: Resource = {"type": owner["type"], "component": owner["component"], "scope": owner.get("scope")}
+    return File(context, {**resource, "path": path, "content": HEADER + body, **(more or Resource())}, order)
 
 
 def edit_steps(run: Run, resource: Resource) -> list[Step]:

@@ -5,8 +5,9 @@ A set's libraries are held with it. Otherwise dnf would try to upgrade them alon
 
 from __future__ import annotations
 
+from .._resources import Resource
 from .packages import Packages
-from .step import Change, Order, Resource, Step
+from .step import Change, Order, Step
 
 
 class Hold(Step):

@@ -10,13 +10,14 @@ import tempfile
 from typing import Iterable, Iterator, Mapping
 
 from .._host import decode, sha256
+from .._resources import Resource
 from . import egress, signing_keys
 from .files import File, FileUndo, own_file
 from .managers.apt import Apt
 from .managers.base import Manager
 from .managers.dnf import Dnf
 from .managers.zypper import Zypper
-from .step import CACHE, Order, Resource, Run, Step
+from .step import CACHE, Order, Run, Step
 
 _FOLDER = f"{CACHE}/index"
 _MANAGERS: dict[str | None, type[Manager]] = {"apt": Apt, "dnf": Dnf, "zypper": Zypper}

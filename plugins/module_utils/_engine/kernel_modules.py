@@ -6,10 +6,11 @@ import re
 
 from .._errors import FleetError
 from .._host import Host
+from .._resources import Resource
 from .._versions import matches
 from . import blacklists, effects
 from .files import own_file
-from .step import BUILD_SECONDS, REBOOT, Change, Finding, Order, Resource, Run, Step
+from .step import BUILD_SECONDS, REBOOT, Change, Finding, Order, Run, Step
 
 
 def _field(host: Host, names: list[str], kernel: str, field: str) -> str | None:
@@ -174,8 +175,8 @@ def module_steps(run: Run, resources: list[Resource]) -> list[Step]:
     ]
     if settings:
         # Early boot reads the initramfs's copy of modprobe.d.
-        owed = {"run": run.recipe["system"]["initramfs"], "reboot": True}
-        steps.append(own_file(run, first, f"/etc/modprobe.d/{name}", "".join(settings), Order.SOURCES, **owed))
+        owed: Resource = {"run": run.recipe["system"]["initramfs"], "reboot": True}
+        steps.append(own_file(run, first, f"/etc/modprobe.d/{name}", "".join(settings), Order.SOURCES, owed))
     loaded = [module for module in resources if loads(module)]
     if loaded:
         steps.append(own_file(run, first, f"/etc/modules-load.d/{name}", "".join(f"{m['name']}\n" for m in loaded)))

@@ -9,11 +9,12 @@ import os
 import re
 
 from .._host import Host
+from .._resources import Resource
 from . import grub, signed_modules
 from .index import Index
 from .kernel_modules import loads, module_file
 from .package_sets import Catalog
-from .step import Resource, Run
+from .step import Run
 
 
 def resources(index: Index) -> list[Resource]:
@@ -118,6 +119,6 @@ def _extra_modules(run: Run, resource: Resource, installed: Catalog) -> list[Res
         else:
             missing, required = [], like_others
         reason = f"Kernel {kernel} needs it for {', '.join(missing)}." if missing else ""
-        one = {**_one_package(resource, name, reason), "per_kernel": True}
+        one: Resource = {**_one_package(resource, name, reason), "per_kernel": True}
         found.append(one if required else {**one, "extras": [name]})
     return found

@@ -5,12 +5,13 @@ from __future__ import annotations
 import shlex
 
 from .._errors import FleetError
+from .._resources import Resource
 from .._versions import rpm_order, without_epoch
 from . import effects, grub
 from .files import own_file
 from .index import Index
 from .package_sets import kernel_version
-from .step import REBOOT, Change, Finding, Order, Resource, Run, Step
+from .step import REBOOT, Change, Finding, Order, Run, Step
 
 _KERNEL_FILE = f"{grub.DROP_INS}/zz-accel-fleet-kernel.cfg"
 
@@ -74,8 +75,8 @@ class DefaultKernel(Step):
         if not entry:
             raise FleetError(f"GRUB's menu has no entry for kernel {self.name}. Regenerate grub.cfg and run again.")
         if self.by_drop_in:
-            update = self.run.recipe["system"]["update_grub"]
-            own_file(self.run, self.resource, _KERNEL_FILE, f"GRUB_DEFAULT={shlex.quote(entry)}\n", run=update).apply()
+            update: Resource = {"run": self.run.recipe["system"]["update_grub"]}
+            own_file(self.run, self.resource, _KERNEL_FILE, f"GRUB_DEFAULT={shlex.quote(entry)}\n", more=update).apply()
             effects.Commands(self.run, self.resource, self.component).apply()
         else:
             self.host.must("choose the kernel", ["grub2-set-default", entry])

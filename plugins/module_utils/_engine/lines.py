@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from .step import Resource
+from .._resources import Resource
 
 _BYTE_ORDER_MARK = "\ufeff"
 
@@ -16,7 +16,8 @@ def with_lines(text: str, resource: Resource) -> str:
     """
     mark = _BYTE_ORDER_MARK if text.startswith(_BYTE_ORDER_MARK) else ""
     newline = "\r\n" if "\r\n" in text else "\n"
-    wanted = {None: resource["lines"], **resource.get("tables", {})}
+    wanted: dict[str | None, list[str]] = {None: resource["lines"]}
+    wanted.update(resource.get("tables", {}).items())
     parts: list[tuple[str | None, list[str]]] = [(None, [])]
     for line in re.findall(r"[^\n]*\n|[^\n]+", text[len(mark) :]):
         header = re.match(r"""\s*\[+\s*["']?([\w.-]+)["']?\s*\]+\s*(#|$)""", line) if "tables" in resource else None

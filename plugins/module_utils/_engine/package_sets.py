@@ -11,10 +11,10 @@ from dataclasses import dataclass, field
 from typing import Any, Callable, Iterable, Mapping
 
 from .._errors import FleetError
+from .._resources import Resource
 from .._state import Record
 from .._versions import dpkg_order, matches, order, upstream
 from .managers.base import Transaction
-from .step import Resource
 
 Catalog = Mapping[str, "list[str]"]
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from .._errors import FleetError
 from .._host import HEADER
+from .._resources import Resource
 from .._state import Record
 from .._users import accelerator_users
 from . import effects, install_scripts, rollback
@@ -15,7 +16,7 @@ from .index import Index
 from .kernel_modules import rebuilds
 from .managers.base import Transaction
 from .package_sets import PackageSet, expand, named
-from .step import NONE, REBOOT, RESTART, Change, Order, Resource, Step
+from .step import NONE, REBOOT, RESTART, Change, Order, Step
 
 _KERNELS = ("linux-image-[0-9]*", "kernel", "kernel-core", "kernel-default", "kernel[0-9].[0-9][0-9]")
 
@@ -62,7 +63,7 @@ class Packages(Step):
         for one in self.sets:
             pin = self.manager.pin(one.id, one.family, one.target) if one.target and one.resource.get("hold") else None
             if pin:
-                resource = {"type": "packages", "component": one.resource["component"], "path": pin[0]}
+                resource: Resource = {"type": "packages", "component": one.resource["component"], "path": pin[0]}
                 pins.append(File(self.run, {**resource, "content": HEADER + pin[1]}, Order.SOURCES))
         return pins
 

@@ -10,9 +10,10 @@ from .._errors import FleetError
 from .._facts import ownership, pci
 from .._facts.text import link_name
 from .._nvidia_smi import parse_report
+from .._resources import Resource
 from .blacklists import NextBoot, ids_for_guests
 from .runtimes import RuntimeProbe
-from .step import Finding, Order, Resource, Run, Step
+from .step import Finding, Order, Run, Step
 from .toolkit import ToolkitSettings
 
 _QUERY_SECONDS = 60
@@ -125,7 +126,7 @@ class _Attribute(Probe):
     """Checks that at least `count` of the files that match a pattern contain the value. The default count is one."""
 
     def problems(self) -> list[str]:
-        good = [p for p in self.host.glob(self.resource["glob"]) if self.resource["value"] in self.host.value(p)]
+        good = [p for p in self.host.glob(self.resource["glob"]) if str(self.resource["value"]) in self.host.value(p)]
         count = self.resource.get("count", 1)
         message = f"{len(good)} of {count} {self.resource['what']}"
         return [message] if len(good) < count else []

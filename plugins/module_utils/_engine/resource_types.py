@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Callable
 
 from .._errors import FleetError
+from .._resources import Resource
 from .._state import Record
 from . import (
     boot,
@@ -25,7 +26,7 @@ from .index import Index
 from .kernel_limits import KernelLimit
 from .packages import Packages
 from .signed_modules import BootGuard
-from .step import Order, Resource, Run, Step
+from .step import Order, Run, Step
 
 _TYPES: dict[str, Callable[[Run, Resource], list[Step]]] = {
     "file": lambda run, r: [files.File(run, r, Order.SOURCES if r.get("early") else Order.FILES)],
@@ -100,7 +101,7 @@ def _package_steps(index: Index, others: list[Step]) -> list[Step]:
         restore.followed = bool(packages.outcome)
     steps += [Hold(packages, one, one["id"]) for one in sets if one.get("hold")]
     steps += [
-        Hold(packages, dict(record), key.split(":", 1)[1])
+        Hold(packages, {"scope": record["scope"]}, key.split(":", 1)[1])
         for key, record in unclaimed.items()
         if record["kind"] == "hold"
     ]
@@ -118,5 +119,7 @@ def _undo_steps(run: Run, claimed: set[str]) -> list[Step]:
             raise FleetError(
                 f"The state file has a record of the unknown kind '{record['kind']}'. Upgrade the collection."
             )
-        steps.append(_UNDO[record["kind"]](run, {"scope": record["scope"], "secret": record.get("secret")}, name))
+        steps.append(
+            _UNDO[record["kind"]](run, {"scope": record["scope"], "secret": record.get("secret", False)}, name)
+        )
     return steps

@@ -6,15 +6,16 @@ import contextlib
 import copy
 import os
 import time
-from typing import Any, Iterable, Mapping
+from typing import Iterable, Mapping, cast
 
 from .._errors import FleetError
+from .._resources import HostRecipe, Resource
 from .._state import GoodState, Record, RollbackPoint
 from . import effects, install_scripts
 from .index import Index
 from .kernel_modules import rebuilds
 from .managers.base import Manager
-from .step import CACHE, NONE, REBOOT, RESTART, Change, Order, Resource, Run, Step
+from .step import CACHE, NONE, REBOOT, RESTART, Change, Order, Run, Step
 
 _FOLDER = f"{CACHE}/rollback"
 # Keys that describe this run rather than the wanted state.
@@ -23,13 +24,24 @@ _TRANSIENT_KEYS = ("prefer", "found", "rivals", "upload")
 _RECIPES = 2
 
 
+def _without(resource: Resource, *keys: str) -> Resource:
+    return cast(Resource, {key: value for key, value in resource.items() if key not in keys})
+
+
 def _pinned(run: Run, resource: Resource) -> Resource:
-    pinned = {key: value for key, value in resource.items() if key not in _TRANSIENT_KEYS}
+    pinned = _without(resource, *_TRANSIENT_KEYS)
     if resource["type"] == "packages" and resource["id"] in run.versions:
         pinned["version"] = max(run.versions[resource["id"]], resource.get("version") or "", key=len)
     if resource["type"] == "edit":
         edits = run.state.records.get(f"edit:{resource['path']}", {}).get("edits", [])
-        return {**{key: resource.get(key) for key in ("type", "id", "component", "scope", "path")}, "keep": len(edits)}
+        return {
+            "type": "edit",
+            "id": resource["id"],
+            "component": resource["component"],
+            "scope": resource.get("scope"),
+            "path": resource["path"],
+            "keep": len(edits),
+        }
     return pinned
 
 
@@ -113,7 +125,7 @@ def remember(run: Run, before: Mapping[str, str | None]) -> None:
     if not state.rollback and any(before.values()):
         # We are replacing a stack that someone else installed. A rollback restores its packages, and runs the probes.
         probes = [r for r in run.recipe["resources"] if r.get("probe") in ("bound", "nvidia", "attribute")]
-        proof = [{key: value for key, value in probe.items() if key != "module"} for probe in probes]
+        proof = [_without(probe, "module") for probe in probes]
         state.rollback = _point({"scopes": run.recipe["scopes"], "resources": proof})
     if state.rollback:
         state.rollback["packages"] = {**before, **state.rollback["packages"]}
@@ -185,7 +197,7 @@ def point_of(run: Run) -> RollbackPoint:
     return run.state.rollback
 
 
-def recipe_for(run: Run) -> dict[str, Any]:
+def recipe_for(run: Run) -> HostRecipe:
     """The recipe that takes the host back to its rollback point."""
     point = point_of(run)
     resources = copy.deepcopy(point["resources"])

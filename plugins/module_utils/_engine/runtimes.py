@@ -80,14 +80,19 @@ class RuntimeProbe(Step):
     # After the files are written, and before the restarts.
     order = Order.SERVICES
 
+    @property
+    def unit(self) -> str:
+        """The engine's systemd unit. Empty for an engine without a daemon."""
+        return self.resource.get("unit") or ""
+
     def plan(self) -> list[Change]:
         if not self._running_problems():
             return []
         text = "restart, since it runs with an earlier configuration that starts no GPU pod"
-        return [Change(self.component, "service", self.resource["unit"], text, RESTART)]
+        return [Change(self.component, "service", self.unit, text, RESTART)]
 
     def apply(self) -> None:
-        effects.owe_restart(self.run, self.component, self.resource["unit"], {})
+        effects.owe_restart(self.run, self.component, self.unit, {})
         self.run.state.save()
 
     def verify(self) -> list[Finding]:
@@ -112,7 +117,7 @@ class RuntimeProbe(Step):
         """
         if not self._serves_kubelet() or self._running_config() or "error" not in cri.plugin_states(self.host):
             return []
-        unit = self.resource["unit"]
+        unit = self.unit
         return [
             f"containerd's CRI plugin did not load, so no pod can start or be drained. `journalctl -u {unit}` says "
             f"why. Once {self.resource['config']} is mended, as this run may have done, restart {unit}; running "
@@ -123,7 +128,7 @@ class RuntimeProbe(Step):
         return bool(self.host.live and self.resource.get("engine") == "containerd" and self.resource.get("socket"))
 
     def _running_config(self) -> dict[str, Any] | None:
-        return cri.running_config(self.host.path(self.resource["socket"].partition("://")[2]))
+        return cri.running_config(self.host.path(str(self.resource["socket"]).partition("://")[2]))
 
     def _problems(self, engine: Runtimes) -> list[str]:
         """What keeps GPU pods from starting."""
@@ -132,7 +137,7 @@ class RuntimeProbe(Step):
 
     def _running_problems(self) -> list[str]:
         """The faults that only the kubelet's running containerd has, unless its restart is due anyway."""
-        unit = self.resource["unit"]
+        unit = self.unit
         if not self._serves_kubelet() or effects.restart_is_due(self.run, unit):
             return []
         config = self._running_config()
@@ -147,7 +152,7 @@ class RuntimeProbe(Step):
 
         None where the engine has not read our files yet, or can't be asked.
         """
-        engine, unit, config = (self.resource.get(key) for key in ("engine", "unit", "config"))
+        engine, unit, config = self.resource.get("engine"), self.unit, self.resource.get("config")
         if not self.host.live or not unit or not config:
             return None
         program = self.resource.get("program")
@@ -172,7 +177,7 @@ class RuntimeProbe(Step):
         return None
 
     def _registration_problems(self, engine: Runtimes) -> list[str]:
-        ours, unit = self.resource["runtime"], self.resource["unit"]
+        ours, unit = self.resource["runtime"], self.unit
         if ours not in engine.programs:
             return [f"The engine has no runtime {ours}. See {engine.source}, and restart {unit}"]
         if self.resource["default"] and engine.default != ours:
@@ -189,8 +194,9 @@ class RuntimeProbe(Step):
         if shim.startswith("/"):
             return bool(self.host.which(shim))
         program = "-".join(["containerd-shim", *shim.split(".")[-2:]])
-        daemon = environment(self.host, systemd.show(self.host, self.resource["unit"]).get("MainPID", "0"))
-        folders = [*daemon.get("PATH", "").split(":"), os.path.dirname(self.resource["program"]), "/opt/containerd/bin"]
+        daemon = environment(self.host, systemd.show(self.host, self.unit).get("MainPID", "0"))
+        beside = os.path.dirname(self.resource["program"] or "")
+        folders = [*daemon.get("PATH", "").split(":"), beside, "/opt/containerd/bin"]
         return any(map(self.host.which, [program, *(f"{folder}/{program}" for folder in folders)]))
 
     def _faults(self, engine: Runtimes) -> list[Fault]:

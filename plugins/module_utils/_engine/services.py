@@ -5,17 +5,18 @@ from __future__ import annotations
 import re
 
 from .._errors import FleetError
+from .._resources import Resource
 from .._users import accelerator_users
 from . import effects, systemd
 from .files import own_file
-from .step import RESTART, Change, Finding, Order, Resource, Run, Step
+from .step import RESTART, Change, Finding, Order, Run, Step
 
 _LIMIT_ROWS = {"MEMLOCK": "Max locked memory", "STACK": "Max stack size", "NOFILE": "Max open files"}
 
 
 def _properties(step: Step) -> dict[str, str]:
-    keys = {"service": "name", "limit": "unit"}
-    units = {resource[keys[resource["type"]]] for resource in step.run.recipe["resources"] if resource["type"] in keys}
+    units = {service["name"] for service in step.run.resources("service")}
+    units |= {str(limit["unit"]) for limit in step.run.resources("limit")}
     return systemd.show_among(step.host, step.name, sorted(units))
 
 
@@ -169,10 +170,10 @@ class _Limit(Step):
 
 
 def limit_steps(run: Run, resource: Resource) -> list[Step]:
-    unit, limit = resource["unit"], resource["limit"]
+    unit, limit = str(resource["unit"]), resource["limit"]
     path = f"/etc/systemd/system/{unit}.d/zz-accel-fleet-{limit.lower()}.conf"
     content = f"[Service]\nLimit{limit}={resource['value']}\n"
     return [
-        own_file(run, resource, path, content, restart=unit, defer=resource.get("defer")),
+        own_file(run, resource, path, content, more={"restart": unit, "defer": resource.get("defer", False)}),
         _Limit(run, {**resource, "path": path}, unit),
     ]

@@ -11,12 +11,13 @@ import shlex
 
 from .._errors import FleetError
 from .._host import HEADER, Host
+from .._resources import Resource
 from .._versions import matches, order, upstream
 from . import grub
 from .files import File
 from .index import Index
 from .package_sets import Catalog
-from .step import Change, Resource, Run
+from .step import Change, Run
 
 _MOVE_TOGETHER = "Kernel and driver move together: the kernel playbook takes both to the newest pair."
 
@@ -46,13 +47,14 @@ def matched(index: Index, sets: list[Resource]) -> list[Resource]:
     if not builds[run.kernels[0]]:
         return sets  # The set's own refusal names the package that is not to be had.
     version = _version(run, builds, _obtainable(index, driver, installed), driver.get("version"), present)
-    found = []
+    found: list[Resource] = []
     for kernel in run.kernels:
-        one = {**signed, "packages": [names[kernel]], "version": builds[kernel][version]}
+        one: Resource = {**signed, "packages": [names[kernel]], "version": builds[kernel][version]}
         # A kernel's modules that are built anew replace the earlier build, which a rollback then needs.
         rebuilt = installed.get(names[kernel], [one["version"]]) != [one["version"]]
         found.append(one if rebuilt else {**one, "per_kernel": True})
-    return [{**one, "version": version} if one is driver else one for one in sets if one is not signed] + found
+    pinned: Resource = {**driver, "version": version}
+    return [pinned if one is driver else one for one in sets if one is not signed] + found
 
 
 def _builds(index: Index, name: str, driver_package: str, installed: Catalog) -> dict[str, str]:
@@ -107,7 +109,7 @@ class BootGuard(File):
     """Makes GRUB's default the kernel that has its modules, so that a later one does not take its place unasked."""
 
     def __init__(self, run: Run, resource: Resource) -> None:
-        owner = {key: resource[key] for key in ("type", "component")}
+        owner: Resource = {"type": resource["type"], "component": resource["component"]}
         super().__init__(run, {**owner, "path": grub.GUARD, "run": run.recipe["system"]["update_grub"]})
 
     def claims(self) -> list[str]:

@@ -13,9 +13,10 @@ from typing import Sequence
 
 from .._errors import FleetError
 from .._host import decode
+from .._resources import Resource
 from . import download, openpgp
 from .openpgp import Key
-from .step import Resource, Run
+from .step import Run
 
 
 def of_repository(run: Run, repository: Resource, installed: bytes | None) -> list[Key]:

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import enum
 from dataclasses import dataclass, field
-from typing import Any, Dict, Iterable
+from typing import Any, Iterable
 
 from .._host import Host
+from .._resources import HostRecipe, Resource
 from .._state import Record, State
-
-Resource = Dict[str, Any]
 
 NONE, RESTART, REBOOT = "none", "restart", "reboot"
 CACHE = "/var/cache/accel-fleet"
@@ -72,7 +71,7 @@ class Finding:
 class Run:
     host: Host
     state: State
-    recipe: dict[str, Any]
+    recipe: HostRecipe
     check_mode: bool = False
     restart: bool = False
     notes: list[str] = field(default_factory=list)

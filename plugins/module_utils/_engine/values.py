@@ -7,11 +7,13 @@ import contextlib
 import fnmatch
 import os
 import re
+from typing import cast
 
 from .._errors import FleetError
 from .._host import Host
+from .._resources import Resource
 from .files import own_file
-from .step import Change, Finding, Order, Resource, Run, Step
+from .step import Change, Finding, Order, Run, Step
 
 _SYSCTL_FOLDERS = ("/lib/sysctl.d", "/usr/lib/sysctl.d", "/usr/local/lib/sysctl.d", "/run/sysctl.d", "/etc/sysctl.d")
 _TUNED_FOLDERS = ("/etc/tuned/profiles", "/etc/tuned", "/usr/lib/tuned/profiles", "/usr/lib/tuned")
@@ -102,7 +104,7 @@ class _BootOrder(Step):
         ]
 
 
-def _later_files(host: Host, ours: str, keys: dict[str, object]) -> dict[str, tuple[str, str]]:
+def _later_files(host: Host, ours: str, keys: dict[str, str]) -> dict[str, tuple[str, str]]:
     by_name = {os.path.basename(path): path for folder in _SYSCTL_FOLDERS for path in host.glob(f"{folder}/*.conf")}
     winners = {}
     for name in sorted(name for name in by_name if name > os.path.basename(ours)):
@@ -144,12 +146,13 @@ def _sysctl_path(key: str) -> str:
 
 def sysctl_steps(run: Run, resource: Resource) -> list[Step]:
     settings = {}
+    optional = cast("list[str]", resource.get("optional", []))
     for key, value in resource["settings"].items():
         if not run.host.exists("/proc/sys/vm") or run.host.exists(_sysctl_path(key)):
             present = run.host.value(_sysctl_path(key)) if key in resource.get("at_least", []) else ""
             larger = present.isdigit() and str(value).isdigit() and int(present) > int(value)
             settings[key] = present if larger else _clean(value)
-        elif any(fnmatch.fnmatch(key, optional) for optional in resource.get("optional", [])):
+        elif any(fnmatch.fnmatch(key, pattern) for pattern in optional):
             run.note(f"Skipped the optional sysctl {key}: this kernel lacks it.")
         else:
             raise FleetError(

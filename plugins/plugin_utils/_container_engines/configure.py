@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import Any
 
 from ...module_utils._errors import FleetError
 from ...module_utils._facts.shapes import ContainerEngine
+from ...module_utils._resources import Resource
 from . import containerd, crio, docker, rancher
-from .request import Request, Resource
+from .request import Request
 
 
 def _podman(request: Request) -> list[Resource]:
@@ -32,9 +32,7 @@ _ENGINES: dict[str, Callable[[Request], list[Resource]]] = {
 }
 
 
-def engine_resources(
-    engine: ContainerEngine, files: Mapping[str, str | None], runtime: Mapping[str, Any]
-) -> list[Resource]:
+def engine_resources(engine: ContainerEngine, files: Mapping[str, str | None], runtime: Resource) -> list[Resource]:
     """The resources that add a runtime to a container engine.
 
     They are of the types `file` (ours) and `edit` (someone else's), each with its whole new text.
@@ -52,7 +50,7 @@ def engine_resources(
     return _ENGINES[engine["name"]](Request(engine, files, runtime))
 
 
-def engine_probe(engine: ContainerEngine, runtime: Mapping[str, Any]) -> Resource:
+def engine_probe(engine: ContainerEngine, runtime: Resource) -> Resource:
     """The resource that reads back from the engine whether it has the runtime."""
     request = Request(engine, {}, runtime)
     return {

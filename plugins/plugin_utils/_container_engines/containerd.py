@@ -8,9 +8,10 @@ from typing import Any
 
 from ...module_utils._errors import FleetError
 from ...module_utils._host import HEADER
+from ...module_utils._resources import Resource
 from .._base.nested import dig
 from . import toml_text
-from .request import PREFIX, Request, Resource
+from .request import PREFIX, Request
 from .tables import Changes, Key, changed, differing, leaves, table, within
 
 MAIN = "/etc/containerd/config.toml"

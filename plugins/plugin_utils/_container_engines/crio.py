@@ -7,9 +7,10 @@ from typing import Any
 
 from ...module_utils._errors import FleetError
 from ...module_utils._host import HEADER
+from ...module_utils._resources import Resource
 from .._base.nested import dig
 from . import toml_text
-from .request import PREFIX, Request, Resource
+from .request import PREFIX, Request
 from .tables import Changes, leaves, table
 
 _RUNTIMES = ("crio", "runtime", "runtimes")

@@ -5,9 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from ...module_utils._errors import FleetError
+from ...module_utils._resources import Resource
 from .._base.nested import dig
 from . import json_text
-from .request import Request, Resource
+from .request import Request
 from .tables import Changes
 
 # The flags of dockerd whose key in daemon.json has another name.

@@ -11,9 +11,10 @@ import re
 
 from ...module_utils._errors import FleetError
 from ...module_utils._host import HEADER
+from ...module_utils._resources import Resource
 from . import toml_text
 from .containerd import PLUGINS, runtime_changes, schema_version
-from .request import PREFIX, Request, Resource
+from .request import PREFIX, Request
 from .tables import table, within
 
 # The runtimes whose programs they look for by themselves. No other can be their default.

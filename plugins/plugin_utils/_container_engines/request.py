@@ -7,9 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...module_utils._facts.shapes import ContainerEngine
+from ...module_utils._resources import Resource
 from ...module_utils._versions import numbers
-
-Resource = dict[str, Any]
 
 # Sorts after the 99-* files of vendors' tools, so that ours is read last.
 PREFIX = "zz-accel-fleet-"
@@ -19,7 +18,7 @@ PREFIX = "zz-accel-fleet-"
 class Request:
     engine: ContainerEngine
     files: Mapping[str, str | None]
-    runtime: Mapping[str, Any]
+    runtime: Resource
 
     @property
     def name(self) -> str:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping
-from typing import Any, TypedDict
+from typing import Any, TypedDict, cast
 
 from ...module_utils._errors import FleetError
 from ...module_utils._facts.ownership import own_devices
 from ...module_utils._facts.shapes import Facts
 from ...module_utils._host import HEADER, sha256
+from ...module_utils._resources import Resource
 from .._config.settings import Settings
 from .._container_engines import toml_text
 from .._container_engines.configure import engine_probe, engine_resources
@@ -27,7 +28,7 @@ _UNITS_KB = {"K": 1, "M": 1024, "G": 1024 * 1024}
 class Recipe(TypedDict):
     """A host's desired state. schema.yml describes each type of resource."""
 
-    resources: list[dict[str, Any]]
+    resources: list[Resource]
     scopes: list[str]  # Where whatever was done earlier and is no longer wanted is undone.
     owners: dict[str, str]
     notes: list[str]
@@ -216,12 +217,12 @@ def _scopes(wanted: list[str], owners: Mapping[str, str], known: Mapping[str, An
 
 def _finish(
     name: str, resource: dict[str, Any], known: Mapping[str, Any], mirror: str | None, notes: list[str]
-) -> dict[str, Any]:
+) -> Resource:
     """A merged resource as the node takes it.
 
     Maps that exist only so that layers can merge become lists, and vendors' addresses go through the mirror.
     """
-    finished = {"id": name, **resource}
+    finished = cast(Resource, {"id": name, **resource})
     if resource["type"] == "packages":
         finished["packages"] = [package for package, wanted in resource["packages"].items() if wanted]
     if resource["type"] == "kernel_arguments":
@@ -231,11 +232,12 @@ def _finish(
         _refuse_starvation(finished["arguments"], known["memory_kb"])
     if resource["type"] == "sysctl":
         finished["settings"] = {key: str(value) for key, value in resource.get("settings", {}).items()}
-    if mirror and not resource.get("direct"):
-        for key in {"url", "signing_key"} & set(resource):
-            finished[key] = _mirrored(resource[key], mirror)
-        if "keys" in resource:
-            finished["keys"] = [_mirrored(url, mirror) for url in resource["keys"]]
+    if mirror and not finished.get("direct"):
+        for key in ("url", "signing_key"):
+            if key in finished:
+                finished[key] = _mirrored(finished[key], mirror)
+        if "keys" in finished:
+            finished["keys"] = [_mirrored(url, mirror) for url in finished["keys"]]
     return finished
 
 
@@ -266,20 +268,23 @@ def _refuse_starvation(arguments: list[str], memory_kb: int | None) -> None:
         )
 
 
-def _with_engine(resource: dict[str, Any], facts: Facts, files: Mapping[str, str | None]) -> list[dict[str, Any]]:
+def _with_engine(resource: Resource, facts: Facts, files: Mapping[str, str | None]) -> list[Resource]:
     if resource.get("probe") == "toolkit" and (text := files.get(resource["path"])):
         # The runtime starts no container with a file that it can't parse, and hosts have no TOML parser.
         toml_text.parse(resource["path"], text)
     if resource["type"] != "engine":
         return [resource]
     engine = facts["engine"] or {}
-    common = {"component": "runtime", "scope": f"runtime/{engine['name']}"}
-    resources, former = [], resource.get("former_binary")
+    common: Resource = {"component": "runtime", "scope": f"runtime/{engine['name']}"}
+    resources: list[Resource] = []
+    former = resource.get("former_binary")
     if former and any(former in (text or "") for text in files.values()):
         # Another path in the engine's file would cost a restart. A script at the registered one works at once.
         script = f'#!/bin/sh\n{HEADER}exec {resource["binary"]} "$@"\n'
         resources = [{"type": "file", "path": former, "content": script, "mode": "0755", "if_missing": True}]
         resource = {**resource, "binary": former}
     resources += engine_resources(engine, files, resource)
-    written = [{**new, **common, "id": new["path"], "sha256": sha256(files.get(new["path"]))} for new in resources]
+    written: list[Resource] = [
+        {**new, **common, "id": new["path"], "sha256": sha256(files.get(new["path"]))} for new in resources
+    ]
     return [*written, {**engine_probe(engine, resource), **common, "id": resource["id"]}]

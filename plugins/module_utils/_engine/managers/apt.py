@@ -10,10 +10,10 @@ from urllib.parse import unquote
 
 from ..._host import Output
 from ..._installed import dpkg_status
+from ..._resources import Resource
 from ..._versions import dpkg_order
 from .. import download
 from ..openpgp import Key
-from ..step import Resource
 from .base import INDEX_SECONDS, Manager, Transaction
 
 _PREFERENCES = "/etc/apt/preferences.d"

@@ -15,10 +15,11 @@ from typing import Any, Iterable, Mapping, Sequence
 
 from ..._errors import FleetError
 from ..._host import Host, Output, encode
+from ..._resources import Resource
 from ..download import remedy, shown
 from ..egress import with_system_roots
 from ..openpgp import Key
-from ..step import BUILD_SECONDS, Resource
+from ..step import BUILD_SECONDS
 
 INDEX_SECONDS = 900
 

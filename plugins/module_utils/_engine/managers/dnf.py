@@ -11,7 +11,7 @@ from typing import Iterable, Mapping, Sequence
 from ..._errors import FleetError
 from ..._host import Output, encode
 from ..._installed import evr
-from ..step import Resource
+from ..._resources import Resource
 from .base import INDEX_SECONDS, Transaction, names_source
 from .rpm import RpmManager
 

@@ -8,10 +8,10 @@ from typing import Sequence
 
 from ..._errors import FleetError
 from ..._installed import RPM_ROW, evr, rpm_database
+from ..._resources import Resource
 from ..._versions import rpm_order
 from ..download import shown
 from ..openpgp import Key
-from ..step import Resource
 from .base import Manager
 
 

@@ -12,7 +12,8 @@ from xml.etree import ElementTree
 from ..._errors import FleetError
 from ..._host import Output, decode
 from ..._installed import evr
-from ..step import BUILD_SECONDS, Resource
+from ..._resources import Resource
+from ..step import BUILD_SECONDS
 from .base import INDEX_SECONDS, Transaction
 from .rpm import RpmManager
 
