@@ -7,6 +7,7 @@ from typing import Any
 
 from ...module_utils._engine.package_sets import expand
 from ...module_utils._facts.shapes import Facts
+from ...module_utils._resources import Resource
 from .._config.settings import Settings
 from .._kube.nodes import short_arch
 from .._kube.objects import Object
@@ -38,7 +39,7 @@ def host_needs(facts: Facts, recipe: Recipe, kernel: str | None) -> Object:
     return needs
 
 
-def downloads(facts: Facts, recipe: Recipe, resources: Iterable[Object]) -> Object:
+def downloads(facts: Facts, recipe: Recipe, resources: Iterable[Resource]) -> Object:
     """The repositories and single files (keys, signatures and installers) that these resources download."""
     needs: Object = {"repositories": [], "files": [], "notes": []}
     manager = recipe["system"].get("packages")
@@ -57,7 +58,7 @@ def downloads(facts: Facts, recipe: Recipe, resources: Iterable[Object]) -> Obje
     return needs
 
 
-def _add_repository(needs: Object, resource: Object, manager: str | None, arch: str) -> None:
+def _add_repository(needs: Object, resource: Resource, manager: str | None, arch: str) -> None:
     url = resource["url"].rstrip("/")
     keys = [key for key in resource["keys"] if key.startswith("https://")]
     needs["files"] += keys

@@ -11,6 +11,7 @@ from typing import Any
 
 from ...module_utils._errors import FleetError
 from ...module_utils._facts.shapes import Facts
+from ...module_utils._resources import Resource
 from ...module_utils._versions import numbers
 from .._base.nested import dig
 from .._base.waiting import abridged
@@ -351,7 +352,7 @@ class Nodewright(Operator):
         return self._live_cache[1]
 
 
-def tuning_resources(node: Node, service: str, settings: Settings, driver_owner: str) -> list[Object]:
+def tuning_resources(node: Node, service: str, settings: Settings, driver_owner: str) -> list[Resource]:
     """The tuning resources that SSH would deliver, resolved from what the Node object tells."""
     # RKE2 and k3s run their containerd inside their own unit, whose name depends on the node's role.
     unit = f"{node.engine}.service" if node.engine and service not in ("k3s", "rke2", "k0s") else None
