@@ -16,7 +16,7 @@ from .._host import HEADER, Host
 from .._resources import Resource
 from . import grub
 from .files import File
-from .step import REBOOT, Change, Finding, Order, Run, Step
+from .step import REBOOT, Deviation, HostChange, Order, Run, Step
 
 # A file overrides those of the same name in earlier folders. /run is left out, since it does not outlast a boot.
 _FOLDERS = ("/lib/modprobe.d", "/usr/lib/modprobe.d", "/usr/local/lib/modprobe.d", "/etc/modprobe.d")
@@ -155,7 +155,7 @@ class LoadedByName(File):
     def wanted(self, current: str | None) -> str:
         return f"{HEADER}[Service]\nExecStartPre=-modprobe -a {' '.join(self._names())}\n"
 
-    def plan(self) -> list[Change]:
+    def plan(self) -> list[HostChange]:
         return super().plan() if self._names() else []
 
 
@@ -203,19 +203,19 @@ class NextBoot(Step):
     def _is_masked(self) -> bool:
         return self.host.resolve(f"/etc/systemd/system/{_LOADS_AT_BOOT}") == "/dev/null"
 
-    def plan(self) -> list[Change]:
+    def plan(self) -> list[HostChange]:
         problem = self._problem()
         if problem and not self.run.recipe.get("rollback"):
             raise FleetError(f"{problem}.")
         return []
 
-    def verify(self) -> list[Finding]:
+    def verify(self) -> list[Deviation]:
         """Check again, since a package may have brought a setting after the plan was made."""
         problem = self._problem()
         if problem:
-            return [self.finding(problem)]
+            return [self.deviation(problem)]
         booted_with = _on_command_line(self.host.value("/proc/cmdline"), "")
         lingers = any(ban.absolute and ban.module == _kernel_spelling(self.name) for ban in booted_with)
         if lingers and self.ours and not self.resource.get("optional") and not self.run.loaded(self.name):
-            return [self.finding(f"The running kernel was started with {self.name} in module_blacklist", REBOOT)]
+            return [self.deviation(f"The running kernel was started with {self.name} in module_blacklist", REBOOT)]
         return []

@@ -13,7 +13,7 @@ from .._host import HEADER
 from .._resources import Resource
 from . import effects, grub
 from .files import Edit, File
-from .step import NONE, REBOOT, Change, Finding, Order, Run, Step
+from .step import NONE, REBOOT, Deviation, HostChange, Order, Run, Step
 
 _ARGUMENTS_FILE = f"{grub.DROP_INS}/zz-accel-fleet.cfg"
 _VARIABLES = ("GRUB_CMDLINE_LINUX", "GRUB_CMDLINE_LINUX_DEFAULT")
@@ -111,7 +111,7 @@ class Grubby(Step):
         wanted = self.resource.get("arguments", [])
         return _missing(wanted, line), [ours for ours in self.record.get("added", []) if ours not in wanted]
 
-    def plan(self) -> list[Change]:
+    def plan(self) -> list[HostChange]:
         add, drop = self._delta(self._line())
         text = ", ".join(f"{verb} {' '.join(some)}" for verb, some in (("add", add), ("remove", drop)) if some)
         if not text:
@@ -152,7 +152,7 @@ class _CommandLine(Step):
         super().__init__(run, resource, "/proc/cmdline")
         self.writer = writer
 
-    def verify(self) -> list[Finding]:
+    def verify(self) -> list[Deviation]:
         arguments, line = self.resource["arguments"], self.host.value("/proc/cmdline")
         state = self.run.state
         owing = [debt["component"] for debt in state.reboots.values()]
@@ -166,12 +166,12 @@ class _CommandLine(Step):
         later = [path for path in self.host.glob(f"{grub.DROP_INS}/*.cfg") if path > _ARGUMENTS_FILE]
         suspect = ", ".join(later) or "the boot loader's configuration"
         missing = " ".join(_missing(arguments, line))
-        findings = []
+        deviations = []
         if missing:
-            findings.append(self.finding(f"The kernel booted without {missing}. Check {suspect}"))
+            deviations.append(self.deviation(f"The kernel booted without {missing}. Check {suspect}"))
         for size in doubled:
-            findings.append(self.finding(f"The kernel was given {size} twice and ignores the second. Remove one"))
-        return findings
+            deviations.append(self.deviation(f"The kernel was given {size} twice and ignores the second. Remove one"))
+        return deviations
 
 
 def argument_steps(run: Run, resource: Resource) -> list[Step]:

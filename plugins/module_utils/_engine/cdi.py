@@ -10,7 +10,7 @@ from .._facts.daemons import environment
 from .._facts.text import names
 from .._host import Host
 from .probes import Probe
-from .step import Change, Finding, Step
+from .step import Deviation, HostChange, Step
 
 # The files that a specification takes from the host: device nodes, mounts and hooks.
 _HOST_PATH = re.compile(r"""\b(?:hostPath|path)["']?\s*:\s*["']?(/[^"'\s,}]+)""")
@@ -70,7 +70,7 @@ class Cdi(Probe):
     def _usable(self) -> bool:
         return self.host.live and self.run.settled and self.run.loaded(self.resource["module"])
 
-    def plan(self) -> list[Change]:
+    def plan(self) -> list[HostChange]:
         return [self.change("generate")] if self._usable() and self.problems() else []
 
     def programs(self) -> list[tuple[str, ...]]:
@@ -83,7 +83,7 @@ class Cdi(Probe):
         os.makedirs(os.path.dirname(self.name), exist_ok=True)
         self.host.must(f"generate {self.name}", self.resource["generate"], 300)
 
-    def verify(self) -> list[Finding]:
+    def verify(self) -> list[Deviation]:
         unlinked = without_char_link(self.host) if self._usable() else []
         if unlinked:
             self.run.note(
@@ -98,7 +98,7 @@ class Cdi(Probe):
             others = []
         if not self._usable():
             return []
-        return [*super().verify(), *map(self.finding, others)]
+        return [*super().verify(), *map(self.deviation, others)]
 
 
 def _plugin_uses_cdi(host: Host) -> bool:
@@ -126,7 +126,7 @@ def without_char_link(host: Host) -> list[str]:
 class CdiUndo(Step):
     kind = "cdi"
 
-    def plan(self) -> list[Change]:
+    def plan(self) -> list[HostChange]:
         return [self.change("remove" if self.record.get("ours", True) else "forget")] if self.record else []
 
     def apply(self) -> None:

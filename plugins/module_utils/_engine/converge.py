@@ -11,7 +11,7 @@ from .._resources import HostRecipe
 from .._users import accelerator_users
 from . import effects, index, kernels, resource_types, rollback
 from .result import ConvergeResult, PlanRow, Progress
-from .step import CACHE, NONE, REBOOT, RESTART, Change, Finding, Order, Run, Step, strongest
+from .step import CACHE, NONE, REBOOT, RESTART, Deviation, HostChange, Order, Run, Step, strongest
 
 _HARDWARE = ("shared", "rdma", "driver", "kernel")
 _SOFTWARE = ("package", "installer", "kernel_module")
@@ -45,9 +45,9 @@ class _Session:
     def __init__(self, run: Run, safe: bool) -> None:
         self.run, self.safe = run, safe
         self.steps: list[Step] = []
-        self.planned: dict[Step, list[Change]] = {}
-        self.done: list[Change] = []
-        self.withheld: list[Change] = []
+        self.planned: dict[Step, list[HostChange]] = {}
+        self.done: list[HostChange] = []
+        self.withheld: list[HostChange] = []
         self.started = False
 
     def progress(self) -> Progress:
@@ -76,8 +76,8 @@ class _Session:
             self.withheld = changes
         else:
             self._apply(changes)
-        findings = self._verify()
-        result = self._result(changes if run.check_mode else self.done, findings)
+        deviations = self._verify()
+        result = self._result(changes if run.check_mode else self.done, deviations)
         if changes or result["needs"] != NONE:
             result["busy"] = self._users()
         self._record_outcome(packages, result)
@@ -116,17 +116,17 @@ class _Session:
             needs = [f"{name} needs the program {program}, which this host lacks." for program, name in lacking.items()]
             raise FleetError(f"{' '.join(needs)} Nothing was changed; install what is missing and run again.")
 
-    def _settle(self, outstanding: list[Change]) -> None:
+    def _settle(self, outstanding: list[HostChange]) -> None:
         """Set `run.settled`: whether the drivers are in place, with no install or reboot still to come."""
         early = [step for step in self.steps if step.order < Order.LOADS and step.component in _HARDWARE]
-        rebooting = any(finding.needs == REBOOT for step in early for finding in step.verify())
+        rebooting = any(deviation.needs == REBOOT for step in early for deviation in step.verify())
         self.run.settled = not rebooting and not any(
             (change.needs == REBOOT and change.component in _HARDWARE)
             or (change.type in _SOFTWARE and change.component != "tuning" and change.change != "forget")
             for change in outstanding
         )
 
-    def _withheld_components(self, changes: list[Change]) -> set[str]:
+    def _withheld_components(self, changes: list[HostChange]) -> set[str]:
         """The components whose changes must wait for a drain.
 
         A component changes whole or not at all. Those that share a package transaction, or build with its headers, wait
@@ -137,7 +137,7 @@ class _Session:
         sharing |= {step.component for step, planned in self.planned.items() if planned and step.order == Order.BUILDS}
         return held | sharing if held & sharing else held
 
-    def _apply(self, changes: list[Change]) -> None:
+    def _apply(self, changes: list[HostChange]) -> None:
         held = self._withheld_components(changes)
         self.withheld = [change for change in changes if change.component in held]
         if self.withheld and rollback.wanted(self.run) and self.run.state.verified:
@@ -167,32 +167,36 @@ class _Session:
             else:
                 self.done += planned or now
 
-    def _verify(self) -> list[Finding]:
+    def _verify(self) -> list[Deviation]:
         waiting = {id(change) for change in self.withheld}
         ready = [step for step in self.steps if not any(id(change) in waiting for change in self.planned[step])]
-        findings = [finding for step in ready for finding in step.verify()]
+        deviations = [deviation for step in ready for deviation in step.verify()]
         # A withheld step may well fix the problems that its component's other steps find.
         unfinished = {change.component for change in self.withheld}
-        return [finding for finding in findings if finding.needs != NONE or finding.component not in unfinished]
+        return [
+            deviation for deviation in deviations if deviation.needs != NONE or deviation.component not in unfinished
+        ]
 
-    def _result(self, plan: list[Change], findings: list[Finding]) -> ConvergeResult:
+    def _result(self, plan: list[HostChange], deviations: list[Deviation]) -> ConvergeResult:
         run = self.run
         outstanding = self.withheld if run.host.live else plan
-        pending = [f"{finding.text} (needs a {finding.needs})" for finding in findings if finding.needs != NONE]
+        pending = [
+            f"{deviation.text} (needs a {deviation.needs})" for deviation in deviations if deviation.needs != NONE
+        ]
         if not run.check_mode:
             pending += _waiting(self.withheld)
-        problems = [finding.text for finding in findings if finding.needs == NONE]
+        problems = [deviation.text for deviation in deviations if deviation.needs == NONE]
         diff = [change.diff for change in plan if change.diff]
         if plan:
             diff.append({"prepared": _listing(plan)})
         return {
             **self.progress(),
             "changed": bool(plan),
-            "needs": strongest([item.needs for item in outstanding] + [item.needs for item in findings]),
+            "needs": strongest([item.needs for item in outstanding] + [item.needs for item in deviations]),
             "plan": [_row(change) for change in plan],
             "pending": pending,
             "problems": problems,
-            "verified": not (self.withheld or findings),
+            "verified": not (self.withheld or deviations),
             "notes": run.notes,
             "leftovers": run.leftovers,
             "versions": {**run.versions, **_release_versions(run)},
@@ -211,7 +215,7 @@ class _Session:
             return
         if not self.started:
             text = "remove" if empty else "record this verified state"
-            result["plan"].append(_row(Change("state", "file", _state.PATH, text)))
+            result["plan"].append(_row(HostChange("state", "file", _state.PATH, text)))
             result["changed"] = True
             result["verified"] = not run.check_mode
         if run.check_mode:
@@ -225,7 +229,7 @@ class _Session:
         rollback.prune(packages)
 
 
-def _waiting(withheld: list[Change]) -> list[str]:
+def _waiting(withheld: list[HostChange]) -> list[str]:
     """A line for each component that waits for a drain, which names its most disruptive change."""
     lines = []
     for component in dict.fromkeys(change.component for change in withheld):
@@ -247,12 +251,12 @@ def _release_versions(run: Run) -> dict[str, str]:
     return versions
 
 
-def _row(change: Change) -> PlanRow:
+def _row(change: HostChange) -> PlanRow:
     return PlanRow(
         component=change.component, type=change.type, name=change.name, change=change.change, needs=change.needs
     )
 
 
-def _listing(plan: list[Change]) -> str:
+def _listing(plan: list[HostChange]) -> str:
     suffix = {NONE: "", RESTART: "  [needs a restart]", REBOOT: "  [needs a reboot]"}
     return "".join(f"{change.component}: {change.type} {change}{suffix[change.needs]}\n" for change in plan)

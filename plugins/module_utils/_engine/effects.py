@@ -16,7 +16,7 @@ from .._host import encode
 from .._resources import Resource
 from .._state import OwedCommand, OwedReboot, OwedRestart
 from . import cri, systemd
-from .step import NONE, REBOOT, RESTART, Change, Finding, Order, Run, Step
+from .step import NONE, REBOOT, RESTART, Deviation, HostChange, Order, Run, Step
 
 EFFECTS: Final = ("restart", "reboot", "run")
 _COMMAND_SECONDS = 1800
@@ -122,13 +122,15 @@ class Commands(Step):
     def _owed(self) -> list[OwedCommand]:
         return [command for command in self.run.state.commands if command["component"] == self.component]
 
-    def plan(self) -> list[Change]:
+    def plan(self) -> list[HostChange]:
         lines = {" ".join(command["argv"]): command["reboot"] for command in self._owed()}
         if not self.host.live:
             for line in lines:
                 self.run.note(f"Run `{line}` inside the image; otherwise the first run on the booted machine does.")
             return []
-        return [Change(self.component, self.kind, line, "run", REBOOT if why else NONE) for line, why in lines.items()]
+        return [
+            HostChange(self.component, self.kind, line, "run", REBOOT if why else NONE) for line, why in lines.items()
+        ]
 
     def apply(self) -> None:
         done = []
@@ -144,10 +146,10 @@ class Commands(Step):
             self.run.state.commands.remove(command)
             self.run.state.save()
 
-    def verify(self) -> list[Finding]:
+    def verify(self) -> list[Deviation]:
         for reason in _debts(self.run.state.reboots, self.component, deferred=True):
             self.run.note(f"{reason}, and takes effect at the next boot.")
-        return [self.finding(reason, REBOOT) for reason in _debts(self.run.state.reboots, self.component)]
+        return [self.deviation(reason, REBOOT) for reason in _debts(self.run.state.reboots, self.component)]
 
 
 class Restarts(Step):
@@ -162,11 +164,11 @@ class Restarts(Step):
     def _owed(self) -> list[str]:
         return _debts(self.run.state.restarts, self.component)
 
-    def plan(self) -> list[Change]:
+    def plan(self) -> list[HostChange]:
         # The driver's daemons can't start between its new libraries and its old module. The reboot restarts them.
         awaits_driver = self.component == "driver" and not self.run.settled
         units = self._owed() if self.run.restart and not awaits_driver else []
-        return [Change(self.component, self.kind, unit, "restart", RESTART, disruptive=True) for unit in units]
+        return [HostChange(self.component, self.kind, unit, "restart", RESTART, disruptive=True) for unit in units]
 
     def programs(self) -> list[tuple[str, ...]]:
         return [("systemctl",)] if self._owed() else []
@@ -206,10 +208,10 @@ class Restarts(Step):
             f"The earlier {', '.join(files) or 'configuration'} is back, {outcome}"
         )
 
-    def verify(self) -> list[Finding]:
+    def verify(self) -> list[Deviation]:
         for unit in _debts(self.run.state.restarts, self.component, deferred=True):
             self.run.note(f"{unit} has new configuration, which takes effect at the next boot.")
-        return [self.finding(f"{unit} has not read its new configuration", RESTART) for unit in self._owed()]
+        return [self.deviation(f"{unit} has not read its new configuration", RESTART) for unit in self._owed()]
 
 
 def restore(run: Run, path: str, text: str | None) -> None:

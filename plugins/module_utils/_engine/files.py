@@ -15,7 +15,7 @@ from .._state import FileEdit
 from . import effects
 from .lines import with_lines
 from .merge import as_json, revert
-from .step import Change, Order, Run, Step
+from .step import HostChange, Order, Run, Step
 
 
 class _Write(Step):
@@ -40,7 +40,7 @@ class _Write(Step):
     def mode(self) -> int | None:
         return None
 
-    def plan(self) -> list[Change]:
+    def plan(self) -> list[HostChange]:
         current = self.host.read(self.name)
         wanted = self.wanted(current)
         if wanted == current:
@@ -139,7 +139,7 @@ class File(_Write):
         linked = os.path.dirname(self.host.resolve(self.name)) != self.host.resolve(os.path.dirname(self.name))
         return linked or (self.host.exists(self.name) and not self.record)
 
-    def plan(self) -> list[Change]:
+    def plan(self) -> list[HostChange]:
         if self.resource.get("if_missing") and self._taken():
             return []
         changes = super().plan()
@@ -170,7 +170,7 @@ class FileUndo(_Write):
     def mode(self) -> int | None:
         return self.record.get("mode")
 
-    def plan(self) -> list[Change]:
+    def plan(self) -> list[HostChange]:
         self.shows_content = False
         if not self.record:
             return []
@@ -205,7 +205,7 @@ class Edit(_Write):
             raise FleetError(f"{self.name} changed after it was read for this run. It was left alone; run again.")
         return str(self.resource["content"])
 
-    def plan(self) -> list[Change]:
+    def plan(self) -> list[HostChange]:
         if "lines" in self.resource and not self.resource.get("create") and not self.host.exists(self.name):
             self.run.note(f"{self.name} is edited once its package has installed it.")
         return super().plan()
@@ -247,7 +247,7 @@ class EditUndo(FileUndo):
                 return current
         return text
 
-    def plan(self) -> list[Change]:
+    def plan(self) -> list[HostChange]:
         return super().plan() if self._undone() or not self.resource.get("keep") else []
 
     def apply(self) -> None:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from .._resources import Resource
 from .packages import Packages
-from .step import Change, Order, Step
+from .step import HostChange, Order, Step
 
 
 class Hold(Step):
@@ -38,7 +38,7 @@ class Hold(Step):
             [name for name in self.record.get("names", []) if name not in wanted],
         )
 
-    def plan(self) -> list[Change]:
+    def plan(self) -> list[HostChange]:
         hold, release = self._delta()
         text = "; ".join(f"{verb} {', '.join(some)}" for verb, some in (("hold", hold), ("release", release)) if some)
         return [self.change(text)] if text else []

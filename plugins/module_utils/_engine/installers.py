@@ -10,14 +10,14 @@ from . import effects
 from .archives import VERIFIERS, Archive
 from .kernel_modules import rebuilds
 from .kernel_packages import compiler_of
-from .step import BUILD_SECONDS, NONE, REBOOT, Change, Order, Step
+from .step import BUILD_SECONDS, NONE, REBOOT, HostChange, Order, Step
 
 
 class _Program(Step):
     kind = "installer"
     order = Order.INSTALLERS
 
-    def planned(self, text: str, modules: list[str]) -> list[Change]:
+    def planned(self, text: str, modules: list[str]) -> list[HostChange]:
         loaded = self.run.loaded(*modules)
         return [self.change(text, REBOOT if loaded else NONE, disruptive=loaded)]
 
@@ -27,7 +27,7 @@ class _Program(Step):
         self.run.state.save()
 
 
-class Installer(_Program):
+class VendorInstaller(_Program):
     """Runs an installer when the path `creates` is missing, or when another version than the recipe's is there."""
 
     def _present(self) -> bool:
@@ -36,7 +36,7 @@ class Installer(_Program):
         found = self.resource.get("found") or self.record.get("version")
         return found in (None, self.resource["version"])
 
-    def plan(self) -> list[Change]:
+    def plan(self) -> list[HostChange]:
         if self._present():
             return []
         if not self.host.live:
@@ -87,7 +87,7 @@ class Installer(_Program):
         self.run.state.save()
 
 
-class InstallerUndo(_Program):
+class VendorInstallerUndo(_Program):
     order = Order.STOPS
 
     def _uninstall_command(self) -> list[str] | None:
@@ -95,7 +95,7 @@ class InstallerUndo(_Program):
         argv = self.record["uninstall"]
         return argv if self.record["ours"] and argv and self.host.live and self.host.which(argv[0]) else None
 
-    def plan(self) -> list[Change]:
+    def plan(self) -> list[HostChange]:
         if not self.record:
             return []
         if self._uninstall_command():

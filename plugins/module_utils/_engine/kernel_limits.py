@@ -5,7 +5,7 @@ from __future__ import annotations
 from .._errors import FleetError
 from .._versions import order
 from .kernel_modules import module_file
-from .step import Change, Order, Step
+from .step import HostChange, Order, Step
 
 
 class KernelLimit(Step):
@@ -21,7 +21,7 @@ class KernelLimit(Step):
         path = module_file(self.host, self.resource["module"], kernel)
         return bool(path) and f"{kernel}/kernel/" not in str(path)
 
-    def plan(self) -> list[Change]:
+    def plan(self) -> list[HostChange]:
         resource = self.resource
         limit = f"{resource['stack']} {resource['version']} supports only kernels before {resource['unsupported_from']}"
         for kernel in self.run.kernels:

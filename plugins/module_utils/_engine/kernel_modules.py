@@ -10,7 +10,7 @@ from .._resources import Resource
 from .._versions import matches
 from . import blacklists, effects
 from .files import own_file
-from .step import BUILD_SECONDS, REBOOT, Change, Finding, Order, Run, Step
+from .step import BUILD_SECONDS, REBOOT, Deviation, HostChange, Order, Run, Step
 
 
 def _field(host: Host, names: list[str], kernel: str, field: str) -> str | None:
@@ -52,7 +52,7 @@ class Built(Step):
             return "it is missing"
         return None if matches(version, wanted) else f"version {version} is there, not {wanted}"
 
-    def plan(self) -> list[Change]:
+    def plan(self) -> list[HostChange]:
         kernels = self.run.kernels if self.host.live else []
         changes = [self.change(f"build for kernel {kernel}") for kernel in kernels if self._why_unbuilt(kernel)]
         if self._for_initramfs():
@@ -96,12 +96,12 @@ class Built(Step):
             effects.owe(self.run, self.component, owed, what, None)
             self.run.state.save()
 
-    def verify(self) -> list[Finding]:
+    def verify(self) -> list[Deviation]:
         """Ask for a reboot if the loaded module is not the one on disk. Nothing else swaps them safely."""
         versions = self._versions()
         if not versions:
             return []
-        return [self.finding(f"{self.name} {versions[0]} is loaded and {versions[1]} is on disk", REBOOT)]
+        return [self.deviation(f"{self.name} {versions[0]} is loaded and {versions[1]} is on disk", REBOOT)]
 
 
 class Rebuild(Step):
@@ -124,7 +124,7 @@ class Rebuild(Step):
         if sources:
             self.remember({})["sources"] = sources if in_order else None
 
-    def plan(self) -> list[Change]:
+    def plan(self) -> list[HostChange]:
         return [self.change("rebuild against the new RDMA core")] if self.record else []
 
     def apply(self) -> None:
@@ -145,7 +145,7 @@ class _Loaded(Step):
     kind = "module"
     order = Order.LOADS
 
-    def plan(self) -> list[Change]:
+    def plan(self) -> list[HostChange]:
         if not self.host.live or not self.run.settled or self.run.loaded(self.name):
             return []
         if self.resource.get("optional") and _modinfo(self, self.run.kernels[0], "filename") is None:
@@ -159,8 +159,8 @@ class _Loaded(Step):
     def apply(self) -> None:
         self.host.must(f"load the module {self.name}", ["modprobe", self.name], 600)
 
-    def verify(self) -> list[Finding]:
-        return [self.finding(f"The module {self.name} is not loaded")] if self.plan() else []
+    def verify(self) -> list[Deviation]:
+        return [self.deviation(f"The module {self.name} is not loaded")] if self.plan() else []
 
 
 def module_steps(run: Run, resources: list[Resource]) -> list[Step]:

@@ -11,7 +11,7 @@ from . import effects, grub
 from .files import own_file
 from .index import Index
 from .package_sets import kernel_version
-from .step import REBOOT, Change, Finding, Order, Run, Step
+from .step import REBOOT, Deviation, HostChange, Order, Run, Step
 
 _KERNEL_FILE = f"{grub.DROP_INS}/zz-accel-fleet-kernel.cfg"
 
@@ -56,7 +56,7 @@ class DefaultKernel(Step):
         """Keep the drop-in with an earlier choice of kernel, unless the latest is asked for and would not boot."""
         return [] if self.resource["release"] == "latest" and self.plan() else [f"file:{_KERNEL_FILE}"]
 
-    def plan(self) -> list[Change]:
+    def plan(self) -> list[HostChange]:
         """Plan a change unless this kernel would boot next, both with and without the boot guard's drop-in.
 
         The guard's choice alone is not enough, since it moves on to any later kernel that gets its modules.
@@ -81,8 +81,8 @@ class DefaultKernel(Step):
         else:
             self.host.must("choose the kernel", ["grub2-set-default", entry])
 
-    def verify(self) -> list[Finding]:
+    def verify(self) -> list[Deviation]:
         running = self.host.value("/proc/sys/kernel/osrelease")
         if running == self.name:
             return []
-        return [self.finding(f"kernel {running} is running, not {self.name}", REBOOT)]
+        return [self.deviation(f"kernel {running} is running, not {self.name}", REBOOT)]

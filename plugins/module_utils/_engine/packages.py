@@ -16,7 +16,7 @@ from .index import Index
 from .kernel_modules import rebuilds
 from .managers.base import Transaction
 from .package_sets import PackageSet, expand, named
-from .step import NONE, REBOOT, RESTART, Change, Order, Step
+from .step import NONE, REBOOT, RESTART, HostChange, Order, Step
 
 _KERNELS = ("linux-image-[0-9]*", "kernel", "kernel-core", "kernel-default", "kernel[0-9].[0-9][0-9]")
 
@@ -42,7 +42,7 @@ class Packages(Step):
         self.requests: list[tuple[PackageSet, Transaction]] = []
         self.removals: dict[str, Record] = {}
         self.wanted, self.outcome = Transaction(), Transaction()
-        self._changes: list[Change] | None = None
+        self._changes: list[HostChange] | None = None
         self._restored = False
 
     def _record(self, name: str) -> Record:
@@ -75,7 +75,7 @@ class Packages(Step):
         self.installed = {**kept, **{name: [version] for name, version in before.items() if version}}
         self._restored = True
 
-    def plan(self) -> list[Change]:
+    def plan(self) -> list[HostChange]:
         if self._changes is None:
             self._resolve()
             self._changes = self._describe()
@@ -247,7 +247,7 @@ class Packages(Step):
         moves = prefer != one.target if prefer else bool(one.former_versions(self.installed) or first)
         return bool(request) and (moves or flavour) and self.run.loaded(*one.resource.get("modules", []))
 
-    def _describe(self) -> list[Change]:
+    def _describe(self) -> list[HostChange]:
         changes = []
         described: set[str] = set()
         for one, request in self.requests:
@@ -278,8 +278,8 @@ class Packages(Step):
             if one.record.get("former") or (self._restored and one.record and one.record["version"] != one.target)
         ]
         if not changes:
-            changes += [Change(one.resource["component"], self.kind, one.id, "finish") for one in unfinished]
-            changes += [Change(r["scope"], self.kind, key.split(":")[1], "forget") for key, r in self.stale.items()]
+            changes += [HostChange(one.resource["component"], self.kind, one.id, "finish") for one in unfinished]
+            changes += [HostChange(r["scope"], self.kind, key.split(":")[1], "forget") for key, r in self.stale.items()]
         return changes
 
     def _owner(self, name: str, default: str) -> str:
@@ -419,7 +419,7 @@ class Packages(Step):
         self.run.state.save()
 
 
-def _change(scope: str, name: str, text: str, swaps_loaded: bool, replaces: bool) -> Change:
+def _change(scope: str, name: str, text: str, swaps_loaded: bool, replaces: bool) -> HostChange:
     """One package's line of the plan.
 
     Replacing or removing any package waits for a drain: its scripts may restart services.
@@ -430,4 +430,4 @@ def _change(scope: str, name: str, text: str, swaps_loaded: bool, replaces: bool
         needs = RESTART
     else:
         needs = NONE
-    return Change(scope.split("/")[0], "package", name, text, needs, disruptive=needs != NONE)
+    return HostChange(scope.split("/")[0], "package", name, text, needs, disruptive=needs != NONE)

@@ -13,7 +13,7 @@ from .._nvidia_smi import parse_report
 from .._resources import Resource
 from .blacklists import NextBoot, ids_for_guests
 from .runtimes import RuntimeProbe
-from .step import Finding, Order, Run, Step
+from .step import Deviation, Order, Run, Step
 from .toolkit import ToolkitSettings
 
 _QUERY_SECONDS = 60
@@ -40,14 +40,14 @@ class Probe(Step):
             )
         ]
 
-    def verify(self) -> list[Finding]:
-        return [self.finding(text) for text in self.problems()] if self.host.live and self.run.settled else []
+    def verify(self) -> list[Deviation]:
+        return [self.deviation(text) for text in self.problems()] if self.host.live and self.run.settled else []
 
 
 class _Bound(Probe):
     """Checks that each device is bound to the module that should drive it."""
 
-    def verify(self) -> list[Finding]:
+    def verify(self) -> list[Deviation]:
         """Verify the bindings, and note each device whose PCI id is reserved for guests.
 
         That is only a warning, since whichever driver loads first gets a device.

@@ -38,7 +38,7 @@ _TYPES: dict[str, Callable[[Run, Resource], list[Step]]] = {
     "kernel_arguments": boot.argument_steps,
     "kernel": lambda run, r: [kernels.DefaultKernel(run, r)],
     "kernel_limit": lambda run, r: [KernelLimit(run, r, r["id"])],
-    "installer": lambda run, r: [installers.Installer(run, r, r["id"])],
+    "installer": lambda run, r: [installers.VendorInstaller(run, r, r["id"])],
     "cdi": lambda run, r: [cdi.Cdi(run, r, r["path"])],
     "probe": probes.probe_steps,
 }
@@ -51,7 +51,7 @@ _UNDO: dict[str, Callable[[Run, Resource, str], Step]] = {
     "value": values.ValueUndo,
     "service": services.ServiceUndo,
     "grubby": boot.Grubby,
-    "installer": installers.InstallerUndo,
+    "installer": installers.VendorInstallerUndo,
     "rebuild": kernel_modules.Rebuild,
 }
 

@@ -15,7 +15,7 @@ from . import effects, install_scripts
 from .index import Index
 from .kernel_modules import rebuilds
 from .managers.base import Manager
-from .step import CACHE, NONE, REBOOT, RESTART, Change, Order, Run, Step
+from .step import CACHE, NONE, REBOOT, RESTART, HostChange, Order, Run, Step
 
 _FOLDER = f"{CACHE}/rollback"
 # Keys that describe this run rather than the wanted state.
@@ -246,7 +246,7 @@ class Restore(Step):
             )
         return [saved[package] for package in install.items()]
 
-    def plan(self) -> list[Change]:
+    def plan(self) -> list[HostChange]:
         install, remove = self._delta()
         self._files(install)
         if self._loaded([*install, *remove]):
@@ -259,7 +259,9 @@ class Restore(Step):
             **{name: f"go back to {version}" for name, version in install.items()},
             **dict.fromkeys(remove, "remove"),
         }
-        return [Change(self.component, "package", name, text, needs, disruptive=True) for name, text in texts.items()]
+        return [
+            HostChange(self.component, "package", name, text, needs, disruptive=True) for name, text in texts.items()
+        ]
 
     def apply(self) -> None:
         install, remove = self._delta()

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from .._facts.daemons import environment
 from . import cri, effects, systemd
-from .step import RESTART, Change, Finding, Order, Step
+from .step import RESTART, Deviation, HostChange, Order, Step
 from .toml_lines import settings
 
 # These distributions write containerd's configuration from a template at each start.
@@ -85,17 +85,17 @@ class RuntimeProbe(Step):
         """The engine's systemd unit. Empty for an engine without a daemon."""
         return self.resource.get("unit") or ""
 
-    def plan(self) -> list[Change]:
+    def plan(self) -> list[HostChange]:
         if not self._running_problems():
             return []
         text = "restart, since it runs with an earlier configuration that starts no GPU pod"
-        return [Change(self.component, "service", self.unit, text, RESTART)]
+        return [HostChange(self.component, "service", self.unit, text, RESTART)]
 
     def apply(self) -> None:
         effects.owe_restart(self.run, self.component, self.unit, {})
         self.run.state.save()
 
-    def verify(self) -> list[Finding]:
+    def verify(self) -> list[Deviation]:
         ours, binary = self.resource["runtime"], self.resource["binary"]
         problems = []
         if self.host.live and not self.host.which(binary):
@@ -108,7 +108,7 @@ class RuntimeProbe(Step):
             for fault in self._faults(engine):
                 if not fault.stops_gpu_pods:
                     self.run.note(f"{fault.text}.")
-        return [self.finding(text) for text in problems + self._running_problems() + self._dead_plugin()]
+        return [self.deviation(text) for text in problems + self._running_problems() + self._dead_plugin()]
 
     def _dead_plugin(self) -> list[str]:
         """Report a containerd whose CRI plugin did not load.

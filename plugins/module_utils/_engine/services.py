@@ -9,7 +9,7 @@ from .._resources import Resource
 from .._users import accelerator_users
 from . import effects, systemd
 from .files import own_file
-from .step import RESTART, Change, Finding, Order, Run, Step
+from .step import RESTART, Deviation, HostChange, Order, Run, Step
 
 _LIMIT_ROWS = {"MEMLOCK": "Max locked memory", "STACK": "Max stack size", "NOFILE": "Max open files"}
 
@@ -67,7 +67,7 @@ class Service(_Unit):
         unwritten = any(self.host.read(file["path"]) != file.get("content") for file in drop_ins)
         return unwritten or _properties(self).get("NeedDaemonReload") == "yes"
 
-    def plan(self) -> list[Change]:
+    def plan(self) -> list[HostChange]:
         todo = self._todo()
         if "start" in todo and self._needs_reload() and accelerator_users(self.host):
             # A reload can cut running containers off from their GPUs.
@@ -94,10 +94,10 @@ class Service(_Unit):
         if failure:
             raise FleetError(f"{self.name} does not start: {failure}")
 
-    def verify(self) -> list[Finding]:
+    def verify(self) -> list[Deviation]:
         if "start" not in self._todo():
             return []
-        return [self.finding(f"{self.name} is not running: {systemd.last_words(self.host, self.name)}")]
+        return [self.deviation(f"{self.name} is not running: {systemd.last_words(self.host, self.name)}")]
 
 
 class ServiceUndo(_Unit):
@@ -114,7 +114,7 @@ class ServiceUndo(_Unit):
         )
         return not boot_only and not self.record["running"] and self.running()
 
-    def plan(self) -> list[Change]:
+    def plan(self) -> list[HostChange]:
         if not self.record:
             return []
         if self._stops():
@@ -149,7 +149,7 @@ class _Limit(Step):
         name = f"Limit{self.resource['limit']}"
         return systemd.show(self.host, self.name, name).get(name) == str(self.resource["value"])
 
-    def plan(self) -> list[Change]:
+    def plan(self) -> list[HostChange]:
         if effects.defers(self.run, self.resource) or not self._wrong() or not self._configured():
             return []
         return [self.change(f"restart for Limit{self.resource['limit']}", RESTART)]
@@ -158,7 +158,7 @@ class _Limit(Step):
         effects.owe_restart(self.run, self.component, self.name, {})
         self.run.state.save()
 
-    def verify(self) -> list[Finding]:
+    def verify(self) -> list[Deviation]:
         wrong = self._wrong()
         if not wrong or not self.host.exists(self.resource["path"]):
             return []
@@ -166,7 +166,7 @@ class _Limit(Step):
         if effects.defers(self.run, self.resource) and (unread or self._configured()):
             self.run.note(f"{wrong}, until the next boot.")
             return []
-        return [self.finding(f"{wrong}. See which file overrides ours in `systemctl cat {self.name}`")]
+        return [self.deviation(f"{wrong}. See which file overrides ours in `systemctl cat {self.name}`")]
 
 
 def limit_steps(run: Run, resource: Resource) -> list[Step]:

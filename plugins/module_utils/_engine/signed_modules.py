@@ -17,7 +17,7 @@ from . import grub
 from .files import File
 from .index import Index
 from .package_sets import Catalog
-from .step import Change, Run
+from .step import HostChange, Run
 
 _MOVE_TOGETHER = "Kernel and driver move together: the kernel playbook takes both to the newest pair."
 
@@ -122,7 +122,7 @@ class BootGuard(File):
         why = "# The newest kernel that has the driver's signed modules. The kernel playbook moves on to a later one.\n"
         return f"{HEADER}{why}GRUB_DEFAULT={shlex.quote(entry)}\n"
 
-    def plan(self) -> list[Change]:
+    def plan(self) -> list[HostChange]:
         if not grub.menu(self.host):
             self.run.note(
                 "This host has no GRUB menu, so nothing keeps it from booting a kernel without signed modules."

@@ -39,7 +39,7 @@ class Order(enum.IntEnum):
 
 
 @dataclass
-class Change:
+class HostChange:
     """One line of a plan.
 
     `needs` is what makes it take effect: nothing, a restart or a reboot. A disruptive change harms running work while
@@ -59,7 +59,7 @@ class Change:
 
 
 @dataclass
-class Finding:
+class Deviation:
     """Live state that is not as wanted. If no restart or reboot would fix it, it is a problem."""
 
     component: str
@@ -121,7 +121,7 @@ class Step:
         """The keys of the records that this step still wants. Any other record in the recipe's scope is undone."""
         return [self.key]
 
-    def plan(self) -> list[Change]:
+    def plan(self) -> list[HostChange]:
         return []
 
     def apply(self) -> None:
@@ -137,7 +137,7 @@ class Step:
     def foresee(self) -> None:
         """In check mode, raise the errors that `stage` would."""
 
-    def verify(self) -> list[Finding]:
+    def verify(self) -> list[Deviation]:
         return []
 
     @property
@@ -155,8 +155,8 @@ class Step:
         self.run.state.records.pop(self.key, None)
         self.run.state.save()
 
-    def change(self, text: str, needs: str = NONE, **more: Any) -> Change:
-        return Change(self.component, self.resource.get("type", self.kind), self.name, text, needs, **more)
+    def change(self, text: str, needs: str = NONE, **more: Any) -> HostChange:
+        return HostChange(self.component, self.resource.get("type", self.kind), self.name, text, needs, **more)
 
-    def finding(self, text: str, needs: str = NONE) -> Finding:
-        return Finding(self.component, text, needs)
+    def deviation(self, text: str, needs: str = NONE) -> Deviation:
+        return Deviation(self.component, text, needs)

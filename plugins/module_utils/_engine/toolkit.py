@@ -12,7 +12,7 @@ from .._errors import FleetError
 from .._facts.text import names
 from .._versions import numbers
 from . import systemd
-from .step import Change, Order, Step
+from .step import HostChange, Order, Step
 from .toml_lines import settings
 
 _CLI, _RUNTIME = "nvidia-container-cli", "nvidia-container-runtime"
@@ -25,7 +25,7 @@ class ToolkitSettings(Step):
     kind = "probe"
     order = Order.PROBES
 
-    def plan(self) -> list[Change]:
+    def plan(self) -> list[HostChange]:
         path = self.resource["path"]
         found = settings(self.host.value(path))
         always, through_hook = self._faults(found), self._faults_of_the_hook(found)

@@ -13,7 +13,7 @@ from .._errors import FleetError
 from .._host import Host
 from .._resources import Resource
 from .files import own_file
-from .step import Change, Finding, Order, Run, Step
+from .step import Deviation, HostChange, Order, Run, Step
 
 _SYSCTL_FOLDERS = ("/lib/sysctl.d", "/usr/lib/sysctl.d", "/usr/local/lib/sysctl.d", "/run/sysctl.d", "/etc/sysctl.d")
 _TUNED_FOLDERS = ("/etc/tuned/profiles", "/etc/tuned", "/usr/lib/tuned/profiles", "/usr/lib/tuned")
@@ -56,7 +56,7 @@ class Value(Step):
                 found[path] = _in_force(self.host.read(path) or "")
         return {path: value for path, value in found.items() if value != self.value}
 
-    def plan(self) -> list[Change]:
+    def plan(self) -> list[HostChange]:
         wrong = self._wrong()
         return [self.change(f"set from {next(iter(wrong.values()))} to {self.value}")] if wrong else []
 
@@ -68,8 +68,8 @@ class Value(Step):
         for path in wrong:
             _set(self.host, path, self.value)
 
-    def verify(self) -> list[Finding]:
-        return [self.finding(f"{self.name} is {now}, not {self.value}") for now in set(self._wrong().values())]
+    def verify(self) -> list[Deviation]:
+        return [self.deviation(f"{self.name} is {now}, not {self.value}") for now in set(self._wrong().values())]
 
 
 class ValueUndo(Step):
@@ -78,7 +78,7 @@ class ValueUndo(Step):
     kind = "value"
     order = Order.VALUES
 
-    def plan(self) -> list[Change]:
+    def plan(self) -> list[HostChange]:
         return [self.change(f"set back to {next(iter(self.record['before'].values()), '')}")] if self.record else []
 
     def apply(self) -> None:
@@ -94,11 +94,11 @@ class _BootOrder(Step):
     kind = "sysctl"
     order = Order.PROBES
 
-    def verify(self) -> list[Finding]:
+    def verify(self) -> list[Deviation]:
         wanted = self.resource["settings"]
         winners = {**_later_files(self.host, self.name, wanted), **_tuned(self.host)}
         return [
-            self.finding(f"{source} sets {key} to {value} at boot, over our {wanted[key]}. Remove it there")
+            self.deviation(f"{source} sets {key} to {value} at boot, over our {wanted[key]}. Remove it there")
             for key, (source, value) in winners.items()
             if key in wanted and value != _clean(wanted[key])
         ]

@@ -37,7 +37,7 @@ def installer(scratch, vendor, staged):
         if signed:
             resource["signing_key"] = f"{vendor.url}/a.key"
         host = Host(str(scratch.root))
-        return installers.Installer(Run(host, State(host), {"pins": pins or {}}), resource, "rdma")
+        return installers.VendorInstaller(Run(host, State(host), {"pins": pins or {}}), resource, "rdma")
 
     return step
 

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 from ansible_collections.accel.fleet.plugins.module_utils._engine import archives, kernel_packages
-from ansible_collections.accel.fleet.plugins.module_utils._engine.installers import Installer
+from ansible_collections.accel.fleet.plugins.module_utils._engine.installers import VendorInstaller
 from ansible_collections.accel.fleet.plugins.module_utils._engine.kernel_limits import KernelLimit
 from ansible_collections.accel.fleet.plugins.module_utils._engine.step import Run
 from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError
@@ -92,7 +92,7 @@ def test_a_vendors_installer_is_told_the_running_kernels_compiler(scratch, monke
     monkeypatch.setattr(archives, "_FOLDER", str(cache))
     (cache / "driver.run").write_text(f'echo "$CC" > {cache}/compiler')
     runfile = {"component": "driver", "version": "550", "file": "driver.run", "creates": "/driver", "arguments": []}
-    Installer(a_run(scratch, [HWE]), runfile, "driver").apply()
+    VendorInstaller(a_run(scratch, [HWE]), runfile, "driver").apply()
     assert (cache / "compiler").read_text() == "x86_64-linux-gnu-gcc-12\n"
 
 
