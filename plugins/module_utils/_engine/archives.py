@@ -44,7 +44,7 @@ class Archive:
                 with contextlib.suppress(FileNotFoundError):
                     os.unlink(fetched + part)
 
-    def foresee(self) -> None:
+    def dry_run(self) -> None:
         """In check mode, raise the errors that `stage` would.
 
         The file itself is fetched only if a staged one fails its check.

@@ -64,7 +64,7 @@ class _Session:
             if not planned:
                 continue
             if run.check_mode:
-                step.foresee()
+                step.dry_run()
             else:
                 step.stage()
         # Package scripts reload systemd, which can cut running containers off from their GPUs.

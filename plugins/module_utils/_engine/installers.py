@@ -53,8 +53,8 @@ class VendorInstaller(_Program):
             needed.append(("gzip",))
         return needed
 
-    def foresee(self) -> None:
-        Archive(self.run, self.resource).foresee()
+    def dry_run(self) -> None:
+        Archive(self.run, self.resource).dry_run()
 
     def stage(self) -> None:
         Archive(self.run, self.resource).stage()

@@ -303,7 +303,10 @@ class Packages(Step):
         stack = {*self._ours(), *self.outcome.remove}
         return {name: version for name, version in self._replaced().items() if name in stack or self._of_a_set(name)}
 
-    def foresee(self) -> None:
+    def dry_run(self) -> None:
+        self._cache_for_rollback()
+
+    def _cache_for_rollback(self) -> None:
         if rollback.wanted(self.run) and self.host.live:
             rollback.cache(self.index, self._to_restore(), self._unlocked())
 
@@ -311,7 +314,7 @@ class Packages(Step):
         if self.wanted.install:
             self.manager.download(self.wanted)
             self.index.mark_staged()
-        self.foresee()
+        self._cache_for_rollback()
 
     def apply(self) -> None:
         if self.outcome:

@@ -134,7 +134,7 @@ class Step:
     def stage(self) -> None:
         """Download what `apply` will need, so that the node is not drained for it."""
 
-    def foresee(self) -> None:
+    def dry_run(self) -> None:
         """In check mode, raise the errors that `stage` would."""
 
     def verify(self) -> list[Deviation]:

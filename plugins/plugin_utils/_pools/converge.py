@@ -156,12 +156,12 @@ def _after_operators(cluster: Cluster, sharing: Sharing, around: Surroundings) -
             notes.append(f"Pool {pool.name} names the RuntimeClass {pool.runtime_class}, which does not exist.")
             if not cluster.check_mode:
                 raise FleetError(f"{notes[0]} Create it, or remove runtime_class.")
-    foreseen = with_divisions(sharing.pools.values(), around.gpu_operator or {})
-    if cluster.check_mode and foreseen != (around.gpu_operator or {}):
+    assumed = with_divisions(sharing.pools.values(), around.gpu_operator or {})
+    if cluster.check_mode and assumed != (around.gpu_operator or {}):
         notes.append(
             "This plan assumes that the GPU Operator's stage runs first, as in site.yml, for the divided pools."
         )
-        return replace(around, gpu_operator=foreseen), notes
+        return replace(around, gpu_operator=assumed), notes
     return around, notes
 
 

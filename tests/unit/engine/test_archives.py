@@ -42,7 +42,7 @@ def installer(scratch, vendor, staged):
     return step
 
 
-@pytest.mark.parametrize("phase", ["stage", "foresee"])
+@pytest.mark.parametrize("phase", ["stage", "dry_run"])
 def test_a_sum_that_is_set_after_staging_is_checked(installer, staged, phase):
     installer().stage()
     with pytest.raises(FleetError, match=f"has SHA-256 {SUM}, not 000"):
@@ -66,7 +66,7 @@ def test_a_sound_staged_archive_needs_no_network(installer, staged, vendor):
     assert staged.read_bytes() == ARCHIVE
 
 
-@pytest.mark.parametrize("phase", ["stage", "foresee"])
+@pytest.mark.parametrize("phase", ["stage", "dry_run"])
 def test_the_archives_key_must_be_the_pinned_one(installer, phase):
     with pytest.raises(FleetError, match="came over plain HTTP"):
         getattr(installer(signed=True, pins={"a.key": [fingerprint("amd")]}), phase)()
