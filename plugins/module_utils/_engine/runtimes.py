@@ -86,7 +86,7 @@ class RuntimeProbe(Step):
         return self.resource.get("unit") or ""
 
     def plan(self) -> list[HostChange]:
-        if not self._running_problems():
+        if self._restart_is_due() or not self._running_problems(self._running_config()):
             return []
         text = "restart, since it runs with an earlier configuration that starts no GPU pod"
         return [HostChange(self.component, "service", self.unit, text, RESTART)]
@@ -104,18 +104,25 @@ class RuntimeProbe(Step):
                 "Reinstall its package"
             )
         if engine := self._read_back():
-            problems += self._problems(engine)
-            for fault in self._faults(engine):
+            faults = self._faults(engine)
+            problems += self._problems(engine, faults)
+            for fault in faults:
                 if not fault.stops_gpu_pods:
                     self.run.note(f"{fault.text}.")
-        return [self.deviation(text) for text in problems + self._running_problems() + self._dead_plugin()]
+        # No answer is kept from the plan, since containerd may have been restarted since then.
+        running = self._running_config()
+        if not running:
+            problems += self._dead_plugin()
+        elif not self._restart_is_due():
+            problems += self._running_problems(running)
+        return [self.deviation(text) for text in problems]
 
     def _dead_plugin(self) -> list[str]:
-        """Report a containerd whose CRI plugin did not load.
+        """Report a containerd that gives no configuration because its CRI plugin did not load.
 
         The restart is left to the user: without the CRI no pod can end, so the node could not be drained first.
         """
-        if not self._serves_kubelet() or self._running_config() or "error" not in cri.plugin_states(self.host):
+        if not self._serves_kubelet() or "error" not in cri.plugin_states(self.host):
             return []
         unit = self.unit
         return [
@@ -127,25 +134,28 @@ class RuntimeProbe(Step):
     def _serves_kubelet(self) -> bool:
         return bool(self.host.live and self.resource.get("engine") == "containerd" and self.resource.get("socket"))
 
+    def _restart_is_due(self) -> bool:
+        return effects.restart_is_due(self.run, self.unit)
+
     def _running_config(self) -> dict[str, Any] | None:
+        """Ask the kubelet's containerd for its configuration. None where there is none, or it gives no answer."""
+        if not self._serves_kubelet():
+            return None
         return cri.running_config(self.host.path(str(self.resource["socket"]).partition("://")[2]))
 
-    def _problems(self, engine: Runtimes) -> list[str]:
+    def _problems(self, engine: Runtimes, faults: list[Fault]) -> list[str]:
         """What keeps GPU pods from starting."""
         problems = self._registration_problems(engine)
-        return problems + [fault.text for fault in self._faults(engine) if fault.stops_gpu_pods]
+        return problems + [fault.text for fault in faults if fault.stops_gpu_pods]
 
-    def _running_problems(self) -> list[str]:
-        """The faults that only the kubelet's running containerd has, unless its restart is due anyway."""
-        unit = self.unit
-        if not self._serves_kubelet() or effects.restart_is_due(self.run, unit):
-            return []
-        config = self._running_config()
+    def _running_problems(self, config: dict[str, Any] | None) -> list[str]:
+        """The faults that the running containerd's configuration has, and its files do not."""
         if not config or not config.get("containerd", {}).get("runtimes"):
             return []
-        problems = self._problems(of_running_containerd(f"what the running {unit} has read", config))
+        running = of_running_containerd(f"what the running {self.unit} has read", config)
+        problems = self._problems(running, self._faults(running))
         on_disk = self._read_back() if problems else None
-        return problems if on_disk and not self._problems(on_disk) else []
+        return problems if on_disk and not self._problems(on_disk, self._faults(on_disk)) else []
 
     def _read_back(self) -> Runtimes | None:
         """The runtimes that the engine's configuration gives it.
