@@ -6,8 +6,7 @@ import json
 import os
 import re
 
-from .._facts.daemons import environment
-from .._facts.text import names
+from .._facts.daemons import environment, pids_named
 from .._host import Host
 from .probes import Probe
 from .step import Deviation, HostChange, Step
@@ -105,8 +104,7 @@ def _plugin_uses_cdi(host: Host) -> bool:
     """Whether NVIDIA's device plugin is serving, and gives containers their GPUs by CDI names."""
     if not host.glob(_PLUGIN_SOCKETS):
         return False
-    pids = filter(str.isdigit, names(host, "/proc"))
-    plugins = (environment(host, pid) for pid in pids if host.value(f"/proc/{pid}/comm") == _PLUGIN)
+    plugins = (environment(host, pid) for pid, _name in pids_named(host, [_PLUGIN]))
     return any("cdi-" in plugin.get("DEVICE_LIST_STRATEGY", "") for plugin in plugins)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from dataclasses import dataclass
-from typing import Sequence
+from typing import Iterator, Sequence
 
 from .._host import Host
 from .text import assignments, lines, link_name, names, words
@@ -26,14 +26,19 @@ class Process:
     unit: str | None
 
 
+def pids_named(host: Host, wanted: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """The id and name of each process that has one of these names, also in containers."""
+    for pid in filter(str.isdigit, names(host, "/proc")):
+        name = host.value(f"/proc/{pid}/comm")
+        if name in wanted:
+            yield pid, name
+
+
 def processes(host: Host, wanted: Sequence[str]) -> list[Process]:
     """The machine's own processes of some names: not those of its containers, nor a user's rootless ones."""
     namespace = link_name(host, "/proc/1/ns/pid")
     found = []
-    for pid in filter(str.isdigit, names(host, "/proc")):
-        name = host.value(f"/proc/{pid}/comm")
-        if name not in wanted:
-            continue
+    for pid, name in pids_named(host, wanted):
         cgroup = host.value(f"/proc/{pid}/cgroup")
         contained = namespace is not None and link_name(host, f"/proc/{pid}/ns/pid") not in (None, namespace)
         argv = [word for word in host.value(f"/proc/{pid}/cmdline").split("\0") if word]
