@@ -16,7 +16,6 @@ from .files import Edit, File
 from .step import NONE, REBOOT, Deviation, HostChange, Order, Run, Step
 
 _ARGUMENTS_FILE = f"{grub.DROP_INS}/zz-accel-fleet.cfg"
-_VARIABLES = ("GRUB_CMDLINE_LINUX", "GRUB_CMDLINE_LINUX_DEFAULT")
 _REPEATABLE = ("console", "pci")
 _APPEND = """for accel_argument in {arguments}; do
   case " $GRUB_CMDLINE_LINUX $GRUB_CMDLINE_LINUX_DEFAULT " in
@@ -64,7 +63,7 @@ class _Defaults(_Rebooting, Edit):
 
     def _in_force(self, text: str) -> list[re.Match[str]]:
         """The last assignment of each variable."""
-        return [match for name in _VARIABLES for match in grub.assignments(self.name, text, name)[-1:]]
+        return [match for name in grub.ARGUMENT_VARIABLES for match in grub.assignments(self.name, text, name)[-1:]]
 
     def _lacking(self, text: str) -> list[str]:
         values = " ".join(match["value"] for match in self._in_force(text))
@@ -77,7 +76,7 @@ class _Defaults(_Rebooting, Edit):
         last = self._in_force(text)[-1:]
         if not last:
             separator = "\n" if text and not text.endswith("\n") else ""
-            return f'{text}{separator}{_VARIABLES[0]}="{missing}"\n'
+            return f'{text}{separator}{grub.ARGUMENT_VARIABLES[0]}="{missing}"\n'
         value = last[0]["value"]
         for argument in dropped:
             value = re.sub(rf" ?(?<![^\s\"']){re.escape(argument)}(?![^\s\"'])", "", value, count=1)
@@ -208,7 +207,9 @@ def _without_conflicts(run: Run, resource: Resource, by_grubby: bool) -> list[st
     for path in (grub.DEFAULTS, *(p for p in host.glob(f"{grub.DROP_INS}/*.cfg") if p != _ARGUMENTS_FILE)):
         try:
             text = host.read(path) or ""
-            values += [match["value"] for name in _VARIABLES for match in grub.assignments(path, text, name)]
+            values += [
+                match["value"] for name in grub.ARGUMENT_VARIABLES for match in grub.assignments(path, text, name)
+            ]
         except FleetError:
             # Only the main file is ever edited, so only its syntax is grounds for a refusal.
             if path == grub.DEFAULTS:

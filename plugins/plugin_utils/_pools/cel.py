@@ -11,8 +11,6 @@ from .._kube.devices import knowledge
 from .._kube.objects import Object
 from .._kube.surroundings import ADMISSION
 
-GROUP = ADMISSION
-
 
 def literal(value: Any, **expressions: str) -> str:
     """A JSON value as CEL. A string such as "$pool" stands for the expression of that name."""
@@ -90,6 +88,6 @@ def policy(
     }
     binding = {"policyName": name, **({"validationActions": ["Deny"]} if "validations" in spec else {})}
     return [
-        {"apiVersion": f"{GROUP}/{version}", "kind": kind, "metadata": metadata, "spec": body},
-        {"apiVersion": f"{GROUP}/{version}", "kind": f"{kind}Binding", "metadata": metadata, "spec": binding},
+        {"apiVersion": f"{ADMISSION}/{version}", "kind": kind, "metadata": metadata, "spec": body},
+        {"apiVersion": f"{ADMISSION}/{version}", "kind": f"{kind}Binding", "metadata": metadata, "spec": binding},
     ]

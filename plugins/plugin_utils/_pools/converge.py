@@ -15,11 +15,11 @@ from .._kube import names
 from .._kube.client import Change, Cluster
 from .._kube.nodes import read_node
 from .._kube.objects import FINGERPRINT, Object, describe, text_diff
-from .._kube.surroundings import Surroundings
+from .._kube.surroundings import ADMISSION, MUTATING_POLICY, Surroundings
 from .._pool_spec.chart import with_divisions
 from .._pool_spec.nodes import OWN_LABELS, GpuNode
 from .._pool_spec.spec import Sharing, Team
-from . import cel, mutation, objects, probe, validation
+from . import mutation, objects, probe, validation
 from .division import Divider
 from .labelling import Labeller
 from .layout import Layout, lay_out
@@ -132,7 +132,7 @@ def converge(cluster: Cluster, sharing: Sharing, options: PoolOptions, progress:
 
 
 def _check_cluster(cluster: Cluster, sharing: Sharing, around: Surroundings) -> None:
-    if sharing.pools and not cluster.serves(f"{cel.GROUP}/v1", validation.KIND):
+    if sharing.pools and not cluster.serves(f"{ADMISSION}/v1", validation.KIND):
         raise FleetError(f"Pools need Kubernetes 1.30 or later, for {validation.KIND}. This is {cluster.version()}.")
     if around.gpu_namespace in sharing.teams:
         raise FleetError(f"Team {around.gpu_namespace} would take over the GPU Operator's namespace. Rename the team.")
@@ -167,14 +167,14 @@ def _after_operators(cluster: Cluster, sharing: Sharing, around: Surroundings) -
 
 def _kinds(around: Surroundings) -> list[tuple[str, str]]:
     """What is ours to delete, in that order: members lose their access first, and the policies go last."""
-    policies = [("v1", validation.KIND), *([(around.mutating, mutation.KIND)] if around.mutating else [])]
+    policies = [("v1", validation.KIND), *([(around.mutating, MUTATING_POLICY)] if around.mutating else [])]
     return [
         (f"{objects.RBAC}/v1", "RoleBinding"),
         (f"{objects.RBAC}/v1", "ClusterRole"),
         ("v1", "ResourceQuota"),
         ("networking.k8s.io/v1", "NetworkPolicy"),
         ("scheduling.k8s.io/v1", "PriorityClass"),
-        *((f"{cel.GROUP}/{version}", kind + part) for version, kind in policies for part in ("Binding", "")),
+        *((f"{ADMISSION}/{version}", kind + part) for version, kind in policies for part in ("Binding", "")),
     ]
 
 

@@ -12,7 +12,6 @@ from .._kube.surroundings import MUTATING_POLICY
 from . import cel
 from .cel import literal
 
-KIND = MUTATING_POLICY
 NAME = "accel-fleet-pools"
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
@@ -43,7 +42,7 @@ def mutating_policy(
         for condition, patches in steps
     ]
     spec = {"reinvocationPolicy": "Never", "mutations": mutations}
-    return cel.policy(version, KIND, NAME, "CREATE", cel.team_variables(pools), spec)
+    return cel.policy(version, MUTATING_POLICY, NAME, "CREATE", cel.team_variables(pools), spec)
 
 
 def _when(condition: str, patches: str, otherwise: str = "[]") -> str:
