@@ -180,7 +180,7 @@ class HostRecipe(TypedDict, total=False):
     absent: bool
     rollback: bool
     install: bool
-    kernel: str
+    kernel: str  # Stands in where a scratch root has no /proc.
     mirror: str | None
     pins: dict[str, list[str]]
     trusted_keys: list[str]

@@ -14,11 +14,12 @@ from ...module_utils._errors import FleetError
 from ...module_utils._facts.shapes import Facts
 from ...module_utils._host import MAX_BYTES, decode, encode
 from ...module_utils._options import SPECS
+from ...module_utils._resources import HostRecipe
 from .._base.inputs import check_size
 from .._config.egress import Egress
 from .._config.settings import Settings
 from .._recipe import layers, traits
-from .._recipe.resolve import COMPONENTS, resolve, resolve_removal, summary
+from .._recipe.resolve import COMPONENTS, Recipe, resolve, resolve_removal, summary
 from .._rollout.owners import recorded_owners
 from .action import FleetAction
 
@@ -74,7 +75,7 @@ class NodeAction(FleetAction):
                 result.update(verified=False, pending=["it has no earlier verified state to go back to"])
         elif recipe["scopes"] or recipe["resources"]:
             result = self._apply(recipe, facts, options, settings)
-        stack = {} if recipe["absent"] else facts["stack"]
+        stack = {} if options["state"] == "absent" else facts["stack"]
         versions = {name: stack[name]["version"] for name in traits.COMPONENTS if name in stack}
         return {
             **result,
@@ -117,10 +118,9 @@ class NodeAction(FleetAction):
 
     def _recipe(
         self, facts: Facts, files: Mapping[str, str | None], options: Mapping[str, Any], settings: Settings
-    ) -> dict[str, Any]:
-        absent = options["state"] == "absent"
-        if absent or options.get("rollback"):
-            return {**resolve_removal(facts, settings, self.components), "absent": absent}
+    ) -> Recipe:
+        if options["state"] == "absent" or options.get("rollback"):
+            return resolve_removal(facts, settings, self.components)
         recorded = {}
         if not options["root"] and facts["kubelet"]["present"] and traits.undecided_owners(facts, settings):
             recorded = recorded_owners(self, facts)
@@ -133,11 +133,9 @@ class NodeAction(FleetAction):
                 r for r in resources if r["type"] not in _PACKAGE_TYPES or (r["type"] == "cdi" and not options["root"])
             ]
         untouched = facts["os"]["immutable"] and not resources
-        return {**recipe, "resources": resources, "scopes": [] if untouched else recipe["scopes"], "absent": False}
+        return {**recipe, "resources": resources, "scopes": [] if untouched else recipe["scopes"]}
 
-    def _apply(
-        self, recipe: dict[str, Any], facts: Facts, options: Mapping[str, Any], settings: Settings
-    ) -> dict[str, Any]:
+    def _apply(self, recipe: Recipe, facts: Facts, options: Mapping[str, Any], settings: Settings) -> dict[str, Any]:
         contents: list[str] = []
         for resource in recipe["resources"]:
             if "source" in resource:
@@ -145,11 +143,14 @@ class NodeAction(FleetAction):
             if "content" in resource and (resource["type"] == "edit" or resource.get("secret") or "scope" in resource):
                 resource["content_index"] = len(contents)
                 contents.append(base64.b64encode(encode(resource.pop("content"))).decode())
-        wire = {
-            **{key: recipe[key] for key in ("resources", "scopes", "system", "absent")},
+        wire: HostRecipe = {
+            "resources": recipe["resources"],
+            "scopes": recipe["scopes"],
+            "system": recipe["system"],
+            "absent": options["state"] == "absent",
             "rollback": bool(options.get("rollback")),
             "install": options.get("install", True) and bool(recipe["system"].get("packages")),
-            "kernel": facts["kernel"],
+            "kernel": facts["kernel"] or "",
             "mirror": settings.mirror,
             "pins": layers.pinned_keys(),
             "trusted_keys": settings.trusted_keys or [],
@@ -176,7 +177,7 @@ class NodeAction(FleetAction):
         with open(self._loader.get_real_file(found), "rb") as file:
             return file.read()
 
-    def _upload_installers(self, recipe: Mapping[str, Any], settings: Settings) -> None:
+    def _upload_installers(self, recipe: Recipe, settings: Settings) -> None:
         """Copy the user's own runfile to the node, unless its version is already installed."""
         for resource in recipe["resources"]:
             if resource["type"] != "installer" or "url" in resource or not settings.vgpu_driver:

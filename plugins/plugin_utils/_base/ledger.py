@@ -28,7 +28,6 @@ Section = Literal[
     "gate",  # true if a preflight has refused a cluster
     "planned",  # the hosts of the latest plan
     "batches",  # those among them that get a turn, batch by batch
-    "proven",  # true once a node has come back verified
     # By host.
     "hosts",  # its entry in the rollout
     "halts",  # how it has stopped the run
@@ -43,6 +42,7 @@ Section = Literal[
     # By host or cluster.
     "mirror",  # what it would download
     # By any key.
+    "proven",  # true once a canary has come back verified
     "locks",
     "once",
 ]

@@ -7,9 +7,10 @@ import shlex
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from posixpath import dirname
-from typing import Any
+from typing import Any, cast
 
 from ...module_utils._errors import FleetError
+from ...module_utils._resources import Resource
 from .._kube.objects import Object
 
 REBOOT = {"type": "reboot"}
@@ -64,7 +65,7 @@ class TuningPackages:
     def no_op(self) -> dict[str, Object]:
         return {"no-op": self._package("shellscript", {"apply.sh": "#!/bin/bash\necho 'Nothing to tune.'\n"})}
 
-    def recipe(self, resources: Sequence[Mapping[str, Any]], system: Mapping[str, Any]) -> dict[str, Object]:
+    def recipe(self, resources: Sequence[Resource], system: Mapping[str, Any]) -> dict[str, Object]:
         """Render a recipe's tuning resources as packages.
 
         Live settings get a package of their own, so that they need not wait for a reboot to be allowed.
@@ -75,16 +76,17 @@ class TuningPackages:
         files: dict[str, str] = {}
         for item in resources:
             if item["type"] == "sysctl":
+                optional = cast("list[str]", item.get("optional", []))
                 for key, value in self._known_values(item["settings"]).items():
                     # The package fails on a key that the kernel lacks. systemd skips one that has a minus.
-                    if any(fnmatchcase(key, pattern) for pattern in item.get("optional") or ()):
+                    if any(fnmatchcase(key, pattern) for pattern in optional):
                         files[OPTIONAL_SYSCTLS] = files.get(OPTIONAL_SYSCTLS, "") + f"-{key}={value}\n"
                     else:
                         sysctls[key] = value
             elif item["type"] == "kernel_arguments":
                 arguments += item["arguments"]
             elif item["type"] == "limit":
-                key = f"service_{item['unit'].removesuffix('.service')}.conf"
+                key = f"service_{str(item['unit']).removesuffix('.service')}.conf"
                 units[key] = units.get(key, "[Service]") + f"\nLimit{item['limit']}={item['value']}"
             else:
                 for path, line in _as_files(item).items():
@@ -154,7 +156,7 @@ def _for_grub(argument: str) -> str:
     return argument
 
 
-def _as_files(item: Mapping[str, Any]) -> dict[str, str]:
+def _as_files(item: Resource) -> dict[str, str]:
     """Render a resource that the base package cannot deliver as files that systemd reads at boot."""
     if item["type"] == "kernel_module":
         given = item.get("options") or ""
