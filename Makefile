@@ -27,7 +27,7 @@ test: setup
 	$(MAKE) $(IN_LANES) --assume-old=system $(CI_TIERS)
 
 test-all: test
-	$(MAKE) $(filter-out $(CI_TIERS),$(SCENARIOS)) test-hosts test-operators test-package
+	$(MAKE) $(IN_LANES) --assume-old=system test-hosts test-operators $(filter-out $(CI_TIERS),$(SCENARIOS)) test-package
 
 setup: .venv/.installed
 
