@@ -6,7 +6,7 @@
   become: true
   gather_facts: false
   tasks:
-    - name: Resolve the recipe
+    - name: Resolve the recipe  # noqa: ignore-errors (the ledger keeps the failure)
       accel.fleet.accel_mirror_list:
         step: host
       ignore_errors: true
@@ -18,7 +18,7 @@
   become: false
   gather_facts: false
   tasks:
-    - name: Resolve the operators
+    - name: Resolve the operators  # noqa: ignore-errors (the ledger keeps the failure)
       accel.fleet.accel_mirror_list:
         step: cluster
       ignore_errors: true

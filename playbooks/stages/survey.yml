@@ -5,7 +5,7 @@
   become: true
   gather_facts: false
   tasks:
-    - name: Check health and drift
+    - name: Check health and drift  # noqa: ignore-errors (the report goes on without it)
       accel.fleet.accel_health:
         drift: true
       ignore_errors: true
@@ -36,7 +36,7 @@
             - name: Keep the failure for the exit status
               ansible.builtin.import_tasks: tasks/record_failure.yml
 
-        - name: Read the pools and teams
+        - name: Read the pools and teams  # noqa: ignore-errors (the report goes on without it)
           accel.fleet.accel_pools_info:
           ignore_errors: true
           when: __accel_cluster_health is succeeded
