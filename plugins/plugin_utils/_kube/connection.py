@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlencode
 
+import yaml
+
 from ...module_utils._errors import FleetError
 from .._base.inputs import check_size, is_unset, suggestion, trimmed
 from .._base.scratch import run_folder
@@ -152,7 +154,6 @@ class Connection:
 
 def _load(target: Target, configuration: Any) -> None:
     """Read the kubeconfig into the client's configuration. No message quotes the file, since it holds credentials."""
-    import yaml
     from kubernetes import config
 
     if not any(os.path.isfile(path) for path in target.kubeconfig.split(os.pathsep)):
