@@ -40,7 +40,7 @@ options:
     type: dict
     default: {}
   images:
-    description: For each vendor (nvidia, amd, intel), any of image, smoke_image and program.
+    description: For each vendor, such as nvidia, any of image, smoke_image and program.
     type: dict
     default: {}
   env:

@@ -11,6 +11,7 @@ sys.path.insert(0, str(PROJECT / "collections"))
 
 from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError
 from ansible_collections.accel.fleet.plugins.module_utils._facts.pci_ids import ACCELERATORS
+from ansible_collections.accel.fleet.plugins.module_utils._hardware.models import MODELS
 from ansible_collections.accel.fleet.plugins.plugin_utils._config.settings import Settings
 from ansible_collections.accel.fleet.plugins.plugin_utils._recipe.resolve import resolve
 
@@ -29,6 +30,9 @@ NVIDIA = {
     "GB300, on arm64": ("gb300", "aarch64"),
 }
 OTHERS = {"Gaudi 2 and 3": "gaudi3", "AMD Instinct": "mi300x"}
+# Any further vendor is shown by its last model.
+_SHOWN = {"nvidia", *(MODELS[model].vendor for model in OTHERS.values())}
+OTHERS |= {model.vendor: model.name for model in MODELS.values() if model.vendor not in _SHOWN}
 INTRODUCTION = """# What has run on what
 
 Generated from the recipe data by `make generate`; a test fails when it is out of date.

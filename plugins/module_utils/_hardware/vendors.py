@@ -27,6 +27,7 @@ class Vendor:
     # Its files in _recipe/data, in the order in which they apply.
     recipes: tuple[str, ...]
     # The first numbers of its driver's versions, by which a mixed fleet's one accel_driver_version finds its vendor.
+    # Where another vendor has them, it is range(0), and `version_setting` names a variable of its own.
     majors: range
 
     # In a cluster: the resource of one whole device, and a pattern for the start of any that its plugin offers.

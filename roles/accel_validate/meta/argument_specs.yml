@@ -40,7 +40,7 @@ argument_specs:
         type: raw
         default: {}
       accel_validate_images:
-        description: For each vendor (nvidia, amd, intel), any of image, smoke_image and program.
+        description: For each vendor (nvidia, intel, amd), any of image, smoke_image and program.
         type: raw
         default: {}
       accel_validate_env:

@@ -48,7 +48,10 @@ def test_no_device_id_is_in_two_rows():
 def test_a_vendors_row_is_whole(vendor):
     assert any(model.vendor == vendor.name for model in MODELS.values())
     assert "0000" in vendor.series
-    assert ownership.vendor_of_version(f"{vendor.majors[0]}.1") == vendor.name
+    if vendor.majors:
+        assert ownership.vendor_of_version(f"{vendor.majors[0]}.1") == vendor.name
+    else:
+        assert vendor.version_setting != "driver_version", "With no numbering of its own, it needs its own variable."
     assert vendor.version_setting in Settings.declared()
     assert vendor.recipes and all(map(layers.load, vendor.recipes))
     assert vendor.name in {"nvidia", *READERS}

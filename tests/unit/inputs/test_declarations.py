@@ -1,4 +1,5 @@
 import re
+from importlib import import_module
 
 import pytest
 from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError
@@ -9,6 +10,7 @@ from ansible_collections.accel.fleet.plugins.plugin_utils._config.readers import
 from ansible_collections.accel.fleet.plugins.plugin_utils._config.variables import is_known
 
 from tests import generate
+from tests.docs.reference import documentation
 from tests.lab import PROJECT
 
 GROUPS = [*catalog.ROLES.values(), *(group for section in catalog.SECTIONS for group in section.groups)]
@@ -66,6 +68,14 @@ def test_no_name_is_declared_twice():
 
 def test_every_role_with_defaults_is_declared():
     assert {path.parent.name for path in PROJECT.glob("roles/*/defaults")} == set(catalog.ROLES)
+
+
+@pytest.mark.parametrize(("role", "module"), [("gpu_pools", "accel_pools"), ("accel_validate", "accel_validate")])
+def test_a_role_hands_each_variable_to_its_module_which_documents_it(role, module):
+    tasks = (PROJECT / "roles" / role / "tasks/main.yml").read_text()
+    assert [name for name in catalog.ROLES[role].names() if not re.search(rf"\b{name}\b", tasks)] == []
+    taken = import_module(f"ansible_collections.accel.fleet.plugins.action.{module}").OPTIONS
+    assert taken.keys() == documentation(PROJECT / f"plugins/modules/{module}.py")["options"].keys()
 
 
 def test_no_variable_is_read_past_its_declaration():

@@ -83,7 +83,7 @@ class ValidateVariables(Variables):
         default={},
     )
     images = variable(
-        _images, "For each vendor (nvidia, amd, intel), any of image, smoke_image and program.", default={}
+        _images, f"For each vendor ({', '.join(VENDORS)}), any of image, smoke_image and program.", default={}
     )
     env = variable(_environment, "Environment variables for every rank, such as NCCL_IB_HCA.", default={})
     pod_spec = variable(
