@@ -9,7 +9,7 @@ SCENARIOS := $(patsubst molecule/%/molecule.yml,test-%,$(wildcard molecule/*/mol
 
 # What `make test` runs after the lint: unit tests first, then roughly the longest first, so that the lanes end together.
 # quick-NAME runs those tests of test-NAME that have the marker `quick`.
-CI_TIERS := unit quick-hosts test-default quick-faults test-pools test-modules quick-package integration quick-operators
+CI_TIERS := unit quick-hosts test-default quick-faults test-pools quick-package quick-operators integration
 
 # A lab test keeps about one core busy, so two tiers run at a time. Each one's output is printed whole, when it ends.
 LANES ?= 2

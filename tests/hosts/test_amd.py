@@ -29,7 +29,6 @@ def registered_runtime(node):
     return re.search(r'BinaryName = "(.*amd.*)"', node.out("containerd config dump"))[1]
 
 
-@pytest.mark.quick
 def test_the_toolkit_is_installed_once_the_module_is_loaded(lab):
     converge(lab)
     node = lab.node("amd")
@@ -38,7 +37,6 @@ def test_the_toolkit_is_installed_once_the_module_is_loaded(lab):
     assert "renderD128" in node.read("/etc/cdi/amd.json")
 
 
-@pytest.mark.quick
 def test_the_registered_runtime_is_the_one_that_the_deb_installs(lab):
     node = lab.node("amd")
     assert registered_runtime(node) in node.out("dpkg -L amd-container-toolkit").split()

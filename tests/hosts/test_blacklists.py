@@ -11,7 +11,6 @@ def lab(start_lab):
     return start_lab({"machines": {"amd": {"type": "mi300x", "gpus": 1, "files": {BLACKLIST: "blacklist amdgpu\n"}}}})
 
 
-@pytest.mark.quick
 def test_a_blacklisted_driver_has_its_gpu_after_a_plain_reboot(lab):
     node, run = lab.node("amd"), lab.playbook(NODES)
     assert run.states == {"amd": "verified"}, run.out

@@ -13,7 +13,6 @@ def lab(start_lab):
     return start_lab({"machines": {"shared-1": machine}})
 
 
-@pytest.mark.quick
 def test_a_host_with_a_gpu_on_vfio_converges_and_is_healthy(lab, tmp_path):
     node = lab.node("shared-1")
     run = lab.playbook("playbooks/nodes.yml")

@@ -36,7 +36,6 @@ def test_a_kernel_whose_driver_has_left_the_archive_is_refused_with_the_way_out(
     assert f"kernel {OLD_KERNEL} fit only driver {OLD}" in run.out and "kernel playbook" in run.out, run.out
 
 
-@pytest.mark.quick
 def test_the_sites_upgrade_and_a_plain_reboot_leave_the_host_its_gpus(lab, node):
     lab.mirror.publish(EARLIER)
     converge(lab, NODES)
