@@ -6,11 +6,15 @@
   become: true
   gather_facts: false
   tasks:
-    - name: Resolve the recipe  # noqa: ignore-errors (the ledger keeps the failure)
-      accel.fleet.accel_mirror_list:
-        step: host
-      ignore_errors: true
-      ignore_unreachable: true
+    - name: Ask the host
+      block:
+        - name: Resolve the recipe
+          accel.fleet.accel_mirror_list:
+            step: host
+          ignore_unreachable: true
+      rescue:
+        - name: Go on without it
+          ansible.builtin.import_tasks: stages/tasks/record_error.yml
 
 - name: Ask the clusters
   hosts: accel_clusters

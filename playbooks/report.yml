@@ -7,10 +7,10 @@
 
 - name: Set the exit status
   hosts: accel_clusters
-  connection: local
   become: false
   gather_facts: false
   tasks:
     - name: Fail where validation or quarantine did
-      accel.fleet.accel_rollout:
-        step: result
+      ansible.builtin.fail:
+        msg: "{{ lookup('accel.fleet.rollout', 'failure') }}"
+      when: lookup('accel.fleet.rollout', 'failure') | length > 0

@@ -5,12 +5,16 @@
   become: true
   gather_facts: false
   tasks:
-    - name: Check health and drift  # noqa: ignore-errors (the report goes on without it)
-      accel.fleet.accel_health:
-        drift: true
-      ignore_errors: true
-      ignore_unreachable: true
+    - name: Ask the host
       when: not accel_snapshot | default('')
+      block:
+        - name: Check health and drift
+          accel.fleet.accel_health:
+            drift: true
+          ignore_unreachable: true
+      rescue:
+        - name: Go on without it
+          ansible.builtin.import_tasks: tasks/record_error.yml
 
 - name: Check the clusters
   hosts: accel_clusters

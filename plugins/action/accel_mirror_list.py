@@ -10,7 +10,7 @@ from typing import Any
 from ..module_utils._errors import FleetError
 from ..module_utils._facts.shapes import Facts
 from ..plugin_utils._ansible.cluster_action import ClusterAction
-from ..plugin_utils._base.ledger import NOT_STARTED, Ledger
+from ..plugin_utils._base.ledger import Ledger
 from ..plugin_utils._base.nested import plain
 from ..plugin_utils._config.health import Reporting
 from ..plugin_utils._config.policy import Policy
@@ -78,7 +78,7 @@ class ActionModule(ClusterAction):
             # What --limit has left out has no result.
             found = Ledger().read("mirror", name)
             if found or name in asked:
-                needs[name] = found or {"gaps": [NOT_STARTED]}
+                needs[name] = found or {"gaps": [Ledger().why_unasked(name)]}
         whole = combined(needs)
         folder = os.path.join(Reporting(self.variable).report_dir, "mirror")
         for name, text in forms(whole).items():

@@ -15,6 +15,7 @@ STEPS = {
     **dict.fromkeys(("gate", "plan", "stage", "schedule", "disrupt", "result", "verdict", "table", "release"), ()),
     "record": ("row", "pending"),
     "record_failure": ("reason",),
+    "record_error": ("reason",),
 }
 SPEC = {
     "step": {"type": "str", "required": True, "choices": list(STEPS)},

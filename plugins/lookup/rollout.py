@@ -14,6 +14,7 @@ options:
   _terms:
     description:
       - V(proceed) is false after any refusal or failed node, and for a cluster that has itself failed.
+      - V(failure) is why this cluster has failed, or else empty.
       - V(batches) is a list of the hosts of each batch that is to be disrupted.
       - V(hosts) and V(serial) are the same batches as values for the play keywords of those names.
       - V(unfinished) is the hosts that have work after the plan, and V(summary) those that the closing play needs.
@@ -54,6 +55,7 @@ class LookupModule(LookupBase):
         clusters = (variables or {}).get("groups", {}).get("accel_clusters", ())
         answers: dict[str, Callable[[], Any]] = {
             "proceed": lambda: not ledger.halted() and row.get("state") != "failed",
+            "failure": lambda: (row["reason"] or "It has failed.") if row.get("state") == "failed" else "",
             "batches": lambda: batches,
             # A play must have a pattern and a size even when it has nothing to do.
             "hosts": lambda: [host for batch in batches for host in batch] or ["!all"],

@@ -26,6 +26,7 @@ options:
       disrupt: Cordon, drain, change, reboot, verify and uncordon. Run it for one batch at a time.
       record: Put in a cluster's row of the table how one of its stages has ended.
       record_failure: Mark a cluster as failed.
+      record_error: Keep why a host could not be surveyed, for the report or the mirror's list.
       result: Return the host's state, and fail with the reason if it has failed.
       verdict: Fail the host if the table says that it has failed.
       table: Print a row for each host and cluster.
@@ -43,7 +44,7 @@ options:
     elements: str
     default: []
   reason:
-    description: For O(step=record_failure), the cause.
+    description: For O(step=record_failure) and O(step=record_error), the cause.
     type: str
     default: ""
 attributes:

@@ -49,7 +49,7 @@ def installed_kernels(host: Host) -> list[str]:
     return sorted({release for release in images if host.exists(f"/lib/modules/{release}")}, key=rpm_order)
 
 
-def series(release: str) -> tuple[list[int], list[str]]:
+def kernel_series(release: str) -> tuple[list[int], list[str]]:
     """What a kernel's patch releases have in common: the first two numbers, and the flavour."""
     return order(release)[:2], re.findall(r"[a-z]+", release)
 

@@ -38,7 +38,7 @@ def resources(index: Index) -> list[Resource]:
 def _same_series(host: Host, kernel: str) -> list[str]:
     """The installed kernels that differ from this one only in their patch release, newest first."""
     installed = reversed(grub.installed_kernels(host))
-    return [other for other in installed if grub.series(other) == grub.series(kernel)]
+    return [other for other in installed if grub.kernel_series(other) == grub.kernel_series(kernel)]
 
 
 def compiler_of(host: Host, kernel: str) -> str | None:

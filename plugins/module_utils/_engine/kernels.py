@@ -38,7 +38,7 @@ def _latest(index: Index, resource: Resource, running: str) -> str:
         # SUSE's packages carry a build number that the release lacks.
         releases = [(v.rsplit(".", 1)[0] if suffix.startswith("-") else v) + suffix for v in versions]
     releases += grub.installed_kernels(index.run.host)
-    alike = [release for release in releases if grub.series(release) == grub.series(running)]
+    alike = [release for release in releases if grub.kernel_series(release) == grub.kernel_series(running)]
     return max([running, *alike], key=rpm_order)
 
 

@@ -32,9 +32,9 @@ class Vendor:
 
     # In a cluster: the resource of one whole device, and a pattern for the start of any that its plugin offers.
     resource: str
-    offered_resources: str
+    resource_prefixes: str
     # A pattern for every resource that stands for an accelerator or a part of one. It must suit Python and RE2.
-    pooled_resources: str
+    resource_pattern: str
     # The environment variable through which its runtime gives a container devices.
     visible_devices: str
     # Labels that say that a Node has its accelerators.
@@ -63,8 +63,8 @@ _ROWS = (
         recipes=("nvidia", "nvidia_packages"),
         majors=range(100, 100_000),
         resource="nvidia.com/gpu",
-        offered_resources=r"nvidia\.com/(gpu|mig-)",
-        pooled_resources="nvidia[.]com/(gpu([.].+)?|mig-.+)",
+        resource_prefixes=r"nvidia\.com/(gpu|mig-)",
+        resource_pattern="nvidia[.]com/(gpu([.].+)?|mig-.+)",
         visible_devices="NVIDIA_VISIBLE_DEVICES",
         labels=(
             "nvidia.com/gpu.present",
@@ -86,8 +86,8 @@ _ROWS = (
         recipes=("gaudi",),
         majors=range(1, 2),
         resource="habana.ai/gaudi",
-        offered_resources=r"habana\.ai/gaudi",
-        pooled_resources="habana[.]ai/gaudi",
+        resource_prefixes=r"habana\.ai/gaudi",
+        resource_pattern="habana[.]ai/gaudi",
         visible_devices="HABANA_VISIBLE_DEVICES",
         labels=(f"{_NFD}pci-1da3.present", f"{_NFD}pci-1200_1da3.present"),
         count_label="habana.ai/device.count",
@@ -116,8 +116,8 @@ _ROWS = (
         recipes=("amd",),
         majors=range(5, 100),
         resource="amd.com/gpu",
-        offered_resources=r"amd\.com/gpu",
-        pooled_resources="amd[.]com/(gpu|[a-z]px_nps[0-9])",
+        resource_prefixes=r"amd\.com/gpu",
+        resource_pattern="amd[.]com/(gpu|[a-z]px_nps[0-9])",
         visible_devices="AMD_VISIBLE_DEVICES",
         # The PCI vendor alone would also match a Radeon that only drives a console.
         labels=(f"{_NFD}amd-gpu", f"{_NFD}amd-vgpu", f"{_NFD}pci-1200_1002.present", f"{_NFD}pci-0380_1002.present"),

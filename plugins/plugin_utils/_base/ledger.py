@@ -20,9 +20,6 @@ from typing import Any, Literal
 from ...module_utils._errors import FleetError
 from .scratch import run_folder
 
-# For a host of the play of which the ledger has nothing, as when a variable of its connection is undefined.
-NOT_STARTED = "Ansible could not start the task here. Its output says why."
-
 Section = Literal[
     # Of the whole run.
     "gate",  # true if a preflight has refused a cluster
@@ -33,6 +30,7 @@ Section = Literal[
     "halts",  # how it has stopped the run
     "planned_record",  # in a dry run, what a real one would write on its Node
     "health",  # its part of the snapshot
+    "survey_error",  # why a task could not ask it
     # By cluster.
     "cluster_facts",  # the survey and the operators' outcomes so far, which are also returned as fleet_cluster
     "cluster_row",  # its row in the closing table
@@ -68,6 +66,10 @@ class Ledger:
         draft = path.with_suffix(f".{os.getpid()}")
         draft.write_text(json.dumps(value))
         draft.replace(path)
+
+    def why_unasked(self, host: str) -> str:
+        """Why a survey has left nothing of a host in its play, as when a variable of the connection is undefined."""
+        return str(self.read("survey_error", host) or "Ansible could not start the task here. Its output says why.")
 
     def halt(self, host: str, how: str) -> None:
         """Stop the run from starting more work on any host, and record which host caused that and how."""

@@ -65,7 +65,7 @@ SECTIONS = (
     ),
 )
 
-_OF_ROLES = (
+_ROLE_VARIABLES = (
     AwxVariables,
     NodeVariables,
     ValidateVariables,
@@ -80,4 +80,4 @@ _OF_ROLES = (
     NodewrightVariables,
 )
 # By the role's name. The docstring of each class describes its role in ansible-doc.
-ROLES: dict[str, type[Variables]] = {group.prefix.removesuffix("_"): group for group in _OF_ROLES}
+ROLES: dict[str, type[Variables]] = {group.prefix.removesuffix("_"): group for group in _ROLE_VARIABLES}

@@ -107,7 +107,7 @@ class Variables:
     def of_options(
         cls: type[Group], options: Mapping[str, Any], lookup: Callable[[str], Any] = lambda name: None
     ) -> Group:
-        """Read them from a task's options, as which a role hands its variables on. Errors name the variables."""
+        """Take them from a task's options, or else from `lookup`. Errors name the variables, which roles pass on."""
 
         def typed(name: str) -> Any:
             option = options.get(name.removeprefix(cls.prefix))

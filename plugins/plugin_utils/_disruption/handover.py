@@ -25,7 +25,7 @@ def operator_pods(cluster: Cluster, node: str) -> dict[str, str]:
     return {part: name for part, prefixes in POD_PREFIXES.items() for name in names if name.startswith(prefixes)}
 
 
-def release_node(
+def move_operators_off(
     cluster: Cluster,
     name: str,
     owners: Mapping[str, str],

@@ -22,7 +22,7 @@ MIG_PREFIX = "nvidia.com/mig-"
 @cache
 def knowledge() -> dict[str, Any]:
     """The MIG tables, and the patterns for the resources of RDMA devices and of accelerators."""
-    accelerators = "|".join(vendor.pooled_resources for vendor in VENDORS.values())
+    accelerators = "|".join(vendor.resource_pattern for vendor in VENDORS.values())
     return {**data_file(Path(__file__).with_suffix(".yml")), "accelerator_resources": f"^({accelerators})$"}
 
 

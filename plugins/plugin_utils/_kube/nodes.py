@@ -114,7 +114,7 @@ def models() -> dict[str, str]:
 
 @cache
 def vendor_of_resource(resource: str) -> str | None:
-    return next((vendor.name for vendor in VENDORS.values() if re.match(vendor.offered_resources, resource)), None)
+    return next((vendor.name for vendor in VENDORS.values() if re.match(vendor.resource_prefixes, resource)), None)
 
 
 def read_node(raw: Mapping[str, Any]) -> Node:

@@ -43,7 +43,7 @@ class Operator:
         self.site = site
         self.data = data_file(DATA / f"{self.name}.yml")
         self.title: str = self.data["title"]
-        self.options = self.declaration(site.variables.get).checked()
+        self.options = self.declaration(site.variables.get)
         self.state = self.options.state
         self.values = self.options.values
         self.namespace_asked = self.options.namespace
@@ -56,7 +56,7 @@ class Operator:
         self.check()
 
     def check(self) -> None:
-        """Check what the declarations of the role's variables can't: how they fit together. No request is made."""
+        """Read the role's own variables, which checks each, and check how they fit together. No request is made."""
 
     def needed(self) -> bool:
         """Whether the cluster's hardware needs this operator."""

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ...module_utils._errors import FleetError
-from .._base.ledger import NOT_STARTED, Ledger
+from .._base.ledger import Ledger
 from .._base.nested import plain
 from .._base.task import Task
 from .._config.clusters import ClusterVariables
@@ -33,7 +33,10 @@ def remember_cluster(name: str, result: Mapping[str, Any]) -> None:
         seen = {"nodes": result["nodes"], "validation": result["validation"]}
     else:
         seen = {"error": result.get("msg", "")}
-    Ledger().write("cluster_health", name, plain(seen))
+    ledger = Ledger()
+    ledger.write("cluster_health", name, plain(seen))
+    # These Nodes already show what an earlier survey of this run did to them.
+    ledger.write("quarantine", name, None)
 
 
 def take(task: Task) -> dict[str, Any]:
@@ -42,17 +45,19 @@ def take(task: Task) -> dict[str, Any]:
     hosts = {name: ledger.read("health", name) for name in task.group("accel_nodes")}
     clusters = {name: _cluster(ledger, name) for name in task.group("accel_clusters")}
     if not any([*hosts.values(), *clusters.values()]):
-        asked = set()
+        asked = set()  # There was no survey.
     return stamped(
         "snapshot",
         {
             "hosts": {
-                name: {**_place(task, name), **(seen or {"unreachable": False, "error": NOT_STARTED})}
+                name: {**_place(task, name), **(seen or {"unreachable": False, "error": ledger.why_unasked(name)})}
                 for name, seen in hosts.items()
                 if seen or name in asked
             },
             "clusters": {
-                name: seen or {"error": NOT_STARTED} for name, seen in clusters.items() if seen or name in asked
+                name: seen or {"error": ledger.why_unasked(name)}
+                for name, seen in clusters.items()
+                if seen or name in asked
             },
         },
     )

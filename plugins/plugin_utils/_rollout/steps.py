@@ -19,7 +19,7 @@ from .batches import arrange
 from .disrupt import disrupt
 from .entries import Entry, Phase, RolloutLedger
 from .job import Job
-from .release import Outage, release
+from .write_off import NodesOut, write_off
 
 Result = dict[str, Any]
 
@@ -120,6 +120,11 @@ class Steps:
         cluster_rows.record_failure(self.ledger, self.host, reason)
         return {}
 
+    def record_error(self, reason: str) -> Result:
+        """Record why a survey has failed on this host, since its task may never have started."""
+        self.ledger.write("survey_error", self.host, reason)
+        return {}
+
     def verdict(self) -> Result:
         """Fail the host if its row says so."""
         row = self._row(self.host) or {}
@@ -166,13 +171,13 @@ class Steps:
                 clusters[target] = Leases(cluster, policy.lease_namespace, self.ledger.run, policy.lease_seconds)
         if not clusters:
             raise FleetError("No cluster is named. Set accel_kubeconfig or accel_context.")
-        outages = [Outage(leases) for leases in clusters.values()]
+        nodes_out = [NodesOut(leases) for leases in clusters.values()]
         names = WriteOff(self.task.variable).release
-        released = release(outages, names)
+        released = write_off(nodes_out, names)
         if released:
             self.task.say(f"  Written off, and cordoned until a run verifies them: {', '.join(released)}")
         else:
-            lines = [line for outage in outages for line in outage.describe()]
+            lines = [line for out in nodes_out for line in out.describe()]
             hint = ["Write nodes off with -e accel_release=NAME,NAME."] if lines and not names else []
             self.task.say("\n".join(f"  {line}" for line in lines + hint) or "  No run has left a node out of service.")
         return {"changed": bool(released), "released": released}

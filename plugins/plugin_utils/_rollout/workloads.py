@@ -14,7 +14,7 @@ from .._config.policy import Policy
 from .._disruption.cordon import Cordon, devices, read_mark
 from .._disruption.drain import Drain
 from .._disruption.errors import Deferred, check_alive
-from .._disruption.handover import release_node
+from .._disruption.handover import move_operators_off
 from .._kube.client import ApiError, Cluster
 from .._kube.objects import condition
 from .._kube.record import read_owners
@@ -92,7 +92,7 @@ class Pods:
         self.progress("cordoned; draining")
         self.drain.run()
         self.cordon.note(touched=True)
-        release_node(self.cordon.cluster, self.cordon.name, plan["owners"], self.timeout, self.progress)
+        move_operators_off(self.cordon.cluster, self.cordon.name, plan["owners"], self.timeout, self.progress)
 
     def await_ready(self, result: Result) -> None:
         """Wait until the Node is Ready and offers its devices again.

@@ -14,7 +14,8 @@ argument_specs:
         type: raw
         default: present
       gpu_pools_borrower_grace_seconds:
-        description: The longest that a borrowing pod may take to stop.
+        description: The cap on a borrowing pod's C(terminationGracePeriodSeconds), for which production
+          waits.
         type: raw
         default: 30
       gpu_pools_tolerations:
@@ -22,7 +23,8 @@ argument_specs:
         type: raw
         default: []
       gpu_pools_exclusive:
-        description: Refuse GPU pods in namespaces that are neither a team's nor exempt.
+        description: Refuse GPU pods in namespaces that are neither a team's nor exempt. The validation's
+          Jobs are let in.
         type: raw
         default: false
       gpu_pools_exempt_namespaces:
@@ -35,7 +37,8 @@ argument_specs:
           - habana-ai-operator
           - kube-amd-gpu
       gpu_pools_member_rules:
-        description: RBAC rules that members get in their namespace, beside the built-in ones.
+        description: 'RBAC rules that members get in their namespace, beside the built-in ones: for Ingresses
+          or Ray, say.'
         type: raw
         default: []
       gpu_pools_timeout:

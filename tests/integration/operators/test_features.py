@@ -4,7 +4,7 @@ import base64
 import json
 
 import pytest
-from ansible_collections.accel.fleet.plugins.plugin_utils._disruption.handover import release_node
+from ansible_collections.accel.fleet.plugins.plugin_utils._disruption.handover import move_operators_off
 from ansible_collections.accel.fleet.plugins.plugin_utils._kube.client import Cluster, Target
 from ansible_collections.accel.fleet.plugins.plugin_utils._kube.record import record_patch
 
@@ -106,7 +106,7 @@ def test_a_wait_that_fails_names_node_pod_and_events(bench, cluster, fault, expe
 
 def test_a_node_moves_to_its_host_and_back(bench, cluster):
     client = Cluster(Target(str(cluster.kubeconfig)))
-    gone = release_node(client, "two", dict.fromkeys(("driver", "toolkit", "rdma"), "host"), 300)
+    gone = move_operators_off(client, "two", dict.fromkeys(("driver", "toolkit", "rdma"), "host"), 300)
     assert sorted(gone) == ["driver", "rdma", "toolkit"]
     cluster.set_node("two", driver="580.178.04", runtime=True, rdma="doca")
     record(cluster, "two", "host")

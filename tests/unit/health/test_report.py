@@ -4,6 +4,7 @@ from types import SimpleNamespace
 import pytest
 from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError
 from ansible_collections.accel.fleet.plugins.plugin_utils._base import scratch
+from ansible_collections.accel.fleet.plugins.plugin_utils._base.ledger import Ledger
 from ansible_collections.accel.fleet.plugins.plugin_utils._report import files, model, page, snapshot
 
 from tests.unit.health import fleets
@@ -104,3 +105,12 @@ def test_a_relative_folder_is_in_the_working_directory(tmp_path, monkeypatch):
 def test_data_cannot_end_its_script_element():
     html = page.render(model.build(fleets.snapshot({"</script><!--$script": {"unreachable": True}})))
     assert (html.count("</script>"), html.count("<!--")) == (2, 0)
+
+
+def test_a_second_survey_in_one_run_forgets_the_first_ones_quarantine(survey):
+    seen = {"nodes": [{"name": "a", "quarantine": None}], "validation": None}
+    snapshot.remember_cluster("c", seen)
+    Ledger().write("quarantine", "c", {"a": {"reason": "7 of 8"}})
+    assert snapshot.take(survey)["clusters"]["c"]["nodes"][0]["quarantine"] == {"reason": "7 of 8"}
+    snapshot.remember_cluster("c", seen)
+    assert snapshot.take(survey)["clusters"]["c"]["nodes"][0]["quarantine"] is None

@@ -88,3 +88,11 @@ def test_no_variable_is_read_past_its_declaration():
 def test_the_generated_files_are_current():
     stale = [path for path, text in generate.sources().items() if not path.exists() or path.read_text() != text]
     assert stale == [], "Run make generate"
+
+
+@pytest.mark.parametrize(
+    ("key", "typed"), [("member_rules", [None]), ("exempt_namespaces", [""]), ("exempt_namespaces", [None])]
+)
+def test_an_empty_item_in_a_list_of_the_pools_is_refused(key, typed):
+    with pytest.raises(FleetError, match=f"gpu_pools_{key} is (empty|missing)"):
+        catalog.ROLES["gpu_pools"].parse({f"gpu_pools_{key}": typed})

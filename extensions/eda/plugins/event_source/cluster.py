@@ -76,7 +76,7 @@ DEFAULTS = {
 }
 # ansible-rulebook runs this file on its own, where the collection can't be imported.
 _VENDORS = runpy.run_path(str(Path(__file__).parents[4] / "plugins/module_utils/_hardware/vendors.py"))["VENDORS"]
-ACCELERATOR = re.compile(f"^({'|'.join(vendor.pooled_resources for vendor in _VENDORS.values())})$")
+ACCELERATOR = re.compile(f"^({'|'.join(vendor.resource_pattern for vendor in _VENDORS.values())})$")
 WATCH_SECONDS = 240
 
 Object = dict[str, Any]

@@ -33,8 +33,8 @@ class OperatorVariables(Variables):
     timeout = waiting(600)
 
     def structures(self) -> list[Any]:
-        """The maps and lists among the values. For one that was given as text, only this form shows its secrets."""
-        return [value for value in self.as_dict().values() if isinstance(value, dict | list)]
+        """The maps and lists that were read. For one that was given as text, only this form shows its secrets."""
+        return [value for value in vars(self).values() if isinstance(value, dict | list)]
 
 
 class OlmVariables(Variables):

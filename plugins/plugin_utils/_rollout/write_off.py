@@ -8,7 +8,7 @@ from .._disruption.cordon import OUT, Cordon, read_mark
 from .._disruption.leases import Leases, holder_of
 
 
-class Outage:
+class NodesOut:
     """The nodes of one cluster that are out of service."""
 
     def __init__(self, leases: Leases) -> None:
@@ -42,21 +42,21 @@ class Outage:
         return bool(self.nodes[name]["metadata"]["labels"][OUT] == "rollout")
 
 
-def release(outages: list[Outage], words: list[str]) -> list[str]:
+def write_off(clusters: list[NodesOut], names: list[str]) -> list[str]:
     """Write off the named nodes, and return those that changed. All names are checked before the first write."""
     chosen = []
-    for word in words:
-        found = [(outage, name) for outage in outages if (name := outage.find(word))]
+    for word in names:
+        found = [(out, name) for out in clusters if (name := out.find(word))]
         if not found:
-            near = suggestion(word, (name for outage in outages for name in outage.nodes))
+            near = suggestion(word, (name for out in clusters for name in out.nodes))
             raise FleetError(f"accel_release names '{word}', which no run has left out of service.{near}")
         if len(found) > 1:
             raise FleetError(f"Several clusters have a node '{word}' that is out. Choose the cluster with --limit.")
-        outage, name = found[0]
-        if name in outage.live:
+        out, name = found[0]
+        if name in out.live:
             raise FleetError(
-                f"{holder_of(outage.live[name])} is still working on {name}. Wait for that run, or stop it and let "
+                f"{holder_of(out.live[name])} is still working on {name}. Wait for that run, or stop it and let "
                 "its Lease expire."
             )
         chosen.append(found[0])
-    return [name for outage, name in chosen if outage.write_off(name)]
+    return [name for out, name in chosen if out.write_off(name)]
