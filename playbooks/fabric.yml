@@ -1,5 +1,9 @@
 ---
 # Attach the GPUs of a PCIe fabric to the nodes that need them. With --check, show the moves.
+- name: Check that each cluster is the right one
+  ansible.builtin.import_playbook: stages/identity.yml
+  tags: fabric
+
 - name: Compose the GPUs
   ansible.builtin.import_playbook: stages/fabric.yml
   tags: fabric

@@ -1,5 +1,9 @@
 ---
-# The operators that each cluster of accel_clusters needs. No SSH is used.
+# The operators that each cluster of accel_clusters needs. It needs no SSH.
+- name: Check that each cluster is the right one
+  ansible.builtin.import_playbook: stages/identity.yml
+  tags: operators
+
 - name: Check the clusters
   ansible.builtin.import_playbook: stages/operators_preflight.yml
   tags: operators

@@ -1,5 +1,9 @@
 ---
 # The pools of accel_pools and the teams of accel_teams, on every cluster of accel_clusters.
+- name: Check that each cluster is the right one
+  ansible.builtin.import_playbook: stages/identity.yml
+  tags: pools
+
 - name: Check the pools and teams
   ansible.builtin.import_playbook: stages/pools_preflight.yml
   tags: pools

@@ -11,3 +11,4 @@
       accel.fleet.accel_rollout:
         step: release
       run_once: true
+      delegate_to: localhost

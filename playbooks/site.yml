@@ -1,5 +1,9 @@
 ---
 # Hosts, operators and pools. Every refusal comes before the first change, and the run ends with a table.
+- name: Check that each cluster is the right one
+  ansible.builtin.import_playbook: stages/identity.yml
+  tags: [operators, pools, fabric]
+
 - name: Check the clusters
   ansible.builtin.import_playbook: stages/operators_preflight.yml
   tags: operators

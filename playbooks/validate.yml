@@ -1,4 +1,7 @@
 ---
+- name: Check that each cluster is the right one
+  ansible.builtin.import_playbook: stages/identity.yml
+
 - name: Validate the clusters
   hosts: "{{ lookup('accel.fleet.group', 'accel_clusters') }}"
   connection: local
@@ -6,6 +9,7 @@
   gather_facts: false
   tasks:
     - name: Validate, and go on to the report whatever comes of it
+      when: lookup('accel.fleet.rollout', 'failure') | length == 0
       block:
         - name: Run the tests
           ansible.builtin.import_role:

@@ -4,6 +4,8 @@ import copy
 from pathlib import Path
 
 import yaml
+from ansible_collections.accel.fleet.plugins.plugin_utils._config.policy import Policy
+from ansible_collections.accel.fleet.plugins.plugin_utils._disruption.gate import Gate
 from ansible_collections.accel.fleet.plugins.plugin_utils._kube.client import Cluster, Target
 from ansible_collections.accel.fleet.plugins.plugin_utils._pool_spec import spec
 from ansible_collections.accel.fleet.plugins.plugin_utils._pools import converge
@@ -74,7 +76,9 @@ class Fleet:
         """The role's one task, without Ansible's start-up."""
         self.altered = True
         options = converge.PoolOptions(**{"timeout": 180, **options})
-        return converge.converge(self.client(check_mode), spec.parse(pools, teams), options, print)
+        return converge.converge(
+            Gate(self.client(check_mode), Policy(), progress=print), spec.parse(pools, teams), options
+        )
 
     def member(self, team):
         settings = self.lab.settings

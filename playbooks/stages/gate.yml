@@ -10,3 +10,4 @@
       accel.fleet.accel_rollout:
         step: gate
       run_once: true
+      delegate_to: localhost

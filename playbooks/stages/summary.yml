@@ -5,7 +5,9 @@
   gather_facts: false
   strategy: ansible.builtin.linear
   tasks:
+    # Delegated, so that no host's connection variables are needed.
     - name: End with the table, whoever fails
+      delegate_to: localhost
       block:
         - name: Set the exit status
           accel.fleet.accel_rollout:

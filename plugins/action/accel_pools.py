@@ -10,7 +10,10 @@ from typing import Any
 from ..plugin_utils._ansible.action import FleetAction
 from ..plugin_utils._base.nested import plain
 from ..plugin_utils._config.clusters import SharingVariables
+from ..plugin_utils._config.policy import Policy
 from ..plugin_utils._config.roles.pools import PoolsVariables
+from ..plugin_utils._config.settings import Settings
+from ..plugin_utils._disruption.gate import Gate
 from ..plugin_utils._kube.client import Cluster
 from ..plugin_utils._pool_spec.spec import Sharing, parse, taint_keys
 from ..plugin_utils._pools.converge import PoolOptions, converge, preflight, refuse_forgetting_teams
@@ -46,7 +49,9 @@ class ActionModule(FleetAction):
             preflight(Cluster.named(self), sharing)
             return {"changed": False, "pending": []}
 
-        outcome = converge(Cluster.named(self), sharing, options, self.progress)
+        consent = Settings(self.variable).reboot == "auto"
+        gate = Gate(Cluster.named(self), Policy(self.variable).checked(), consent, self.progress)
+        outcome = converge(gate, sharing, options)
         for line in (*outcome.notes, *outcome.pending):
             self.progress(line)
         return {

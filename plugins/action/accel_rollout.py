@@ -16,6 +16,7 @@ STEPS = {
     "record": ("row", "pending"),
     "record_failure": ("reason",),
     "record_error": ("reason",),
+    "plan_failed": ("reason",),
 }
 SPEC = {
     "step": {"type": "str", "required": True, "choices": list(STEPS)},

@@ -15,12 +15,13 @@ author: The accel.fleet maintainers (!UNKNOWN)
 extends_documentation_fragment: accel.fleet.internal
 options:
   step:
-    description: The step. Run V(gate), V(schedule), V(table) and V(release) with C(run_once).
+    description: The step. Run V(gate), V(table) and V(release) with C(run_once).
     type: str
     required: true
     choices:
       gate: Stop everything if a cluster has failed its preflight.
       plan: Find what differs and make every refusal. Match the host to its Node.
+      plan_failed: Give a failed row to a host on which the plan could not start.
       stage: Apply what harms no running work, and download the rest.
       schedule: Arrange the hosts that need a restart or a reboot in batches.
       disrupt: Cordon, drain, change, reboot, verify and uncordon. Run it for one batch at a time.
@@ -44,7 +45,7 @@ options:
     elements: str
     default: []
   reason:
-    description: For O(step=record_failure) and O(step=record_error), the cause.
+    description: For O(step=plan_failed), O(step=record_failure) and O(step=record_error), the cause.
     type: str
     default: ""
 attributes:

@@ -24,6 +24,7 @@ class Process:
     name: str
     argv: list[str]
     unit: str | None
+    pid: str = ""
 
 
 def pids_named(host: Host, wanted: Sequence[str]) -> Iterator[tuple[str, str]]:
@@ -44,7 +45,7 @@ def processes(host: Host, wanted: Sequence[str]) -> list[Process]:
         argv = [word for word in host.value(f"/proc/{pid}/cmdline").split("\0") if word]
         if argv and not contained and "/user@" not in cgroup:
             units = re.findall(r"[^/\n]+\.service", cgroup)
-            found.append(Process(name, argv, units[-1] if units else None))
+            found.append(Process(name, argv, units[-1] if units else None, pid))
     return found
 
 

@@ -11,6 +11,7 @@ from .foreign import read_foreign
 from .network import management_drivers, rdma_storage
 from .secure_boot import read_secure_boot
 from .shapes import Facts
+from .slurm import read_slurm
 from .stack import read_stack
 from .system import read_system
 
@@ -33,5 +34,6 @@ def gather(host: Host, engine: str | None = None) -> Facts:
         "management_drivers": management_drivers(host),
         "rdma_storage": rdma_storage(host),
         **read_engine(host, engine),
+        "slurm": read_slurm(host),
         "stack": stack,
     }

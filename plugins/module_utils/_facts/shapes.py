@@ -152,6 +152,14 @@ class Kubelet(TypedDict, total=False):
     cgroup_driver: str | None
 
 
+class Slurm(TypedDict, total=False):
+    present: bool
+    running: bool
+    programs: str | None
+    config: str | None
+    nodes: list[str]
+
+
 class PlatformFacts(TypedDict, total=False):
     platform: str
     bare_metal: bool
@@ -191,4 +199,5 @@ class Facts(SystemFacts, DeviceFacts, EngineFacts, total=False):
     secure_boot: SecureBoot
     management_drivers: list[str]
     rdma_storage: RdmaStorage
+    slurm: Slurm
     stack: Stack

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import shlex
 import traceback
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -143,6 +144,16 @@ class FleetAction(ActionBase):
     def run_command(self, command: str) -> dict[str, Any]:
         with _as_task_errors():
             return dict(self._low_level_execute_command(command))
+
+    def run_script(self, text: str, arguments: Sequence[str]) -> dict[str, Any]:
+        with _as_task_errors():
+            folder = self._make_tmp_path()
+            try:
+                path = self._transfer_data(self._connection._shell.join_path(folder, "script"), text)
+                self._fixup_perms2([folder, path])
+                return self.run_command(shlex.join(["sh", path, *arguments]))
+            finally:
+                self._remove_tmp_path(folder)
 
     def reconnect(self) -> None:
         with _as_task_errors():

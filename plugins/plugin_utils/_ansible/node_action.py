@@ -19,7 +19,7 @@ from .._base.inputs import check_size
 from .._config.egress import Egress
 from .._config.settings import Settings
 from .._recipe import layers, traits
-from .._recipe.resolve import COMPONENTS, Recipe, resolve, resolve_removal, summary
+from .._recipe.resolve import COMPONENTS, Recipe, resolve, resolve_removal, resolve_rollback, summary
 from .._rollout.owners import recorded_owners
 from .action import FleetAction
 
@@ -119,11 +119,13 @@ class NodeAction(FleetAction):
     def _recipe(
         self, facts: Facts, files: Mapping[str, str | None], options: Mapping[str, Any], settings: Settings
     ) -> Recipe:
-        if options["state"] == "absent" or options.get("rollback"):
+        if options["state"] == "absent":
             return resolve_removal(facts, settings, self.components)
         recorded = {}
         if not options["root"] and facts["kubelet"]["present"] and traits.undecided_owners(facts, settings):
             recorded = recorded_owners(self, facts)
+        if options.get("rollback"):
+            return resolve_rollback(facts, settings, self.components, recorded)
         recipe = resolve(facts, settings, files, self.components, recorded)
         resources = recipe["resources"]
         if recipe["choices"].get("delivery") == "nodewright":

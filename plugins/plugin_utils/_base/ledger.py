@@ -37,6 +37,8 @@ Section = Literal[
     "cluster_health",  # its part of the snapshot
     "quarantine",  # the marks that have changed since that was taken
     "report_sections",  # what its pools add to the report
+    # By kubeconfig and context.
+    "down",  # the Nodes that were not Ready when a host there planned a disruption
     # By host or cluster.
     "mirror",  # what it would download
     # By any key.

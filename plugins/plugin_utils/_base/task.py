@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Protocol
 
 from ...module_utils._errors import FleetError
@@ -73,6 +73,9 @@ class Task(Protocol):
 
     def run_command(self, command: str) -> dict[str, Any]:
         """Run a shell command on the host, with no module. Returns `rc`, `stdout` and `stderr`."""
+
+    def run_script(self, text: str, arguments: Sequence[str]) -> dict[str, Any]:
+        """Run a shell script from a private file on the host, so that its text is in no process's arguments."""
 
     def reconnect(self) -> None:
         """Drop the connection, so that the next command opens a new one."""

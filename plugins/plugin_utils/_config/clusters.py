@@ -7,11 +7,17 @@ from typing import Any
 from ...module_utils._hardware.models import MODELS
 from .._base.inputs import choice, words
 from .declaration import Variables, variable
-from .readers import line, stripped, unchecked
+from .readers import line, matching, stripped, unchecked
 
 
 def _models(name: str, value: Any) -> list[str]:
     return [choice(name, word, [model.name for model in MODELS.values()]) for word in words(name, value)]
+
+
+def _uid(name: str, value: Any) -> str:
+    pattern = r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
+    what = "a UID, as `kubectl get namespace kube-system -o jsonpath={.metadata.uid}` prints it"
+    return matching(pattern, what)(name, value).lower()
 
 
 class ClusterVariables(Variables):
@@ -23,6 +29,9 @@ class ClusterVariables(Variables):
         "The path of the cluster's kubeconfig. It, `accel_context` or AWX's `K8S_AUTH_KUBECONFIG` is required.",
     )
     context = variable(unchecked, "The cluster's context in the kubeconfig.")
+    cluster_id = variable(
+        _uid, "The UID of the cluster's namespace `kube-system`. Nothing is done to a cluster that has another."
+    )
     cluster = variable(
         unchecked,
         "On a host, the name of its entry in `accel_clusters`. The report and quarantine prefer a Node there where "

@@ -2,9 +2,16 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from .._base.inputs import QUALIFIED_NAME, flag, share, words
 from .declaration import Variables, variable
 from .readers import duration, matching, namespace
+
+
+def _hook(name: str, value: Any) -> str:
+    typed = matching(r".+", "slurm, none or the path of a shell script")(name, "none" if value is False else value)
+    return typed.lower() if typed.lower() in ("slurm", "none") else typed
 
 
 class Policy(Variables):
@@ -39,8 +46,9 @@ class Policy(Variables):
         default="1h",
     )
     drain_hook = variable(
-        matching(r".+", "slurm or the path of a shell script"),
-        "Off Kubernetes: `slurm`, or the path of a shell script on the control machine.",
+        _hook,
+        "Beside Kubernetes, who drains a host: `slurm`, `none`, or the path of a shell script on the control machine.",
+        shown_default="`slurm` on a host with slurmd, else `none`",
     )
     reboot_timeout = variable(duration(1), "How long a host may take to come back.", default="30m")
     ready_timeout = variable(duration(), "How long its Node may take to be Ready and offer its devices.", default="15m")

@@ -10,10 +10,8 @@ from .._base.waiting import WaitTimeout, wait_for
 from .._config.policy import Policy
 from .._kube.client import ApiError, Cluster
 from .._kube.objects import Object
-from .._kube.record import PREFIX
-from .errors import Deferred, check_alive
-
-PROTECTED = PREFIX + "protected"
+from .errors import Deferred
+from .work import controller_of, holds_a_device, is_protected, must_leave, pod_name
 
 
 class Drain:
@@ -22,6 +20,8 @@ class Drain:
         self.node = node
         self.policy = policy
         self.progress = progress
+        # The pods that each controller had here when its first was evicted, by their UIDs.
+        self._originals: dict[str, set[str]] = {}
 
     def run(self) -> None:
         """Wait for the protected pods to end, then evict the rest.
@@ -29,7 +29,7 @@ class Drain:
         Nothing is evicted before they have ended, so a node that is given up loses no work.
         """
         try:
-            wait_for("protected pods to end", self._protected, self.policy.protected_timeout, self.progress)
+            wait_for("protected pods to end", self.protected, self.policy.protected_timeout, self.progress)
         except WaitTimeout as error:
             raise Deferred(f"{error} Run again later, or raise accel_protected_timeout.") from None
         try:
@@ -41,31 +41,50 @@ class Drain:
                 ) from None
             self._wait(lambda: self._evict(force=True), at_least=120)
 
+    def protected(self, pods: list[Object] | None = None) -> list[str]:
+        """The names of the protected pods on the node."""
+        found = [pod for pod in (self._pods() if pods is None else pods) if is_protected(pod)]
+        if self.policy.protected_selector:
+            found += self._pods(self.policy.protected_selector)
+        return sorted({pod_name(pod) for pod in found})
+
     def _wait(self, attempt: Callable[[], list[str]], at_least: int = 0) -> None:
         wait_for("the drain", attempt, max(at_least, self.policy.drain_timeout), self.progress)
 
     def _pods(self, selector: str | None = None) -> list[Object]:
-        check_alive()
+        # A run that only waits must notice too that the node is no longer its own.
+        self.cluster.guard.require("a drain")
         found = self.cluster.list("v1", "Pod", labels=selector, fields=f"spec.nodeName={self.node}")
-        return [pod for pod in found if _must_leave(pod)]
-
-    def _protected(self, pods: list[Object] | None = None) -> list[str]:
-        found = [pod for pod in (self._pods() if pods is None else pods) if _is_protected(pod)]
-        if self.policy.protected_selector:
-            found += self._pods(self.policy.protected_selector)
-        return sorted({_name(pod) for pod in found})
+        return [pod for pod in found if must_leave(pod)]
 
     def _evict(self, force: bool) -> list[str]:
         """Try once to remove every pod. Returns those that are still there, and why."""
         pods = self._pods()
-        if protected := self._protected(pods):
+        if protected := self.protected(pods):
             return [f"{name} is protected" for name in protected]
-        staying = [pod for pod in pods if not _controller(pod) and not dig(pod, "metadata", "deletionTimestamp")]
+        staying = [pod for pod in pods if not controller_of(pod) and not dig(pod, "metadata", "deletionTimestamp")]
         if staying and not self.policy.drain_force:
-            return [f"{_name(pod)} has no controller to start it elsewhere" for pod in staying]
-        answers = {_name(pod): self._remove(pod, force) for pod in pods}
-        remaining = map(_name, self._pods() if pods else ())
-        return [f"{name} {answers.get(name, 'has just arrived')}" for name in remaining]
+            return [f"{pod_name(pod)} has no controller to start it elsewhere" for pod in staying]
+        leaving = [pod for pod in pods if not self._came_back(pod)]
+        for pod in leaving:
+            if owner := controller_of(pod).get("uid"):
+                self._originals.setdefault(owner, set()).add(pod["metadata"]["uid"])
+        answers = {pod_name(pod): self._remove(pod, force) for pod in leaving}
+        remaining = []
+        for pod in self._pods() if leaving else pods:
+            if not self._came_back(pod):
+                remaining.append(f"{pod_name(pod)} {answers.get(pod_name(pod), 'has just arrived')}")
+            elif holds_a_device(pod) and not force:
+                remaining.append(
+                    f"{pod_name(pod)} took a device here after the eviction, since it tolerates the taint "
+                    "node.kubernetes.io/unschedulable or names this node"
+                )
+        return remaining
+
+    def _came_back(self, pod: Object) -> bool:
+        """Whether a controller has put this pod on the cordoned node in place of an evicted one. It always will."""
+        originals = self._originals.get(controller_of(pod).get("uid", ""))
+        return originals is not None and pod["metadata"]["uid"] not in originals
 
     def _remove(self, pod: Object, force: bool) -> str:
         metadata = pod["metadata"]
@@ -87,27 +106,3 @@ class Drain:
             causes = [cause.get("message") for cause in dig(error.body, "details", "causes", default=[])]
             return f"cannot be evicted: {(causes[0] if causes else None) or error.body.get('message') or error}"
         return "is terminating"
-
-
-def _must_leave(pod: Object) -> bool:
-    ended = dig(pod, "status", "phase") in ("Succeeded", "Failed")
-    static = dig(pod, "metadata", "annotations", "kubernetes.io/config.mirror") is not None
-    return not (ended or static or _controller(pod) == "DaemonSet")
-
-
-def _controller(pod: Object) -> str | None:
-    owners = dig(pod, "metadata", "ownerReferences", default=[])
-    return next((owner["kind"] for owner in owners if owner.get("controller")), None)
-
-
-def _is_protected(pod: Object) -> bool:
-    """Whether the pod has our label or annotation that protects it from eviction.
-
-    Any value but a plain no protects: a misspelt yes must not cost a job.
-    """
-    values = (dig(pod, "metadata", section, PROTECTED, default="false") for section in ("labels", "annotations"))
-    return any(value.strip().lower() not in ("false", "no", "0") for value in values)
-
-
-def _name(pod: Object) -> str:
-    return f"{pod['metadata']['namespace']}/{pod['metadata']['name']}"

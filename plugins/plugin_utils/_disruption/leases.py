@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta, timezone
@@ -17,6 +18,7 @@ API = "coordination.k8s.io/v1"
 NAME_PREFIX = "accel-fleet."
 # The label that says why a Lease is held.
 # stage: harmless changes, which cost no budget. disrupt and control-plane: the node is out, or about to be.
+# delegate: an operator may take any node out.
 PURPOSE = PREFIX + "purpose"
 _TIME = "%Y-%m-%dT%H:%M:%S.%fZ"
 
@@ -80,7 +82,9 @@ class Leases:
             self.cluster.patch(API, "Lease", NAME_PREFIX + node, ours, self.namespace, style="json")
         except ApiError as error:
             if error.status in (404, 422):
-                raise Dispossessed(f"This run lost its Lease on {node} and stopped there. Run it again.") from None
+                raise Dispossessed(
+                    f"This run lost its Lease on {node}, which another run may have taken over, and stopped there."
+                ) from None
             raise
 
     def drop(self, node: str, expired_too: bool = False) -> bool:
@@ -98,19 +102,32 @@ class Leases:
         return True
 
     @contextmanager
-    def holding(self, node: str) -> Iterator[Callable[[], None]]:
-        """Keep a taken Lease alive, and drop it afterwards. Call what this yields before each step on the node."""
-        done = threading.Event()
+    def holding(self, node: str, after_lapse: Callable[[], None] = lambda: None) -> Iterator[Callable[[], None]]:
+        """Keep a taken Lease alive, and drop it afterwards. Call what this yields before each step on the node.
+
+        That also calls `after_lapse` if the Lease had run out for a while, during which other runs did not count it.
+        """
+        done, lapsed, renewed = threading.Event(), threading.Event(), time.time()
+
+        def renew() -> None:
+            nonlocal renewed
+            self.renew(node)
+            if time.time() - renewed > self.seconds:
+                lapsed.set()
+            renewed = time.time()
 
         def confirm() -> None:
             check_alive()
-            self.renew(node)
+            renew()
+            if lapsed.is_set():
+                after_lapse()
+                lapsed.clear()
 
         def beat() -> None:
-            with suppress(Dispossessed):
-                while not done.wait(self.seconds / 4):
-                    with suppress(ApiError):
-                        self.renew(node)
+            while not done.wait(self.seconds / 4):
+                # No answer may end the heartbeat. `confirm` meets the same error, where it can be reported.
+                with suppress(Exception):
+                    renew()
 
         heart = threading.Thread(target=beat, daemon=True)
         heart.start()

@@ -12,7 +12,7 @@ import time
 import uuid
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ...module_utils._errors import FleetError
@@ -20,7 +20,7 @@ from .._base.nested import dig
 from .._base.waiting import WaitTimeout, wait_for
 from .._config.policy import Policy
 from .._disruption.errors import check_alive
-from .._disruption.leases import Leases
+from .._disruption.gate import Gate
 from .._kube.client import Cluster
 from .._kube.names import MOVING
 from .._kube.objects import Object
@@ -45,7 +45,8 @@ class FabricRun:
 
     def __post_init__(self) -> None:
         holder = self.before.get("holder") or f"fabric-{uuid.uuid4().hex[:12]}"
-        self.leases = Leases(self.cluster, self.policy.lease_namespace, holder, self.policy.lease_seconds)
+        self.gate = Gate(self.cluster, self.policy, progress=self.progress, holder=holder)
+        self.leases = self.gate.leases
         self.hosts = {host["node"]: host for host in self.before.get("hosts", ())}
         self.held = set(self.hosts)
         self.pending, self.errors = (list(self.before.get(key, ())) for key in ("pending", "errors"))
@@ -104,8 +105,9 @@ class FabricRun:
             set_taint(self.cluster, name, fencing.TAINT, True)
         # Check that they are idle only after the taint, when no more pods can be scheduled to them.
         idle = [name for name in donors if not self._became_busy(name)]
-        for name in idle:
-            fencing.pause_operands(self.cluster, name)
+        with self.gate.under_leases(self.held):
+            for name in idle:
+                fencing.pause_operands(self.cluster, name)
         self._wait(
             "the GPU Operator to let go",
             lambda: [line for name in idle for line in fencing.still_running(self.cluster, name)],
@@ -158,6 +160,7 @@ class FabricRun:
         with ExitStack() as stack:
             for confirm in [stack.enter_context(self.leases.holding(name)) for name in self.held]:
                 confirm()
+            stack.enter_context(self.gate.under_leases(self.held))
             for name in counts:
                 fencing.restart_operands(self.cluster, name)
             try:
@@ -224,24 +227,40 @@ class FabricRun:
 
         A plan is valid only if it was made while its nodes were ours, so this plans, takes the Leases, and plans again.
         """
+        purposes: dict[str, str] = {}
         while True:
             fabric = self._settled(service)
             seen = survey(self.cluster, fabric, self.settings)
-            chosen = plan(list(seen.machines.values()), fabric.blocks, seen.demands)
-            ends = {name for move in chosen.moves for name in (move.source, move.target) if name}
-            involved = ends.union(seen.unfinished)
-            if self.cluster.check_mode or involved <= self.held:
-                self._drop_leases(keep=involved)
+            chosen = self._within_budget(plan(list(seen.machines.values()), fabric.blocks, seen.demands), seen)
+            # A node that gives a GPU goes out of service for it. One that gets a GPU keeps those that it has.
+            wanted = dict.fromkeys([*seen.unfinished, *(move.target for move in chosen.moves if move.target)], "stage")
+            wanted |= {move.source: "disrupt" for move in chosen.moves if move.source}
+            if self.cluster.check_mode or all(purposes.get(name) in (why, "disrupt") for name, why in wanted.items()):
+                self._drop_leases(keep=wanted)
                 return fabric, seen, chosen
-            self._take_leases(involved | self.held)
+            purposes = wanted | {name: why for name, why in purposes.items() if wanted.get(name) != "disrupt"}
+            self._take_leases(purposes)
 
-    def _take_leases(self, nodes: set[str]) -> None:
+    def _within_budget(self, chosen: MovePlan, seen: FabricSurvey) -> MovePlan:
+        """The plan without the moves from nodes for which the disruption budget has no room."""
+        sources = dict.fromkeys(move.source for move in chosen.moves if move.source)
+        donors = sorted(sources, key=lambda name: name not in seen.unfinished)
+        if not donors:
+            return chosen
+        self.gate.look_again()
+        room, cause = self.gate.room(donors)
+        later = donors[room:]
+        moves = [move for move in chosen.moves if move.source not in later]
+        withheld = [f"{name} gives its GPUs in a later run, since {cause}" for name in later]
+        return replace(chosen, moves=moves, unmet=[*chosen.unmet, *withheld])
+
+    def _take_leases(self, purposes: Mapping[str, str]) -> None:
         """Take the Leases of all these nodes or of none, so that two runs never wait for each other."""
 
         def attempt() -> list[str]:
-            others = {name: self.leases.take(name, "stage") for name in sorted(nodes)}
+            others = {name: self.leases.take(name, purposes[name]) for name in sorted(purposes)}
             self.held = {name for name, holder in others.items() if not holder}
-            if self.held != nodes:
+            if self.held != purposes.keys():
                 self._drop_leases(keep=())
             return [f"{name} is held by {holder}" for name, holder in others.items() if holder]
 

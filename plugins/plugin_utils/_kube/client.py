@@ -13,16 +13,19 @@ from typing import Any
 from urllib.parse import quote
 
 from ...module_utils._errors import FleetError
+from .._base.ledger import Ledger
 from .._base.nested import dig, merged, plain
 from .._base.task import Task
 from .._config.clusters import ClusterVariables
 from .connection import ApiError, Connection, Target
+from .guard import Guard
 from .objects import FINGERPRINT, Object, describe, differences, essence, is_confidential, object_diff
 
 __all__ = ["LIVE_PODS", "ApiError", "Change", "Cluster", "NotServed", "Object", "Target"]
 
 MANAGER = "accel-fleet"
 PAGE = 500
+RESTARTS = 3
 LIVE_PODS = "status.phase!=Succeeded,status.phase!=Failed"
 PATCH_TYPES = {"merge": "application/merge-patch+json", "json": "application/json-patch+json"}
 
@@ -49,12 +52,13 @@ class Change:
 
 
 class Cluster:
-    """A client for one cluster. In check mode every write is the server's dry run."""
+    """A client for one cluster. In check mode every write is the server's dry run. Others must pass its `guard`."""
 
     def __init__(self, target: Target, check_mode: bool = False, connection: Any = None) -> None:
         self.target = target
         self.check_mode = check_mode
         self.connection = connection or Connection(target)
+        self.guard = Guard()
         self._kinds: dict[str, dict[str, Object]] = {}
 
     @staticmethod
@@ -70,7 +74,20 @@ class Cluster:
                 "No cluster is named, and kubectl's current context is never assumed. "
                 "Set accel_kubeconfig or accel_context."
             )
-        return cls(target, check_mode=task.check_mode)
+        return cls(target, check_mode=task.check_mode).pinned(ClusterVariables(task.variable).cluster_id)
+
+    def pinned(self, cluster_id: str | None) -> Cluster:
+        """This cluster, if it is the one that accel_cluster_id names or that is unset."""
+        if cluster_id and (found := Ledger().once(f"cluster id {self.target}", self.id)) != cluster_id:
+            raise FleetError(
+                f"accel_cluster_id is {cluster_id}, but the kubeconfig leads to the cluster {found}, at "
+                f"{self.connection.server}. Check accel_kubeconfig and accel_context. Nothing was written."
+            )
+        return self
+
+    def id(self) -> str:
+        """The UID of the namespace kube-system, which lasts as long as the cluster."""
+        return str(self.connection.request("GET", "/api/v1/namespaces/kube-system")["metadata"]["uid"])
 
     @property
     def dry_run(self) -> Cluster:
@@ -128,10 +145,22 @@ class Cluster:
         path = self.path(api_version, kind, namespace=namespace)
         query = {"limit": PAGE, "labelSelector": labels, "fieldSelector": fields}
         partial = {"Accept": "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"}
+        seen: set[str] = set()
+        restarts = 0
         while True:
-            page = self.connection.request("GET", path, query=query, headers=partial if metadata_only else None)
+            try:
+                page = self.connection.request("GET", path, query=query, headers=partial if metadata_only else None)
+            except ApiError as error:
+                # The server forgets a listing after some minutes. Start again, and pass over what was yielded.
+                if error.status != 410 or not query.get("continue") or restarts == RESTARTS:
+                    raise
+                query, restarts = {**query, "continue": None}, restarts + 1
+                continue
             for item in page.get("items") or []:
-                yield {**item, "apiVersion": api_version, "kind": kind}
+                uid = dig(item, "metadata", "uid", default="")
+                if not (restarts and uid in seen):
+                    seen.add(uid)
+                    yield {**item, "apiVersion": api_version, "kind": kind}
             if not dig(page, "metadata", "continue"):
                 return
             query = {**query, "continue": page["metadata"]["continue"]}
@@ -145,11 +174,13 @@ class Cluster:
 
     def create(self, obj: Mapping[str, Any]) -> Object:
         """Create an object. It raises ApiError with status 409 where the object exists."""
+        self._check("create", obj["apiVersion"], obj["kind"])
         path = self.path(obj["apiVersion"], obj["kind"], namespace=dig(obj, "metadata", "namespace"))
         return self._write("POST", path, obj)
 
     def replace(self, obj: Mapping[str, Any]) -> Object:
         """Replace an object. It raises ApiError with status 409 where metadata.resourceVersion is stale."""
+        self._check("replace", obj["apiVersion"], obj["kind"])
         return self._write("PUT", self.path(*_identity(obj)), obj)
 
     def patch(
@@ -162,12 +193,14 @@ class Cluster:
         *,
         style: str = "merge",
     ) -> Object:
+        self._check("patch", api_version, kind, body)
         return self._write("PATCH", self.path(api_version, kind, name, namespace), body, PATCH_TYPES[style])
 
     def post(
         self, api_version: str, kind: str, name: str, namespace: str | None, subresource: str, body: Any
     ) -> Object:
         """Post to a subresource. There is one attempt only, since a 429 from an eviction is an answer."""
+        self._check(subresource, api_version, kind)
         path = f"{self.path(api_version, kind, name, namespace)}/{subresource}"
         return self._write("POST", path, body, retry=False)
 
@@ -187,6 +220,7 @@ class Cluster:
         before = self.get(api_version, kind, name, namespace)
         if before is None:
             return None
+        self._check("delete", api_version, kind)
         body = {"propagationPolicy": "Background", **(options or {}), "dryRun": ["All"] if self.check_mode else []}
         # The server reads the body, but an audit log shows only the query.
         query = {"dryRun": "All" if self.check_mode else None}
@@ -223,6 +257,8 @@ class Cluster:
 
     def force(self, obj: Object, manager: str, dry_run: bool = False) -> Object:
         """Server-side apply, whether or not anything differs."""
+        if not dry_run:
+            self._check("apply", obj["apiVersion"], obj["kind"])
         query = {"fieldManager": manager, "force": "true", "fieldValidation": "Strict"}
         return self.connection.request(
             "PATCH",
@@ -231,6 +267,10 @@ class Cluster:
             {**query, "dryRun": "All" if dry_run or self.check_mode else None},
             {"Content-Type": "application/apply-patch+yaml"},
         )
+
+    def _check(self, verb: str, api_version: str, kind: str, body: Any = None) -> None:
+        if not self.check_mode:
+            self.guard.check(verb, api_version, kind, body)
 
     def _write(
         self, method: str, path: str, body: Any, content_type: str = "application/json", retry: bool = True
@@ -245,6 +285,12 @@ class Cluster:
             if error.status == 404:
                 return None
             raise
+
+
+def wrote_label(obj: Mapping[str, Any], key: str) -> bool:
+    """Whether this collection was the last to set that label of the object."""
+    ours = (entry for entry in dig(obj, "metadata", "managedFields", default=[]) if entry["manager"] == MANAGER)
+    return any(f"f:{key}" in dig(entry, "fieldsV1", "f:metadata", "f:labels", default={}) for entry in ours)
 
 
 def _prefix(api_version: str) -> str:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from .._base.nested import dig
 from .client import Cluster
 from .objects import Object
+from .suppliers import in_force
 
 ADMISSION, MUTATING_POLICY = "admissionregistration.k8s.io", "MutatingAdmissionPolicy"
 RESOURCE_NAME = "k8s.v1.cni.cncf.io/resourceName"
@@ -27,8 +28,7 @@ class Surroundings:
         versions = (
             one for one in ("v1", "v1beta1", "v1alpha1") if cluster.serves(f"{ADMISSION}/{one}", MUTATING_POLICY)
         )
-        policies = cluster.list("nvidia.com/v1", "ClusterPolicy")
-        policy = next((one for one in policies if dig(one, "status", "state") != "ignored"), None)
+        policy = in_force(cluster.each("nvidia.com/v1", "ClusterPolicy"))
         networks = {}
         for network in cluster.each("k8s.cni.cncf.io/v1", "NetworkAttachmentDefinition", metadata_only=True):
             metadata = network["metadata"]

@@ -9,6 +9,7 @@ from ...module_utils._errors import FleetError
 from ...module_utils._versions import numbers
 from .._base.nested import dig
 from .._config.roles.amd_operator import AmdOperatorVariables
+from .._disruption.gate import Disruption
 from .._helm.images import Use
 from .._helm.values import layered
 from .._kube.nodes import NFD_PREFIX, Node
@@ -113,26 +114,18 @@ class AmdOperator(Operator):
         """
         return len(self._hand_made) > 1
 
-    def disruption(self, before: Object | None, after: Object | None) -> tuple[str, list[Node]] | None:
+    def disruptions(self, before: Object | None, after: Object | None) -> list[Disruption]:
         if (after or before or {})["kind"] != KIND:
-            return None
+            return []
         old, new = (_disruptive_parts(side) for side in (before, after))
         changed = [what for what in old if old[what] != new[what]]
         selectors = [dig(side, "spec", "selector", default={}) for side in (before, after) if side]
         nodes = [
             node for node in self.nodes() if any(_selects(selector, node, self._group(node)) for selector in selectors)
         ]
-        return (" and ".join(changed), nodes) if changed else None
-
-    def is_abrupt(self, before: Object | None, after: Object | None) -> bool:
-        """Whether the change switches the driver off, which happens with no drain and no budget.
-
-        Both belong to the upgrade policy, which no longer applies to a driver that is switched off.
-        """
-        return bool(dig(before, "spec", "driver", "enable") and not dig(after, "spec", "driver", "enable"))
-
-    def label_blocker(self, node: Node, key: str) -> str | None:
-        return self.site.blocker([node], self.name) if key == DRIVEN and DRIVEN in node.labels else None
+        # The drain and the budget belong to the upgrade policy, which does not apply to a driver that is switched off.
+        abrupt = bool(old["the driver"] and not new["the driver"])
+        return [Disruption(" and ".join(changed), nodes, self.name, abrupt)] if changed else []
 
     def blockers(self) -> list[str]:
         found = []

@@ -11,11 +11,15 @@ from .._base.nested import dig, texts_in
 from .._base.redaction import secrets_in
 from .._base.waiting import wait_for
 from .._config.roles.operator import OperatorVariables
+from .._disruption.gate import Disruption
+from .._disruption.outages import retry_advice
 from .._helm.history import RELEASE_NAME, find_release
 from .._helm.images import Use
+from .._kube.client import Change
 from .._kube.explain import troubled_pods, unrolled
 from .._kube.nodes import Node
 from .._kube.objects import Object, describe
+from .._kube.vendor_names import UPGRADE_LABELS
 from .helm_installer import RECORD_LABEL, HelmInstaller
 from .installer import Installer, InstallPlan, Setup
 from .olm_installer import OlmInstaller, openshift
@@ -34,8 +38,8 @@ class Operator:
     name: ClassVar[str]
     # Its role's variables. `options` holds their values.
     declaration: ClassVar[type[OperatorVariables]]
-    # Top-level chart values to leave as they are while a disruptive change is withheld.
-    held_values: Sequence[str] = ()
+    # Node labels on which it acts with no budget of its own.
+    paced_labels: Sequence[str] = ()
     # Whether its chart can run Node Feature Discovery.
     bundles_nfd = False
 
@@ -92,20 +96,28 @@ class Operator:
         """The custom resources to apply after the installation, in order."""
         return []
 
-    def disruption(self, before: Object | None, after: Object | None) -> tuple[str, list[Node]] | None:
-        """What this change of an object disturbs, and on which nodes."""
-        return None
+    def disruptions(self, before: Object | None, after: Object | None) -> list[Disruption]:
+        """What this change of an object disturbs."""
+        return []
 
-    def is_abrupt(self, before: Object | None, after: Object | None) -> bool:
-        """Whether the operator carries that disruption out with no drain and no budget."""
-        return False
+    def held_values(self, changes: Sequence[Change]) -> Sequence[str]:
+        """The top-level chart values to leave as they are while these changes are withheld."""
+        return ()
 
     def keeps(self, obj: Object) -> bool:
         """Whether to keep an object of ours that is no longer wanted, as when a node group is scaled to zero."""
         return False
 
-    def label_blocker(self, node: Node, key: str) -> str | None:
-        """Why this label of a node may not change now."""
+    def label_disruption(self, node: Node, labels: Mapping[str, str | None]) -> Disruption | None:
+        """What these new labels of a node disturb: by default, each component that they bring or take away."""
+        after = {key: value for key, value in {**node.labels, **labels}.items() if value is not None}
+        suppliers = self.site.suppliers
+        moved = suppliers.of(node.vendor, node.labels) ^ suppliers.of(node.vendor, after)
+        what = f"the owner of the {' and '.join(sorted(moved))}"
+        return Disruption(what, [node], self.name, abrupt=True) if moved else None
+
+    def paced_disruption(self, node: Node, labels: Mapping[str, str | None]) -> Disruption | None:
+        """What those of the labels disturb that are among `paced_labels`, if they have to wait for their wave."""
         return None
 
     def admission_blockers(self) -> list[str]:
@@ -119,6 +131,13 @@ class Operator:
     def node_blocker(self, node: Node) -> str | None:
         """What one of its nodes still lacks, as words that follow the node's name."""
         return None
+
+    def node_failure(self, node: Node) -> str | None:
+        """What has gone wrong on one of its nodes for good, with the way out. Waiting would not help."""
+        failed = self.name in UPGRADE_LABELS and node.labels.get(UPGRADE_LABELS[self.name]) == "upgrade-failed"
+        if not failed or not node.ready or not self.site.suppliers.of(node.vendor, node.labels) & {"driver", "rdma"}:
+            return None
+        return f"{node.name} is in the driver upgrade state upgrade-failed. {retry_advice(self.name, node.name)}"
 
     def hints(self) -> list[str]:
         """Likely causes to show when the wait for readiness fails."""

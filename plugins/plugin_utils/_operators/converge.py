@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 from ...module_utils._errors import FleetError
 from .._base.nested import dig, merged
 from .._base.waiting import abridged
+from .._disruption.errors import Deferred
+from .._disruption.gate import Disruption
 from .._helm.images import relocated
 from .._kube.client import ApiError, Change
 from .._kube.connection import WEBHOOK_DOWN
-from .._kube.objects import Object, differences, labelled, new_object, text_diff
+from .._kube.objects import Object, differences, labelled, new_object
 from .._kube.schema import refuse_schema_errors, served_schemas
 from .base import LABEL, Operator
 from .installer import InstallPlan, Setup
+from .labelling import LabelPlan, Labels, write_labels
 from .olm_installer import privilege
 from .readiness import Readiness
 
@@ -26,6 +28,7 @@ class OperatorRun:
         self._operator = operator
         self._site = operator.site
         self._cluster = operator.site.cluster
+        self._gate = operator.site.gate
         self._withheld = False
         self.steps: list[str] = earlier.steps if earlier else []
         self.diffs: list[dict[str, str]] = earlier.diffs if earlier else []
@@ -46,47 +49,88 @@ class OperatorRun:
         return setup, plan, resources
 
     def present(self) -> None:
-        operator, installer, before = self._operator, self._operator.installer, len(self.steps)
+        """Decide all that must be withheld, and only then write the rest."""
+        installer = self._operator.installer
         setup, plan, resources = self.preflight()
-        allowed = self._allowed_plan(setup, plan)
         objects = [self._ours(merged(obj, {"metadata": {"namespace": installer.namespace}})) for obj in setup.objects]
+        allowed = self._allowed_plan(setup, plan)
         self.version = allowed.version if allowed else installer.installed
+        disruptions = self._disruptions(allowed.changes) if allowed else []
 
-        self._label_namespace()
-        self._apply([*filter(None, [privilege(operator)]), *objects])
-        self._label_nodes(setup.labels)
-        if allowed and allowed.steps:
-            self.steps += allowed.steps
-            self.diffs += allowed.diffs
-            operator.notes += allowed.notes
-            if not self._cluster.check_mode:
-                installer.apply(allowed)
-        if allowed:
-            self._apply(resources, after_operator=True)
-        if not self._withheld:
-            self._prune([*objects, *resources])
-        if operator.wait and not self._withheld:
-            readiness = Readiness(operator)
-            if not self._cluster.check_mode:
-                readiness.wait(changed=len(self.steps) > before)
-            elif not self.steps:
-                readiness.report()
+        # A policy and its networks hang together, so they change together or not at all.
+        stale = [] if self._withheld else self._unwanted([*objects, *resources])
+        foreseen = [self._foresee(obj, bool(plan.steps)) for obj in resources] if allowed else []
+        theirs = self._disruptions([*filter(None, foreseen), *(Change(obj, None) for obj in stale)])
+        if reason := self._objection(theirs):
+            self._withhold(reason)
+        if reason or not allowed:
+            resources, stale, theirs = [], [], []
+
+        labels = LabelPlan.of(self._operator, setup.labels, holding_back=self._withheld)
+        if labels.withheld:
+            self._withhold(abridged(list(dict.fromkeys(labels.withheld)), 3))
+        before = len(self.steps)
+        try:
+            with self._gate.permit([*disruptions, *theirs, *labels.disruptions]):
+                self._label_namespace()
+                self._apply([*filter(None, [privilege(self._operator)]), *objects])
+                self._label_nodes(labels.now)
+                self._install(allowed, setup)
+                self._apply(resources, after_operator=True)
+                for obj in stale:
+                    self._note(self._cluster.discard(obj))
+                if labels.paced and any(self._gate.at_stake(each) for each in [*disruptions, *theirs]):
+                    self._verify(before)
+                self._label_in_waves(labels)
+                self._verify(before)
+        except Deferred as late:
+            self._withhold(str(late))
 
     def absent(self) -> None:
         operator = self._operator
         afterwards = operator.removal()
-        if operator.installer.installed and (
-            reason := self._site.blocker(operator.nodes(), operator.name, abrupt=True)
-        ):
+        leaving = [*operator.dependents(), *self._existing()]
+        disruptions = []
+        if operator.installer.installed:
+            disruptions = [Disruption("its installation", operator.nodes(), operator.name, abrupt=True)]
+            disruptions += [each for each in self._disruptions(Change(obj, None) for obj in leaving) if each.used_on]
+        if reason := next(filter(None, map(self._gate.objection, disruptions)), None):
             operator.pending.append(f"its removal is withheld: {reason}")
             return
-        for obj in [*operator.dependents(), *self._existing()]:
-            self._note(self._cluster.discard(obj))
-            operator.await_deletion(obj)
-        self.steps += operator.installer.remove()
-        if binding := privilege(operator):
-            self._note(self._cluster.discard(binding))
-        self._label_nodes(afterwards.labels)
+        try:
+            with self._gate.permit(disruptions):
+                for obj in leaving:
+                    self._note(self._cluster.discard(obj))
+                    operator.await_deletion(obj)
+                self.steps += operator.installer.remove()
+                if binding := privilege(operator):
+                    self._note(self._cluster.discard(binding))
+                self._label_nodes(afterwards.labels)
+        except Deferred as late:
+            self._withhold(str(late))
+
+    def _install(self, plan: InstallPlan | None, setup: Setup) -> None:
+        if plan and plan.steps:
+            self.steps += plan.steps
+            self.diffs += plan.diffs
+            self._operator.notes += plan.notes
+            if not self._cluster.check_mode:
+                self._operator.installer.apply(plan)
+        namespace = self._operator.installer.namespace
+        for name, keys in setup.config_keys.items():
+            live = self._cluster.get("v1", "ConfigMap", name, namespace)
+            missing = {key: text for key, text in keys.items() if key not in dig(live, "data", default={})}
+            if live and missing:
+                self._note(Change(live, self._cluster.patch("v1", "ConfigMap", name, {"data": missing}, namespace)))
+
+    def _verify(self, steps_before: int) -> None:
+        if not self._operator.wait or self._withheld:
+            return
+        readiness = Readiness(self._operator)
+        if not self._cluster.check_mode:
+            readiness.wait(changed=len(self.steps) > steps_before)
+        elif not self.steps:
+            readiness.report()
 
     def _schema(self, obj: Object, plan: InstallPlan) -> Object:
         """The schema to check this object against, or an empty one.
@@ -101,23 +145,34 @@ class OperatorRun:
 
     def _allowed_plan(self, setup: Setup, plan: InstallPlan) -> InstallPlan | None:
         """The part of the plan that may run now: all of it, the part that disturbs no work, or None."""
-        reason = self._first_blocker(plan.changes)
+        reason = self._objection(self._disruptions(plan.changes))
         if not reason:
             return plan
         self._withhold(reason)
-        if self._operator.held_values and self._operator.installer.installed == plan.version:
-            rest = self._operator.installer.plan(setup, self._operator.held_values)
-            return None if self._first_blocker(rest.changes) or not rest.changes else rest
+        held = self._operator.held_values(plan.changes)
+        if held and self._operator.installer.installed == plan.version:
+            rest = self._operator.installer.plan(setup, held)
+            return None if self._objection(self._disruptions(rest.changes)) or not rest.changes else rest
         return None
 
-    def _first_blocker(self, changes: Iterable[Change]) -> str | None:
-        for change in changes:
-            if disruption := self._operator.disruption(change.before, change.after):
-                what, nodes = disruption
-                abrupt = self._operator.is_abrupt(change.before, change.after)
-                if reason := self._site.blocker(nodes, self._operator.name, abrupt):
-                    return f"the change of {what} is withheld: {reason}"
+    def _disruptions(self, changes: Iterable[Change]) -> list[Disruption]:
+        return [each for change in changes for each in self._operator.disruptions(change.before, change.after)]
+
+    def _objection(self, disruptions: Iterable[Disruption]) -> str | None:
+        for each in disruptions:
+            if reason := self._gate.objection(each):
+                return f"the change of {each.what} is withheld: {reason}"
         return None
+
+    def _foresee(self, obj: Object, operator_changes: bool) -> Change | None:
+        """What applying a custom resource would change."""
+        try:
+            return self._cluster.dry_run.apply(obj)
+        except ApiError as error:
+            # The dry run may have met the old operator's schema, or a webhook that is not up yet.
+            if not (operator_changes or WEBHOOK_DOWN in str(error)):
+                raise
+            return Change(self._cluster.live(obj), obj)
 
     def _withhold(self, reason: str) -> None:
         self._withheld = True
@@ -135,58 +190,42 @@ class OperatorRun:
         self._note(self._cluster.apply(namespace, manager=f"accel-fleet-{self._operator.name}"))
 
     def _apply(self, objects: Iterable[Object], after_operator: bool = False) -> None:
-        """Apply the objects in order, and stop at the first whose change must be withheld.
+        """Apply the objects in order.
 
         `after_operator` is for custom resources: the operator's webhook has to admit them, and the operator may install
         their CRDs itself.
         """
         readiness = Readiness(self._operator)
         for obj in objects:
-            try:
-                change = self._cluster.dry_run.apply(obj)
-            except ApiError as error:
-                # The dry run may have met the old operator's schema, or a webhook that is not up yet.
-                if not (after_operator and (self.steps or WEBHOOK_DOWN in str(error))):
-                    raise
-                change = Change(self._cluster.live(obj), obj)
-            if change and (reason := self._first_blocker([change])):
-                self._withhold(reason)
-                return
+            change = self._foresee(obj, after_operator and bool(self.steps))
             if change and not self._cluster.check_mode:
-                if after_operator:
-                    readiness.wait_to_admit(obj)
-                change = self._cluster.apply(obj)
+                # A new operator's defaults may make more of the change than was foreseen.
+                with self._gate.permit(self._disruptions([change])):
+                    if after_operator:
+                        readiness.wait_to_admit(obj)
+                    change = self._cluster.apply(obj)
             self._note(change)
 
-    def _label_nodes(self, wanted: Mapping[str, Mapping[str, str | None]]) -> None:
-        before: dict[str, Any] = {}
-        after: dict[str, Any] = {}
-        withheld: dict[str, list[str]] = {}
-        for node in self._site.survey.nodes:
-            labels = {key: value for key, value in wanted.get(node.name, {}).items() if node.labels.get(key) != value}
-            reasons = (
-                f"{key} is withheld: {why}" for key in labels if (why := self._operator.label_blocker(node, key))
-            )
-            if reason := next(reasons, None):
-                withheld.setdefault(reason, []).append(node.name)
-            elif labels:
-                self._cluster.patch("v1", "Node", node.name, {"metadata": {"labels": labels}})
-                before[node.name] = {key: node.labels[key] for key in labels if key in node.labels}
-                after[node.name] = {key: value for key, value in labels.items() if value is not None}
-        if withheld:
-            self._withhold(f"the change of {abridged(list(withheld), 3)}")
-        if after:
-            self.steps.append(f"label {abridged(list(after), 5, ', ')}")
-            self.diffs.append(text_diff("node labels", {name: was for name, was in before.items() if was}, after))
+    def _label_nodes(self, wanted: Mapping[str, Labels]) -> None:
+        if written := write_labels(self._site, wanted):
+            self.steps.append(written[0])
+            self.diffs.append(written[1])
 
-    def _prune(self, wanted: Iterable[Object]) -> None:
+    def _label_in_waves(self, labels: LabelPlan) -> None:
+        waits = self._operator.wait and not self._cluster.check_mode
+        withheld = self._gate.in_waves(
+            labels.paced_disruptions,
+            lambda wave: self._label_nodes({name: labels.paced[name] for name in wave}),
+            Readiness(self._operator).wait_for_nodes if waits else None,
+        )
+        for reason in dict.fromkeys(withheld.values()):
+            nodes = abridged([name for name in withheld if withheld[name] == reason], 3, ", ")
+            self._withhold(f"the change of {labels.paced_disruptions[0].what} of {nodes} is withheld: {reason}")
+
+    def _unwanted(self, wanted: Iterable[Object]) -> list[Object]:
         kept = {(obj["kind"], obj["metadata"]["name"]) for obj in wanted}
-        for obj in self._existing():
-            if (obj["kind"], obj["metadata"]["name"]) not in kept and not self._operator.keeps(obj):
-                if reason := self._first_blocker([Change(obj, None)]):
-                    self._withhold(reason)
-                    return
-                self._note(self._cluster.discard(obj))
+        found = (obj for obj in self._existing() if (obj["kind"], obj["metadata"]["name"]) not in kept)
+        return [obj for obj in found if not self._operator.keeps(obj)]
 
     def _existing(self) -> list[Object]:
         """The objects that carry our label."""

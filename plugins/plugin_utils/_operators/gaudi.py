@@ -10,10 +10,12 @@ from ...module_utils._errors import FleetError
 from ...module_utils._versions import numbers
 from .._base.nested import dig
 from .._config.roles.gaudi_operator import GaudiOperatorVariables
+from .._disruption.gate import Disruption
 from .._helm.values import layered
 from .._kube.nodes import Node
 from .._kube.objects import Object, describe, new_object
 from .._kube.record import owner_label
+from .._kube.suppliers import GAUDI_SECTIONS as SECTIONS
 from .base import Operator
 from .custom import shortfall, yielding
 from .gaudi_bmc import bmc_configuration
@@ -21,7 +23,6 @@ from .installer import InstallPlan, Setup
 
 API, KIND = "habanalabs.habana.ai/v1", "ClusterPolicy"
 # The section of the policy that brings each component.
-SECTIONS = {"driver": "driver", "toolkit": "runtime"}
 LOADER_PATHS = ("repo_path", "mlnx_ofed_repo_path")
 
 
@@ -50,10 +51,6 @@ class GaudiOperator(Operator):
                 raise FleetError(f"gaudi_operator_policy sets {section}.enabled. Use accel_{component}_owner instead.")
         if "accelerator_allocation_mode" in self._overrides:
             raise FleetError("gaudi_operator_policy sets accelerator_allocation_mode. Use gaudi_operator_dra instead.")
-
-    def is_abrupt(self, before: Object | None, after: Object | None) -> bool:
-        """Always true: the policy has no setting for a drain or a budget."""
-        return True
 
     def needed(self) -> bool:
         return bool(self.site.survey.of("intel"))
@@ -98,12 +95,13 @@ class GaudiOperator(Operator):
         self._note_skew(release)
         return [new_object(API, KIND, name, spec=spec)]
 
-    def disruption(self, before: Object | None, after: Object | None) -> tuple[str, list[Node]] | None:
+    def disruptions(self, before: Object | None, after: Object | None) -> list[Disruption]:
+        """Each is abrupt, since the policy has no setting for a drain or a budget."""
         if (after or before or {})["apiVersion"] != API:
-            return None
+            return []
         old, new = (_disruptive_parts(side) for side in (before, after))
         changed = [what for what in old if old[what] != new[what]]
-        return (" and ".join(changed), self.nodes()) if changed else None
+        return [Disruption(" and ".join(changed), self.nodes(), self.name, abrupt=True)] if changed else []
 
     def admission_blockers(self) -> list[str]:
         """Never wait before writing the policy.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -13,19 +13,24 @@ from .._base.nested import dig
 from .._config.clusters import SharingVariables
 from .._config.readers import a_map_with
 from .._config.roles.gpu_operator import GpuOperatorVariables
+from .._disruption.gate import Disruption
+from .._disruption.outages import MIG_MANAGER
 from .._helm.images import Use
 from .._helm.values import layered
+from .._kube.client import Change, wrote_label
 from .._kube.devices import mig_tables
 from .._kube.names import DIVISION
 from .._kube.nodes import MIG, Node
 from .._kube.objects import Object, describe
-from .._kube.record import owner_label
-from .._kube.vendor_names import GATES
+from .._kube.record import owner_label, read_record
+from .._kube.vendor_names import GATES, MIG_STATE, WITH_REBOOT, mig_manager_reboots
 from .._pool_spec.chart import chart_values
 from .base import Operator
+from .draining import eviction, wait_for_protected
 from .driver_access import NEEDS_HEADERS, DriverAccess
 from .gpu_driver import driver_images, driver_version, gpudirect, support_notes
 from .gpu_options import GpuOptions
+from .gpu_sharing import kept_configuration, kept_strategy, slices_in_use, takes_shares_away
 from .gpu_state import RUNNING, GpuState
 from .installer import InstallPlan, Setup
 from .site import DRA_API
@@ -33,6 +38,7 @@ from .versions import predates
 
 PLUGIN_GATE = "nvidia.com/gpu.deploy.device-plugin"
 PLUGIN_OWNER = owner_label("device-plugin")
+SHARING = "the device plugin's sharing"
 
 
 class GpuOperator(Operator):
@@ -40,12 +46,12 @@ class GpuOperator(Operator):
     declaration = GpuOperatorVariables
     options: GpuOperatorVariables
     bundles_nfd = True
+    paced_labels = (MIG, MIG_STATE)
 
     def check(self) -> None:
         a_map_with(GATES)("gpu_operator_values", self.values)
         self.asked = GpuOptions.parse(self.options)
         self._state = GpuState(self.site, self.asked)
-        self.held_values = tuple(dict.fromkeys(key for keys in self.data["disruptive"].values() for key in keys))
 
     def needed(self) -> bool:
         return bool(self.nodes())
@@ -60,8 +66,7 @@ class GpuOperator(Operator):
         for layer in self._platforms:
             setup.defaults = layered(setup.defaults, layer.get("values", {}))
             setup.objects += layer.get("objects", [])
-        roll = {"maxParallelUpgrades": self.site.budget, "maxUnavailable": self.site.budget}
-        setup.defaults = layered(setup.defaults, {"driver": {"upgradePolicy": roll}})
+        setup.defaults = layered(setup.defaults, self._upgrade_policy(), self._mig_reboot())
         if quarantine := self.site.quarantine_toleration(self.site.gpu_policy, "daemonsets", "tolerations"):
             setup.defaults["daemonsets"] = {"tolerations": [*self.data["tolerations"], *quarantine]}
         if self._runs("driver"):
@@ -76,9 +81,15 @@ class GpuOperator(Operator):
             self._dra_values(),
             self.asked.values(),
         )
+        running = self.installer.installed_values or dig(self.site.gpu_policy, "spec", default={})
+        own_configuration = dig(self.values, "devicePlugin", "config") is not None
+        kept = {} if own_configuration else kept_configuration(running, self.asked, self.nodes())
         # The pools' values are only defaults: a hand-made release keeps its configuration, and the pools write there.
-        needs = chart_values(SharingVariables(self.site.variables.get).pools, setup.values)
-        setup.defaults = layered(setup.defaults, needs, self._without_native_cdi())
+        needs = chart_values(SharingVariables(self.site.variables.get).pools, layered(kept, setup.values))
+        setup.defaults = layered(setup.defaults, kept_strategy(running), needs, self._without_native_cdi())
+        # The pools' stage comes later, and without its key a node's plugin would keep this one from ending.
+        if name := dig(layered(setup.defaults, running, self.values), "devicePlugin", "config", "name"):
+            setup.config_keys = {name: keys} if (keys := slices_in_use(self.nodes())) else {}
         setup.labels = {node.name: self._labels(node) for node in self.nodes() if node.name}
         return setup
 
@@ -102,38 +113,41 @@ class GpuOperator(Operator):
     def other_downloads(self) -> list[str]:
         return [NEEDS_HEADERS.format(self.title)] if self._owned("driver") else []
 
-    def disruption(self, before: Object | None, after: Object | None) -> tuple[str, list[Node]] | None:
+    def disruptions(self, before: Object | None, after: Object | None) -> list[Disruption]:
         kind = (after or before or {})["kind"]
         old, new = (dig(side, "spec", default={}) for side in (before, after))
         if kind == "NVIDIADriver":
             old, new = ({"driver": {**spec, "enabled": bool(spec)}} for spec in (old, new))
         elif kind != "ClusterPolicy":
-            return None
-        changed: dict[str, list[Node]] = {}
+            return []
+        found = []
         for component, sections in self.data["disruptive"].items():
             was, now = ([self._essential(spec.get(section)) for section in sections] for spec in (old, new))
             if was != now and component == "mig":
-                changed["the MIG strategy"] = [node for node in self.nodes() if node.partitioned]
+                nodes = [node for node in self.nodes() if node.partitioned]
+                found.append(Disruption("the MIG strategy", nodes, self.name, abrupt=True))
             elif was != now:
                 ran = bool(dig(old, component, "enabled"))
-                changed[f"the {component}"] = [node for node in self.nodes() if self._touches(node, component, ran)]
-        changed = {what: nodes for what, nodes in changed.items() if nodes}
-        return (" and ".join(changed), [node for nodes in changed.values() for node in nodes]) if changed else None
+                nodes = [node for node in self.nodes() if self._touches(node, component, ran)]
+                # Either deletes the component's DaemonSet.
+                moves = dig(new, component, "useNvidiaDriverCRD") and not dig(old, component, "useNvidiaDriverCRD")
+                abrupt = ran and bool(moves or not dig(new, component, "enabled"))
+                found.append(Disruption(f"the {component}", nodes, self.name, abrupt))
+        if takes_shares_away(old, new):
+            found.append(Disruption(SHARING, self.nodes(), self.name, abrupt=True))
+        return [each for each in found if each.nodes]
 
-    def is_abrupt(self, before: Object | None, after: Object | None) -> bool:
-        """Whether the change deletes the driver's DaemonSet.
+    def held_values(self, changes: Sequence[Change]) -> Sequence[str]:
+        parts = {each.what for change in changes for each in self.disruptions(change.before, change.after)}
+        sections = [key for keys in self.data["disruptive"].values() for key in keys] if parts - {SHARING} else []
+        return [*dict.fromkeys(sections), *(["devicePlugin"] if SHARING in parts else [])]
 
-        That happens when the driver is switched off, or moves to an NVIDIADriver.
-        """
-        old, new = (dig(side, "spec", "driver", default={}) for side in (before, after))
-        moves = new.get("useNvidiaDriverCRD") and not old.get("useNvidiaDriverCRD")
-        return bool(old.get("enabled") and (not new.get("enabled") or moves))
-
-    def label_blocker(self, node: Node, key: str) -> str | None:
-        if key == MIG and node.name in self.site.in_use:
-            return f"{node.name} is busy, and a busy GPU is never repartitioned"
-        moved = key in GATES.values() and node.labels.get(key) in ("true", "false") and self.site.gpu_policy
-        return self.site.blocker([node], self.name) if moved or key == MIG else None
+    def paced_disruption(self, node: Node, labels: Mapping[str, str | None]) -> Disruption | None:
+        if MIG not in labels:
+            return None
+        reboots = self._mig_reboots or mig_manager_reboots(dig(self.site.gpu_policy, "spec"))
+        disruption = Disruption("the MIG layout", [node], MIG_MANAGER, abrupt=True, interrupts=reboots)
+        return disruption if self.site.gate.at_stake(disruption) else None
 
     def blockers(self) -> list[str]:
         return self._state.blockers(self._dra, any(node.name for node in self.nodes()))
@@ -149,12 +163,17 @@ class GpuOperator(Operator):
     def removal(self) -> Setup:
         for claim in self.site.cluster.each(DRA_API, "ResourceClaim"):
             results = dig(claim, "status", "allocation", "devices", "results", default=[])
-            if any(result["driver"].endswith(".nvidia.com") for result in results):
+            # The operator's own monitors have claims with admin access, which keep no GPU from anyone.
+            if any(result["driver"].endswith(".nvidia.com") and not result.get("adminAccess") for result in results):
                 raise FleetError(
                     f"{describe(claim)} holds a GPU, and only the operator can release it. Delete its pods first."
                 )
-        keys = [*map(owner_label, GATES), PLUGIN_OWNER]
-        return Setup(labels={node.name: dict.fromkeys(keys) for node in self.nodes() if not node.record})
+        labels: dict[str, dict[str, str | None]] = {}
+        for raw in self.site.cluster.each("v1", "Node", metadata_only=True):
+            gates = [key for key in (*GATES.values(), PLUGIN_GATE) if wrote_label(raw, key)]
+            owners = [] if read_record(raw) else map(owner_label, GATES)
+            labels[raw["metadata"]["name"]] = dict.fromkeys([*gates, *owners, PLUGIN_OWNER])
+        return Setup(labels={node.name: labels.get(node.name, {}) for node in self.nodes()})
 
     def dependents(self) -> list[Object]:
         return self.site.cluster.list("nvidia.com/v1alpha1", "NVIDIADriver") if self.installer.installed else []
@@ -212,6 +231,25 @@ class GpuOperator(Operator):
                     f"owner. Remove that value, and use accel_{component}_owner to move it."
                 )
 
+    def _upgrade_policy(self) -> Object:
+        """How the operator upgrades its driver. While it has none, what the release says is left as it is."""
+        roll = dig(self.installer.installed_values, "driver", "upgradePolicy")
+        if self._runs("driver"):
+            roll = {"maxParallelUpgrades": self.site.budget, "maxUnavailable": self.site.budget}
+            roll |= {"waitForCompletion": wait_for_protected(self.site.policy)}
+            roll |= {"gpuPodDeletion": eviction(self.site.policy)}
+        return {"driver": {"upgradePolicy": roll}} if roll else {}
+
+    @property
+    def _mig_reboots(self) -> bool:
+        """Whether the platform's nodes have to reboot to turn MIG on or off."""
+        return any(layer.get("mig_reboots") for layer in self._platforms)
+
+    def _mig_reboot(self) -> Object:
+        """Let the MIG manager reboot nodes where it has to, from the first run that has the user's consent."""
+        allowed = self.site.gate.consent or mig_manager_reboots(dig(self.site.gpu_policy, "spec"))
+        return {"migManager": {"env": [WITH_REBOOT]}} if self._mig_reboots and allowed else {}
+
     def _without_native_cdi(self) -> Object:
         """Have the device plugin name GPUs in the environment too, where an engine would drop its CDI names.
 
@@ -266,7 +304,9 @@ class GpuOperator(Operator):
     def _driver_values(self, setup: Setup) -> Object:
         owned = self._owned("driver")
         driver: Object = {"version": self._version}
-        if len({(node.os["id"], node.os["version"]) for node in owned}) > 1 or (self._dra and self._runs("driver")):
+        # A ClusterPolicy takes its driver's system from any GPU node, also from one that the driver is kept off.
+        systems = {(node.os["id"], node.os["version"]) for node in self.site.survey.of("nvidia") if node.name}
+        if (owned and len(systems) > 1) or (self._dra and self._runs("driver")):
             driver["nvidiaDriverCRD"] = {"enabled": True}
         elif dig(self.site.gpu_policy, "spec", "driver", "useNvidiaDriverCRD"):
             # Going back would restart every driver for nothing.
@@ -315,7 +355,8 @@ class GpuOperator(Operator):
             gate = node.labels.get(GATES[component])
             if not self.site.over_ssh(node):
                 labels[owner_label(component)] = owner
-            if owner == "operator" and gate == "false":
+            left_over = gate == "pre-installed" and not self.installer.installed
+            if owner == "operator" and (gate == "false" or left_over):
                 labels[GATES[component]] = "true"
             elif owner != "operator" and component in self._gated and gate != "pre-installed":
                 labels[GATES[component]] = "false"
@@ -325,6 +366,9 @@ class GpuOperator(Operator):
             labels |= {PLUGIN_GATE: "true", PLUGIN_OWNER: None}
         if self.asked.mig and DIVISION not in node.labels and self._takes_mig(node):
             labels[MIG] = f"all-{self.asked.mig}"
+            if node.labels.get(MIG) != labels[MIG]:
+                # Or the last layout's success would be taken for this one's.
+                labels[MIG_STATE] = None
         return labels
 
     @cached_property

@@ -6,9 +6,9 @@ from .._base.nested import dig
 from .._kube.names import DIVISION
 from .._kube.nodes import MIG, Node
 from .._kube.objects import Object, condition, describe
-from .._kube.vendor_names import GATES
+from .._kube.vendor_names import GATES, UPGRADE_LABELS
 from .gpu_options import GpuOptions
-from .site import UPGRADE_LABELS, Site
+from .site import Site
 
 RUNNING = "nvidia.com/cuda.driver-version.full"
 ALPHA = "nvidia.com/v1alpha1"
@@ -49,7 +49,7 @@ class GpuState:
         `driver` is the version that the node should run, if the operator owns its driver.
         """
         upgrade = node.labels.get(UPGRADE_LABELS["gpu_operator"]) or "upgrade-done"
-        if upgrade != "upgrade-done":
+        if upgrade != "upgrade-done" and node.labels.get(GATES["driver"]) != "false":
             return f"is in the driver upgrade state {upgrade}"
         if node.labels.get("nvidia.com/gpu.present") != "true":
             seen = "by the operator" if node.discovered else "by Node Feature Discovery (no label pci-10de.present)"
@@ -68,7 +68,7 @@ class GpuState:
             self._asked.switches.get("devicePlugin"),
             dig(self._site.gpu_policy, "spec", "devicePlugin", "enabled"),
         )
-        if False in plugin and not dra:
+        if (False in plugin and not dra) or self._serves_guests(node):
             return None
         offered = self._site.offered(node, "gpu.nvidia.com" if dra else None)
         if DIVISION in node.labels or "nvidia.com/device-plugin.config" in node.labels or not node.count:
@@ -81,6 +81,12 @@ class GpuState:
         # Sharing that was set up by hand multiplies the count.
         by_hand = not (self._asked.time_slices or self._asked.mps_clients) and offered > wanted
         return None if offered == wanted or by_hand else f"offers {offered} of {wanted} GPUs"
+
+    def _serves_guests(self, node: Node) -> bool:
+        """Whether its GPUs go to virtual machines, under names that the sandbox plugin chooses."""
+        sandbox = dig(self._site.gpu_policy, "spec", "sandboxWorkloads", default={})
+        default = sandbox.get("defaultWorkload", "") if sandbox.get("enabled") else ""
+        return bool(node.labels.get("nvidia.com/gpu.workload.config", default).startswith("vm-"))
 
     def _upgrades(self, node: Node) -> bool:
         automatic = dig(self._site.gpu_policy, "spec", "driver", "upgradePolicy", "autoUpgrade", default=True)

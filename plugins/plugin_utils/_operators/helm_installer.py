@@ -124,6 +124,7 @@ class HelmInstaller:
 
     def apply(self, plan: InstallPlan) -> None:
         work: HelmWork = plan.work
+        self._cluster.guard.require("a Helm upgrade")
         timeout = max(self._operator.timeout, 60)
         for crd in work.crds:
             self._cluster.apply(crd)
@@ -148,6 +149,7 @@ class HelmInstaller:
         if self._release.history:
             steps.append(f"uninstall the release {self.namespace}/{self.release}")
             if not self._cluster.check_mode:
+                self._cluster.guard.require("a Helm uninstall")
                 self._release.uninstall(max(self._operator.timeout, 60))
         change = self._cluster.delete("v1", "ConfigMap", self._record_name, self.namespace)
         if change:

@@ -19,6 +19,8 @@ class Setup:
     values: Object = field(default_factory=dict)
     # Objects that must exist before the chart. Their namespace is filled in.
     objects: list[Object] = field(default_factory=list)
+    # Keys that ConfigMaps in its namespace must have after the chart, by the ConfigMap's name.
+    config_keys: dict[str, dict[str, str]] = field(default_factory=dict)
     # Labels by node. None removes one.
     labels: dict[str, dict[str, str | None]] = field(default_factory=dict)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import json
 import re
 from collections.abc import Iterable
@@ -10,19 +11,21 @@ from typing import Any
 from ...module_utils._errors import FleetError
 from .._base.nested import dig
 from .._config.roles.network_operator import NetworkOperatorVariables
+from .._disruption.gate import Disruption
 from .._helm.images import Use
 from .._helm.values import layered
 from .._kube.nodes import Node, platforms, short_arch
 from .._kube.objects import Object, describe
 from .._kube.record import owner_label
 from .._kube.survey import SELF_DESCRIBING
-from .._kube.vendor_names import MELLANOX, NIC_POLICY
+from .._kube.vendor_names import MELLANOX, NIC_POLICY, UPGRADE_LABELS
 from .base import LABEL, Operator
+from .draining import eviction, wait_for_protected
 from .driver_access import NEEDS_HEADERS, DriverAccess
 from .installer import InstallPlan, Setup
+from .network_removals import NETWORK_KINDS, NETWORK_SECTIONS, removals
 from .olm_installer import OlmInstaller, openshift
 from .secondary_networks import SRIOV, parse_networks, resource
-from .site import UPGRADE_LABELS
 from .versions import predates
 
 OWNER = owner_label("rdma")
@@ -38,7 +41,9 @@ class NetworkOperator(Operator):
 
     def check(self) -> None:
         options = self.options
-        self._networks = parse_networks(options.networks)
+        self._networks = parse_networks(options.networks or ())
+        # Unset leaves the cluster's networks, and what serves them, as they are.
+        self._declared = options.networks is not None
         self._types = {network.type for network in self._networks}
         self._shared = options.shared_devices
         self._resource = options.shared_resource
@@ -111,25 +116,24 @@ class NetworkOperator(Operator):
         self._resources = found
         return found
 
-    def disruption(self, before: Object | None, after: Object | None) -> tuple[str, list[Node]] | None:
+    def disruptions(self, before: Object | None, after: Object | None) -> list[Disruption]:
         kind = (after or before or {})["kind"]
         if kind == "SriovNetworkNodePolicy" and dig(before, "spec") != dig(after, "spec"):
-            return "the virtual functions", self.nodes()
-        old, new = ({**dig(side, "spec", "ofedDriver", default={}), "upgradePolicy": None} for side in (before, after))
-        for pod, side in ((old, before), (new, after)):
-            for key in ("tolerations", "nodeAffinity"):
-                pod[key] = dig(side, "spec", "ofedDriver") and dig(side, "spec", key)
+            return [Disruption("the virtual functions", self.nodes(), self.name)]
+        found = removals(self.site.gate, self.nodes(), self.name, before, after)
+        old, new = (_driver_pod(side) for side in (before, after))
         if kind not in ("NicClusterPolicy", "NicNodePolicy") or old == new:
-            return None
+            return found
         nodes = self._owned_nodes()
-        if kind == "NicClusterPolicy" and dig(before, "spec", "ofedDriver"):
+        if kind == "NicClusterPolicy" and old:
             nodes = [node for node in self.nodes() if not node.record or node in nodes]
-        return "the OFED driver", nodes
-
-    def is_abrupt(self, before: Object | None, after: Object | None) -> bool:
-        return bool(dig(before, "spec", "ofedDriver") and not dig(after, "spec", "ofedDriver"))
+        # Without a safe load, a first driver loads on all nodes at once.
+        abrupt = not new or not (old or new["safeLoad"])
+        return [Disruption("the OFED driver", nodes, self.name, abrupt), *found]
 
     def keeps(self, obj: Object) -> bool:
+        if obj["kind"] in NETWORK_KINDS:
+            return not self._declared
         return not self.nodes() and obj["kind"] in ("NicNodePolicy", "Secret", "ConfigMap")
 
     def admission_blockers(self) -> list[str]:
@@ -139,7 +143,8 @@ class NetworkOperator(Operator):
     def blockers(self) -> list[str]:
         found = []
         for wanted in self._resources:
-            if wanted["apiVersion"] == MELLANOX:
+            # The operator counts a driver that has no node to run on as not ready.
+            if wanted["apiVersion"] == MELLANOX and (self.nodes() or not dig(wanted, "spec", "ofedDriver")):
                 status = dig(self.site.cluster.live(wanted), "status", default={})
                 if status.get("state") != "ready":
                     unready = [
@@ -161,7 +166,7 @@ class NetworkOperator(Operator):
         if not any(node.labels.get(label) == "true" for label in platforms()["mellanox_labels"]):
             return "has a Mellanox card, but no label pci-15b3.present from Node Feature Discovery"
         upgrade = node.labels.get(UPGRADE_LABELS[self.name]) or "upgrade-done"
-        if upgrade != "upgrade-done":
+        if upgrade != "upgrade-done" and node.labels.get(OWNER) != "host":
             return f"is in the OFED upgrade state {upgrade}"
         if node.labels.get(DRIVER_WAIT) != "false":
             return "has no usable RDMA driver yet"
@@ -205,7 +210,13 @@ class NetworkOperator(Operator):
         Once there is one it stays, since going back would reload every driver.
         """
         split = self.site.cluster.get(MELLANOX, "NicNodePolicy", NODE_POLICY)
-        return bool(split) or len(self._owned_nodes()) < len(self.nodes())
+        # The cluster policy also makes a DaemonSet for each kernel among all nodes with a card, whatever its affinity,
+        # and an empty one is never ready.
+        cards = [node for node in self.site.survey.nodes if node.mellanox]
+        everywhere = dig(self.site.nic_policy, "spec", "ofedDriver") and not _narrowed(self.site.nic_policy)
+        kernels = [{(node.os["name"], node.kernel) for node in nodes} for nodes in (cards, self._owned_nodes())]
+        unserved = not everywhere and bool(kernels[0] - kernels[1])
+        return bool(split) or unserved or len(self._owned_nodes()) < len(self.nodes())
 
     def _tolerations(self, live: Object | None) -> Object:
         running = dig(live, "spec", "tolerations", default=[])
@@ -260,10 +271,19 @@ class NetworkOperator(Operator):
                 f"The OFED driver of the Network Operator {release} is not known here. "
                 "Set network_operator_ofed_version to the doca-driver tag in that release's notes."
             )
-        drain = {"enable": True, "force": False, "deleteEmptyDir": False, "timeoutSeconds": 300}
         automatic = dig(running, "upgradePolicy", "autoUpgrade") is not False
         driver = self._image("ofedDriver", version)
-        driver["upgradePolicy"] = {"autoUpgrade": automatic, "maxParallelUpgrades": self.site.budget, "drain": drain}
+        driver["upgradePolicy"] = {
+            "autoUpgrade": automatic,
+            "maxParallelUpgrades": self.site.budget,
+            "waitForCompletion": wait_for_protected(self.site.policy),
+            "drain": {"enable": True, **eviction(self.site.policy)},
+        }
+        # A safe load drains each node, within the budget, before the driver first loads. It is part of the driver's
+        # pod, so a running driver keeps what it has.
+        in_service = not running and any(map(self.site.gate.has_something_to_lose, self._owned_nodes()))
+        if in_service or dig(running, "upgradePolicy", "safeLoad"):
+            driver["upgradePolicy"]["safeLoad"] = True
         if running and not self.site.registry:
             driver |= {key: running[key] for key in ("image", "repository") if key in running}
         access = DriverAccess(self.site, self.name)
@@ -279,7 +299,13 @@ class NetworkOperator(Operator):
     def _components(self, release: str) -> Object:
         vendors = [self.data["pci_vendor"]]
         spec: Object = {}
-        exclusive = {"sriov", "host-device"} & self._types and not {"macvlan", "ipoib"} & self._types
+        live = dig(self.site.nic_policy, "spec", default={})
+        exclusive = bool({"sriov", "host-device"} & self._types and not {"macvlan", "ipoib"} & self._types)
+        if not self._declared:
+            spec = copy.deepcopy({key: live[key] for key in NETWORK_SECTIONS if live.get(key)})
+            exclusive = bool(spec) and not live.get("rdmaSharedDevicePlugin")
+            if self._multus is False:
+                dig(spec, "secondaryNetwork", default={}).pop("multus", None)
         if self._shared or (self._shared is None and not exclusive):
             shared = self.data["shared_devices"]
             entry = {
@@ -313,8 +339,8 @@ class NetworkOperator(Operator):
             plugins.append("multus")
         if "ipoib" in self._types:
             plugins.append("ipoib")
-        if plugins:
-            spec["secondaryNetwork"] = {name: self._component(release, "secondaryNetwork", name) for name in plugins}
+        for name in plugins:
+            spec.setdefault("secondaryNetwork", {})[name] = self._component(release, "secondaryNetwork", name)
         if any(network.subnet for network in self._networks):
             spec["nvIpam"] = {**self._component(release, "nvIpam"), "enableWebhook": False}
         return spec
@@ -335,6 +361,22 @@ class NetworkOperator(Operator):
         names = [f"rdma/{name}" for name in shared if len(shared) == 1 and "resourcePrefix" not in config]
         prefixes = {"sriov": self._red_hat_sriov.get("prefix", "nvidia.com"), "host-device": "nvidia.com"}
         return names + [f"{prefixes[net.type]}/{net.resource}" for net in self._networks if net.type in prefixes]
+
+
+def _driver_pod(policy: Object | None) -> Object | None:
+    """What of a policy goes into the OFED driver's pod, or None if it has no driver."""
+    spec = dig(policy, "spec", default={})
+    if not spec.get("ofedDriver"):
+        return None
+    pod = {key: spec.get(key) for key in ("tolerations", "nodeAffinity")}
+    safe = bool(dig(spec, "ofedDriver", "upgradePolicy", "safeLoad"))
+    return {**spec["ofedDriver"], **pod, "upgradePolicy": None, "safeLoad": safe}
+
+
+def _narrowed(policy: Object | None) -> bool:
+    """Whether the policy's affinity takes only the nodes that we have labelled as the operator's."""
+    terms = dig(policy, "spec", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution", "nodeSelectorTerms")
+    return terms == [{"matchExpressions": [{"key": OWNER, "operator": "In", "values": ["operator"]}]}]
 
 
 def _in_order(names: Iterable[str], running: Object) -> list[str]:

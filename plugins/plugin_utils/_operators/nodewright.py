@@ -18,14 +18,16 @@ from .._base.waiting import abridged
 from .._config.readers import a_map_with
 from .._config.roles.nodewright import NodewrightVariables
 from .._config.settings import Settings
+from .._disruption.gate import Disruption
 from .._helm.values import layered
 from .._kube.nodes import INSTANCE_TYPE, Node, platforms
 from .._kube.objects import Object, describe, differences, new_object
 from .._kube.record import owner_label
-from .._kube.selectors import selects
+from .._kube.selectors import selects, structured
 from .._kube.survey import CLOUDS, Survey
 from .._recipe.resolve import resolve
 from .base import LABEL, Operator
+from .draining import protected_pods
 from .installer import InstallPlan, Setup
 from .packages import TuningPackages
 
@@ -120,8 +122,8 @@ class Nodewright(Operator):
             obj = new_object(api_version, kind, f"accel-{group.name}", spec=self._spec(group, at))
             live = self.site.cluster.live(obj)
             obj["spec"]["packages"] = self._allowed(group, live)
-            if selectors := dig(live, "spec", "nodeSelectors"):
-                obj["spec"]["nodeSelectors"] = self._allowed_selectors(group, obj["spec"], selectors)
+            if live and dig(live, "spec", "nodeSelectors"):
+                obj["spec"] |= self._allowed_reach(group, obj["spec"], live["spec"])
             if obj["spec"]["packages"]:
                 self._resources[group.name] = obj
         return list(self._resources.values())
@@ -132,15 +134,23 @@ class Nodewright(Operator):
         vacant = not any(selects(selectors, node.labels) for node in self.site.survey.nodes)
         return uses_cloud_labels and vacant and self.site.settings.delivery != "ssh"
 
-    def label_blocker(self, node: Node, key: str) -> str | None:
-        """Why a node may not join its group now.
+    def disruptions(self, before: Object | None, after: Object | None) -> list[Disruption]:
+        groups = {f"accel-{group.name}": group for group in self._groups}
+        group = groups.get(dig(after, "metadata", "name")) if dig(after, "spec", "packages") else None
+        if group is None or after is None:
+            return []
+        running = dig(before, "spec", "packages", default={})
+        interrupting = {name: item for name, item in after["spec"]["packages"].items() if _interrupts(item)}
+        if any(differences(item, running.get(name)) for name, item in interrupting.items()):
+            return [self._interruption(group.nodes)]
+        joining = self._joining(group, dig(before, "spec", default={}), after["spec"]) if interrupting else []
+        return [self._interruption(joining)] if joining else []
 
-        On joining, it gets the interrupts that an earlier run allowed for the group.
-        """
+    def label_disruption(self, node: Node, labels: Mapping[str, str | None]) -> Disruption | None:
+        """A node that joins its group gets the interrupts that an earlier run allowed for the group."""
         packages = dig(self._resources.get(self._group_of.get(node.name, "")), "spec", "packages", default={})
-        if self.site.settings.reboot == "never" and any(map(_interrupts, packages.values())):
-            return f"it would interrupt {node.name}, and accel_reboot is never"
-        return None
+        joins = labels.get(GROUP) and any(map(_interrupts, packages.values()))
+        return self._interruption([node], f"the tuning of {node.name}") if joins else None
 
     def blockers(self) -> list[str]:
         found = []
@@ -268,7 +278,10 @@ class Nodewright(Operator):
                 **({"matchLabels": self._selector} if self._selector else {}),
             },
             "additionalTolerations": [*self.data["tolerations"], *self._tolerations],
-            "interruptionBudget": {"count": self.site.budget},
+            "interruptionBudget": {
+                "count": 1 if sum(node.control_plane for node in group.nodes) > 1 else self.site.budget
+            },
+            "podNonInterruptLabels": structured(protected_pods(self.site.policy)),
             # One group after the other, or each would spend the whole budget.
             "priority": FIRST_PRIORITY + at,
             "sequencing": "all" if len(self._groups) > 1 else "node",
@@ -289,9 +302,7 @@ class Nodewright(Operator):
         if not interrupting:
             return group.packages
         self._refuse_concurrent_interrupts(group)
-        reason = (
-            "accel_reboot is never" if self.site.settings.reboot == "never" else self.site.other_mechanism(self.name)
-        )
+        reason = self._objection(group.nodes)
         if not reason:
             return group.packages
         if all(group.packages[name]["image"].endswith("/nvidia-tuning-gke") for name in interrupting):
@@ -302,22 +313,41 @@ class Nodewright(Operator):
         free = {} if chained else {name: item for name, item in group.packages.items() if name not in interrupting}
         return {name: item for name, item in running.items() if chained or name in interrupting} | free
 
-    def _allowed_selectors(self, group: TuningGroup, spec: Object, running: Object) -> Object:
-        """The node selectors to apply to a group's existing resource.
+    def _allowed_reach(self, group: TuningGroup, spec: Object, running: Object) -> Object:
+        """The node selectors and tolerations to apply to a group's existing resource.
 
         The running ones stay for a group that is scaled to zero, and where wider ones would interrupt a node.
         """
-        named = [node for node in group.nodes if node.name]
-        if not named and not group.selector:
-            return running
-        # A node that joins through our own label is checked by label_blocker instead.
+        kept = {key: running.get(key, []) for key in ("nodeSelectors", "additionalTolerations")}
+        if not group.selector and not any(node.name for node in group.nodes):
+            return {"nodeSelectors": kept["nodeSelectors"]}
+        joining = self._joining(group, running, spec) if any(map(_interrupts, spec["packages"].values())) else []
+        if joining and (reason := self._objection(joining)):
+            names = [node.name for node in joining]
+            self.pending.append(f"tuning would interrupt {abridged(names, 3, ', ')}, and {reason}")
+            self._left_out.update(names)
+            return kept
+        return {}
+
+    def _joining(self, group: TuningGroup, running: Object, spec: Object) -> list[Node]:
+        """The nodes that a resource reaches with `spec`, and did not with `running`."""
+        # A node that joins through our own label is checked by label_disruption instead.
         own = {} if group.selector else {GROUP: group.name}
-        joining = [node.name for node in named if not selects(running, {**node.labels, **own})]
-        if joining and self.site.settings.reboot == "never" and any(map(_interrupts, spec["packages"].values())):
-            self.pending.append(f"tuning would interrupt {abridged(joining, 3, ', ')}, and accel_reboot is never")
-            self._left_out.update(joining)
-            return running
-        return dict(spec["nodeSelectors"])
+        was, now = ({each.get("key") for each in side.get("additionalTolerations") or ()} for side in (running, spec))
+
+        def picks(side: Object, node: Node) -> bool:
+            return selects(side.get("nodeSelectors", {}), {**node.labels, **own})
+
+        reached = (node for node in group.nodes if node.name and picks(spec, node))
+        return [node for node in reached if not picks(running, node) or (now - was) & set(node.taints)]
+
+    def _interruption(self, nodes: list[Node], what: str = "the tuning") -> Disruption:
+        return Disruption(what, nodes, self.name, interrupts=True)
+
+    def _objection(self, nodes: list[Node]) -> str | None:
+        """Why these nodes may not be interrupted. Consent is needed with none too, for those that will come."""
+        gate = self.site.gate
+        return gate.objection(self._interruption(nodes)) if gate.consent else "accel_reboot is never"
 
     def _refuse_concurrent_interrupts(self, group: TuningGroup) -> None:
         """Refuse if someone else's unfinished resource may interrupt one of the group's nodes."""

@@ -11,14 +11,16 @@ from .._base.documents import data_file
 from .._base.nested import dig, merged
 from .._base.waiting import wait_for
 from .._config.roles.operator import OlmVariables
+from .._disruption.gate import Disruption
 from .._kube.client import Change
 from .._kube.objects import Object, labelled, new_object
 from .._kube.schema import refuse_schema_errors, served_schemas
+from .._kube.suppliers import in_force
 from .installer import InstallPlan, Setup
 from .olm_policies import MAKERS, Inputs
 from .olm_subscription import MADE_FOR, MARKETPLACE, OLM, Desired, Subscription
 from .options import Options
-from .site import DATA, in_force
+from .site import DATA
 
 if TYPE_CHECKING:
     from .base import Operator
@@ -151,7 +153,7 @@ class OlmInstaller:
         main = self.subscription
         if not main.installed or main.target == main.installed:
             return True
-        reason = self._site.blocker(self._operator.nodes(), self._operator.name)
+        reason = self._site.gate.objection(Disruption("its version", self._operator.nodes(), self._operator.name))
         if reason and (line := f"the upgrade to {main.target} is withheld: {reason}") not in self._operator.pending:
             self._operator.pending.append(line)
         return reason is None

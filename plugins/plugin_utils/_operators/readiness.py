@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Collection
 
+from ...module_utils._errors import FleetError
 from .._base.waiting import abridged, wait_for
 from .._kube.client import ApiError
 from .._kube.connection import WEBHOOK_DOWN
@@ -28,6 +30,18 @@ class Readiness:
             what = f"the {self._operator.title}"
             wait_for(what, self._settled_blockers, self._operator.timeout, self._site.progress, self._explain)
         self._report([])
+
+    def wait_for_nodes(self, names: Collection[str]) -> None:
+        """Wait until these nodes, which have just been labelled, offer what they should."""
+
+        def look() -> list[str]:
+            self._site.look_again()
+            nodes = (node for node in self._operator.nodes() if node.name in names)
+            lacks = {node.name: lack for node in nodes if (lack := self._operator.node_blocker(node))}
+            self._lacking = list(lacks)
+            return [f"{name} {lack}" for name, lack in lacks.items()]
+
+        wait_for(f"the {self._operator.title}", look, self._operator.timeout, self._site.progress, self._explain)
 
     def report(self) -> None:
         """Check once, without waiting, and record what is not ready as pending."""
@@ -54,12 +68,15 @@ class Readiness:
         wait_for(what, blockers, max(self._operator.timeout, 60), self._site.progress, self._explain)
 
     def _report(self, blockers: list[str]) -> None:
-        if left := [*blockers, *self._not_waited_for]:
-            self._operator.pending.append(abridged(left, 3))
+        left = abridged([*blockers, *self._not_waited_for], 3)
+        if left and left not in self._operator.pending:
+            self._operator.pending.append(left)
 
     def _settled_blockers(self) -> list[str]:
         self._site.look_again()
         if found := self._blockers():
+            if failures := list(filter(None, map(self._operator.node_failure, self._operator.nodes()))):
+                raise FleetError("\n  ".join([*failures[:5], *self._explain()]))
             return found
         time.sleep(SETTLE)
         self._site.look_again()

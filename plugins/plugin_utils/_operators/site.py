@@ -1,10 +1,9 @@
-"""One cluster as the operators see it: its facts, the user's settings, the owners, and what may be disturbed."""
+"""One cluster as the operators see it: its facts, the user's settings, the owners, and its gate."""
 
 from __future__ import annotations
 
-import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from fnmatch import fnmatchcase
 from functools import cache, cached_property
 from pathlib import Path
@@ -12,37 +11,28 @@ from typing import Any
 
 from ...module_utils._errors import FleetError
 from .._base.documents import data_file
-from .._base.inputs import portion
 from .._base.nested import dig, merged
-from .._base.waiting import abridged
 from .._config.clusters import ClusterVariables
 from .._config.egress import Egress
 from .._config.health import Reporting
 from .._config.policy import Policy
 from .._config.settings import Settings
-from .._disruption.cordon import OUT
+from .._disruption.gate import Gate
 from .._helm.program import Helm
-from .._kube.client import LIVE_PODS, Cluster
-from .._kube.devices import asked, is_rdma
+from .._kube.client import Cluster
+from .._kube.devices import is_rdma
 from .._kube.nodes import Node
 from .._kube.objects import Object
 from .._kube.record import QUARANTINE, owner_label
+from .._kube.suppliers import Suppliers
 from .._kube.survey import Survey, survey
-from .._kube.vendor_names import GATES, NIC_POLICY
+from .._kube.vendor_names import GATES
 
 DRA_API = "resource.k8s.io/v1"
+# A gate that only the GPU Operator writes. It stays when that is removed, with all its others.
+VALIDATOR_GATE = "nvidia.com/gpu.deploy.operator-validator"
 DATA = Path(__file__).parent / "data"
-UPGRADE_LABELS = {
-    "gpu_operator": "nvidia.com/gpu-driver-upgrade-state",
-    "network_operator": "nvidia.com/ofed-driver-upgrade-state",
-}
 TOLERATION = {"key": QUARANTINE, "operator": "Exists", "effect": "NoSchedule"}
-TUNING_CORDON = re.compile(r"(skyhook|nodewright)\.nvidia\.com/cordon_")
-
-
-def in_force(policies: Iterable[Object]) -> Object | None:
-    """The one policy that the operator obeys. It marks the others as ignored."""
-    return next((policy for policy in policies if dig(policy, "status", "state") != "ignored"), None)
 
 
 class Site:
@@ -69,7 +59,7 @@ class Site:
         self.earlier = earlier or {}
         self._ssh_host = cache(ssh_host)
         self.settings = Settings.parse(variables)
-        self._policy = Policy.parse(variables)
+        self.policy = Policy.parse(variables)
         cluster_variables = ClusterVariables(variables.get)
         self.registry = self.settings.registry
         self.egress = Egress.of(self.settings)
@@ -84,16 +74,25 @@ class Site:
 
     def look_again(self) -> None:
         """Drop what was cached of the cluster, so that the next use reads it again."""
-        for name in ("survey", "gpu_policy", "nic_policy", "_published"):
+        for name in ("survey", "suppliers", "_published"):
             vars(self).pop(name, None)
+        self.gate.look_again()
 
     @cached_property
+    def gate(self) -> Gate:
+        return Gate(self.cluster, self.policy, self.settings.reboot == "auto", self.progress)
+
+    @cached_property
+    def suppliers(self) -> Suppliers:
+        return Suppliers(self.cluster)
+
+    @property
     def gpu_policy(self) -> Object | None:
-        return in_force(self.cluster.each("nvidia.com/v1", "ClusterPolicy"))
+        return self.suppliers.gpu_policy
 
-    @cached_property
+    @property
     def nic_policy(self) -> Object | None:
-        return self.cluster.get(*NIC_POLICY)
+        return self.suppliers.nic_policy
 
     def offered(self, node: Node, dra_driver: str | None) -> int:
         """How many devices a node offers: through its device plugin, or the DRA drivers that match `dra_driver`."""
@@ -104,7 +103,7 @@ class Site:
     @property
     def budget(self) -> int:
         """How many nodes an operator may take out at once."""
-        return portion(self._policy.max_unavailable, len(self.survey.of()))
+        return self.gate.budget(len(self.survey.of()))
 
     def over_ssh(self, node: Node) -> bool:
         return bool(node.record) or any(self._ssh_host(key) is not None for key in (node.name, node.address) if key)
@@ -124,25 +123,40 @@ class Site:
 
         `implied` is the owner that the user's chart values imply.
         """
-        recorded = node.labels.get(owner_label(component))
-        if node.record and recorded:
-            return recorded
+        labelled = node.labels.get(owner_label(component))
+        if node.record and labelled:
+            return labelled
         setting = getattr(self.settings, f"{component}_owner")
+        supplied = component in self.suppliers.of(node.vendor, node.labels)
+        if self.over_ssh(node) and not node.os["immutable"]:
+            # Only the nodes playbook takes a component from an operator, since it drains the node first.
+            if supplied:
+                return "operator"
+            if setting != "auto":
+                return str(setting)
+            follows_driver = component == "toolkit" and not node.accelerators_offered and node.vendor == "nvidia"
+            return "operator" if follows_driver and self.owner(node, "driver") == "operator" else "host"
+
         rule = self.rule(node, component)
         # The system of a node group that is scaled to zero is only a guess.
         fixed = bool(node.name) and component in rule.get("fixed", ())
-        if self.over_ssh(node) and not node.os["immutable"]:
-            return "host" if setting == "auto" else setting
         chosen = implied if setting == "auto" else setting
         if chosen == "operator" and fixed:
             raise FleetError(
                 f"The {component} cannot be the operator's on {node.name or 'these nodes'} ({node.os['name']}). "
                 f"{rule['hint']} Set accel_{component}_owner to auto."
             )
-        if chosen or recorded:
-            return str(chosen or recorded)
+        if chosen:
+            return str(chosen)
         if fixed:
-            return "image"
+            return labelled or "image"
+        if supplied:
+            return "operator"
+        if self._is_gated_off(node, component):
+            return labelled if labelled in ("host", "image") else "image"
+        # Our label outlasts an operator that someone has replaced by the nodes' own software.
+        if labelled and not (labelled == "operator" and _works(node, component)):
+            return labelled
         if existing := self._existing_owner(node, component):
             return existing
         # An image without a driver has no toolkit either.
@@ -170,61 +184,27 @@ class Site:
         wanted = policy is None or self._quarantines or TOLERATION in dig(policy, "spec", *path, default=[])
         return [TOLERATION] if wanted else []
 
-    def blocker(self, nodes: Iterable[Node], asker: str, abrupt: bool = False) -> str | None:
-        """Why the operator `asker` may not disturb these nodes now, or None.
-
-        A node that offers no device and runs no work cannot be disturbed. An `abrupt` change is one for which no
-        operator drains.
-        """
-        names = {node.name for node in nodes if any(node.offers.values()) or node.name in self.in_use}
-        if not names:
-            return None
-        used = abridged(sorted(names & self.in_use), 3, ", ")
-        if used and self.settings.reboot == "never":
-            return f"accel_reboot is never and work runs on {used}"
-        if used and abrupt:
-            return f"it would strike all nodes at once and undrained, and work runs on {used}"
-        return self.other_mechanism(asker)
-
-    def other_mechanism(self, asker: str) -> str | None:
-        """Say what else is taking nodes out of service now, or return None.
-
-        Only one mechanism may do so at a time, or their budgets would add up.
-        """
-        for node in self.survey.nodes:
-            at_work = [
-                name for name, label in UPGRADE_LABELS.items() if node.labels.get(label, "") not in ("", "upgrade-done")
-            ]
-            if any(map(TUNING_CORDON.match, node.annotations)):
-                at_work.append("nodewright")
-            if node.labels.get(OUT) == "rollout":
-                at_work.append("the nodes playbook")
-            if others := [name for name in at_work if name != asker]:
-                return f"{others[0]} is still at work on {node.name}"
-        return None
-
-    @cached_property
-    def in_use(self) -> set[str]:
-        """The nodes on which a pod holds an accelerator or an RDMA device."""
-        pods = self.cluster.each("v1", "Pod", fields=f"{LIVE_PODS},spec.nodeName!=")
-        return {pod["spec"]["nodeName"] for pod in pods if _holds_a_device(pod)}
-
     def _existing_owner(self, node: Node, component: str) -> str | None:
+        """The owner that a node without a record shows, where no operator supplies the component."""
         if component == "rdma":
             policy, enabled = self.nic_policy, bool(dig(self.nic_policy, "spec", "ofedDriver"))
         elif node.vendor != "nvidia":
             return None
-        elif node.labels.get(GATES[component]) in ("false", "pre-installed"):
-            return "image"
         else:
             policy, enabled = self.gpu_policy, dig(self.gpu_policy, "spec", component, "enabled", default=True)
         if policy is None:
-            working = any(map(is_rdma, node.offers)) if component == "rdma" else node.accelerators_offered
-            return "image" if working else None
+            return "image" if _works(node, component) else None
         if enabled:
             return "operator"
         # The policy may have it off because SSH hosts install their own, which says nothing about other nodes.
         return "image" if node.accelerators_offered or not self._has_records else None
+
+    def _is_gated_off(self, node: Node, component: str) -> bool:
+        """Whether the node's label keeps the GPU Operator's component away, and is no leftover of a removed one."""
+        if component not in GATES or node.labels.get(GATES[component]) not in ("false", "pre-installed"):
+            return False
+        installed = self.gpu_policy or self.suppliers.runs_nvidia_driver
+        return bool(installed) or VALIDATOR_GATE not in node.labels
 
     @cached_property
     def _published(self) -> dict[str, Counter[str]]:
@@ -247,11 +227,5 @@ class Site:
         return merged(raw, {"metadata": {key: dict(planned.get(key) or {}) for key in ("labels", "annotations")}})
 
 
-def _holds_a_device(pod: Mapping[str, Any]) -> bool:
-    owners: Sequence[Mapping[str, Any]] = dig(pod, "metadata", "ownerReferences", default=[])
-    if any(owner["kind"] == "DaemonSet" for owner in owners):
-        return False
-    limits = [
-        name for container in pod["spec"]["containers"] for name in dig(container, "resources", "limits", default={})
-    ]
-    return bool(asked(pod) or any(map(is_rdma, limits)) or pod["spec"].get("resourceClaims"))
+def _works(node: Node, component: str) -> bool:
+    return any(map(is_rdma, node.offers)) if component == "rdma" else bool(node.accelerators_offered)

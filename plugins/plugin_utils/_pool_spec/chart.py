@@ -5,9 +5,15 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from typing import Any
 
+import yaml
+
 from .._base.nested import dig, merged
+from .._kube.devices import whole_resource
 from .spec import Pool, parse
 
+# The Node label that picks a key of the device plugin's ConfigMap, and how our keys for time slices begin.
+CONFIG_LABEL = "nvidia.com/device-plugin.config"
+SLICES_KEY = "accel-slices-"
 WHOLE = "accel-whole"
 PLUGIN_CONFIG = {"create": True, "name": "accel-device-plugin", "default": WHOLE, "data": {WHOLE: "version: v1\n"}}
 
@@ -25,3 +31,13 @@ def with_divisions(pools: Collection[Pool], values: Mapping[str, Any]) -> dict[s
     if any(pool.mig for pool in pools) and not dig(values, "mig", "strategy"):
         needed["mig"] = {"strategy": "mixed"}
     return merged(values, needed)
+
+
+def slicing_config(replicas: int) -> str:
+    """The device plugin's configuration for time slices.
+
+    Slices get a name of their own, so that a pod outside the pools never takes one for a whole GPU.
+    """
+    resources = [{"name": whole_resource("nvidia"), "replicas": replicas}]
+    slicing = {"renameByDefault": True, "failRequestsGreaterThanOne": True, "resources": resources}
+    return yaml.safe_dump({"version": "v1", "sharing": {"timeSlicing": slicing}})

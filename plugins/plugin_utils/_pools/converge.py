@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,6 +11,7 @@ import yaml
 from ...module_utils._errors import FleetError
 from .._base.nested import dig
 from .._base.waiting import abridged, wait_for
+from .._disruption.gate import Gate
 from .._kube import names
 from .._kube.client import Change, Cluster
 from .._kube.nodes import read_node
@@ -86,11 +87,12 @@ def preflight(cluster: Cluster, sharing: Sharing) -> None:
     lay_out(Sharing(bare, {}), [node for node in survey(cluster, around)[0] if node.offered], around)
 
 
-def converge(cluster: Cluster, sharing: Sharing, options: PoolOptions, progress: Callable[[str], None]) -> PoolsOutcome:
+def converge(gate: Gate, sharing: Sharing, options: PoolOptions) -> PoolsOutcome:
     """Bring the cluster's pools and teams to what is declared.
 
     Every refusal comes before the first write. No pools at all removes everything but the namespaces.
     """
+    cluster, progress = gate.cluster, gate.progress
     around = Surroundings.read(cluster)
     _check_cluster(cluster, sharing, around)
     around, assumed = _after_operators(cluster, sharing, around)
@@ -123,9 +125,9 @@ def converge(cluster: Cluster, sharing: Sharing, options: PoolOptions, progress:
         what = "the pools' policies and quotas to take effect"
         wait_for(what, lambda: probe.blockers(cluster, teams, layout, mutating, revision), options.timeout, progress)
 
-    divider = Divider(cluster, around, layout, labeller)
+    divider = Divider(gate, around, layout, labeller)
     _place_nodes(nodes, divider, outcome, labelled=bool(sharing.pools))
-    divider.finish(options.timeout, progress)
+    divider.divide(options.timeout)
     _record_nodes(divider, outcome)
     _explain(sharing, layout, around, retired, outcome)
     return outcome
@@ -228,10 +230,10 @@ def _release(cluster: Cluster, namespace: Object) -> Change:
 
 def _place_nodes(nodes: Sequence[GpuNode], divider: Divider, outcome: PoolsOutcome, labelled: bool) -> None:
     labeller, pool_of = divider.labeller, divider.layout.pool_of
-    out = divider.start(nodes)
+    interim = divider.plan(nodes)
     wanted: dict[str, dict[str, str | None]] = {name: dict.fromkeys(OWN_LABELS) for name in labeller.labels}
     for node in nodes:
-        pool = pool_of[node.name].name if node.name in pool_of and node.name not in out else None
+        pool = interim.get(node.name, pool_of[node.name].name if node.name in pool_of else None)
         topology = node.topology() if labelled else dict.fromkeys(node.topology())
         wanted[node.name] = {names.POOL: pool, **topology}
     labeller.label(wanted)

@@ -6,18 +6,21 @@ it should. A node with a division label and no pool label is therefore in transi
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-
-import yaml
+from functools import cached_property
 
 from .._base.nested import dig
 from .._base.waiting import abridged, wait_for
+from .._disruption.gate import Disruption, Gate
+from .._disruption.outages import MIG_MANAGER
 from .._kube import names
 from .._kube.client import Change, Cluster
-from .._kube.devices import gpu_users, is_accelerator, whole_resource
-from .._kube.nodes import read_node
+from .._kube.devices import gpu_users, is_accelerator
+from .._kube.nodes import Node, read_node
 from .._kube.surroundings import Surroundings
+from .._kube.vendor_names import MIG_STATE, mig_manager_reboots
+from .._pool_spec.chart import CONFIG_LABEL, SLICES_KEY, slicing_config
 from .._pool_spec.chart import WHOLE as WHOLE_CONFIG
 from .._pool_spec.nodes import GpuNode
 from .._pool_spec.spec import Pool
@@ -25,11 +28,8 @@ from .labelling import Labeller, Labels
 from .layout import Layout, expected_offer
 
 MIG_CONFIG = "nvidia.com/mig.config"
-MIG_STATE = "nvidia.com/mig.config.state"
-PLUGIN_CONFIG = "nvidia.com/device-plugin.config"
 PLUGIN_PODS = "app=nvidia-device-plugin-daemonset"
 MIG_PODS = "app=nvidia-mig-manager"
-SLICES_KEY = "accel-slices-"
 WHOLE = "whole"
 
 
@@ -42,70 +42,99 @@ def division_labels(pool: Pool | None, labels: Mapping[str, str]) -> Labels:
         wanted[MIG_CONFIG] = f"all-{pool.mig}"
     elif MIG_CONFIG in labels:
         wanted[MIG_CONFIG] = "all-disabled"
-    wanted[PLUGIN_CONFIG] = f"{SLICES_KEY}{pool.time_slices}" if pool and pool.time_slices else None
+    wanted[CONFIG_LABEL] = f"{SLICES_KEY}{pool.time_slices}" if pool and pool.time_slices else None
     return wanted
-
-
-def slicing_config(replicas: int) -> str:
-    """The device plugin's configuration for time slices.
-
-    Slices get a name of their own, so that a pod outside the pools never takes one for a whole GPU.
-    """
-    resources = [{"name": whole_resource("nvidia"), "replicas": replicas}]
-    slicing = {"renameByDefault": True, "failRequestsGreaterThanOne": True, "resources": resources}
-    return yaml.safe_dump({"version": "v1", "sharing": {"timeSlicing": slicing}})
 
 
 @dataclass
 class Divider:
-    cluster: Cluster
+    gate: Gate
     around: Surroundings
     layout: Layout
     labeller: Labeller
     changes: list[Change] = field(default_factory=list)
     pending: list[str] = field(default_factory=list)
+    # The nodes that are to change, each with its new labels. Those in `paced` go out of service for it.
+    due: dict[str, tuple[GpuNode, Labels]] = field(default_factory=dict)
+    paced: list[str] = field(default_factory=list)
     awaited: dict[str, GpuNode] = field(default_factory=dict)
 
-    def start(self, nodes: Sequence[GpuNode]) -> set[str]:
-        """Begin each change that can be made now. Returns the nodes that must stay out of their pool for the moment."""
-        moving = {}
+    @property
+    def cluster(self) -> Cluster:
+        return self.gate.cluster
+
+    def plan(self, nodes: Sequence[GpuNode]) -> dict[str, str | None]:
+        """Find the nodes to change. Returns the pool that each is in until its turn: none, if it can't have one now."""
+        interim: dict[str, str | None] = {}
         for node in nodes:
             wanted = division_labels(self._pool(node), node.labels)
             differs = any(node.labels.get(key) != value for key, value in wanted.items())
-            if wanted and (differs or names.POOL not in node.labels):
-                moving[node.name] = (node, wanted, differs or _gave_up(node, wanted))
-            elif wanted and node.ready and (fault := self._unsettled(node, node.labels, node.offered)):
-                self.pending.append(fault)
-        self.labeller.label({name: {names.POOL: None} for name in moving})
-
-        # Read after the nodes left their pools, so that no pod is missed.
-        users = gpu_users(self.cluster) if any(differs for _node, _unused, differs in moving.values()) else {}
-        starting = {}
-        for name, (node, wanted, differs) in moving.items():
+            if not (wanted and (differs or names.POOL not in node.labels)):
+                if wanted and node.ready and (fault := self._unsettled(node, node.labels, node.offered)):
+                    self.pending.append(fault)
+                continue
+            interim[node.name] = None
             # More or fewer slices take nothing from a pod that has one.
-            harmless = all(str(labels.get(PLUGIN_CONFIG)).startswith(SLICES_KEY) for labels in (wanted, node.labels))
-            if differs and name in users and not harmless:
-                self.pending.append(
-                    f"{name} is in no pool until it is idle and can become {wanted[names.DIVISION]}: "
-                    f"its GPUs are used by {abridged(users[name], 3, ', ')}"
-                )
-            elif not node.ready:
-                self.pending.append(f"{name} is not Ready, and is in no pool until it is {wanted[names.DIVISION]}")
-            else:
-                starting[name] = wanted
-                self.awaited[name] = node
+            harmless = all(str(labels.get(CONFIG_LABEL)).startswith(SLICES_KEY) for labels in (wanted, node.labels))
+            disrupts = (differs or _gave_up(node, wanted)) and not harmless
+            if disrupts and self._is_busy(node.name, wanted):
+                continue
+            if not node.ready:
+                self.pending.append(f"{node.name} is not Ready, and is in no pool until it is {wanted[names.DIVISION]}")
+                continue
+            self.due[node.name] = (node, wanted)
+            if disrupts:
+                self.paced.append(node.name)
+                interim[node.name] = node.labels.get(names.POOL)
+        return interim
 
-        self._configure_plugin(starting)
+    def divide(self, timeout: float) -> None:
+        """Change the nodes within the budget, and let each join its pool as soon as it offers what it should."""
+        with self.gate.permit([]):
+            self._begin([name for name in self.due if name not in self.paced])
+        disruptions = [self._disruption(*self.due[name]) for name in self.paced]
+        withheld = self.gate.in_waves(disruptions, self._begin_if_idle, lambda wave: self._await(wave, timeout))
+        self.pending += [
+            f"{name} is not yet {self.due[name][1][names.DIVISION]}: {why}" for name, why in withheld.items()
+        ]
+        self._await(list(self.awaited), timeout)
+
+    def _disruption(self, node: GpuNode, wanted: Labels) -> Disruption:
+        partitions = wanted.get(MIG_CONFIG) != node.labels.get(MIG_CONFIG) or _gave_up(node, wanted)
+        reboots = partitions and mig_manager_reboots(self.around.gpu_operator)
+        seen = Node(node.name, node.labels, offers=node.offered)
+        return Disruption("its division", [seen], MIG_MANAGER, abrupt=True, interrupts=reboots)
+
+    @cached_property
+    def _users(self) -> dict[str, list[str]]:
+        return gpu_users(self.cluster)
+
+    def _is_busy(self, name: str, wanted: Labels) -> bool:
+        """Whether pods have the node's GPUs. If so, that is recorded as pending."""
+        if users := self._users.get(name):
+            self.pending.append(
+                f"{name} is in no pool until it is idle and can become {wanted[names.DIVISION]}: "
+                f"its GPUs are used by {abridged(users, 3, ', ')}"
+            )
+        return bool(users)
+
+    def _begin_if_idle(self, wave: Sequence[str]) -> None:
+        self.labeller.label({name: {names.POOL: None} for name in wave})
+        # Read after the nodes left their pools, so that no pod is missed.
+        self._users = gpu_users(self.cluster)
+        self._begin([name for name in wave if not self._is_busy(name, self.due[name][1])])
+
+    def _begin(self, starting: Sequence[str]) -> None:
+        due = {name: self.due[name] for name in starting}
+        self.awaited |= {name: node for name, (node, _wanted) in due.items()}
+        self._configure_plugin({name: wanted for name, (_node, wanted) in due.items()})
         # The topology labels keep the card's count and memory, which discovery is about to stop showing.
-        self.labeller.label({name: {**moving[name][0].topology(), **wanted} for name, wanted in starting.items()})
+        self.labeller.label({name: {**node.topology(), **wanted} for name, (node, wanted) in due.items()})
         # The plugin reads its configuration when it starts, and the MIG manager tries again only when it starts.
-        self._restart(PLUGIN_PODS, [name for name in starting if _involves_slices(moving[name][0], starting[name])])
-        self._restart(MIG_PODS, [name for name in starting if _gave_up(moving[name][0], starting[name])])
-        return set(moving)
+        self._restart(PLUGIN_PODS, [name for name, each in due.items() if _involves_slices(*each)])
+        self._restart(MIG_PODS, [name for name, each in due.items() if _gave_up(*each)])
 
-    def finish(self, timeout: float, progress: Callable[[str], None]) -> None:
-        """Let each node join its pool as soon as it offers what it should."""
-
+    def _await(self, wave: Sequence[str], timeout: float) -> None:
         def blockers() -> list[str]:
             faults = {}
             for raw in self.cluster.each("v1", "Node", labels=f"{names.DIVISION},!{names.POOL}"):
@@ -115,12 +144,12 @@ class Divider:
                     if fault := self._unsettled(node, seen.labels, offered):
                         faults[node.name] = fault
             self._admit([name for name in self.awaited if name not in faults])
-            return list(faults.values())
+            return [fault for name, fault in faults.items() if name in wave]
 
         if self.cluster.check_mode:
             self._admit(list(self.awaited))
         elif self.awaited:
-            wait_for("the nodes to be divided", blockers, timeout, progress)
+            wait_for("the nodes to be divided", blockers, timeout, self.gate.progress)
 
     def _admit(self, settled: Sequence[str]) -> None:
         wanted = {}
@@ -153,10 +182,12 @@ class Divider:
         before = self.cluster.get("v1", "ConfigMap", name, namespace) if name and namespace else None
         if not name or before is None:
             return
-        used = {starting.get(node, labels).get(PLUGIN_CONFIG) or "" for node, labels in self.labeller.labels.items()}
+        used = {starting.get(node, labels).get(CONFIG_LABEL) or "" for node, labels in self.labeller.labels.items()}
         present = {key: text for key, text in (before.get("data") or {}).items() if key.startswith(SLICES_KEY)}
         wanted = {key: slicing_config(int(key.removeprefix(SLICES_KEY))) for key in used if key.startswith(SLICES_KEY)}
-        if present != wanted:
+        # A dry run changes nothing, so each of its waves would find the same to do.
+        planned = self.cluster.check_mode and any(dig(each.after, "kind") == "ConfigMap" for each in self.changes)
+        if present != wanted and not planned:
             patch = {"data": {**dict.fromkeys(present), **wanted}}
             self.changes.append(Change(before, self.cluster.patch("v1", "ConfigMap", name, patch, namespace)))
 
@@ -170,7 +201,7 @@ class Divider:
 
 
 def _involves_slices(node: GpuNode, wanted: Labels) -> bool:
-    return bool(wanted[PLUGIN_CONFIG] or node.labels.get(PLUGIN_CONFIG))
+    return bool(wanted[CONFIG_LABEL] or node.labels.get(CONFIG_LABEL))
 
 
 def _gave_up(node: GpuNode, wanted: Labels) -> bool:

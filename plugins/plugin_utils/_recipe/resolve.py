@@ -21,6 +21,10 @@ _CHOICES = (
     "vendor", "model", "system", "release", "service", "intent", "delivery", "branch", "driver_version",
     "driver_source", "driver_module", "driver_build", "rdma_stack", "rdma_version", "gpudirect", "engine", "profile",
 )  # fmt: skip
+_STACK_SETTINGS = (
+    "driver_version", "driver_source", "driver_module", "driver_build", "gaudi_version", "amd_version", "rdma_stack",
+    "rdma_version", "vgpu_driver",
+)  # fmt: skip
 _SYSTEM = ("packages", "boot", "update_grub", "initramfs")
 _UNITS_KB = {"K": 1, "M": 1024, "G": 1024 * 1024}
 
@@ -102,6 +106,27 @@ def resolve_removal(facts: Facts, settings: Settings, components: Iterable[str] 
         "scopes": [] if facts["os"]["immutable"] else [f"{component}/" for component in components],
         "system": {name: known.get(name) for name in _SYSTEM},
     }
+
+
+def resolve_rollback(
+    facts: Facts, settings: Settings, components: Iterable[str], recorded_owners: Mapping[str, str]
+) -> Recipe:
+    """The recipe of a rollback, whose resources are in the host's state file.
+
+    Its owners and choices tell what is installed now, since the variables may still ask for what is being undone.
+    """
+    removal = resolve_removal(facts, settings, components)
+    if not facts["accelerators"]:
+        return removal
+    # Nothing on a host shows that a component is the image's.
+    asked = {f"{name}_owner": getattr(settings, f"{name}_owner") for name in traits.COMPONENTS}
+    unasked = {name: getattr(Settings(), name) for name in _STACK_SETTINGS}
+    observed = settings.replace(**unasked, **{name: "auto" for name, owner in asked.items() if owner != "image"})
+    owners = traits.owners(facts, observed, recorded_owners)
+    if not own_devices(facts)["accelerators"]:
+        return {**removal, "owners": owners, "choices": _untouched(facts, observed, owners)["choices"]}
+    known = _traits(facts, observed, owners, [*layers.built_in(), *_user_layers(observed)], list(COMPONENTS))[0]
+    return {**removal, "owners": owners, "choices": {name: known.get(name) for name in _CHOICES}}
 
 
 def summary(recipe: Mapping[str, Any]) -> dict[str, Any]:

@@ -6,8 +6,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from .._base.inputs import portion
+from .._disruption.outages import is_control_plane
 from .entries import Entry
-from .survey import is_control_plane, is_out
+from .survey import is_out
 
 
 def arrange(entries: Sequence[Entry], forks: int) -> list[list[Entry]]:
@@ -19,7 +20,8 @@ def arrange(entries: Sequence[Entry], forks: int) -> list[list[Entry]]:
 
 
 def _arrange_cluster(members: list[Entry], forks: int) -> list[list[Entry]]:
-    size = max(members[0].cluster_size, sum(entry.record is not None for entry in members))
+    machines = {entry.boot_id or entry.host for entry in members if entry.record is not None}
+    size = max(members[0].cluster_size, len(machines))
     allowed = min(portion(entry.max_unavailable, size) for entry in members)
     rolling = [entry for entry in members if entry.rolls]
     for entry in rolling:

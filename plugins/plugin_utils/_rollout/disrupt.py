@@ -12,32 +12,46 @@ from typing import Any
 from ...module_utils._errors import FleetError
 from .._base.task import Unreachable
 from .._base.waiting import WaitTimeout, wait_for
-from .._disruption.claim import claim
+from .._disruption.census import PORTS, census, losses
 from .._disruption.errors import Deferred, Dispossessed, OutOfReboots, check_alive
+from .._disruption.outages import is_control_plane
+from .._disruption.schedulers.base import Result, Scheduler, Several
+from .._disruption.schedulers.choice import cannot_resume, scheduler_of
+from .._disruption.schedulers.kubernetes import Kubernetes
+from .._disruption.schedulers.marked import DrainMark
+from .._disruption.schedulers.nobody import Nobody
 from .._kube.client import ApiError
-from .census import PORTS, losses
 from .job import Job
 from .status import observe
-from .survey import is_control_plane
-from .workloads import Pods, Processes, Workloads
+from .table import sentence
 
 
 def disrupt(job: Job) -> None:
     entry = job.entry
     if not job.node_name:
-        Turn(job, Processes(job.machine, job.policy, job.options), check_alive).run()
+        Turn(job, check_alive).run()
         return
+    nodes = [member.node for member in job.ledger.entries(entry.batch) if member.node]
+    batch = {node["metadata"]["name"]: "control-plane" if is_control_plane(node) else "disrupt" for node in nodes}
+    job.ledger.once(f"claim {entry.schedule} {entry.batch[0]}", lambda: job.gate.claim(batch, entry.budget))
+    with job.gate.turn(job.node_name, batch[job.node_name], entry.budget) as confirm:
+        Turn(job, confirm).run()
 
-    def claim_batch() -> None:
-        nodes = [member.node for member in job.ledger.entries(entry.batch) if member.node]
-        batch = {node["metadata"]["name"]: "control-plane" if is_control_plane(node) else "disrupt" for node in nodes}
-        claim(job.leases, batch, entry.budget, job.policy.lease_timeout, job.task.progress)
 
-    job.ledger.once(f"claim {entry.schedule} {entry.batch[0]}", claim_batch)
-    pods = Pods(job.cluster, job.node_name, entry.host, job.policy, job.task.progress)
-    pods.expects_devices = job.operation != "uninstall"
-    with job.leases.holding(job.node_name) as confirm:
-        Turn(job, pods, confirm).run()
+def _scheduler(job: Job, plan: Result) -> Scheduler:
+    """Whoever gives the host its work."""
+    facts, mark = plan["ansible_facts"]["accel"], DrainMark.read(job.machine, plan)
+    kind = scheduler_of(facts, job.policy, mark, in_cluster=bool(job.node_name))
+    if reason := cannot_resume(kind, mark):
+        raise Deferred(reason)
+    members: list[Scheduler] = []
+    if kind:
+        members.append(
+            kind(job.machine, job.policy, job.task.progress, lambda: job.machine.plan(**job.options), facts, mark)
+        )
+    if job.node_name:
+        members.append(Kubernetes(job.gate, job.node_name, job.entry.host, job.operation != "uninstall"))
+    return Several(members) if members else Nobody(job.policy)
 
 
 class Turn:
@@ -46,10 +60,10 @@ class Turn:
     `confirm` raises unless the node is still this run's to change.
     """
 
-    def __init__(self, job: Job, workloads: Workloads, confirm: Callable[[], None]) -> None:
+    def __init__(self, job: Job, confirm: Callable[[], None]) -> None:
         self.job = job
         self.entry = job.entry
-        self.workloads = workloads
+        self.scheduler = Scheduler()
         self.confirm = confirm
         self.hardware: dict[str, int] = {}
 
@@ -92,15 +106,27 @@ class Turn:
         # The first plan may be hours old, and another run may have done the work since.
         plan = self.job.machine.plan(**self.job.options)
         observe(self.entry, plan, planned=True)
-        if plan["needs"] == "none" and not self.workloads.is_out(plan):
+        self.scheduler = _scheduler(self.job, plan)
+        is_out = self.scheduler.is_out(plan)
+        try:
+            self._work(plan, is_out)
+        finally:
+            self.entry.out = self.scheduler.standing()
+
+    def _work(self, plan: Result, is_out: bool) -> None:
+        if plan["needs"] == "none" and not is_out:
             if plan["changed"]:
                 observe(self.entry, self.job.machine.apply(safe=True, **self.job.options))
             return
         if plan["needs"] != "none" and self.entry.blocker:
+            if is_out and not self.scheduler.was_touched(plan):
+                self._put_back()
             raise Deferred(self.entry.blocker)
 
-        self.hardware = self.workloads.hardware(plan) if self.job.operation != "uninstall" else {}
-        if plan["needs"] == "none" and (self.entry.blocker or self.workloads.takes_work(plan)):
+        if self.job.operation != "uninstall":
+            earlier = self.scheduler.hardware(plan)
+            self.hardware = census(plan) if earlier is None else earlier
+        if plan["needs"] == "none" and (self.entry.blocker or self.scheduler.takes_work(plan)):
             self._finish_gently()
         else:
             self._drain_and_change(plan)
@@ -118,10 +144,11 @@ class Turn:
         except Dispossessed:
             raise
         except FleetError as error:
-            raise FleetError(f"{_sentence(error)} {self.workloads.leave_out(str(error))}".strip()) from None
+            self.scheduler.leave_out(str(error))
+            raise
 
     def _drain_and_change(self, plan: Mapping[str, Any]) -> None:
-        resumed = self.workloads.was_touched(plan)
+        resumed = self.scheduler.was_touched(plan)
         self._take_out(plan)
         try:
             changes_kernel = self.job.operation == "kernel" or self.job.settings.kernel
@@ -129,24 +156,25 @@ class Turn:
         except Dispossessed:
             raise
         except Deferred as reason:
-            raise Deferred(f"{reason} {self.workloads.leave_out(str(reason))}".strip()) from None
+            self.scheduler.leave_out(str(reason))
+            raise
         except FleetError as error:
             self.job.ledger.halt(self.entry.host, "failed")
             as_it_was = error.details.get("changed") is False and not (resumed or self.job.machine.changed)
             outcome = self._recover(error, plan if as_it_was else None)
-            raise FleetError(f"{_sentence(error)} {outcome}".strip()) from None
+            raise FleetError(f"{sentence(error)} {outcome}".strip()) from None
 
     def _take_out(self, plan: Mapping[str, Any]) -> None:
         """Drain the node. If that fails and nothing has changed it yet, put it back in service."""
         self.confirm()
         try:
-            self.workloads.take_out(plan)
+            self.scheduler.take_out(plan)
         except (Dispossessed, Unreachable):
             raise
         except FleetError:
             with suppress(FleetError):
-                if not self.workloads.was_touched(plan):
-                    self.workloads.put_back()
+                if not self.scheduler.was_touched(plan):
+                    self.scheduler.put_back()
             raise
 
     def _change(self, options: Mapping[str, Any], reboots: int) -> None:
@@ -160,12 +188,15 @@ class Turn:
                 self._confirm_patiently()
             else:
                 self.confirm()
+            self.scheduler.confirm_out()
             self.job.task.progress("verifying" if machine.reboots else "drained; applying the changes")
             result = machine.apply(restart=True, **options)
             observe(self.entry, result)
             if result["needs"] != "reboot" or machine.reboots >= reboots or self.entry.blocker:
                 break
-            self.workloads.refuse_if_busy(result)
+            self.scheduler.refuse_if_busy(result)
+            self.scheduler.confirm_reboot()
+            self.scheduler.confirm_out()
             self.confirm()
             machine.reboot(result["ansible_facts"]["accel"]["boot_id"], self.job.policy.reboot_timeout)
         self._prove(result, options)
@@ -197,7 +228,7 @@ class Turn:
         lost = losses(self.hardware, result)
         if lost.keys() - {PORTS}:
             raise FleetError(f"Verification failed: the host has {' and '.join(lost.values())}.")
-        self.workloads.await_ready(result)
+        self.scheduler.await_ready(result)
         if lost:
             wait_for(
                 "its RDMA ports",
@@ -209,7 +240,7 @@ class Turn:
     def _put_back(self) -> str:
         self.confirm()
         self.job.machine.changed = True
-        return self.workloads.put_back()
+        return self.scheduler.put_back()
 
     def _recover(self, error: FleetError, unchanged: Mapping[str, Any] | None) -> str:
         """Try to return a failed node to service, and return a sentence on what became of it.
@@ -220,7 +251,7 @@ class Turn:
         wanted = job.settings.rollback and job.operation in ("converge", "kernel")
         try:
             if unchanged:
-                self.workloads.await_ready(unchanged)
+                self.scheduler.await_ready(unchanged)
                 return f"The host is unchanged, and {self._put_back() or 'back in service'}."
             if wanted and job.machine.can_undo and not isinstance(error, Unreachable | ApiError):
                 job.task.progress("rolling back")
@@ -231,9 +262,6 @@ class Turn:
         except OutOfReboots:
             outcome = "The earlier versions are installed again; the rollback playbook reboots into them."
         except FleetError as second:
-            outcome = f"Returning it to service failed too: {_sentence(second)}"
-        return f"{outcome} {self.workloads.leave_out(str(error))}".strip()
-
-
-def _sentence(error: Exception) -> str:
-    return str(error).rstrip(". \n") + "."
+            outcome = f"Returning it to service failed too: {sentence(second)}"
+        self.scheduler.leave_out(str(error))
+        return outcome

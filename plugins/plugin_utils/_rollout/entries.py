@@ -9,6 +9,8 @@ from typing import Any
 
 from .._base.ledger import Ledger
 from .._kube.record import NodeRecord
+from .missing import shortfall
+from .table import sentence
 
 
 class Phase(str, Enum):
@@ -42,6 +44,10 @@ class Entry:
     remarks: list[str] = field(default_factory=list)
     record: NodeRecord | None = None
     python: str | None = None
+    boot_id: str | None = None
+    # The accelerators on its bus, and how many there should be.
+    accelerators: int = 0
+    expected: int = 0
     # When the change began that a rollback would undo.
     changed_at: int | None = None
     # Its place in a cluster. `node` is the Node as surveyed.
@@ -50,9 +56,12 @@ class Entry:
     cluster_size: int = 0
     cluster_out: int = 0
     # Its place in the roll. `blocker` says why it must never be disrupted.
-    # `resumes` is true if an earlier run left it out of service.
+    # `resumes` is true if an earlier run left it out of service, and `untouched` if that was before any change.
+    # `out` is a sentence for its row while it is out of service.
     blocker: str | None = None
     resumes: bool = False
+    untouched: bool = False
+    out: str = ""
     max_unavailable: str = "1"
     zone: str | None = None
     budget: int = 1
@@ -65,6 +74,14 @@ class Entry:
     @property
     def rolls(self) -> bool:
         return self.phase is Phase.ROLLING
+
+    @property
+    def outcome(self) -> tuple[str, str]:
+        """Its state and the reason as the table gives them, with missing devices and whether it is out of service."""
+        missing = shortfall(self.accelerators, self.expected)
+        parts = [part for part in (self.reason, missing, self.out) if part]
+        reason = " ".join(map(sentence, parts)) if len(parts) > 1 else "".join(parts)
+        return "failed" if missing else self.state, reason
 
     def cancel_turn(self) -> None:
         if self.rolls:
@@ -95,7 +112,7 @@ class RolloutLedger(Ledger):
     def notable(self) -> list[str]:
         """The hosts that the closing play needs: those that may fail the run, or else one to print the table."""
         planned = self.planned()
-        return [entry.host for entry in self.entries(planned) if entry.state != "verified"] or planned[:1]
+        return [entry.host for entry in self.entries(planned) if entry.outcome[0] != "verified"] or planned[:1]
 
     def save(self, entry: Entry) -> None:
         self.write("hosts", entry.host, asdict(entry))

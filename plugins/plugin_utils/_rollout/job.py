@@ -8,12 +8,11 @@ from functools import cached_property
 from typing import Any
 
 from .._base.task import Task
-from .._base.waiting import wait_for
 from .._config.policy import Policy
 from .._config.settings import Settings
 from .._disruption.cordon import Cordon
 from .._disruption.errors import check_alive
-from .._disruption.leases import Leases
+from .._disruption.gate import Gate
 from .._kube.client import Cluster
 from .._kube.record import read_owners, record_patch
 from .entries import Entry, RolloutLedger
@@ -62,8 +61,8 @@ class Job:
         return Cluster.named(self.task)
 
     @cached_property
-    def leases(self) -> Leases:
-        return Leases(self.cluster, self.policy.lease_namespace, self.ledger.run, self.policy.lease_seconds)
+    def gate(self) -> Gate:
+        return Gate(self.cluster, self.policy, self.settings.reboot == "auto", self.task.progress)
 
     @property
     def node_name(self) -> str:
@@ -75,14 +74,7 @@ class Job:
         if not self.node_name:
             yield check_alive
             return
-
-        def attempt() -> list[str]:
-            check_alive()
-            other = self.leases.take(self.node_name, "stage")
-            return [f"it is held by {other}"] if other else []
-
-        wait_for(f"the Lease on {self.node_name}", attempt, self.policy.lease_timeout, self.task.progress)
-        with self.leases.holding(self.node_name) as confirm:
+        with self.gate.exclusively(self.node_name) as confirm:
             yield confirm
 
     @property

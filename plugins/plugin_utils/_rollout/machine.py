@@ -73,6 +73,10 @@ class Machine:
         """Run a POSIX shell script. It needs no Python on the host."""
         return self.task.run_command(shlex.join(["sh", "-c", script, "sh", *arguments]))
 
+    def private_shell(self, script: str, *arguments: str) -> dict[str, Any]:
+        """Run a script that may hold a secret."""
+        return self.task.run_script(script, arguments)
+
     def find_python(self, install: bool) -> bool:
         """Switch to a newer Python if the system's is too old, and return whether it switched."""
         found = self.shell((SCRIPTS / "python.sh").read_text(), "install" if install else "find")

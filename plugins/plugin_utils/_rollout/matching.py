@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from uuid import UUID
 
 from ...module_utils._errors import FleetError
 from ...module_utils._facts.shapes import Facts
@@ -37,7 +38,8 @@ def match(nodes: Sequence[Object], facts: Facts, host: str, node_name: str | Non
     confirmed = [
         node
         for node in candidates
-        if _info(node, "bootID") == facts.get("boot_id") or read_mark(node).get("host") == host
+        if _info(node, "bootID") == facts.get("boot_id")
+        or (read_mark(node).get("host") == host and not _is_another_machine(node, facts))
     ]
     if len(confirmed) == 1:
         return confirmed[0]
@@ -48,6 +50,27 @@ def match(nodes: Sequence[Object], facts: Facts, host: str, node_name: str | Non
         f"Node {candidates[0]['metadata']['name']} reports another boot id than this host. "
         "Check that its kubelet runs, and that accel_kubeconfig and accel_node_name are right."
     )
+
+
+def is_this_machine(node: Object, facts: Facts) -> bool:
+    """Whether the Node has the host's boot id or system UUID."""
+    uuids = _spellings(facts.get("system_uuid"))
+    return _info(node, "bootID") == facts.get("boot_id") or _info(node, "systemUUID") in uuids
+
+
+def _is_another_machine(node: Object, facts: Facts) -> bool:
+    own, reported = _spellings(facts.get("system_uuid")), _info(node, "systemUUID")
+    return bool(own and reported) and reported not in own
+
+
+def _spellings(uuid: str | None) -> set[str]:
+    """A system UUID in both byte orders, since firmware and kernels differ on its first three fields."""
+    if not uuid:
+        return set()
+    try:
+        return {uuid, str(UUID(bytes_le=UUID(uuid).bytes))}
+    except ValueError:
+        return {uuid}
 
 
 def _info(node: Object, key: str) -> str:

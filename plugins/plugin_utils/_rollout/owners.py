@@ -6,11 +6,13 @@ from collections.abc import Mapping
 
 from ...module_utils._errors import FleetError
 from ...module_utils._facts.shapes import Facts
+from .._base.nested import dig
 from .._base.task import Task
 from .._config.policy import Policy
 from .._disruption.handover import operator_pods
-from .._kube.client import Cluster
+from .._kube.client import ApiError, Cluster
 from .._kube.record import read_owners
+from .._kube.suppliers import Suppliers
 from .entries import RolloutLedger
 from .matching import match
 from .survey import survey
@@ -39,7 +41,21 @@ def recorded_owners(task: Task, facts: Facts) -> dict[str, str]:
     if "driver" in recorded:
         return recorded
     # A pod that has yet to succeed has left no trace on the host.
-    return {**dict.fromkeys(operator_pods(Cluster.named(task), node["metadata"]["name"]), "operator"), **recorded}
+    return {**dict.fromkeys(_supplied(Cluster.named(task), node["metadata"]["name"], facts), "operator"), **recorded}
+
+
+def _supplied(cluster: Cluster, name: str, facts: Facts) -> set[str]:
+    """The components that an operator puts on the Node."""
+    found = set(operator_pods(cluster, name))
+    labels = dig(cluster.get("v1", "Node", name), "metadata", "labels", default={})
+    try:
+        for vendor in {device["vendor"] for device in facts["accelerators"]}:
+            found |= Suppliers(cluster).of(vendor, labels)
+    except ApiError as error:
+        # A kubeconfig that only drains may lack the right to read the operators' resources.
+        if error.status != 403:
+            raise
+    return found
 
 
 def _decided(owners: Mapping[str, str]) -> dict[str, str]:

@@ -9,15 +9,21 @@ from ...module_utils._errors import FleetError
 from ...module_utils._facts.shapes import Facts
 from .._base.nested import dig
 from .._base.task import Unreachable
+from .._config.health import Health
 from .._disruption.cordon import read_mark
+from .._disruption.outages import has_accelerators, is_ready
+from .._disruption.schedulers.choice import cannot_resume, scheduler_of
+from .._disruption.schedulers.hook import load_hook
+from .._disruption.schedulers.kubernetes import standing_of
+from .._disruption.schedulers.marked import STAYS_DRAINED, DrainMark
 from .._kube.client import Cluster
 from .._kube.record import read_record, record_patch
 from .entries import Entry, Phase
-from .hook import load_hook
 from .job import Job
 from .matching import match
+from .missing import expected_accelerators
 from .status import node_record, observe
-from .survey import has_accelerators, is_out, survey
+from .survey import is_out, survey
 
 NOT_ALLOWED = "accel_reboot is never"
 SLICED = "it is in no cluster, so no Lease can keep the budget across slices: run it in an unsliced job"
@@ -29,9 +35,13 @@ def plan(job: Job) -> dict[str, Any]:
     job.task.check_names()
     entry, policy = job.entry, job.policy
     entry.blocker = None if job.settings.reboot == "auto" else NOT_ALLOWED
-    hook = load_hook(policy)
+    load_hook(policy)
+    health = Health(job.task.variable)
     target = Cluster.target_of(job.task)
     nodes = survey(job.task, target) if target else []
+
+    # A host that does not answer may be one that an earlier run left out.
+    entry.out = next((standing_of(node) for node in nodes if read_mark(node).get("host") == entry.host), "")
 
     result = _ask(job)
     observe(entry, result, planned=True)
@@ -40,7 +50,6 @@ def plan(job: Job) -> dict[str, Any]:
     entry.max_unavailable = policy.max_unavailable
 
     if not facts["kubelet"]["present"] and not policy.node_name:
-        entry.resumes = bool(hook and dig(facts, "stack", "drained"))
         if policy.sliced:
             entry.blocker = entry.blocker or SLICED
     elif target is None:
@@ -50,6 +59,9 @@ def plan(job: Job) -> dict[str, Any]:
         entry.cluster_size = sum(map(has_accelerators, nodes))
         entry.cluster_out = sum(map(is_out, nodes))
         _join(job, nodes, facts)
+    _note_outage(job, result)
+    if job.operation != "uninstall":
+        entry.expected = expected_accelerators(facts, entry.node, health)
     if job.machine.is_control_machine(facts["boot_id"]):
         entry.blocker = "it is the control machine, which is never disrupted"
     if job.operation == "rollback" and entry.changed_at is None and facts["accelerators"]:
@@ -64,7 +76,9 @@ def planned_record(entry: Entry) -> dict[str, Any] | None:
     """The record that a real run would leave on the Node. In check mode the cluster plays read this instead."""
     if entry.node is None or entry.record is None:
         return None
-    gets_there = entry.rolls or (entry.changes and entry.needs == "none")
+    gets_there = (entry.rolls and not (entry.blocker and entry.needs != "none")) or (
+        entry.changes and entry.needs == "none"
+    )
     expected = replace(entry, state="verified", reason="") if gets_there else entry
     name = entry.node["metadata"]["name"]
     patch = record_patch({"metadata": {}}, node_record(expected, entry.node)) or {}
@@ -118,7 +132,8 @@ def _join(job: Job, nodes: list[dict[str, Any]], facts: Facts) -> None:
             entry.remarks.append(f"nothing is recorded on a Node: {error}")
         return
     read_record(node)  # raises if a newer release wrote the record, which we must not overwrite
-    entry.resumes = bool(read_mark(node))
+    if entry.needs != "none" and (down := [each["metadata"]["name"] for each in nodes if not is_ready(each)]):
+        job.ledger.write("down", str(entry.cluster), down)
     entry.zone = node["metadata"]["labels"].get(policy.batch_label)
     if policy.protected_selector and entry.needs != "none":
         # Have the API server check the selector's syntax now, so that a bad one fails before the first cordon.
@@ -128,17 +143,34 @@ def _join(job: Job, nodes: list[dict[str, Any]], facts: Facts) -> None:
         )
 
 
+def _note_outage(job: Job, plan: dict[str, Any]) -> None:
+    """Note whether the host is out of service, and whether that is an earlier run's doing."""
+    entry = job.entry
+    cordon = read_mark(entry.node) if entry.node else {}
+    drain = DrainMark.read(job.machine, plan)
+    entry.resumes = bool(cordon or drain)
+    entry.untouched = entry.resumes and not (cordon.get("touched") or (drain and drain.touched))
+    entry.out = f"{standing_of(entry.node) if entry.node else ''} {STAYS_DRAINED if drain else ''}".strip()
+    kind = scheduler_of(plan["ansible_facts"]["accel"], job.policy, drain, in_cluster=entry.node is not None)
+    entry.blocker = cannot_resume(kind, drain) or entry.blocker
+
+
 def _decide(job: Job) -> None:
     """Decide whether the host gets a turn in the roll.
 
-    A host that an earlier run left out of service gets one to finish, even where this run may not reboot.
+    A host that an earlier run left out of service gets one even where this run may not reboot: to finish, or to
+    return as it was.
     """
     entry = job.entry
+    can_return = entry.resumes and entry.blocker in (None, NOT_ALLOWED)
     if entry.needs == "none":
-        entry.phase = Phase.ROLLING if entry.resumes and entry.blocker in (None, NOT_ALLOWED) else Phase.PLANNED
+        entry.phase = Phase.ROLLING if can_return else Phase.PLANNED
         if entry.resumes and entry.state == "verified":
-            entry.state, entry.reason = "pending", "an earlier run left it out of service"
+            cause = "" if can_return else f", and {entry.blocker}"
+            entry.state, entry.reason = "pending", f"an earlier run left it out of service{cause}"
     elif entry.blocker:
         entry.reason += f": {entry.blocker}"
+        if can_return and entry.untouched:
+            entry.phase = Phase.ROLLING
     else:
         entry.phase = Phase.ROLLING

@@ -24,6 +24,7 @@ def observe(entry: Entry, result: Result, planned: bool = False) -> None:
     """
     facts = result["ansible_facts"]["accel"]
     entry.hardware = hardware(facts)
+    entry.boot_id, entry.accelerators = facts.get("boot_id"), len(facts["accelerators"])
     if entry.phase is Phase.UNPLANNED:
         entry.phase = Phase.PLANNED
     entry.driver = _driver(facts, result)

@@ -55,8 +55,7 @@ class Steps:
     def plan(self) -> Result:
         if not self.task.runs_in_step:
             raise FleetError("A rollout needs its hosts in step. Run it with the linear strategy.")
-        if self.host == self.hosts[0]:
-            self.ledger.write("planned", "", self.hosts)
+        self._note_planned()
         self.ledger.forgive(self.host)
         entry = Entry(self.host)
         self.ledger.save(entry)
@@ -73,6 +72,12 @@ class Steps:
             result["diff"] = answer["diff"]
         return result
 
+    def plan_failed(self, reason: str) -> Result:
+        """Give a row to a host on which Ansible could not start the plan. Like one that is down, it halts no other."""
+        self._note_planned()
+        self.ledger.save(Entry(self.host, "failed", reason))
+        return {}
+
     def stage(self) -> Result:
         if self.operation.lower() == "rollback":
             self.ledger.once(f"spared {self.task.task_id} {self.hosts[0]}", self._spare_from_rollback)
@@ -85,7 +90,10 @@ class Steps:
         return self._attempt(entry, "failed", prepare.stage)
 
     def schedule(self) -> Result:
-        """Arrange the hosts that need a turn in batches. Runs on one host only."""
+        """Arrange the hosts that need a turn in batches. The first host that gets here does it for all."""
+        return {"batches": self.ledger.once(f"schedule {self.task.task_id} {self.hosts[0]}", self._schedule)}
+
+    def _schedule(self) -> list[list[str]]:
         entries = self.ledger.entries(self.ledger.planned())
         self._spare_aliases(entries)
         batches = [] if self.ledger.halted() else arrange(entries, int(self.task.variable("ansible_forks", 5)))
@@ -98,8 +106,11 @@ class Steps:
         if names:
             order = abridged([" + ".join(hosts) for hosts in names], 20, ", ")
             self.task.say(f"  Order of disruption: {order}")
+        for cluster in dict.fromkeys(batch[0].cluster for batch in batches):
+            if down := self.ledger.read("down", str(cluster)):
+                self.task.say(f"  Down already, and not counted against the budget: {abridged(down, 20, ', ')}")
         self.ledger.write("batches", "", [] if self.task.check_mode else names)
-        return {"batches": names}
+        return names
 
     def disrupt(self) -> Result:
         entry = self.ledger.entry(self.host)
@@ -167,7 +178,8 @@ class Steps:
             target = Target.of(ClusterVariables(variables.get))
             if target and target not in clusters:
                 policy = Policy.parse(variables)
-                cluster = Cluster(target, check_mode=self.task.check_mode)
+                pin = ClusterVariables(variables.get).cluster_id
+                cluster = Cluster(target, check_mode=self.task.check_mode).pinned(pin)
                 clusters[target] = Leases(cluster, policy.lease_namespace, self.ledger.run, policy.lease_seconds)
         if not clusters:
             raise FleetError("No cluster is named. Set accel_kubeconfig or accel_context.")
@@ -194,7 +206,12 @@ class Steps:
             if entry.phase is not Phase.UNPLANNED or not isinstance(error, Unreachable):
                 self.ledger.halt(self.host, how)
         self.ledger.save(entry)
-        return {"changed": job.machine.changed or job.recorded, "state": entry.state, "reason": entry.reason}
+        state, reason = entry.outcome
+        return {"changed": job.machine.changed or job.recorded, "state": state, "reason": reason}
+
+    def _note_planned(self) -> None:
+        key = f"planned {self.task.task_id} {self.hosts[0]}"
+        self.ledger.once(key, lambda: self.ledger.write("planned", "", self.hosts))
 
     def _spare_from_rollback(self) -> None:
         for entry in prepare.spare_from_rollback(self.ledger.entries(self.ledger.planned())):
@@ -202,24 +219,25 @@ class Steps:
 
     def _spare_aliases(self, entries: list[Entry]) -> None:
         """Give only one turn to a machine that the inventory lists under several names."""
-        seen: dict[tuple[str | None, str], str] = {}
+        seen: dict[str, str] = {}
         for entry in entries:
-            if entry.rolls and entry.node:
-                first = seen.setdefault((entry.cluster, entry.node["metadata"]["name"]), entry.host)
+            if entry.rolls and entry.boot_id:
+                first = seen.setdefault(entry.boot_id, entry.host)
                 if first != entry.host:
                     entry.cancel_turn()
-                    entry.reason = f"it is the same machine as {first}"
+                    entry.reason, entry.out = f"it is the same machine as {first}", ""
                     self.ledger.save(entry)
 
     def _row(self, host: str) -> dict[str, str] | None:
         """The host's row in the closing table, or None if this run did nothing with it."""
         entry = self.ledger.entry(host)
-        status = vars(entry) if entry else cluster_rows.read_row(self.ledger, host)
-        row = {field: str(status.get(field) or "") for field in table.FIELDS}
         if entry:
             unfinished = entry.state == "pending" and (entry.changes or entry.phase in (Phase.UNPLANNED, Phase.ROLLING))
+            if unfinished and (cause := self.ledger.halted()):
+                entry.reason = f"halted: {cause}"
+            status = vars(entry) | dict(zip(("state", "reason"), entry.outcome, strict=True))
         else:
-            unfinished = not status
-        if unfinished and (cause := self.ledger.halted()):
-            return {**row, "state": "pending", "reason": f"halted: {cause}"}
-        return row if status else None
+            status = cluster_rows.read_row(self.ledger, host)
+            if not status and (cause := self.ledger.halted()):
+                status = {"state": "pending", "reason": f"halted: {cause}"}
+        return {field: str(status.get(field) or "") for field in table.FIELDS} if status else None

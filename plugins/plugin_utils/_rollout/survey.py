@@ -1,38 +1,31 @@
-"""One look at a cluster's Nodes, shared by all the hosts of a task."""
+"""One look at a cluster's Nodes, shared by the hosts that run a task together."""
 
 from __future__ import annotations
 
-from ...module_utils._hardware.vendors import VENDORS
 from .._base.ledger import Ledger
 from .._base.nested import dig
 from .._base.task import Task
+from .._config.clusters import ClusterVariables
 from .._config.policy import Policy
 from .._disruption.cordon import OUT, devices
+from .._disruption.outages import ACCELERATOR_LABELS, is_ready, up_at_start
 from .._kube.client import Cluster, Target
 from .._kube.nodes import CONTROL_PLANE
-from .._kube.objects import Object
+from .._kube.objects import Object, condition
 from .._kube.record import PREFIX
-
-ACCELERATOR_DOMAINS = tuple(f"{vendor.resource.partition('/')[0]}/" for vendor in VENDORS.values())
-ACCELERATOR_LABELS = (PREFIX + "vendor", "nvidia.com/gpu.present")
 
 
 def survey(task: Task, target: Target) -> list[Object]:
-    """The Nodes, cut down to what a rollout reads."""
+    """The Nodes, cut down to what a rollout reads. Under `serial` each batch looks afresh."""
     label = Policy(task.variable).batch_label or ""
-    return Ledger().once(
-        f"survey {task.task_id} {target} {label}",
-        lambda: [_cut_down(node, label) for node in Cluster(target).each("v1", "Node")],
-    )
 
+    def look() -> list[Object]:
+        nodes = [_cut_down(node, label) for node in Cluster.named(task).each("v1", "Node")]
+        up_at_start(target, (node["metadata"]["name"] for node in nodes if is_ready(node)))
+        return nodes
 
-def is_control_plane(node: Object) -> bool:
-    return any(label in node["metadata"]["labels"] for label in CONTROL_PLANE)
-
-
-def has_accelerators(node: Object) -> bool:
-    offered = any(name.startswith(ACCELERATOR_DOMAINS) for name in devices(node))
-    return offered or any(label in node["metadata"]["labels"] for label in ACCELERATOR_LABELS)
+    pin = ClusterVariables(task.variable).cluster_id
+    return Ledger().once(f"survey {task.task_id} {task.batch[0]} {target} {pin} {label}", look)
 
 
 def is_out(node: Object) -> bool:
@@ -47,4 +40,10 @@ def _cut_down(node: Object, batch_label: str) -> Object:
         present = dig(node, "metadata", section, default={})
         metadata[section] = {key: value for key, value in present.items() if key.startswith(PREFIX) or key in wanted}
     identity = {key: dig(node, "status", "nodeInfo", key) for key in ("systemUUID", "bootID")}
-    return {"metadata": metadata, "status": {"nodeInfo": identity, "allocatable": devices(node)}}
+    addresses = dig(node, "status", "addresses", default=[])
+    ready = {"type": "Ready", "status": condition(node, "Ready").get("status")}
+    return {
+        "metadata": metadata,
+        "spec": {"unschedulable": dig(node, "spec", "unschedulable")},
+        "status": {"nodeInfo": identity, "allocatable": devices(node), "conditions": [ready], "addresses": addresses},
+    }

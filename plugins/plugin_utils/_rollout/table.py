@@ -33,6 +33,10 @@ def render(rows: Rows) -> str:
     return "\n".join(lines)
 
 
+def sentence(text: object) -> str:
+    return str(text).rstrip(". \n") + "."
+
+
 def grouped(title: str, items: Mapping[str, Sequence[str]]) -> str:
     """Format each host's lines under a title. Hosts that have the same lines share one block."""
     hosts = defaultdict(list)

@@ -4,7 +4,6 @@
     step: stage
     operation: "{{ accel_node_operation }}"
 
-- name: Arrange the batches  # noqa: run-once[task] (the plan refuses the free strategy)
+- name: Arrange the batches
   accel.fleet.accel_rollout:
     step: schedule
-  run_once: true

@@ -67,10 +67,11 @@ argument_specs:
         description: C(single) or C(mixed).
         type: raw
       gpu_operator_time_slices:
-        description: Offer each GPU this many times. The slices share its memory.
+        description: Offer each GPU this many times. The slices share its memory. Unset keeps them, and
+          1 ends them.
         type: raw
       gpu_operator_mps_clients:
-        description: Share each GPU between this many MPS clients.
+        description: Share each GPU between this many MPS clients. Unset keeps that, and 1 ends it.
         type: raw
       gpu_operator_dra:
         description: Offer GPUs by Dynamic Resource Allocation, in place of the device plugin.

@@ -10,7 +10,7 @@ network_operator_wait: true
 network_operator_timeout: 1800
 network_operator_olm: {}
 network_operator_validate_version: true
-network_operator_networks: []
+network_operator_networks: null
 network_operator_shared_devices: null
 network_operator_shared_resource: null
 network_operator_multus: null

@@ -48,9 +48,8 @@ argument_specs:
         default: true
       network_operator_networks:
         description: Secondary networks, each with a C(name), a C(type) (macvlan, ipoib, host-device or
-          sriov) and a C(subnet).
+          sriov) and a C(subnet). Unset leaves them as they are, and C([]) removes ours.
         type: raw
-        default: []
       network_operator_shared_devices:
         description: Run the shared RDMA device plugin. Unset runs it unless every network gives pods
           devices of their own.

@@ -220,7 +220,8 @@ argument_specs:
         type: raw
         default: 1h
       accel_drain_hook:
-        description: 'Off Kubernetes: C(slurm), or the path of a shell script on the control machine.'
+        description: 'Beside Kubernetes, who drains a host: C(slurm), C(none), or the path of a shell
+          script on the control machine. Default: C(slurm) on a host with slurmd, else C(none).'
         type: raw
       accel_reboot_timeout:
         description: How long a host may take to come back.
@@ -303,6 +304,10 @@ argument_specs:
         type: raw
       accel_context:
         description: The cluster's context in the kubeconfig.
+        type: raw
+      accel_cluster_id:
+        description: The UID of the cluster's namespace C(kube-system). Nothing is done to a cluster that
+          has another.
         type: raw
       accel_cluster:
         description: On a host, the name of its entry in C(accel_clusters). The report and quarantine

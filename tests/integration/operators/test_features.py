@@ -63,7 +63,7 @@ def test_time_slices_and_mig_change_what_nodes_offer(bench):
     assert bench.offers("one") == "32"
     assert bench.play(**GPU, gpu_operator_mps_clients=2).rc == 0
     assert bench.offers("one") == "16"
-    bench.converge(**GPU, gpu_operator_mig="1g.10gb", gpu_operator_mig_strategy="mixed")
+    bench.converge(**GPU, gpu_operator_mig="1g.10gb", gpu_operator_mig_strategy="mixed", gpu_operator_mps_clients=1)
     assert bench.offers("two", "nvidia.com/mig-1g.10gb") == "56"
     assert bench.play(**GPU, gpu_operator_mig="disabled").rc == 0
     assert bench.offers("two") == "8"
@@ -81,7 +81,7 @@ def test_networks_come_and_go(bench):
     bench.converge(**NETWORK, network_operator_networks=[{"name": "vf", "type": "sriov", "subnet": "10.4.0.0/24"}])
     assert int(bench.offers("one", "nvidia.com/vf"))
     assert bench.get("macvlannetworks")["items"] == []
-    bench.converge(**NETWORK)
+    bench.converge(**NETWORK, network_operator_networks=[])
     assert bench.get("ippools", "-A")["items"] == []
 
 
@@ -106,7 +106,8 @@ def test_a_wait_that_fails_names_node_pod_and_events(bench, cluster, fault, expe
 
 def test_a_node_moves_to_its_host_and_back(bench, cluster):
     client = Cluster(Target(str(cluster.kubeconfig)))
-    gone = move_operators_off(client, "two", dict.fromkeys(("driver", "toolkit", "rdma"), "host"), 300)
+    with client.guard.permitting(lambda: None):
+        gone = move_operators_off(client, "two", dict.fromkeys(("driver", "toolkit", "rdma"), "host"), 300)
     assert sorted(gone) == ["driver", "rdma", "toolkit"]
     cluster.set_node("two", driver="580.178.04", runtime=True, rdma="doca")
     record(cluster, "two", "host")

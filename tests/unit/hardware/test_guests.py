@@ -10,9 +10,9 @@ from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetEr
 from ansible_collections.accel.fleet.plugins.module_utils._host import Host
 from ansible_collections.accel.fleet.plugins.module_utils._users import accelerator_users
 from ansible_collections.accel.fleet.plugins.plugin_utils._config.settings import Settings
+from ansible_collections.accel.fleet.plugins.plugin_utils._disruption.census import census, losses
 from ansible_collections.accel.fleet.plugins.plugin_utils._recipe.resolve import resolve
 from ansible_collections.accel.fleet.plugins.plugin_utils._report.model import _layout
-from ansible_collections.accel.fleet.plugins.plugin_utils._rollout.census import census, losses
 from ansible_collections.accel.fleet.plugins.plugin_utils._rollout.status import hardware
 
 from tests.unit.health.helpers import Scripted, check, faults, links, smi

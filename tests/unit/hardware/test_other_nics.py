@@ -3,9 +3,9 @@
 import re
 
 import pytest
+from ansible_collections.accel.fleet.plugins.plugin_utils._disruption.census import census
 from ansible_collections.accel.fleet.plugins.plugin_utils._kube.devices import is_rdma
 from ansible_collections.accel.fleet.plugins.plugin_utils._kube.nodes import read_node
-from ansible_collections.accel.fleet.plugins.plugin_utils._rollout.census import census
 
 from tests.unit.health.helpers import port
 

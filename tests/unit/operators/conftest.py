@@ -4,6 +4,10 @@ import json
 from types import SimpleNamespace
 
 import pytest
+from ansible_collections.accel.fleet.plugins.plugin_utils._base import scratch
+from ansible_collections.accel.fleet.plugins.plugin_utils._kube.client import Change
+from ansible_collections.accel.fleet.plugins.plugin_utils._kube.guard import Guard
+from ansible_collections.accel.fleet.plugins.plugin_utils._operators.converge import OperatorRun
 from ansible_collections.accel.fleet.plugins.plugin_utils._operators.installer import InstallPlan
 from ansible_collections.accel.fleet.plugins.plugin_utils._operators.site import Site
 
@@ -18,9 +22,10 @@ SYSTEMS = {"gke": "Container-Optimized OS from Google", "oke": "Oracle Linux Ser
 
 class Objects:
     check_mode = False
+    target = "the cluster"
 
     def __init__(self, objects):
-        self.objects = list(objects)
+        self.objects, self.guard = list(objects), Guard()
 
     def version(self):
         return "v1.34.3"
@@ -71,9 +76,26 @@ def site(*objects, ssh_hosts=None, check_mode=False, **variables):
     return Site(cluster, variables, helm=None, ssh_host=(ssh_hosts or {}).get)
 
 
-def job(on="gpu"):
+def job(on="gpu", **metadata):
     container = {"resources": {"limits": {"nvidia.com/gpu": "1"}}}
-    return {"apiVersion": "v1", "kind": "Pod", "metadata": {}, "spec": {"nodeName": on, "containers": [container]}}
+    metadata = {"name": "train", "namespace": "team", **metadata}
+    return {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": metadata,
+        "spec": {"nodeName": on, "containers": [container]},
+    }
+
+
+def withheld(operator, before, after):
+    """Why the gate withholds this change of an object, or None."""
+    run = OperatorRun(operator)
+    return run._objection(run._disruptions([Change(before, after)]))
+
+
+@pytest.fixture(autouse=True)
+def own_ledger(tmp_path, monkeypatch):
+    monkeypatch.setattr(scratch, "constants", SimpleNamespace(DEFAULT_LOCAL_TMP=str(tmp_path)))
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@ import pytest
 import yaml
 from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError
 from ansible_collections.accel.fleet.plugins.plugin_utils._base.nested import dig
+from ansible_collections.accel.fleet.plugins.plugin_utils._disruption.gate import Disruption
 from ansible_collections.accel.fleet.plugins.plugin_utils._helm.values import layered, paths
 from ansible_collections.accel.fleet.plugins.plugin_utils._operators.gpu import GpuOperator
 from ansible_collections.accel.fleet.plugins.plugin_utils._operators.network import NetworkOperator
@@ -185,22 +186,22 @@ def test_ready_for_want_of_gpu_nodes_is_not_ready(make):
 
 def test_only_driver_toolkit_and_mig_are_disruptive(make):
     operator = GpuOperator(make.site(make.node(), policy()))
-    assert operator.disruption(policy(), policy(driver={"version": "580.1.2"}))[0] == "the driver"
-    assert operator.disruption(policy(), policy(toolkit={"version": "v2"}))[0] == "the toolkit"
-    assert not operator.disruption(policy(), policy(dcgm={"enabled": True}, driver={"upgradePolicy": {"a": 1}}))
+    assert operator.disruptions(policy(), policy(driver={"version": "580.1.2"}))[0].what == "the driver"
+    assert operator.disruptions(policy(), policy(toolkit={"version": "v2"}))[0].what == "the toolkit"
+    assert not operator.disruptions(policy(), policy(dcgm={"enabled": True}, driver={"upgradePolicy": {"a": 1}}))
 
 
 def test_who_may_disturb_a_node(make):
     def blocker(*more, labels=None, **variables):
         site = make.site(make.node(offers={"nvidia.com/gpu": "8"}, labels=labels), *more, **variables)
-        return site.blocker(site.survey.nodes, "gpu_operator")
+        return site.gate.objection(Disruption("the driver", site.survey.nodes, "gpu_operator"))
 
     assert blocker() is None
     assert blocker(make.job()) == "accel_reboot is never and work runs on gpu"
     assert blocker(make.job(), accel_reboot="auto") is None
     assert blocker(labels={"nvidia.com/gpu-driver-upgrade-state": "upgrade-failed"}) is None
     other = blocker(labels={"nvidia.com/ofed-driver-upgrade-state": "drain-required"}, accel_reboot="auto")
-    assert other == "network_operator is still at work on gpu"
+    assert other == "the Network Operator is upgrading the driver of gpu"
 
 
 def test_a_driver_that_moves_from_the_hosts_keeps_its_branch(make):

@@ -22,8 +22,8 @@ def test_the_policy_states_drain_and_parallelism_and_unloads_nothing_unasked(mak
     assert driver["upgradePolicy"]["drain"] == {
         "enable": True,
         "force": False,
-        "deleteEmptyDir": False,
-        "timeoutSeconds": 300,
+        "deleteEmptyDir": True,
+        "timeoutSeconds": 600,
     }
     assert driver["env"] == [{"name": "UNLOAD_STORAGE_MODULES", "value": "false"}]
     asked = resources(make, make.node(nics=True), network_operator_unload_storage_modules="yes")

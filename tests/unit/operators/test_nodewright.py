@@ -6,6 +6,7 @@ import yaml
 from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError
 from ansible_collections.accel.fleet.plugins.plugin_utils._config.settings import Settings
 from ansible_collections.accel.fleet.plugins.plugin_utils._kube.schema import schema_errors, schemas
+from ansible_collections.accel.fleet.plugins.plugin_utils._operators.labelling import LabelPlan
 from ansible_collections.accel.fleet.plugins.plugin_utils._operators.nodewright import Nodewright
 from ansible_collections.accel.fleet.plugins.plugin_utils._recipe.resolve import resolve
 
@@ -151,4 +152,5 @@ def test_never_keeps_a_new_node_out_of_a_group_that_reboots(make):
     (full,) = resources(make, make.node())
     operator = Nodewright(make.site(make.node("new"), full))
     operator.resources(make.plan("v0.15.1"))
-    assert "would interrupt new" in operator.label_blocker(operator.nodes()[0], "accel.fleet/tuning")
+    labels = LabelPlan.of(operator, operator.setup().labels)
+    assert (labels.now, labels.withheld) == ({}, ["the change of the tuning of new is withheld: accel_reboot is never"])

@@ -3,15 +3,13 @@
 import pytest
 from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError
 from ansible_collections.accel.fleet.plugins.plugin_utils._base.redaction import secrets_in
-from ansible_collections.accel.fleet.plugins.plugin_utils._kube.client import Change
 from ansible_collections.accel.fleet.plugins.plugin_utils._operators.catalog import OPERATORS, agenda
-from ansible_collections.accel.fleet.plugins.plugin_utils._operators.converge import OperatorRun
 from ansible_collections.accel.fleet.plugins.plugin_utils._operators.gpu import GpuOperator
 from ansible_collections.accel.fleet.plugins.plugin_utils._operators.installer import InstallPlan
 from ansible_collections.accel.fleet.plugins.plugin_utils._operators.network import NetworkOperator
 from ansible_collections.accel.fleet.plugins.plugin_utils._operators.nodewright import Nodewright
 
-from tests.unit.operators.conftest import job, node, site
+from tests.unit.operators.conftest import job, node, site, withheld
 
 GPUS = {"nvidia.com/gpu": "8"}
 NETWORK, TUNING = InstallPlan("26.4.1"), InstallPlan("v0.15.1")
@@ -29,10 +27,6 @@ BY_HAND = {
 
 def gpu_policy(**spec):
     return {"apiVersion": "nvidia.com/v1", "kind": "ClusterPolicy", "metadata": {"name": "policy"}, "spec": spec}
-
-
-def withheld(operator, before, after):
-    return OperatorRun(operator)._first_blocker([Change(before, after)])
 
 
 def test_a_policy_is_not_split_under_running_work_even_with_leave_to_reboot():

@@ -10,11 +10,17 @@ from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetEr
 from ansible_collections.accel.fleet.plugins.plugin_utils._ansible.action import message_for
 from ansible_collections.accel.fleet.plugins.plugin_utils._base import scratch
 from ansible_collections.accel.fleet.plugins.plugin_utils._config.variables import refuse_misspelt
-from ansible_collections.accel.fleet.plugins.plugin_utils._kube.client import ApiError, Cluster
-from ansible_collections.accel.fleet.plugins.plugin_utils._rollout import entries, machine, survey
+from ansible_collections.accel.fleet.plugins.plugin_utils._kube.client import ApiError, Cluster, Target
+from ansible_collections.accel.fleet.plugins.plugin_utils._kube.guard import Guard
+from ansible_collections.accel.fleet.plugins.plugin_utils._rollout import entries, machine
 from ansible_collections.accel.fleet.plugins.plugin_utils._rollout.steps import Steps
 
 GPU = "nvidia.com/gpu"
+# Any text will do for a script that is never run.
+HOOK = {"accel_drain_hook": __file__}
+
+
+PLACED = "status.phase!=Succeeded,status.phase!=Failed,spec.nodeName!="
 
 
 def merge(target, patch):
@@ -44,6 +50,7 @@ class Api:
         self.objects, self.events, self.budgeted = {}, events, set()
         self.version, self.writes = 0, 0
         self.lock = threading.RLock()
+        self.after_eviction = lambda: None
 
     def _store(self, obj):
         self.version += 1
@@ -67,7 +74,7 @@ class Api:
         with self.lock:
             found = [copy.deepcopy(obj) for (its_kind, _), obj in self.objects.items() if its_kind == kind]
         found = [obj for obj in found if selects(labels, obj["metadata"].get("labels", {}))]
-        return [obj for obj in found if not fields or fields == f"spec.nodeName={obj['spec']['nodeName']}"]
+        return [obj for obj in found if not fields or fields in (f"spec.nodeName={obj['spec']['nodeName']}", PLACED)]
 
     each = list
 
@@ -108,6 +115,35 @@ class Api:
         if name in self.budgeted:
             raise ApiError("429", 429, {"details": {"causes": [{"message": "The disruption budget web needs 1"}]}})
         self.events.append(("evict", self.objects.pop((kind, name))["spec"]["nodeName"]))
+        self.after_eviction()
+
+
+class Client:
+    """The product's view of the server. Like a Cluster, it has a guard before its writes."""
+
+    check_mode = False
+    target = Target("/kubeconfig")
+
+    def __init__(self, api):
+        self.api, self.guard = api, Guard()
+
+    def __getattr__(self, name):
+        return getattr(self.api, name)
+
+    def pinned(self, cluster_id):
+        return self
+
+    def patch(self, api_version, kind, name, body, *arguments, **options):
+        self.guard.check("patch", api_version, kind, body)
+        return self.api.patch(api_version, kind, name, body, *arguments, **options)
+
+    def delete(self, api_version, kind, *arguments, **options):
+        self.guard.check("delete", api_version, kind)
+        return self.api.delete(api_version, kind, *arguments, **options)
+
+    def post(self, api_version, kind, *arguments, **options):
+        self.guard.check("eviction", api_version, kind)
+        return self.api.post(api_version, kind, *arguments, **options)
 
 
 class Host:
@@ -185,14 +221,15 @@ class Host:
             return {"rc": 0}
         if script == machine.AWAIT_BOOT:
             return {"rc": int(arguments[0] == self.facts()["boot_id"])}
-        if arguments[0] in ("drain", "resume"):
-            self.step(arguments[0])
-            return {"rc": self.faults.get(f"{arguments[0]} status", 0), "stdout": "", "stderr": "job 7"}
         if script.startswith("cat"):
             return {"rc": 0, "stdout": self.drained, "stderr": ""}
         if arguments[0].startswith("/"):
-            self.drained = not script.startswith("rm") and (self.drained or arguments[1])
+            self.drained = not script.startswith("rm") and arguments[1]
         return {"rc": 0, "stdout": "", "stderr": ""}
+
+    def hook(self, verb, *arguments):
+        self.step(verb)
+        return {"rc": self.faults.get(f"{verb} status", 0), "stdout": "", "stderr": "job 7"}
 
 
 class Fleet:
@@ -214,13 +251,22 @@ class Fleet:
                 self.api.create({"kind": "Node", "metadata": metadata, "spec": {}, "status": status})
         return host
 
-    def pod(self, name, node, owner="ReplicaSet", **metadata):
-        owners = [{"kind": owner, "controller": True}] if owner else []
+    def pod(self, name, node, owner="ReplicaSet", gpus=0, **metadata):
+        """Pods whose names start with the same word have the same controller."""
+        spec = {"nodeName": node, "containers": [{"resources": {"limits": {GPU: gpus}}}]}
+        owners = [{"kind": owner, "controller": True, "uid": name.partition("-")[0]}] if owner else []
         metadata = {"name": name, "namespace": "team", "uid": name, "ownerReferences": owners, **metadata}
-        self.api.create({"kind": "Pod", "metadata": metadata, "spec": {"nodeName": node}, "status": {}})
+        self.api.create({"kind": "Pod", "metadata": metadata, "spec": spec, "status": {}})
 
     def node(self, name):
         return self.api.get("v1", "Node", name)
+
+    def set_ready(self, name, ready):
+        conditions = [{"type": "Ready", "status": str(ready)}]
+        self.api.patch("v1", "Node", name, {"status": {"conditions": conditions}})
+
+    def client(self):
+        return Client(self.api)
 
     def cordoned(self):
         return [node["metadata"]["name"] for node in self.api.list("v1", "Node") if node["spec"].get("unschedulable")]
@@ -294,8 +340,8 @@ def fleet(tmp_path, monkeypatch):
     monkeypatch.setattr(scratch, "constants", SimpleNamespace(DEFAULT_LOCAL_TMP=str(tmp_path)))
     monkeypatch.setattr(machine.Machine, "_execute", run)
     monkeypatch.setattr(machine.Machine, "shell", lambda self, *arguments: host_of(self).shell(*arguments))
+    monkeypatch.setattr(machine.Machine, "private_shell", lambda self, _text, *given: host_of(self).hook(*given))
     monkeypatch.setattr(machine, "BOOT_ID", Path(tmp_path / "boot_id"))
-    monkeypatch.setattr(Cluster, "named", lambda task: fleet.api)
-    monkeypatch.setattr(survey, "Cluster", lambda target: fleet.api)
-    monkeypatch.setattr(f"{Steps.__module__}.Cluster", lambda target, check_mode: fleet.api)
+    monkeypatch.setattr(Cluster, "named", lambda task: Client(fleet.api))
+    monkeypatch.setattr(f"{Steps.__module__}.Cluster", lambda target, check_mode: Client(fleet.api))
     return fleet

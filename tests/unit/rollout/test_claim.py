@@ -4,18 +4,18 @@ import threading
 
 import pytest
 from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError
-from ansible_collections.accel.fleet.plugins.plugin_utils._disruption import claim as claims
+from ansible_collections.accel.fleet.plugins.plugin_utils._disruption import budget as claims
 from ansible_collections.accel.fleet.plugins.plugin_utils._disruption.leases import Leases, holder_of
 
 
 def take(fleet, run, nodes, budget, purpose="disrupt"):
-    leases = Leases(fleet.api, "kube-system", run, 120)
+    leases = Leases(fleet.client(), "kube-system", run, 120)
     claims.claim(leases, dict.fromkeys(nodes, purpose), budget, 0, print)
     return leases
 
 
 def holders(fleet):
-    return {node: holder_of(lease) for node, lease in Leases(fleet.api, "kube-system", "", 0).live().items()}
+    return {node: holder_of(lease) for node, lease in Leases(fleet.client(), "kube-system", "", 0).live().items()}
 
 
 @pytest.fixture(autouse=True)
@@ -55,7 +55,7 @@ def test_a_dead_runs_lease_expires(fleet):
 
 
 def test_harmless_work_excludes_other_runs_but_costs_no_budget(fleet):
-    Leases(fleet.api, "kube-system", "one", 120).take("a", "stage")
+    Leases(fleet.client(), "kube-system", "one", 120).take("a", "stage")
     take(fleet, "two", "b", 1)
     with pytest.raises(FleetError, match="a is held by one"):
         take(fleet, "three", "a", 5)

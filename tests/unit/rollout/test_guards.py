@@ -5,11 +5,10 @@ from ansible_collections.accel.fleet.plugins.plugin_utils._disruption.cordon imp
 from ansible_collections.accel.fleet.plugins.plugin_utils._kube.client import ApiError
 from ansible_collections.accel.fleet.plugins.plugin_utils._rollout.owners import recorded_owners
 
-from tests.unit.rollout.conftest import GPU
+from tests.unit.rollout.conftest import GPU, HOOK
 
 JOB = {"pid": 7, "name": "python", "pod": False}
 ANYWHERE = pytest.mark.parametrize("in_cluster", [True, False])
-HOOK = {"accel_drain_hook": "slurm"}
 
 
 @pytest.mark.parametrize("reboot", ["never", "auto"])
@@ -75,7 +74,9 @@ def test_a_node_that_was_written_off_returns_with_what_it_has(fleet):
     host.faults["reboot"] = lambda: setattr(host, "gpus", 7)
     fleet.run(accel_rollback=False)
     fleet.steps("a", ["a"], accel_release="a").release()
-    assert (fleet.run()["a"]["state"], fleet.cordoned()) == ("verified", [])
+    assert "Only 7 of its 8 accelerators" in fleet.run()["a"]["reason"]
+    assert fleet.cordoned() == []
+    assert fleet.run(accel_health_expect={"accelerators": 7})["a"]["state"] == "verified"
 
 
 def test_the_api_server_may_come_back_later_than_its_host(fleet):

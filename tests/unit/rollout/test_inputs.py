@@ -5,8 +5,8 @@ from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetEr
 from ansible_collections.accel.fleet.plugins.plugin_utils._base.inputs import portion
 from ansible_collections.accel.fleet.plugins.plugin_utils._config.policy import Policy
 from ansible_collections.accel.fleet.plugins.plugin_utils._disruption.cordon import devices, read_mark
+from ansible_collections.accel.fleet.plugins.plugin_utils._disruption.schedulers.hook import load_hook
 from ansible_collections.accel.fleet.plugins.plugin_utils._kube.record import read_record
-from ansible_collections.accel.fleet.plugins.plugin_utils._rollout.hook import load_hook
 from ansible_collections.accel.fleet.plugins.plugin_utils._rollout.matching import match
 from ansible_collections.accel.fleet.plugins.plugin_utils._rollout.table import render
 

@@ -7,6 +7,8 @@ from ansible_collections.accel.fleet.plugins.plugin_utils._base.task import Unre
 from ansible_collections.accel.fleet.plugins.plugin_utils._disruption.cordon import read_mark
 from ansible_collections.accel.fleet.plugins.plugin_utils._kube.record import read_record
 
+from tests.unit.rollout.conftest import HOOK
+
 UPGRADE = ["stage", "cordon", "evict", "apply", "reboot", "verify", "uncordon"]
 
 
@@ -304,7 +306,7 @@ def test_off_kubernetes_a_busy_host_is_left_pending(fleet):
 )
 def test_the_hook_drains_and_resumes_only_a_sound_host(fleet, faults, state, steps):
     fleet.add("a", in_cluster=False).faults.update(faults)
-    assert states(fleet.run(accel_drain_hook="Slurm")) == [state]
+    assert states(fleet.run(**HOOK)) == [state]
     assert fleet.steps_on("a") == ["stage", "drain", *steps]
 
 
@@ -312,9 +314,9 @@ def test_a_run_killed_before_the_resume_hook_is_finished_by_the_next(fleet):
     host = fleet.add("a", in_cluster=False)
     host.faults["verify"] = Killed()
     with pytest.raises(Killed):
-        fleet.run(accel_drain_hook="slurm")
+        fleet.run(**HOOK)
     host.faults.clear()
-    fleet.run(accel_drain_hook="slurm")
+    fleet.run(**HOOK)
     assert (host.calls[-1], host.drained, host.boots) == ("resume", False, 1)
 
 

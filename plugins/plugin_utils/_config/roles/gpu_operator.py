@@ -23,8 +23,13 @@ class GpuOperatorVariables(VersionCheck, OlmVariables, OperatorVariables):
     dcgm_exporter = variable(flag, "Run the DCGM exporter. Unset leaves it to the chart, where it is on.")
     mig = variable(unchecked, "A MIG profile such as `1g.10gb`, `balanced` or `disabled`, for every GPU that has MIG.")
     mig_strategy = variable(one_of("single", "mixed"), "`single` or `mixed`.")
-    time_slices = variable(number(1, 1000), "Offer each GPU this many times. The slices share its memory.")
-    mps_clients = variable(number(1, 48), "Share each GPU between this many MPS clients.")
+    time_slices = variable(
+        number(1, 1000),
+        "Offer each GPU this many times. The slices share its memory. Unset keeps them, and 1 ends them.",
+    )
+    mps_clients = variable(
+        number(1, 48), "Share each GPU between this many MPS clients. Unset keeps that, and 1 ends it."
+    )
     dra = variable(flag, "Offer GPUs by Dynamic Resource Allocation, in place of the device plugin.")
     vgpu_token = variable(
         secret, "The content of NVIDIA AI Enterprise's client configuration token. A new one restarts the driver pods."

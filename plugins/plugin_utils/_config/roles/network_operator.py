@@ -19,8 +19,8 @@ class NetworkOperatorVariables(VersionCheck, OlmVariables, OperatorVariables):
     timeout = waiting(1800)
     networks = variable(
         a_list,
-        "Secondary networks, each with a `name`, a `type` (macvlan, ipoib, host-device or sriov) and a `subnet`.",
-        default=[],
+        "Secondary networks, each with a `name`, a `type` (macvlan, ipoib, host-device or sriov) and a `subnet`. "
+        "Unset leaves them as they are, and `[]` removes ours.",
     )
     shared_devices = variable(
         flag, "Run the shared RDMA device plugin. Unset runs it unless every network gives pods devices of their own."

@@ -71,8 +71,7 @@ platforms:
       toolkit: {installDir: /home/kubernetes/bin/nvidia}
       cdi: {enabled: true}
       gdrcopy: {enabled: false}
-      migManager:
-        env: [{name: WITH_REBOOT, value: "true"}]
+    mig_reboots: true
   - when: {service: [aks], toolkit: [image]}
     values:
       operator: {runtimeClass: nvidia-container-runtime}

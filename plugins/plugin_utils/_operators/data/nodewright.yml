@@ -29,6 +29,10 @@ cos_values:
 tolerations:
   - {key: dedicated, operator: Exists}
   - {key: nvidia.com/gpu, operator: Exists}
+  # Nodewright passes over a node with any other taint, even one that only expresses a preference.
+  - {key: accel.fleet/quarantine, operator: Exists}
+  - {key: DeletionCandidateOfClusterAutoscaler, operator: Exists}
+  - {key: ToBeDeletedByClusterAutoscaler, operator: Exists}
 
 registry: ghcr.io/nvidia/skyhook-packages
 # What each pinned version has a profile for. A null intent is none asked for.

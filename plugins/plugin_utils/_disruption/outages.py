@@ -1,0 +1,135 @@
+"""Tell from a Node whether it is out of service, and who has it out."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from enum import Enum
+
+from ...module_utils._hardware.vendors import VENDORS
+from .._base.ledger import Ledger
+from .._base.nested import dig
+from .._kube.client import Target
+from .._kube.names import MOVING
+from .._kube.nodes import CONTROL_PLANE
+from .._kube.objects import Object, condition
+from .._kube.record import PREFIX
+from .._kube.vendor_names import GATES, MIG_STATE, UPGRADE_LABELS
+from .cordon import OUT, devices
+
+# Who takes nodes out. An operator goes by the name of its role.
+ROLLOUT, FABRIC, MIG_MANAGER = "rollout", "fabric", "mig"
+
+ACCELERATOR_DOMAINS = tuple(f"{vendor.resource.partition('/')[0]}/" for vendor in VENDORS.values())
+ACCELERATOR_LABELS = (PREFIX + "vendor", "nvidia.com/gpu.present")
+_TITLES = {"gpu_operator": "the GPU Operator", "network_operator": "the Network Operator"}
+_TUNING_CORDON = re.compile(r"((?:skyhook|nodewright)\.nvidia\.com)/cordon_(.*)")
+_AMD_TAINT = "amd-gpu-driver-upgrade"
+
+
+class Stage(Enum):
+    # The node is in service, and its turn is yet to come.
+    QUEUED = "queued"
+    # An operator is going from node to node on a budget of its own, so nothing else may start.
+    ROLLING = "rolling"
+    # The node takes one place in the budget, and is expected back.
+    PASSING = "passing"
+    # It takes one place, and stays out unless a run is working on it.
+    STUCK = "stuck"
+
+
+@dataclass(frozen=True)
+class Outage:
+    by: str
+    stage: Stage
+    text: str
+    # What a person can do about one that is stuck.
+    remedy: str = ""
+
+
+@dataclass(frozen=True)
+class Standing:
+    """What the gate knows of one Node."""
+
+    name: str
+    ready: bool
+    control_plane: bool
+    accelerators: bool
+    outages: tuple[Outage, ...]
+
+    @classmethod
+    def of(cls, node: Object) -> Standing:
+        name = node["metadata"]["name"]
+        return cls(name, is_ready(node), is_control_plane(node), has_accelerators(node), tuple(_outages(name, node)))
+
+    def is_held_by(self, by: str) -> bool:
+        return any(outage.by == by for outage in self.outages)
+
+
+def is_ready(node: Object) -> bool:
+    return condition(node, "Ready").get("status") == "True"
+
+
+def is_control_plane(node: Object) -> bool:
+    return any(label in dig(node, "metadata", "labels", default={}) for label in CONTROL_PLANE)
+
+
+def has_accelerators(node: Object) -> bool:
+    offered = any(name.startswith(ACCELERATOR_DOMAINS) for name in devices(node))
+    return offered or any(label in dig(node, "metadata", "labels", default={}) for label in ACCELERATOR_LABELS)
+
+
+def up_at_start(target: Target, ready: Iterable[str]) -> set[str]:
+    """The Nodes that were Ready when this run first looked at the cluster. `ready` are those that are so now."""
+    return set(Ledger().once(f"up at start {target}", lambda: list(ready)))
+
+
+def retry_advice(operator: str, node: str) -> str:
+    """The way out of a failed driver upgrade, which NVIDIA's operators never try again by themselves."""
+    return (
+        f"The log of {_TITLES[operator]} says why. Mend that, then have it try again: "
+        f"kubectl label node {node} {UPGRADE_LABELS[operator]}=upgrade-required --overwrite"
+    )
+
+
+def _outages(name: str, node: Object) -> Iterator[Outage]:
+    labels, annotations = (dig(node, "metadata", part, default={}) for part in ("labels", "annotations"))
+    taints = {taint["key"] for taint in dig(node, "spec", "taints", default=[])}
+    if labels.get(OUT) == "rollout":
+        remedy = (
+            f"Run the nodes playbook there to finish, or write it off with the release playbook and "
+            f"-e accel_release={name}."
+        )
+        yield Outage(ROLLOUT, Stage.STUCK, f"the nodes playbook has {name} out of service", remedy)
+    if MOVING in annotations:
+        stage = Stage.STUCK if MOVING in taints else Stage.QUEUED
+        yield Outage(FABRIC, stage, f"the fabric's GPUs are moving on {name}", "Run the fabric playbook to finish.")
+    if labels.get(MIG_STATE) in ("pending", "rebooting"):
+        yield Outage(MIG_MANAGER, Stage.PASSING, f"the MIG manager is dividing {name}")
+    if _AMD_TAINT in taints:
+        yield Outage("amd_operator", Stage.ROLLING, f"AMD's operator is upgrading the driver of {name}")
+    for cordon in filter(None, map(_TUNING_CORDON.fullmatch, annotations)):
+        if annotations.get(f"{cordon[1]}/status_{cordon[2]}") == "erroring":
+            remedy = f"Mend the package of {cordon[2]} that fails there."
+            yield Outage("nodewright", Stage.STUCK, f"Nodewright has failed on {name}", remedy)
+        else:
+            yield Outage("nodewright", Stage.ROLLING, f"Nodewright is interrupting {name}")
+    yield from _upgrades(name, labels, cordoned=bool(dig(node, "spec", "unschedulable")))
+
+
+def _upgrades(name: str, labels: dict[str, str], cordoned: bool) -> Iterator[Outage]:
+    # The state label outlasts a driver that has moved to the host.
+    left = {"gpu_operator": labels.get(GATES["driver"]) == "false"}
+    left["network_operator"] = labels.get(PREFIX + "rdma-owner") == "host"
+    for operator, label in UPGRADE_LABELS.items():
+        state, title = labels.get(label) or "upgrade-done", _TITLES[operator]
+        if state == "upgrade-done" or left[operator]:
+            continue
+        if state == "upgrade-required":
+            yield Outage(operator, Stage.QUEUED, f"{title} has yet to upgrade the driver of {name}")
+        elif state != "upgrade-failed":
+            yield Outage(operator, Stage.ROLLING, f"{title} is upgrading the driver of {name}")
+        elif cordoned:
+            text = f"{title} has failed to upgrade the driver of {name}"
+            yield Outage(operator, Stage.STUCK, text, retry_advice(operator, name))

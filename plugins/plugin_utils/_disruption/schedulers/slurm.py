@@ -1,0 +1,177 @@
+"""A Slurm compute node, drained and resumed with Slurm's own programs on the host."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import NamedTuple
+
+from ....module_utils._errors import FleetError
+from ..._base.waiting import WaitTimeout, wait_for
+from ..errors import Deferred, check_alive
+from .base import Result, said
+from .marked import Marked
+
+REASON = "accel.fleet maintenance"
+# Follows our reason on a node that someone else had set down, and is followed by theirs.
+WAS_DOWN = "; it was down: "
+# Slurm's own reasons for a node that it has set down.
+REBOOTED, SILENT = "Node unexpectedly rebooted", "Not responding"
+# Takes the folder of Slurm's programs, its configuration and the node's name, each of which may be empty. sudo has
+# dropped all three from the environment, and a login's own settings would change what the programs print.
+RUN = """PATH="${1:+$1:}$PATH:/usr/local/bin:/opt/slurm/bin"
+[ -z "$2" ] || export SLURM_CONF="$2"
+[ -z "$3" ] || export SLURMD_NODENAME="$3"
+unset SINFO_PARTITION SQUEUE_PARTITION SQUEUE_STATES SQUEUE_USERS SQUEUE_ACCOUNT SQUEUE_NAMES SQUEUE_QOS
+shift 3
+exec "$@"
+"""
+
+
+class SlurmError(FleetError):
+    """One of Slurm's programs has failed."""
+
+
+class State(NamedTuple):
+    """A node as sinfo shows it. The word ends in `*` while the node does not answer the controller."""
+
+    word: str
+    reason: str
+
+    @property
+    def drained(self) -> bool:
+        return self.word.startswith(("drain", "fail", "inval"))
+
+
+class Slurm(Marked):
+    name = "slurm"
+
+    def takes_work(self, plan: Result) -> bool:
+        return self.mark is None or not all(self._state(node).drained for node in self._nodes)
+
+    def take_out(self, plan: Result) -> None:
+        try:
+            for node in self._nodes:
+                self._state(node)
+        except SlurmError as error:
+            raise Deferred(
+                f"Slurm cannot be asked what runs on it. {error} If it gets no jobs, set accel_drain_hook to none."
+            ) from None
+        super().take_out(plan)
+
+    def drain(self) -> None:
+        for node in self._nodes:
+            state = self._state(node)
+            if not state.drained:
+                # A node that is only down may come back into service by itself when it reboots.
+                theirs = state.word.startswith("down") and state.reason not in (REBOOTED, SILENT)
+                self._update(node, "DRAIN", REASON + WAS_DOWN + state.reason if theirs else REASON)
+        self.progress("draining in Slurm")
+        try:
+            self._wait("Slurm's jobs to end", self._jobs, self.policy.protected_timeout)
+        except WaitTimeout as error:
+            raise Deferred(f"{error} Run again later, or raise accel_protected_timeout.") from None
+
+    def confirm_out(self) -> None:
+        # The host that has just rebooted may be the controller.
+        self._wait("Slurm's controller", self._ping, self.policy.ready_timeout)
+        if not all(self._state(node).drained for node in self._nodes):
+            raise Deferred("Someone has resumed it in Slurm, so it is not changed further.")
+        if jobs := self._jobs():
+            raise Deferred(f"Slurm has started work on it since the drain: {jobs[0]}.")
+
+    def await_ready(self, result: Result) -> None:
+        """Wait until slurmd answers. Slurm would resume the node without it, and then give it jobs that fail."""
+
+        def blockers() -> list[str]:
+            for node in self._nodes:
+                self._run("scontrol", "show", "slurmd", node=node)
+            states = {node: self._state(node) for node in self._nodes}
+            return [f"Slurm rejects {node}: {each.reason}" for node, each in states.items() if "inval" in each.word]
+
+        self.progress("verified; waiting for slurmd")
+        self._wait("slurmd to answer", blockers, self.policy.ready_timeout)
+
+    def resume(self) -> str:
+        """Undo our own drain and nobody else's."""
+        resumed: set[str] = set()
+
+        def blockers() -> list[str]:
+            waiting = []
+            for node in self._nodes:
+                state = self._state(node)
+                # slurmd may report the reboot only after we have resumed the node.
+                if state.reason.startswith(REASON) or (node in resumed and state.reason == REBOOTED):
+                    self._lift(node, state)
+                    resumed.add(node)
+                    state = self._state(node)
+                # A node that we give up before any change is left as silent as it was.
+                if node in resumed and state.word.endswith("*") and self.was_touched({}):
+                    waiting.append(f"{node} has not answered the controller yet")
+            return waiting
+
+        self._wait("Slurm to take the node back", blockers, self.policy.ready_timeout)
+        reasons = [state.reason for node in self._nodes if (state := self._state(node)).reason != "none"]
+        return f"Slurm keeps it out of service: {reasons[0]}" if reasons else ""
+
+    def _lift(self, node: str, state: State) -> None:
+        if theirs := state.reason.partition(WAS_DOWN)[2]:
+            self._update(node, "DOWN", theirs)
+        self._update(node, "UNDRAIN" if theirs else "RESUME")
+
+    @cached_property
+    def _nodes(self) -> list[str]:
+        """This host's names in Slurm. There are several where it runs several slurmd."""
+        hostname = self.facts.get("hostname") or ""
+        short = hostname.partition(".")[0].lower()
+        listed = self._run("sinfo", "--all", "--noheader", "--Node", "--format=%N|%n")
+        hosts = {node: host.lower() for node, _bar, host in (line.partition("|") for line in listed)}
+        if given := [node for node in self.facts.get("slurm", {}).get("nodes", []) if node in hosts]:
+            return given
+        alike = {node: host for node, host in hosts.items() if host.partition(".")[0] == short}
+        if len(set(alike.values())) > 1:
+            own = {hostname.lower(), self.host.shell("hostname -f")["stdout"].strip().lower()}
+            alike = {node: host for node, host in alike.items() if host in own}
+        found = list(alike) or [node for node, host in hosts.items() if node.lower() == short or host == "localhost"]
+        if not found:
+            raise SlurmError(f"sinfo lists no node that is surely the host {hostname}.")
+        return found
+
+    def _state(self, node: str) -> State:
+        lines = self._run("sinfo", "--all", "--noheader", "--Node", f"--nodes={node}", "--format=%T|%E")
+        if not lines:
+            raise SlurmError(f"sinfo no longer lists {node}.")
+        word, _bar, reason = lines[0].partition("|")
+        return State(word, reason)
+
+    def _ping(self) -> list[str]:
+        """Raise unless the controller answers."""
+        self._state(self._nodes[0])
+        return []
+
+    def _jobs(self) -> list[str]:
+        listed = self._run("squeue", "--all", "--noheader", f"--nodelist={','.join(self._nodes)}", "--format=%i|%u|%j")
+        return ["job {} of {} ({})".format(*line.split("|", 2)) for line in listed if line.count("|") >= 2]
+
+    def _update(self, node: str, state: str, reason: str = "") -> None:
+        self._run("scontrol", "update", f"NodeName={node}", f"State={state}", *([f"Reason={reason}"] if reason else []))
+
+    def _wait(self, what: str, blockers: Callable[[], list[str]], timeout: int) -> None:
+        """Wait, through the failures of a controller that is busy or starting."""
+
+        def attempt() -> list[str]:
+            check_alive()
+            try:
+                return blockers()
+            except SlurmError as error:
+                return [str(error).rstrip(".")]
+
+        wait_for(what, attempt, timeout, self.progress)
+
+    def _run(self, *command: str, node: str = "") -> list[str]:
+        """Run one of Slurm's programs, and return its lines."""
+        slurm = self.facts.get("slurm", {})
+        outcome = self.host.shell(RUN, slurm.get("programs") or "", slurm.get("config") or "", node, *command)
+        if outcome["rc"]:
+            raise SlurmError(f"`{' '.join(command[:3])}` failed with status {outcome['rc']}: {said(outcome)}.")
+        return [line.strip() for line in outcome["stdout"].splitlines() if line.strip()]

@@ -1,0 +1,87 @@
+"""What runs on a cluster's nodes: pods that hold devices, pods on secondary networks, and protected pods."""
+
+from __future__ import annotations
+
+import json
+import re
+from dataclasses import dataclass, field
+
+from .._base.nested import dig
+from .._kube.client import LIVE_PODS, Cluster
+from .._kube.devices import asked, is_rdma
+from .._kube.names import NETWORKS
+from .._kube.objects import Object
+from .._kube.record import PREFIX
+
+PROTECTED = PREFIX + "protected"
+# Any value but a plain no protects: a misspelt yes must not cost a job.
+UNPROTECTED = ("false", "no", "0")
+
+
+@dataclass
+class Work:
+    """One look at all pods."""
+
+    # The nodes on which a pod holds an accelerator or an RDMA device.
+    in_use: set[str] = field(default_factory=set)
+    # One protected pod of each node that has any.
+    protected: dict[str, str] = field(default_factory=dict)
+    # The nodes with a pod on each secondary network, by the network's namespace and name.
+    attached: dict[tuple[str, str], set[str]] = field(default_factory=dict)
+
+    @classmethod
+    def read(cls, cluster: Cluster, protected_selector: str | None) -> Work:
+        work, placed = cls(), f"{LIVE_PODS},spec.nodeName!="
+        for pod in cluster.each("v1", "Pod", fields=placed):
+            node = pod["spec"]["nodeName"]
+            for network in _networks(pod):
+                work.attached.setdefault(network, set()).add(node)
+            if holds_a_device(pod):
+                work.in_use.add(node)
+            if must_leave(pod) and is_protected(pod):
+                work.protected[node] = pod_name(pod)
+        for pod in cluster.each("v1", "Pod", labels=protected_selector, fields=placed) if protected_selector else ():
+            if must_leave(pod):
+                work.protected[pod["spec"]["nodeName"]] = pod_name(pod)
+        return work
+
+
+def must_leave(pod: Object) -> bool:
+    """Whether a drain has to wait for this pod to go."""
+    ended = dig(pod, "status", "phase") in ("Succeeded", "Failed")
+    static = dig(pod, "metadata", "annotations", "kubernetes.io/config.mirror") is not None
+    return not (ended or static or controller_of(pod).get("kind") == "DaemonSet")
+
+
+def controller_of(pod: Object) -> Object:
+    """The reference to the pod's controller, which is empty if it has none."""
+    return next((owner for owner in dig(pod, "metadata", "ownerReferences", default=[]) if owner.get("controller")), {})
+
+
+def is_protected(pod: Object) -> bool:
+    """Whether the pod has our label or annotation that protects it from eviction."""
+    values = (dig(pod, "metadata", section, PROTECTED, default="false") for section in ("labels", "annotations"))
+    return any(value.strip().lower() not in UNPROTECTED for value in values)
+
+
+def holds_a_device(pod: Object) -> bool:
+    """Whether the pod is work with an accelerator or an RDMA device. A DaemonSet's pod is part of the node."""
+    if controller_of(pod).get("kind") == "DaemonSet":
+        return False
+    limits = [name for each in pod["spec"]["containers"] for name in dig(each, "resources", "limits", default={})]
+    return bool(asked(pod) or any(map(is_rdma, limits)) or pod["spec"].get("resourceClaims"))
+
+
+def pod_name(pod: Object) -> str:
+    return f"{pod['metadata']['namespace']}/{pod['metadata']['name']}"
+
+
+def _networks(pod: Object) -> list[tuple[str, str]]:
+    """The networks in Multus's annotation: a JSON list, or `[NAMESPACE/]NAME[@INTERFACE]` with commas between."""
+    text, home = dig(pod, "metadata", "annotations", NETWORKS, default=""), dig(pod, "metadata", "namespace")
+    try:
+        return [(item.get("namespace") or home, item["name"]) for item in json.loads(text)]
+    except (ValueError, TypeError, KeyError, AttributeError):
+        return [
+            (space or home, name) for space, name in re.findall(r"(?:^|,)\s*(?:([^/,\s]+)\s*/\s*)?([^@,\s]+)", text)
+        ]
