@@ -37,7 +37,7 @@ _raw:
   elements: raw
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ansible.errors import AnsibleLookupError
@@ -45,6 +45,8 @@ from ansible.plugins.lookup import LookupBase
 
 from ..plugin_utils._rollout.cluster_rows import read_row
 from ..plugin_utils._rollout.entries import RolloutLedger
+
+STAGES = ("nodes", "operators", "pools", "fabric")
 
 
 class LookupModule(LookupBase):
@@ -65,4 +67,14 @@ class LookupModule(LookupBase):
         }
         if unknown := [term for term in terms if term not in answers]:
             raise AnsibleLookupError(f"'{unknown[0]}' is not one of: {', '.join(answers)}.")
+        if "summary" in terms and not (ledger.planned() or any(read_row(ledger, name) for name in clusters)):
+            self._say_if_no_stage_was_picked((variables or {}).get("ansible_run_tags", ()))
         return [answers[term]() for term in terms]
+
+    def _say_if_no_stage_was_picked(self, tags: Sequence[str]) -> None:
+        """A warning and no error, since the tags may be those of a playbook that imports ours."""
+        if tags and not set(tags) & {*STAGES, "all", "tagged"}:
+            self._display.warning(
+                f"No stage of accel.fleet has the tag {' or '.join(tags)}, so none has run. "
+                f"Its tags are {', '.join(STAGES)}."
+            )

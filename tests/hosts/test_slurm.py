@@ -1,4 +1,4 @@
-"""Real slurmctld, slurmd and munge on two nodes, and the drain hook against them. The tests share one cluster."""
+"""Real slurmctld, slurmd and munge on two nodes, and rollouts against them. The tests share one cluster."""
 
 import os
 import re
@@ -14,7 +14,7 @@ LAYOUT = {
         "head": {"type": "pcie-h100", "slurm": "controller"},
         "worker": {"type": "pcie-h100", "os": "rocky-9", "slurm": "node"},
     },
-    "vars": {"accel_drain_hook": "slurm", "accel_driver_version": OLD},
+    "vars": {"accel_driver_version": OLD},
 }
 OUR_REASON = "accel.fleet maintenance"
 SAY_BOOT = "cat /proc/sys/kernel/random/boot_id"
@@ -100,13 +100,14 @@ def test_a_node_that_reboots_unannounced_is_set_down(slurm, head, worker):
 
 
 @pytest.mark.quick
-def test_the_hook_waits_for_a_running_job_and_resumes_the_node_after_its_reboot(lab, slurm, worker):
+def test_with_no_setting_a_job_is_waited_for_and_its_node_resumed_after_the_reboot(lab, slurm, worker):
     running, boots = slurm.occupy(worker), worker.boots
     rollout = lab.start_playbook("playbooks/nodes.yml", "--limit", "worker")
     try:
-        # The hook sleeps between two looks at the queue.
-        wait_for(lambda: worker.run("pgrep -x sleep").stdout or rollout.poll() is not None, "the hook", 900, pause=1)
-        assert rollout.poll() is None, rollout.stdout.read()
+        said = []
+        while f"job {running} of root" not in "".join(said[-1:]):
+            said.append(rollout.stdout.readline())
+            assert said[-1], "".join(said)
         assert slurm.node(worker) == ("draining", OUR_REASON)
         queued = slurm.submit(worker, "nvidia-smi --query-gpu=driver_version --format=csv,noheader")
         assert (slurm.job(running), slurm.job(queued), worker.boots) == ("RUNNING", "PENDING", boots)
@@ -126,7 +127,7 @@ def test_a_job_that_outlasts_the_timeout_keeps_running_and_its_node_is_resumed(l
     try:
         run = roll(lab, head, "-e", "accel_protected_timeout=1")
         assert run.states == {"head": "pending"}, run.out
-        assert f"Slurm jobs are still running: {job}" in " ".join(run.out.split())
+        assert f"for Slurm's jobs to end: job {job} of root" in " ".join(run.out.split())
         slurm.await_node(head, "mixed")
         assert (slurm.job(job), head.boots) == ("RUNNING", 1)
     finally:
@@ -143,7 +144,49 @@ def test_the_controller_is_rolled_while_a_job_runs_on_another_node(lab, slurm, h
 
 def test_an_administrators_drain_outlives_the_rollout(lab, slurm, head, worker):
     head.out("scontrol update NodeName=worker State=DRAIN Reason='bad cable'")
-    assert roll(lab, worker, "-e", f"accel_driver_version={NEW}").states == {"worker": "verified"}
+    run = roll(lab, worker, "-e", f"accel_driver_version={NEW}", "-e", "accel_drain_hook=Slurm")
+    assert run.states == {"worker": "verified"} and "Slurm keeps it out of service: bad cable" in run.out
     state, reason = slurm.node(worker)
     assert worker.state["driver"] == NEW
     assert state.startswith("drained") and reason.startswith("bad cable")
+
+
+def reboot_for(number):
+    return "-e", f"accel_kernel_arguments=lab.round={number}"
+
+
+def test_a_node_that_an_administrator_set_down_stays_down(lab, slurm, head):
+    head.out("scontrol update NodeName=head State=DOWN Reason='no power'")
+    assert roll(lab, head, *reboot_for(1)).states == {"head": "verified"}
+    state, reason = slurm.node(head)
+    assert state.startswith("down") and reason.startswith("no power")
+    head.out("scontrol update NodeName=head State=RESUME")
+    slurm.await_node(head, "idle")
+
+
+def test_a_node_is_not_resumed_until_its_slurmd_answers(lab, slurm, head):
+    head.out("systemctl disable slurmd")
+    arguments = (*reboot_for(2), "-e", "accel_ready_timeout=10", "-e", "accel_rollback=false")
+    run = lab.playbook("playbooks/nodes.yml", "--limit", "head", *arguments)
+    assert run.states == {"head": "failed"} and "slurmd to answer" in run.out, run.out
+    assert "The host stays drained" in run.out and slurm.node(head)[1].startswith(OUR_REASON)
+    head.out("systemctl enable --now slurmd")
+    assert roll(lab, head, *reboot_for(2), "-e", "accel_reboot=never").states == {"head": "verified"}
+    slurm.await_node(head, "idle")
+
+
+def test_programs_outside_the_path_and_a_node_named_by_its_fqdn(lab, slurm, head, worker):
+    head.out(
+        "mkdir -p /srv/wlm/bin /srv/wlm/sbin && cp -L /usr/sbin/slurmd /srv/wlm/sbin/slurmd"
+        " && mv /usr/bin/scontrol /usr/bin/sinfo /usr/bin/squeue /srv/wlm/bin"
+        " && sed -i 's,/usr/sbin/slurmd,/srv/wlm/sbin/slurmd,' /usr/lib/systemd/system/slurmd.service"
+        " && sed -i 's/^NodeName=head /NodeName=head.lab.example /' /etc/slurm/slurm.conf"
+        " && echo 'SLURMD_OPTIONS=\"-N head.lab.example\"' >> /etc/default/slurmd"
+        " && sed -i s/=-b/='\"-b -N head.lab.example\"'/ /usr/lib/tmpfiles.d/lab-slurmd.conf"
+        " && systemctl daemon-reload && systemctl restart slurmctld slurmd"
+    )
+    state = "/srv/wlm/bin/sinfo --noheader --nodes=head.lab.example --format=%T"
+    wait_for(lambda: head.run(state).stdout.strip() == "idle", "the renamed node", pause=0.5)
+    boots, run = head.boots, roll(lab, head, *reboot_for(3))
+    assert (run.states, head.boots, "draining in Slurm" in run.out) == ({"head": "verified"}, boots + 1, True)
+    assert head.out(state) == "idle"

@@ -252,10 +252,15 @@ class Lab:
             "ANSIBLE_CONFIG": str(PROJECT / "ansible.cfg"),
         }
 
-    def start_playbook(self, *args: str | Path, env: Mapping[str, str] | None = None) -> subprocess.Popen[str]:
-        """ansible-playbook on this lab, in a process group of its own, with all its output on `stdout`."""
+    def start_playbook(
+        self, *args: str | Path, env: Mapping[str, str] | None = None, first: Path | None = None
+    ) -> subprocess.Popen[str]:
+        """ansible-playbook on this lab, in a process group of its own, with all its output on `stdout`.
+
+        `first` is an inventory whose hosts come before the lab's.
+        """
         return subprocess.Popen(
-            ["ansible-playbook", "-i", self.inventory, *args],
+            ["ansible-playbook", *(["-i", first] if first else []), "-i", self.inventory, *args],
             cwd=PROJECT,
             env={**self.environment(), "ANSIBLE_NOCOLOR": "1", **(env or {})},
             stdin=subprocess.DEVNULL,

@@ -8,8 +8,10 @@ from functools import cached_property
 from typing import Any
 
 from ...module_utils._errors import FleetError
-from ...module_utils._versions import numbers
+from ...module_utils._facts.ownership import vendor_of_version
+from ...module_utils._versions import matches, numbers
 from .._base.nested import dig
+from .._base.waiting import abridged
 from .._config.clusters import SharingVariables
 from .._config.readers import a_map_with
 from .._config.roles.gpu_operator import GpuOperatorVariables
@@ -299,7 +301,23 @@ class GpuOperator(Operator):
         version = driver_version(self.data["driver"], asked, running, owned)
         if owned:
             self.notes += support_notes(self.data["driver"], version)
+        self._note_images_driver()
         return version
+
+    def _note_images_driver(self) -> None:
+        """Say where accel_driver_version has no effect. A host of the inventory says so itself."""
+        asked = self.site.settings.driver_version
+        others = [
+            node.name
+            for node in self.nodes()
+            if node.name and not node.record and self._owners(node)["driver"] == "image"
+            if not matches(node.labels.get(RUNNING, ""), asked)
+        ]
+        if asked and others and vendor_of_version(asked) == "nvidia":
+            self.notes.append(
+                f"Driver {asked} was asked for and is not installed on {abridged(others, 5, ', ')}, since the driver "
+                "there is the image's. See accel_driver_owner"
+            )
 
     def _driver_values(self, setup: Setup) -> Object:
         owned = self._owned("driver")

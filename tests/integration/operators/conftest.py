@@ -29,13 +29,19 @@ class Bench:
         named = {key: os.environ.get(f"LAB_{key.upper()}") for key in charts.VARIABLES}
         return self.cluster.variables() | {key: path for key, path in named.items() if path}
 
-    def play(self, *arguments, role=None, playbook="operators", **variables):
-        """A playbook, or one role in a play of its own. `out` has its white space folded."""
+    def play(self, *arguments, role=None, playbook="operators", hosts=(), **variables):
+        """A playbook, or one role in a play of its own. `out` has its white space folded.
+
+        `hosts` are listed in accel_nodes, for plays that leave them alone.
+        """
         roles = ("gpu_operator", "network_operator", "nodewright")
         patient = {f"{name}_timeout": 300 for name in roles}
         host = {**self.charts(), "accel_reboot": "auto", **patient, **self.variables, **variables}
         inventory = self.folder / "inventory.json"
-        inventory.write_text(json.dumps({"accel_clusters": {"hosts": {"lab": host}}}))
+        groups = {"accel_clusters": {"hosts": {"lab": host}}}
+        if hosts:
+            groups["accel_nodes"] = {"hosts": {name: {"ansible_connection": "local"} for name in hosts}}
+        inventory.write_text(json.dumps(groups))
         playbook = PROJECT / "playbooks" / f"{playbook}.yml"
         if role:
             playbook = self.folder / "role.yml"

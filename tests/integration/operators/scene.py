@@ -62,7 +62,7 @@ class Scene:
     def values(self, name, key):
         """The values that a node's label has had in this test, in order."""
         found = []
-        for node in self._versions():
+        for node in self.versions():
             if node["metadata"]["name"] == name and [labels(node).get(key)] != found[-1:]:
                 found.append(labels(node).get(key))
         return found
@@ -70,7 +70,7 @@ class Scene:
     def most_cordoned(self):
         """The most nodes that were cordoned at one time in this test."""
         cordons, most = {}, 0
-        for node in self._versions():
+        for node in self.versions():
             cordons[node["metadata"]["name"]] = bool(node["spec"].get("unschedulable"))
             most = max(most, sum(cordons.values()))
         return most
@@ -117,10 +117,10 @@ class Scene:
 
     def begin(self):
         """Forget what happened before."""
-        self._versions()
+        self.versions()
         self.history.clear()
 
-    def _versions(self):
+    def versions(self):
         """The history, once it has caught up with the API server."""
         mark = str(time.monotonic_ns())
         self.set_labels("cpu", {"mark": mark})

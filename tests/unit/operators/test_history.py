@@ -1,0 +1,110 @@
+"""What the operators' stage makes of a cluster that it did not build."""
+
+import pytest
+from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError
+from ansible_collections.accel.fleet.plugins.plugin_utils._operators.gpu import GpuOperator
+from ansible_collections.accel.fleet.plugins.plugin_utils._operators.installer import InstallPlan
+from ansible_collections.accel.fleet.plugins.plugin_utils._operators.network import NetworkOperator
+from ansible_collections.accel.fleet.plugins.plugin_utils._operators.nodewright import Nodewright
+
+from tests.unit.operators.conftest import job, node, site, withheld
+from tests.unit.operators.test_gpu import policy, values
+from tests.unit.operators.test_network import MACVLAN
+from tests.unit.operators.test_running_clusters import BY_HAND, GPUS, NETWORK
+
+OPEN = {"nvidia.com/gpu.deploy.driver": "true", "nvidia.com/gpu.deploy.container-toolkit": "true"}
+TUNING = InstallPlan("v0.15.1")
+REBOOTING = {"accel_intent": "inference", "accel_reboot": "auto"}
+AMD = {"apiVersion": "amd.com/v1alpha1", "kind": "DeviceConfig", "spec": {"driver": {"enable": True}}}
+GAUDI = {"apiVersion": "habanalabs.habana.ai/v1", "kind": "ClusterPolicy", "metadata": {"name": "a"}, "spec": {}}
+
+
+@pytest.mark.parametrize("asked", ["auto", "host"])
+@pytest.mark.parametrize(
+    ("component", "machine", "supplier"),
+    [
+        ("driver", {"labels": OPEN}, policy()),
+        ("toolkit", {"labels": OPEN}, policy()),
+        ("rdma", {"nics": True}, BY_HAND),
+        ("driver", {"model": "mi300x"}, AMD),
+        ("driver", {"model": "gaudi3"}, GAUDI),
+    ],
+    ids=["nvidia", "toolkit", "ofed", "amd", "gaudi"],
+)
+def test_an_operator_keeps_what_it_supplies_on_a_host_of_the_inventory(component, machine, supplier, asked):
+    def owner(*objects):
+        seen = site(node(**machine), *objects, ssh_hosts={"gpu": {}}, **{f"accel_{component}_owner": asked})
+        return seen.owner(seen.survey.nodes[0], component)
+
+    assert (owner(supplier), owner()) == ("operator", "host")
+
+
+def test_the_oldest_policy_is_the_one_in_force():
+    first, second = ({**policy(), "metadata": {"name": name, "creationTimestamp": at}} for name, at in ("a2", "b1"))
+    assert site(first, second).gpu_policy["metadata"]["name"] == "b"
+
+
+def test_a_gate_that_was_closed_before_the_first_install_is_respected():
+    closed = site(node(labels={"nvidia.com/gpu.deploy.driver": "false"}))
+    assert closed.owner(closed.survey.nodes[0], "driver") == "image"
+
+
+def test_a_driver_version_that_an_image_makes_moot_is_said():
+    operator = GpuOperator(site(node(service="aks"), accel_driver_version=595))
+    operator.setup()
+    assert any("Driver 595 was asked for and is not installed on gpu" in note for note in operator.notes)
+
+
+def test_the_operator_drains_as_we_do():
+    asked = {"accel_drain_force": True, "accel_drain_timeout": "2m", "accel_protected_selector": "tier=training"}
+    roll = values(site(node(), **asked))["driver"]["upgradePolicy"]
+    assert roll["gpuPodDeletion"] == {"force": True, "deleteEmptyDir": True, "timeoutSeconds": 120}
+    assert roll["waitForCompletion"] == {"podSelector": "tier=training"}
+
+
+def test_mig_does_not_go_on_top_of_forgotten_mps():
+    live = policy(devicePlugin={"config": {"name": "accel-device-plugin", "default": "mps-2"}})
+    with pytest.raises(FleetError, match="Set gpu_operator_mps_clients to 1"):
+        values(site(node(), live, gpu_operator_mig="1g.10gb"))
+
+
+@pytest.mark.parametrize(
+    ("annotation", "used"),
+    [
+        ("a", True),
+        ("b, team/a@net1", True),
+        ('[{"name": "a", "interface": "net1"}]', True),
+        ("other/a,aa", False),
+        ('[{"name": "a", "namespace": "other"}]', False),
+    ],
+)
+def test_a_network_is_in_use_however_a_pod_names_it(annotation, used):
+    networks = [{**MACVLAN, "namespace": "team"}]
+    network = NetworkOperator(site(node(nics=True), network_operator_networks=networks)).resources(NETWORK)[-1]
+    pod = job(annotations={"k8s.v1.cni.cncf.io/networks": annotation})
+    assert bool(withheld(NetworkOperator(site(node(nics=True), pod, accel_reboot="auto")), network, None)) == used
+
+
+def test_an_ofed_with_no_card_node_is_not_waited_for():
+    operator = NetworkOperator(site(node("cpu", model=None), {**BY_HAND, "status": {"state": "notReady"}}))
+    operator.resources(NETWORK)
+    assert operator.blockers() == []
+
+
+def test_nodewright_is_withheld_from_a_protected_pod_and_told_to_wait_for_later_ones():
+    machine = node(service="aks", offers=GPUS)
+    (free,) = Nodewright(site(machine, **REBOOTING)).resources(TUNING)
+    assert free["spec"]["podNonInterruptLabels"]["matchExpressions"][0]["key"] == "accel.fleet/protected"
+    operator = Nodewright(site(machine, job(labels={"accel.fleet/protected": "true"}), **REBOOTING))
+    assert "'interrupt'" in str(free) and "'interrupt'" not in str(operator.resources(TUNING))
+    assert "the protected pod team/train" in operator.pending[0]
+
+
+@pytest.mark.parametrize("taint", ["accel.fleet/quarantine", "DeletionCandidateOfClusterAutoscaler"])
+def test_nodewright_reaches_a_tainted_node_but_only_with_consent(taint):
+    machine = {**node(service="aks"), "spec": {"taints": [{"key": taint}]}}
+    (ours,) = Nodewright(site(machine, **REBOOTING)).resources(TUNING)
+    assert taint in [each["key"] for each in ours["spec"]["additionalTolerations"]]
+    earlier = {**ours, "spec": {**ours["spec"], "additionalTolerations": []}}
+    (plain,) = Nodewright(site(machine, earlier, accel_intent="inference")).resources(TUNING)
+    assert plain["spec"]["additionalTolerations"] == []
