@@ -9,14 +9,14 @@ SCENARIOS := $(patsubst molecule/%/molecule.yml,test-%,$(wildcard molecule/*/mol
 
 # What `make test` runs after the lint: unit tests first, then roughly the longest first, so that the lanes end together.
 # quick-NAME runs those tests of test-NAME that have the marker `quick`.
-CI_TIERS := unit quick-hosts test-default quick-faults test-pools quick-package quick-operators integration
+CI_TIERS := unit quick-hosts test-default quick-faults test-pools quick-package quick-operators quick-explore integration
 
 # A lab test keeps about one core busy, so two tiers run at a time. Each one's output is printed whole, when it ends.
 LANES ?= 2
 IN_LANES := --jobs=$(LANES) --output-sync=target --no-print-directory
 
 .PHONY: demo test test-all setup system lab-system lab-up lab-down generate lint unit integration bench
-.PHONY: test-faults test-hosts test-vm test-operators test-package $(SCENARIOS) $(CI_TIERS)
+.PHONY: test-explore test-faults test-hosts test-vm test-operators test-package $(SCENARIOS) $(CI_TIERS)
 
 demo: setup
 	python -m tests.lab demo
@@ -72,6 +72,12 @@ test-faults: setup
 
 quick-faults: setup
 	pytest -q -m quick tests/faults
+
+test-explore: setup
+	pytest tests/explore
+
+quick-explore: setup
+	pytest -q -m quick tests/explore
 
 test-hosts: setup
 	pytest tests/hosts

@@ -30,7 +30,7 @@ from .._pool_spec.chart import chart_values
 from .base import Operator
 from .draining import eviction, wait_for_protected
 from .driver_access import NEEDS_HEADERS, DriverAccess
-from .gpu_driver import driver_images, driver_version, gpudirect, support_notes
+from .gpu_driver import driver_images, driver_version, gpudirect, support_notes, validator_notes
 from .gpu_options import GpuOptions
 from .gpu_sharing import kept_configuration, kept_strategy, slices_in_use, takes_shares_away
 from .gpu_state import RUNNING, GpuState
@@ -106,6 +106,7 @@ class GpuOperator(Operator):
                 f"accel_proxy reaches the driver from the GPU Operator {self.data['secret_env_from']} on, not in "
                 f"{plan.version}. Upgrade, or unset it for this cluster and set driver.env in gpu_operator_values."
             )
+        self.notes += validator_notes(self.data["validator_fails"], plan.version, self.nodes(), self.values)
         return []
 
     def pulled(self, use: Use) -> list[str]:

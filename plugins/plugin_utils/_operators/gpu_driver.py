@@ -9,6 +9,7 @@ from ...module_utils._errors import FleetError
 from ...module_utils._facts.pci_ids import series
 from ...module_utils._hardware.vendors import BEFORE_TURING
 from ...module_utils._versions import numbers
+from .._base.nested import dig
 from .._helm.images import Use
 from .._kube.nodes import Node
 from .._kube.objects import Object
@@ -49,6 +50,17 @@ def support_notes(data: Mapping[str, Any], version: str) -> list[str]:
         return []
     supported = ", ".join(map(str, support["branches"]))
     return [f"NVIDIA's support for driver branch {branch[0]} has ended. Its supported branches are {supported}"]
+
+
+def validator_notes(data: Mapping[str, str], release: str, nodes: Sequence[Node], values: Object) -> list[str]:
+    """A note for the user if this release's CUDA validator is known to fail on one of the nodes."""
+    old = next((node for node in nodes if node.series == data["series"]), None)
+    if old is None or numbers(release)[:2] != numbers(data["line"]) or dig(values, "validator", "cuda", "env"):
+        return []
+    return [
+        f"The CUDA validator of the GPU Operator {data['line']} is reported to fail on a {_oldest(old)}. "
+        "If it does, set validator.cuda.env in gpu_operator_values to [{name: WITH_WORKLOAD, value: 'false'}]"
+    ]
 
 
 def driver_images(use: Use, nodes: Sequence[Node]) -> list[str]:

@@ -108,3 +108,12 @@ def test_nodewright_reaches_a_tainted_node_but_only_with_consent(taint):
     earlier = {**ours, "spec": {**ours["spec"], "additionalTolerations": []}}
     (plain,) = Nodewright(site(machine, earlier, accel_intent="inference")).resources(TUNING)
     assert plain["spec"]["additionalTolerations"] == []
+
+
+@pytest.mark.parametrize(
+    ("model", "release", "warned"), [("v100", "v26.7.0", 1), ("v100", "v26.3.3", 0), ("h100", "v26.7.0", 0)]
+)
+def test_a_validator_that_is_known_to_fail_is_named(model, release, warned):
+    operator = GpuOperator(site(node(model=model)))
+    operator.resources(InstallPlan(release))
+    assert sum("WITH_WORKLOAD" in note for note in operator.notes) == warned

@@ -31,6 +31,8 @@ driver:
 
 # The chart's own daemonsets.tolerations, which a list of ours replaces.
 tolerations: [{key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}]
+# Users report that this line's CUDA validator has no code for these GPUs (NVIDIA/gpu-operator issue 2842).
+validator_fails: {line: "26.7", series: maxwell-to-volta}
 secret_env_from: "25.10"
 # Sections whose image has a tag for each operating system.
 built_per_system: [driver, gds, gdrcopy]
