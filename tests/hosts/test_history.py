@@ -11,7 +11,7 @@ from tests.lab.errors import wait_for
 
 OLD, NEW = "570.172.08", "580.178.04"
 LAYOUT = {
-    "machines": {"gpu-1": {"type": "pcie-h100", "nics": 1, "cluster": "lab"}},
+    "machines": {"gpu-1": {"type": "pcie-h100", "nic": "connectx-7", "nics": 1, "cluster": "lab"}},
     "clusters": {"lab": {}, "other": {"nodes": [{"name": "gpu-1", "accelerator": "h100"}]}},
     "vars": {"accel_lease_seconds": 10, "accel_driver_version": OLD},
 }
