@@ -38,6 +38,8 @@ class Operator:
     name: ClassVar[str]
     # Its role's variables. `options` holds their values.
     declaration: ClassVar[type[OperatorVariables]]
+    # The components of a node that it can supply.
+    components: Sequence[str] = ()
     # Node labels on which it acts with no budget of its own.
     paced_labels: Sequence[str] = ()
     # Whether its chart can run Node Feature Discovery.

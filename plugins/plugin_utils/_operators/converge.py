@@ -69,6 +69,8 @@ class OperatorRun:
         labels = LabelPlan.of(self._operator, setup.labels, holding_back=self._withheld)
         if labels.withheld:
             self._withhold(abridged(list(dict.fromkeys(labels.withheld)), 3))
+        unmoved = (self._site.unmoved(self._operator.nodes(), part) for part in self._operator.components)
+        self._operator.pending += filter(None, unmoved)
         before = len(self.steps)
         try:
             with self._gate.permit([*disruptions, *theirs, *labels.disruptions]):

@@ -48,6 +48,7 @@ class GpuOperator(Operator):
     declaration = GpuOperatorVariables
     options: GpuOperatorVariables
     bundles_nfd = True
+    components = tuple(GATES)
     paced_labels = (MIG, MIG_STATE)
 
     def check(self) -> None:
@@ -184,7 +185,9 @@ class GpuOperator(Operator):
     def driver(self) -> str | None:
         found = set()
         for node in self.nodes():
-            owner = self._owners(node)["driver"]
+            # A move away from the operator may have been withheld.
+            supplied = "driver" in self.site.suppliers.of(node.vendor, node.labels) and self.pending
+            owner = "operator" if supplied else self._owners(node)["driver"]
             version = node.record.get("driver") or node.labels.get(RUNNING)
             found.add(f"{version or (self._version if owner == 'operator' else '')} ({owner})".strip())
         return ", ".join(sorted(found)) or None

@@ -38,6 +38,7 @@ class NetworkOperator(Operator):
     declaration = NetworkOperatorVariables
     options: NetworkOperatorVariables
     bundles_nfd = True
+    components = ("rdma",)
 
     def check(self) -> None:
         options = self.options

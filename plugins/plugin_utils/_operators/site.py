@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import cache, cached_property
 from pathlib import Path
@@ -12,6 +12,7 @@ from typing import Any
 from ...module_utils._errors import FleetError
 from .._base.documents import data_file
 from .._base.nested import dig, merged
+from .._base.waiting import abridged
 from .._config.clusters import ClusterVariables
 from .._config.egress import Egress
 from .._config.health import Reporting
@@ -163,6 +164,20 @@ class Site:
         if component == "toolkit" and self.owner(node, "driver") == "operator":
             return "operator"
         return str(dig(rule, "owners", component, default="operator"))
+
+    def unmoved(self, nodes: Sequence[Node], component: str) -> str | None:
+        """Say where a variable takes a component from the operator, which only the nodes playbook can do."""
+        setting = getattr(self.settings, f"{component}_owner")
+        if setting in ("auto", "operator"):
+            return None
+        names = [
+            node.name for node in nodes if node.name and not node.record and self.owner(node, component) == "operator"
+        ]
+        return (
+            f"the {component} of {abridged(names, 3, ', ')} becomes the {setting}'s with the nodes playbook"
+            if names
+            else None
+        )
 
     def rule(self, node: Node, component: str) -> Mapping[str, Any]:
         rules = data_file(DATA / "owners.yml")["rules"]

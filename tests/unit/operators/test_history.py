@@ -39,6 +39,12 @@ def test_an_operator_keeps_what_it_supplies_on_a_host_of_the_inventory(component
     assert (owner(supplier), owner()) == ("operator", "host")
 
 
+def test_a_move_that_waits_for_the_nodes_playbook_is_said():
+    seen = site(node(labels=OPEN), policy(), ssh_hosts={"gpu": {}}, accel_driver_owner="host")
+    assert seen.unmoved(seen.survey.nodes, "driver") == "the driver of gpu becomes the host's with the nodes playbook"
+    assert seen.unmoved(seen.survey.nodes, "toolkit") is None
+
+
 def test_the_oldest_policy_is_the_one_in_force():
     first, second = ({**policy(), "metadata": {"name": name, "creationTimestamp": at}} for name, at in ("a2", "b1"))
     assert site(first, second).gpu_policy["metadata"]["name"] == "b"
