@@ -7,7 +7,7 @@ import gzip
 import json
 import re
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -27,6 +27,12 @@ class Revision:
     status: str
     secret: str
     created: str
+    # When Helm last updated it, in seconds since 1970. Zero where it has not.
+    modified: int = field(default=0, compare=False)
+
+    @property
+    def unfinished(self) -> bool:
+        return self.status.startswith(("pending", "uninstalling"))
 
 
 class Stored:
@@ -56,11 +62,7 @@ class Stored:
 def revisions(cluster: Cluster, name: str, namespace: str) -> list[Revision]:
     """A release's revisions, oldest first."""
     secrets = cluster.each("v1", "Secret", namespace, labels=f"owner=helm,name={name}", metadata_only=True)
-    found = [
-        Revision(int(meta["labels"]["version"]), meta["labels"]["status"], meta["name"], meta["creationTimestamp"])
-        for meta in (secret["metadata"] for secret in secrets)
-    ]
-    return sorted(found, key=lambda revision: revision.number)
+    return sorted((_revision(secret["metadata"]) for secret in secrets), key=lambda revision: revision.number)
 
 
 def find_release(cluster: Cluster, name: str, charts: Collection[str]) -> tuple[str, str] | None:
@@ -95,6 +97,12 @@ def split_manifest(text: str) -> tuple[list[Object], list[Object]]:
             else:
                 objects.append(_without_nulls(obj))
     return crds, objects
+
+
+def _revision(metadata: Object) -> Revision:
+    labels = metadata["labels"]
+    modified = int(labels["modifiedAt"]) if labels.get("modifiedAt", "").isdigit() else 0
+    return Revision(int(labels["version"]), labels["status"], metadata["name"], metadata["creationTimestamp"], modified)
 
 
 def _without_nulls(value: Any) -> Any:

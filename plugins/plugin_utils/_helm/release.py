@@ -2,17 +2,12 @@
 
 from __future__ import annotations
 
-import time
-from collections.abc import Callable
-from datetime import datetime
 from functools import cached_property
 
 import yaml
 
 from ...module_utils._errors import FleetError
 from ...module_utils._versions import numbers
-from .._base.nested import dig
-from .._base.waiting import wait_for
 from .._kube.client import Cluster
 from .._kube.explain import troubled_pods
 from .._kube.objects import Object
@@ -20,9 +15,12 @@ from .chart import Chart
 from .history import Revision, Stored, revisions, split_manifest
 from .program import Helm
 
-# A pending revision younger than this may belong to a Helm that is still running.
-PENDING_GRACE = 60
 HISTORY = 10
+
+
+def longest_run(timeout: int) -> int:
+    """The seconds that a Helm with this --timeout may take: it applies to the hooks before, and to those after."""
+    return timeout * 2 + 60
 
 
 class Release:
@@ -73,12 +71,9 @@ class Release:
         except yaml.YAMLError:
             raise FleetError(f"The chart {chart.name} does not render to YAML with these values.") from None
 
-    def unstick(self, timeout: int, progress: Callable[[str], None]) -> None:
+    def unstick(self) -> None:
         """Forget a revision that never finished. Its objects stay, and the next upgrade takes them over."""
-        wait_for(
-            f"the Helm command that holds the release {self.name}", self._in_progress, timeout + PENDING_GRACE, progress
-        )
-        while self.history and self.history[-1].status.startswith(("pending", "uninstalling")):
+        while self.history and self.history[-1].unfinished:
             self._cluster.delete("v1", "Secret", self.history.pop().secret, self.namespace)
 
     def upgrade(self, chart: Chart, values: Object, timeout: int, force: bool) -> None:
@@ -94,7 +89,7 @@ class Release:
                 arguments += ["--reset-values", "--skip-crds", f"--history-max={HISTORY}", f"--timeout={timeout}s"]
                 if self._applies_server_side():
                     arguments.append("--force-conflicts")
-                self._helm.run(arguments, purpose, values, timeout * 2 + 60)
+                self._helm.run(arguments, purpose, values, longest_run(timeout))
             else:
                 self._helm.module(
                     purpose,
@@ -115,27 +110,11 @@ class Release:
     def uninstall(self, timeout: int) -> None:
         """Uninstall the release. This runs Helm directly, since kubernetes.core does not see a pending release."""
         arguments = ["uninstall", self.name, "--namespace", self.namespace, f"--timeout={timeout}s"]
-        self._helm.run(arguments, f"uninstall the release {self.namespace}/{self.name}", timeout=timeout * 2 + 60)
+        self._helm.run(arguments, f"uninstall the release {self.namespace}/{self.name}", timeout=longest_run(timeout))
 
     def _applies_server_side(self) -> bool:
         """Whether Helm uses server-side apply for this release. Helm 4 does, unless Helm 3 made the release."""
         return numbers(self._helm.version) >= (4,) and bool(self.current and self.current.server_side)
-
-    def _in_progress(self) -> list[str]:
-        self.history = revisions(self._cluster, self.name, self.namespace)
-        last = self.stuck
-        if not last or last.status == "failed":
-            return []
-        age = time.time() - datetime.fromisoformat(last.created.replace("Z", "+00:00")).timestamp()
-        jobs = self._cluster.each("batch/v1", "Job", self.namespace)
-        hook_running = any(
-            dig(job, "metadata", "annotations", "helm.sh/hook") and dig(job, "status", "ready") for job in jobs
-        )
-        return (
-            [f"revision {last.number} is {last.status} since {age:.0f} s"]
-            if age < PENDING_GRACE or hook_running
-            else []
-        )
 
 
 def _capabilities(chart: Chart) -> set[str]:

@@ -15,9 +15,11 @@ from .._base.waiting import abridged, wait_for
 from .._config.roles.operator import VersionCheck
 from .._helm import values as helm_values
 from .._helm.chart import Chart, Source
+from .._helm.crds import foreign_crds
 from .._helm.drift import Contents
 from .._helm.history import find_release, revisions
 from .._helm.images import relocated
+from .._helm.pending import Pending, next_attempt
 from .._helm.release import Release
 from .._kube.client import Change
 from .._kube.objects import Object, condition, describe, labelled, new_object, text_diff
@@ -85,13 +87,14 @@ class HelmInstaller:
         release, current, source = self._release, self._release.current, self._source(self._site.chart_source)
         if not release.history:
             self._refuse_a_second_installation()
+        self._pending.refuse_anothers()
         by_hand = helm_values.without(self.installed_values, map(tuple, self._record.get("ours", ())))
         own = helm_values.layered(setup.values, self._operator.values)
         values = helm_values.layered(setup.defaults, by_hand, own)
         ours = {*helm_values.paths(own), *(set(helm_values.paths(values)) - set(helm_values.paths(by_hand)))}
         desired = json.dumps([values, sorted(ours), source.identity, self._site.registry, hold], sort_keys=True)
         record = {
-            **self._record,
+            **{key: value for key, value in self._record.items() if key != "attempt"},
             "format": FORMAT,
             "wish": hashlib.sha256(desired.encode()).hexdigest(),
             "revision": current.number if current else 0,
@@ -126,15 +129,18 @@ class HelmInstaller:
         work: HelmWork = plan.work
         self._cluster.guard.require("a Helm upgrade")
         timeout = max(self._operator.timeout, 60)
+        if work.chart:
+            self._pending.wait_until_free(timeout, self._site.progress)
         for crd in work.crds:
             self._cluster.apply(crd)
         wait_for("the chart's CRDs", lambda: self._unestablished(work.crds), 120, self._site.progress)
         if work.chart:
+            self._release.unstick()
             # Save the record first. If this run dies, the next must not mistake our values for hand-made ones.
             ours = {*map(tuple, self._record.get("ours", ())), *map(tuple, work.record["ours"])}
-            self._save({**self._record, "format": FORMAT, "ours": sorted(map(list, ours)), "wish": ""})
-            if self._release.stuck:
-                self._release.unstick(timeout, self._site.progress)
+            attempt = next_attempt(self._release, work.chart.version, work.values, timeout)
+            begun = {"format": FORMAT, "ours": sorted(map(list, ours)), "wish": "", "attempt": attempt}
+            self._save({**self._record, **begun})
             self._site.progress(plan.steps[0])
             self._release.upgrade(work.chart, work.values, timeout, work.force)
         if lost := self._contents.mend(work.objects):
@@ -148,9 +154,16 @@ class HelmInstaller:
         steps = []
         if self._release.history:
             steps.append(f"uninstall the release {self.namespace}/{self.release}")
+            # An uninstall that was interrupted, or is under way, has the same aim.
+            overtakes = self._release.history[-1].status != "uninstalling"
+            if overtakes:
+                self._pending.refuse_anothers()
             if not self._cluster.check_mode:
+                timeout = max(self._operator.timeout, 60)
+                if overtakes:
+                    self._pending.wait_until_free(timeout, self._site.progress)
                 self._cluster.guard.require("a Helm uninstall")
-                self._release.uninstall(max(self._operator.timeout, 60))
+                self._release.uninstall(timeout)
         change = self._cluster.delete("v1", "ConfigMap", self._record_name, self.namespace)
         if change:
             steps.append(change.summary)
@@ -175,7 +188,13 @@ class HelmInstaller:
         for obj in objects:
             schema = plan.schemas.get((obj["apiVersion"], obj["kind"]), {})
             refuse_schema_errors(obj, schema, f"{self._operator.name}_values")
-        stale = [change for crd in crds if (change := self._cluster.dry_run.apply(crd))]
+        foreign = self._foreign_crds(crds)
+        record.pop("foreign_crds", None)
+        if foreign:
+            record["foreign_crds"] = foreign
+            plan.notes.append(f"Left the CRDs that something else has installed: {abridged(foreign, 10, ', ')}")
+        own = (crd for crd in crds if crd["metadata"]["name"] not in foreign)
+        stale = [change for crd in own if (change := self._cluster.dry_run.apply(crd))]
         outdated = {change.after["metadata"]["name"] for change in stale if change.after}
         record["crds"] = sorted(crd["metadata"]["name"] for crd in crds)
         plan.work = work = HelmWork(
@@ -209,6 +228,16 @@ class HelmInstaller:
         if not plan.steps and record != self._record:
             plan.steps.append(f"record which values of {where} are managed here")
         return plan
+
+    def _foreign_crds(self, crds: Sequence[Object]) -> list[str]:
+        groups = {api_version.partition("/")[0] for api_version, _kind in self._operator.data.get("policies", ())}
+        brought = set(self._record.get("crds", ())) - set(self._record.get("foreign_crds", ()))
+        adopting = bool(self._release.current) and "crds" not in self._record
+        return foreign_crds(self._cluster, crds, groups, brought, adopting)
+
+    @property
+    def _pending(self) -> Pending:
+        return Pending(self._cluster, self._release, self._record.get("attempt"))
 
     def _source(self, mirror: str | None) -> Source:
         """Where the chart comes from. With no version asked for, the installed one stays."""

@@ -7,6 +7,7 @@ import base64
 import gzip
 import json
 import os
+import time
 
 import pytest
 
@@ -101,11 +102,33 @@ def test_a_stuck_release_is_named_and_recovered(bench, cluster, status):
         "stringData": {"release": base64.b64encode(gzip.compress(json.dumps(record).encode())).decode()},
     }
     cluster.api.post(f"/api/v1/namespaces/{NAME[1]}/secrets", secret)
+    if status != "failed":
+        # Its Helm may be waiting for pods, until hours have passed.
+        run = bench.play(**ROLE)
+        assert (run.rc, run.writes) == (2, [])
+        assert "someone else's Helm may still be working on it" in run.out
+        long_ago = f"modifiedAt={int(time.time()) - 7 * 3600}"
+        cluster.kubectl("label", "secret", secret["metadata"]["name"], "-n", NAME[1], "--overwrite", long_ago)
     run = bench.play(**ROLE)
     assert run.rc == 0
     assert f"whose revision {record['version']} is {status}" in run.out
     assert bench.history(*NAME)[-1] == "deployed"
     assert bench.policy()["mig"]["strategy"] == "mixed"
+
+
+def test_our_own_interrupted_upgrade_is_recovered(bench, cluster, tmp_path):
+    kubectl = f"{cluster.bin}/kubectl --kubeconfig {cluster.kubeconfig} -n {NAME[1]}"
+    dying = tmp_path / "helm"
+    dying.write_text(
+        f'#!/bin/sh\n{cluster.bin}/helm "$@" || exit\ncase " $* " in *" upgrade "*) ;; *) exit 0 ;; esac\n'
+        f"{kubectl} label secret -l owner=helm,status=deployed --overwrite status=pending-upgrade "
+        f"modifiedAt={int(time.time()) - 120}\nexit 1\n"
+    )
+    dying.chmod(0o755)
+    assert bench.play(**ROLE, gpu_operator_dcgm=True, accel_helm=str(dying)).rc == 2
+    run = bench.play(**ROLE)
+    assert run.rc == 0 and "is pending-upgrade" in run.out
+    assert bench.history(*NAME)[-1] == "deployed"
 
 
 def test_never_withholds_a_driver_from_a_node_in_use_and_does_the_rest(bench):
