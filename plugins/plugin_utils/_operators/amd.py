@@ -15,9 +15,11 @@ from .._helm.values import layered
 from .._kube.nodes import NFD_PREFIX, Node
 from .._kube.objects import Object, condition, describe, new_object
 from .._kube.record import owner_label
+from .amd_remediation import Remediation
 from .base import LABEL, Operator
 from .custom import shortfall, yielding
 from .driver_access import DriverAccess
+from .helm_installer import HelmInstaller
 from .installer import InstallPlan, Setup
 from .rules import AMD_GPU, AMD_VIRTUAL_GPU, RULE, amd_rules
 
@@ -88,7 +90,8 @@ class AmdOperator(Operator):
             labels[node.name] = {DRIVEN: str(self._group(node).driven).lower() if self._mixed else None}
             if not self.site.over_ssh(node):
                 labels[node.name][OWNER] = self._owner(node)
-        return Setup(values=values, labels=labels)
+        argo = self._argo_values()
+        return Setup(argo.defaults, layered(values, argo.values), labels=labels)
 
     def resources(self, plan: InstallPlan) -> list[Object]:
         if self._dra and () < numbers(plan.version) < numbers(self.data["dra_from"]):
@@ -159,6 +162,8 @@ class AmdOperator(Operator):
         ]
 
     def removal(self) -> Setup:
+        if self._remediation:
+            self._remediation.refuse_harmful_removal()
         nodes = self.site.survey.of("amd")
         return Setup(labels={node.name: dict.fromkeys([DRIVEN] if node.record else [DRIVEN, OWNER]) for node in nodes})
 
@@ -185,6 +190,23 @@ class AmdOperator(Operator):
     def driver_builds(self) -> list[tuple[Node, str]]:
         running = next((item for item in self._live if _group_of(item).driven), None)
         return [(node, self._driver(running)["version"]) for node in self._built_for()]
+
+    @cached_property
+    def _remediation(self) -> Remediation | None:
+        """None under OLM, whose bundle has no Argo Workflows."""
+        if not isinstance(self.installer, HelmInstaller):
+            return None
+        return Remediation(self.site.cluster, self.installer, self.data["remediation"])
+
+    def _argo_values(self) -> Setup:
+        version = self.version_asked or self.installer.installed or self.data["version"]
+        # The version of a chart that the user names is not known yet.
+        if not self._remediation or not (self.options.chart or self._remediation.is_in(version)):
+            return Setup()
+        specs = [self._overrides, *(item.get("spec") for item in self._live)]
+        used = any(dig(spec, "remediationWorkflow", "enable") for spec in specs)
+        asked = self.values.get("remediation")
+        return self._remediation.setup(asked if isinstance(asked, dict) else {}, used)
 
     def _built_for(self) -> list[Node]:
         return [node for node in self.nodes() if self._group(node).driven]
@@ -303,7 +325,11 @@ class AmdOperator(Operator):
             "version": self._driver_asked or running.get("version") or self.data["driver_version"],
             "upgradePolicy": {**roll, "nodeDrainPolicy": no_force, "podDeletionPolicy": no_force},
         }
-        return {key: value for key, value in wanted.items() if value}
+        driver = {key: value for key, value in wanted.items() if value}
+        # Unless this is true, the labeller deletes the nodes' blacklist-amdgpu.conf. OpenShift's is a MachineConfig.
+        if self.site.survey.service != "openshift":
+            driver["blacklist"] = running.get("blacklist", True)
+        return driver
 
 
 def _labelled(node: Node) -> bool:
@@ -324,7 +350,8 @@ def _selects(selector: Object, node: Node, group: ConfigGroup) -> bool:
 def _disruptive_parts(config: Object | None) -> dict[str, object]:
     """The parts of a DeviceConfig whose change disturbs running work, by their names in messages."""
     driver = dig(config, "spec", "driver", default={})
-    loaded = {key: value for key, value in driver.items() if key != "upgradePolicy" and value}
+    # Only the labeller's pods read the blacklist.
+    loaded = {key: value for key, value in driver.items() if key not in ("upgradePolicy", "blacklist") and value}
     return {
         "the driver": loaded if driver.get("enable") else None,
         "the allocation mode": bool(dig(config, "spec", "draDriver", "enable")),

@@ -49,7 +49,13 @@ def test_amds_operator_brings_the_driver_once_it_has_a_registry(bench, cluster):
     bench.converge(role="amd_operator", amd_operator_driver_image="registry.example.com/amdgpu")
     driver = bench.get("deviceconfig", "default", "-n", "kube-amd-gpu")["spec"]["driver"]
     assert (driver["enable"], driver["version"], driver["upgradePolicy"]["maxParallelUpgrades"]) == (True, "30.20.1", 1)
+    assert driver["blacklist"] is True
     assert bench.offers("amd", "amd.com/gpu") == "8"
+
+
+def test_amds_chart_is_installed_without_argo_workflows(bench):
+    values = json.loads(bench.helm("get", "values", "amd-gpu-operator", "-n", "kube-amd-gpu", "-o", "json"))
+    assert values["remediation"] == {"enabled": False, "installCRDs": False}
 
 
 def test_cert_manager_stays_while_anything_needs_it(bench):

@@ -1,11 +1,16 @@
+from types import SimpleNamespace
+from unittest.mock import Mock
+
 import pytest
 import yaml
 from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError
+from ansible_collections.accel.fleet.plugins.plugin_utils._helm.values import layered
 from ansible_collections.accel.fleet.plugins.plugin_utils._kube.objects import labelled
-from ansible_collections.accel.fleet.plugins.plugin_utils._kube.schema import schema_errors, schemas
+from ansible_collections.accel.fleet.plugins.plugin_utils._kube.schema import CRD, schema_errors, schemas
 from ansible_collections.accel.fleet.plugins.plugin_utils._operators.amd import API, DRIVEN, AmdOperator
 from ansible_collections.accel.fleet.plugins.plugin_utils._operators.base import LABEL
 from ansible_collections.accel.fleet.plugins.plugin_utils._operators.cert_manager import CertManager
+from ansible_collections.accel.fleet.plugins.plugin_utils._operators.helm_installer import HelmInstaller
 from ansible_collections.accel.fleet.plugins.plugin_utils._operators.rules import AMD_GPU, AMD_VIRTUAL_GPU, amd_rules
 
 IMAGE = {"amd_operator_driver_image": "registry.example.com/amdgpu"}
@@ -43,7 +48,8 @@ def test_the_real_chart_and_crd_know_all_that_is_set(make, gpu, shared):
             x for key in nested for x in unknown(values[key], known[key])
         ]
 
-    assert unknown(operator.setup().values, yaml.safe_load((folder / "values.yaml").read_text())) == []
+    setup = operator.setup()
+    assert unknown(layered(setup.defaults, setup.values), yaml.safe_load((folder / "values.yaml").read_text())) == []
 
 
 def test_the_nodes_own_driver_is_the_default_and_no_field_is_newer_than_the_certified_bundle(configs, gpu):
@@ -126,3 +132,102 @@ def test_cert_manager_is_installed_only_for_amd_and_only_where_none_runs(make, g
     running = {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "cert-manager"}}
     cases = [[gpu()], [gpu(), kind], [gpu(), kind, running], [make.node()]]
     assert [CertManager(make.site(*objects)).needed() for objects in cases] == [True, True, False, False]
+
+
+@pytest.mark.parametrize(
+    ("running", "variables", "expected"),
+    [
+        (None, IMAGE, True),
+        (None, {}, None),
+        ({"enable": True, "image": "example.com/own"}, {}, True),
+        ({"enable": True, "image": "example.com/own", "blacklist": False}, {}, False),
+        (None, {**IMAGE, "amd_operator_device_config": {"driver": {"blacklist": False}}}, False),
+    ],
+    ids=["operators-driver", "nodes-driver", "running", "set-by-hand", "set-by-variable"],
+)
+def test_the_labeller_keeps_the_blacklist_where_the_driver_is_the_operators(configs, gpu, running, variables, expected):
+    objects = [live("default", **running)] if running else []
+    assert configs(gpu(), *objects, **variables)["default"]["driver"].get("blacklist") is expected
+
+
+def test_openshift_gets_no_blacklist(make, gpu):
+    operator = AmdOperator(make.site(gpu(), **IMAGE))
+    operator.installer = SimpleNamespace(namespace="amd")
+    operator.site.survey = Mock(wraps=operator.site.survey, service="openshift")
+    (config,) = operator.resources(make.plan("v1.5.1"))
+    assert config["spec"]["driver"]["enable"] and "blacklist" not in config["spec"]["driver"]
+
+
+def test_a_new_blacklist_is_no_change_of_the_driver(make, gpu):
+    operator, before = AmdOperator(make.site(gpu(), **IMAGE)), live("default", enable=True, version="1")
+    assert operator.disruptions(before, live("default", enable=True, version="1", blacklist=True)) == []
+    assert operator.disruptions(before, live("default", enable=True, version="2", blacklist=True))
+
+
+def argo_crd(**labels):
+    return {"apiVersion": CRD[0], "kind": CRD[1], "metadata": {"name": "workflows.argoproj.io", "labels": labels}}
+
+
+def controller(name):
+    pod = {"spec": {"containers": [{"image": "quay.io/argoproj/workflow-controller:v4.0.3"}]}}
+    return {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name}, "spec": {"template": pod}}
+
+
+AMDS_ARGO = [
+    argo_crd(**{"app.kubernetes.io/name": "remediation-crds"}),
+    controller("amd-gpu-operator-workflow-controller"),
+]
+REMEDIES = {"amd_operator_device_config": {"remediationWorkflow": {"enable": True}}}
+OFF = {"enabled": False, "installCRDs": False}
+
+
+@pytest.fixture
+def amd(make, gpu):
+    def build(*objects, installed=None, values=None, **variables):
+        operator = AmdOperator(make.site(gpu(), *objects, **variables))
+        operator.installer = Mock(HelmInstaller, namespace="amd", installed=installed, installed_values=values or {})
+        operator.carries_nfd = False
+        return operator
+
+    return build
+
+
+@pytest.mark.parametrize(
+    ("objects", "given", "expected"),
+    [
+        ([], {}, OFF),
+        ([argo_crd()], {}, OFF),
+        ([], {"installed": "v1.5.1", "values": {"remediation": OFF}}, OFF),
+        ([], {"installed": "v1.4.1", "amd_operator_version": "v1.5.1"}, OFF),
+        ([], {"installed": "v1.4.1"}, None),
+        ([], REMEDIES, {"enabled": True, "installCRDs": True}),
+        ([], {"amd_operator_values": {"remediation": {"enabled": True}}}, {"enabled": True, "installCRDs": True}),
+        ([argo_crd()], REMEDIES, {"enabled": True, "installCRDs": False}),
+        (AMDS_ARGO, {"installed": "v1.5.1"}, None),
+        ([*AMDS_ARGO, controller("workflow-controller")], {"installed": "v1.5.1"}, OFF),
+    ],
+    ids=[
+        "new",
+        "argo",
+        "again",
+        "upgrade",
+        "old",
+        "used",
+        "asked",
+        "used-beside-argo",
+        "running",
+        "running-beside-argo",
+    ],
+)
+def test_the_chart_brings_argo_workflows_only_on_request(amd, objects, given, expected):
+    setup = amd(*objects, **given).setup()
+    assert layered(setup.defaults, setup.values).get("remediation") == expected
+
+
+def test_argos_crds_are_neither_overwritten_on_request_nor_deleted_with_the_release(amd):
+    with pytest.raises(FleetError, match="would overwrite"):
+        amd(argo_crd(), amd_operator_values={"remediation": {"installCRDs": True}}).setup()
+    with pytest.raises(FleetError, match="would delete"):
+        amd(argo_crd(), installed="v1.5.1").removal()
+    assert amd(argo_crd(), installed="v1.5.1", values={"remediation": OFF}).removal().labels
+    assert amd(*AMDS_ARGO, installed="v1.5.1").removal().labels

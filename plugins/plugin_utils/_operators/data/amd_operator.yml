@@ -20,6 +20,13 @@ kubernetes: "1.29"
 dra_from: "1.5"
 driver_version: 30.20.1
 settled_drivers: [Install-Complete, Upgrade-Complete]
+# The chart's copy of Argo Workflows, and how to tell it from another.
+remediation:
+  from: "1.5"
+  crd: workflows.argoproj.io
+  crd_labels: {app.kubernetes.io/name: remediation-crds}
+  controller: amd-gpu-operator-workflow-controller
+  controller_image: workflow-controller
 # What the chart's own DeviceConfig switches on.
 spec:
   devicePlugin:
