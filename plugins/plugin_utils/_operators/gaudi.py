@@ -18,7 +18,7 @@ from .._kube.record import owner_label
 from .._kube.suppliers import GAUDI_SECTIONS as SECTIONS
 from .base import Operator
 from .custom import shortfall, yielding
-from .gaudi_bmc import bmc_configuration
+from .gaudi_bmc import BmcFile, bmc_file, bmc_object, mounted_kind
 from .installer import InstallPlan, Setup
 
 API, KIND = "habanalabs.habana.ai/v1", "ClusterPolicy"
@@ -45,7 +45,8 @@ class GaudiOperator(Operator):
         # An AWX credential can only set whole variables.
         given = {"username": options.bmc_username, "password": options.bmc_password}
         login = {key: value for key, value in given.items() if value is not None}
-        self._bmc = bmc_configuration(bmc and login | bmc, self.data["bmc"])
+        self._bmc = bmc_file(bmc and login | bmc)
+        self._bmc_kind: str | None = None
         for component, section in SECTIONS.items():
             if dig(self._overrides, section, "enabled") is not None:
                 raise FleetError(f"gaudi_operator_policy sets {section}.enabled. Use accel_{component}_owner instead.")
@@ -74,7 +75,7 @@ class GaudiOperator(Operator):
         labels: dict[str, dict[str, str | None]] = {
             node.name: {owner_label(part): self._owner(node, part) for part in SECTIONS} for node in unrecorded
         }
-        return Setup(objects=[self._bmc] if self._bmc else [], labels=labels)
+        return Setup(objects=[self._bmc_object(self._bmc)] if self._bmc else [], labels=labels)
 
     def resources(self, plan: InstallPlan) -> list[Object]:
         release = self._release = plan.version.removeprefix("v")
@@ -123,6 +124,11 @@ class GaudiOperator(Operator):
     def node_blocker(self, node: Node) -> str | None:
         return shortfall(node, self.site.offered(node, "*gaudi*" if self._dra else None), "Gaudi card")
 
+    def hints(self) -> list[str]:
+        if not self._bmc or (mounted := self._bmc_mounted()) in (None, self._bmc_kind):
+            return []
+        return [f"The BMC exporter mounts a {mounted}. Run this again, with gaudi_operator_bmc.kind unset."]
+
     def removal(self) -> Setup:
         unrecorded = (node for node in self.site.survey.of("intel") if not node.record)
         return Setup(labels={node.name: dict.fromkeys(map(owner_label, SECTIONS)) for node in unrecorded})
@@ -139,6 +145,20 @@ class GaudiOperator(Operator):
         loader = self.data["spec"]["driver"]["driver_loader"]
         folders = " and ".join(f"https://{loader['repo_server']}/{loader[key]}" for key in LOADER_PATHS)
         return [f"The Gaudi driver's pods download from {folders}"] if self._runs("driver") else []
+
+    def _bmc_mounted(self) -> str | None:
+        daemon_sets = self.site.cluster.each("apps/v1", "DaemonSet", self.installer.namespace)
+        return mounted_kind(daemon_sets, self.data["bmc"]["name"])
+
+    def _bmc_object(self, file: BmcFile) -> Object:
+        """The exporter's file, in the kind of object that the user names, else in the kind that its pods mount."""
+        data, mounted = self.data["bmc"], self._bmc_mounted()
+        kind = self._bmc_kind = file.kind or mounted or data["kind"]
+        if mounted not in (None, kind):
+            self.notes.append(f"The BMC exporter mounts a {mounted}, and not a {kind}. Unset gaudi_operator_bmc.kind")
+        elif kind == "ConfigMap" and not file.kind:
+            self.notes.append(f"Whoever may read ConfigMaps in {self.installer.namespace} can read the BMCs' passwords")
+        return bmc_object(kind, file.text, data)
 
     def _mirrored(self) -> Object:
         """The spec fields that point the driver loader at accel_mirror.

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
 
 from ...module_utils._errors import FleetError
+from .._base.nested import dig
 from .._kube.objects import CONFIDENTIAL, Object
 from .options import Options
 
@@ -14,8 +15,15 @@ PREFIX = "gaudi_operator_bmc."
 HOST = r"[\w.:\[\]-]+"
 
 
-def bmc_configuration(given: Mapping[str, Any], data: Mapping[str, str]) -> Object | None:
-    """The Secret or ConfigMap that configures the exporter, or None if the user has described no BMC."""
+class BmcFile(NamedTuple):
+    """The exporter's file, and the kind of object that the user wants it in, if any."""
+
+    text: str
+    kind: str | None
+
+
+def bmc_file(given: Mapping[str, Any]) -> BmcFile | None:
+    """Check gaudi_operator_bmc and write the exporter's file. None if the user has described no BMC."""
     if not given:
         return None
     options = Options(PREFIX, given)
@@ -29,7 +37,23 @@ def bmc_configuration(given: Mapping[str, Any], data: Mapping[str, str]) -> Obje
         raise FleetError(f"{PREFIX}servers lists the node {twice} twice.")
     port = options.number("port", 1, 65535)
     text = json.dumps({**common, **({"port": str(port)} if port else {}), "servers": servers}, indent=1)
-    kind = options.choice("kind", ["Secret", "ConfigMap"], "Secret")
+    return BmcFile(text, None if options.raw("kind") is None else options.choice("kind", ["Secret", "ConfigMap"]))
+
+
+def mounted_kind(daemon_sets: Iterable[Object], name: str) -> str | None:
+    """Whether these DaemonSets mount a Secret or a ConfigMap of that name. None if they mount neither."""
+    for daemon_set in daemon_sets:
+        for volume in dig(daemon_set, "spec", "template", "spec", "volumes", default=[]):
+            for source in [volume, *dig(volume, "projected", "sources", default=[])]:
+                if name in (dig(source, "secret", "secretName"), dig(source, "secret", "name")):
+                    return "Secret"
+                if dig(source, "configMap", "name") == name:
+                    return "ConfigMap"
+    return None
+
+
+def bmc_object(kind: str, text: str, data: Mapping[str, str]) -> Object:
+    """The Secret or ConfigMap that holds the exporter's file."""
     metadata = {"name": data["name"], "annotations": {CONFIDENTIAL: "true"}}
     field = "stringData" if kind == "Secret" else "data"
     return {"apiVersion": "v1", "kind": kind, "metadata": metadata, field: {data["key"]: text}}

@@ -111,3 +111,24 @@ def test_the_bmc_file_is_what_the_exporter_reads_and_no_diff_shows_it(make):
     expected = {**BMC, "port": "5000", "servers": [{"srv": "gpu", "hostname": "bmc.example.com"}]}
     assert json.loads(written["data"]["config.json"]) == expected
     assert "hunter-two" not in str([object_diff(None, written), object_diff(written, None)])
+
+
+@pytest.mark.parametrize(
+    ("volume", "asked", "kind", "note"),
+    [
+        (None, None, "ConfigMap", "can read the BMCs' passwords"),
+        ({"secret": {"secretName": "another"}}, None, "ConfigMap", "can read the BMCs' passwords"),
+        ({"configMap": {"name": "bmc-metric-conf"}}, None, "ConfigMap", "can read the BMCs' passwords"),
+        ({"secret": {"secretName": "bmc-metric-conf"}}, None, "Secret", None),
+        ({"projected": {"sources": [{"secret": {"name": "bmc-metric-conf"}}]}}, None, "Secret", None),
+        (None, "Secret", "Secret", None),
+        ({"configMap": {"name": "bmc-metric-conf"}}, "Secret", "Secret", "mounts a ConfigMap"),
+    ],
+)
+def test_the_bmc_file_is_of_the_kind_that_the_exporter_mounts(make, volume, asked, kind, note):
+    template = {"spec": {"volumes": [volume] if volume else []}}
+    exporter = {"apiVersion": "apps/v1", "kind": "DaemonSet", "metadata": {"name": "a"}, "spec": {"template": template}}
+    operator = GaudiOperator(make.site(make.node(model="gaudi3"), exporter, gaudi_operator_bmc={**BMC, "kind": asked}))
+    (written,) = operator.setup().objects
+    assert written["kind"] == kind
+    assert [note in text for text in operator.notes] == ([True] if note else [])

@@ -53,4 +53,5 @@ spec:
   feature_discovery: {nfd_plugin: false}
   metric_exporter: {port: 41611, interval: 20}
 
-bmc: {name: bmc-metric-conf, key: config.json}
+# `kind` is that of Intel's README, for as long as no DaemonSet shows what it mounts.
+bmc: {name: bmc-metric-conf, key: config.json, kind: ConfigMap}
