@@ -8,7 +8,8 @@ DOCUMENTATION = r"""
 module: accel_monitoring
 short_description: ServiceMonitors and alert rules for accelerators' exporters
 description:
-  - Finds the Services of NVIDIA's, AMD's and Intel's exporters, and adds a ServiceMonitor to each that has none.
+  - Finds the Services of NVIDIA's, AMD's and Intel's exporters, and adds a ServiceMonitor to each that has none
+    with O(labels).
   - Adds a PrometheusRule for each vendor found. It needs the Prometheus Operator.
 options:
   state:

@@ -29,7 +29,7 @@ CASES = {
 def test_each_rule_fires_on_its_fault_alone(vendor, tmp_path):
     group = rule_group(vendor, "gpus", ["exporter"])
     cases = [*CASES[vendor], ("up", "1x60", "0x60", "AccelExporterDown")]
-    assert {case[3] for case in cases} == {rule["alert"] for rule in group["rules"]}
+    assert {case[3] for case in cases} | {"AccelMetricsAbsent"} == {rule["alert"] for rule in group["rules"]}
     tests = [
         {
             "interval": "1m",
@@ -39,7 +39,7 @@ def test_each_rule_fires_on_its_fault_alone(vendor, tmp_path):
             ],
             "promql_expr_test": [
                 {
-                    "expr": 'count by (alertname, gpu) (ALERTS{alertstate="firing"})',
+                    "expr": 'count by (alertname, gpu) (ALERTS{alertstate="firing",gpu!=""})',
                     "eval_time": "55m",
                     "exp_samples": [{"labels": f'{{alertname="{alert}",gpu="faulty"}}', "value": 1}],
                 }
@@ -47,6 +47,34 @@ def test_each_rule_fires_on_its_fault_alone(vendor, tmp_path):
         }
         for metric, sound, faulty, alert in cases
     ]
+    evaluate(group, tests, tmp_path)
+
+
+@pytest.mark.parametrize("vendor", exporters())
+def test_an_alert_fires_when_the_exporters_metrics_are_absent(vendor, tmp_path):
+    metric, sound = CASES[vendor][0][:2]
+    cases = [({}, 1), ({"up": "1x60"}, 1), ({metric: "0x20"}, 1), ({metric: sound, "up": "1x60"}, 0)]
+    tests = [
+        {
+            "interval": "1m",
+            "input_series": [
+                {"series": f'{name}{{namespace="gpus",service="exporter"}}', "values": values}
+                for name, values in series.items()
+            ],
+            "promql_expr_test": [
+                {
+                    "expr": 'count by (alertname) (ALERTS{alertstate="firing"})',
+                    "eval_time": "55m",
+                    "exp_samples": [{"labels": '{alertname="AccelMetricsAbsent"}', "value": 1}] if fires else [],
+                }
+            ],
+        }
+        for series, fires in cases
+    ]
+    evaluate(rule_group(vendor, "gpus", ["exporter"]), tests, tmp_path)
+
+
+def evaluate(group, tests, tmp_path):
     (tmp_path / "rules.yml").write_text(yaml.safe_dump({"groups": [group]}))
     (tmp_path / "tests.yml").write_text(yaml.safe_dump({"rule_files": ["rules.yml"], "tests": tests}))
     promtool = debian_program("bookworm", "prometheus", "promtool")

@@ -1,8 +1,10 @@
 ---
-# `services` is a pattern for the name of an exporter's Service. No vendor publishes thresholds: the rules follow the
-# health checks. A rule with `xids` gets one comparison for each Xid that fails a node.
+# `services` is a pattern for the name of an exporter's Service, and `metrics` for the names of its metrics.
+# No vendor publishes thresholds: the rules follow the health checks. A rule with `xids` gets one comparison for each
+# Xid that fails a node.
 nvidia:
-  services: dcgm-exporter$
+  services: dcgm-exporter(-dra)?$
+  metrics: DCGM_FI_.+
   rules:
     - alert: AccelHardwareXid
       xids: DCGM_FI_DEV_XID_ERRORS
@@ -33,6 +35,7 @@ nvidia:
       action: Check the node's fans, airflow and inlet temperature.
 amd:
   services: -metrics-exporter$
+  metrics: (amd_)?gpu_.+
   beside: {api: amd.com/v1alpha1, kind: DeviceConfig}
   rules:
     - alert: AccelUncorrectableMemory
@@ -42,6 +45,7 @@ amd:
       action: Drain and reboot the node. If this returns, have the GPU serviced.
 intel:
   services: metric-exporter
+  metrics: habanalabs_.+
   beside: {api: apps/v1, kind: DaemonSet, suffix: -metric-exporter-ds}
   rules:
     - alert: AccelUncorrectableMemory

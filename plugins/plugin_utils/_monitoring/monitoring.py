@@ -39,6 +39,15 @@ def rule_group(vendor: str, namespace: str, services: list[str]) -> Object:
         "summary": "The exporter does not answer, so its node's alerts can't fire",
         "action": "Look at the exporter's pod, then run the playbook report.",
     }
+    # No namespace: under honorLabels a metric has that of the pod which uses the device.
+    absent = {
+        "alert": "AccelMetricsAbsent",
+        "expr": f'absent({{__name__=~"{exporters()[vendor]["metrics"]}",service=~"{"|".join(services)}"}})',
+        "for": "15m",
+        "severity": "warning",
+        "summary": "Prometheus has no metric of the exporter, so no alert on the accelerators can fire",
+        "action": "Check that the exporter runs, and that Prometheus selects its ServiceMonitor and its namespace.",
+    }
     rules = [
         {
             "alert": rule["alert"],
@@ -47,7 +56,7 @@ def rule_group(vendor: str, namespace: str, services: list[str]) -> Object:
             "labels": {"severity": rule["severity"]},
             "annotations": {"summary": rule["summary"], "description": rule["action"]},
         }
-        for rule in [*exporters()[vendor]["rules"], down]
+        for rule in [*exporters()[vendor]["rules"], down, absent]
     ]
     return {"name": f"accel-fleet-{vendor}", "rules": rules}
 
@@ -78,7 +87,9 @@ def _wanted(cluster: Cluster, labels: Mapping[str, str]) -> tuple[list[Object], 
         metadata = {"name": f"accel-fleet-{name}", "namespace": namespace, "labels": {**labels, LABEL: "true"}}
         return {"apiVersion": API, "kind": kind, "metadata": metadata, "spec": spec}
 
-    foreign = cluster.list(API, "ServiceMonitor", labels=f"!{LABEL}")
+    # The user's Prometheus does not see a monitor that lacks its labels, as an operator's own does.
+    others = cluster.list(API, "ServiceMonitor", labels=f"!{LABEL}")
+    foreign = [each for each in others if labels.items() <= dig(each, "metadata", "labels", default={}).items()]
     services = cluster.list("v1", "Service")
     objects, notes = [], []
     for vendor, exporter in exporters().items():

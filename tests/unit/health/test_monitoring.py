@@ -10,6 +10,10 @@ def service(name, namespace):
     return {"metadata": metadata, "spec": {"ports": [{"name": "gpu-metrics", "targetPort": 9400}]}}
 
 
+def monitor_of_theirs(spec):
+    return {"metadata": {"name": "chart", "namespace": "gpus", "labels": {"release": "prometheus"}}, "spec": spec}
+
+
 def applied(services, theirs=(), served=True, **marks):
     def find(api_version, kind, namespace=None, labels=None):
         amd = [{"metadata": {"name": "default"}}] if namespace == "amd" else []
@@ -34,7 +38,7 @@ def test_only_accelerators_exporters_are_scraped():
 
 def test_an_exporter_is_never_scraped_twice():
     spec = {"selector": {"matchLabels": {"app": "nvidia-dcgm-exporter"}}}
-    objects, notes = applied([service("nvidia-dcgm-exporter", "gpus")], [service("chart", "gpus") | {"spec": spec}])
+    objects, notes = applied([service("nvidia-dcgm-exporter", "gpus")], [monitor_of_theirs(spec)])
     assert list(objects) == [("PrometheusRule", "gpus")]
     assert "chart already scrapes" in notes[0]
 
@@ -49,7 +53,7 @@ def test_an_exporter_is_never_scraped_twice():
 )
 def test_another_monitor_counts_by_its_whole_selector_and_its_port(matched, operator, port, ours):
     selector = {"matchLabels": matched, "matchExpressions": [{"key": "app", "operator": operator}]}
-    theirs = service("chart", "gpus") | {"spec": {"selector": selector, "endpoints": [{"port": port}]}}
+    theirs = monitor_of_theirs({"selector": selector, "endpoints": [{"port": port}]})
     objects, _ = applied([service("nvidia-dcgm-exporter", "gpus")], [theirs])
     assert (("ServiceMonitor", "gpus") in objects) is ours
 
@@ -65,3 +69,16 @@ def test_a_label_is_written_as_it_was_typed():
 def test_what_is_missing_is_named(served, words):
     with pytest.raises(FleetError, match=words):
         applied([], served=served)
+
+
+def test_a_monitor_without_the_labels_of_the_users_prometheus_does_not_count():
+    exporter = service("nvidia-dcgm-exporter", "gpus")
+    operators_own = exporter | {"spec": {"selector": {"matchLabels": {"app": "nvidia-dcgm-exporter"}}}}
+    objects, notes = applied([exporter], [operators_own])
+    assert (objects["ServiceMonitor", "gpus"]["metadata"]["labels"]["release"], notes) == ("prometheus", [])
+
+
+def test_the_exporter_of_a_dra_installation_is_found():
+    objects, _ = applied([service("nvidia-dcgm-exporter-dra", "gpus")])
+    assert objects["ServiceMonitor", "gpus"]["spec"]["selector"] == {"matchLabels": {"app": "nvidia-dcgm-exporter-dra"}}
+    assert 'service=~"nvidia-dcgm-exporter-dra"' in str(objects["PrometheusRule", "gpus"])
