@@ -33,7 +33,9 @@
   gather_facts: false
   strategy: ansible.builtin.linear
   tasks:
+    # Delegated, so that the first host's connection variables are not needed.
     - name: Write the lists  # noqa: run-once[task]
       accel.fleet.accel_mirror_list:
         step: write
       run_once: true
+      delegate_to: localhost

@@ -13,4 +13,5 @@
     - name: Fail where validation or quarantine did
       ansible.builtin.fail:
         msg: "{{ lookup('accel.fleet.rollout', 'failure') }}"
+      delegate_to: localhost
       when: lookup('accel.fleet.rollout', 'failure') | length > 0

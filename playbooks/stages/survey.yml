@@ -31,6 +31,13 @@
           register: __accel_cluster_health
           ignore_errors: true
 
+        - name: Keep the cause, since the task may never have started
+          accel.fleet.accel_rollout:
+            step: record_error
+            reason: "{{ __accel_cluster_health.msg }}"
+          delegate_to: localhost
+          when: __accel_cluster_health is failed
+
         - name: Quarantine, and go on to the report whatever comes of it
           when: accel_quarantine | default('', true) | trim | length > 0
           block:
@@ -39,6 +46,7 @@
           rescue:
             - name: Keep the failure for the exit status
               ansible.builtin.import_tasks: tasks/record_failure.yml
+              delegate_to: localhost
 
         - name: Read the pools and teams  # noqa: ignore-errors (the report goes on without it)
           accel.fleet.accel_pools_info:

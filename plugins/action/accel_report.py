@@ -11,7 +11,9 @@ from typing import Any
 from ..module_utils._errors import FleetError
 from ..plugin_utils._ansible.action import FleetAction
 from ..plugin_utils._config.health import Reporting
-from ..plugin_utils._report import files, model, page, snapshot
+from ..plugin_utils._report import files, model, omissions, page, snapshot
+
+OPTIONS = {"dest": {"type": "str"}, "snapshot": {"type": "str"}, "validating": {"type": "bool", "default": False}}
 
 
 class ActionModule(FleetAction):
@@ -19,7 +21,7 @@ class ActionModule(FleetAction):
 
     def perform(self) -> dict[str, Any]:
         self.check_names(self.play_hosts)
-        options = self.options({"dest": {"type": "str"}, "snapshot": {"type": "str"}})
+        options = self.options(OPTIONS)
         folder = files.folder_of(options["dest"] or Reporting(self.variable).report_dir)
         if options["snapshot"]:
             report = _from_file(options["snapshot"])
@@ -29,12 +31,21 @@ class ActionModule(FleetAction):
                 raise FleetError("No host or cluster was surveyed. Run the playbook report, or name a snapshot.")
             files.save(os.path.join(folder, "snapshot.json"), seen)
             report = model.build(seen)
+        report["not_done"] = omissions.of_validation(report) if options["validating"] else []
+        if self._quarantine_asked():
+            report["not_done"] += omissions.of_quarantine(report, surveyed=not options["snapshot"])
         path = os.path.join(folder, "report.html")
         files.save(os.path.join(folder, "report.json"), report)
         files.save(path, page.render(report))
-        lines = [*model.headlines(report), f"Report: {path}"]
+        lines = [*model.headlines(report), *(f"Not done: {text}" for text in report["not_done"]), f"Report: {path}"]
         self.say("\n".join(lines))
         return {"changed": False, "path": path, "summary": report["summary"], "lines": lines}
+
+    def _quarantine_asked(self) -> bool:
+        try:
+            return bool(Reporting(self.variable).quarantine)
+        except FleetError:
+            return True  # A bad value fails the cluster's task, and must not cost the report.
 
 
 def _from_file(path: str) -> dict[str, Any]:

@@ -17,6 +17,10 @@ options:
   snapshot:
     description: A snapshot, or its folder, to report on in place of the fleet.
     type: str
+  validating:
+    description: Whether the run was asked to validate. Hosts that are no Node are then named as not tested.
+    type: bool
+    default: false
 attributes:
   check_mode:
     description: Writes the files all the same, since they are its output and no part of the fleet.
@@ -42,7 +46,7 @@ summary:
   returned: success
   type: dict
 lines:
-  description: The worst nodes and the path, for the terminal.
+  description: The worst nodes, what was asked and not done, and the path, for the terminal.
   returned: success
   type: list
   elements: str

@@ -44,7 +44,8 @@ def take(task: Task) -> dict[str, Any]:
     ledger, asked = Ledger(), set(task.play_hosts)
     hosts = {name: ledger.read("health", name) for name in task.group("accel_nodes")}
     clusters = {name: _cluster(ledger, name) for name in task.group("accel_clusters")}
-    if not any([*hosts.values(), *clusters.values()]):
+    errors = (ledger.read("survey_error", name) for name in asked)
+    if not any([*hosts.values(), *clusters.values()]) and not any(errors):
         asked = set()  # There was no survey.
     return stamped(
         "snapshot",

@@ -1,0 +1,30 @@
+"""Say what a run was asked to do and did not, since only a cluster's tasks can validate or quarantine."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from ...module_utils._health.findings import FAILED
+from .._base.waiting import abridged
+
+_NO_CLUSTER = "no cluster is in this run. Put the nodes' cluster in accel_clusters, and name it in --limit too"
+
+
+def of_quarantine(report: Mapping[str, Any], surveyed: bool) -> list[str]:
+    """What quarantine has left undone. A cluster's own task reports the cap, and clusters that are out of reach."""
+    if not surveyed:
+        return ["no taint was changed, since quarantine needs a survey. Run without accel_snapshot"]
+    if not report["clusters"]:
+        return [f"no taint was changed, since {_NO_CLUSTER}"]
+    failed = [row["name"] for row in report["nodes"] if row["state"] == FAILED and not row["node"]]
+    return [f"quarantine, since no Node that this run read is theirs: {abridged(failed, 10, ', ')}"] if failed else []
+
+
+def of_validation(report: Mapping[str, Any]) -> list[str]:
+    """The hosts that validation could not test. A cluster's own task reports the Nodes that it left alone."""
+    hosts = abridged([row["name"] for row in report["nodes"] if not row["node"]], 10, ", ")
+    if not hosts:
+        return []
+    cause = "no Node that this run read is theirs" if report["clusters"] else _NO_CLUSTER
+    return [f"validation of {hosts}: the tests are Kubernetes Jobs, and {cause}"]
