@@ -16,6 +16,7 @@ from .._base.documents import parse
 from .._base.nested import dig
 from .._kube.client import Cluster
 from .._kube.objects import Object
+from .._kube.schema import CRD
 
 RELEASE_NAME = "meta.helm.sh/release-name"
 RELEASE_NAMESPACE = "meta.helm.sh/release-namespace"
@@ -87,12 +88,17 @@ def split_manifest(text: str) -> tuple[list[Object], list[Object]]:
     """Split a manifest into the CRDs from crds/ folders, which Helm never upgrades, and the release's own objects."""
     crds: list[Object] = []
     objects: list[Object] = []
-    source = ""
+    source, opened = "", False
     for document in re.split(r"(?m)^---[ \t]*$", text):
-        if named := re.search(r"(?m)^# Source: (.*)$", document):
+        obj = parse(document)
+        kind = obj.get("kind") if isinstance(obj, dict) else None
+        # A file in crds/ that was itself rendered, as AMD's were, opens with a separator and a stale Source comment.
+        if (named := re.search(r"(?m)^# Source: (.*)$", document)) and not (opened and kind == CRD[1]):
             source = named[1]
-        if isinstance(obj := parse(document), dict) and "kind" in obj:
-            if "/crds/" in source and "/templates/" not in source:
+        in_crds = "/crds/" in source and "/templates/" not in source
+        opened = in_crds and not kind
+        if kind:
+            if in_crds:
                 crds.append(_without_nulls(obj))
             else:
                 objects.append(_without_nulls(obj))

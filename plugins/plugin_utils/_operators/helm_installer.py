@@ -233,7 +233,7 @@ class HelmInstaller:
         groups = {api_version.partition("/")[0] for api_version, _kind in self._operator.data.get("policies", ())}
         brought = set(self._record.get("crds", ())) - set(self._record.get("foreign_crds", ()))
         adopting = bool(self._release.current) and "crds" not in self._record
-        return foreign_crds(self._cluster, crds, groups, brought, adopting)
+        return foreign_crds(self._cluster, crds, self.release, groups, brought, adopting)
 
     @property
     def _pending(self) -> Pending:

@@ -129,6 +129,14 @@ def test_crds_that_helm_never_upgrades_are_told_from_templates():
     assert (crds, objects) == ([{"kind": "A"}, {"kind": "B"}], [{"kind": "C", "x": "="}])
 
 
+def test_a_crd_file_with_a_source_comment_of_its_own_is_still_a_crd():
+    crds, objects = split_manifest(
+        "---\n# Source: c/charts/sub/crds/a.yaml\n---\n# Source: sub/templates/a.yaml\nkind: CustomResourceDefinition\n"
+        "---\n# Source: c/crds/empty.yaml\n---\n# Source: c/templates/b.yaml\nkind: B\n"
+    )
+    assert (crds, objects) == ([{"kind": "CustomResourceDefinition"}], [{"kind": "B"}])
+
+
 def test_an_upgrade_may_not_skip_a_release():
     lines = ["25.3", "25.10", "26.3", "26.7"]
     for installed, wanted in (("v26.3.3", "v26.7.0"), ("v26.3.3", "v26.3.1"), ("v1.0.0-devel", "v26.7.0")):

@@ -203,9 +203,19 @@ def crd(name, manager=None, **annotations):
         (crd("modules.kmm.sigs.x-k8s.io", "helm", **{"meta.helm.sh/release-name": "kmm"}), True, False),
         (crd("modules.kmm.sigs.x-k8s.io", "helm"), True, True),
         (crd("modules.kmm.sigs.x-k8s.io", "accel-fleet"), False, True),
+        (crd("modules.kmm.sigs.x-k8s.io", "helm", **{"meta.helm.sh/release-name": NAME}), False, True),
         (crd("deviceconfigs.amd.com", "kubectl"), False, True),
     ],
-    ids=["theirs", "their-chart", "beside-adopted", "their-release", "adopted", "left-by-us", "the-operators-own"],
+    ids=[
+        "theirs",
+        "their-chart",
+        "beside-adopted",
+        "their-release",
+        "adopted",
+        "left-by-us",
+        "marked-as-ours",
+        "the-operators-own",
+    ],
 )
 def test_another_projects_crd_is_never_overwritten(world, live, adopted, written):
     name = live["metadata"]["name"]
