@@ -28,8 +28,8 @@ class Revision:
     status: str
     secret: str
     created: str
-    # When Helm last updated it, in seconds since 1970. Zero where it has not.
-    modified: int = field(default=0, compare=False)
+    # When it was last written, by the API server's clock. Helm's label modifiedAt is not kept up to date.
+    modified: str = field(default="", compare=False)
 
     @property
     def unfinished(self) -> bool:
@@ -107,7 +107,7 @@ def split_manifest(text: str) -> tuple[list[Object], list[Object]]:
 
 def _revision(metadata: Object) -> Revision:
     labels = metadata["labels"]
-    modified = int(labels["modifiedAt"]) if labels.get("modifiedAt", "").isdigit() else 0
+    modified = max((entry.get("time") or "" for entry in metadata.get("managedFields") or ()), default="")
     return Revision(int(labels["version"]), labels["status"], metadata["name"], metadata["creationTimestamp"], modified)
 
 

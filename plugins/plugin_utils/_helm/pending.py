@@ -92,7 +92,7 @@ class Pending:
         attempt = self._attempt
         if not attempt or attempt["revision"] != revision.number or not revision.status.startswith("pending"):
             return None
-        if abs(_created(revision) - attempt["started"]) > START_MARGIN:
+        if abs(_seconds(revision.created) - attempt["started"]) > START_MARGIN:
             return None
         stored = Stored(self._cluster, self._release.namespace, revision)
         return attempt if _digest(stored.version, stored.values) == attempt["request"] else None
@@ -115,10 +115,10 @@ def _digest(version: str, values: Object) -> str:
     return hashlib.sha256(json.dumps([version, values], sort_keys=True).encode()).hexdigest()
 
 
-def _created(revision: Revision) -> float:
-    return datetime.fromisoformat(revision.created.replace("Z", "+00:00")).timestamp()
+def _seconds(timestamp: str) -> float:
+    return datetime.fromisoformat(timestamp.replace("Z", "+00:00")).timestamp()
 
 
 def _touched(revision: Revision) -> float:
     """When Helm last wrote the revision. An uninstall makes no new one, so its creation does not tell."""
-    return revision.modified or _created(revision)
+    return _seconds(revision.modified or revision.created)

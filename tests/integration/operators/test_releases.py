@@ -89,6 +89,16 @@ def test_deleted_and_edited_objects_come_back_without_a_revision(bench, cluster)
     assert bench.history(*NAME) == history
 
 
+def backdate(bench, seconds):
+    """Have the API server say that the pending revision was last written so long ago."""
+    (secret,) = bench.get("secrets", "-n", NAME[1], "-l", "owner=helm,status=pending-upgrade")["items"]
+    then = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() - seconds))
+    entry = {"manager": "helm", "operation": "Update", "apiVersion": "v1", "time": then}
+    fields = {"fieldsType": "FieldsV1", "fieldsV1": {"f:type": {}}}
+    path = f"/api/v1/namespaces/{NAME[1]}/secrets/{secret['metadata']['name']}"
+    bench.cluster.api.patch(path, {"metadata": {"managedFields": [entry | fields]}})
+
+
 @pytest.mark.parametrize("status", ["failed", "pending-upgrade"])
 def test_a_stuck_release_is_named_and_recovered(bench, cluster, status):
     secrets = bench.get("secrets", "-n", NAME[1], "-l", "owner=helm,status=deployed")["items"]
@@ -107,8 +117,7 @@ def test_a_stuck_release_is_named_and_recovered(bench, cluster, status):
         run = bench.play(**ROLE)
         assert (run.rc, run.writes) == (2, [])
         assert "someone else's Helm may still be working on it" in run.out
-        long_ago = f"modifiedAt={int(time.time()) - 7 * 3600}"
-        cluster.kubectl("label", "secret", secret["metadata"]["name"], "-n", NAME[1], "--overwrite", long_ago)
+        backdate(bench, 7 * 3600)
     run = bench.play(**ROLE)
     assert run.rc == 0
     assert f"whose revision {record['version']} is {status}" in run.out
@@ -121,11 +130,11 @@ def test_our_own_interrupted_upgrade_is_recovered(bench, cluster, tmp_path):
     dying = tmp_path / "helm"
     dying.write_text(
         f'#!/bin/sh\n{cluster.bin}/helm "$@" || exit\ncase " $* " in *" upgrade "*) ;; *) exit 0 ;; esac\n'
-        f"{kubectl} label secret -l owner=helm,status=deployed --overwrite status=pending-upgrade "
-        f"modifiedAt={int(time.time()) - 120}\nexit 1\n"
+        f"{kubectl} label secret -l owner=helm,status=deployed --overwrite status=pending-upgrade\nexit 1\n"
     )
     dying.chmod(0o755)
     assert bench.play(**ROLE, gpu_operator_dcgm=True, accel_helm=str(dying)).rc == 2
+    backdate(bench, 120)
     run = bench.play(**ROLE)
     assert run.rc == 0 and "is pending-upgrade" in run.out
     assert bench.history(*NAME)[-1] == "deployed"

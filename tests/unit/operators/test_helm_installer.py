@@ -23,6 +23,10 @@ from tests.unit.operators.conftest import Objects
 NAME, NAMESPACE, HOUR = "amd-gpu-operator", "kube-amd-gpu", 3600
 
 
+def stamp(seconds):
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
 class Killed(Exception):
     pass
 
@@ -67,12 +71,12 @@ class World:
         metadata = {
             "name": f"sh.helm.release.v1.{NAME}.v{number}",
             "namespace": NAMESPACE,
-            "creationTimestamp": datetime.fromtimestamp(made, UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+            "creationTimestamp": stamp(made),
             "labels": {"owner": "helm", "name": NAME, "version": str(number), "status": status},
         }
         data = {"release": base64.b64encode(base64.b64encode(gzip.compress(json.dumps(content).encode()))).decode()}
         self.cluster.objects.append({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data})
-        return metadata["labels"]
+        return metadata
 
     def statuses(self):
         return [secret["metadata"]["labels"]["status"] for secret in self.cluster.list("v1", "Secret")]
@@ -134,7 +138,7 @@ def test_someone_elses_pending_revision_is_refused_before_any_write(world, statu
 
 
 def test_an_uninstall_is_as_old_as_its_start_and_not_as_its_revision(world):
-    world.revision("uninstalling", age=100 * HOUR)["modifiedAt"] = str(int(world.now))
+    world.revision("uninstalling", age=100 * HOUR)["managedFields"] = [{"time": stamp(world.now)}]
     with pytest.raises(FleetError, match="is uninstalling"):
         world.converge()
 
