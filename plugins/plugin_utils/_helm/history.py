@@ -7,7 +7,7 @@ import gzip
 import json
 import re
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -16,6 +16,7 @@ from .._base.documents import parse
 from .._base.nested import dig
 from .._kube.client import Cluster
 from .._kube.objects import Object
+from .._kube.schema import CRD
 
 RELEASE_NAME = "meta.helm.sh/release-name"
 RELEASE_NAMESPACE = "meta.helm.sh/release-namespace"
@@ -27,6 +28,12 @@ class Revision:
     status: str
     secret: str
     created: str
+    # When it was last written, by the API server's clock. Helm's label modifiedAt is not kept up to date.
+    modified: str = field(default="", compare=False)
+
+    @property
+    def unfinished(self) -> bool:
+        return self.status.startswith(("pending", "uninstalling"))
 
 
 class Stored:
@@ -56,11 +63,7 @@ class Stored:
 def revisions(cluster: Cluster, name: str, namespace: str) -> list[Revision]:
     """A release's revisions, oldest first."""
     secrets = cluster.each("v1", "Secret", namespace, labels=f"owner=helm,name={name}", metadata_only=True)
-    found = [
-        Revision(int(meta["labels"]["version"]), meta["labels"]["status"], meta["name"], meta["creationTimestamp"])
-        for meta in (secret["metadata"] for secret in secrets)
-    ]
-    return sorted(found, key=lambda revision: revision.number)
+    return sorted((_revision(secret["metadata"]) for secret in secrets), key=lambda revision: revision.number)
 
 
 def find_release(cluster: Cluster, name: str, charts: Collection[str]) -> tuple[str, str] | None:
@@ -85,16 +88,27 @@ def split_manifest(text: str) -> tuple[list[Object], list[Object]]:
     """Split a manifest into the CRDs from crds/ folders, which Helm never upgrades, and the release's own objects."""
     crds: list[Object] = []
     objects: list[Object] = []
-    source = ""
+    source, opened = "", False
     for document in re.split(r"(?m)^---[ \t]*$", text):
-        if named := re.search(r"(?m)^# Source: (.*)$", document):
+        obj = parse(document)
+        kind = obj.get("kind") if isinstance(obj, dict) else None
+        # A file in crds/ that was itself rendered, as AMD's were, opens with a separator and a stale Source comment.
+        if (named := re.search(r"(?m)^# Source: (.*)$", document)) and not (opened and kind == CRD[1]):
             source = named[1]
-        if isinstance(obj := parse(document), dict) and "kind" in obj:
-            if "/crds/" in source and "/templates/" not in source:
+        in_crds = "/crds/" in source and "/templates/" not in source
+        opened = in_crds and not kind
+        if kind:
+            if in_crds:
                 crds.append(_without_nulls(obj))
             else:
                 objects.append(_without_nulls(obj))
     return crds, objects
+
+
+def _revision(metadata: Object) -> Revision:
+    labels = metadata["labels"]
+    modified = max((entry.get("time") or "" for entry in metadata.get("managedFields") or ()), default="")
+    return Revision(int(labels["version"]), labels["status"], metadata["name"], metadata["creationTimestamp"], modified)
 
 
 def _without_nulls(value: Any) -> Any:
