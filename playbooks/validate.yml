@@ -20,3 +20,5 @@
 
 - name: Report
   ansible.builtin.import_playbook: report.yml
+  vars:
+    __accel_validating: true

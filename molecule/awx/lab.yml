@@ -12,4 +12,5 @@ vars:
   accel_driver_version: 570
   nodewright_state: absent
   gaudi_operator_bmc:
+    kind: Secret
     servers: [{node: gaudi, hostname: bmc.example.com}]

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from tests.explore.fleet import Job
 from tests.explore.steps import Repertoire, Step
 from tests.lab.cluster.world import is_ready
+from tests.lab.errors import wait_for
 from tests.lab.repos import deb
 from tests.lab.repos.vendor_sources import cuda_keyring
 
@@ -85,7 +86,12 @@ def mixed(fleet):
     """A host with a hand-installed driver, beside a node of another system that has the operator's."""
     node = fleet.lab.node("host")
     install_driver_by_hand(fleet, node)
-    node.out("nvidia-ctk runtime configure --runtime=containerd --set-as-default")
+    section = '[plugins."io.containerd.grpc.v1.cri".containerd'
+    runtime = (
+        f'{section}.runtimes.nvidia]\nruntime_type = "io.containerd.runc.v2"\n{section}.runtimes.nvidia.options]\n'
+    )
+    runtime += 'BinaryName = "/usr/bin/nvidia-container-runtime"\n'
+    node.out("cat >> /etc/containerd/config.toml", f'{section}]\ndefault_runtime_name = "nvidia"\n{runtime}')
     node.reboot()
     gates = {"nvidia.com/gpu.deploy.driver": "false", "nvidia.com/gpu.deploy.container-toolkit": "false"}
     fleet.cluster.api.patch("/api/v1/nodes/host", {"metadata": {"labels": gates}})
@@ -98,7 +104,10 @@ def slurm(fleet):
     """A Slurm node with a hand-installed driver, and a job that has not opened its GPUs yet."""
     node = fleet.lab.node("head")
     install_driver_by_hand(fleet, node)
-    node.out("modprobe nvidia")
+    node.reboot()
+    wait_for(lambda: node.run("sinfo --noheader --format=%T").stdout.strip() == "down", "Slurm", pause=0.5)
+    node.out("scontrol update NodeName=head State=RESUME")
+    wait_for(lambda: node.run("sinfo --noheader --format=%T").stdout.strip() == "idle", "Slurm", pause=0.5)
     fleet.slurm_nodes = [node]
 
 

@@ -98,7 +98,9 @@ class Judge:
         self._budget_holds(before, self.fleet.node_versions[first_version:], steps)
         self._sites_lines_survive()
         self._verified_is_true(after, output, step)
-        if step.twice and status == 0:
+        # What was withheld for a pod may go ahead once the same run has drained that pod for another change.
+        unblocked = "withheld" in output and before.pods != after.pods
+        if step.twice and status == 0 and not unblocked:
             self._second_run_is_silent(step)
 
     def _no_bug(self, output):

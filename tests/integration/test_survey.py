@@ -53,3 +53,7 @@ def test_a_quarantine_that_the_limit_rules_out_is_named(run, tmp_path):
     done = run("report", "--limit", "first", "-e", "accel_quarantine=true", inventory=inventory)
     assert done.returncode == 0 and "Not done: no taint was changed" in done.stdout
     assert "--limit" in json.loads((tmp_path / "reports/report.json").read_text())["not_done"][0]
+
+
+def test_validate_names_the_hosts_outside_kubernetes(run):
+    assert "Not done: validation of first, undefined: the tests are Kubernetes Jobs" in run("validate").stdout

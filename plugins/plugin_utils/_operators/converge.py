@@ -91,6 +91,7 @@ class OperatorRun:
     def absent(self) -> None:
         operator = self._operator
         afterwards = operator.removal()
+        operator.installer.refuse_removal()
         leaving = [*operator.dependents(), *self._existing()]
         disruptions = []
         if operator.installer.installed:

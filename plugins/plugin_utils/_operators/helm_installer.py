@@ -150,17 +150,18 @@ class HelmInstaller:
             )
         self._save({**work.record, "revision": self._release.history[-1].number})
 
+    def refuse_removal(self) -> None:
+        if self._removal_overtakes:
+            self._pending.refuse_anothers()
+
     def remove(self) -> list[str]:
         steps = []
         if self._release.history:
             steps.append(f"uninstall the release {self.namespace}/{self.release}")
-            # An uninstall that was interrupted, or is under way, has the same aim.
-            overtakes = self._release.history[-1].status != "uninstalling"
-            if overtakes:
-                self._pending.refuse_anothers()
+            self.refuse_removal()
             if not self._cluster.check_mode:
                 timeout = max(self._operator.timeout, 60)
-                if overtakes:
+                if self._removal_overtakes:
                     self._pending.wait_until_free(timeout, self._site.progress)
                 self._cluster.guard.require("a Helm uninstall")
                 self._release.uninstall(timeout)
@@ -234,6 +235,11 @@ class HelmInstaller:
         brought = set(self._record.get("crds", ())) - set(self._record.get("foreign_crds", ()))
         adopting = bool(self._release.current) and "crds" not in self._record
         return foreign_crds(self._cluster, crds, self.release, groups, brought, adopting)
+
+    @property
+    def _removal_overtakes(self) -> bool:
+        """Whether an uninstall could cut across another Helm command. An unfinished uninstall has the same aim."""
+        return bool(self._release.history) and self._release.history[-1].status != "uninstalling"
 
     @property
     def _pending(self) -> Pending:

@@ -70,6 +70,9 @@ class Installer(Protocol):
 
     def apply(self, plan: InstallPlan) -> None: ...
 
+    def refuse_removal(self) -> None:
+        """Raise if the operator may not be uninstalled now. It is called before anything of it is deleted."""
+
     def remove(self) -> list[str]:
         """Uninstall the operator. Returns the steps taken, or in check mode those that it would take."""
 

@@ -112,6 +112,9 @@ class OlmInstaller:
             self._await_kind(obj, timeout)
             self._cluster.apply(obj)
 
+    def refuse_removal(self) -> None:
+        """Refuse nothing: OLM has no command that could be under way."""
+
     def remove(self) -> list[str]:
         """Delete the policy, our ConfigMaps and the Subscription, and return the steps.
 
