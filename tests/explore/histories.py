@@ -90,7 +90,7 @@ def mixed(fleet):
     runtime = (
         f'{section}.runtimes.nvidia]\nruntime_type = "io.containerd.runc.v2"\n{section}.runtimes.nvidia.options]\n'
     )
-    runtime += 'BinaryName = "/usr/bin/nvidia-container-runtime"\n'
+    runtime += f'{section}.runtimes.nvidia.options]\nBinaryName = "/usr/bin/nvidia-container-runtime"\n'
     node.out("cat >> /etc/containerd/config.toml", f'{section}]\ndefault_runtime_name = "nvidia"\n{runtime}')
     node.reboot()
     gates = {"nvidia.com/gpu.deploy.driver": "false", "nvidia.com/gpu.deploy.container-toolkit": "false"}
