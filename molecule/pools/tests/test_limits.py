@@ -8,7 +8,30 @@ from tests.lab.cluster.api import ApiError
 GPU = {"accel.fleet/gpu": 1}
 ELSEWHERE = {"nodeSelectorTerms": [{"matchExpressions": [{"key": POOL, "operator": "In", "values": ["racks"]}]}]}
 ALL_GPUS = [{"name": "NVIDIA_VISIBLE_DEVICES", "value": "all"}]
+HOST = "kubernetes.io/hostname"
+
+
+def apart(key, **term):
+    """A required anti-affinity, by default against every pod."""
+    terms = [{"topologyKey": key, "labelSelector": {}, **term}]
+    return {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}}
+
+
+# What JobSet adds for exclusive placement.
+OTHER_JOBS = {
+    "namespaceSelector": {},
+    "labelSelector": {"matchExpressions": [{"key": "jobset.sigs.k8s.io/job-key", "operator": "Exists"}]},
+}
+KEEPS_OFF = "would keep other namespaces' pods off"
 REFUSED = {
+    "borrower-against-a-namespace": (
+        pod(pool="experimental", affinity=apart("kubernetes.io/os", namespaces=["speech"])),
+        KEEPS_OFF,
+    ),
+    "borrower-against-all": (pod(pool="experimental", affinity=apart(HOST, namespaceSelector={})), KEEPS_OFF),
+    "borrower-against-jobs": (pod(pool="experimental", affinity=apart("rack", **OTHER_JOBS)), KEEPS_OFF),
+    "cpu-pod-against-all": (pod(gpus=None, affinity=apart("kubernetes.io/os", namespaceSelector={})), KEEPS_OFF),
+    "owner-against-all": (pod(affinity=apart("kubernetes.io/os", namespaces=["vision", "speech"])), KEEPS_OFF),
     "label": (pod(pool="racks"), "Team vision has no quota in the pool 'racks'. Its pools: experimental, production."),
     "unknown-pool": (pod(pool="typo"), "no quota in the pool 'typo'"),
     "class": (pod(priorityClassName="accel-racks"), "no quota in the pool 'racks'"),
@@ -42,6 +65,7 @@ REFUSED = {
     "variable": (pod(containers=[container(env=ALL_GPUS)]), "would reach GPUs outside the quota"),
     "variable-with-a-gpu": (pod(containers=[container(limits=GPU, env=ALL_GPUS)]), "outside the quota"),
     "privileged": (pod(containers=[container(securityContext={"privileged": True})]), "Privileged containers"),
+    "cdi": ({**pod(), "metadata": {"name": "work", "annotations": {"cdi.k8s.io/a": "b"}}}, "A cdi.k8s.io annotation"),
     "host-path": (pod(volumes=[{"name": "dev", "hostPath": {"path": "/dev"}}]), "hostPath volumes"),
 }
 
@@ -104,6 +128,48 @@ def test_a_toleration_cannot_be_added_later(fleet):
     wider = {"spec": {"tolerations": [*made["spec"]["tolerations"], {"operator": "Exists"}]}}
     with pytest.raises(ApiError, match="may not tolerate every taint"):
         fleet.member("vision").patch("/api/v1/namespaces/vision/pods/work", wider)
+
+
+WORK = "/api/v1/namespaces/vision/pods/work"
+GATED = {"schedulingGates": [{"name": "example.com/wait"}]}
+CDI = {"metadata": {"annotations": {"cdi.k8s.io/gpus": "nvidia.com/gpu=all"}}}
+
+
+@pytest.mark.parametrize(
+    ("gpus", "edit", "message"),
+    [
+        (1, CDI, "A cdi.k8s.io annotation would reach"),
+        (None, CDI, "A cdi.k8s.io annotation would reach"),
+        (None, {"spec": {"nodeSelector": {POOL: "production"}}}, "selects the nodes of a pool that it is not in"),
+    ],
+    ids=["cdi", "cpu-cdi", "cpu-selector"],
+)
+def test_a_gated_pod_cannot_gain_what_a_new_one_is_refused(fleet, gpus, edit, message):
+    fleet.create("vision", pod(gpus=gpus, **GATED))
+    with pytest.raises(ApiError, match=message):
+        fleet.member("vision").patch(WORK, edit)
+
+
+@pytest.mark.parametrize("gpus", [1, None])
+def test_a_gated_pod_can_be_annotated_narrowed_and_let_go(fleet, gpus):
+    fleet.create("vision", pod(gpus=gpus, **GATED))
+    spec = {"nodeSelector": {"kubernetes.io/os": "linux"}, "schedulingGates": None}
+    fleet.member("vision").patch(WORK, {"metadata": {"annotations": {"note": "ready"}}, "spec": spec})
+    assert fleet.running("vision", 1)[0]["metadata"]["annotations"]["note"] == "ready"
+
+
+ALLOWED = {
+    "borrower-from-its-own": pod(pool="experimental", affinity=apart(HOST)),
+    "borrower-names-its-own": pod(pool="experimental", affinity=apart("rack", namespaces=["vision"])),
+    "owner-alone-on-a-node": pod(affinity=apart(HOST, namespaceSelector={})),
+    "owner-exclusive-job": pod(affinity=apart("rack", **OTHER_JOBS)),
+}
+
+
+@pytest.mark.parametrize("wanted", ALLOWED.values(), ids=ALLOWED)
+def test_pods_may_still_keep_apart(fleet, wanted):
+    made = fleet.create("vision", wanted, True)
+    assert made["spec"]["affinity"]["podAntiAffinity"] == wanted["spec"]["affinity"]["podAntiAffinity"]
 
 
 def test_a_runtime_class_cannot_carry_a_pod_into_another_pool(fleet):

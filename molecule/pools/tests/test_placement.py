@@ -1,5 +1,6 @@
 """Where work lands, on the real scheduler."""
 
+import json
 from collections import Counter
 
 import pytest
@@ -57,6 +58,12 @@ def test_twelve_one_gpu_pods_leave_two_of_four_nodes_empty(fleet, work):
     for one in work:
         fleet.create("vision", one)
     assert sorted(nodes_of(fleet.running("vision", 12)).values()) == [4, 8]
+
+
+@pytest.mark.parametrize("gpus", [1, None])
+def test_kubectl_has_no_warning_for_a_plain_pod(fleet, gpus):
+    done = fleet.lab.kubectl("create", "-n", "vision", "--dry-run=server", "-f", "-", stdin=json.dumps(pod(gpus=gpus)))
+    assert done.stderr == ""
 
 
 def test_teams_pack_onto_each_others_nodes(fleet):

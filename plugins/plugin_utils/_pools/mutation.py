@@ -11,6 +11,7 @@ from .._kube.objects import Object
 from .._kube.surroundings import MUTATING_POLICY
 from . import cel
 from .cel import literal
+from .objects import NO_POOL
 
 NAME = "accel-fleet-pools"
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -171,7 +172,13 @@ def _affinity() -> list[str]:
         "labelSelector": {"matchExpressions": [{"key": names.POOL, "operator": "Exists"}]},
     }
     # Any constraint displaces the scheduler's default ones, which spread a Deployment's pods.
-    no_spread = {"maxSkew": 1, "topologyKey": names.POOL, "whenUnsatisfiable": "ScheduleAnyway"}
+    # This one selects no pod. So would one without a selector, but the API server warns of that.
+    no_spread = {
+        "maxSkew": 1,
+        "topologyKey": names.POOL,
+        "whenUnsatisfiable": "ScheduleAnyway",
+        "labelSelector": {"matchLabels": {names.POOL: NO_POOL}},
+    }
     required, preferred = (f"/spec/affinity/podAffinity/{part}" for part in (REQUIRED, PREFERRED))
     one_domain = [*_ensure(required, "[]"), _add(f"{required}/-", literal(together, group=group))]
     pack = [

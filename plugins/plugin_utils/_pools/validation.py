@@ -23,6 +23,17 @@ CAPABILITIES = [
     *("AUDIT_WRITE", "CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "MKNOD", "NET_BIND_SERVICE"),
     *("SETFCAP", "SETGID", "SETPCAP", "SETUID", "SYS_CHROOT", "IPC_LOCK"),
 ]
+# JobSet's exclusive placement keeps jobs apart by this label, across namespaces.
+JOBSET_JOB = "jobset.sigs.k8s.io/job-key"
+POOL_SELECTOR = f"spec.?nodeSelector[?{literal(names.POOL)}].orValue('')"
+NODE_TERMS = (
+    "spec.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms.orValue([])"
+)
+# A cdi.k8s.io annotation that the pod did not have before. On creation there is no oldObject.
+GAINS_CDI = (
+    "object.metadata.?annotations.orValue({}).exists(a, a.contains('cdi.k8s.io/') && (oldObject == null "
+    "|| oldObject.metadata.?annotations[?a].orValue('') != object.metadata.annotations[a]))"
+)
 # What a message can mention, in braces.
 MENTIONS = {
     "team": "namespaceObject.metadata.name",
@@ -52,12 +63,10 @@ def team_policies(
     current = _rule(
         f"{cel.PROBED}.orValue({literal(revision)}) == {literal(revision)}", "The policies are not in step yet."
     )
-    rules = [current, *_pool_rules(), tolerated, *_gpu_rules(mutating), *_escape_rules()]
-    gained = "object.spec.?tolerations.orValue([]) != oldObject.spec.?tolerations.orValue([])"
-    update = {"matchConditions": [{"name": "tolerations-change", "expression": gained}], "validations": [tolerated]}
+    rules = [current, *_pool_rules(), tolerated, *_gpu_rules(mutating), *_escape_rules(), _anti_affinity_rule()]
     return [
         *cel.policy("v1", KIND, NAME, "CREATE", variables, {"validations": rules}),
-        *cel.policy("v1", KIND, f"{NAME}-updates", "UPDATE", variables, update),
+        *cel.policy("v1", KIND, f"{NAME}-updates", "UPDATE", variables, _updates(tolerated)),
     ]
 
 
@@ -78,6 +87,19 @@ def outsider_policy(pools: Sequence[str], exempt: Sequence[str] | None) -> list[
             )
         )
     return cel.policy("v1", KIND, f"{NAME}-outsiders", "CREATE", cel.POD_VARIABLES, {"validations": rules}, teams=False)
+
+
+def _updates(tolerated: Object) -> Object:
+    """The rules for what a stored pod can still gain: tolerations, annotations and, while gated, a choice of nodes."""
+
+    def changed(field: str) -> str:
+        return f"object.{field} != oldObject.{field}"
+
+    moved = f"{changed(POOL_SELECTOR)} || {changed(NODE_TERMS)}"
+    matters = f"{changed('spec.?tolerations.orValue([])')} || {moved} || {GAINS_CDI}"
+    # A GPU pod has its pool's selector from the start, and Kubernetes lets nobody change that.
+    rules = [tolerated, _cdi_rule(), _selection_rule(exempt=f"variables.gpu || !({moved})")]
+    return {"matchConditions": [{"name": "reach-changes", "expression": matters}], "validations": rules}
 
 
 def _rule(expression: str, message: str) -> Object:
@@ -101,12 +123,6 @@ def _forbidden(extra: Sequence[str]) -> str:
 
 
 def _pool_rules() -> list[Object]:
-    selector = f"object.spec.?nodeSelector[?{literal(names.POOL)}].orValue('')"
-    terms = "object.spec.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms"
-    elsewhere = (
-        f"{terms}.orValue([]).exists(t, t.?matchExpressions.orValue([]).exists(e, e.key == {literal(names.POOL)} "
-        "&& e.operator == 'In' && !(variables.gpu && variables.allowed && variables.own.nodes in e.values)))"
-    )
     return [
         _rule(
             "variables.allowed || !(variables.gpu || variables.label != '')",
@@ -124,13 +140,50 @@ def _pool_rules() -> list[Object]:
             "object.spec.?nodeName.orValue('') == ''",
             "nodeName would bypass the pools of team {team}. Remove it, or select on kubernetes.io/hostname.",
         ),
-        _rule(
-            f"({selector} == '' || (variables.gpu && variables.allowed && {selector} == variables.own.nodes)) "
-            f"&& !{elsewhere}",
-            "This pod selects the nodes of a pool that it is not in. The pools of team {team}: {granted}. "
-            f"Ask for a GPU, and choose among them with the pod label {names.POOL}.",
-        ),
+        _selection_rule(),
     ]
+
+
+def _selection_rule(exempt: str = "false") -> Object:
+    """The rule that a pod selects the nodes of no pool but its own."""
+    selector = f"object.{POOL_SELECTOR}"
+    elsewhere = (
+        f"object.{NODE_TERMS}.exists(t, t.?matchExpressions.orValue([]).exists(e, e.key == {literal(names.POOL)} "
+        "&& e.operator == 'In' && !(variables.gpu && variables.allowed && variables.own.nodes in e.values)))"
+    )
+    return _rule(
+        f"{exempt} || (({selector} == '' || (variables.gpu && variables.allowed && {selector} == variables.own.nodes)) "
+        f"&& !{elsewhere})",
+        "This pod selects the nodes of a pool that it is not in. The pools of team {team}: {granted}. "
+        f"Ask for a GPU, and choose among them with the pod label {names.POOL}.",
+    )
+
+
+def _anti_affinity_rule() -> Object:
+    """The rule that a pod does not keep other namespaces' pods from idle GPUs.
+
+    The scheduler obeys a running pod's anti-affinity whatever its priority, and preempts only on the node that it is
+    considering. So one pod with a wide topologyKey could close a whole pool.
+    """
+    terms = "object.spec.?affinity.?podAntiAffinity.?requiredDuringSchedulingIgnoredDuringExecution.orValue([])"
+    own = "!has(t.namespaceSelector) && t.?namespaces.orValue([]).all(n, n == request.namespace)"
+    borrower = "variables.gpu && variables.allowed && variables.own.borrows"
+    narrow = (
+        "t.topologyKey == 'kubernetes.io/hostname' || (variables.gpu && t.?labelSelector.?matchExpressions.orValue([])"
+        f".exists(e, e.key == {literal(JOBSET_JOB)} && e.operator == 'Exists'))"
+    )
+    return _rule(
+        f"variables.privileged || {terms}.all(t, ({own}) || (!({borrower}) && ({narrow})))",
+        "This pod's required podAntiAffinity would keep other namespaces' pods off GPUs that team {team} does not "
+        "hold. Remove its namespaces and namespaceSelector, or make it preferred.",
+    )
+
+
+def _cdi_rule() -> Object:
+    return _rule(
+        f"variables.privileged || !{GAINS_CDI}",
+        "A cdi.k8s.io annotation would reach devices outside the quota of team {team}. Remove it.",
+    )
 
 
 def _gpu_rules(mutating: bool) -> list[Object]:
@@ -170,9 +223,6 @@ def _escape_rules() -> list[Object]:
             f"{', '.join(selectors)} would reach GPUs outside the quota of team {{team}}. "
             "Remove the variable: a container sees the GPUs that it asks for in resources.limits."
         ),
-        "!object.metadata.?annotations.orValue({}).exists(a, a.contains('cdi.k8s.io/'))": (
-            "A cdi.k8s.io annotation would reach devices outside the quota of team {team}. Remove it."
-        ),
         "variables.containers.all(c, !c.?securityContext.?privileged.orValue(false) && "
         f"c.?securityContext.?capabilities.?add.orValue([]).all(a, a in {literal(CAPABILITIES)})) "
         "&& !object.spec.?volumes.orValue([]).exists(v, has(v.hostPath)) && !object.spec.?hostPID.orValue(false) "
@@ -181,4 +231,4 @@ def _escape_rules() -> list[Object]:
             "quota and isolation of team {team}. Remove them, or have the team declared with privileged: true."
         ),
     }
-    return [_rule(f"variables.privileged || ({rule})", message) for rule, message in rules.items()]
+    return [*(_rule(f"variables.privileged || ({rule})", message) for rule, message in rules.items()), _cdi_rule()]
