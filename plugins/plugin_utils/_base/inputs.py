@@ -17,6 +17,7 @@ from ansible.module_utils.parsing.convert_bool import boolean
 
 from ...module_utils._errors import FleetError
 from .documents import parse
+from .nested import check_shape, too_deep
 
 DNS_LABEL = r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?"
 DNS_NAME = rf"{DNS_LABEL}([.]{DNS_LABEL})*"
@@ -186,8 +187,8 @@ def _structure(name: str, value: Any, kinds: tuple[type, ...], what: str) -> Any
     if isinstance(value, str):
         _bounded(name, value)
         try:
-            value = _document(value.lstrip("\ufeff"))
-        except (yaml.YAMLError, ValueError, LookupError, RecursionError) as error:
+            value = _document(name, value.lstrip("\ufeff"))
+        except (yaml.YAMLError, ValueError, LookupError) as error:
             mark = getattr(error, "problem_mark", None)
             raise FleetError(
                 f"{name} must be {what}, but its text is neither YAML nor JSON"
@@ -196,18 +197,21 @@ def _structure(name: str, value: Any, kinds: tuple[type, ...], what: str) -> Any
             ) from None
     if not isinstance(value, kinds):
         raise FleetError(f"{name} must be {what}, in YAML or as JSON text.")
+    check_shape(name, value)
     return value
 
 
-def _document(source: str) -> Any:
+def _document(name: str, source: str) -> Any:
     """Parse JSON or YAML text.
 
     JSON is tried first: YAML 1.1 reads 1e3 as text, and refuses some of JSON's escapes.
     """
     try:
         return json.loads(source)
+    except RecursionError:
+        raise too_deep(name) from None
     except ValueError:
-        return parse(source)
+        return parse(source, name)
 
 
 def _bounded(name: str, value: Any) -> str:
