@@ -27,8 +27,9 @@ options:
     required: true
   kubeconfig:
     description:
-      - The kubeconfig's path. A relative one starts at this file's folder.
-      - This, O(context) or E(K8S_AUTH_KUBECONFIG) is required. The current context of kubectl is never assumed.
+      - The kubeconfig's path. A relative one starts at this file's folder. It may be vault-encrypted.
+      - This, O(context), E(K8S_AUTH_KUBECONFIG) or E(K8S_AUTH_HOST) is required.
+      - The current context of kubectl is never assumed.
     type: str
   context:
     description: The kubeconfig's context.
@@ -75,6 +76,7 @@ from ansible.plugins.inventory import BaseInventoryPlugin, Constructable
 from ansible.utils.unsafe_proxy import wrap_var
 
 from ..module_utils._errors import FleetError
+from ..plugin_utils._ansible.vault import open_kubeconfigs_with
 from ..plugin_utils._base.inputs import is_unset, suggestion, trimmed
 from ..plugin_utils._base.nested import dig, plain
 from ..plugin_utils._kube.client import Cluster, Target
@@ -92,6 +94,7 @@ class InventoryModule(BaseInventoryPlugin, Constructable):
 
     def parse(self, inventory: Any, loader: Any, path: str, cache: bool = True) -> None:
         super().parse(inventory, loader, path, cache)
+        open_kubeconfigs_with(loader)
         try:
             self._refuse_unknown(list(self._read_config_data(path)))
             target = self._target(os.path.dirname(os.path.abspath(path)))

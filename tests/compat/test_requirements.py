@@ -4,6 +4,7 @@ import ast
 import sys
 
 import pytest
+from packaging.requirements import Requirement
 
 from tests.compat import controllers
 from tests.lab import PROJECT
@@ -28,3 +29,12 @@ def libraries():
 def test_every_library_that_a_plugin_imports_is_there(controller):
     assert "tomlkit" in libraries()
     must(controller() / "python", "-I", "-c", f"import {', '.join(libraries())}")
+
+
+def test_the_kubernetes_library_is_bounded_around_the_tested_release():
+    def specifier(file):
+        lines = (PROJECT / file).read_text().splitlines()
+        return next(Requirement(line).specifier for line in lines if line.startswith("kubernetes"))
+
+    bounds, (pin,) = specifier("requirements.txt"), specifier("requirements-dev.txt")
+    assert {bound.operator for bound in bounds} == {">=", "<"} and pin.version in bounds

@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
+from ansible.utils.unsafe_proxy import wrap_var
+
 from ...module_utils._errors import FleetError
 from .._base.ledger import Ledger
-from .._base.nested import dig, plain
-from .._base.redaction import redacted, secrets_in
+from .._base.nested import check_shape, dig, plain
+from .._base.redaction import redacted, replaced_secrets, secrets_in
 from .._config.clusters import ClusterVariables
 from .._config.policy import Policy
-from .._helm.program import Helm
+from .._config.variables import is_known
+from .._helm.program import OTHER_LOGINS, Helm
 from .._kube.client import Cluster
 from .._operators.catalog import OPERATORS
 from .._operators.site import Site
 from .action import FleetAction
+from .vault import open_kubeconfigs_with, vaulted_texts
 
 _TARGET = (ClusterVariables.kubeconfig.name, ClusterVariables.context.name)
 
@@ -29,14 +35,18 @@ class ClusterAction(FleetAction):
 
     def perform(self) -> dict[str, Any]:
         self.check_names()
-        variables: dict[str, Any] = {}
-        for prefix in ("accel_", *(f"{name}_" for name in OPERATORS)):
-            variables |= self.variables(prefix)
-        self.secrets = list(secrets_in(plain(variables)))
+        open_kubeconfigs_with(self._loader)
+        prefixes = ("accel_", *(f"{name}_" for name in OPERATORS))
+        names = [name for name in self.task_vars if name.startswith(prefixes) and is_known(name)]
+        for name in names:
+            check_shape(name, self.task_vars[name])
+        variables = {name: self.variable(name) for name in names}
+        self.secrets = [*secrets_in(plain(variables)), *vaulted_texts(names, self.task_vars, self._templar.template)]
         try:
             site = self._site(variables)
             self.secrets += site.egress.secrets
             result = self.act(site)
+            self.secrets += replaced_secrets(result.get("diff", []), self.secrets)
             return result | {
                 key: self.hidden(result[key]) for key in ("notes", "diff", "steps", "pending") if key in result
             }
@@ -57,14 +67,7 @@ class ClusterAction(FleetAction):
 
     def _site(self, variables: Mapping[str, Any]) -> Site:
         cluster = Cluster.named(self)
-        environment: dict[str, Any] = {}
-        self._compute_environment_string(environment)
-        helm = Helm(
-            cluster.target,
-            self._run_module,
-            ClusterVariables(variables.get).helm,
-            {key: str(value) for key, value in environment.items()},
-        )
+        helm = Helm(cluster.target, self._run_module, ClusterVariables(variables.get).helm, self._environment())
         return Site(cluster, variables, helm, self._ssh_host, self.progress, self.earlier)
 
     def _run_module(self, name: str, arguments: dict[str, Any]) -> Mapping[str, Any]:
@@ -80,9 +83,28 @@ class ClusterAction(FleetAction):
         # Without no_log the module would write its arguments to this machine's journal.
         no_log, self._task.no_log = self._task.no_log, True
         try:
-            return dict(self._execute_module(module_name=name, module_args=arguments, task_vars=own_python))
+            with self._without_other_logins():
+                return dict(self._execute_module(module_name=name, module_args=arguments, task_vars=own_python))
         finally:
             self._task.no_log = no_log
+
+    @contextmanager
+    def _without_other_logins(self) -> Iterator[None]:
+        """Keep a module from the variables that would override its kubeconfig, be they the play's or this process's."""
+        of_play = {key: value for key, value in self._environment().items() if not key.startswith(OTHER_LOGINS)}
+        inherited = {key: os.environ.pop(key) for key in list(os.environ) if key.startswith(OTHER_LOGINS)}
+        original, self._task.environment = self._task.environment, [wrap_var(of_play)]
+        try:
+            yield
+        finally:
+            self._task.environment = original
+            os.environ.update(inherited)
+
+    def _environment(self) -> dict[str, str]:
+        """The play's and the task's `environment`."""
+        environment: dict[str, Any] = {}
+        self._compute_environment_string(environment)
+        return {key: str(value) for key, value in environment.items()}
 
     def _ssh_host(self, node: str) -> Mapping[str, Any] | None:
         """The planned record of the host in accel_nodes that has this Node's name or address.

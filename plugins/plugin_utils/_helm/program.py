@@ -8,7 +8,8 @@ import re
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
@@ -17,8 +18,10 @@ from typing import Any
 from ...module_utils._engine.egress import with_system_roots
 from ...module_utils._errors import FleetError
 from ...module_utils._versions import numbers
+from .._base.scratch import run_folder
 from .._config.egress import Egress
-from .._kube.connection import Target
+from .._kube import kubeconfig
+from .._kube.target import Target
 
 Version = tuple[int, ...]
 RunModule = Callable[[str, dict[str, Any]], Mapping[str, Any]]
@@ -26,6 +29,8 @@ RunModule = Callable[[str, dict[str, Any]], Mapping[str, Any]]
 OLDEST_HELM = (3, 8)  # The first that reads OCI registries without a switch.
 # The oldest kubernetes.core for each major version of Helm.
 OLDEST_CORE = {3: (3, 0, 0), 4: (6, 4, 0)}
+# Variables by which Helm or kubernetes.core would take another server or user than the API client has.
+OTHER_LOGINS = ("HELM_KUBE", "K8S_AUTH_")
 
 
 def check_pair(helm: str, core: str | None) -> None:
@@ -63,7 +68,8 @@ class Helm:
         self._target = target
         self._run_module = run_module
         self._name = os.path.expanduser(program or "helm")
-        self._environment = {**os.environ, **(environment or {}), "KUBECONFIG": target.kubeconfig}
+        given = {**os.environ, **(environment or {}), "KUBECONFIG": os.devnull}
+        self._environment = {name: value for name, value in given.items() if not name.startswith(OTHER_LOGINS)}
         self._version = ""
 
     @cached_property
@@ -95,9 +101,9 @@ class Helm:
         Values go on standard input, so that no file and no process list shows them.
         """
         self.check_version()
-        context = ["--kube-context", self._target.context] if self._target.context else []
         given = [] if values is None else ["--values", "-"]
-        return self._run([*arguments, *context, *given], purpose, json.dumps(values), timeout)
+        with self._kubeconfig() as path:
+            return self._run([*arguments, *given], purpose, json.dumps(values), timeout, {"KUBECONFIG": path})
 
     def download(self, arguments: Sequence[str], purpose: str, egress: Egress) -> None:
         """Run a Helm command that downloads from a chart repository.
@@ -114,11 +120,25 @@ class Helm:
     def module(self, purpose: str, **arguments: Any) -> None:
         """Run kubernetes.core.helm."""
         self.check_version()
-        connection = {"kubeconfig": self._target.kubeconfig, "context": self._target.context}
-        given = {key: value for key, value in {**arguments, **connection}.items() if value is not None}
-        result = self._run_module("kubernetes.core.helm", {**given, "binary_path": self.program})
+        given = {key: value for key, value in arguments.items() if value is not None}
+        with self._kubeconfig() as path:
+            result = self._run_module(
+                "kubernetes.core.helm", {**given, "kubeconfig": path, "binary_path": self.program}
+            )
         if result.get("failed"):
             raise FleetError(f"Helm could not {purpose}: {_error_text(result.get('stderr') or result.get('msg', ''))}")
+
+    @contextmanager
+    def _kubeconfig(self) -> Iterator[str]:
+        """A private file with the target's one context.
+
+        The user's own would not do: it may be encrypted, or be several files, and kubernetes.core moves it away from
+        the files that it names.
+        """
+        with tempfile.NamedTemporaryFile("w", dir=run_folder()) as file:
+            json.dump(kubeconfig.read(self._target).as_kubeconfig(), file, default=str)
+            file.flush()
+            yield file.name
 
     def _run(
         self,

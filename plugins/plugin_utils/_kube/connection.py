@@ -1,31 +1,37 @@
-"""Which cluster is meant, and authenticated HTTP to it."""
+"""Authenticated HTTP to a cluster's API server."""
 
 from __future__ import annotations
 
 import json
-import os
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 from urllib.parse import urlencode
 
-import yaml
-
 from ...module_utils._errors import FleetError
-from .._base.inputs import check_size, is_unset, suggestion, trimmed
-from .._base.scratch import run_folder
-from .._config.clusters import ClusterVariables
+from .._base.nested import dig
+from .credentials import log_in
+from .target import Target
+
+__all__ = ["ApiError", "Connection", "Target"]
 
 RETRIED = frozenset({429, 500, 502, 503, 504})
 WEBHOOK_DOWN = "failed calling webhook"
 # Also answered with 500: a field that the schema lacks, and a webhook that is not there.
 NOT_FROM_LOAD = ("failed to create typed", WEBHOOK_DOWN)
 PAUSES = (0.5, 1, 2, 4, 8)
+HEADERS = {
+    "Accept": "application/json, */*",
+    "Accept-Encoding": "gzip",
+    "Content-Type": "application/json",
+    "User-Agent": "accel-fleet",
+}
 
 
 class ApiError(FleetError):
-    """The API server refused a request. `status` is the HTTP status, 0 where no answer came."""
+    """The API server refused a request. `status` is the HTTP status, 0 where no usable answer came."""
 
     def __init__(self, message: str, status: int, body: Mapping[str, Any] | None = None) -> None:
         super().__init__(message)
@@ -33,52 +39,14 @@ class ApiError(FleetError):
         self.body = body or {}
 
 
-@dataclass(frozen=True)
-class Target:
-    """A cluster that the user has named."""
-
-    kubeconfig: str
-    context: str | None = None
-
-    @classmethod
-    def of(cls, variables: ClusterVariables) -> Target | None:
-        return cls.parse(variables.kubeconfig, variables.context)
-
-    @classmethod
-    def parse(cls, kubeconfig: Any, context: Any) -> Target | None:
-        """The cluster that the variables or the environment name.
-
-        None where nothing is named: kubectl's current context is never a choice.
-        """
-        if is_unset(kubeconfig):
-            kubeconfig = os.environ.get("K8S_AUTH_KUBECONFIG")
-        if is_unset(context):
-            context = os.environ.get("K8S_AUTH_CONTEXT")
-        if is_unset(kubeconfig) and is_unset(context):
-            return None
-        if is_unset(kubeconfig):
-            kubeconfig = os.environ.get("KUBECONFIG") or "~/.kube/config"
-        if not isinstance(kubeconfig, str) or "\n" in kubeconfig.strip():
-            raise FleetError("accel_kubeconfig must be the path of a kubeconfig file, not its content.")
-        paths = [os.path.abspath(os.path.expanduser(path)) for path in trimmed(kubeconfig).split(os.pathsep) if path]
-        return cls(os.pathsep.join(paths), None if is_unset(context) else trimmed(context))
-
-
 class Connection:
     """Requests to one API server, repeated while it is busy or briefly away."""
 
     def __init__(self, target: Target) -> None:
-        try:
-            from kubernetes.client import Configuration, rest
-        except ImportError:
-            raise FleetError(
-                "The Python library 'kubernetes' is missing on the control machine. "
-                "Run: pip install -r requirements.txt"
-            ) from None
-        self._configuration = Configuration()
-        _load(target, self._configuration)
-        self.server = str(self._configuration.host).rstrip("/")
-        self._pool = rest.RESTClientObject(self._configuration).pool_manager
+        self._login = log_in(target)
+        # A renewal keeps to this context, even if the file's current one has changed.
+        self._target = replace(target, context=self._login.context)
+        self.server = self._login.server
         self._answered = False
 
     def request(
@@ -102,27 +70,48 @@ class Connection:
                 busy = error.status in RETRIED and not any(cause in str(error) for cause in NOT_FROM_LOAD)
                 if not busy and not away:
                     raise
-                asked = (error.body.get("details") or {}).get("retryAfterSeconds", 0)
-                time.sleep(max(pause, min(asked, 30)))
+                asked = dig(error.body, "details", "retryAfterSeconds")
+                time.sleep(max(pause, min(asked, 30)) if isinstance(asked, int) else pause)
         return self._send(method, url, path, body, headers or {})
 
     def _send(self, method: str, url: str, path: str, body: Any, headers: Mapping[str, str]) -> Any:
+        """Send a request. After a 401 it is sent once more, if the credentials have changed meanwhile."""
+        if time.time() > self._login.renew_at:
+            with suppress(ApiError):  # The old token may still serve. If not, the 401 brings the error back.
+                self._renew()
+        used = self._login
+        try:
+            return self._exchange(method, url, path, body, headers)
+        except ApiError as error:
+            if error.status != 401:
+                raise
+            self._renew()
+            if self._login.same_credentials(used):
+                raise
+        return self._exchange(method, url, path, body, headers)
+
+    def _renew(self) -> None:
+        try:
+            login = log_in(self._target)
+            if login.server != self.server:
+                raise self._target.unusable(f"it now names another server, {login.server}")
+        except FleetError as error:
+            raise ApiError(f"The login to {self.server} could not be renewed. {error}", 401) from None
+        self._login = login
+
+    def _exchange(self, method: str, url: str, path: str, body: Any, headers: Mapping[str, str]) -> Any:
         import urllib3
 
-        credentials = {item["key"]: item["value"] for item in self._configuration.auth_settings().values()}
+        login = self._login
+        # This kind of map can repeat a header, as the groups of an impersonation need.
+        sent = urllib3.response.HTTPHeaderDict({**HEADERS, **headers})
+        sent.extend(login.headers)
         try:
-            response = self._pool.request(
+            response = login.pool.urlopen(
                 method,
                 url,
                 body=None if body is None else json.dumps(body).encode(),
-                headers={
-                    "Accept": "application/json, */*",
-                    "Accept-Encoding": "gzip",
-                    "Content-Type": "application/json",
-                    "User-Agent": "accel-fleet",
-                    **{key: value for key, value in credentials.items() if value},
-                    **headers,
-                },
+                headers=sent,
                 timeout=urllib3.Timeout(connect=10, read=90),
                 retries=False,
             )
@@ -133,14 +122,21 @@ class Connection:
                 0,
             ) from None
         self._answered = True
-        answer: Any = response.data.decode(errors="replace")
-        if answer and "json" in response.headers.get("Content-Type", ""):
-            answer = json.loads(answer)
+        text = response.data.decode(errors="replace")
+        is_json = "json" in response.headers.get("Content-Type", "")
+        answer = _json_object(text) if is_json else None
         if response.status < 300:
-            return answer
-        status = answer if isinstance(answer, dict) else {"message": answer.strip()[:300]}
+            if is_json and answer is None:
+                raise ApiError(
+                    f"The Kubernetes API server at {self.server} answered {method} {path} with malformed JSON. "
+                    "Check the server, and any proxy in front of it.",
+                    0,
+                )
+            return answer if is_json else text
+        status = {"message": text.strip()[:300]} if answer is None else answer
+        holder = "K8S_AUTH_API_KEY" if self._target.server else "the kubeconfig"
         remedy = {
-            401: " Renew the credentials in the kubeconfig.",
+            401: f" Renew the credentials in {holder}.",
             403: " Grant that right, or name a kubeconfig that has it.",
         }.get(response.status, "")
         reason = str(status.get("message") or response.reason).rstrip(".")
@@ -152,37 +148,9 @@ class Connection:
         )
 
 
-def _load(target: Target, configuration: Any) -> None:
-    """Read the kubeconfig into the client's configuration. No message quotes the file, since it holds credentials."""
-    from kubernetes import config
-
-    if not any(os.path.isfile(path) for path in target.kubeconfig.split(os.pathsep)):
-        raise FleetError(f"The kubeconfig {target.kubeconfig} does not exist. Set accel_kubeconfig to its path.")
-    for path in target.kubeconfig.split(os.pathsep):
-        check_size("The kubeconfig", path, 16)
+def _json_object(text: str) -> dict[str, Any] | None:
     try:
-        merged = config.kube_config.KubeConfigMerger(target.kubeconfig).config
-        names = [str(entry["name"]) for entry in merged.value["contexts"]]
-        context = target.context or merged.value.get("current-context")
-        if context not in names:
-            missing = f"context '{context}'" if context else "current context"
-            raise FleetError(
-                f"The kubeconfig {target.kubeconfig} has no {missing}. "
-                f"Set accel_context to one of: {', '.join(names) or '(it has none)'}.{suggestion(context or '', names)}"
-            )
-        # Embedded keys become files. Ansible removes this folder, which a worker's own exit would not.
-        folder = str(run_folder())
-        configuration.host = ""  # The library's default is a server on this machine.
-        config.kube_config.KubeConfigLoader(
-            merged, active_context=context, config_base_path=None, temp_file_path=folder
-        ).load_and_set(configuration)
-        if str(configuration.host).startswith(("https://", "http://")):
-            return
-        cause = "its cluster has no server, or one that is no URL"
-    except config.ConfigException as error:
-        cause = str(error).partition("{")[0].strip().rstrip(".")
-    except OSError as error:
-        cause = str(error.strerror)
-    except (yaml.YAMLError, ValueError, TypeError, KeyError, AttributeError):
-        cause = "it is not a kubeconfig in YAML and UTF-8"
-    raise FleetError(f"The kubeconfig {target.kubeconfig} cannot be used: {cause}. Check accel_kubeconfig.")
+        value = json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+    return value if isinstance(value, dict) else None
