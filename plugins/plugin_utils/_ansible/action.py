@@ -16,6 +16,7 @@ from .._base.inputs import arguments
 from .._base.task import TaskError, Unreachable
 from .._config.catalog import NameCheck
 from .._config.variables import OWN, is_known, refuse_misspelt
+from .vault import open_kubeconfigs_with
 
 
 class FleetAction(ActionBase):
@@ -31,6 +32,7 @@ class FleetAction(ActionBase):
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         self.task_vars = task_vars or {}
+        open_kubeconfigs_with(self._loader)
         result = super().run(tmp, task_vars)
         try:
             result.update(self._outcome())

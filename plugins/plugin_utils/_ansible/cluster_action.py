@@ -22,7 +22,7 @@ from .._kube.client import Cluster
 from .._operators.catalog import OPERATORS
 from .._operators.site import Site
 from .action import FleetAction
-from .vault import open_kubeconfigs_with, vaulted_texts
+from .vault import vaulted_texts
 
 _TARGET = (ClusterVariables.kubeconfig.name, ClusterVariables.context.name)
 
@@ -35,7 +35,6 @@ class ClusterAction(FleetAction):
 
     def perform(self) -> dict[str, Any]:
         self.check_names()
-        open_kubeconfigs_with(self._loader)
         prefixes = ("accel_", *(f"{name}_" for name in OPERATORS))
         names = [name for name in self.task_vars if name.startswith(prefixes) and is_known(name)]
         for name in names:

@@ -26,7 +26,7 @@ class ClusterVariables(Variables):
     # `Target.parse` checks these two together, since the environment may stand in for either.
     kubeconfig = variable(
         unchecked,
-        "The path of the cluster's kubeconfig. It, `accel_context` or AWX's `K8S_AUTH_KUBECONFIG` is required.",
+        "The path of the cluster's kubeconfig. It, `accel_context` or [AWX's credential](credentials.md) is required.",
     )
     context = variable(unchecked, "The cluster's context in the kubeconfig.")
     cluster_id = variable(

@@ -234,6 +234,7 @@ def _place_nodes(nodes: Sequence[GpuNode], divider: Divider, outcome: PoolsOutco
     wanted: dict[str, dict[str, str | None]] = {name: dict.fromkeys(OWN_LABELS) for name in labeller.labels}
     for node in nodes:
         pool = interim.get(node.name, pool_of[node.name].name if node.name in pool_of else None)
+        # These keep the card's count and memory, which discovery stops showing once the node is divided.
         topology = node.topology() if labelled else dict.fromkeys(node.topology())
         wanted[node.name] = {names.POOL: pool, **topology}
     labeller.label(wanted)

@@ -128,8 +128,7 @@ class Divider:
         due = {name: self.due[name] for name in starting}
         self.awaited |= {name: node for name, (node, _wanted) in due.items()}
         self._configure_plugin({name: wanted for name, (_node, wanted) in due.items()})
-        # The topology labels keep the card's count and memory, which discovery is about to stop showing.
-        self.labeller.label({name: {**node.topology(), **wanted} for name, (node, wanted) in due.items()})
+        self.labeller.label({name: wanted for name, (_node, wanted) in due.items()})
         # The plugin reads its configuration when it starts, and the MIG manager tries again only when it starts.
         self._restart(PLUGIN_PODS, [name for name, each in due.items() if _involves_slices(*each)])
         self._restart(MIG_PODS, [name for name, each in due.items() if _gave_up(*each)])

@@ -299,7 +299,7 @@ argument_specs:
         description: Namespaces, each with its members and its quota in each pool.
         type: raw
       accel_kubeconfig:
-        description: The path of the cluster's kubeconfig. It, C(accel_context) or AWX's C(K8S_AUTH_KUBECONFIG)
+        description: The path of the cluster's kubeconfig. It, C(accel_context) or AWX's credential (docs/credentials.md)
           is required.
         type: raw
       accel_context:

@@ -56,6 +56,8 @@ def test_an_encrypted_kubeconfig_with_files_beside_it(bench, config, vault):
     refused = bench.play(role="gpu_operator", accel_kubeconfig=str(path))
     assert refused.rc and "--ask-vault-pass" in refused.out and not refused.writes
     upgrade(bench, "by-vault", *vault, accel_kubeconfig=str(path))
+    pools = [{"name": "all", "select": {}}]
+    assert bench.play("--check", *vault, playbook="pools", accel_kubeconfig=str(path), accel_pools=pools).rc == 0
 
     source = bench.folder / "lab.cluster.yml"
     source.write_text(json.dumps({"plugin": "accel.fleet.cluster", "name": "lab", "kubeconfig": "encrypted"}))
