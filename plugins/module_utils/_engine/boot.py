@@ -81,10 +81,7 @@ class _Defaults(_Rebooting, Edit):
         for argument in dropped:
             value = re.sub(rf" ?(?<![^\s\"']){re.escape(argument)}(?![^\s\"'])", "", value, count=1)
         if missing:
-            quoted = value[-1:] in ("'", '"')
-            body, quote = (value[:-1], value[-1]) if quoted else (f'"{value}', '"')
-            space = " " if len(body) > 1 else ""
-            value = f"{body}{space}{missing}{quote}"
+            value = grub.appended(value, missing)
         return text[: last[0].start("value")] + value + text[last[0].end("value") :]
 
     def intend(self, current: str | None, wanted: str | None) -> None:

@@ -14,8 +14,8 @@ from .._resources import Resource
 from .._state import FileEdit
 from . import effects
 from .lines import with_lines
-from .merge import as_json, revert
 from .step import HostChange, Order, Run, Step
+from .undo.edits import TangledError, without
 
 
 class _Write(Step):
@@ -234,21 +234,25 @@ class EditUndo(FileUndo):
     def wanted(self, current: str | None) -> str | None:
         text = current
         for edit in reversed(self._undone()):
-            if text is None or text == edit["before"]:
-                continue
-            if text == edit["after"]:
-                text = edit["before"]
-                continue
-            text = revert(edit["before"] or "", edit["after"] or "", text)
-            if text is not None and self.name.endswith(".json"):
-                text = as_json(text)
-            if text is None:
-                self.run.leave(f"{self.name}: our settings are mixed with later edits; remove them by hand")
-                return current
+            text, lost = without(self.name, edit, text)
+            if lost:
+                self.run.note(f"{self.name}: the site's {', '.join(lost)} goes with our runtime, which it needs.")
         return text
 
     def plan(self) -> list[HostChange]:
-        return super().plan() if self._undone() or not self.resource.get("keep") else []
+        """Plan the undo. An edit that can't be undone keeps its record, so that every later run tries again.
+
+        A file that does not parse stops the run instead, before the programs that it names are removed.
+        """
+        if self.resource.get("keep") and not self._undone():
+            return []
+        try:
+            return super().plan()
+        except FleetError as error:
+            if not isinstance(error, TangledError) and not self.run.recipe.get("rollback"):
+                raise
+            self.run.leave(str(error))
+            return []
 
     def apply(self) -> None:
         if not self.resource.get("keep"):

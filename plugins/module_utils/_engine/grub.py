@@ -34,6 +34,14 @@ def assignments(path: str, text: str, name: str) -> list[re.Match[str]]:
     return found
 
 
+def appended(value: str, words: str) -> str:
+    """An assignment's value, as the shell spells it, with more words at its end."""
+    quoted = value[-1:] in ("'", '"')
+    body, quote = (value[:-1], value[-1]) if quoted else (f'"{value}', '"')
+    space = " " if len(body) > 1 else ""
+    return f"{body}{space}{words}{quote}"
+
+
 def entry_arguments(host: Host) -> str:
     """The arguments of the default boot entry, by grubby."""
     info = host.ask("grubby", "--info=DEFAULT")

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 from ansible_collections.accel.fleet.plugins.module_utils import _state as state
-from ansible_collections.accel.fleet.plugins.module_utils._engine.merge import revert
+from ansible_collections.accel.fleet.plugins.module_utils._engine.undo.by_line import revert
 from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError
 from ansible_collections.accel.fleet.plugins.module_utils._host import Host, sha256
 from ansible_collections.accel.fleet.plugins.plugin_utils._container_engines.configure import engine_resources

@@ -1,10 +1,8 @@
-"""Take our edit out of a file that its owner has changed since."""
+"""Take our lines out of a file that its owner has changed since."""
 
 from __future__ import annotations
 
 import difflib
-import json
-import re
 
 
 def revert(before: str, after: str, current: str) -> str | None:
@@ -32,16 +30,3 @@ def revert(before: str, after: str, current: str) -> str | None:
             result[place] = []
         result[places[0]] = old[old_start:old_end]
     return "".join(line for lines in result for line in lines)
-
-
-def as_json(text: str) -> str | None:
-    """Repair the commas of a JSON text after lines were taken out. None if it is still not JSON.
-
-    Taking lines out may have moved the end of a list.
-    """
-    commas = re.sub(r'(["\d\]}el])([ \t]*\r?\n\s*")', r"\1,\2", re.sub(r",(\s*\n\s*[\]}])", r"\1", text))
-    try:
-        json.loads(commas)
-    except ValueError:
-        return None
-    return commas
