@@ -97,6 +97,25 @@ class Host:
     def exists(self, path: str) -> bool:
         return os.path.exists(self.path(path))
 
+    def not_a_file(self, path: str) -> str | None:
+        """Say what stands at a path, if it is neither a regular file, a link to one, nor nothing."""
+        target = self.resolve(path)
+        if f"{target}/".startswith("/dev/null/"):
+            return f"{path} is masked by a link to /dev/null"
+        if os.path.isfile(self.path(path)):
+            return None
+        if target != os.path.join(self.resolve(os.path.dirname(path)), os.path.basename(path)):
+            return f"{path} is a link to {target}, which is not a regular file"
+        return f"{path} is not a regular file" if self.exists(path) else None
+
+    def require_file(self, path: str) -> None:
+        """Refuse a path at which a write would replace a device or defeat a mask."""
+        if found := self.not_a_file(path):
+            raise FleetError(
+                f"{found}, and this host's recipe writes that file. Remove what is there, or leave the setting out "
+                "with its variable or in accel_layers."
+            )
+
     def glob(self, pattern: str) -> list[str]:
         prefix = "" if self.live else self.root
         return sorted(found[len(prefix) :] for found in glob.glob(glob.escape(prefix) + pattern))
@@ -130,6 +149,7 @@ class Host:
 
     def write(self, path: str, data: bytes, mode: int | None = None) -> None:
         """Replace a file atomically. It keeps its owner, extended attributes and, unless one is given, its mode."""
+        self.require_file(path)
         self._answers.clear()
         target = self.path(self.resolve(path))
         folder = os.path.dirname(target)

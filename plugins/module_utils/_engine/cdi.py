@@ -70,6 +70,8 @@ class Cdi(Probe):
         return self.host.live and self.run.settled and self.run.loaded(self.resource["module"])
 
     def plan(self) -> list[HostChange]:
+        if not self.run.recipe.get("rollback"):
+            self.host.require_file(self.name)
         return [self.change("generate")] if self._usable() and self.problems() else []
 
     def programs(self) -> list[tuple[str, ...]]:
@@ -128,6 +130,6 @@ class CdiUndo(Step):
         return [self.change("remove" if self.record.get("ours", True) else "forget")] if self.record else []
 
     def apply(self) -> None:
-        if self.record.get("ours", True):
+        if self.record.get("ours", True) and not self.host.not_a_file(self.name):
             self.host.remove(self.name)
         self.forget()

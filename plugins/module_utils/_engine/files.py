@@ -40,7 +40,18 @@ class _Write(Step):
     def mode(self) -> int | None:
         return None
 
+    def _is_blocked(self) -> bool:
+        """Whether a rollback passes over this path, since the site has masked it. Any other run is refused."""
+        found = self.host.not_a_file(self.name)
+        if found and self.run.recipe.get("rollback"):
+            self.run.note(f"{found}, and is left so.")
+        elif found:
+            self.host.require_file(self.name)
+        return bool(found)
+
     def plan(self) -> list[HostChange]:
+        if self._is_blocked():
+            return []
         current = self.host.read(self.name)
         wanted = self.wanted(current)
         if wanted == current:
@@ -140,7 +151,7 @@ class File(_Write):
         return linked or (self.host.exists(self.name) and not self.record)
 
     def plan(self) -> list[HostChange]:
-        if self.resource.get("if_missing") and self._taken():
+        if (self.resource.get("if_missing") and self._taken()) or self._is_blocked():
             return []
         changes = super().plan()
         if not changes and self.host.exists(self.name):
@@ -174,10 +185,14 @@ class FileUndo(_Write):
         self.shows_content = False
         if not self.record:
             return []
+        if found := self.host.not_a_file(self.name):
+            self.run.leave(found)
+            return [self.change("forget")]
         return super().plan() or [self.change("forget")]
 
     def apply(self) -> None:
-        super().apply()
+        if not self.host.not_a_file(self.name):
+            super().apply()
         for folder in self.record.get("folders", []):
             with contextlib.suppress(OSError):
                 os.rmdir(self.host.path(folder))
@@ -244,7 +259,7 @@ class EditUndo(FileUndo):
 
         A file that does not parse stops the run instead, before the programs that it names are removed.
         """
-        if self.resource.get("keep") and not self._undone():
+        if self.resource.get("keep") and (not self._undone() or self._is_blocked()):
             return []
         try:
             return super().plan()
