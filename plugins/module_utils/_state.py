@@ -92,6 +92,15 @@ class Record(TypedDict, total=False):
     sources: list[str] | None
 
 
+class Write(FileEdit):
+    """One write to a file, with what is needed to take it back."""
+
+    path: str
+    mode: int | None  # The mode of the earlier file.
+    key: str
+    record: Record  # The record of that key before the write.
+
+
 class OwedCommand(TypedDict):
     """A command that is still to run. `reboot` is the reason for a reboot after it, if it needs one."""
 
@@ -110,6 +119,7 @@ class OwedRestart(_Owed, total=False):
     deferred: bool
     invocation: str | None  # systemd's id of the invocation that has the old configuration.
     files: dict[str, str | None]  # The files as that invocation read them.
+    writes: list[Write]  # Our writes to them since, oldest first. The first release listed none.
     restarting: bool  # We have begun the restart.
 
 

@@ -12,11 +12,12 @@ from __future__ import annotations
 from typing import Any, Final, Mapping, TypeVar
 
 from .._errors import FleetError
-from .._host import encode
+from .._host import Output
 from .._resources import Resource
-from .._state import OwedCommand, OwedReboot, OwedRestart
+from .._state import OwedCommand, OwedReboot, OwedRestart, Write
 from . import cri, systemd
 from .step import NONE, REBOOT, RESTART, Deviation, HostChange, Order, Run, Step
+from .undo import writes
 
 EFFECTS: Final = ("restart", "reboot", "run")
 _COMMAND_SECONDS = 1800
@@ -83,6 +84,21 @@ def owe(run: Run, component: str, effects: dict[str, Any], path: str, previous: 
         owe_reboot(run, component, reason, defer)
     if effects.get("restart"):
         owe_restart(run, component, effects["restart"], {path: previous}, defer)
+
+
+def note_unread(run: Run, unit: str | None, write: Write) -> None:
+    """Add a write to the restart that it is waiting for, if one is owed."""
+    if unit in run.state.restarts:
+        run.state.restarts[unit].setdefault("writes", []).append(write)
+
+
+def refusal(run: Run, argv: list[str] | None) -> str | None:
+    """Why a program refuses its configuration. None if it accepts it, or can't be asked."""
+    if not argv or not run.host.live or not run.host.which(argv[0]):
+        return None
+    result = run.host.run(argv)
+    # Its standard output may be the whole configuration, passwords included.
+    return None if result.ok else Output(result.rc, "", result.err).reason
 
 
 def awaits_reboot(run: Run, path: str) -> bool:
@@ -175,14 +191,25 @@ class Restarts(Step):
 
     def apply(self) -> None:
         for unit in self._owed():
+            self._validate(unit)
             debt = self.run.state.restarts[unit]
             debt["restarting"] = True
             self.run.state.save()
             failure = self._restart(unit)
             if failure:
-                self._restore(unit, debt["files"], failure)
+                self._restore(unit, debt, failure)
             del self.run.state.restarts[unit]
             self.run.state.save()
+
+    def _validate(self, unit: str) -> None:
+        """Refuse to stop a unit whose program would not start again. Its files may have been edited since our write."""
+        checks = [r.get("validate") or [] for r in self.run.recipe["resources"] if r.get("restart") == unit]
+        for argv in dict.fromkeys(map(tuple, checks)):
+            if reason := refusal(self.run, list(argv)):
+                raise FleetError(
+                    f"{unit} was not restarted, since {argv[0]} refuses its present configuration: {reason} Mend that "
+                    f"until `{' '.join(argv)}` passes, then run again."
+                )
 
     def _restart(self, unit: str) -> str | None:
         self.host.must("reload systemd", ["systemctl", "daemon-reload"])
@@ -196,31 +223,15 @@ class Restarts(Step):
         states = cri.plugin_states(self.host) if unit == "containerd.service" else []
         return bool(states) and "error" not in states
 
-    def _restore(self, unit: str, files: dict[str, str | None], failure: str) -> None:
-        for path, text in files.items():
-            restore(self.run, path, text)
+    def _restore(self, unit: str, debt: OwedRestart, failure: str) -> None:
+        files = writes.take_back_unread(self.run, debt)
         again = self._restart(unit)
         del self.run.state.restarts[unit]
         self.run.state.save()
         outcome = f"and it still does not start: {again}" if again else "and it runs again."
-        raise FleetError(
-            f"{unit} did not start with its new configuration: {failure} "
-            f"The earlier {', '.join(files) or 'configuration'} is back, {outcome}"
-        )
+        raise FleetError(f"{unit} did not start with its new configuration: {failure} {files}, {outcome}")
 
     def verify(self) -> list[Deviation]:
         for unit in _debts(self.run.state.restarts, self.component, deferred=True):
             self.run.note(f"{unit} has new configuration, which takes effect at the next boot.")
         return [self.deviation(f"{unit} has not read its new configuration", RESTART) for unit in self._owed()]
-
-
-def restore(run: Run, path: str, text: str | None) -> None:
-    """Put a file's earlier text back, after a program refused the new one."""
-    if text is None:
-        run.host.remove(path)
-    else:
-        run.host.write(path, encode(text))
-    edits = run.state.records.get(f"edit:{path}", {}).get("edits", [])
-    while edits and edits[-1]["after"] != text:
-        edits.pop()
-    run.state.save()

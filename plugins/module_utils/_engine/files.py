@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import difflib
 import os
 from collections import Counter
 from typing import Any
 
 from .._errors import FleetError
-from .._host import HEADER, Output, encode, sha256
+from .._host import HEADER, encode, sha256
 from .._resources import Resource
-from .._state import FileEdit
+from .._state import FileEdit, Write
 from . import effects
 from .lines import with_lines
 from .step import HostChange, Order, Run, Step
+from .undo import writes
 from .undo.edits import TangledError, without
 
 
@@ -86,31 +88,36 @@ class _Write(Step):
         wanted = self.wanted(current)
         if wanted == current and self.mode() is None:
             return
-        owed_before = set(self.run.state.restarts)
+        owed_before = copy.deepcopy(self.run.state.restarts)
+        write: Write = {
+            "path": self.name,
+            "before": current,
+            "after": wanted,
+            "mode": None if current is None else self._present_mode(),
+            "key": self.key,
+            "record": copy.deepcopy(self.record),
+        }
         self.intend(current, wanted)
         if wanted != current:
-            effects.owe(self.run, self.component, self.effects(), self.name, current)
+            owed = self.effects()
+            effects.owe(self.run, self.component, owed, self.name, current)
+            effects.note_unread(self.run, owed.get("restart"), write)
         self.run.state.save()
         if wanted is None:
             self.host.remove(self.name)
         else:
             self.host.write(self.name, encode(wanted), self.mode())
-        self._validate(current, owed_before)
-
-    def _validate(self, previous: str | None, owed_before: set[str]) -> None:
-        argv = self.resource.get("validate")
-        if not argv or not self.host.live or not self.host.which(argv[0]):
-            return
-        result = self.host.run(argv)
-        if not result.ok:
-            self.run.state.restarts = {u: debt for u, debt in self.run.state.restarts.items() if u in owed_before}
-            effects.restore(self.run, self.name, previous)
-            # Its standard output may be the whole configuration, passwords included.
-            reason = Output(result.rc, "", result.err).reason
+        argv = self.resource.get("validate") or []
+        if reason := effects.refusal(self.run, argv):
+            self.run.state.restarts = owed_before
+            writes.take_back(self.run, write)
             raise FleetError(
                 f"{argv[0]} refuses the new {self.name}: {reason} The file is as it was, and nothing was "
                 f"restarted. Run `{' '.join(argv)}` to see whether it accepts the present one."
             )
+
+    def _present_mode(self) -> int:
+        return os.stat(self.host.path(self.name)).st_mode & 0o7777
 
     def _missing_folders(self) -> list[str]:
         folders, folder = [], os.path.dirname(self.name)
@@ -155,14 +162,14 @@ class File(_Write):
             return []
         changes = super().plan()
         if not changes and self.host.exists(self.name):
-            mode = os.stat(self.host.path(self.name)).st_mode & 0o7777
+            mode = self._present_mode()
             if mode != self.mode():
                 return [self.change(f"change mode from {mode:04o} to {self.mode():04o}")]
         return changes
 
     def intend(self, current: str | None, wanted: str | None) -> None:
         ours = current is None or current.startswith(HEADER)
-        mode = None if ours else os.stat(self.host.path(self.name)).st_mode & 0o7777
+        mode = None if ours else self._present_mode()
         record = self.remember({"before": None if ours else current, "mode": mode, "folders": self._missing_folders()})
         record["effects"] = self.undo_effects()
         record["secret"] = bool(self.resource.get("secret"))
