@@ -10,6 +10,7 @@ from .._resources import Resource
 from .._versions import matches
 from . import blacklists, effects
 from .files import own_file
+from .module_settings import ModuleSettings, settings_of
 from .step import BUILD_SECONDS, REBOOT, Deviation, HostChange, Order, Run, Step
 
 
@@ -168,15 +169,8 @@ def module_steps(run: Run, resources: list[Resource]) -> list[Step]:
     first = resources[0]
     steps: list[Step] = []
     name = f"accel-fleet-{first['component']}.conf"
-    settings = [f"blacklist {module['name']}\n" for module in resources if module.get("blacklist")] + [
-        f"options {module['name']} {' '.join(f'{key}={value}' for key, value in module['options'].items())}\n"
-        for module in resources
-        if module.get("options")
-    ]
-    if settings:
-        # Early boot reads the initramfs's copy of modprobe.d.
-        owed: Resource = {"run": run.recipe["system"]["initramfs"], "reboot": True}
-        steps.append(own_file(run, first, f"/etc/modprobe.d/{name}", "".join(settings), Order.SOURCES, owed))
+    if settings_of(resources):
+        steps.append(ModuleSettings(run, resources, f"/etc/modprobe.d/{name}"))
     loaded = [module for module in resources if loads(module)]
     if loaded:
         steps.append(own_file(run, first, f"/etc/modules-load.d/{name}", "".join(f"{m['name']}\n" for m in loaded)))
