@@ -2,30 +2,23 @@
 
 from __future__ import annotations
 
-import configparser
 import contextlib
 import fnmatch
-import os
 import re
 from typing import cast
 
 from .._errors import FleetError
 from .._host import Host
 from .._resources import Resource
-from .files import own_file
+from . import site_values
+from .files import File, own_file
+from .site_values import Setting, clean
 from .step import Deviation, HostChange, Order, Run, Step
-
-_SYSCTL_FOLDERS = ("/lib/sysctl.d", "/usr/lib/sysctl.d", "/usr/local/lib/sysctl.d", "/run/sysctl.d", "/etc/sysctl.d")
-_TUNED_FOLDERS = ("/etc/tuned/profiles", "/etc/tuned", "/usr/lib/tuned/profiles", "/usr/lib/tuned")
-
-
-def _clean(value: object) -> str:
-    return " ".join(str(value).split())
 
 
 def _in_force(text: str) -> str:
     """An attribute's present value. Some attributes list their choices and bracket the one in force."""
-    return re.sub(r".*\[(.*)\].*", r"\1", _clean(text))
+    return re.sub(r".*\[(.*)\].*", r"\1", clean(text))
 
 
 def _set(host: Host, path: str, value: str) -> None:
@@ -37,14 +30,20 @@ def _set(host: Host, path: str, value: str) -> None:
 
 
 class Value(Step):
-    """Writes one value to all the files that match a pattern."""
+    """Writes one value to all the files that match a pattern.
+
+    `file` keeps it for the next boot. `theirs` is the site's own setting of it, which the plan names.
+    """
 
     kind = "value"
     order = Order.VALUES
 
-    def __init__(self, run: Run, resource: Resource, name: str, pattern: str, value: object) -> None:
-        super().__init__(run, resource, name)
-        self.pattern, self.value = pattern, _clean(value)
+    def __init__(
+        self, file: File, resource: Resource, name: str, pattern: str, value: object, theirs: Setting | None
+    ) -> None:
+        super().__init__(file.run, resource, name)
+        self.file, self.pattern, self.value = file, pattern, clean(value)
+        self.overridden = theirs if theirs and theirs.value != self.value else None
 
     def _wrong(self) -> dict[str, str]:
         if not self.host.live:
@@ -58,7 +57,11 @@ class Value(Step):
 
     def plan(self) -> list[HostChange]:
         wrong = self._wrong()
-        return [self.change(f"set from {next(iter(wrong.values()))} to {self.value}")] if wrong else []
+        theirs, over = self.overridden, ""
+        if theirs and (wrong or self.file.plan()):
+            self.run.note(f"{theirs.source} sets {self.name} to {theirs.value}. It stays, and we set {self.value}.")
+            over = f", over the {theirs.value} of {theirs.source[0].lower()}{theirs.source[1:]}"
+        return [self.change(f"set from {next(iter(wrong.values()))} to {self.value}{over}")] if wrong else []
 
     def apply(self) -> None:
         wrong = self._wrong()
@@ -96,48 +99,12 @@ class _BootOrder(Step):
 
     def verify(self) -> list[Deviation]:
         wanted = self.resource["settings"]
-        winners = {**_later_files(self.host, self.name, wanted), **_tuned(self.host)}
+        winners = site_values.later_sysctls(self.host, self.name)
         return [
             self.deviation(f"{source} sets {key} to {value} at boot, over our {wanted[key]}. Remove it there")
             for key, (source, value) in winners.items()
-            if key in wanted and value != _clean(wanted[key])
+            if key in wanted and value != clean(wanted[key])
         ]
-
-
-def _later_files(host: Host, ours: str, keys: dict[str, str]) -> dict[str, tuple[str, str]]:
-    by_name = {os.path.basename(path): path for folder in _SYSCTL_FOLDERS for path in host.glob(f"{folder}/*.conf")}
-    winners = {}
-    for name in sorted(name for name in by_name if name > os.path.basename(ours)):
-        for key, value in re.findall(r"^[\s\ufeff]*-?([^#;=\s]+)\s*=(.*)$", host.value(by_name[name]), re.MULTILINE):
-            if key.replace("/", ".") in keys:
-                winners[key.replace("/", ".")] = (by_name[name], _clean(value))
-    return winners
-
-
-def _tuned(host: Host) -> dict[str, tuple[str, str]]:
-    """The sysctls with which tuned's profile overrides sysctl.d, each with its source and value.
-
-    tuned applies sysctl.d again after its profile, unless it is told not to.
-    """
-    if not re.search(r"^\s*reapply_sysctl\s*=\s*(0|false|no)\b", host.value("/etc/tuned/tuned-main.conf"), re.M | re.I):
-        return {}
-    winners: dict[str, tuple[str, str]] = {}
-    todo, seen = host.value("/etc/tuned/active_profile").split()[::-1], set()
-    while todo:
-        name = todo.pop(0)
-        if name in seen:
-            continue
-        seen.add(name)
-        profile = configparser.ConfigParser(strict=False, interpolation=None, allow_no_value=True)
-        try:
-            profile.read_string(next(filter(None, (host.value(f"{f}/{name}/tuned.conf") for f in _TUNED_FOLDERS)), ""))
-        except configparser.Error:
-            continue
-        if profile.has_section("sysctl"):
-            for key, value in profile.items("sysctl"):
-                winners.setdefault(key, (f"The tuned profile {name}", _clean(value).strip('"')))
-        todo[:0] = re.findall(r"[^\s,;]+", profile.get("main", "include", fallback=""))[::-1]
-    return winners
 
 
 def _sysctl_path(key: str) -> str:
@@ -151,7 +118,7 @@ def sysctl_steps(run: Run, resource: Resource) -> list[Step]:
         if not run.host.exists("/proc/sys/vm") or run.host.exists(_sysctl_path(key)):
             present = run.host.value(_sysctl_path(key)) if key in resource.get("at_least", []) else ""
             larger = present.isdigit() and str(value).isdigit() and int(present) > int(value)
-            settings[key] = present if larger else _clean(value)
+            settings[key] = present if larger else clean(value)
         elif any(fnmatch.fnmatch(key, pattern) for pattern in optional):
             run.note(f"Skipped the optional sysctl {key}: this kernel lacks it.")
         else:
@@ -160,8 +127,11 @@ def sysctl_steps(run: Run, resource: Resource) -> list[Step]:
             )
     # Letters sort after digits, so that 99-* would lose to a cloud image's own file.
     path = f"/etc/sysctl.d/zz-accel-fleet-{resource['id']}.conf"
-    steps: list[Step] = [own_file(run, resource, path, "".join(f"{k} = {v}\n" for k, v in settings.items()))]
-    steps += [Value(run, resource, key, _sysctl_path(key), value) for key, value in settings.items()]
+    file = own_file(run, resource, path, "".join(f"{k} = {v}\n" for k, v in settings.items()))
+    theirs = site_values.sysctls(run.host)
+    steps: list[Step] = [file]
+    for key, value in settings.items():
+        steps.append(Value(file, resource, key, _sysctl_path(key), value, site_values.sysctl(theirs, key)))
     return [*steps, _BootOrder(run, {**resource, "settings": settings}, path)] if settings else []
 
 
@@ -171,7 +141,5 @@ def attribute_steps(run: Run, resource: Resource) -> list[Step]:
         run.note(f"Skipped {resource['id']}: this machine has no {pattern}.")
         return []
     path = f"/etc/tmpfiles.d/accel-fleet-{resource['id']}.conf"
-    return [
-        own_file(run, resource, path, f"w {pattern} - - - - {value}\n"),
-        Value(run, resource, pattern, pattern, value),
-    ]
+    file = own_file(run, resource, path, f"w {pattern} - - - - {value}\n")
+    return [file, Value(file, resource, pattern, pattern, value, site_values.attribute(run.host, pattern))]
