@@ -19,6 +19,9 @@ from ._resources import Resource
 FOLDER = "/var/lib/accel-fleet"
 PATH = f"{FOLDER}/state.json"
 FORMAT = 1
+_LOCK = "/run/accel-fleet.lock"
+# An image may have no /run.
+_IMAGE_LOCK = "/.accel-fleet.lock"
 _LOCK_SECONDS = 900
 _SHAPE: dict[str, Any] = {
     "records": dict,
@@ -219,16 +222,48 @@ def _damaged(why: str) -> FleetError:
 
 @contextlib.contextmanager
 def locked(host: Host, shared: bool) -> Iterator[None]:
-    """Keep two runs off one machine. The lock is on a folder that exists, so that check mode creates nothing."""
-    descriptor = os.open(host.path("/var/lib") if host.live else host.root, os.O_RDONLY)
-    try:
-        for _second in range(_LOCK_SECONDS):
-            with contextlib.suppress(BlockingIOError):
-                fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
-                break
+    """Keep two runs off one machine, by a lock on a file that only its owner can open.
+
+    The file exists only while a run may change the machine. Check mode waits for such a run, and creates nothing.
+    """
+    path = host.path(_LOCK if host.live else _IMAGE_LOCK)
+    for _second in range(_LOCK_SECONDS):
+        try:
+            descriptor = _lock(path, shared)
+            break
+        except BlockingIOError:
             time.sleep(1)
-        else:
-            raise FleetError(f"Another accel.fleet run has been changing this host for {_LOCK_SECONDS} s. Let it end.")
+        except OSError as error:
+            raise FleetError(
+                f"Could not lock {path}: {error.strerror}. Run with become: true, and check that it can be written."
+            ) from error
+    else:
+        raise FleetError(f"Another accel.fleet run has been changing this host for {_LOCK_SECONDS} s. Let it end.")
+    try:
         yield
     finally:
-        os.close(descriptor)
+        if descriptor is not None:
+            if not shared:
+                with contextlib.suppress(FileNotFoundError):
+                    os.unlink(path)
+            os.close(descriptor)
+
+
+def _lock(path: str, shared: bool) -> int | None:
+    """Lock a file and return its descriptor, or raise BlockingIOError. None if check mode finds none to open."""
+    if shared and not os.access(path, os.R_OK):
+        return None
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    with contextlib.ExitStack() as on_failure:
+        try:
+            descriptor = os.open(path, os.O_NOFOLLOW | (os.O_RDONLY if shared else os.O_RDWR | os.O_CREAT), 0o600)
+            on_failure.callback(os.close, descriptor)
+            fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+            removed = not os.path.samestat(os.fstat(descriptor), os.stat(path))
+        except FileNotFoundError:
+            removed = True
+        if removed:
+            # The run before has just ended and removed the file, so a lock on that one keeps nobody out.
+            raise BlockingIOError
+        on_failure.pop_all()
+    return descriptor
