@@ -10,7 +10,7 @@ import fcntl
 import json
 import os
 import time
-from typing import Any, Iterator, TypedDict
+from typing import Any, Iterable, Iterator, TypedDict
 
 from ._errors import FleetError
 from ._host import Host
@@ -57,6 +57,7 @@ class Record(TypedDict, total=False):
     # file and edit
     folders: list[str]  # The folders that we created for it.
     effects: dict[str, Any]  # The command, restart or reboot that must follow its undo.
+    validate: list[str] | None  # The command that checks it before that restart.
     mode: int | None  # The mode of the earlier file.
     secret: bool
     of_packages: bool
@@ -100,6 +101,7 @@ class Write(FileEdit):
 
     path: str
     mode: int | None  # The mode of the earlier file.
+    validate: list[str] | None  # The command with which the program checks its files.
     key: str
     record: Record  # The record of that key before the write.
 
@@ -171,6 +173,12 @@ class State:
         self.verified: bool = data.get("verified", False)
         self.good: GoodState | None = data.get("good")
         self.rollback: RollbackPoint | None = data.get("rollback")
+        # The packages of a transaction of ours that has not ended.
+        self.installing: list[str] = data.get("installing", [])
+
+    def begin_install(self, names: Iterable[str]) -> None:
+        """Record that these packages are about to change, so that a later run knows who left them unfinished."""
+        self.installing = sorted({*self.installing, *names})
 
     def good_resources(self) -> list[Resource]:
         """The resources of the recipe that last verified, if there is one."""
@@ -182,6 +190,8 @@ class State:
 
     def save(self) -> None:
         data = {"format": FORMAT, **{name: getattr(self, name) for name in _SHAPE}}
+        if self.installing:
+            data["installing"] = self.installing
         self._host.write(PATH, json.dumps(data, indent=1).encode() + b"\n", 0o600)
         self.stored = True
 
@@ -207,6 +217,8 @@ def _parse(text: str) -> dict[str, Any]:
     for name, kind in _SHAPE.items():
         if name not in data or not isinstance(data[name], kind):
             raise _damaged(f"'{name}' is missing or malformed")
+    if not isinstance(data.get("installing", []), list):
+        raise _damaged("'installing' is malformed")
     for key, record in data["records"].items():
         if not isinstance(record, dict) or not {"kind", "scope"} <= set(record):
             raise _damaged(f"the record '{key}' is malformed")

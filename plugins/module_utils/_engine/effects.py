@@ -204,6 +204,8 @@ class Restarts(Step):
     def _validate(self, unit: str) -> None:
         """Refuse to stop a unit whose program would not start again. Its files may have been edited since our write."""
         checks = [r.get("validate") or [] for r in self.run.recipe["resources"] if r.get("restart") == unit]
+        # An undo and a rollback have no resource that names the check.
+        checks += [write["validate"] or [] for write in self.run.state.restarts[unit].get("writes", [])]
         for argv in dict.fromkeys(map(tuple, checks)):
             if reason := refusal(self.run, list(argv)):
                 raise FleetError(

@@ -94,10 +94,13 @@ class _Write(Step):
             "before": current,
             "after": wanted,
             "mode": None if current is None else self._present_mode(),
+            "validate": self.resource.get("validate") or self.record.get("validate"),
             "key": self.key,
             "record": copy.deepcopy(self.record),
         }
         self.intend(current, wanted)
+        if self.record and write["validate"]:
+            self.record["validate"] = write["validate"]
         if wanted != current:
             owed = self.effects()
             effects.owe(self.run, self.component, owed, self.name, current)

@@ -10,7 +10,7 @@ from .._host import HEADER
 from .._resources import Resource
 from .._state import Record
 from .._users import accelerator_users
-from . import effects, install_scripts, rollback
+from . import effects, install_scripts, rollback, site_packages
 from .files import File
 from .index import Index
 from .kernel_modules import rebuilds
@@ -44,6 +44,7 @@ class Packages(Step):
         self.wanted, self.outcome = Transaction(), Transaction()
         self._changes: list[HostChange] | None = None
         self._restored = False
+        self._unfinished_kernels: dict[str, str] = {}
 
     def _record(self, name: str) -> Record:
         return self.run.state.records.get(f"packages:{name}", {})
@@ -51,11 +52,6 @@ class Packages(Step):
     def _ours(self) -> set[str]:
         records = self.run.state.records.values()
         return {name for record in records if record["kind"] == self.kind for name in record["added"]}
-
-    def _unlocked(self) -> set[str]:
-        records = self.run.state.records.values()
-        holds = {name for record in records if record["kind"] == "hold" for name in record["names"]}
-        return holds | set(self.wanted.install) | set(self.wanted.remove)
 
     def pins(self) -> list[File]:
         """The files that pin the held sets to their versions. Call it after `plan`, which chooses the versions."""
@@ -133,11 +129,11 @@ class Packages(Step):
 
     def _request(self) -> None:
         """Work out the transaction that the sets ask for, and all that it would do."""
-        self.requests, self.outcome = [], Transaction()
+        self.requests, self.outcome, self._unfinished_kernels = [], Transaction(), {}
         lacking = [one for one in self.sets if one.lacking(self.installed) or self._unfinished(one)]
         if lacking:
             self.index.refresh()
-            self.index.prepare(self._unlocked() | {name for one in lacking for name in one.names})
+            self.index.prepare(site_packages.our_holds(self.run))
             names = {name for one in lacking for name in one.lacking(self.installed) + one.names}
             present = [*self.installed, *self.manager.half_installed()]
             names |= {name for name in present if any(named(name, one.family) for one in lacking)}
@@ -145,7 +141,8 @@ class Packages(Step):
             half = {name: [version] for name, version in self.manager.half_installed().items()}
             for one in lacking:
                 self._refuse_excluded(one, offered)
-                self.requests.append((one, one.choose(self.installed, half, offered, self.manager.warning)))
+                permitted = site_packages.permitted(self.run, self.manager, one, offered, self.installed)
+                self.requests.append((one, one.choose(self.installed, half, permitted, self.manager.warning)))
         # A set that is not held moves with the site's own upgrades, and has no version of ours.
         self.run.versions.update({one.id: one.target for one in self.sets if one.target and one.resource.get("hold")})
         self.wanted.install = {name: v for _one, request in self.requests for name, v in request.install.items()}
@@ -178,7 +175,8 @@ class Packages(Step):
 
     def _simulate(self) -> None:
         pins = {pin.name: pin.resource["content"] for pin in self.pins()}
-        self.index.prepare(self._unlocked() | set(self.removals), pins)
+        self.index.prepare(site_packages.our_holds(self.run), pins)
+        self._respect_site()
         self._spare_what_others_need()
         self.wanted.remove = sorted({*self.wanted.remove, *self.removals})
         self.wanted = self.manager.with_dependencies(self.wanted)
@@ -186,6 +184,9 @@ class Packages(Step):
         for one, _request in self.requests:
             one.check(self.outcome)
         self._align_strays()
+        site_packages.refuse_forbidden(self.run, self.manager, self.outcome)
+        for rival in self.manager.outranked(self.wanted.install):
+            self.run.note(f"{rival}. The pin stays, and the recipe's version is installed.")
         asked = self.run.resources("kernel")
         images = [f"{name} {v}" for name, v in self.outcome.install.items() if named(name, _KERNELS) and not asked]
         if images:
@@ -201,6 +202,13 @@ class Packages(Step):
                 f"The wanted packages would remove {', '.join(foreign)}, which accel.fleet did not install. "
                 "Remove those by hand, or ask for the version that they need."
             )
+
+    def _respect_site(self) -> None:
+        """Refuse a request that the site's settings or unfinished installs stand against, before the solver fails."""
+        own = [name for one in self.sets for name in [*one.names, *one.family]]
+        self._unfinished_kernels = site_packages.unfinished_kernels(self.run, self.manager, own)
+        request = Transaction(self.wanted.install, [*self.wanted.remove, *self.removals])
+        site_packages.refuse_forbidden(self.run, self.manager, request)
 
     def _align_strays(self) -> None:
         """Ask for the set's own version of each relative that would come at another.
@@ -272,6 +280,9 @@ class Packages(Step):
                 changes.append(_change(self._owner(name, component), name, text, False, True))
             elif name not in described and name in self.wanted.install:
                 changes.append(_change(self._owner(name, component), name, f"install {version}", False, False))
+        for name, version in self._unfinished_kernels.items() if self.outcome else ():
+            text = f"configure {version}, whose install someone else left unfinished"
+            changes.append(_change(self._owner(name, component), name, text, False, True))
         unfinished = [
             one
             for one in self.sets
@@ -308,7 +319,7 @@ class Packages(Step):
 
     def _cache_for_rollback(self) -> None:
         if rollback.wanted(self.run) and self.host.live:
-            rollback.cache(self.index, self._to_restore(), self._unlocked())
+            rollback.cache(self.index, self._to_restore(), site_packages.our_holds(self.run))
 
     def stage(self) -> None:
         if self.wanted.install:
@@ -332,6 +343,7 @@ class Packages(Step):
             self._load_awaited_modules()
             with install_scripts.preserving(self.run, self._replaced()):
                 self.manager.commit(self.wanted)
+            self.run.state.installing = []
             self.index.discard()
             self.installed = self.manager.installed()
         self._record_outcome()
@@ -355,6 +367,7 @@ class Packages(Step):
 
     def _record_intent(self) -> None:
         new = [name for name in self.outcome.install if name not in self.installed]
+        self.run.state.begin_install([*self.outcome.install, *self.outcome.remove])
         rollback.remember(self.run, {**dict.fromkeys(new), **self._to_restore()})
         for one, request in self.requests:
             if self._swaps_loaded(one, request):

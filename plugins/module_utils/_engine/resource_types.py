@@ -19,6 +19,7 @@ from . import (
     probes,
     rollback,
     services,
+    site_packages,
     values,
 )
 from .holds import Hold
@@ -97,6 +98,10 @@ def _package_steps(index: Index, others: list[Step]) -> list[Step]:
         packages.assume_restored()
         steps = [restore, packages]
     packages.plan()
+    # A vendor's archive installs packages too. One that was interrupted has left the unfinished ones itself.
+    archives = [step for step in others if step.kind == "installer" and step.resource.get("program")]
+    if any(not step.record.get("running") and step.plan() for step in archives):
+        site_packages.unfinished_kernels(run, index.manager)
     if restore:
         restore.followed = bool(packages.outcome)
     steps += [Hold(packages, one, one["id"]) for one in sets if one.get("hold")]

@@ -11,10 +11,10 @@ from typing import Iterable, Mapping, cast
 from .._errors import FleetError
 from .._resources import HostRecipe, Resource
 from .._state import GoodState, Record, RollbackPoint
-from . import effects, install_scripts
+from . import effects, install_scripts, site_packages
 from .index import Index
 from .kernel_modules import rebuilds
-from .managers.base import Manager
+from .managers.base import Manager, Transaction
 from .step import CACHE, NONE, REBOOT, RESTART, HostChange, Order, Run, Step
 
 _FOLDER = f"{CACHE}/rollback"
@@ -248,6 +248,10 @@ class Restore(Step):
 
     def plan(self) -> list[HostChange]:
         install, remove = self._delta()
+        if install or remove:
+            site_packages.refuse_forbidden(self.run, self.manager, Transaction(install, remove), pins=False)
+            for name in site_packages.unfinished_kernels(self.run, self.manager):
+                self.run.note(f"{name} is configured too: someone else left its install unfinished.")
         self._files(install)
         if self._loaded([*install, *remove]):
             needs = REBOOT
@@ -271,9 +275,11 @@ class Restore(Step):
             if set(resource.get("packages", ())) & set(install):
                 for rebuild in rebuilds(self.run, resource):
                     rebuild.mark(in_order=False)
+        self.run.state.begin_install([*install, *remove])
         self.run.state.save()
-        self.index.prepare(self.manager.held())
+        self.index.prepare(site_packages.our_holds(self.run))
         with install_scripts.preserving(self.run, [*install, *remove]):
             self.manager.commit_files(self._files(install), remove)
+        self.run.state.installing = []
         if not self.followed:
             self.index.discard()

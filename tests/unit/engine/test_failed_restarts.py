@@ -79,6 +79,15 @@ def test_a_unit_is_not_restarted_into_a_file_that_its_program_refuses(host, scra
     assert (host.restarts, scratch.read(CONFIG)) == (0, THEIRS + OURS + LATER)
 
 
+def test_nor_is_it_restarted_by_an_undo(host, scratch):
+    host.apply(edit(host, THEIRS + OURS + "c = 1\n", validate=["engine", "check"]), restart=True)
+    scratch.put(CONFIG, scratch.read(CONFIG) + LATER)
+    host.accepts = lambda: False
+    with pytest.raises(FleetError, match="was not restarted"):
+        host.apply(absent=True, restart=True)
+    assert (host.restarts, scratch.read(CONFIG)) == (1, THEIRS + LATER)
+
+
 @pytest.mark.parametrize("kind", ["edit", "file"])
 def test_an_undo_that_was_put_back_is_still_to_do(scratch, kind):
     scratch.put(CONFIG, THEIRS)

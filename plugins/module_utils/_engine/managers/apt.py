@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import glob
 import os
 import re
-from typing import Iterable, Mapping, Sequence
+from typing import Collection, Iterable, Mapping, Sequence
 from urllib.parse import unquote
 
 from ..._host import Output
@@ -14,9 +15,9 @@ from ..._resources import Resource
 from ..._versions import dpkg_order
 from .. import download
 from ..openpgp import Key
-from .base import INDEX_SECONDS, Manager, Transaction
+from . import apt_pins
+from .base import INDEX_SECONDS, Change, Manager, Transaction
 
-_PREFERENCES = "/etc/apt/preferences.d"
 _UPDATE_HOOKS = ("APT::Update::Pre-Invoke", "APT::Update::Post-Invoke", "APT::Update::Post-Invoke-Success")
 _DPKG_HOOKS = ("DPkg::Pre-Invoke", "DPkg::Post-Invoke", "DPkg::Pre-Install-Pkgs")
 _CHANGES = ("--yes", "--no-install-recommends", "--allow-downgrades", "--allow-change-held-packages")
@@ -53,6 +54,27 @@ class Apt(Manager):
     def held(self) -> set[str]:
         return {name for name, want, _state, _version in dpkg_status(self.host) if want == "hold"}
 
+    def locks(self, changes: Sequence[Change], ours: Collection[str]) -> dict[Change, str]:
+        theirs = self.held().difference(ours)
+        return {(name, version): f"`apt-mark hold {name}`" for name, version in changes if name in theirs}
+
+    def _pins(self, names: Iterable[str]) -> apt_pins.Pins | None:
+        """The site's priorities for these packages. None where it bans and forces nothing."""
+        asked = sorted(set(names))
+        if not asked or not apt_pins.strong_files(self.host):
+            return None
+        ours = dict.fromkeys(self.host.glob(f"{apt_pins.FOLDER}/accel-fleet-*"))
+        folder = self.copy_folder(apt_pins.FOLDER, "site-preferences", ours)
+        return apt_pins.Pins(self.host, functools.partial(self._cache, "policy"), folder, asked)
+
+    def bans(self, changes: Sequence[Change]) -> dict[Change, str]:
+        pins = self._pins(name for name, version in changes if version)
+        return {(name, v): pin for name, v in changes if pins and v and (pin := pins.ban(name, v))}
+
+    def outranked(self, install: Mapping[str, str]) -> list[str]:
+        pins = self._pins(install)
+        return [rival for name, version in install.items() if pins and (rival := pins.rival(name, version))]
+
     def set_holds(self, hold: Mapping[str, str], release: Sequence[str]) -> None:
         root = (
             [] if self.host.live else ["-o", f"Dir={self.host.root}", "-o", f"DPkg::Options::=--root={self.host.root}"]
@@ -78,7 +100,7 @@ class Apt(Manager):
 
     def pin(self, name: str, patterns: Sequence[str], version: str) -> tuple[str, str]:
         text = f"Package: {' '.join(patterns)}\nPin: version {version}*\nPin-Priority: 1001\n"
-        return f"{_PREFERENCES}/accel-fleet-{name}", text
+        return f"{apt_pins.FOLDER}/accel-fleet-{name}", text
 
     def copied(self, text: str) -> str:
         text = re.sub(_PLAIN_ENTRY, lambda entry: entry[1] + _in_list(entry[2]), text)
@@ -94,7 +116,7 @@ class Apt(Manager):
                 "sources.list", self.copied(self.host.read("/etc/apt/sources.list") or "")
             ),
             "Dir::Etc::sourceparts": self.copy_folder(self.sources_folder, "sources", files),
-            "Dir::Etc::preferencesparts": self.copy_folder(_PREFERENCES, "preferences", files),
+            "Dir::Etc::preferencesparts": self.copy_folder(apt_pins.FOLDER, "preferences", files),
             "Dir::State::lists": f"{self.folder}/lists",
             "Dir::State::status": self.host.path("/var/lib/dpkg/status"),
             "Dir::Cache": self.folder,

@@ -11,7 +11,7 @@ import re
 import shutil
 import time
 from dataclasses import dataclass, field
-from typing import Any, Iterable, Mapping, Sequence
+from typing import Any, Collection, Iterable, Mapping, Optional, Sequence, Tuple
 
 from ..._errors import FleetError
 from ..._host import Host, Output, encode
@@ -22,6 +22,8 @@ from ..openpgp import Key
 from ..step import BUILD_SECONDS
 
 INDEX_SECONDS = 900
+# A package with the version to install, or with None to remove it.
+Change = Tuple[str, Optional[str]]
 
 
 @dataclass
@@ -69,6 +71,18 @@ class Manager:
 
     def held(self) -> set[str]:
         raise NotImplementedError
+
+    def locks(self, changes: Sequence[Change], ours: Collection[str]) -> dict[Change, str]:
+        """The changes that a hold or lock of the site's forbids, each with that setting. `ours` are held by us."""
+        raise NotImplementedError
+
+    def bans(self, changes: Sequence[Change]) -> dict[Change, str]:
+        """The installs that a pin of the site's forbids, each with that pin. It takes a workspace."""
+        return {}
+
+    def outranked(self, install: Mapping[str, str]) -> list[str]:
+        """A description of each pin of the site's that would have another version than these."""
+        return []
 
     def set_holds(self, hold: Mapping[str, str], release: Sequence[str]) -> None:
         raise NotImplementedError

@@ -6,13 +6,14 @@ import configparser
 import contextlib
 import fnmatch
 import re
-from typing import Iterable, Mapping, Sequence
+from typing import Collection, Iterable, Mapping, Sequence
 
 from ..._errors import FleetError
 from ..._host import Output, encode
 from ..._installed import evr
 from ..._resources import Resource
-from .base import INDEX_SECONDS, Transaction, names_source
+from .base import INDEX_SECONDS, Change, Transaction, names_source
+from .dnf_locks import forbidding
 from .rpm import RpmManager
 
 _PLUGINS = "/etc/dnf/plugins"
@@ -45,6 +46,17 @@ class Dnf(RpmManager):
 
     def held(self) -> set[str]:
         return {name for name in map(_locked, self._lock_lines(())) if name}
+
+    def locks(self, changes: Sequence[Change], ours: Collection[str]) -> dict[Change, str]:
+        lists = {_LOCKS: self._lock_lines(ours)}
+        for path in re.findall(r"(?m)^locklist\s*=\s*(\S+)", self.host.value(f"{_PLUGINS}/versionlock.conf")):
+            lists.setdefault(path, self.host.value(path).splitlines())
+        return {
+            change: f"`{line}` in {path}"
+            for path, lines in lists.items()
+            for change in changes
+            if (line := forbidding(lines, *change))
+        }
 
     def set_holds(self, hold: Mapping[str, str], release: Sequence[str]) -> None:
         lines = self._lock_lines([*hold, *release])

@@ -2,25 +2,36 @@
 
 from __future__ import annotations
 
+import fnmatch
 import glob
 import os
 import re
 import shutil
-from typing import Iterable, Mapping, Sequence
+from typing import Collection, Iterable, Mapping, Sequence
 from xml.etree import ElementTree
 
 from ..._errors import FleetError
 from ..._host import Output, decode
 from ..._installed import evr
 from ..._resources import Resource
+from ..._versions import rpm_order
 from ..step import BUILD_SECONDS
-from .base import INDEX_SECONDS, Transaction
+from .base import INDEX_SECONDS, Change, Transaction
 from .rpm import RpmManager
 
 _LOCKS = "/etc/zypp/locks"
 _LOCKED = r"^solvable_name:\s*(\S+)"
 # Exit codes of a transaction that succeeded: a reboot or a restart of zypper is advised, or a repository was skipped.
 _ADVICE = (102, 103, 106)
+
+
+def _in_range(version: str, limit: str) -> bool:
+    """Whether a version is within a lock's limit, such as `> 1.2-3`. A limit without a release ignores the release."""
+    sign, _space, bound = limit.rpartition(" ")
+    found, wanted = rpm_order(version if "-" in bound else version.rpartition("-")[0]), rpm_order(bound)
+    if found == wanted:
+        return sign in ("", "=", "==", "<=", ">=")
+    return sign == "!=" or sign.startswith("<" if found < wanted else ">")
 
 
 class Zypper(RpmManager):
@@ -30,6 +41,22 @@ class Zypper(RpmManager):
 
     def held(self) -> set[str]:
         return set(re.findall(_LOCKED, self.host.value(_LOCKS), re.MULTILINE))
+
+    def locks(self, changes: Sequence[Change], ours: Collection[str]) -> dict[Change, str]:
+        """A lock keeps what it matches as it is, installed or not. One for a single repository is left to zypper."""
+        found = {}
+        for stanza in self.host.value(_LOCKS).split("\n\n"):
+            fields = dict(re.findall(r"^(\w+):[ \t]*(.*\S)", stanza, re.MULTILINE))
+            pattern, limit = fields.get("solvable_name", ""), fields.get("version", "")
+            if "repo" in fields or fields.get("type", "package") != "package" or (pattern in ours and not limit):
+                continue
+            matching = [(name, version) for name, version in changes if fnmatch.fnmatchcase(name, pattern)]
+            installed = self.installed() if matching and limit else {}
+            for name, version in matching:
+                versions = filter(None, [version, *installed.get(name, [])])
+                if not limit or any(_in_range(one, limit) for one in versions):
+                    found[name, version] = f"the lock `{f'{pattern} {limit}'.strip()}` in {_LOCKS}"
+        return found
 
     def _root(self) -> list[str]:
         return [] if self.host.live else ["--installroot", self.host.root]

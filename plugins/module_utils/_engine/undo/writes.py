@@ -61,9 +61,10 @@ def _unlisted(run: Run, path: str, earlier: str | None) -> list[Write]:
     starts = [at for at, edit in enumerate(edits) if edit["before"] == earlier]
     if starts:
         return [
-            Write(path=path, key=key, mode=None, record={**record, "edits": edits[:at]}, **edits[at])
+            Write(path=path, key=key, mode=None, validate=None, record={**record, "edits": edits[:at]}, **edits[at])
             for at in range(starts[-1], len(edits))
         ]
     if current in (None, earlier) or f"file:{path}" in run.state.records:
-        return [Write(path=path, key=f"file:{path}", mode=None, record={}, before=earlier, after=current)]
+        key = f"file:{path}"
+        return [Write(path=path, key=key, mode=None, validate=None, record={}, before=earlier, after=current)]
     raise FleetError(f"No record says what was written to {path}.")
