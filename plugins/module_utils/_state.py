@@ -238,7 +238,7 @@ def locked(host: Host, shared: bool) -> Iterator[None]:
 
     The file exists only while a run may change the machine. Check mode waits for such a run, and creates nothing.
     """
-    path = host.path(_LOCK if host.live else _IMAGE_LOCK)
+    path = host.path(_LOCK if host.live or host.exists("/run") else _IMAGE_LOCK)
     for _second in range(_LOCK_SECONDS):
         try:
             descriptor = _lock(path, shared)

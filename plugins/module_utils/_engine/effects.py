@@ -204,8 +204,9 @@ class Restarts(Step):
     def _validate(self, unit: str) -> None:
         """Refuse to stop a unit whose program would not start again. Its files may have been edited since our write."""
         checks = [r.get("validate") or [] for r in self.run.recipe["resources"] if r.get("restart") == unit]
-        # An undo and a rollback have no resource that names the check.
-        checks += [write["validate"] or [] for write in self.run.state.restarts[unit].get("writes", [])]
+        # An undo and a rollback have no resource that names the check. It may fail on a file that they removed.
+        unread = self.run.state.restarts[unit].get("writes", [])
+        checks += [write["validate"] or [] for write in unread if self.host.exists(write["path"])]
         for argv in dict.fromkeys(map(tuple, checks)):
             if reason := refusal(self.run, list(argv)):
                 raise FleetError(

@@ -88,6 +88,14 @@ def test_nor_is_it_restarted_by_an_undo(host, scratch):
     assert (host.restarts, scratch.read(CONFIG)) == (1, THEIRS + LATER)
 
 
+def test_a_file_that_the_undo_removed_is_not_checked(scratch):
+    host = Running(scratch)
+    host.accepts = lambda: host.exists(CONFIG)
+    host.apply(edit(host, OURS, validate=["engine", "check", CONFIG]), restart=True)
+    assert host.apply(absent=True, restart=True)["verified"]
+    assert (host.restarts, scratch.read(CONFIG)) == (2, None)
+
+
 @pytest.mark.parametrize("kind", ["edit", "file"])
 def test_an_undo_that_was_put_back_is_still_to_do(scratch, kind):
     scratch.put(CONFIG, THEIRS)
