@@ -10,7 +10,7 @@ import fcntl
 import json
 import os
 import time
-from typing import Any, Iterator, TypedDict
+from typing import Any, Iterable, Iterator, TypedDict
 
 from ._errors import FleetError
 from ._host import Host
@@ -19,6 +19,9 @@ from ._resources import Resource
 FOLDER = "/var/lib/accel-fleet"
 PATH = f"{FOLDER}/state.json"
 FORMAT = 1
+_LOCK = "/run/accel-fleet.lock"
+# An image may have no /run.
+_IMAGE_LOCK = "/.accel-fleet.lock"
 _LOCK_SECONDS = 900
 _SHAPE: dict[str, Any] = {
     "records": dict,
@@ -54,6 +57,7 @@ class Record(TypedDict, total=False):
     # file and edit
     folders: list[str]  # The folders that we created for it.
     effects: dict[str, Any]  # The command, restart or reboot that must follow its undo.
+    validate: list[str] | None  # The command that checks it before that restart.
     mode: int | None  # The mode of the earlier file.
     secret: bool
     of_packages: bool
@@ -92,6 +96,16 @@ class Record(TypedDict, total=False):
     sources: list[str] | None
 
 
+class Write(FileEdit):
+    """One write to a file, with what is needed to take it back."""
+
+    path: str
+    mode: int | None  # The mode of the earlier file.
+    validate: list[str] | None  # The command with which the program checks its files.
+    key: str
+    record: Record  # The record of that key before the write.
+
+
 class OwedCommand(TypedDict):
     """A command that is still to run. `reboot` is the reason for a reboot after it, if it needs one."""
 
@@ -110,6 +124,7 @@ class OwedRestart(_Owed, total=False):
     deferred: bool
     invocation: str | None  # systemd's id of the invocation that has the old configuration.
     files: dict[str, str | None]  # The files as that invocation read them.
+    writes: list[Write]  # Our writes to them since, oldest first. The first release listed none.
     restarting: bool  # We have begun the restart.
 
 
@@ -158,6 +173,12 @@ class State:
         self.verified: bool = data.get("verified", False)
         self.good: GoodState | None = data.get("good")
         self.rollback: RollbackPoint | None = data.get("rollback")
+        # The packages of a transaction of ours that has not ended.
+        self.installing: list[str] = data.get("installing", [])
+
+    def begin_install(self, names: Iterable[str]) -> None:
+        """Record that these packages are about to change, so that a later run knows who left them unfinished."""
+        self.installing = sorted({*self.installing, *names})
 
     def good_resources(self) -> list[Resource]:
         """The resources of the recipe that last verified, if there is one."""
@@ -169,6 +190,8 @@ class State:
 
     def save(self) -> None:
         data = {"format": FORMAT, **{name: getattr(self, name) for name in _SHAPE}}
+        if self.installing:
+            data["installing"] = self.installing
         self._host.write(PATH, json.dumps(data, indent=1).encode() + b"\n", 0o600)
         self.stored = True
 
@@ -194,6 +217,8 @@ def _parse(text: str) -> dict[str, Any]:
     for name, kind in _SHAPE.items():
         if name not in data or not isinstance(data[name], kind):
             raise _damaged(f"'{name}' is missing or malformed")
+    if not isinstance(data.get("installing", []), list):
+        raise _damaged("'installing' is malformed")
     for key, record in data["records"].items():
         if not isinstance(record, dict) or not {"kind", "scope"} <= set(record):
             raise _damaged(f"the record '{key}' is malformed")
@@ -209,16 +234,48 @@ def _damaged(why: str) -> FleetError:
 
 @contextlib.contextmanager
 def locked(host: Host, shared: bool) -> Iterator[None]:
-    """Keep two runs off one machine. The lock is on a folder that exists, so that check mode creates nothing."""
-    descriptor = os.open(host.path("/var/lib") if host.live else host.root, os.O_RDONLY)
-    try:
-        for _second in range(_LOCK_SECONDS):
-            with contextlib.suppress(BlockingIOError):
-                fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
-                break
+    """Keep two runs off one machine, by a lock on a file that only its owner can open.
+
+    The file exists only while a run may change the machine. Check mode waits for such a run, and creates nothing.
+    """
+    path = host.path(_LOCK if host.live or host.exists("/run") else _IMAGE_LOCK)
+    for _second in range(_LOCK_SECONDS):
+        try:
+            descriptor = _lock(path, shared)
+            break
+        except BlockingIOError:
             time.sleep(1)
-        else:
-            raise FleetError(f"Another accel.fleet run has been changing this host for {_LOCK_SECONDS} s. Let it end.")
+        except OSError as error:
+            raise FleetError(
+                f"Could not lock {path}: {error.strerror}. Run with become: true, and check that it can be written."
+            ) from error
+    else:
+        raise FleetError(f"Another accel.fleet run has been changing this host for {_LOCK_SECONDS} s. Let it end.")
+    try:
         yield
     finally:
-        os.close(descriptor)
+        if descriptor is not None:
+            if not shared:
+                with contextlib.suppress(FileNotFoundError):
+                    os.unlink(path)
+            os.close(descriptor)
+
+
+def _lock(path: str, shared: bool) -> int | None:
+    """Lock a file and return its descriptor, or raise BlockingIOError. None if check mode finds none to open."""
+    if shared and not os.access(path, os.R_OK):
+        return None
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    with contextlib.ExitStack() as on_failure:
+        try:
+            descriptor = os.open(path, os.O_NOFOLLOW | (os.O_RDONLY if shared else os.O_RDWR | os.O_CREAT), 0o600)
+            on_failure.callback(os.close, descriptor)
+            fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+            removed = not os.path.samestat(os.fstat(descriptor), os.stat(path))
+        except FileNotFoundError:
+            removed = True
+        if removed:
+            # The run before has just ended and removed the file, so a lock on that one keeps nobody out.
+            raise BlockingIOError
+        on_failure.pop_all()
+    return descriptor

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import difflib
 import os
 from collections import Counter
 from typing import Any
 
 from .._errors import FleetError
-from .._host import HEADER, Output, encode, sha256
+from .._host import HEADER, encode, sha256
 from .._resources import Resource
-from .._state import FileEdit
+from .._state import FileEdit, Write
 from . import effects
 from .lines import with_lines
-from .merge import as_json, revert
 from .step import HostChange, Order, Run, Step
+from .undo import writes
+from .undo.edits import TangledError, without
 
 
 class _Write(Step):
@@ -40,7 +42,18 @@ class _Write(Step):
     def mode(self) -> int | None:
         return None
 
+    def _is_blocked(self) -> bool:
+        """Whether a rollback passes over this path, since the site has masked it. Any other run is refused."""
+        found = self.host.not_a_file(self.name)
+        if found and self.run.recipe.get("rollback"):
+            self.run.note(f"{found}, and is left so.")
+        elif found:
+            self.host.require_file(self.name)
+        return bool(found)
+
     def plan(self) -> list[HostChange]:
+        if self._is_blocked():
+            return []
         current = self.host.read(self.name)
         wanted = self.wanted(current)
         if wanted == current:
@@ -75,31 +88,39 @@ class _Write(Step):
         wanted = self.wanted(current)
         if wanted == current and self.mode() is None:
             return
-        owed_before = set(self.run.state.restarts)
+        owed_before = copy.deepcopy(self.run.state.restarts)
+        write: Write = {
+            "path": self.name,
+            "before": current,
+            "after": wanted,
+            "mode": None if current is None else self._present_mode(),
+            "validate": self.resource.get("validate") or self.record.get("validate"),
+            "key": self.key,
+            "record": copy.deepcopy(self.record),
+        }
         self.intend(current, wanted)
+        if self.record and write["validate"]:
+            self.record["validate"] = write["validate"]
         if wanted != current:
-            effects.owe(self.run, self.component, self.effects(), self.name, current)
+            owed = self.effects()
+            effects.owe(self.run, self.component, owed, self.name, current)
+            effects.note_unread(self.run, owed.get("restart"), write)
         self.run.state.save()
         if wanted is None:
             self.host.remove(self.name)
         else:
             self.host.write(self.name, encode(wanted), self.mode())
-        self._validate(current, owed_before)
-
-    def _validate(self, previous: str | None, owed_before: set[str]) -> None:
-        argv = self.resource.get("validate")
-        if not argv or not self.host.live or not self.host.which(argv[0]):
-            return
-        result = self.host.run(argv)
-        if not result.ok:
-            self.run.state.restarts = {u: debt for u, debt in self.run.state.restarts.items() if u in owed_before}
-            effects.restore(self.run, self.name, previous)
-            # Its standard output may be the whole configuration, passwords included.
-            reason = Output(result.rc, "", result.err).reason
+        argv = self.resource.get("validate") or []
+        if reason := effects.refusal(self.run, argv):
+            self.run.state.restarts = owed_before
+            writes.take_back(self.run, write)
             raise FleetError(
                 f"{argv[0]} refuses the new {self.name}: {reason} The file is as it was, and nothing was "
                 f"restarted. Run `{' '.join(argv)}` to see whether it accepts the present one."
             )
+
+    def _present_mode(self) -> int:
+        return os.stat(self.host.path(self.name)).st_mode & 0o7777
 
     def _missing_folders(self) -> list[str]:
         folders, folder = [], os.path.dirname(self.name)
@@ -140,18 +161,18 @@ class File(_Write):
         return linked or (self.host.exists(self.name) and not self.record)
 
     def plan(self) -> list[HostChange]:
-        if self.resource.get("if_missing") and self._taken():
+        if (self.resource.get("if_missing") and self._taken()) or self._is_blocked():
             return []
         changes = super().plan()
         if not changes and self.host.exists(self.name):
-            mode = os.stat(self.host.path(self.name)).st_mode & 0o7777
+            mode = self._present_mode()
             if mode != self.mode():
                 return [self.change(f"change mode from {mode:04o} to {self.mode():04o}")]
         return changes
 
     def intend(self, current: str | None, wanted: str | None) -> None:
         ours = current is None or current.startswith(HEADER)
-        mode = None if ours else os.stat(self.host.path(self.name)).st_mode & 0o7777
+        mode = None if ours else self._present_mode()
         record = self.remember({"before": None if ours else current, "mode": mode, "folders": self._missing_folders()})
         record["effects"] = self.undo_effects()
         record["secret"] = bool(self.resource.get("secret"))
@@ -174,10 +195,14 @@ class FileUndo(_Write):
         self.shows_content = False
         if not self.record:
             return []
+        if found := self.host.not_a_file(self.name):
+            self.run.leave(found)
+            return [self.change("forget")]
         return super().plan() or [self.change("forget")]
 
     def apply(self) -> None:
-        super().apply()
+        if not self.host.not_a_file(self.name):
+            super().apply()
         for folder in self.record.get("folders", []):
             with contextlib.suppress(OSError):
                 os.rmdir(self.host.path(folder))
@@ -234,21 +259,25 @@ class EditUndo(FileUndo):
     def wanted(self, current: str | None) -> str | None:
         text = current
         for edit in reversed(self._undone()):
-            if text is None or text == edit["before"]:
-                continue
-            if text == edit["after"]:
-                text = edit["before"]
-                continue
-            text = revert(edit["before"] or "", edit["after"] or "", text)
-            if text is not None and self.name.endswith(".json"):
-                text = as_json(text)
-            if text is None:
-                self.run.leave(f"{self.name}: our settings are mixed with later edits; remove them by hand")
-                return current
+            text, lost = without(self.name, edit, text)
+            if lost:
+                self.run.note(f"{self.name}: the site's {', '.join(lost)} goes with our runtime, which it needs.")
         return text
 
     def plan(self) -> list[HostChange]:
-        return super().plan() if self._undone() or not self.resource.get("keep") else []
+        """Plan the undo. An edit that can't be undone keeps its record, so that every later run tries again.
+
+        A file that does not parse stops the run instead, before the programs that it names are removed.
+        """
+        if self.resource.get("keep") and (not self._undone() or self._is_blocked()):
+            return []
+        try:
+            return super().plan()
+        except FleetError as error:
+            if not isinstance(error, TangledError) and not self.run.recipe.get("rollback"):
+                raise
+            self.run.leave(str(error))
+            return []
 
     def apply(self) -> None:
         if not self.resource.get("keep"):
