@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from tests.explore.fleet import Job
 from tests.explore.steps import Repertoire, Step
 from tests.lab.cluster.world import is_ready
-from tests.lab.errors import wait_for
 from tests.lab.repos import deb
 from tests.lab.repos.vendor_sources import cuda_keyring
 
@@ -42,6 +41,8 @@ def install_driver_by_hand(fleet, node):
         "dpkg -i /root/keyring.deb && apt-get update"
         " && apt-get install -y linux-headers-$(uname -r) nvidia-open-570 nvidia-container-toolkit"
     )
+    fleet.edit(node, "/etc/modprobe.d/site.conf", "blacklist nouveau")
+    node.out("update-initramfs -u && modprobe -r nouveau && modprobe nvidia && modprobe nvidia_uvm && nvidia-smi -L")
     fleet.edit(node, "/etc/sysctl.d/99-site.conf", "vm.swappiness = 7")
     fleet.edit(node, "/etc/containerd/config.toml", "# The site's own remark.")
     fleet.edit(node, "/etc/default/grub", "GRUB_TIMEOUT=7")
@@ -92,7 +93,7 @@ def mixed(fleet):
     )
     runtime += f'{section}.runtimes.nvidia.options]\nBinaryName = "/usr/bin/nvidia-container-runtime"\n'
     node.out("cat >> /etc/containerd/config.toml", f'{section}]\ndefault_runtime_name = "nvidia"\n{runtime}')
-    node.reboot()
+    node.out("systemctl restart containerd")
     gates = {"nvidia.com/gpu.deploy.driver": "false", "nvidia.com/gpu.deploy.container-toolkit": "false"}
     fleet.cluster.api.patch("/api/v1/nodes/host", {"metadata": {"labels": gates}})
     install_operator_by_hand(fleet, ["host", "far"], "--set", "driver.nvidiaDriverCRD.enabled=true")
@@ -104,10 +105,6 @@ def slurm(fleet):
     """A Slurm node with a hand-installed driver, and a job that has not opened its GPUs yet."""
     node = fleet.lab.node("head")
     install_driver_by_hand(fleet, node)
-    node.reboot()
-    wait_for(lambda: node.run("sinfo --noheader --format=%T").stdout.strip() == "down", "Slurm", pause=0.5)
-    node.out("scontrol update NodeName=head State=RESUME")
-    wait_for(lambda: node.run("sinfo --noheader --format=%T").stdout.strip() == "idle", "Slurm", pause=0.5)
     fleet.slurm_nodes = [node]
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...module_utils._errors import FleetError
+from .._base.nested import check_shape, too_deep
 from .tables import Changes, Key, changed, differing
 
 _BOM = "\ufeff"
@@ -27,6 +28,9 @@ def parse(path: str, text: str) -> dict[str, Any]:
         data = json.loads(text.removeprefix(_BOM)) if text.removeprefix(_BOM).strip() else {}
     except json.JSONDecodeError as error:
         raise FleetError(f"{path} is not valid JSON: {error}. Mend the file, then run again.") from None
+    except RecursionError:
+        raise too_deep(path) from None
+    check_shape(path, data)
     if not isinstance(data, dict):
         raise FleetError(f"{path} does not hold a JSON object. Mend the file, then run again.")
     return data

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...module_utils._errors import FleetError
-from .._base.nested import dig
+from .._base.nested import check_shape, dig, too_deep
 from .tables import Changes, Key, changed, differing
 
 if sys.version_info >= (3, 11):
@@ -42,9 +42,13 @@ class _Statement:
 
 def parse(path: str, text: str) -> dict[str, Any]:
     try:
-        return tomllib.loads(text.removeprefix(_BOM))
+        data = tomllib.loads(text.removeprefix(_BOM))
     except tomllib.TOMLDecodeError as error:
         raise FleetError(f"{path} is not valid TOML: {error}. Mend the file, then run again.") from None
+    except RecursionError:
+        raise too_deep(path) from None
+    check_shape(path, data)
+    return data
 
 
 def edit(path: str, text: str, changes: Changes) -> str:
