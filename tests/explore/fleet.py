@@ -91,6 +91,14 @@ class Fleet:
                 node.out("sbatch --no-requeue --output=/dev/null --wrap 'sleep 86400'")
                 wait_for(lambda: self.slurm_jobs(node), "the job to start", pause=0.5)  # noqa: B023
 
+    def end_work(self):
+        if self.cluster:
+            self.cluster.api.delete(PODS)
+            self.cluster.wait(lambda: not self.cluster.api.items(PODS), "the pods to end")
+        for node in self.slurm_nodes:
+            node.out("scancel --user=root")
+            wait_for(lambda: not node.out("squeue --noheader"), "the jobs to end", pause=0.5)  # noqa: B023
+
     def slurm_jobs(self, node):
         """The processes of its jobs, which tell more than the queue: Slurm learns of a dead job late."""
         return {(node.boots, pid) for pid in node.run("pgrep -fx 'sleep 86400'").stdout.split()}

@@ -13,6 +13,14 @@ from tests.lab.repos.vendor_sources import cuda_keyring
 H100 = {"accelerator": "h100", "gpus": 8}
 HOST = {"type": "pcie-h100", "gpus": 2, "nics": 0}
 OLD_UBUNTU = {"os_version": "22.04", "os_image": "Ubuntu 22.04.5 LTS"}
+CONTAINERD, CRI = "/etc/containerd/config.toml", 'plugins."io.containerd.grpc.v1.cri"'
+NVIDIA_RUNTIME = f"""[{CRI}.containerd]
+default_runtime_name = "nvidia"
+[{CRI}.containerd.runtimes.nvidia]
+runtime_type = "io.containerd.runc.v2"
+[{CRI}.containerd.runtimes.nvidia.options]
+BinaryName = "/usr/bin/nvidia-container-runtime"
+"""
 BUDGET = {"accel_max_unavailable": 2}
 NEW_DRIVER = {"accel_driver_version": 595}
 ON_CLUSTERS = ("site.yml --tags operators", "site.yml --tags operators,pools", "playbooks/operators.yml")
@@ -44,7 +52,7 @@ def install_driver_by_hand(fleet, node):
     fleet.edit(node, "/etc/modprobe.d/site.conf", "blacklist nouveau")
     node.out("update-initramfs -u && modprobe -r nouveau && modprobe nvidia && modprobe nvidia_uvm && nvidia-smi -L")
     fleet.edit(node, "/etc/sysctl.d/99-site.conf", "vm.swappiness = 7")
-    fleet.edit(node, "/etc/containerd/config.toml", "# The site's own remark.")
+    fleet.edit(node, CONTAINERD, "# The site's own remark.")
     fleet.edit(node, "/etc/default/grub", "GRUB_TIMEOUT=7")
 
 
@@ -87,12 +95,8 @@ def mixed(fleet):
     """A host with a hand-installed driver, beside a node of another system that has the operator's."""
     node = fleet.lab.node("host")
     install_driver_by_hand(fleet, node)
-    section = '[plugins."io.containerd.grpc.v1.cri".containerd'
-    runtime = (
-        f'{section}.runtimes.nvidia]\nruntime_type = "io.containerd.runc.v2"\n{section}.runtimes.nvidia.options]\n'
-    )
-    runtime += f'{section}.runtimes.nvidia.options]\nBinaryName = "/usr/bin/nvidia-container-runtime"\n'
-    node.out("cat >> /etc/containerd/config.toml", f'{section}]\ndefault_runtime_name = "nvidia"\n{runtime}')
+    runc = f"[{CRI}.containerd.runtimes.runc]"
+    node.write(CONTAINERD, node.read(CONTAINERD).replace(runc, NVIDIA_RUNTIME + runc))
     node.out("systemctl restart containerd")
     gates = {"nvidia.com/gpu.deploy.driver": "false", "nvidia.com/gpu.deploy.container-toolkit": "false"}
     fleet.cluster.api.patch("/api/v1/nodes/host", {"metadata": {"labels": gates}})

@@ -83,7 +83,7 @@ class Judge:
         self.output = ""
 
     def step(self, step):
-        self.fleet.start_work()
+        (self.fleet.end_work if step.idle else self.fleet.start_work)()
         before, first_version = Sight.settled(self.fleet), len(self.fleet.node_versions)
         status, output = self.fleet.run(step)
         after = Sight.settled(self.fleet)

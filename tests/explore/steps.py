@@ -11,6 +11,7 @@ class Step:
 
     `asks` are variables on top of the fleet's inventory, and `drops` those of it that the user has forgotten.
     `killed_at` is the number of the task or progress line at which the run is killed. `twice` runs it again.
+    With `idle`, the users' work has ended before it.
     """
 
     command: str
@@ -20,6 +21,7 @@ class Step:
     drops: tuple = ()
     killed_at: int | None = None
     twice: bool = False
+    idle: bool = False
 
     def simpler(self):
         """This step with one detail less, in every way."""
@@ -54,6 +56,7 @@ def draw(chance: random.Random, repertoire, count):
                 drops=tuple(name for name in repertoire.droppable if chance.random() < 0.3),
                 killed_at=killed_at,
                 twice=killed_at is None and chance.random() < 0.25,
+                idle=chance.random() < 0.2,
             )
         )
     return steps
