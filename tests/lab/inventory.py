@@ -38,10 +38,19 @@ def _mirror_variables(folder: Path, layout: Layout) -> Data:
     }
 
 
+def _host_variables(machine: Data) -> Data:
+    """A baseboard that a test has cut down to save time has not lost its other GPUs, so its inventory says so."""
+    gpus = len(machine["gpu_slots"])
+    cut_down = machine["nvswitches"] and gpus < 8
+    return {**({"accel_health_expect": {"accelerators": gpus}} if cut_down else {}), **machine["vars"]}
+
+
 def write_inventory(folder: Path, layout: Layout, clusters: Mapping[str, Data]) -> None:
     """Write inventory.yml, and the same as inventory.json for the script in inventories/lab."""
     ports = load(folder / "ports.json").get("ssh", {})
-    nodes = {name: {"ansible_port": ports[name], **machine["vars"]} for name, machine in layout.machines.items()}
+    nodes = {
+        name: {"ansible_port": ports[name], **_host_variables(machine)} for name, machine in layout.machines.items()
+    }
     connection = {
         "ansible_host": "127.0.0.1",
         "ansible_user": "root",

@@ -244,7 +244,8 @@ def test_a_bad_one_is_named(server, awx, monkeypatch, name, value, message):
     assert "first-token" not in str(error.value)
 
 
-def test_an_encrypted_kubeconfig_without_a_password_says_so(tmp_path):
+def test_an_encrypted_kubeconfig_without_a_password_says_so(tmp_path, monkeypatch):
+    monkeypatch.setattr("ansible_collections.accel.fleet.plugins.plugin_utils._kube.kubeconfig._decrypt", None)
     (tmp_path / "config").write_text("$ANSIBLE_VAULT;1.1;AES256\n3031\n")
     with pytest.raises(FleetError, match=r"is encrypted.*--ask-vault-pass"):
         Connection(Target(str(tmp_path / "config")))
