@@ -20,6 +20,7 @@ default_runtime_name = "nvidia"
 runtime_type = "io.containerd.runc.v2"
 [{CRI}.containerd.runtimes.nvidia.options]
 BinaryName = "/usr/bin/nvidia-container-runtime"
+SystemdCgroup = true
 """
 BUDGET = {"accel_max_unavailable": 2}
 NEW_DRIVER = {"accel_driver_version": 595}

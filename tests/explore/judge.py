@@ -139,6 +139,8 @@ class Judge:
             return
         if not asked & MOVES and (moved := before.supplied.keys() - after.supplied.keys()):
             raise Violation("no owner changes unasked", f"the operator has left {min(moved)}")
+        if "network_operator_networks" not in asked and (gone := before.networks - after.networks):
+            raise Violation("no node offers fewer unasked", f"the network {min(gone)} is gone")
         for name, offered in before.offers.items():
             fewer = [resource for resource, count in offered.items() if after.offers[name].get(resource, 0) < count]
             if fewer and not asked & GIVES_UP:
