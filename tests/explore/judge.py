@@ -63,9 +63,12 @@ class Sight:
         """The fleet once its hosts are up and its controllers have stopped acting on what a run wrote."""
         for node in fleet.lab.nodes:
             node.wait_up()
-        seen, since = None, 0
+        seen, since, deadline = None, 0, time.monotonic() + 180
         while True:
-            now = (cls.of(fleet), len(fleet.node_versions))
+            assert time.monotonic() < deadline, "The fleet does not come to rest."
+            # A real kubelet reports all the time, so a Node's version tells nothing.
+            labels = {node["metadata"]["name"]: node["metadata"]["labels"] for node in list(fleet.node_versions)}
+            now = (cls.of(fleet), labels)
             if now != seen:
                 seen, since = now, time.monotonic()
             if not fleet.cluster or time.monotonic() - since > QUIET_SECONDS:
