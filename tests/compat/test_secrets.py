@@ -131,7 +131,8 @@ def test_each_secret_arrives_where_it_is_needed(lab, site):
         "the host's licence": node.out("cat /etc/nvidia/ClientConfigToken/*"),
         "registry login": node.read(CONTAINERD),
         "chart value": json.dumps(api.items("/apis/nvidia.com/v1/clusterpolicies")),
-        **dict.fromkeys(("the operator's licence", "NGC key", "BMC password", "proxy password"), " ".join(in_secrets)),
+        **dict.fromkeys(("the operator's licence", "NGC key", "proxy password"), " ".join(in_secrets)),
+        "BMC password": json.dumps(api.items("/api/v1/configmaps?fieldSelector=metadata.name%3Dbmc-metric-conf")),
     }
     assert [name for name, text in places.items() if not any(form in text for form in forms(site.stored[name]))] == []
 

@@ -107,7 +107,8 @@ class Connection:
         sent = urllib3.response.HTTPHeaderDict({**HEADERS, **headers})
         sent.extend(login.headers)
         try:
-            response = login.pool.urlopen(
+            # Plain `request` would join the repeated headers under urllib3 1.
+            response = login.pool.request_encode_url(
                 method,
                 url,
                 body=None if body is None else json.dumps(body).encode(),
