@@ -11,6 +11,7 @@ from typing import Any
 from ansible.utils.unsafe_proxy import wrap_var
 
 from ...module_utils._errors import FleetError
+from .._base.hostnames import short_name
 from .._base.ledger import Ledger
 from .._base.nested import check_shape, dig, plain
 from .._base.redaction import redacted, replaced_secrets, secrets_in
@@ -111,7 +112,7 @@ class ClusterAction(FleetAction):
         It is empty unless a dry run has planned one, and None if there is no such host.
         Neither --limit nor an unreachable host changes what the inventory lists.
         """
-        for name in self._by_name.get(_short(node)) or self._by_alias.get(_short(node)) or []:
+        for name in self._by_name.get(short_name(node)) or self._by_alias.get(short_name(node)) or []:
             variables = self.task_vars["hostvars"][name]
             if all(variables.get(key) in (None, self.variable(key)) for key in _TARGET):
                 return dict(Ledger().read("planned_record", name) or {})
@@ -121,7 +122,7 @@ class ClusterAction(FleetAction):
     def _by_name(self) -> dict[str, list[str]]:
         hosts: dict[str, list[str]] = {}
         for name in dig(self.task_vars, "groups", "accel_nodes", default=[]):
-            hosts.setdefault(_short(name), []).append(name)
+            hosts.setdefault(short_name(name), []).append(name)
         return hosts
 
     @cached_property
@@ -137,10 +138,5 @@ class ClusterAction(FleetAction):
             for alias in filter(None, (matched, variables.get(Policy.node_name.name), variables.get("ansible_host"))):
                 # A loopback address names no host: all hosts behind forwarded ports share it.
                 if not str(alias).startswith("127."):
-                    hosts.setdefault(_short(str(alias)), []).append(name)
+                    hosts.setdefault(short_name(str(alias)), []).append(name)
         return hosts
-
-
-def _short(name: str) -> str:
-    """A host's name without its domain, or a whole address."""
-    return name if name.replace(".", "").isdigit() else name.lower().partition(".")[0]

@@ -109,9 +109,9 @@ def blockers(leases: Leases, batch: Mapping[str, str], budget: int) -> list[str]
     places = tally.places()
     if fits(places):
         return tally.rolling(leases.holder)
-    if not fits(tally.abandoned()):
+    earlier = tally.abandoned()
+    if not fits(earlier):
         # A run may have begun on one between the two lists, or begun and finished.
-        earlier = tally.abandoned()
         stuck = {name: each for name, each in Tally.take(leases).abandoned().items() if name in earlier}
         if not fits(stuck):
             outages = [stuck[name] for name in sorted(stuck) if name not in batch]

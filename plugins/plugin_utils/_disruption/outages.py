@@ -14,7 +14,7 @@ from .._kube.client import Target
 from .._kube.names import MOVING
 from .._kube.nodes import CONTROL_PLANE
 from .._kube.objects import Object, condition
-from .._kube.record import PREFIX
+from .._kube.record import PREFIX, owner_label
 from .._kube.vendor_names import GATES, MIG_STATE, UPGRADE_LABELS
 from .cordon import OUT, devices
 
@@ -121,7 +121,7 @@ def _outages(name: str, node: Object) -> Iterator[Outage]:
 def _upgrades(name: str, labels: dict[str, str], cordoned: bool) -> Iterator[Outage]:
     # The state label outlasts a driver that has moved to the host.
     left = {"gpu_operator": labels.get(GATES["driver"]) == "false"}
-    left["network_operator"] = labels.get(PREFIX + "rdma-owner") == "host"
+    left["network_operator"] = labels.get(owner_label("rdma")) == "host"
     for operator, label in UPGRADE_LABELS.items():
         state, title = labels.get(label) or "upgrade-done", _TITLES[operator]
         if state == "upgrade-done" or left[operator]:

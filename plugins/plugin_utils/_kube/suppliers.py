@@ -16,6 +16,7 @@ from .selectors import selects
 from .vendor_names import GATES, MELLANOX, NIC_POLICY
 
 Labels = Mapping[str, str]
+# The section of the policy that brings each component.
 GAUDI_SECTIONS = {"driver": "driver", "toolkit": "runtime"}
 
 

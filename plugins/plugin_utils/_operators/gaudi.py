@@ -22,7 +22,6 @@ from .gaudi_bmc import BmcFile, bmc_file, bmc_object, mounted_kind
 from .installer import InstallPlan, Setup
 
 API, KIND = "habanalabs.habana.ai/v1", "ClusterPolicy"
-# The section of the policy that brings each component.
 LOADER_PATHS = ("repo_path", "mlnx_ofed_repo_path")
 
 

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from ...module_utils._errors import FleetError
+from .._base.hostnames import short_name
 from .._base.nested import dig
 from .._base.task import Task
 from .._base.waiting import abridged
@@ -48,7 +49,7 @@ class Identity:
         if not hosts:
             return []
         names = self._node_names()
-        namesakes = [host for host in hosts if _short(host) in names]
+        namesakes = [host for host in hosts if short_name(host) in names]
         chosen: list[str] = []
         for candidates in (namesakes, _spread(hosts)):
             for host in candidates:
@@ -85,15 +86,16 @@ class Identity:
         return survey(self.task, self.target) if self.target else []
 
     def _node_names(self) -> set[str]:
-        return {_short(node["metadata"]["name"]) for node in self._nodes}
+        return {short_name(node["metadata"]["name"]) for node in self._nodes}
 
     def _has_namesake(self, host: str) -> bool:
         variables = self.task.raw_variables_of(host)
         aliases = {
-            _short(str(name)) for name in (host, variables.get(Policy.node_name.name), variables.get("ansible_host"))
+            short_name(str(name))
+            for name in (host, variables.get(Policy.node_name.name), variables.get("ansible_host"))
         }
         addresses = {item["address"] for node in self._nodes for item in dig(node, "status", "addresses", default=[])}
-        return not aliases.isdisjoint({*self._node_names(), *map(_short, addresses)})
+        return not aliases.isdisjoint({*self._node_names(), *map(short_name, addresses)})
 
     def _belongs(self, host: str) -> bool:
         """Whether the inventory gives this host to the cluster."""
@@ -114,8 +116,3 @@ def _spread(hosts: Sequence[str]) -> list[str]:
     """All hosts, in an order whose first few come from all parts of the list."""
     step = max(1, len(hosts) // WITNESSES)
     return [host for start in range(step) for host in hosts[start::step]]
-
-
-def _short(name: str) -> str:
-    """A host's name without its domain, or a whole address."""
-    return name if name.replace(".", "").isdigit() else name.lower().partition(".")[0]
