@@ -101,7 +101,7 @@ def mixed(fleet):
     node.out("systemctl restart containerd")
     gates = {"nvidia.com/gpu.deploy.driver": "false", "nvidia.com/gpu.deploy.container-toolkit": "false"}
     fleet.cluster.api.patch("/api/v1/nodes/host", {"metadata": {"labels": gates}})
-    install_operator_by_hand(fleet, ["host", "far"], "--set", "driver.nvidiaDriverCRD.enabled=true")
+    install_operator_by_hand(fleet, ["host", "far"], "--set", "driver.nvidiaDriverCRD.enabled=true,cdi.enabled=false")
     fleet.variables = {"nodewright_state": "unmanaged"}
     fleet.jobs = {"serving": Job("host"), "training": Job("far", protected=True)}
 

@@ -16,6 +16,7 @@ _HOST_PATH = re.compile(r"""\b(?:hostPath|path)["']?\s*:\s*["']?(/[^"'\s,}]+)"""
 _GPU_NAME = re.compile(r"""\bname["']?\s*:\s*["']?(GPU-[\w-]+)""")
 # NVIDIA's device plugin: the 15 characters that the kernel keeps of its name, and the sockets that it serves.
 _PLUGIN, _PLUGIN_SOCKETS = "nvidia-device-p", "/var/lib/kubelet/device-plugins/nvidia-*.sock"
+_OPERATORS_HOOK = "/toolkit/nvidia-cdi-hook"
 
 
 class Cdi(Probe):
@@ -54,12 +55,17 @@ class Cdi(Probe):
         """Faults of the specifications that containers get in place of ours, which are not ours to write."""
         # One under /var/run wins over one under /etc.
         remedies = {self.name.replace("/etc/cdi/", "/var/run/cdi/"): f"It hides {self.name}, so remove it"}
-        if "of_plugin" in self.resource:
-            remedies[self.resource["of_plugin"]] = "Delete the device plugin's pod on this node, which writes it anew"
-        faults = {path: self._fault(path) for path in remedies if path != self.name and self.host.exists(path)}
         plugin_spec = self.resource.get("of_plugin")
-        if plugin_spec and plugin_spec not in faults and _plugin_uses_cdi(self.host):
+        strategies = _plugin_strategies(self.host) if plugin_spec else []
+        uses_cdi = any("cdi-" in strategy for strategy in strategies)
+        # A plugin that has gone over to other strategies leaves its last specification behind.
+        if plugin_spec and (uses_cdi or not strategies):
+            remedies[plugin_spec] = "Delete the device plugin's pod on this node, which writes it anew"
+        faults = {path: self._fault(path) for path in remedies if path != self.name and self.host.exists(path)}
+        if plugin_spec and plugin_spec not in faults and uses_cdi:
             faults[plugin_spec] = "is missing"
+        if plugin_spec and _OPERATORS_HOOK in (faults.get(plugin_spec) or ""):
+            remedies[plugin_spec] = "Only the GPU Operator's toolkit has that. Run the operators playbook first"
         return [
             f"{path} {fault}. {'Remove the other file' if 'conflicting device' in fault else remedies[path]}"
             for path, fault in faults.items()
@@ -102,12 +108,10 @@ class Cdi(Probe):
         return [*super().verify(), *map(self.deviation, others)]
 
 
-def _plugin_uses_cdi(host: Host) -> bool:
-    """Whether NVIDIA's device plugin is serving, and gives containers their GPUs by CDI names."""
-    if not host.glob(_PLUGIN_SOCKETS):
-        return False
-    plugins = (environment(host, pid) for pid, _name in pids_named(host, [_PLUGIN]))
-    return any("cdi-" in plugin.get("DEVICE_LIST_STRATEGY", "") for plugin in plugins)
+def _plugin_strategies(host: Host) -> list[str]:
+    """How NVIDIA's device plugin gives containers their GPUs. Empty unless it is serving."""
+    pids = pids_named(host, [_PLUGIN]) if host.glob(_PLUGIN_SOCKETS) else []
+    return [environment(host, pid).get("DEVICE_LIST_STRATEGY", "") for pid, _name in pids]
 
 
 def _has_devices(text: str) -> bool:

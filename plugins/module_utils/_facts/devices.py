@@ -13,7 +13,7 @@ from .ports import rdma_ports
 from .shapes import Acs, Device, DeviceFacts, LeftAlone, Stack
 
 
-def read_devices(host: Host, bare_metal: bool, stack: Stack) -> DeviceFacts:
+def read_devices(host: Host, platform: str, bare_metal: bool, stack: Stack) -> DeviceFacts:
     """What is on the bus, and which of it is not the host's. `stack` is the fact of that name."""
     ports = rdma_ports(host)
     with_ports = {port["address"] for port in ports if port["address"]}
@@ -36,10 +36,8 @@ def read_devices(host: Host, bare_metal: bool, stack: Stack) -> DeviceFacts:
         **{switch: _describe(switch, "nvidia", "nvswitch") for switch in nvswitches},
     }
     kinds = {"accelerator": gpus, "nic": nics, "nvswitch": nvswitches, "nvlink-nic": managers}
-    left_alone = ownership.judge(
-        {kind: [{**described[f], "override": f.override, "vga": f.is_vga} for f in kinds[kind]] for kind in kinds},
-        stack,
-    )
+    judged = {kind: [_with_evidence(described[f], f, platform) for f in kinds[kind]] for kind in kinds}
+    left_alone = ownership.judge(judged, stack)
     not_own = {device["address"] for device in left_alone}
     fabric = [by_address[nic["address"]] for nic in ownership.fabric_nics([described[nic] for nic in nics])]
     closest = _pair(
@@ -65,6 +63,12 @@ def read_devices(host: Host, bare_metal: bool, stack: Stack) -> DeviceFacts:
         "left_alone": left_alone + [_radeon(function) for function in functions if _is_radeon(function)],
         "acs": _acs(host, gpus + fabric if gpus else [], bare_metal),
     }
+
+
+def _with_evidence(device: Device, function: Function, platform: str) -> Device:
+    """A device with what `ownership.judge` asks. Azure's RDMA is InfiniBand, and its Ethernet the VM's own link."""
+    ethernet = platform == "azure" and function.vendor == "15b3" and function.pci_class == "0200"
+    return {**device, "override": function.override, "vga": function.is_vga, "accelerated_networking": ethernet}
 
 
 def _is_accelerator(function: Function) -> bool:

@@ -30,7 +30,7 @@ def gather(host: Host, engine: str | None = None) -> Facts:
     return {
         **system,
         "secure_boot": read_secure_boot(host),
-        **read_devices(host, system["bare_metal"], stack),
+        **read_devices(host, system["platform"], system["bare_metal"], stack),
         "management_drivers": management_drivers(host),
         "rdma_storage": rdma_storage(host),
         **read_engine(host, engine),

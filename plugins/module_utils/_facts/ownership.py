@@ -16,6 +16,7 @@ from .shapes import Accelerator, Device, Facts, LeftAlone, Stack
 
 # Why a device is left alone.
 GUEST, LEGACY, DISPLAY, OTHER_VENDOR = "guest", "legacy", "display", "other-vendor"
+ACCELERATED_NETWORKING = "accelerated-networking"
 
 _HOST_DRIVERS = (*(vendor.module for vendor in VENDORS.values()), "mlx5_core", "mlx4_core", "efa")
 # Beside vfio-pci and its variants, these hold a device for a guest or for one process. gim splits an AMD GPU.
@@ -47,7 +48,10 @@ def vendor_of_version(version: str) -> str | None:
 
 
 def judge(devices: Mapping[str, Sequence[Device]], stack: Stack) -> list[LeftAlone]:
-    """The fact `left_alone`, for devices by their kind. Beside its facts, a device may have `override` and `vga`."""
+    """The fact `left_alone`, for devices by their kind.
+
+    Beside its facts, a device may have `override`, `vga` and `accelerated_networking`.
+    """
     reasons = _accelerator_reasons(devices["accelerator"], _installed_vendor(stack))
     found: list[LeftAlone] = []
     for kind, some in devices.items():
@@ -56,6 +60,8 @@ def judge(devices: Mapping[str, Sequence[Device]], stack: Stack) -> list[LeftAlo
             reason = reasons.get(index) if kind == "accelerator" else None
             if holder:
                 reason = GUEST
+            elif device.get("accelerated_networking"):
+                reason = ACCELERATED_NETWORKING
             if reason:
                 found.append(
                     {

@@ -25,6 +25,7 @@ class Device(TypedDict, total=False):
     # Not facts: only `ownership.judge` is given these.
     override: str | None
     vga: bool
+    accelerated_networking: bool
 
 
 class Accelerator(Device, total=False):

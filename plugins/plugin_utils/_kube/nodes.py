@@ -58,7 +58,8 @@ class Node:
     count: int | None = None
     # What it should have: by its instance type, or the most that was ever recorded.
     full_count: int = 0
-    mellanox: bool = False
+    # Whether it has any Mellanox function, which is all that the Network Operator asks.
+    mellanox_function: bool = False
     offers: Mapping[str, int] = field(default_factory=dict)
     capacity: Mapping[str, int] = field(default_factory=dict)
     record: NodeRecord = field(default_factory=NodeRecord)
@@ -70,6 +71,16 @@ class Node:
     @property
     def control_plane(self) -> bool:
         return any(label in self.labels for label in CONTROL_PLANE)
+
+    @property
+    def on_azure(self) -> bool:
+        return bool(re.match(platforms()["azure"]["size"], self.instance_type or ""))
+
+    @property
+    def mellanox(self) -> bool:
+        """Whether it has a Mellanox RDMA card. The function of Azure's Accelerated Networking is none."""
+        only_ethernet = self.on_azure and not re.match(platforms()["azure"]["infiniband"], self.instance_type or "")
+        return self.mellanox_function and not only_ethernet
 
     @property
     def accelerator(self) -> Accelerator:
@@ -151,7 +162,7 @@ def read_node(raw: Mapping[str, Any]) -> Node:
         model=(model or "unknown") if vendor else None,
         count=(record.get("accelerators") or typed_count or _counted(labels, offers)) if vendor else None,
         full_count=max(record.get(FORMER_COUNT) or 0, typed_count or 0),
-        mellanox=_has_mellanox(labels, record, capacity),
+        mellanox_function=_has_mellanox(labels, record, capacity),
         offers=offers,
         capacity=capacity,
         record=record,

@@ -31,6 +31,7 @@ from .base import Operator
 from .draining import eviction, wait_for_protected
 from .driver_access import NEEDS_HEADERS, DriverAccess
 from .gpu_driver import driver_images, driver_version, gpudirect, support_notes, validator_notes
+from .gpu_injection import broken_now, for_mixed_toolkits, for_old_engines, kept_without_cdi
 from .gpu_options import GpuOptions
 from .gpu_sharing import kept_configuration, kept_strategy, slices_in_use, takes_shares_away
 from .gpu_state import RUNNING, GpuState
@@ -89,7 +90,8 @@ class GpuOperator(Operator):
         kept = {} if own_configuration else kept_configuration(running, self.asked, self.nodes())
         # The pools' values are only defaults: a hand-made release keeps its configuration, and the pools write there.
         needs = chart_values(SharingVariables(self.site.variables.get).pools, layered(kept, setup.values))
-        setup.defaults = layered(setup.defaults, kept_strategy(running), needs, self._without_native_cdi())
+        setup.defaults = layered(setup.defaults, kept_strategy(running), needs)
+        self._add_injection(setup, running)
         # The pools' stage comes later, and without its key a node's plugin would keep this one from ending.
         if name := dig(layered(setup.defaults, running, self.values), "devicePlugin", "config", "name"):
             setup.config_keys = {name: keys} if (keys := slices_in_use(self.nodes())) else {}
@@ -256,16 +258,16 @@ class GpuOperator(Operator):
         allowed = self.site.gate.consent or mig_manager_reboots(dig(self.site.gpu_policy, "spec"))
         return {"migManager": {"env": [WITH_REBOOT]}} if self._mig_reboots and allowed else {}
 
-    def _without_native_cdi(self) -> Object:
-        """Have the device plugin name GPUs in the environment too, where an engine would drop its CDI names.
-
-        The operator's own toolkit teaches such a containerd to pass them on. An image's may not, and a host's does so
-        only from containerd's next start.
-        """
-        affected = any(node.engine_lacks_cdi and self._owners(node)["toolkit"] != "operator" for node in self.nodes())
-        if not affected or dig(self.values, "cdi", "enabled") is False:
-            return {}
-        return {"devicePlugin": {"env": [{"name": "DEVICE_LIST_STRATEGY", "value": "envvar,cdi-annotations,cdi-cri"}]}}
+    def _add_injection(self, setup: Setup, running: Object) -> None:
+        others = [node for node in self.nodes() if self._owners(node)["toolkit"] != "operator"]
+        if self._runs("toolkit") and not self._dra:
+            served = [node for node in others if node.name and node.name not in self._other_plugins]
+            if off := for_mixed_toolkits(served, running, layered(setup.defaults, self.values)):
+                setup.values = layered(setup.values, off)
+                self.notes += broken_now(served, dig(self.site.gpu_policy, "spec"))
+        setup.defaults = layered(kept_without_cdi(running), setup.defaults)
+        chosen = layered(setup.defaults, setup.values, self.values)
+        setup.defaults = layered(setup.defaults, for_old_engines(others, chosen))
 
     @cached_property
     def _platforms(self) -> list[Mapping[str, Any]]:

@@ -19,6 +19,7 @@ from .._kube.objects import Object, describe
 from .._kube.record import owner_label
 from .._kube.survey import SELF_DESCRIBING
 from .._kube.vendor_names import MELLANOX, NIC_POLICY, UPGRADE_LABELS
+from . import cni_folders
 from .base import LABEL, Operator
 from .draining import eviction, wait_for_protected
 from .driver_access import NEEDS_HEADERS, DriverAccess
@@ -82,6 +83,7 @@ class NetworkOperator(Operator):
             values["sriovNetworkOperator"] = {"enabled": True}
         unrecorded = (node for node in self.nodes() if node.name and not self.site.over_ssh(node))
         return Setup(
+            defaults=self._folders(),
             values=values,
             objects=DriverAccess(self.site, self.name).objects() if self._owned_nodes() else [],
             labels={node.name: {OWNER: self.site.owner(node, "rdma")} for node in unrecorded},
@@ -112,8 +114,9 @@ class NetworkOperator(Operator):
             if self._red_hat_sriov and (config is None or dig(config, "metadata", "labels", LABEL)):
                 found.append(resource(SRIOV, "SriovOperatorConfig", "default", self._red_hat_sriov["config"], sriov))
             found.append(resource(SRIOV, "SriovNetworkPoolConfig", "accel-fleet", self._sriov_pool(), sriov))
+        ipam = cni_folders.ipam_options(layered(self._folders(), self._given_values))
         for network in self._networks:
-            found += network.resources(namespace, sriov, self.data["pci_vendor"], _mellanox_selector())
+            found += network.resources(namespace, sriov, self.data["pci_vendor"], _mellanox_selector(), ipam)
         self._resources = found
         return found
 
@@ -199,6 +202,16 @@ class NetworkOperator(Operator):
         """The data of Red Hat's SR-IOV operator, which under OLM is installed separately. Empty under Helm."""
         return openshift()["sriov"] if isinstance(self.installer, OlmInstaller) else {}
 
+    @property
+    def _given_values(self) -> Object:
+        return layered(self.installer.installed_values, self.values)
+
+    def _folders(self) -> Object:
+        """The platform's CNI folders, from the first network on."""
+        if not (self._networks or self._multus or dig(self.installer.installed_values, "operator", "cniBinDirectory")):
+            return {}
+        return cni_folders.chart_values(self.site.survey, self.data["k3s_cni"], self._given_values)
+
     def _owned_nodes(self) -> list[Node]:
         """The nodes whose RDMA stack is the operator's."""
         return [node for node in self.nodes() if self.site.owner(node, "rdma") == "operator"]
@@ -213,7 +226,7 @@ class NetworkOperator(Operator):
         split = self.site.cluster.get(MELLANOX, "NicNodePolicy", NODE_POLICY)
         # The cluster policy also makes a DaemonSet for each kernel among all nodes with a card, whatever its affinity,
         # and an empty one is never ready.
-        cards = [node for node in self.site.survey.nodes if node.mellanox]
+        cards = [node for node in self.site.survey.nodes if node.mellanox_function]
         everywhere = dig(self.site.nic_policy, "spec", "ofedDriver") and not _narrowed(self.site.nic_policy)
         kernels = [{(node.os["name"], node.kernel) for node in nodes} for nodes in (cards, self._owned_nodes())]
         unserved = not everywhere and bool(kernels[0] - kernels[1])
@@ -227,13 +240,14 @@ class NetworkOperator(Operator):
     def _affinity(self) -> Object:
         """The node affinity that keeps the OFED driver off other owners' nodes.
 
-        A node can leave the driver by its owner label. A node without an accelerator is not ours to disturb.
+        A node can leave the driver by its owner label. One without an accelerator or an RDMA card is not ours to
+        disturb.
         """
         live = dig(self.site.nic_policy, "spec", default={})
         if live.get("ofedDriver") and live.get("nodeAffinity"):
             return dict(live["nodeAffinity"])
         bystanders = not live.get("ofedDriver") and any(
-            node.mellanox and not node.vendor for node in self.site.survey.nodes
+            node.mellanox_function and not (node.vendor and node.mellanox) for node in self.site.survey.nodes
         )
         operator, values = ("In", ["operator"]) if bystanders else ("NotIn", ["host", "image"])
         terms = [{"matchExpressions": [{"key": OWNER, "operator": operator, "values": values}]}]
@@ -298,7 +312,10 @@ class NetworkOperator(Operator):
         return driver
 
     def _components(self, release: str) -> Object:
-        vendors = [self.data["pci_vendor"]]
+        cards = {"vendors": [self.data["pci_vendor"]]}
+        if any(node.on_azure for node in self.nodes()):
+            # Or the function of Accelerated Networking would be offered too.
+            cards["linkTypes"] = ["infiniband"]
         spec: Object = {}
         live = dig(self.site.nic_policy, "spec", default={})
         exclusive = bool({"sriov", "host-device"} & self._types and not {"macvlan", "ipoib"} & self._types)
@@ -312,7 +329,7 @@ class NetworkOperator(Operator):
             entry = {
                 "resourceName": self._resource or shared["resource"],
                 "rdmaHcaMax": shared["pods"],
-                "selectors": {"vendors": vendors},
+                "selectors": cards,
             }
             running = None if self._resource else dig(self.site.nic_policy, "spec", "rdmaSharedDevicePlugin", "config")
             config = running or json.dumps({"configList": [entry]})
@@ -320,11 +337,7 @@ class NetworkOperator(Operator):
         pools: dict[str, Any] = {}
         for network in self._networks:
             if network.type == "host-device":
-                selectors = {
-                    "vendors": vendors,
-                    "isRdma": True,
-                    **({"pfNames": [network.interface]} if network.interface else {}),
-                }
+                selectors = {**cards, "isRdma": True, **({"pfNames": [network.interface]} if network.interface else {})}
                 pools[network.resource] = {
                     "resourcePrefix": "nvidia.com",
                     "resourceName": network.resource,

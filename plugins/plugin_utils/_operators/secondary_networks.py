@@ -41,16 +41,19 @@ class Network:
     link: str
     vlan: int | None
 
-    def resources(self, namespace: str, sriov: str, vendor: str, selector: dict[str, str]) -> list[Object]:
+    def resources(
+        self, namespace: str, sriov: str, vendor: str, selector: dict[str, str], nv_ipam: Object
+    ) -> list[Object]:
         """The objects that make up this network.
 
-        `namespace` is the Network Operator's namespace, and `sriov` the SR-IOV operator's.
+        `namespace` is the Network Operator's namespace, and `sriov` the SR-IOV operator's. `nv_ipam` are further
+        options of that plugin.
         """
         found = []
         if self.subnet:
             pool = {"subnet": str(self.subnet), "perNodeBlockSize": self.block_size, "gateway": self.gateway}
             found.append(resource("nv-ipam.nvidia.com/v1alpha1", "IPPool", self.name, pool, namespace))
-        ipam = self.ipam or {"type": "nv-ipam", "poolName": self.name}
+        ipam = self.ipam or {"type": "nv-ipam", "poolName": self.name, **nv_ipam}
         spec = {"networkNamespace": self.namespace, "ipam": json.dumps(ipam, sort_keys=True)}
         if self.type == "macvlan":
             own = {"master": self.interface, "mode": self.mode, "mtu": self.mtu}

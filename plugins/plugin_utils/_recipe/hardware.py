@@ -15,6 +15,7 @@ _WHY = {
     ownership.GUEST: "Kept from the host by {driver}, so not set up or checked: {devices}.",
     ownership.LEGACY: "Too old for the vendor's current drivers, so not set up or checked: {devices}.",
     ownership.DISPLAY: "Taken for display cards, so not set up or checked: {devices}.",
+    ownership.ACCELERATED_NETWORKING: "Azure's Accelerated Networking, which is no RDMA card: {devices}.",
     ownership.OTHER_VENDOR: "A host gets one vendor's driver, so those from {vendor} are left alone: {devices}.",
 }
 

@@ -1,5 +1,7 @@
 """Clusters that someone else built, or that run work. Each test has its own, and judges by what the cluster shows."""
 
+import json
+
 import pytest
 
 from tests.integration.operators.conftest import Bench
@@ -13,6 +15,13 @@ NETWORK = {"role": "network_operator"}
 DRIVER_GATE = "nvidia.com/gpu.deploy.driver"
 RUNNING = "nvidia.com/cuda.driver-version.full"
 ROCE = [{"name": "roce", "type": "macvlan", "interface": "eth1", "subnet": "10.1.0.0/24"}]
+AMAZON = {
+    "os_id": "amzn",
+    "os_version": "2023",
+    "os_image": "Amazon Linux 2023.6",
+    "driver": "580.95.05",
+    "runtime": True,
+}
 SLICED = {"accel_pools": [{"name": "notebooks", "select": {"model": "h100"}, "time_slices": 4}], "accel_teams": []}
 
 
@@ -147,8 +156,7 @@ def test_the_operator_waits_for_a_protected_pod_that_the_run_never_saw(start):
 
 
 def test_mixed_owners_on_two_systems_get_the_driver_of_the_right_one(start):
-    amazon = {"os_id": "amzn", "os_version": "2023", "os_image": "Amazon Linux 2023.6"}
-    bench, scene = start(ubuntu={}, amazon={**amazon, "driver": "580.95.05", "runtime": True})
+    bench, scene = start(ubuntu={}, amazon=AMAZON)
     bench.converge(**GPU)
     drivers = [
         each for each in bench.get("daemonsets", "-n", "gpu-operator")["items"] if "driver" in each["metadata"]["name"]
@@ -158,6 +166,63 @@ def test_mixed_owners_on_two_systems_get_the_driver_of_the_right_one(start):
         "ubuntu24.04"
     ]
     assert (bench.offers("ubuntu"), bench.offers("amazon"), scene.most_cordoned()) == ("8", "8", 0)
+
+
+def test_gpu_pods_start_under_both_owners_of_the_toolkit(start):
+    bench, scene = start(ubuntu={}, amazon=AMAZON)
+    refused = bench.play(**GPU, gpu_operator_values={"cdi": {"enabled": True}})
+    assert (refused.rc, refused.writes, "GPU pods could not start on amazon" in refused.out) == (2, [], True)
+    assert bench.play(**GPU).rc == 0
+    for name in ("ubuntu", "amazon"):
+        scene.work(name, name)
+    scene.cluster.remove_node("amazon")
+    scene.until(lambda: not scene.node("amazon"), "the node to go")
+    toolkits = pod_uids(scene, "nvidia-container-toolkit")
+    assert bench.play(**GPU).rc == 0
+    assert (pod_uids(scene, "nvidia-container-toolkit"), bench.policy()["cdi"]["enabled"]) == (toolkits, False)
+
+
+def test_a_hand_made_mix_of_toolkits_is_not_verified_until_it_is_mended(start):
+    closed = {DRIVER_GATE: "false", "nvidia.com/gpu.deploy.container-toolkit": "false"}
+    bench, scene = start(busy={}, own={"driver": "580.95.05", "runtime": True, "labels": closed})
+    install_by_hand(bench, scene, "busy", "own")
+    scene.work("training", "busy")
+    run = bench.play(**PLAIN)
+    assert ("pending" in run.out, "GPU pods can't start on own" in run.out) == (True, True)
+    assert bench.play().rc == 0
+    scene.work("serving", "own")
+    assert scene.running() == {"training", "serving"}
+
+
+def test_accelerated_networking_is_no_rdma_card(start):
+    h100, ethernet = {"id": "10de:2330", "class": "0302"}, {"id": "15b3:101a", "class": "0200"}
+    plain = {"instance_type": "Standard_NC40ads_H100_v5", "pci": [h100, ethernet], "rdma": "inbox"}
+    bench, scene = start("aks", plain=plain)
+    assert bench.play().rc == 0
+    assert "network-operator" not in bench.helm("list", "-A", "-q")
+    infiniband = [*[h100] * 8, ethernet, *[{"id": "15b3:101e", "class": "0207"}] * 8]
+    scene.cluster.set_node("rdma", **H100, pci=infiniband, rdma="inbox")
+    scene.until(lambda: scene.label("rdma", "feature.node.kubernetes.io/pci-15b3.present"), "feature discovery")
+    assert bench.play().rc == 0
+    ofed = [pod["spec"]["nodeName"] for pod in scene.api.items("/api/v1/pods") if "mofed" in pod["metadata"]["name"]]
+    offers = [bench.offers(name, "rdma/rdma_shared_device_a") for name in ("plain", "rdma")]
+    assert (ofed, offers) == (["rdma"], [None, "63"])
+    assert (
+        "infiniband" in bench.get("nicclusterpolicy", "nic-cluster-policy")["spec"]["rdmaSharedDevicePlugin"]["config"]
+    )
+
+
+def test_secondary_networks_go_into_the_folders_of_k3s(start):
+    bench, scene = start("k3s", gpu={"nics": 2})
+    scene.api.patch(
+        "/api/v1/nodes/gpu", {"metadata": {"annotations": {"flannel.alpha.coreos.com/backend-type": "vxlan"}}}
+    )
+    assert bench.play(network_operator_networks=ROCE).rc == 0
+    assert bench.play(**NETWORK).writes == []
+    values = json.loads(bench.helm("get", "values", "network-operator", "-n", "nvidia-network-operator", "-o", "json"))
+    networks = "/var/lib/rancher/k3s/agent/etc/cni/net.d"
+    assert values["operator"] == {"cniBinDirectory": "/var/lib/rancher/k3s/data/cni", "cniNetworkDirectory": networks}
+    assert json.loads(bench.get("macvlannetworks", "roce")["spec"]["ipam"])["confDir"] == f"{networks}/nv-ipam.d"
 
 
 def test_mig_goes_through_the_nodes_within_the_budget(start):

@@ -150,10 +150,15 @@ def environment(component):
     return {each["name"]: each.get("value") for each in component.get("env") or []}
 
 
-def device_list_strategy(policy_spec):
-    """The DEVICE_LIST_STRATEGY that the GPU Operator gives NVIDIA's device plugin."""
-    usual = "cdi-annotations,cdi-cri" if dig(policy_spec, "cdi.enabled", True) else "envvar"
-    return environment(policy_spec.get("devicePlugin") or {}).get("DEVICE_LIST_STRATEGY", usual)
+def plugin_environment(policy_spec):
+    """What the GPU Operator tells NVIDIA's device plugin about handing GPUs to containers."""
+    found = {"DEVICE_LIST_STRATEGY": "envvar"}
+    if dig(policy_spec, "cdi.enabled", True):
+        found["DEVICE_LIST_STRATEGY"] = "cdi-annotations,cdi-cri"
+        if dig(policy_spec, "toolkit.enabled", True):
+            folder = dig(policy_spec, "toolkit.installDir", "/usr/local/nvidia")
+            found["NVIDIA_CDI_HOOK_PATH"] = f"{folder}/toolkit/nvidia-cdi-hook"
+    return found | environment(policy_spec.get("devicePlugin") or {})
 
 
 def publish(world, driver, counts):

@@ -14,6 +14,7 @@ from ..guest.files import put
 from ..node import Node
 from . import operands
 from .device_plugin import Allocation, DevicePlugin
+from .operators import gpu
 from .shapes import is_real
 from .world import dig, labels
 
@@ -61,7 +62,8 @@ class RealNodes:
         for name in self.sockets.keys() & real.keys():
             with guard():
                 for resource, count in self.kubelet.offered(real[name]).items():
-                    wanted[name, resource] = (self.sockets[name], int(count), self._strategies())
+                    hook = gpu.missing_hook(self.world, real[name])
+                    wanted[name, resource] = (self.sockets[name], int(count), self._strategies(), hook)
         for key, (reason, plugin) in list(self.plugins.items()):
             if wanted.get(key) != reason:
                 plugin.stop()
@@ -83,7 +85,7 @@ class RealNodes:
     def _strategies(self):
         """How NVIDIA's plugin names a container's devices to the runtime."""
         spec = dig(operands.oldest(self.world.list("clusterpolicies.nvidia.com")), "spec", {})
-        return operands.device_list_strategy(spec).split(",")
+        return operands.plugin_environment(spec)["DEVICE_LIST_STRATEGY"].split(",")
 
     def _start(self, name, resource, count):
         machine = self._machine(name)
@@ -93,7 +95,8 @@ class RealNodes:
 
         if resource.startswith(("nvidia.com/gpu", "nvidia.com/mig-")):
             strategies = self._strategies()
-            cdi = " --cdi" if any(strategy.startswith("cdi-") for strategy in strategies) else ""
+            hook = gpu.missing_hook(self.world, self.world.nodes[name]) or ""
+            cdi = f" --cdi {hook}" if any(strategy.startswith("cdi-") for strategy in strategies) else ""
             devices = dict(map(str.split, machine.out(f"/opt/lab/bin/nvidia-device-plugin{cdi}").splitlines()))
             allocate = functools.partial(_for_nvidia, strategies, devices, files("/dev/nvidiactl /dev/nvidia-uvm"))
         else:
@@ -116,12 +119,12 @@ def _as_files(common, ids):
 
 def _for_nvidia(strategies, files, common, ids):
     gpus = _cards(ids)
-    names = tuple(f"{NVIDIA_KIND}={gpu}" for gpu in gpus)
+    names = tuple(f"{NVIDIA_KIND}={card}" for card in gpus)
     annotation = {f"cdi.k8s.io/nvidia-device-plugin_{uuid.uuid4()}": ",".join(names)}
     only_cdi = all(strategy.startswith("cdi-") for strategy in strategies)
     return Allocation(
         environment={"NVIDIA_VISIBLE_DEVICES": ",".join(gpus)} if "envvar" in strategies else {},
-        files=() if only_cdi else (*common, *(files[gpu] for gpu in gpus)),
+        files=() if only_cdi else (*common, *(files[card] for card in gpus)),
         annotations=annotation if "cdi-annotations" in strategies else {},
         cdi_devices=names if "cdi-cri" in strategies else (),
     )

@@ -81,8 +81,10 @@ def ctk(args: list[str]) -> None:
 
 
 def device_plugin(args: list[str]) -> None:
-    """Print each GPU's UUID and device file. With --cdi, first write the specification of the plugin's own kind."""
+    """Print each GPU's UUID and device file. With --cdi [HOOK], first write the plugin's own specification."""
     spec = _discover(PLUGIN_KIND)
+    for path in args[1:]:
+        spec["containerEdits"]["hooks"][0]["path"] = path
     spec["devices"] = [device for device in spec["devices"] if device["name"].startswith("GPU-")]
     if "--cdi" in args:
         cdi.write(f"/var/run/cdi/{PLUGIN_KIND.replace('/', '-')}.json", spec)

@@ -51,6 +51,13 @@ def test_the_plugins_specification_is_missed_only_where_pods_need_it(scratch, fi
     assert [text.startswith(f"{PLUGINS} is missing") for text in check(scratch, files)["problems"]] == [True] * missed
 
 
+def test_the_operators_hook_is_missed_only_while_the_plugin_uses_cdi(scratch):
+    files = {PLUGINS: of_plugin("/usr/local/nvidia/toolkit/nvidia-cdi-hook")}
+    (problem,) = check(scratch, files | plugin("cdi-cri"))["problems"]
+    assert problem.endswith("Run the operators playbook first")
+    assert check(scratch, files | plugin("envvar"))["verified"]
+
+
 def test_a_specification_for_a_replaced_gpu_is_stale(scratch):
     listing = "GPU 0: NVIDIA H100 80GB HBM3 (UUID: GPU-1a2b)\n"
     files = {PLUGINS: of_plugin("/dev/nvidia0", "GPU-1a2b")}

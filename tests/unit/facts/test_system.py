@@ -174,3 +174,11 @@ def test_what_a_user_may_not_read_is_unknown_and_never_taken_as_empty(tree, monk
     assert facts["accelerators"][0]["model"] == "b200"
     assert (facts["system_uuid"], facts["nvlink_management_nics"]) == (None, None)
     assert facts["secure_boot"]["dkms_key_enrolled"] is None
+
+
+@pytest.mark.parametrize(("platform", "left_alone"), [("azure", ["0000:01:00.0"]), ("hyper-v", [])])
+def test_accelerated_networking_is_not_the_hosts_rdma_card(tree, platform, left_alone):
+    tree.dmi(**PLATFORMS[platform][0])
+    tree.device("0000:01:00.0", "15b3:101a", "0200")
+    tree.device("0000:02:00.0", "15b3:101e", "0207")
+    assert [device["address"] for device in tree.facts()["left_alone"]] == left_alone

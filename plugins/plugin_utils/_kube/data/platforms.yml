@@ -43,6 +43,8 @@ mellanox_labels:
   - feature.node.kubernetes.io/pci-0207_15b3.present
 # Such as mellanox.com/shared_hca_rdma, which AKS's nodes offer with no feature discovery at all.
 mellanox_resources: ^mellanox\.com/
+# By Azure's naming conventions, a size has InfiniBand if r is among its additive features.
+azure: {size: ^Standard_, infiniband: '^Standard_[A-Z]+[\d-]+[a-z]*r'}
 
 # The values of nvidia.com/gpu.family that the newest drivers have dropped.
 gpu_families: {tesla: up-to-kepler, fermi: up-to-kepler, kepler: up-to-kepler, maxwell: maxwell-to-volta,

@@ -44,3 +44,11 @@ ofed_versions:
 
 pci_vendor: 15b3
 shared_devices: {resource: rdma_shared_device_a, pods: 63}
+
+# Where k3s looks for CNI plugins while it runs its own Flannel (docs.k3s.io/networking/multus-ipams). With any other
+# network it leaves containerd's defaults, which are the chart's.
+k3s_cni:
+  networks: /var/lib/rancher/k3s/agent/etc/cni/net.d
+  programs: /var/lib/rancher/k3s/data/cni
+  # The first releases with that folder. Earlier ones use one that each upgrade replaces.
+  fixed_from: [1.28.15, 1.29.10, 1.30.6, 1.31.2]

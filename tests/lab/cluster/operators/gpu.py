@@ -6,7 +6,7 @@ The DaemonSets' names and gates are those in assets/ and manifests/ of NVIDIA/gp
 from .. import driver_manager, operands, sharing
 from ..outcome import RUNNING, Outcome, cannot_pull, crashing, initializing
 from ..shapes import devices, model_of, usable
-from ..world import dig
+from ..world import dig, is_ready
 
 POLICIES, DRIVERS, CLUSTERS = (f"{x}.nvidia.com" for x in ("clusterpolicies", "nvidiadrivers", "gpuclusters"))
 OWNER = "nvidia.com/gpu-operator.driver.owner"
@@ -66,7 +66,7 @@ def _driver_version(world, node, spec):
 
 def run(pod, node, world):
     if not (role := operands.role_of(pod, "gpu")):
-        return None
+        return _fails_to_start(world, pod, node)
     resource, policy = active_policy(world)
     if not policy:
         return RUNNING
@@ -77,7 +77,11 @@ def run(pod, node, world):
     if not _driver_version(world, node, spec) or dig(spec, "hostPaths.driverInstallDir") == "/":
         return initializing("driver-validation: failed to validate the driver, retrying")
     if role == "container-toolkit":
-        return _run_toolkit(node, spec)
+        outcome = _run_toolkit(node, spec)
+        if outcome == RUNNING:
+            # Its files outlast its pod.
+            world.memory["toolkit's files", node["name"]] = True
+        return outcome
     if resource == POLICIES and not operands.ready_pod(world, "gpu.container-toolkit", node):
         handler = dig(spec, "operator.runtimeClass", "nvidia")
         if operands.pod_of(world, "gpu.container-toolkit", node):
@@ -91,6 +95,23 @@ def run(pod, node, world):
         except ValueError as error:
             return crashing(str(error))
     return RUNNING
+
+
+def missing_hook(world, node):
+    """The hook that a node's device plugin names in its CDI specification, if the node has no such program."""
+    plugin = operands.ready_pod(world, "gpu.device-plugin", node)
+    told = operands.environment(plugin["spec"]["containers"][0]) if plugin else {}
+    hook = told.get("NVIDIA_CDI_HOOK_PATH", "") if "cdi-" in told.get("DEVICE_LIST_STRATEGY", "") else ""
+    return hook if "/toolkit/" in hook and ("toolkit's files", node["name"]) not in world.memory else None
+
+
+def _fails_to_start(world, pod, node):
+    """What becomes of a user's pod that asks for a GPU, if its container can't be created."""
+    limits = (name for each in pod["spec"]["containers"] for name in dig(each, "resources.limits", {}))
+    asks = any(name.startswith(("nvidia.com/gpu", "nvidia.com/mig-")) for name in limits)
+    if asks and not is_ready(pod) and (hook := missing_hook(world, node)):
+        return crashing(f"error running createContainer hook #0: fork/exec {hook}: no such file or directory")
+    return None
 
 
 def _run_driver(world, pod, node, driver):

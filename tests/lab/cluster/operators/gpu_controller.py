@@ -204,8 +204,7 @@ def _operands(spec, table, pod):
             image = "{}/{}:{}".format(*parts) if all(parts) else name
             more = {}
             if gate == "device-plugin":
-                strategy = operands.device_list_strategy(spec)
-                more = {"command": "nvidia-device-plugin", "env": {"DEVICE_LIST_STRATEGY": strategy}}
+                more = {"command": "nvidia-device-plugin", "env": operands.plugin_environment(spec)}
             wanted.append(operands.daemonset(name, f"gpu.{gate}", {GATE + gate: "true"}, image, config, **more, **pod))
     return wanted
 

@@ -91,7 +91,7 @@ def _matching(world, node, selectors):
         return []
     vendors = selectors.get("vendors") or ["15b3"]
     ids = selectors.get("deviceIDs") or selectors.get("devices")
-    cards = devices(node, "15b3", "02")
+    cards = devices(node, "15b3", "0207" if selectors.get("linkTypes") == ["infiniband"] else "02")
     return [card for card in cards if "15b3" in vendors and (not ids or card["id"][5:] in ids)]
 
 
