@@ -72,7 +72,10 @@ def helm(fleet):
 
 def cloud(fleet):
     """The same with no SSH, beside a node that is down. Nothing is protected, so upgrades really roll."""
+    # The lab evicts nothing from a node that is down, so the operator itself must run elsewhere.
+    fleet.cluster.kubectl("cordon", "cpu")
     install_operator_by_hand(fleet, ["idle", "busy"])
+    fleet.cluster.kubectl("uncordon", "cpu")
     power_off(fleet, "cpu")
     fleet.jobs = {"serving": Job("busy")}
 
@@ -92,8 +95,8 @@ def shared(fleet):
     fleet.jobs = {"training": Job("big", network="roce"), "notebook": Job("small", "nvidia.com/gpu.shared")}
 
 
-def mixed(fleet):
-    """A host with a hand-installed driver, beside a node of another system that has the operator's."""
+def mixed(fleet, *more):
+    """A host with a hand-installed driver, beside a node of another system that has the operator's, as `more` do."""
     node = fleet.lab.node("host")
     install_driver_by_hand(fleet, node)
     runc = f"[{CRI}.containerd.runtimes.runc]"
@@ -101,7 +104,9 @@ def mixed(fleet):
     node.out("systemctl restart containerd")
     gates = {"nvidia.com/gpu.deploy.driver": "false", "nvidia.com/gpu.deploy.container-toolkit": "false"}
     fleet.cluster.api.patch("/api/v1/nodes/host", {"metadata": {"labels": gates}})
-    install_operator_by_hand(fleet, ["host", "far"], "--set", "driver.nvidiaDriverCRD.enabled=true,cdi.enabled=false")
+    install_operator_by_hand(
+        fleet, ["host", "far", *more], "--set", "driver.nvidiaDriverCRD.enabled=true,cdi.enabled=false"
+    )
     fleet.variables = {"nodewright_state": "unmanaged"}
     fleet.jobs = {"serving": Job("host"), "training": Job("far", protected=True)}
 

@@ -86,6 +86,7 @@ class Judge:
         self.output = ""
 
     def step(self, step):
+        """Returns the run's exit status."""
         (self.fleet.end_work if step.idle else self.fleet.start_work)()
         before, first_version = Sight.settled(self.fleet), len(self.fleet.node_versions)
         status, output = self.fleet.run(step)
@@ -105,6 +106,7 @@ class Judge:
         unblocked = "withheld" in output and before.pods != after.pods
         if step.twice and status == 0 and not unblocked:
             self._second_run_is_silent(step)
+        return status
 
     def _no_bug(self, output):
         if found := re.search(r"Unexpected .*|Traceback .*|without the gate's permit", output):
@@ -165,7 +167,9 @@ class Judge:
     def _verified_is_true(self, after, output, step):
         rows = dict(re.findall(r"(?m)^(\S+)  .*  verified(?:  +(.*))?$", output))
         for node in (node for node in self.fleet.lab.nodes if node.name in rows and "uninstall" not in step.command):
-            if len(node.run("nvidia-smi -L").stdout.splitlines()) != len(node.machine["gpu_slots"]):
+            if len(node.run("PATH=$PATH:/run/nvidia/driver/usr/bin nvidia-smi -L").stdout.splitlines()) != len(
+                node.machine["gpu_slots"]
+            ):
                 raise Violation("a row that says verified is true", f"the driver of {node.name} lacks GPUs")
             drained = node in self.fleet.slurm_nodes and "drain" in node.run("sinfo --noheader --format=%T").stdout
             if (drained or node.name in after.cordoned) and not rows[node.name]:

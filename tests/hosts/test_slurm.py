@@ -190,3 +190,21 @@ def test_programs_outside_the_path_and_a_node_named_by_its_fqdn(lab, slurm, head
     boots, run = head.boots, roll(lab, head, *reboot_for(3))
     assert (run.states, head.boots, "draining in Slurm" in run.out) == ({"head": "verified"}, boots + 1, True)
     assert head.out(state) == "idle"
+
+
+def test_a_host_with_slurmd_and_a_kubelet_is_drained_for_both(start_lab):
+    machine = {"type": "pcie-h100", "gpus": 2, "slurm": "controller", "cluster": "lab"}
+    lab = start_lab({**LAYOUT, "machines": {"both": machine}, "clusters": {"lab": {}}})
+    both, slurm = lab.node("both"), Slurm(lab.node("both"))
+    roll(lab, both)
+    boots, job = both.boots, slurm.occupy(both)
+    upgrade = ("-e", f"accel_driver_version={NEW}", "-e", "accel_drain_timeout=10", "-e", "accel_protected_timeout=10")
+    assert lab.playbook("playbooks/nodes.yml", *upgrade).states["both"] != "verified"
+    assert (slurm.job(job), both.boots, both.state["driver"]) == ("RUNNING", boots, OLD)
+
+    slurm.finish(both, job)
+    before = len(lab.cluster.writes())
+    roll(lab, both, *upgrade)
+    assert "leases" in {write["resource"] for write in lab.cluster.writes()[before:]}
+    assert (both.state["driver"], slurm.node(both)) == (NEW, ("idle", "none"))
+    assert not lab.cluster.api.get("/api/v1/nodes/both")["spec"].get("unschedulable")

@@ -10,8 +10,8 @@ Outside these the cluster's client refuses harmful writes. Inside, it confirms t
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cached_property
 from typing import NamedTuple
 
@@ -109,17 +109,15 @@ class Gate:
         with self.leases.holding(node) as confirm:
             yield confirm
 
-    @contextmanager
-    def under_leases(self, nodes: Collection[str]) -> Iterator[None]:
+    def confirm(self, nodes: Collection[str]) -> None:
+        """Renew our Leases on these nodes. Raises if this run has lost one."""
+        check_alive()
+        for node in nodes:
+            self.leases.renew(node)
+
+    def under_leases(self, nodes: Collection[str]) -> AbstractContextManager[None]:
         """Let writes through for as long as we have these nodes' Leases, which an earlier task took."""
-
-        def confirm() -> None:
-            check_alive()
-            for node in nodes:
-                self.leases.renew(node)
-
-        with self.cluster.guard.permitting(confirm):
-            yield
+        return self.cluster.guard.permitting(lambda: self.confirm(nodes))
 
     def objection_to_turn(self, node: Object) -> str | None:
         """Why a claimed Node may not be drained or rebooted now."""
@@ -154,6 +152,13 @@ class Gate:
             return reason
         return self._others_at_work(disruption.by)
 
+    def withholds(self, disruptions: Iterable[Disruption]) -> str | None:
+        """A sentence about the first of these changes that must be withheld now, or None."""
+        for each in disruptions:
+            if reason := self.objection(each):
+                return f"the change of {each.what} is withheld: {reason}"
+        return None
+
     @contextmanager
     def permit(self, disruptions: Sequence[Disruption]) -> Iterator[None]:
         """Let the writes through that bring these disruptions about. Raises Deferred if one must be withheld.
@@ -170,9 +175,8 @@ class Gate:
                 self.look_again()
             elif not self._delegating:
                 stack.enter_context(self.cluster.guard.permitting(check_alive))
-            for each in disruptions:
-                if reason := self.objection(each):
-                    raise Deferred(f"the change of {each.what} is withheld: {reason}")
+            if sentence := self.withholds(disruptions):
+                raise Deferred(sentence)
             yield
 
     def in_waves(

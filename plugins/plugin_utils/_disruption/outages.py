@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import Enum
 
@@ -85,6 +85,14 @@ def up_at_start(target: Target, ready: Iterable[str]) -> set[str]:
     return set(Ledger().once(f"up at start {target}", lambda: list(ready)))
 
 
+def upgrade_state(operator: str, labels: Mapping[str, str]) -> str | None:
+    """The state of an unfinished driver upgrade on a node. The label outlasts a driver that has moved to the host."""
+    left = {"gpu_operator": labels.get(GATES["driver"]) == "false"}
+    left["network_operator"] = labels.get(owner_label("rdma")) == "host"
+    state = None if left.get(operator, True) else labels.get(UPGRADE_LABELS[operator])
+    return state if state and state != "upgrade-done" else None
+
+
 def retry_advice(operator: str, node: str) -> str:
     """The way out of a failed driver upgrade, which NVIDIA's operators never try again by themselves."""
     return (
@@ -119,12 +127,8 @@ def _outages(name: str, node: Object) -> Iterator[Outage]:
 
 
 def _upgrades(name: str, labels: dict[str, str], cordoned: bool) -> Iterator[Outage]:
-    # The state label outlasts a driver that has moved to the host.
-    left = {"gpu_operator": labels.get(GATES["driver"]) == "false"}
-    left["network_operator"] = labels.get(owner_label("rdma")) == "host"
-    for operator, label in UPGRADE_LABELS.items():
-        state, title = labels.get(label) or "upgrade-done", _TITLES[operator]
-        if state == "upgrade-done" or left[operator]:
+    for operator, title in _TITLES.items():
+        if not (state := upgrade_state(operator, labels)):
             continue
         if state == "upgrade-required":
             yield Outage(operator, Stage.QUEUED, f"{title} has yet to upgrade the driver of {name}")

@@ -19,7 +19,6 @@ from ...module_utils._errors import FleetError
 from .._base.nested import dig
 from .._base.waiting import WaitTimeout, wait_for
 from .._config.policy import Policy
-from .._disruption.errors import check_alive
 from .._disruption.gate import Gate
 from .._kube.client import Cluster
 from .._kube.names import MOVING
@@ -195,9 +194,7 @@ class FabricRun:
 
     def _keep_leases(self) -> None:
         """Renew our Leases, since a fabric's task may take longer than a Lease lasts."""
-        check_alive()
-        for name in self.held:
-            self.leases.renew(name)
+        self.gate.confirm(self.held)
 
     def _drop_leases(self, keep: Collection[str]) -> None:
         for name in self.held.difference(keep):

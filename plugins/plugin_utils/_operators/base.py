@@ -12,14 +12,13 @@ from .._base.redaction import secrets_in
 from .._base.waiting import wait_for
 from .._config.roles.operator import OperatorVariables
 from .._disruption.gate import Disruption
-from .._disruption.outages import retry_advice
+from .._disruption.outages import retry_advice, upgrade_state
 from .._helm.history import RELEASE_NAME, find_release
 from .._helm.images import Use
 from .._kube.client import Change
 from .._kube.explain import troubled_pods, unrolled
 from .._kube.nodes import Node
 from .._kube.objects import Object, describe
-from .._kube.vendor_names import UPGRADE_LABELS
 from .helm_installer import RECORD_LABEL, HelmInstaller
 from .installer import Installer, InstallPlan, Setup
 from .olm_installer import OlmInstaller, openshift
@@ -136,7 +135,7 @@ class Operator:
 
     def node_failure(self, node: Node) -> str | None:
         """What has gone wrong on one of its nodes for good, with the way out. Waiting would not help."""
-        failed = self.name in UPGRADE_LABELS and node.labels.get(UPGRADE_LABELS[self.name]) == "upgrade-failed"
+        failed = upgrade_state(self.name, node.labels) == "upgrade-failed"
         if not failed or not node.ready or not self.site.suppliers.of(node.vendor, node.labels) & {"driver", "rdma"}:
             return None
         return f"{node.name} is in the driver upgrade state upgrade-failed. {retry_advice(self.name, node.name)}"

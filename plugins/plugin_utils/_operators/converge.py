@@ -55,13 +55,13 @@ class OperatorRun:
         objects = [self._ours(merged(obj, {"metadata": {"namespace": installer.namespace}})) for obj in setup.objects]
         allowed = self._allowed_plan(setup, plan)
         self.version = allowed.version if allowed else installer.installed
-        disruptions = self._disruptions(allowed.changes) if allowed else []
+        disruptions = [*allowed.disruptions, *self._disruptions(allowed.changes)] if allowed else []
 
         # A policy and its networks hang together, so they change together or not at all.
         stale = [] if self._withheld else self._unwanted([*objects, *resources])
         foreseen = [self._foresee(obj, bool(plan.steps)) for obj in resources] if allowed else []
         theirs = self._disruptions([*filter(None, foreseen), *(Change(obj, None) for obj in stale)])
-        if reason := self._objection(theirs):
+        if reason := self._gate.withholds(theirs):
             self._withhold(reason)
         if reason or not allowed:
             resources, stale, theirs = [], [], []
@@ -148,24 +148,18 @@ class OperatorRun:
 
     def _allowed_plan(self, setup: Setup, plan: InstallPlan) -> InstallPlan | None:
         """The part of the plan that may run now: all of it, the part that disturbs no work, or None."""
-        reason = self._objection(self._disruptions(plan.changes))
+        reason = self._gate.withholds(self._disruptions(plan.changes))
         if not reason:
             return plan
         self._withhold(reason)
         held = self._operator.held_values(plan.changes)
         if held and self._operator.installer.installed == plan.version:
             rest = self._operator.installer.plan(setup, held)
-            return None if self._objection(self._disruptions(rest.changes)) or not rest.changes else rest
+            return None if self._gate.withholds(self._disruptions(rest.changes)) or not rest.changes else rest
         return None
 
     def _disruptions(self, changes: Iterable[Change]) -> list[Disruption]:
         return [each for change in changes for each in self._operator.disruptions(change.before, change.after)]
-
-    def _objection(self, disruptions: Iterable[Disruption]) -> str | None:
-        for each in disruptions:
-            if reason := self._gate.objection(each):
-                return f"the change of {each.what} is withheld: {reason}"
-        return None
 
     def _foresee(self, obj: Object, operator_changes: bool) -> Change | None:
         """What applying a custom resource would change."""

@@ -32,7 +32,7 @@ from .draining import eviction, wait_for_protected
 from .driver_access import NEEDS_HEADERS, DriverAccess
 from .gpu_driver import driver_images, driver_version, gpudirect, support_notes, validator_notes
 from .gpu_injection import broken_now, for_mixed_toolkits, for_old_engines, kept_without_cdi
-from .gpu_options import GpuOptions
+from .gpu_options import GpuOptions, running_vgpu
 from .gpu_sharing import kept_configuration, kept_strategy, slices_in_use, takes_shares_away
 from .gpu_state import RUNNING, GpuState
 from .installer import InstallPlan, Setup
@@ -85,7 +85,7 @@ class GpuOperator(Operator):
             self._dra_values(),
             self.asked.values(),
         )
-        running = self.installer.installed_values or dig(self.site.gpu_policy, "spec", default={})
+        running = self._running
         own_configuration = dig(self.values, "devicePlugin", "config") is not None
         kept = {} if own_configuration else kept_configuration(running, self.asked, self.nodes())
         # The pools' values are only defaults: a hand-made release keeps its configuration, and the pools write there.
@@ -143,6 +143,11 @@ class GpuOperator(Operator):
             found.append(Disruption(SHARING, self.nodes(), self.name, abrupt=True))
         return [each for each in found if each.nodes]
 
+    def keeps(self, obj: Object) -> bool:
+        kept = self._kept_vgpu
+        secrets = (dig(kept, "licensingConfig", "secretName"), *kept.get("imagePullSecrets", ()))
+        return obj["kind"] == "Secret" and obj["metadata"]["name"] in secrets
+
     def held_values(self, changes: Sequence[Change]) -> Sequence[str]:
         parts = {each.what for change in changes for each in self.disruptions(change.before, change.after)}
         sections = [key for keys in self.data["disruptive"].values() for key in keys] if parts - {SHARING} else []
@@ -159,7 +164,7 @@ class GpuOperator(Operator):
         return self._state.blockers(self._dra, any(node.name for node in self.nodes()))
 
     def node_blocker(self, node: Node) -> str | None:
-        own = self._owners(node)["driver"] == "operator" and not self.asked.vgpu
+        own = self._owners(node)["driver"] == "operator" and not (self.asked.vgpu or self._kept_vgpu)
         return self._state.node_blocker(node, self._dra, self._version if own else None)
 
     def hints(self) -> list[str]:
@@ -193,6 +198,15 @@ class GpuOperator(Operator):
             version = node.record.get("driver") or node.labels.get(RUNNING)
             found.add(f"{version or (self._version if owner == 'operator' else '')} ({owner})".strip())
         return ", ".join(sorted(found)) or None
+
+    @property
+    def _running(self) -> Object:
+        return self.installer.installed_values or dig(self.site.gpu_policy, "spec", default={})
+
+    @property
+    def _kept_vgpu(self) -> Object:
+        """The driver of a vGPU guest, which stays while the variables for it are unset."""
+        return {} if self.asked.vgpu else running_vgpu(self._running)
 
     def _owners(self, node: Node) -> dict[str, str]:
         implied = {True: "operator", False: "image", None: None}
@@ -294,6 +308,8 @@ class GpuOperator(Operator):
             return str(given)
         if self.asked.vgpu:
             return self.asked.vgpu.version
+        if self._kept_vgpu:
+            return str(self._kept_vgpu["version"])
         running = self._state.driver_version() if self._state.runs_driver() or not owned else None
         if not running and self._state.runs_driver():
             # OpenShift's stock policy names no version.
@@ -340,7 +356,7 @@ class GpuOperator(Operator):
         if owned:
             driver |= gpudirect(self.data, self.site.settings.gpudirect, self._version, with_cards, host_ofed)
         if not self.asked.vgpu:
-            return {"driver": driver}
+            return {"driver": driver | self._kept_vgpu}
         if not self._runs("driver"):
             raise FleetError("The vGPU settings configure the operator's driver. Set accel_driver_owner to operator.")
         objects, values = self.asked.vgpu.objects_and_values(self.data["vgpu"], self.site.registry)

@@ -12,7 +12,7 @@ from typing import Any
 
 from ...module_utils._errors import FleetError
 from .._base.inputs import choice
-from .._base.nested import merged
+from .._base.nested import dig, merged
 from .._config.roles.gpu_operator import GpuOperatorVariables
 from .._kube.devices import mig_profiles
 from .._kube.objects import Object, new_object
@@ -25,6 +25,7 @@ SWITCHES = {
 }
 PLUGIN_CONFIG = "accel-device-plugin"
 PULL_SECRET = "accel-ngc"
+LICENCE = "licensing-config-"
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class Vgpu:
     def objects_and_values(self, data: Mapping[str, str], registry: str | None) -> tuple[list[Object], Object]:
         licence = {"gridd.conf": f"FeatureType={self.feature_type}\n", "client_configuration_token.tok": self.token}
         # Driver pods read the licence only when they start, and a new name is what restarts them.
-        name = "licensing-config-" + hashlib.sha256(json.dumps(licence).encode()).hexdigest()[:8]
+        name = LICENCE + hashlib.sha256(json.dumps(licence).encode()).hexdigest()[:8]
         objects = [_secret(name, "Opaque", licence)]
         driver = {
             "repository": data["repository"],
@@ -126,6 +127,15 @@ class GpuOptions:
                 "Under gpu_operator_dra there is no device plugin and no MIG manager. Unset "
                 "gpu_operator_device_plugin, _mig, _time_slices and _mps_clients."
             )
+
+
+def running_vgpu(values: Object) -> Object:
+    """What of a driver's values an earlier run has set for a vGPU guest. Empty for any other driver."""
+    driver = values.get("driver") or {}
+    if not re.fullmatch(LICENCE + "[0-9a-f]{8}", dig(driver, "licensingConfig", "secretName", default="")):
+        return {}
+    keys = ("repository", "image", "version", "licensingConfig", "imagePullSecrets")
+    return {key: driver[key] for key in keys if key in driver}
 
 
 def _vgpu(options: GpuOperatorVariables) -> Vgpu | None:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from .._base.nested import dig
+from .._disruption.outages import upgrade_state
 from .._kube.names import DIVISION
 from .._kube.nodes import MIG, Node
 from .._kube.objects import Object, condition, describe
-from .._kube.vendor_names import GATES, UPGRADE_LABELS
+from .._kube.vendor_names import GATES
 from .gpu_options import GpuOptions
 from .site import Site
 
@@ -48,8 +49,7 @@ class GpuState:
 
         `driver` is the version that the node should run, if the operator owns its driver.
         """
-        upgrade = node.labels.get(UPGRADE_LABELS["gpu_operator"]) or "upgrade-done"
-        if upgrade != "upgrade-done" and node.labels.get(GATES["driver"]) != "false":
+        if upgrade := upgrade_state("gpu_operator", node.labels):
             return f"is in the driver upgrade state {upgrade}"
         if node.labels.get("nvidia.com/gpu.present") != "true":
             seen = "by the operator" if node.discovered else "by Node Feature Discovery (no label pci-10de.present)"

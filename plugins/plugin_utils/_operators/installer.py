@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from .._disruption.gate import Disruption
 from .._kube.client import Change
 from .._kube.objects import Object
 
@@ -35,6 +36,8 @@ class InstallPlan:
     notes: list[str] = field(default_factory=list)
     # The installation's objects that will differ, each as it is and as it will be.
     changes: list[Change] = field(default_factory=list)
+    # What it disturbs that no changed object shows. The installer has asked the gate.
+    disruptions: list[Disruption] = field(default_factory=list)
     # All of the installation's objects, where it is a chart's.
     objects: Sequence[Object] = ()
     # The schema of each API version and kind that it brings, where those are known.

@@ -42,8 +42,8 @@ class LabelPlan:
                 plan.paced[node.name] = {key: labels.pop(key) for key in operator.paced_labels if key in labels}
                 plan.paced_disruptions.append(paced)
             disruption = operator.label_disruption(node, labels) if labels else None
-            if disruption and (reason := gate.objection(disruption)):
-                plan.withheld.append(f"the change of {disruption.what} is withheld: {reason}")
+            if disruption and (sentence := gate.withholds([disruption])):
+                plan.withheld.append(sentence)
             elif labels:
                 plan.now[node.name] = labels
                 plan.disruptions += [disruption] if disruption else []

@@ -12,13 +12,14 @@ from ...module_utils._errors import FleetError
 from .._base.nested import dig
 from .._config.roles.network_operator import NetworkOperatorVariables
 from .._disruption.gate import Disruption
+from .._disruption.outages import upgrade_state
 from .._helm.images import Use
 from .._helm.values import layered
 from .._kube.nodes import Node, platforms, short_arch
 from .._kube.objects import Object, describe
 from .._kube.record import owner_label
 from .._kube.survey import SELF_DESCRIBING
-from .._kube.vendor_names import MELLANOX, NIC_POLICY, UPGRADE_LABELS
+from .._kube.vendor_names import MELLANOX, NIC_POLICY
 from . import cni_folders
 from .base import LABEL, Operator
 from .draining import eviction, wait_for_protected
@@ -169,8 +170,7 @@ class NetworkOperator(Operator):
     def node_blocker(self, node: Node) -> str | None:
         if not any(node.labels.get(label) == "true" for label in platforms()["mellanox_labels"]):
             return "has a Mellanox card, but no label pci-15b3.present from Node Feature Discovery"
-        upgrade = node.labels.get(UPGRADE_LABELS[self.name]) or "upgrade-done"
-        if upgrade != "upgrade-done" and node.labels.get(OWNER) != "host":
+        if upgrade := upgrade_state(self.name, node.labels):
             return f"is in the OFED upgrade state {upgrade}"
         if node.labels.get(DRIVER_WAIT) != "false":
             return "has no usable RDMA driver yet"

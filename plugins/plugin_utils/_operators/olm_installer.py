@@ -88,6 +88,8 @@ class OlmInstaller:
             plan.diffs += [change.diff for change in changes if change]
             if not subscription.installed or wanted not in (None, subscription.installed):
                 plan.steps.append(f"install {subscription.name} {wanted or 'from its channel'} through OLM")
+        if main.installed and version not in (None, main.installed):
+            plan.disruptions.append(self._upgrade())
         if main.waiting_upgrade and version == main.installed:
             self._operator.notes.append(
                 f"OLM offers {main.waiting_upgrade}. To take it, set {self._operator.name}_version"
@@ -148,15 +150,16 @@ class OlmInstaller:
                 f"On OpenShift the {operator.title} has no chart to take {operator.name}_values. Remove them."
             )
 
-    def _may_upgrade(self) -> bool:
-        """Whether the operator may be upgraded now. If not, the reason is added to its pending list.
+    def _upgrade(self) -> Disruption:
+        """A new operator restarts its operands, among them the one that configures the container engine."""
+        return Disruption("its version", self._operator.nodes(), self._operator.name)
 
-        A new operator restarts its operands, among them the one that configures the container engine.
-        """
+    def _may_upgrade(self) -> bool:
+        """Whether the operator may be upgraded now. If not, the reason is added to its pending list."""
         main = self.subscription
         if not main.installed or main.target == main.installed:
             return True
-        reason = self._site.gate.objection(Disruption("its version", self._operator.nodes(), self._operator.name))
+        reason = self._site.gate.objection(self._upgrade())
         if reason and (line := f"the upgrade to {main.target} is withheld: {reason}") not in self._operator.pending:
             self._operator.pending.append(line)
         return reason is None

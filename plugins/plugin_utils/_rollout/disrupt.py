@@ -107,7 +107,7 @@ class Turn:
         plan = self.job.machine.plan(**self.job.options)
         observe(self.entry, plan, planned=True)
         self.scheduler = _scheduler(self.job, plan)
-        is_out = self.scheduler.is_out(plan)
+        is_out = self.scheduler.is_out()
         try:
             self._work(plan, is_out)
         finally:
@@ -119,14 +119,14 @@ class Turn:
                 observe(self.entry, self.job.machine.apply(safe=True, **self.job.options))
             return
         if plan["needs"] != "none" and self.entry.blocker:
-            if is_out and not self.scheduler.was_touched(plan):
+            if is_out and not self.scheduler.was_touched():
                 self._put_back()
             raise Deferred(self.entry.blocker)
 
         if self.job.operation != "uninstall":
-            earlier = self.scheduler.hardware(plan)
+            earlier = self.scheduler.hardware()
             self.hardware = census(plan) if earlier is None else earlier
-        if plan["needs"] == "none" and (self.entry.blocker or self.scheduler.takes_work(plan)):
+        if plan["needs"] == "none" and (self.entry.blocker or self.scheduler.takes_work()):
             self._finish_gently()
         else:
             self._drain_and_change(plan)
@@ -148,7 +148,7 @@ class Turn:
             raise
 
     def _drain_and_change(self, plan: Mapping[str, Any]) -> None:
-        resumed = self.scheduler.was_touched(plan)
+        resumed = self.scheduler.was_touched()
         self._take_out(plan)
         try:
             changes_kernel = self.job.operation == "kernel" or self.job.settings.kernel
@@ -173,7 +173,7 @@ class Turn:
             raise
         except FleetError:
             with suppress(FleetError):
-                if not self.scheduler.was_touched(plan):
+                if not self.scheduler.was_touched():
                     self.scheduler.put_back()
             raise
 

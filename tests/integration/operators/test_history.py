@@ -124,6 +124,14 @@ def test_forgotten_time_slices_stay_and_end_only_on_idle_nodes(start):
     assert (bench.play(**GPU, gpu_operator_time_slices=1).rc, bench.offers("gpu")) == (0, "8")
 
 
+def test_a_forgotten_vgpu_driver_stays(start):
+    bench, _ = start(gpu={})
+    vgpu = {"vgpu_token": "a.token", "vgpu_image": "vgpu-guest", "vgpu_version": "580.105.08", "ngc_api_key": "key"}
+    assert bench.play(**GPU, **{f"gpu_operator_{name}": value for name, value in vgpu.items()}).rc == 0
+    run = bench.play(**GPU, accel_driver_version=595)
+    assert (run.rc, run.writes) == (0, [])
+
+
 def test_an_upgrade_evicts_a_pod_with_an_empty_dir(start):
     bench, scene = start(gpu={})
     assert bench.play(**GPU).rc == 0

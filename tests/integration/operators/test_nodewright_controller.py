@@ -91,15 +91,23 @@ def test_a_service_interrupt_drains_without_a_reboot(scene):
     assert (scene.running(), rebooted(scene, before)) == (set(), set())
 
 
-@pytest.mark.parametrize("protection", ["label", "budget"])
-def test_a_protected_pod_keeps_its_node_cordoned_and_the_next_one_waiting(scene, protection):
+def test_a_disruption_budget_leaves_its_node_uncordoned_while_the_other_pods_are_evicted(scene):
+    before = boots(scene)
+    for pod in ("training", "serving"):
+        scene.work(pod, "a", gpu=False)
+    scene.protect("training")
+    name = tune(scene)
+    scene.until(lambda: "serving" not in scene.running(), "the eviction")
+    assert scene.stays(lambda: scene.running() == {"training"})
+    assert (scene.most_cordoned(), rebooted(scene, before)) == (0, set())
+    scene.clear()
+    reach(scene, name, a="complete", b="complete")
+
+
+def test_a_protected_pod_keeps_its_node_cordoned_and_the_next_one_waiting(scene):
     before = boots(scene)
     scene.work("training", "a", gpu=False)
-    if protection == "label":
-        name = tune(scene, podNonInterruptLabels={"matchLabels": {"job": "training"}})
-    else:
-        scene.protect("training")
-        name = tune(scene)
+    name = tune(scene, podNonInterruptLabels={"matchLabels": {"job": "training"}})
     scene.until(lambda: scene.cordoned("a"), "the cordon")
     assert scene.stays(lambda: (scene.running(), scene.cordoned("b")) == ({"training"}, False))
     assert rebooted(scene, before) == set()

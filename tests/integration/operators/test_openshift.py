@@ -124,7 +124,7 @@ def test_an_upgrade_waits_for_leave_and_keeps_an_edit_made_by_hand(bench, cluste
     assert (run.rc, run.writes) == (0, [])
     assert "the upgrade to 26.3.1 is withheld" in run.out
     bench.vacate()
-    bench.converge(role="gpu_operator")
+    assert "accel-fleet.all-nodes" in [write["name"] for write in bench.converge(role="gpu_operator").writes]
     assert names(openshift, "ClusterServiceVersion", HOME) == ["gpu-operator-certified.v26.3.1"]
     assert read(openshift, "ClusterPolicy", "gpu-cluster-policy")["spec"]["nodeStatusExporter"]["enabled"] is False
 

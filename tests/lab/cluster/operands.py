@@ -170,7 +170,8 @@ def publish(world, driver, counts):
         if count:
             world.ensure("deviceclasses", {"metadata": {"name": driver}, "spec": {}})
             pool = {"name": name, "generation": 1, "resourceSliceCount": 1}
-            devices = [{"name": f"gpu-{index}"} for index in range(count)]
+            # The GPU Operator's device classes select by this attribute.
+            devices = [{"name": f"gpu-{index}", "attributes": {"type": {"string": "gpu"}}} for index in range(count)]
             spec = {"driver": driver, "nodeName": name, "pool": pool, "devices": devices}
             world.ensure("resourceslices", {"metadata": {"name": f"{name}-{driver}"}, "spec": spec})
 

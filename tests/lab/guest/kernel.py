@@ -195,9 +195,10 @@ class Kernel:
             raise Refusal(f"modprobe: FATAL: Module {name} is in use.")
         self.modules.pop(name, None)
 
-    def nvidia_library(self) -> str | None:
+    def nvidia_library(self, root: str = "") -> str | None:
         """The version of the user-space half of the driver."""
-        found = glob.glob("/usr/lib/*-linux-gnu/libnvidia-ml.so.*.*") + glob.glob("/usr/lib64/libnvidia-ml.so.*.*")
+        folders = ("lib/*-linux-gnu", "lib64")
+        found = [path for folder in folders for path in glob.glob(f"{root}/usr/{folder}/libnvidia-ml.so.*.*")]
         return found[0].partition(".so.")[2] if found else None
 
     def fabric(self) -> str:

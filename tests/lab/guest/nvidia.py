@@ -38,7 +38,8 @@ def loaded_driver() -> Kernel:
             kernel.insert("nvidia")
     if "nvidia" not in kernel.modules:
         raise Refusal(NO_DRIVER, 9)
-    library = kernel.nvidia_library()
+    # The GPU Operator's programs run beside its driver's libraries.
+    library = kernel.nvidia_library() or kernel.nvidia_library("/run/nvidia/driver")
     if library is None:
         raise Refusal("NVIDIA-SMI couldn't find libnvidia-ml.so library in your system.", 12)
     if library != kernel.version("nvidia"):

@@ -90,7 +90,7 @@ def job(on="gpu", **metadata):
 def withheld(operator, before, after):
     """Why the gate withholds this change of an object, or None."""
     run = OperatorRun(operator)
-    return run._objection(run._disruptions([Change(before, after)]))
+    return operator.site.gate.withholds(run._disruptions([Change(before, after)]))
 
 
 @pytest.fixture(autouse=True)

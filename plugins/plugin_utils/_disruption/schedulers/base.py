@@ -25,19 +25,19 @@ class Shell(Protocol):
 class Scheduler:
     """Takes one host out of service and returns it. The defaults are those of a host that nobody schedules."""
 
-    def is_out(self, plan: Result) -> bool:
+    def is_out(self) -> bool:
         """Whether an earlier run left the host out of service."""
         return False
 
-    def was_touched(self, plan: Result) -> bool:
+    def was_touched(self) -> bool:
         """Whether an earlier run may have begun to change the host."""
         return False
 
-    def takes_work(self, plan: Result) -> bool:
+    def takes_work(self) -> bool:
         """Whether the host is open to new jobs, so that some may have started since an earlier drain."""
         return True
 
-    def hardware(self, plan: Result) -> dict[str, int] | None:
+    def hardware(self) -> dict[str, int] | None:
         """The host's device counts from when an earlier run took it out of service, if one did."""
         return None
 
@@ -74,17 +74,17 @@ class Several(Scheduler):
     def __init__(self, members: Sequence[Scheduler]) -> None:
         self.members = members
 
-    def is_out(self, plan: Result) -> bool:
-        return any(member.is_out(plan) for member in self.members)
+    def is_out(self) -> bool:
+        return any(member.is_out() for member in self.members)
 
-    def was_touched(self, plan: Result) -> bool:
-        return any(member.was_touched(plan) for member in self.members)
+    def was_touched(self) -> bool:
+        return any(member.was_touched() for member in self.members)
 
-    def takes_work(self, plan: Result) -> bool:
-        return any(member.takes_work(plan) for member in self.members)
+    def takes_work(self) -> bool:
+        return any(member.takes_work() for member in self.members)
 
-    def hardware(self, plan: Result) -> dict[str, int] | None:
-        return next((counts for member in self.members if (counts := member.hardware(plan)) is not None), None)
+    def hardware(self) -> dict[str, int] | None:
+        return next((counts for member in self.members if (counts := member.hardware()) is not None), None)
 
     def take_out(self, plan: Result) -> None:
         for member in self.members:

@@ -29,16 +29,16 @@ class Kubernetes(Scheduler):
         self.expects_devices = expects_devices
         self._marked = False
 
-    def is_out(self, plan: Result) -> bool:
+    def is_out(self) -> bool:
         return bool(self._mark())
 
-    def was_touched(self, plan: Result) -> bool:
+    def was_touched(self) -> bool:
         return bool(self._mark().get("touched"))
 
-    def takes_work(self, plan: Result) -> bool:
+    def takes_work(self) -> bool:
         return not dig(self.cordon.node(), "spec", "unschedulable")
 
-    def hardware(self, plan: Result) -> dict[str, int] | None:
+    def hardware(self) -> dict[str, int] | None:
         return self._mark().get("hardware")
 
     def take_out(self, plan: Result) -> None:
@@ -54,7 +54,7 @@ class Kubernetes(Scheduler):
         move_operators_off(self.gate.cluster, self.cordon.name, plan["owners"], timeout, self.gate.progress)
 
     def confirm_out(self) -> None:
-        if self.takes_work({}):
+        if self.takes_work():
             raise Deferred("It is no longer cordoned, so it is not changed further.")
         if protected := self.drain.protected():
             raise Deferred(f"The protected pod {protected[0]} has come to it since the drain.")

@@ -73,16 +73,16 @@ class Marked(Scheduler):
     def resume(self) -> str:
         raise NotImplementedError
 
-    def is_out(self, plan: Result) -> bool:
+    def is_out(self) -> bool:
         return self.mark is not None
 
-    def was_touched(self, plan: Result) -> bool:
+    def was_touched(self) -> bool:
         return bool(self.mark and self.mark.touched)
 
-    def takes_work(self, plan: Result) -> bool:
+    def takes_work(self) -> bool:
         return self.mark is None
 
-    def hardware(self, plan: Result) -> dict[str, int] | None:
+    def hardware(self) -> dict[str, int] | None:
         return self.mark.hardware if self.mark else None
 
     def take_out(self, plan: Result) -> None:

@@ -46,7 +46,7 @@ class State(NamedTuple):
 class Slurm(Marked):
     name = "slurm"
 
-    def takes_work(self, plan: Result) -> bool:
+    def takes_work(self) -> bool:
         return self.mark is None or not all(self._state(node).drained for node in self._nodes)
 
     def take_out(self, plan: Result) -> None:
@@ -106,7 +106,7 @@ class Slurm(Marked):
                     resumed.add(node)
                     state = self._state(node)
                 # A node that we give up before any change is left as silent as it was.
-                if node in resumed and state.word.endswith("*") and self.was_touched({}):
+                if node in resumed and state.word.endswith("*") and self.was_touched():
                     waiting.append(f"{node} has not answered the controller yet")
             return waiting
 

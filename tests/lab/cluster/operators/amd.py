@@ -4,11 +4,11 @@ from .. import operands
 from ..outcome import RUNNING, crashing, initializing
 from ..shapes import devices, model_of, usable
 from ..world import dig
+from . import real
 
 CONFIGS = "deviceconfigs.amd.com"
 # Role: the switch in the spec, its default, and where its tolerations are.
 OPERANDS = {
-    "kmm-worker": ("driver.enable", False, "driver.tolerations"),
     "device-plugin": ("devicePlugin.enableDevicePlugin", True, "devicePlugin.devicePluginTolerations"),
     "node-labeller": ("devicePlugin.enableNodeLabeller", True, "devicePlugin.nodeLabellerTolerations"),
     "metrics-exporter": ("metricsExporter.enable", False, "metricsExporter.tolerations"),
@@ -19,7 +19,24 @@ OPERANDS = {
 def reconcile(world):
     if not (namespace := operands.namespace_of(world, "amd-gpu-operator")):
         return
-    if not (config := operands.oldest(world.list(CONFIGS, namespace))):
+    config = operands.oldest(world.list(CONFIGS, namespace))
+    if not real.replaces(world, "amd"):
+        _control(world, namespace, config)
+    _manage_modules(world, namespace, config)
+    selector = dig(config, "spec.selector", {})
+    nodes = [node for node in world.nodes.values() if config and selector.items() <= world.labels_of(node).items()]
+    for node in nodes:
+        if devices(node, "1002") and operands.ready_pod(world, "amd.node-labeller", node):
+            model = model_of(node, "1002")
+            found = {"device-id": model.pci_id[5:], "product-name": model.product, "vram": f"{model.memory // 1024}G"}
+            world.label(node, {f"amd.com/gpu.{key}": value for key, value in found.items()})
+    ready = [node for node in nodes if operands.ready_pod(world, "amd.dra-driver", node)]
+    operands.publish(world, "gpu.amd.com", {node["name"]: usable(node, "1002") for node in ready})
+
+
+def _control(world, namespace, config):
+    """The controller's part: the operands' DaemonSets, and the status."""
+    if not config:
         operands.keep(world, "amd", namespace, [], [])
         return
     spec, name = config["spec"], config["metadata"]["name"]
@@ -45,28 +62,37 @@ def reconcile(world):
             "desiredNumber": counts.get("desiredNumberScheduled") or None,
             "availableNumber": counts.get("numberAvailable") or None,
         }
-    for node in nodes:
-        if devices(node, "1002") and operands.ready_pod(world, "amd.node-labeller", node):
-            model = model_of(node, "1002")
-            found = {"device-id": model.pci_id[5:], "product-name": model.product, "vram": f"{model.memory // 1024}G"}
-            world.label(node, {f"amd.com/gpu.{key}": value for key, value in found.items()})
-    ready = [node for node in nodes if operands.ready_pod(world, "amd.dra-driver", node)]
-    operands.publish(world, "gpu.amd.com", {node["name"]: usable(node, "1002") for node in ready})
     # Ready says only that the operator has written its objects, not that their pods run.
     condition = {"type": "Ready", "status": "True", "reason": "OperatorReady", "message": ""}
     world.set_status(CONFIGS, config, status | {"conditions": [condition]})
 
 
+def _manage_modules(world, namespace, config):
+    """Kernel Module Management's part: a worker on each node, and a label once its module is loaded."""
+    if not config:
+        return
+    spec, name = config["spec"], config["metadata"]["name"]
+    tolerations = dig(spec, "driver.tolerations", [])
+    worker = operands.daemonset(
+        f"{name}-kmm-worker", "kmm.worker", spec.get("selector", {}), "rocm/kmm-worker", tolerations=tolerations
+    )
+    wanted = [worker] if dig(spec, "driver.enable") else []
+    operands.keep(world, "kmm", namespace, operands.owned_by(CONFIGS, config), wanted)
+    for node in world.nodes.values():
+        loaded = operands.ready_pod(world, "kmm.worker", node)
+        world.label(node, {f"kmm.node.kubernetes.io/{namespace}.{name}.ready": "" if loaded else None})
+
+
 def run(pod, node, world):
-    if not (role := operands.role_of(pod, "amd")):
-        return None
-    if role == "kmm-worker":
+    if operands.role_of(pod, "kmm"):
         spec = dig(operands.oldest(world.list(CONFIGS)), "spec", {})
         if not operands.operator(world, "kernel-module-management-operator"):
             return initializing("no Kernel Module Management runs")
         if "myUserName" in dig(spec, "driver.image", "") or "driver-build" in node["faults"]:
             return crashing(f"cannot build and push {dig(spec, 'driver.image')}")
-    elif not (node["driver"] or operands.ready_pod(world, "amd.kmm-worker", node)):
+    elif not operands.role_of(pod, "amd"):
+        return None
+    elif not (node["driver"] or operands.ready_pod(world, "kmm.worker", node)):
         return initializing("driver-init: amdgpu driver is not loaded")
     return RUNNING
 

@@ -155,16 +155,19 @@ class Rollout:
         return [package["interrupt"]["type"]] if "interrupt" in package else []
 
     def _make_way(self, name):
-        """Cordon, wait for the pods that may not be interrupted, and evict. It does not wait for those pods to end."""
-        operands.mark(self.world, name, annotations={self._key("cordon"): "true"}, unschedulable=True)
+        """Cordon, wait for the pods that may not be interrupted, and evict. It does not wait for those pods to end.
+
+        The cordon is saved at the end of a round, and a refused eviction ends the round before that.
+        """
         pods = [pod for pod in operands.pods_on(self.world, name) if operands.is_active(pod)]
         protected = self.spec.get("podNonInterruptLabels", {})
-        if any(protected.values()) and any(operands.selects(protected, labels(pod)) for pod in pods):
-            return False
-        accepted = [eviction.evict(self.world, pod) for pod in pods if _is_evictable(pod)]
+        waits = any(protected.values()) and any(operands.selects(protected, labels(pod)) for pod in pods)
+        accepted = [] if waits else [eviction.evict(self.world, pod) for pod in pods if _is_evictable(pod)]
         if not all(accepted):
             operands.look_again(self.world)
-        return all(accepted)
+            return False
+        operands.mark(self.world, name, annotations={self._key("cordon"): "true"}, unschedulable=True)
+        return not waits
 
     def _uncordon(self, name):
         """Also where somebody else had cordoned the node first."""

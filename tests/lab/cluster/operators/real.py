@@ -18,6 +18,7 @@ from ..world import dig, digest, labels
 from . import gpu, network
 
 LISTENERS = ["--metrics-bind-address={metrics}", "--health-probe-bind-address={probes}"]
+MOUNTS = 'mount --bind "$0" /opt && mount --bind "$0/run" /var/run && exec "$@"'
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Controller:
     environment: Mapping[str, str] = field(default_factory=dict)
     files: Mapping[str, str] = field(default_factory=dict)  # Folder of the checkout: where it appears under /opt.
     roles: Mapping[str, str] = field(default_factory=dict)  # Pattern of a DaemonSet's name: the operand's role.
+    config: str = ""  # The text of /opt/config.yaml.
 
 
 CONTROLLERS = {
@@ -47,6 +49,14 @@ CONTROLLERS = {
         {"POD_NAMESPACE": "{namespace}", "STATE_MANIFEST_BASE_DIR": "/opt/manifests", "ENABLE_WEBHOOKS": "false"},
         {"manifests": "manifests"},
         {f"{name}.*": role for role, name, _, _ in network.OPERANDS.values()},
+    ),
+    "amd": Controller(
+        "LAB_AMD_OPERATOR",
+        "amd-gpu-operator",
+        ["--config=/opt/config.yaml"],
+        {"OPERATOR_NAMESPACE": "{namespace}"},
+        roles={f".*-{role}": role for role in ("device-plugin", "node-labeller", "metrics-exporter", "dra-driver")},
+        config="healthProbeBindAddress: {probes}\nmetricsBindAddress: {metrics}\n",
     ),
     "nodewright": Controller(
         "LAB_NODEWRIGHT",
@@ -125,22 +135,31 @@ def _supervise(world, name):
 
 
 def _command(world, name, deployment):
-    """The program gets an /opt of its own, where the GPU Operator insists on its files, and ends with the stand-ins."""
+    """The program ends with the stand-ins.
+
+    It gets an /opt of its own, where the GPU Operator insists on its files, and a /var/run, where AMD's wants a token.
+    """
     controller, opt = CONTROLLERS[name], world.folder / "controllers" / name
     opt.mkdir(parents=True, exist_ok=True)
     for folder, place in controller.files.items():
         shutil.copytree(Path(os.environ[f"{controller.variable}_SOURCE"], folder), opt / place, dirs_exist_ok=True)
     metrics, probes, nowhere = (f"127.0.0.1:{port}" for port in free_ports(3))
     fields = {"namespace": deployment["metadata"]["namespace"], "metrics": metrics, "probes": probes}
+    (opt / "config.yaml").write_text(controller.config.format(**fields))
+    account = opt / "run/secrets/kubernetes.io/serviceaccount"
+    account.mkdir(parents=True, exist_ok=True)
+    (account / "token").write_text(world.api.token)
+    shutil.copy(world.folder / "server.crt", account / "ca.crt")
     containers = dig(deployment, "spec.template.spec.containers")
     container = next(each for each in containers if re.search(controller.image, each["image"]))
     environment = {key: value for key, value in operands.environment(container).items() if value is not None}
     environment |= {key: value.format(**fields) for key, value in controller.environment.items()}
     environment["KUBECONFIG"] = control_plane.kubeconfig(world.folder, "lab")
+    environment |= {"KUBERNETES_SERVICE_HOST": "127.0.0.1", "KUBERNETES_SERVICE_PORT": world.api.port}
     # Go never sends loopback through a proxy, so this cuts off all else. The Network Operator would ask a registry.
     environment |= dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY"), f"http://{nowhere}") | {"NO_PROXY": ""}
     return [
-        *("unshare", "--map-root-user", "--mount", "sh", "-c", 'mount --bind "$0" /opt && exec "$@"', opt),
+        *("unshare", "--map-root-user", "--mount", "sh", "-c", MOUNTS, opt),
         *("setpriv", "--pdeathsig", "KILL", "env", "-i", *(f"{key}={value}" for key, value in environment.items())),
         os.environ[controller.variable],
         *(argument.format(**fields) for argument in controller.arguments),
