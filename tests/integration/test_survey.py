@@ -1,7 +1,8 @@
-"""The report and the mirror's list, for a host on which Ansible can't even start a task."""
+"""The table, the report and the mirror's list, for a host on which Ansible can't even start a task."""
 
 import json
 import os
+import re
 import subprocess
 
 import pytest
@@ -26,6 +27,14 @@ def run(tmp_path):
         return subprocess.run(argv, cwd=tmp_path, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True)
 
     return playbook
+
+
+def test_the_table_has_a_row_for_a_later_host_that_cannot_start(run):
+    done = run("nodes", "--check")
+    table = done.stdout.partition("NAME ")[2]
+    rows = re.findall(r"(?m)^(\S+)  .*  failed  ", table)
+    assert (done.returncode, rows) == (2, ["first", "undefined"]), done.stdout
+    assert "nosuch" in table
 
 
 def test_the_report_gives_each_hosts_cause(run, tmp_path):

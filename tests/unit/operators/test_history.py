@@ -6,6 +6,7 @@ from ansible_collections.accel.fleet.plugins.plugin_utils._operators.gpu import 
 from ansible_collections.accel.fleet.plugins.plugin_utils._operators.installer import InstallPlan
 from ansible_collections.accel.fleet.plugins.plugin_utils._operators.network import NetworkOperator
 from ansible_collections.accel.fleet.plugins.plugin_utils._operators.nodewright import Nodewright
+from ansible_collections.accel.fleet.plugins.plugin_utils._operators.readiness import Readiness
 
 from tests.unit.operators.conftest import job, node, site, withheld
 from tests.unit.operators.test_gpu import policy, values
@@ -66,6 +67,29 @@ def test_the_operator_drains_as_we_do():
     roll = values(site(node(), **asked))["driver"]["upgradePolicy"]
     assert roll["gpuPodDeletion"] == {"force": True, "deleteEmptyDir": True, "timeoutSeconds": 120}
     assert roll["waitForCompletion"] == {"podSelector": "tier=training"}
+
+
+def test_ofed_drains_as_we_do():
+    asked = {"accel_drain_force": True, "accel_drain_timeout": "2m", "accel_protected_selector": "tier=training"}
+    (ours,) = NetworkOperator(site(node(nics=True), **asked)).resources(NETWORK)
+    roll = ours["spec"]["ofedDriver"]["upgradePolicy"]
+    assert roll.get("waitForCompletion") == {"podSelector": "tier=training"}
+    assert roll["drain"] == {"enable": True, "force": True, "deleteEmptyDir": True, "timeoutSeconds": 120}
+
+
+@pytest.mark.parametrize(
+    ("kind", "supplier", "label"),
+    [
+        (GpuOperator, policy(), "nvidia.com/gpu-driver-upgrade-state"),
+        (NetworkOperator, BY_HAND, "nvidia.com/ofed-driver-upgrade-state"),
+    ],
+    ids=["gpu", "ofed"],
+)
+def test_a_failed_upgrade_ends_the_wait_at_once_with_the_way_out(monkeypatch, kind, supplier, label):
+    monkeypatch.setattr("time.sleep", lambda _seconds: pytest.fail("it goes on waiting"))
+    operator = kind(site(node(nics=True, labels={**OPEN, label: "upgrade-failed"}), supplier))
+    with pytest.raises(FleetError, match=f"upgrade-failed.*kubectl label node gpu {label}=upgrade-required"):
+        Readiness(operator).wait(changed=True)
 
 
 def test_mig_does_not_go_on_top_of_forgotten_mps():
