@@ -5,7 +5,6 @@ import threading
 import time
 
 from tests.lab.cluster.api import ApiError
-from tests.lab.cluster.operators import real
 from tests.lab.cluster.world import dig, is_ready, labels
 
 PODS = "/api/v1/namespaces/default/pods"
@@ -29,16 +28,11 @@ class Scene:
         )
 
     def until(self, condition, what):
-        def look():
-            self._nudge()
-            return condition()
-
-        return self.cluster.wait(look, what, timeout=300)
+        return self.cluster.wait(condition, what, timeout=300)
 
     def stays(self, condition):
         """Whether something holds while the controller has several chances to change it."""
         for _ in range(6):
-            self._nudge()
             time.sleep(0.4)
             if not condition():
                 return False
@@ -126,12 +120,6 @@ class Scene:
         self.set_labels("cpu", {"mark": mark})
         self.cluster.wait(lambda: any(labels(node).get("mark") == mark for node in self.history), "the watch")
         return list(self.history)
-
-    def _nudge(self):
-        """The real upgrade controller looks every two minutes, and whenever this label changes on any node."""
-        if "gpu" in real.chosen():
-            key = "nvidia.com/gpu-driver-upgrade.skip"
-            self.set_labels("cpu", {key: None if self.label("cpu", key) else "false"})
 
     def _record(self, version):
         with contextlib.suppress(ApiError):  # The cluster has gone.

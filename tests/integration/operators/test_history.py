@@ -15,13 +15,8 @@ NETWORK = {"role": "network_operator"}
 DRIVER_GATE = "nvidia.com/gpu.deploy.driver"
 RUNNING = "nvidia.com/cuda.driver-version.full"
 ROCE = [{"name": "roce", "type": "macvlan", "interface": "eth1", "subnet": "10.1.0.0/24"}]
-AMAZON = {
-    "os_id": "amzn",
-    "os_version": "2023",
-    "os_image": "Amazon Linux 2023.6",
-    "driver": "580.95.05",
-    "runtime": True,
-}
+CLOSED = {DRIVER_GATE: "false", "nvidia.com/gpu.deploy.container-toolkit": "false"}
+OWN_STACK = {"driver": "580.95.05", "runtime": True, "labels": CLOSED}
 SLICED = {"accel_pools": [{"name": "notebooks", "select": {"model": "h100"}, "time_slices": 4}], "accel_teams": []}
 
 
@@ -164,7 +159,8 @@ def test_the_operator_waits_for_a_protected_pod_that_the_run_never_saw(start):
 
 
 def test_mixed_owners_on_two_systems_get_the_driver_of_the_right_one(start):
-    bench, scene = start(ubuntu={}, amazon=AMAZON)
+    amazon = {"os_id": "amzn", "os_version": "2023", "os_image": "Amazon Linux 2023.6"}
+    bench, scene = start(ubuntu={}, amazon={**amazon, "driver": "580.95.05", "runtime": True})
     bench.converge(**GPU)
     drivers = [
         each for each in bench.get("daemonsets", "-n", "gpu-operator")["items"] if "driver" in each["metadata"]["name"]
@@ -177,22 +173,21 @@ def test_mixed_owners_on_two_systems_get_the_driver_of_the_right_one(start):
 
 
 def test_gpu_pods_start_under_both_owners_of_the_toolkit(start):
-    bench, scene = start(ubuntu={}, amazon=AMAZON)
-    refused = bench.play(**GPU, gpu_operator_values={"cdi": {"enabled": True}})
-    assert (refused.rc, refused.writes, "GPU pods could not start on amazon" in refused.out) == (2, [], True)
+    bench, scene = start(bare={}, own=OWN_STACK)
     assert bench.play(**GPU).rc == 0
-    for name in ("ubuntu", "amazon"):
+    for name in ("bare", "own"):
         scene.work(name, name)
-    scene.cluster.remove_node("amazon")
-    scene.until(lambda: not scene.node("amazon"), "the node to go")
+    refused = bench.play(**GPU, gpu_operator_values={"cdi": {"enabled": True}})
+    assert (refused.rc, refused.writes, "GPU pods could not start on own" in refused.out) == (2, [], True)
+    scene.cluster.remove_node("own")
+    scene.until(lambda: not scene.node("own"), "the node to go")
     toolkits = pod_uids(scene, "nvidia-container-toolkit")
     assert bench.play(**GPU).rc == 0
     assert (pod_uids(scene, "nvidia-container-toolkit"), bench.policy()["cdi"]["enabled"]) == (toolkits, False)
 
 
 def test_a_hand_made_mix_of_toolkits_is_not_verified_until_it_is_mended(start):
-    closed = {DRIVER_GATE: "false", "nvidia.com/gpu.deploy.container-toolkit": "false"}
-    bench, scene = start(busy={}, own={"driver": "580.95.05", "runtime": True, "labels": closed})
+    bench, scene = start(busy={}, own=OWN_STACK)
     install_by_hand(bench, scene, "busy", "own")
     scene.work("training", "busy")
     run = bench.play(**PLAIN)
@@ -226,11 +221,11 @@ def test_secondary_networks_go_into_the_folders_of_k3s(start):
         "/api/v1/nodes/gpu", {"metadata": {"annotations": {"flannel.alpha.coreos.com/backend-type": "vxlan"}}}
     )
     assert bench.play(network_operator_networks=ROCE).rc == 0
-    assert bench.play(**NETWORK).writes == []
     values = json.loads(bench.helm("get", "values", "network-operator", "-n", "nvidia-network-operator", "-o", "json"))
     networks = "/var/lib/rancher/k3s/agent/etc/cni/net.d"
     assert values["operator"] == {"cniBinDirectory": "/var/lib/rancher/k3s/data/cni", "cniNetworkDirectory": networks}
     assert json.loads(bench.get("macvlannetworks", "roce")["spec"]["ipam"])["confDir"] == f"{networks}/nv-ipam.d"
+    assert bench.play(**NETWORK).writes == []
 
 
 def test_mig_goes_through_the_nodes_within_the_budget(start):

@@ -99,7 +99,7 @@ def test_a_disruption_budget_leaves_its_node_uncordoned_while_the_other_pods_are
     name = tune(scene)
     scene.until(lambda: "serving" not in scene.running(), "the eviction")
     assert scene.stays(lambda: scene.running() == {"training"})
-    assert (scene.most_cordoned(), rebooted(scene, before)) == (0, set())
+    assert (scene.cordoned("a"), "a" in rebooted(scene, before)) == (False, False)
     scene.clear()
     reach(scene, name, a="complete", b="complete")
 

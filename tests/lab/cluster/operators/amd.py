@@ -7,6 +7,7 @@ from ..world import dig
 from . import real
 
 CONFIGS = "deviceconfigs.amd.com"
+KMM = "kmm.sigs.x-k8s.io/v1beta1"
 # Role: the switch in the spec, its default, and where its tolerations are.
 OPERANDS = {
     "device-plugin": ("devicePlugin.enableDevicePlugin", True, "devicePlugin.devicePluginTolerations"),
@@ -81,6 +82,21 @@ def _manage_modules(world, namespace, config):
     for node in world.nodes.values():
         loaded = operands.ready_pod(world, "kmm.worker", node)
         world.label(node, {f"kmm.node.kubernetes.io/{namespace}.{name}.ready": "" if loaded else None})
+        if loaded and real.replaces(world, "amd"):
+            _report_module(world, node, config)
+
+
+def _report_module(world, node, config):
+    """The status from which the real controller learns that a node's driver is installed."""
+    path, version = f"/apis/{KMM}/nodemodulesconfigs/{node['name']}", dig(config, "spec.driver.version")
+    if world.memory.get(path) == version:
+        return
+    world.api.apply(path, {"apiVersion": KMM, "kind": "NodeModulesConfig", "metadata": {"name": node["name"]}})
+    loaded = {"containerImage": f"{dig(config, 'spec.driver.image')}:{version}", "kernelVersion": node["kernel"]}
+    loaded |= {"imagePullPolicy": "IfNotPresent", "insecurePull": False, "modprobe": {}}
+    module = {key: config["metadata"][key] for key in ("name", "namespace")}
+    world.api.patch(f"{path}/status", {"status": {"modules": [{**module, "serviceAccountName": "", "config": loaded}]}})
+    world.memory[path] = version
 
 
 def run(pod, node, world):

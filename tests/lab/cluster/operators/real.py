@@ -7,6 +7,7 @@ kubeconfig and listeners on loopback. The lab goes on simulating the pods that i
 import os
 import re
 import shutil
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -98,9 +99,20 @@ def reconcile(world):
     for name in CONTROLLERS:
         if replaces(world, name):
             _supervise(world, name)
+    if replaces(world, "gpu"):
+        _hurry_upgrades(world)
     for pod in world.list("pods"):
         if role := _missing_role(world, pod):
             world.patch("pods", pod, {"metadata": {"labels": {operands.ROLE: role}}})
+
+
+def _hurry_upgrades(world):
+    """The GPU Operator's upgrade controller looks every two minutes, and whenever this label changes on any node."""
+    skip, state = "nvidia.com/gpu-driver-upgrade.skip", "nvidia.com/gpu-driver-upgrade-state"
+    nodes = [node for node in world.list("nodes") if labels(node).get(skip) != "true"]
+    if node := next((each for each in nodes if labels(each).get(state, "upgrade-done") != "upgrade-done"), None):
+        world.patch("nodes", node, {"metadata": {"labels": {skip: "false" if int(time.time()) % 2 else None}}})
+        operands.look_again(world)
 
 
 def run(pod, node, world):
