@@ -44,7 +44,7 @@ def declared(group):
 def shown_default(variable):
     if variable.shown_default:
         return variable.shown_default
-    if variable.default is None:
+    if variable.default is None or variable.remembered:
         return "unset"
     return f"`{variable.default if isinstance(variable.default, str) else json.dumps(variable.default)}`"
 
@@ -77,7 +77,7 @@ def option(variable, blanks):
     entry = {"description": ansible_markup(text), "type": variable.spec_type}
     if variable.spec_type == "list":
         entry["elements"] = "str"
-    if variable.default is not None:
+    if variable.default is not None and not variable.remembered:
         entry["default"] = variable.default
     return {**entry, "no_log": True} if variable.no_log else entry
 
@@ -104,6 +104,8 @@ def files():
     for role, group in ROLES.items():
         variables, folder = declared(group), PROJECT / "roles" / role
         blanks = data_file(DATA / f"{role}.yml") if role in OPERATORS else {}
-        made[folder / "defaults/main.yml"] = as_yaml({name: each.default for name, each in variables.items()})
+        # A role's default would hide that a remembered variable is unset.
+        defaults = {name: None if each.remembered else each.default for name, each in variables.items()}
+        made[folder / "defaults/main.yml"] = as_yaml(defaults)
         made[folder / "meta/argument_specs.yml"] = argument_spec(group.__doc__, variables, blanks)
     return made

@@ -34,6 +34,11 @@ def is_unset(value: Any) -> bool:
     return value is None or (isinstance(value, str) and not trimmed(value))
 
 
+def is_false(value: Any) -> bool:
+    """Whether the value is false, as YAML reads it or as text."""
+    return value is False or (isinstance(value, str) and trimmed(value).lower() == "false")
+
+
 def trimmed(value: Any) -> str:
     """The value as text, without the blanks, line end and byte-order mark that pasting or a file may add."""
     return str(value).strip().lstrip("\ufeff").strip()

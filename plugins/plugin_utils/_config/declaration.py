@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, TypeVar, cast, overload
 
-from .._base.inputs import is_unset
+from .._base.inputs import is_false, is_unset
 
 T = TypeVar("T")
 Group = TypeVar("Group", bound="Variables")
@@ -32,6 +32,8 @@ class Variable(Generic[T]):
     no_log: bool = False
     # Ansible's type, for a variable that only a role's YAML reads. `raw` leaves the check to the reader.
     spec_type: str = "raw"
+    # An operator that was converged with it does not change while it is unset. `false`, or an empty map, ends that.
+    remembered: bool = False
 
     def __set_name__(self, owner: type[Variables], key: str) -> None:
         self.key = key
@@ -52,7 +54,7 @@ class Variable(Generic[T]):
 
     def read(self, value: Any, name: str | None = None) -> T:
         """Check a value, or the default if it is unset. An error calls the variable `name`."""
-        typed: Any = self.default if is_unset(value) else value
+        typed: Any = self.default if is_unset(value) or (self.remembered and is_false(value)) else value
         if typed is None:
             return cast(T, None)  # without a default, T includes None
         return self.reader(name or self.name, typed)

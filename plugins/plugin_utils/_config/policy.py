@@ -2,11 +2,31 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
-from .._base.inputs import QUALIFIED_NAME, flag, share, words
+from ...module_utils._errors import FleetError
+from .._base.inputs import LABEL_VALUE, QUALIFIED_NAME, flag, share, words
 from .declaration import Variables, variable
 from .readers import duration, matching, namespace
+
+_VALUE = rf"\s*({LABEL_VALUE})?\s*"
+_RELATION = rf"\s*(=|==|!=){_VALUE}|\s*[<>]\s*\d+|\s+(in|notin)\s*\({_VALUE}(,{_VALUE})*\)"
+_TERM = rf"\s*(!\s*{QUALIFIED_NAME}|{QUALIFIED_NAME}({_RELATION})?)\s*"
+
+
+def _selector(name: str, value: Any) -> str:
+    """Read a label selector. Operators store one unchecked, and one that matches nothing protects nothing."""
+    example = "a label selector, such as tier=training or `tier in (training, serving)`"
+    typed = re.sub(r"\s+", " ", matching(r".{1,1000}", example)(name, value))
+    matching(rf"{_TERM}(,{_TERM})*", example)(name, typed)
+    equals: dict[str, str] = {}
+    for key, wanted in re.findall(r"([\w./-]+) ?==? ?([\w.-]*)", typed):
+        if equals.setdefault(key, wanted) != wanted:
+            raise FleetError(
+                f"{name} matches no pod, since a comma means and. Write `{key} in ({equals[key]}, {wanted})`."
+            )
+    return typed
 
 
 def _hook(name: str, value: Any) -> str:
@@ -38,7 +58,7 @@ class Policy(Variables):
         default=[],
     )
     protected_selector = variable(
-        matching(r".+", "a label selector, such as tier=training"), "A label selector for pods that are never evicted."
+        _selector, "A label selector for pods that are never evicted. A comma means and.", remembered=True
     )
     protected_timeout = variable(
         duration(),

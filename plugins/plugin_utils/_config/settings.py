@@ -137,16 +137,19 @@ class FleetSettings(Variables):
         "Fingerprints of [signing keys](nodes.md#repositories-and-keys) to trust beside the pinned ones: a mirror's "
         "own, or a vendor's new one.",
     )
-    registry = variable(_registry, "A registry that holds each image `HOST/PATH` under that name.")
+    registry = variable(_registry, "A registry that holds each image `HOST/PATH` under that name.", remembered=True)
     proxy = variable(
         _proxy,
         "`http://[USER:PASSWORD@]HOST:PORT`, for downloads on hosts, by Helm and in driver pods; see "
         "[air-gap.md](air-gap.md).",
         no_log=True,
+        remembered=True,
     )
     no_proxy = variable(_no_proxy, "Hosts, `.domains` and addresses that are reached without it.")
     ca_file = variable(
-        path, "The site's own CA certificates, as a PEM file on the controller. Hosts, Helm and driver pods trust them."
+        path,
+        "The site's own CA certificates, as a PEM file on the controller. Hosts, Helm and driver pods trust them.",
+        remembered=True,
     )
     rollback = variable(
         flag, "Cache the packages that a change replaces, and refuse the change if they can't be had.", default=True

@@ -10,12 +10,15 @@ from .._base.nested import dig
 from .._kube.client import LIVE_PODS, Cluster
 from .._kube.devices import asked, is_rdma
 from .._kube.names import NETWORKS
+from .._kube.nodes import quantity
 from .._kube.objects import Object
 from .._kube.record import PREFIX
 
 PROTECTED = PREFIX + "protected"
 # Any value but a plain no protects: a misspelt yes must not cost a job.
 UNPROTECTED = ("false", "no", "0")
+# Whole cards and virtual functions have names of the site's choice, under NVIDIA's or Red Hat's prefix.
+SRIOV_PREFIXES = ("nvidia.com/", "openshift.io/")
 
 
 @dataclass
@@ -24,6 +27,8 @@ class Work:
 
     # The nodes on which a pod holds an accelerator or an RDMA device.
     in_use: set[str] = field(default_factory=set)
+    # The nodes with a pod that asks for each extended resource.
+    users: dict[str, set[str]] = field(default_factory=dict)
     # One protected pod of each node that has any.
     protected: dict[str, str] = field(default_factory=dict)
     # The nodes with a pod on each secondary network, by the network's namespace and name.
@@ -38,6 +43,8 @@ class Work:
                 work.attached.setdefault(network, set()).add(node)
             if holds_a_device(pod):
                 work.in_use.add(node)
+            for name in _limits(pod):
+                work.users.setdefault(name, set()).add(node)
             if must_leave(pod) and is_protected(pod):
                 work.protected[node] = pod_name(pod)
         for pod in cluster.each("v1", "Pod", labels=protected_selector, fields=placed) if protected_selector else ():
@@ -68,8 +75,14 @@ def holds_a_device(pod: Object) -> bool:
     """Whether the pod is work with an accelerator or an RDMA device. A DaemonSet's pod is part of the node."""
     if controller_of(pod).get("kind") == "DaemonSet":
         return False
-    limits = [name for each in pod["spec"]["containers"] for name in dig(each, "resources", "limits", default={})]
-    return bool(asked(pod) or any(map(is_rdma, limits)) or pod["spec"].get("resourceClaims"))
+    cards = any(is_rdma(name) or name.startswith(SRIOV_PREFIXES) for name in _limits(pod))
+    return bool(asked(pod) or cards or pod["spec"].get("resourceClaims"))
+
+
+def _limits(pod: Object) -> list[str]:
+    """The extended resources that a pod's containers ask for."""
+    limits = (dig(each, "resources", "limits", default={}) for each in pod["spec"]["containers"])
+    return [name for each in limits for name, count in each.items() if "/" in name and quantity(count)]
 
 
 def pod_name(pod: Object) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from ...module_utils._errors import FleetError
 from .._base.nested import dig, merged
@@ -19,6 +19,7 @@ from .installer import InstallPlan, Setup
 from .labelling import LabelPlan, Labels, write_labels
 from .olm_installer import privilege
 from .readiness import Readiness
+from .remembered import Remembered
 
 
 class OperatorRun:
@@ -53,6 +54,11 @@ class OperatorRun:
         installer = self._operator.installer
         setup, plan, resources = self.preflight()
         objects = [self._ours(merged(obj, {"metadata": {"namespace": installer.namespace}})) for obj in setup.objects]
+        remembered = Remembered(self._operator)
+        if remembered.forgotten and (plan.steps or self._would_change([*objects, *resources])):
+            self.version = installer.installed
+            self._withhold(remembered.objection)
+            return
         allowed = self._allowed_plan(setup, plan)
         self.version = allowed.version if allowed else installer.installed
         disruptions = [*allowed.disruptions, *self._disruptions(allowed.changes)] if allowed else []
@@ -74,13 +80,15 @@ class OperatorRun:
         before = len(self.steps)
         try:
             with self._gate.permit([*disruptions, *theirs, *labels.disruptions]):
-                self._label_namespace()
+                self._mark_namespace(remembered.annotation(remembered.earlier | remembered.given))
                 self._apply([*filter(None, [privilege(self._operator)]), *objects])
                 self._label_nodes(labels.now)
                 self._install(allowed, setup)
                 self._apply(resources, after_operator=True)
                 for obj in stale:
                     self._note(self._cluster.discard(obj))
+                if not self._withheld and remembered.earlier - remembered.given - remembered.forgotten:
+                    self._mark_namespace(remembered.annotation(remembered.given | remembered.forgotten))
                 if labels.paced and any(self._gate.at_stake(each) for each in [*disruptions, *theirs]):
                     self._verify(before)
                 self._label_in_waves(labels)
@@ -180,9 +188,14 @@ class OperatorRun:
             self.steps.append(change.summary)
             self.diffs.append(change.diff)
 
-    def _label_namespace(self) -> None:
+    def _would_change(self, wanted: Sequence[Object]) -> bool:
+        return any(self._foresee(obj, operator_changes=False) for obj in wanted) or bool(self._unwanted(wanted))
+
+    def _mark_namespace(self, annotations: Mapping[str, str]) -> None:
         labels = self._operator.data.get("namespace_labels", {})
         namespace = labelled(new_object("v1", "Namespace", self._operator.installer.namespace), labels)
+        if annotations:
+            namespace["metadata"]["annotations"] = dict(annotations)
         # Each operator has its own field manager, since operators may share a namespace.
         self._note(self._cluster.apply(namespace, manager=f"accel-fleet-{self._operator.name}"))
 

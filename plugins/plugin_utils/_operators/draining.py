@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from .._base.inputs import is_unset
 from .._config.policy import Policy
 from .._disruption.work import PROTECTED, UNPROTECTED
 from .._kube.objects import Object
+
+BY_LABEL = f"{PROTECTED},{PROTECTED} notin ({','.join(UNPROTECTED)})"
 
 
 def protected_pods(policy: Policy) -> str:
@@ -13,7 +16,7 @@ def protected_pods(policy: Policy) -> str:
     The gate withholds a change from a node that has a protected pod, and this covers those that come later. An
     operator takes one selector, which cannot say "or", so the user's own goes before our label.
     """
-    return policy.protected_selector or f"{PROTECTED},{PROTECTED} notin ({','.join(UNPROTECTED)})"
+    return policy.protected_selector or BY_LABEL
 
 
 def eviction(policy: Policy) -> Object:
@@ -21,8 +24,16 @@ def eviction(policy: Policy) -> Object:
     return {"force": policy.drain_force, "deleteEmptyDir": True, "timeoutSeconds": max(1, policy.drain_timeout)}
 
 
-def wait_for_protected(policy: Policy) -> Object:
-    """The `waitForCompletion` of NVIDIA's operators. It has no time-out, after which they would evict."""
-    selector = protected_pods(policy)
+def wait_for_protected(policy: Policy, running: Object) -> tuple[Object, list[str]]:
+    """The `waitForCompletion` of NVIDIA's operators, and notes. `running` is the one in force.
+
+    The site's own stays until accel_protected_selector says otherwise. Ours has no time-out, after which they evict.
+    """
+    selector, theirs = protected_pods(policy), running.get("podSelector")
     # The GPU Operator's chart puts it into YAML unquoted, where a leading ! is a tag. No pod has this label.
-    return {"podSelector": f"{PROTECTED}-not!=x,{selector}" if selector.startswith("!") else selector}
+    selector = f"{PROTECTED}-not!=x,{selector}" if selector.startswith("!") else selector
+    foreign = theirs and theirs not in (selector, BY_LABEL)
+    if foreign and is_unset(policy.as_typed("protected_selector")):
+        return running, [f"It waits for the pods of `{theirs}`, and so not for those with the label {PROTECTED}"]
+    notes = [f"It waits for the pods of `{selector}`, in place of `{theirs}`"] if foreign else []
+    return {"podSelector": selector, **({"timeoutSeconds": 0} if "timeoutSeconds" in running else {})}, notes

@@ -34,7 +34,7 @@ from .gpu_driver import driver_images, driver_version, gpudirect, support_notes,
 from .gpu_injection import broken_now, for_mixed_toolkits, for_old_engines, kept_without_cdi
 from .gpu_options import GpuOptions, running_vgpu
 from .gpu_sharing import kept_configuration, kept_strategy, slices_in_use, takes_shares_away
-from .gpu_state import RUNNING, GpuState
+from .gpu_state import RUNNING, GpuState, workload
 from .installer import InstallPlan, Setup
 from .site import DRA_API
 from .versions import predates
@@ -42,6 +42,7 @@ from .versions import predates
 PLUGIN_GATE = "nvidia.com/gpu.deploy.device-plugin"
 PLUGIN_OWNER = owner_label("device-plugin")
 SHARING = "the device plugin's sharing"
+WORKLOADS = "the kind of workload"
 
 
 class GpuOperator(Operator):
@@ -70,7 +71,7 @@ class GpuOperator(Operator):
         for layer in self._platforms:
             setup.defaults = layered(setup.defaults, layer.get("values", {}))
             setup.objects += layer.get("objects", [])
-        setup.defaults = layered(setup.defaults, self._upgrade_policy(), self._mig_reboot())
+        setup.defaults = layered(setup.defaults, self._mig_reboot())
         if quarantine := self.site.quarantine_toleration(self.site.gpu_policy, "daemonsets", "tolerations"):
             setup.defaults["daemonsets"] = {"tolerations": [*self.data["tolerations"], *quarantine]}
         if self._runs("driver"):
@@ -82,6 +83,7 @@ class GpuOperator(Operator):
             {"nfd": {"enabled": self.carries_nfd}},
             {component: {"enabled": self._runs(component)} for component in GATES},
             self._driver_values(setup),
+            self._upgrade_policy(),
             self._dra_values(),
             self.asked.values(),
         )
@@ -141,6 +143,8 @@ class GpuOperator(Operator):
                 found.append(Disruption(f"the {component}", nodes, self.name, abrupt))
         if takes_shares_away(old, new):
             found.append(Disruption(SHARING, self.nodes(), self.name, abrupt=True))
+        moved = [node for node in self.nodes() if old and new and workload(node, old) != workload(node, new)]
+        found.append(Disruption(WORKLOADS, moved, self.name, abrupt=True))
         return [each for each in found if each.nodes]
 
     def keeps(self, obj: Object) -> bool:
@@ -150,8 +154,9 @@ class GpuOperator(Operator):
 
     def held_values(self, changes: Sequence[Change]) -> Sequence[str]:
         parts = {each.what for change in changes for each in self.disruptions(change.before, change.after)}
-        sections = [key for keys in self.data["disruptive"].values() for key in keys] if parts - {SHARING} else []
-        return [*dict.fromkeys(sections), *(["devicePlugin"] if SHARING in parts else [])]
+        apart = {SHARING: "devicePlugin", WORKLOADS: "sandboxWorkloads"}
+        sections = [key for keys in self.data["disruptive"].values() for key in keys] if parts - apart.keys() else []
+        return [*dict.fromkeys(sections), *(section for part, section in apart.items() if part in parts)]
 
     def paced_disruption(self, node: Node, labels: Mapping[str, str | None]) -> Disruption | None:
         if MIG not in labels:
@@ -206,7 +211,7 @@ class GpuOperator(Operator):
     @property
     def _kept_vgpu(self) -> Object:
         """The driver of a vGPU guest, which stays while the variables for it are unset."""
-        return {} if self.asked.vgpu else running_vgpu(self._running)
+        return {} if self.asked.vgpu or running_vgpu(self.values) else running_vgpu(self._running)
 
     def _owners(self, node: Node) -> dict[str, str]:
         implied = {True: "operator", False: "image", None: None}
@@ -254,12 +259,14 @@ class GpuOperator(Operator):
                 )
 
     def _upgrade_policy(self) -> Object:
-        """How the operator upgrades its driver. While it has none, what the release says is left as it is."""
+        """How the operator upgrades its driver, whatever a hand-made release says. While it has none, that stays."""
         roll = dig(self.installer.installed_values, "driver", "upgradePolicy")
         if self._runs("driver"):
             roll = {"maxParallelUpgrades": self.site.budget, "maxUnavailable": self.site.budget}
-            roll |= {"waitForCompletion": wait_for_protected(self.site.policy)}
-            roll |= {"gpuPodDeletion": eviction(self.site.policy)}
+            running = dig(self._running, "driver", "upgradePolicy", "waitForCompletion", default={})
+            wait, notes = wait_for_protected(self.site.policy, running)
+            roll |= {"waitForCompletion": wait, "gpuPodDeletion": eviction(self.site.policy)}
+            self.notes += notes
         return {"driver": {"upgradePolicy": roll}} if roll else {}
 
     @property
@@ -276,7 +283,8 @@ class GpuOperator(Operator):
         others = [node for node in self.nodes() if self._owners(node)["toolkit"] != "operator"]
         if self._runs("toolkit") and not self._dra:
             served = [node for node in others if node.name and node.name not in self._other_plugins]
-            if off := for_mixed_toolkits(served, running, layered(setup.defaults, self.values)):
+            by_hand = self.installer.hand_made_values if self.installer.release else running
+            if off := for_mixed_toolkits(served, by_hand, layered(setup.defaults, self.values)):
                 setup.values = layered(setup.values, off)
                 self.notes += broken_now(served, dig(self.site.gpu_policy, "spec"))
         setup.defaults = layered(kept_without_cdi(running), setup.defaults)
@@ -308,8 +316,10 @@ class GpuOperator(Operator):
             return str(given)
         if self.asked.vgpu:
             return self.asked.vgpu.version
-        if self._kept_vgpu:
-            return str(self._kept_vgpu["version"])
+        if kept := self._kept_vgpu.get("version"):
+            if self.site.settings.driver_version:
+                self.notes.append(f"The vGPU driver {kept} stays. gpu_operator_vgpu_version moves it")
+            return str(kept)
         running = self._state.driver_version() if self._state.runs_driver() or not owned else None
         if not running and self._state.runs_driver():
             # OpenShift's stock policy names no version.

@@ -33,18 +33,18 @@ def kept_without_cdi(running: Object) -> Object:
     return WITHOUT_CDI if dig(running, "cdi", "enabled") is False else {}
 
 
-def for_mixed_toolkits(others: Sequence[Node], running: Object, wanted: Object) -> Object:
+def for_mixed_toolkits(others: Sequence[Node], by_hand: Object, wanted: Object) -> Object:
     """Turn CDI off where the operator runs its toolkit, and the plugin also serves `others`, which have their own.
 
     With CDI, the operator has every plugin name a hook in its own toolkit's folder (controllers/object_controls.go).
     The other nodes would offer GPUs that no container can start with. `wanted` are the platform's and user's values.
     """
-    before, asked = _plugin_environment(running), _plugin_environment(wanted)
+    before, asked = _plugin_environment(by_hand), _plugin_environment(wanted)
     if not others or HOOK in before | asked:
         return {}
     needs = {
         "cdi.enabled": dig(wanted, "cdi", "enabled"),
-        "cdi.nriPluginEnabled": dig(wanted, "cdi", "nriPluginEnabled", default=dig(running, "cdi", "nriPluginEnabled")),
+        "cdi.nriPluginEnabled": dig(wanted, "cdi", "nriPluginEnabled", default=dig(by_hand, "cdi", "nriPluginEnabled")),
         f"the plugin's {STRATEGY}": "cdi" in asked.get(STRATEGY, ""),
     }
     if need := next((name for name, is_set in needs.items() if is_set), None):

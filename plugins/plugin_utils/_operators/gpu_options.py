@@ -25,7 +25,6 @@ SWITCHES = {
 }
 PLUGIN_CONFIG = "accel-device-plugin"
 PULL_SECRET = "accel-ngc"
-LICENCE = "licensing-config-"
 
 
 @dataclass(frozen=True)
@@ -41,7 +40,7 @@ class Vgpu:
     def objects_and_values(self, data: Mapping[str, str], registry: str | None) -> tuple[list[Object], Object]:
         licence = {"gridd.conf": f"FeatureType={self.feature_type}\n", "client_configuration_token.tok": self.token}
         # Driver pods read the licence only when they start, and a new name is what restarts them.
-        name = LICENCE + hashlib.sha256(json.dumps(licence).encode()).hexdigest()[:8]
+        name = "licensing-config-" + hashlib.sha256(json.dumps(licence).encode()).hexdigest()[:8]
         objects = [_secret(name, "Opaque", licence)]
         driver = {
             "repository": data["repository"],
@@ -130,9 +129,9 @@ class GpuOptions:
 
 
 def running_vgpu(values: Object) -> Object:
-    """What of a driver's values an earlier run has set for a vGPU guest. Empty for any other driver."""
+    """The values that make a driver a vGPU guest's, which is known by its licence. Empty for any other driver."""
     driver = values.get("driver") or {}
-    if not re.fullmatch(LICENCE + "[0-9a-f]{8}", dig(driver, "licensingConfig", "secretName", default="")):
+    if not any(dig(driver, "licensingConfig", key) for key in ("secretName", "configMapName")):
         return {}
     keys = ("repository", "image", "version", "licensingConfig", "imagePullSecrets")
     return {key: driver[key] for key in keys if key in driver}

@@ -13,6 +13,14 @@ from .site import Site
 
 RUNNING = "nvidia.com/cuda.driver-version.full"
 ALPHA = "nvidia.com/v1alpha1"
+WORKLOAD = "nvidia.com/gpu.workload.config"
+
+
+def workload(node: Node, spec: Object | None) -> str:
+    """What a policy sets a node up for. The operator takes the operands of every other kind of workload away."""
+    sandbox = dig(spec, "sandboxWorkloads", default={})
+    chosen = node.labels.get(WORKLOAD) or sandbox.get("defaultWorkload") if sandbox.get("enabled") else None
+    return str(chosen or "container")
 
 
 class GpuState:
@@ -84,9 +92,8 @@ class GpuState:
 
     def _serves_guests(self, node: Node) -> bool:
         """Whether its GPUs go to virtual machines, under names that the sandbox plugin chooses."""
-        sandbox = dig(self._site.gpu_policy, "spec", "sandboxWorkloads", default={})
-        default = sandbox.get("defaultWorkload", "") if sandbox.get("enabled") else ""
-        return bool(node.labels.get("nvidia.com/gpu.workload.config", default).startswith("vm-"))
+        in_force = workload(node, dig(self._site.gpu_policy, "spec"))
+        return node.labels.get(WORKLOAD, in_force).startswith("vm-")
 
     def _upgrades(self, node: Node) -> bool:
         automatic = dig(self._site.gpu_policy, "spec", "driver", "upgradePolicy", "autoUpgrade", default=True)

@@ -83,12 +83,16 @@ class HelmInstaller:
     def installed_values(self) -> Object:
         return self._release.current.values if self._release.current else {}
 
+    @property
+    def hand_made_values(self) -> Object:
+        return helm_values.without(self.installed_values, map(tuple, self._record.get("ours", ())))
+
     def plan(self, setup: Setup, hold: Sequence[str] = ()) -> InstallPlan:
         release, current, source = self._release, self._release.current, self._source(self._site.chart_source)
         if not release.history:
             self._refuse_a_second_installation()
         self._pending.refuse_anothers()
-        by_hand = helm_values.without(self.installed_values, map(tuple, self._record.get("ours", ())))
+        by_hand = self.hand_made_values
         own = helm_values.layered(setup.values, self._operator.values)
         values = helm_values.layered(setup.defaults, by_hand, own)
         ours = {*helm_values.paths(own), *(set(helm_values.paths(values)) - set(helm_values.paths(by_hand)))}

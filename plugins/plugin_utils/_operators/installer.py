@@ -62,6 +62,10 @@ class Installer(Protocol):
     def installed_values(self) -> Object: ...
 
     @property
+    def hand_made_values(self) -> Object:
+        """Those of the installed values that no run has set."""
+
+    @property
     def installed(self) -> str | None:
         """The installed version, or None."""
 

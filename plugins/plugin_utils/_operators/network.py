@@ -6,7 +6,6 @@ import copy
 import json
 import re
 from collections.abc import Iterable
-from typing import Any
 
 from ...module_utils._errors import FleetError
 from .._base.nested import dig
@@ -25,7 +24,7 @@ from .base import LABEL, Operator
 from .draining import eviction, wait_for_protected
 from .driver_access import NEEDS_HEADERS, DriverAccess
 from .installer import InstallPlan, Setup
-from .network_removals import NETWORK_KINDS, NETWORK_SECTIONS, removals
+from .network_removals import NETWORK_KINDS, NETWORK_SECTIONS, plugin_entries, removals
 from .olm_installer import OlmInstaller, openshift
 from .secondary_networks import SRIOV, parse_networks, resource
 from .versions import predates
@@ -288,10 +287,14 @@ class NetworkOperator(Operator):
             )
         automatic = dig(running, "upgradePolicy", "autoUpgrade") is not False
         driver = self._image("ofedDriver", version)
+        wait, notes = wait_for_protected(
+            self.site.policy, dig(running, "upgradePolicy", "waitForCompletion", default={})
+        )
+        self.notes += notes
         driver["upgradePolicy"] = {
             "autoUpgrade": automatic,
             "maxParallelUpgrades": self.site.budget,
-            "waitForCompletion": wait_for_protected(self.site.policy),
+            "waitForCompletion": wait,
             "drain": {"enable": True, **eviction(self.site.policy)},
         }
         # A safe load drains each node, within the budget, before the driver first loads. It is part of the driver's
@@ -313,7 +316,7 @@ class NetworkOperator(Operator):
 
     def _components(self, release: str) -> Object:
         cards = {"vendors": [self.data["pci_vendor"]]}
-        if any(node.on_azure for node in self.nodes()):
+        if any(node.on_azure for node in self.site.survey.nodes):
             # Or the function of Accelerated Networking would be offered too.
             cards["linkTypes"] = ["infiniband"]
         spec: Object = {}
@@ -334,18 +337,8 @@ class NetworkOperator(Operator):
             running = None if self._resource else dig(self.site.nic_policy, "spec", "rdmaSharedDevicePlugin", "config")
             config = running or json.dumps({"configList": [entry]})
             spec["rdmaSharedDevicePlugin"] = {**self._component(release, "rdmaSharedDevicePlugin"), "config": config}
-        pools: dict[str, Any] = {}
-        for network in self._networks:
-            if network.type == "host-device":
-                selectors = {**cards, "isRdma": True, **({"pfNames": [network.interface]} if network.interface else {})}
-                pools[network.resource] = {
-                    "resourcePrefix": "nvidia.com",
-                    "resourceName": network.resource,
-                    "selectors": selectors,
-                }
-        if pools:
-            config = json.dumps({"resourceList": list(pools.values())})
-            spec["sriovDevicePlugin"] = {**self._component(release, "sriovDevicePlugin"), "config": config}
+        if self._declared:
+            spec |= self._host_devices(release, cards)
         plugins = []
         if self._networks:
             plugins.append("cniPlugins")
@@ -358,6 +351,26 @@ class NetworkOperator(Operator):
         if any(network.subnet for network in self._networks):
             spec["nvIpam"] = {**self._component(release, "nvIpam"), "enableWebhook": False}
         return spec
+
+    def _host_devices(self, release: str, cards: Object) -> Object:
+        """The SR-IOV device plugin, with a resource for each host-device network, beside the site's own."""
+        live = plugin_entries(self.site.nic_policy, "sriovDevicePlugin")
+        networks = self.site.cluster.each(MELLANOX, "HostDeviceNetwork", labels=f"{LABEL}={self.name}")
+        ours = {dig(network, "spec", "resourceName") for network in networks} if live else set()
+        entries = {entry.get("resourceName"): entry for entry in live if entry.get("resourceName") not in ours}
+        for network in (network for network in self._networks if network.type == "host-device"):
+            selectors = {**cards, "isRdma": True, **({"pfNames": [network.interface]} if network.interface else {})}
+            entry = {"resourcePrefix": "nvidia.com", "resourceName": network.resource, "selectors": selectors}
+            entries[network.resource] = entry
+        wanted = list(entries.values())
+        if not wanted:
+            return {}
+        if "host-device" not in self._types and len(wanted) == len(live):
+            return {"sriovDevicePlugin": copy.deepcopy(dig(self.site.nic_policy, "spec", "sriovDevicePlugin"))}
+        same = len(wanted) == len(live) and all(entry in live for entry in wanted)
+        running = dig(self.site.nic_policy, "spec", "sriovDevicePlugin", "config")
+        config = running if same else json.dumps({"resourceList": wanted})
+        return {"sriovDevicePlugin": {**self._component(release, "sriovDevicePlugin"), "config": config}}
 
     def _has_multus(self) -> bool:
         others = (item["metadata"] for item in self.site.survey.daemon_sets)

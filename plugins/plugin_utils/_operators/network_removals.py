@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Sequence
 
 from .._base.nested import dig
@@ -13,6 +14,8 @@ ATTACHABLE = ("MacvlanNetwork", "IPoIBNetwork", "HostDeviceNetwork", "SriovNetwo
 # The objects, and the sections of the policy, that network_operator_networks decides.
 NETWORK_KINDS = (*ATTACHABLE, "IPPool", "SriovNetworkNodePolicy", "SriovNetworkPoolConfig")
 NETWORK_SECTIONS = ("secondaryNetwork", "nvIpam", "sriovDevicePlugin")
+# Each with the key of its configuration that lists its resources.
+DEVICE_PLUGINS = {"rdmaSharedDevicePlugin": "configList", "sriovDevicePlugin": "resourceList"}
 
 
 def removals(
@@ -39,5 +42,19 @@ def removals(
         Disruption(plugin, (), by, used_on=set().union(*gate.work.attached.values()))
         for plugin in [*plugins, *filter(goes, ["nvIpam"])]
     ]
-    device_plugins = filter(goes, ("rdmaSharedDevicePlugin", "sriovDevicePlugin"))
-    return found + [Disruption(plugin, nodes, by, abrupt=True) for plugin in device_plugins]
+    for plugin in DEVICE_PLUGINS:
+        was, now = ({entry.get("resourceName") for entry in plugin_entries(side, plugin)} for side in (before, after))
+        if was <= now:
+            continue
+        # By the name alone, since each plugin has its own default for what goes before the slash.
+        lost = {name: on for name, on in gate.work.users.items() if name.partition("/")[2] in was - now}
+        found += [Disruption(f"the resource {name}", (), by, used_on=on) for name, on in lost.items()]
+    return found + [Disruption(plugin, nodes, by, abrupt=True) for plugin in filter(goes, DEVICE_PLUGINS)]
+
+
+def plugin_entries(policy: Object | None, plugin: str) -> list[Object]:
+    """The resources in a device plugin's configuration. The plugin itself offers none from one that it can't read."""
+    try:
+        return [dict(entry) for entry in json.loads(dig(policy, "spec", plugin, "config"))[DEVICE_PLUGINS[plugin]]]
+    except (ValueError, TypeError, KeyError):
+        return []

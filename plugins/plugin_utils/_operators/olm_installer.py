@@ -68,6 +68,7 @@ class OlmInstaller:
         self.subscription = Subscription(self._cluster, operator.name, self._package, self._desired)
         self.namespace = self.subscription.namespace
         self.installed_values: Object = {}
+        self.hand_made_values: Object = {}
 
     @property
     def installed(self) -> str | None:

@@ -135,12 +135,6 @@ def _join(job: Job, nodes: list[dict[str, Any]], facts: Facts) -> None:
     if entry.needs != "none" and (down := [each["metadata"]["name"] for each in nodes if not is_ready(each)]):
         job.ledger.write("down", str(entry.cluster), down)
     entry.zone = node["metadata"]["labels"].get(policy.batch_label)
-    if policy.protected_selector and entry.needs != "none":
-        # Have the API server check the selector's syntax now, so that a bad one fails before the first cordon.
-        job.ledger.once(
-            f"selector {entry.cluster} {policy.protected_selector}",
-            lambda: len(job.cluster.list("v1", "Namespace", labels=policy.protected_selector, metadata_only=True)),
-        )
 
 
 def _note_outage(job: Job, plan: dict[str, Any]) -> None:

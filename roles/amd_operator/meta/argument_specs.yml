@@ -26,7 +26,6 @@ argument_specs:
       amd_operator_values:
         description: Chart values, merged last.
         type: raw
-        default: {}
       amd_operator_validate_values:
         description: Refuse values that the chart does not know.
         type: raw
@@ -59,4 +58,3 @@ argument_specs:
       amd_operator_device_config:
         description: Fields of the DeviceConfig's spec, merged last.
         type: raw
-        default: {}

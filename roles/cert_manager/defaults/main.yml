@@ -4,7 +4,7 @@ cert_manager_state: auto
 cert_manager_chart: null
 cert_manager_version: null
 cert_manager_namespace: null
-cert_manager_values: {}
+cert_manager_values: null
 cert_manager_validate_values: true
 cert_manager_wait: true
 cert_manager_timeout: 600

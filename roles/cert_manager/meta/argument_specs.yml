@@ -25,7 +25,6 @@ argument_specs:
       cert_manager_values:
         description: Chart values, merged last.
         type: raw
-        default: {}
       cert_manager_validate_values:
         description: Refuse values that the chart does not know.
         type: raw

@@ -25,7 +25,6 @@ argument_specs:
       feature_discovery_values:
         description: Chart values, merged last.
         type: raw
-        default: {}
       feature_discovery_validate_values:
         description: Refuse values that the chart does not know.
         type: raw

@@ -26,7 +26,6 @@ argument_specs:
       gaudi_operator_values:
         description: Chart values, merged last.
         type: raw
-        default: {}
       gaudi_operator_validate_values:
         description: Refuse values that the chart does not know.
         type: raw
@@ -50,7 +49,6 @@ argument_specs:
       gaudi_operator_node_selector:
         description: The labels of the nodes that the policy serves.
         type: raw
-        default: {}
       gaudi_operator_hugepages:
         description: The number of huge pages that the driver loader reserves.
         type: raw
@@ -75,4 +73,3 @@ argument_specs:
       gaudi_operator_policy:
         description: Fields of the ClusterPolicy's spec, merged last.
         type: raw
-        default: {}

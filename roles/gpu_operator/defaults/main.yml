@@ -4,7 +4,7 @@ gpu_operator_state: auto
 gpu_operator_chart: null
 gpu_operator_version: null
 gpu_operator_namespace: null
-gpu_operator_values: {}
+gpu_operator_values: null
 gpu_operator_validate_values: true
 gpu_operator_wait: true
 gpu_operator_timeout: 1800
@@ -22,5 +22,5 @@ gpu_operator_dra: null
 gpu_operator_vgpu_token: null
 gpu_operator_vgpu_image: null
 gpu_operator_vgpu_version: null
-gpu_operator_vgpu_feature_type: 1
+gpu_operator_vgpu_feature_type: null
 gpu_operator_ngc_api_key: null

@@ -26,7 +26,6 @@ argument_specs:
       gpu_operator_values:
         description: Chart values, merged last.
         type: raw
-        default: {}
       gpu_operator_validate_values:
         description: Refuse values that the chart does not know.
         type: raw
@@ -87,9 +86,8 @@ argument_specs:
         description: That image's version.
         type: raw
       gpu_operator_vgpu_feature_type:
-        description: FeatureType of gridd.conf. 0, 1, 2 or 4.
+        description: FeatureType of gridd.conf. 0, 1, 2 or 4, and 1 at first.
         type: raw
-        default: 1
       gpu_operator_ngc_api_key:
         description: The key with which the guest driver's image is pulled.
         type: raw

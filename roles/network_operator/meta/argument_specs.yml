@@ -25,7 +25,6 @@ argument_specs:
       network_operator_values:
         description: Chart values, merged last.
         type: raw
-        default: {}
       network_operator_validate_values:
         description: Refuse values that the chart does not know.
         type: raw
@@ -72,4 +71,3 @@ argument_specs:
       network_operator_policy:
         description: Fields of the NicClusterPolicy's spec, merged last.
         type: raw
-        default: {}

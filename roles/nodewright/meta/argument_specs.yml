@@ -25,7 +25,6 @@ argument_specs:
       nodewright_values:
         description: Chart values, merged last.
         type: raw
-        default: {}
       nodewright_validate_values:
         description: Refuse values that the chart does not know.
         type: raw
@@ -51,11 +50,9 @@ argument_specs:
       nodewright_packages:
         description: More packages by name, merged last into each resource.
         type: raw
-        default: {}
       nodewright_node_selector:
         description: Tune only the nodes with these labels.
         type: raw
-        default: {}
       nodewright_tolerations:
         description: More tolerations for the package pods.
         type: raw

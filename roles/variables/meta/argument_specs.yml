@@ -213,7 +213,7 @@ argument_specs:
         type: raw
         default: []
       accel_protected_selector:
-        description: A label selector for pods that are never evicted.
+        description: A label selector for pods that are never evicted. A comma means and.
         type: raw
       accel_protected_timeout:
         description: How long a node waits for protected pods or the drain hook before it is left pending.

@@ -272,6 +272,7 @@ def test_an_nvidiadriver_has_a_daemonset_for_each_system_and_takes_over_by_an_up
     stage.api.patch(POLICY, {"spec": {"driver": {"useNvidiaDriverCRD": True}}})
     finish(stage, version)
     assert stage.image("a", DRIVER) == f"nvcr.io/nvidia/driver:{version}-ubuntu24.04"
-    names = sorted(each["metadata"]["name"].rpartition("-")[0] for each in stage.daemonsets(DRIVER))
-    assert names == ["nvidia-gpu-driver-amzn2023", "nvidia-gpu-driver-ubuntu24.04"]
+    # The real controller deletes a DaemonSet that has no node, and makes it again.
+    names = {each["metadata"]["name"].rpartition("-")[0] for each in stage.daemonsets(DRIVER)}
+    assert names - {"nvidia-gpu-driver-amzn2023"} == {"nvidia-gpu-driver-ubuntu24.04"}
     assert not stage.cordoned("a")

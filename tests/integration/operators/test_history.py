@@ -35,8 +35,8 @@ def start(tmp_path):
     bench.cluster.down()
 
 
-def install_by_hand(bench, scene, *nodes):
-    scene.install("gpu_operator")
+def install_by_hand(bench, scene, *nodes, options=()):
+    scene.install("gpu_operator", *options)
     scene.until(lambda: all(bench.offers(name) == "8" for name in nodes), "the GPUs")
 
 
@@ -125,6 +125,67 @@ def test_a_forgotten_vgpu_driver_stays(start):
     assert bench.play(**GPU, **{f"gpu_operator_{name}": value for name, value in vgpu.items()}).rc == 0
     run = bench.play(**GPU, accel_driver_version=595)
     assert (run.rc, run.writes) == (0, [])
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("gpu_operator_values", {"driver": {"repository": "localhost/own"}}), ("accel_registry", "localhost/mirror")],
+    ids=["values", "registry"],
+)
+def test_a_forgotten_variable_changes_nothing_until_it_is_false(start, name, value):
+    bench, scene = start(gpu={})
+    bench.converge(**GPU, **{name: value})
+    scene.work("training", "gpu")
+    run = bench.play(**GPU, accel_driver_version=595)
+    assert (run.rc, run.writes, f"it was converged with {name}" in run.out) == (0, [], True)
+    # What is withheld for the pod must not count as done.
+    assert "withheld" in bench.play(**GPU, **PLAIN, **{name: "false"}).out
+    assert (bench.play(**GPU).writes, scene.running()) == ([], {"training"})
+    assert bench.play(**GPU, **{name: False}).rc == 0
+    assert bench.policy()["driver"]["repository"] == "nvcr.io/nvidia"
+    assert "withheld" not in bench.play(**GPU, gpu_operator_dcgm=True).out
+
+
+def test_a_hand_made_release_does_not_overrule_the_budget_or_the_protection(start):
+    bench, scene = start(a={}, b={})
+    roll = {"maxParallelUpgrades": 0, "maxUnavailable": "100%"}
+    roll["waitForCompletion"] = {"podSelector": "site=long", "timeoutSeconds": 5}
+    install_by_hand(bench, scene, "a", "b", options=["--set-json", f"driver.upgradePolicy={json.dumps(roll)}"])
+    assert bench.play(**GPU, accel_driver_version=580, gpu_operator_timeout=240).rc == 0
+    assert (scene.most_cordoned(), scene.label("b", RUNNING)) == (1, "580.173.02")
+    assert bench.policy()["driver"]["upgradePolicy"]["waitForCompletion"] == roll["waitForCompletion"]
+    assert "in place of `site=long`" in bench.converge(**GPU, accel_protected_selector="tier=prod").out
+    ours = {"podSelector": "tier=prod", "timeoutSeconds": 0}
+    assert bench.policy()["driver"]["upgradePolicy"]["waitForCompletion"] == ours
+
+
+def test_a_hand_made_vgpu_driver_stays(start):
+    bench, scene = start(gpu={})
+    driver = {"image": "vgpu-guest", "version": "580.105.08-grid", "licensingConfig": {"configMapName": "licence"}}
+    install_by_hand(bench, scene, "gpu", options=["--set-json", f"driver={json.dumps(driver)}"])
+    drivers = pod_uids(scene, "nvidia-driver")
+    run = bench.play(**GPU, accel_driver_version=595)
+    assert (run.rc, pod_uids(scene, "nvidia-driver")) == (0, drivers)
+    assert "The vGPU driver 580.105.08-grid stays" in run.out
+
+
+def test_the_sites_network_resources_stay_and_none_goes_from_under_a_pod(start):
+    bench, scene = start("metal", gpu={"nics": 2})
+    assert bench.play(network_operator_shared_resource="mine").rc == 0
+    entry = {"resourcePrefix": "nvidia.com", "resourceName": "site", "selectors": {}}
+    plugin = {"image": "plugin", "repository": "localhost", "version": "1"}
+    plugin["config"] = json.dumps({"resourceList": [entry]})
+    policy = "/apis/mellanox.com/v1alpha1/nicclusterpolicies/nic-cluster-policy"
+    scene.api.patch(policy, {"spec": {"sriovDevicePlugin": plugin}})
+    network = {"name": "cards", "type": "host-device", "subnet": "10.2.0.0/24"}
+    for networks in ([network], []):
+        bench.converge(**NETWORK, network_operator_networks=networks, network_operator_shared_devices=True)
+        scene.until(lambda: bench.offers("gpu", "nvidia.com/site") == "2", "the site's resource")
+    assert json.loads(scene.api.get(policy)["spec"]["sriovDevicePlugin"]["config"]) == {"resourceList": [entry]}
+    scene.until(lambda: bench.offers("gpu", "rdma/mine") == "63", "our resource")
+    bench.occupy("gpu", "rdma/mine")
+    run = bench.play(**NETWORK, network_operator_shared_resource="other", network_operator_shared_devices=True)
+    assert (run.writes, "the resource rdma/mine is withheld" in run.out) == ([], True)
 
 
 def test_an_upgrade_evicts_a_pod_with_an_empty_dir(start):

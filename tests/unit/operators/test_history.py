@@ -147,3 +147,38 @@ def test_a_validator_that_is_known_to_fail_is_named(model, release, warned):
     operator = GpuOperator(site(node(model=model)))
     operator.resources(InstallPlan(release))
     assert sum("WITH_WORKLOAD" in note for note in operator.notes) == warned
+
+
+@pytest.mark.parametrize(
+    "typed",
+    ['tier="prod"', "tier: prod", "'tier=prod'", "tier=prod app=train", "tier=prod,", "tier=prod, tier=staging"],
+)
+def test_a_selector_that_would_protect_nothing_is_refused(typed):
+    with pytest.raises(FleetError, match=r"accel_protected_selector.*tier in \("):
+        site(accel_protected_selector=typed)
+
+
+@pytest.mark.parametrize("typed", ["a.io/tier = prod, !spot", "tier in (prod, staging),app!=x", "tier=", "tier", "n>1"])
+def test_a_selector_is_read_as_kubectl_takes_it(typed):
+    assert site(accel_protected_selector=f" {typed}\n").policy.protected_selector == typed
+
+
+def test_busy_nodes_do_not_go_over_to_virtual_machines():
+    operator = GpuOperator(site(node(labels=OPEN, offers=GPUS), policy(), job(), accel_reboot="auto"))
+    after = policy()
+    after["spec"]["sandboxWorkloads"] = {"enabled": True, "defaultWorkload": "container"}
+    assert withheld(operator, policy(), after) is None
+    after["spec"]["sandboxWorkloads"]["defaultWorkload"] = "vm-passthrough"
+    assert "the kind of workload is withheld" in withheld(operator, policy(), after)
+
+
+def test_a_pod_with_a_whole_card_is_work():
+    pod = job()
+    pod["spec"]["containers"][0]["resources"]["limits"] = {"nvidia.com/site_cards": "1"}
+    assert site(node(), pod).gate.work.in_use == {"gpu"}
+
+
+def test_azure_offers_only_infiniband_before_it_has_any():
+    size = {"node.kubernetes.io/instance-type": "Standard_NC40ads_H100_v5"}
+    operator = NetworkOperator(site(node(service="aks", nics=True, labels=size), network_operator_networks=[MACVLAN]))
+    assert "infiniband" in operator.resources(NETWORK)[0]["spec"]["rdmaSharedDevicePlugin"]["config"]

@@ -29,5 +29,8 @@ class AmdOperatorVariables(OlmVariables, OperatorVariables):
         version, "The version of the operator's driver. Unset keeps the running one, and installs 30.20.1."
     )
     device_config = variable(
-        a_map_with(["selector", "driver"]), "Fields of the DeviceConfig's spec, merged last.", default={}
+        a_map_with(["selector", "driver"]),
+        "Fields of the DeviceConfig's spec, merged last.",
+        default={},
+        remembered=True,
     )

@@ -20,7 +20,7 @@ class GaudiOperatorVariables(OlmVariables, OperatorVariables):
     dra = variable(
         flag, "Offer the cards through DRA in place of the device plugin. It needs release 1.24. Unset keeps what runs."
     )
-    node_selector = variable(labels, "The labels of the nodes that the policy serves.", default={})
+    node_selector = variable(labels, "The labels of the nodes that the policy serves.", default={}, remembered=True)
     hugepages = variable(number(0, 10**8), "The number of huge pages that the driver loader reserves.")
     external_ports = variable(flag, "Whether the driver loader brings up the external ports.")
     ofed_archive = variable(
@@ -32,4 +32,6 @@ class GaudiOperatorVariables(OlmVariables, OperatorVariables):
         unchecked, "The `username` of `gaudi_operator_bmc` where that has none, as an AWX credential sets it."
     )
     bmc_password = variable(unchecked, "Its `password`, likewise.", no_log=True)
-    policy = variable(a_map_with(["node_selector"]), "Fields of the ClusterPolicy's spec, merged last.", default={})
+    policy = variable(
+        a_map_with(["node_selector"]), "Fields of the ClusterPolicy's spec, merged last.", default={}, remembered=True
+    )

@@ -39,5 +39,10 @@ class GpuOperatorVariables(VersionCheck, OlmVariables, OperatorVariables):
         "The guest driver's image under nvcr.io/nvidia/vgpu.",
     )
     vgpu_version = variable(matching(r"\w[\w.-]*", "an image's version in quotes"), "That image's version.")
-    vgpu_feature_type = variable(one_of("0", "1", "2", "4"), "FeatureType of gridd.conf. 0, 1, 2 or 4.", default=1)
-    ngc_api_key = variable(secret, "The key with which the guest driver's image is pulled.")
+    vgpu_feature_type = variable(
+        one_of("0", "1", "2", "4"),
+        "FeatureType of gridd.conf. 0, 1, 2 or 4, and 1 at first.",
+        default=1,
+        remembered=True,
+    )
+    ngc_api_key = variable(secret, "The key with which the guest driver's image is pulled.", remembered=True)

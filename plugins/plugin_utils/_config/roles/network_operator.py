@@ -39,4 +39,6 @@ class NetworkOperatorVariables(VersionCheck, OlmVariables, OperatorVariables):
         "Let the OFED pod unload the modules of storage over RDMA. Unset keeps the running setting, and starts with "
         "false.",
     )
-    policy = variable(a_map_with(["ofedDriver"]), "Fields of the NicClusterPolicy's spec, merged last.", default={})
+    policy = variable(
+        a_map_with(["ofedDriver"]), "Fields of the NicClusterPolicy's spec, merged last.", default={}, remembered=True
+    )

@@ -28,8 +28,8 @@ class NodewrightVariables(OperatorVariables):
         "Also run nvidia-setup, which on EKS replaces the kernel, installs EFA and joins the local disks.",
         default=False,
     )
-    packages = variable(a_map, "More packages by name, merged last into each resource.", default={})
-    node_selector = variable(labels, "Tune only the nodes with these labels.", default={})
+    packages = variable(a_map, "More packages by name, merged last into each resource.", default={}, remembered=True)
+    node_selector = variable(labels, "Tune only the nodes with these labels.", default={}, remembered=True)
     tolerations = variable(a_list, "More tolerations for the package pods.", default=[])
     runtime_required = variable(flag, "Lift the runtime-required taint only once a node is tuned.", default=False)
     taint_new_nodes = variable(

@@ -27,7 +27,7 @@ class OperatorVariables(Variables):
     chart = variable(line, "A chart's name in its repository, `repo/name`, an OCI reference, a URL or a local path.")
     version = variable(inputs.version, "The chart's version. Unset keeps the installed one, and installs {version}.")
     namespace = variable(readers.namespace, "Unset uses the installed release's, and otherwise `{namespace}`.")
-    values = variable(a_map, "Chart values, merged last.", default={})
+    values = variable(a_map, "Chart values, merged last.", default={}, remembered=True)
     validate_values = variable(flag, "Refuse values that the chart does not know.", default=True)
     wait = variable(flag, "Wait until the nodes are served.", default=True)
     timeout = waiting(600)
