@@ -24,6 +24,8 @@ SystemdCgroup = true
 """
 BUDGET = {"accel_max_unavailable": 2}
 NEW_DRIVER = {"accel_driver_version": 595}
+# A hand-made release has the chart's own branch, which is that one.
+OTHER_DRIVER = {"accel_driver_version": 580}
 ON_CLUSTERS = ("site.yml --tags operators", "site.yml --tags operators,pools", "playbooks/operators.yml")
 ON_HOSTS = (*["playbooks/nodes.yml"] * 3, "playbooks/rollback.yml", "playbooks/uninstall.yml")
 HOST_ASKS = ({"accel_driver_version": 580}, {"accel_kernel_arguments": "lab.round=1"}, {"accel_tuning": False})
@@ -74,7 +76,8 @@ def cloud(fleet):
     """The same with no SSH, beside a node that is down. Nothing is protected, so upgrades really roll."""
     # The lab evicts nothing from a node that is down, so the operator itself must run elsewhere.
     fleet.cluster.kubectl("cordon", "cpu")
-    install_operator_by_hand(fleet, ["idle", "busy"])
+    all_at_once = "driver.upgradePolicy.maxParallelUpgrades=0,driver.upgradePolicy.maxUnavailable=100%"
+    install_operator_by_hand(fleet, ["idle", "busy"], "--set", all_at_once)
     fleet.cluster.kubectl("uncordon", "cpu")
     power_off(fleet, "cpu")
     fleet.jobs = {"serving": Job("busy")}
@@ -89,6 +92,7 @@ def shared(fleet):
         ],
         "accel_pools": [{"name": "notebooks", "select": {"model": "l4"}, "time_slices": 4}],
         "accel_teams": [],
+        "gpu_operator_values": {"driver": {"repository": "localhost/own"}},
     }
     status, output = fleet.run(Step("site.yml --tags operators,pools"))
     assert status == 0, output
@@ -124,7 +128,7 @@ def synthetic(shape, **nodes):
 
 OPERATOR_ASKS = (
     BUDGET,
-    NEW_DRIVER,
+    OTHER_DRIVER,
     {"accel_driver_owner": "image"},
     {"gpu_operator_mig": "1g.10gb"},
     {"gpu_operator_time_slices": 2},
@@ -142,7 +146,7 @@ HISTORIES = {
         Repertoire(
             (*ON_CLUSTERS, "playbooks/pools.yml"),
             (BUDGET, NEW_DRIVER, {"network_operator_networks": []}, {"accel_pools": []}),
-            droppable=("network_operator_networks", "accel_pools"),
+            droppable=("network_operator_networks", "accel_pools", "gpu_operator_values"),
         ),
     ),
     "cloud": History(
