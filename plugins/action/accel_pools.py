@@ -42,7 +42,8 @@ class ActionModule(FleetAction):
         )
         # Only an empty list removes the pools. A blank survey answer must not.
         if role.state == "present" and pools is None:
-            return {"changed": False, "pending": []}
+            ignored = ["accel_teams is ignored while accel_pools is unset."] if teams is not None else []
+            return {"changed": False, "pending": [], "warnings": ignored}
         if sharing.pools and teams is None:
             refuse_forgetting_teams(Cluster.named(self))
         if given["preflight"]:

@@ -187,4 +187,5 @@ class HostRecipe(TypedDict, total=False):
     egress_index: int | None  # Stands for `egress` on the way to the host.
     egress: dict[str, Any]
     keep_rollback: bool
+    settings: dict[str, Any]  # To store with a verified state, for the controller to read back.
     lock_seconds: int

@@ -145,6 +145,7 @@ class GoodState(_SavedRecipe, total=False):
 
     kernel: str
     recipes: int  # The generation of the built-in recipes that it came from. The first release wrote none.
+    settings: dict[str, Any]  # Those that stay while their variables are unset, if it had any.
 
 
 class RollbackPoint(GoodState):

@@ -149,6 +149,7 @@ def test_an_administrators_drain_outlives_the_rollout(lab, slurm, head, worker):
     state, reason = slurm.node(worker)
     assert worker.state["driver"] == NEW
     assert state.startswith("drained") and reason.startswith("bad cable")
+    assert "Slurm keeps it out of service: bad cable" in roll(lab, worker, "-e", f"accel_driver_version={NEW}").out
 
 
 def reboot_for(number):
@@ -190,6 +191,21 @@ def test_programs_outside_the_path_and_a_node_named_by_its_fqdn(lab, slurm, head
     boots, run = head.boots, roll(lab, head, *reboot_for(3))
     assert (run.states, head.boots, "draining in Slurm" in run.out) == ({"head": "verified"}, boots + 1, True)
     assert head.out(state) == "idle"
+
+
+def test_a_node_that_is_resumed_during_the_wait_is_left_in_service(start_lab):
+    lab = start_lab({**LAYOUT, "machines": {"head": {**LAYOUT["machines"]["head"], "gpus": 1, "nics": 0}}})
+    head, slurm = lab.node("head"), Slurm(lab.node("head"))
+    roll(lab, head)
+    boots, job = head.boots, slurm.occupy(head)
+    with lab.start_playbook("playbooks/nodes.yml", *reboot_for(1)) as process:
+        slurm.await_node(head, "draining", OUR_REASON)
+        head.out("scontrol update NodeName=head State=RESUME")
+        slurm.finish(head, job)
+        out = " ".join(process.stdout.read().split())
+    assert "Someone has resumed it in Slurm" in out and "stays drained" not in out
+    assert (slurm.node(head), head.boots) == (("idle", "none"), boots)
+    assert head.run("test -e /var/lib/accel-fleet-drained").returncode == 1
 
 
 def test_a_host_with_slurmd_and_a_kubelet_is_drained_for_both(start_lab):

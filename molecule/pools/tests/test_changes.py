@@ -78,8 +78,8 @@ def test_a_busy_gpu_is_never_repartitioned(fleet):
     halves = declared(small={"select": {"model": "a100", "memory_gb": 80}, "mig": "3g.40gb"}, carol=CAROL)
 
     (pending,) = fleet.converge(*halves).pending
-    assert pending == "a100 is in no pool until it is idle and can become mig-3g.40gb: its GPUs are used by carol/work"
-    assert fleet.labels("a100")["nvidia.com/mig.config"] == "all-balanced"
+    assert pending == "a100 becomes mig-3g.40gb once it is idle: its GPUs are used by carol/work"
+    assert (fleet.labels("a100")["nvidia.com/mig.config"], fleet.labels("a100")[POOL]) == ("all-balanced", "small")
     assert uids(fleet.running("carol", 1)) == before
 
     fleet.api.delete("/api/v1/namespaces/carol/pods/work")

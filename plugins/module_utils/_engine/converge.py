@@ -130,8 +130,14 @@ class _Session:
         """The components whose changes must wait for a drain.
 
         A component changes whole or not at all. Those that share a package transaction, or build with its headers, wait
-        together.
+        together. So does all of an uninstall, since the host goes on taking work until it is drained.
         """
+        if (
+            self.safe
+            and self.run.recipe.get("absent")
+            and any(each.disruptive or each.needs != NONE for each in changes)
+        ):
+            return {change.component for change in changes}
         held = {change.component for change in changes if change.disruptive} if self.safe else set()
         sharing = {change.component for change in changes if change.type in ("package", "installer")}
         sharing |= {step.component for step, planned in self.planned.items() if planned and step.order == Order.BUILDS}
@@ -211,7 +217,8 @@ class _Session:
             return
         empty = not (state.records or state.commands or state.restarts or state.reboots) and run.recipe.get("absent")
         good = None if empty else rollback.as_good(run)
-        if not empty and state.verified and not self.started:
+        same_settings = good and good.get("settings") == (state.good.get("settings") if state.good else None)
+        if same_settings and state.verified and not self.started:
             return
         if not self.started:
             text = "remove" if empty else "record this verified state"

@@ -62,12 +62,15 @@ def as_good(run: Run) -> GoodState:
         r for r in good["resources"] if r["id"] not in now and not in_scope(r.get("scope") or r["component"], scopes)
     ]
     ours = [r for r in run.recipe["resources"] if r.get("probe") != "observed" and r["component"] != "kernel"]
-    return {
+    verified: GoodState = {
         "scopes": sorted({*good["scopes"], *scopes} - {"kernel"}),
         "resources": sorted(others + [_pinned(run, r) for r in ours], key=lambda r: r["component"] != "rdma"),
         "kernel": run.kernels[0],
         "recipes": _RECIPES,
     }
+    if run.recipe.get("settings"):
+        verified["settings"] = run.recipe["settings"]
+    return verified
 
 
 def wanted(run: Run) -> bool:
@@ -204,7 +207,7 @@ def recipe_for(run: Run) -> HostRecipe:
     scopes = [f"{scope.split('/')[0]}/" for scope in run.recipe["scopes"] if scope != "kernel/"]
     if point["other_kernel"]:
         resources.append({"type": "kernel", "id": "kernel", "component": "kernel", "release": point["kernel"]})
-    return {**run.recipe, "resources": resources, "scopes": scopes}
+    return {**run.recipe, "resources": resources, "scopes": scopes, "settings": point.get("settings", {})}
 
 
 class Restore(Step):

@@ -5,7 +5,7 @@ Facts that are made from a Node object, or that an earlier release saved, lack k
 
 from __future__ import annotations
 
-from typing import Literal, TypedDict
+from typing import Any, Literal, TypedDict
 
 ComponentName = Literal["driver", "rdma", "toolkit"]
 
@@ -104,6 +104,7 @@ class Stack(TypedDict, total=False):
     drained: bool
     rollback: Rollback | None
     sysctls: list[str]
+    settings: dict[str, Any]
     kernel_flavour: str | None
 
 

@@ -56,6 +56,7 @@ def read_stack(host: Host, system: OperatingSystem) -> Stack:
         "drained": host.exists(DRAINED),
         "rollback": rollback,
         "sysctls": _sysctls(state),
+        "settings": state.good.get("settings", {}) if state and state.good else {},
         "kernel_flavour": _kernel_flavour(packages),
     }
 

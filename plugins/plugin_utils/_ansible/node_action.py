@@ -62,6 +62,7 @@ class NodeAction(FleetAction):
         if found.get("failed"):
             return found
         facts = found["ansible_facts"]["accel"]
+        settings = settings.keeping(facts["stack"]["settings"])
         known = {"ansible_facts": found["ansible_facts"]}
         try:
             recipe = self._recipe(facts, found["files"], options, settings)
@@ -158,6 +159,7 @@ class NodeAction(FleetAction):
             "trusted_keys": settings.trusted_keys or [],
             "egress_index": Egress.of(settings).for_node(contents),
             "keep_rollback": settings.rollback,
+            "settings": {} if options["state"] == "absent" else settings.to_keep(),
             "lock_seconds": settings.package_lock_timeout,
         }
         arguments = {"recipe": wire, "contents": contents, **{key: options[key] for key in ("root", "safe", "restart")}}

@@ -34,6 +34,8 @@ class Variable(Generic[T]):
     spec_type: str = "raw"
     # An operator that was converged with it does not change while it is unset. `false`, or an empty map, ends that.
     remembered: bool = False
+    # While it is unset, a host keeps the value with which it last verified. That is stored, so it must be no secret.
+    kept: bool = False
 
     def __set_name__(self, owner: type[Variables], key: str) -> None:
         self.key = key
@@ -86,6 +88,7 @@ class Variables:
         if unknown := clean.keys() - self.declared():
             raise TypeError(f"{type(self).__name__} has no variable {min(unknown)}")
         self._lookup = lookup
+        self._clean = frozenset(clean)
         vars(self).update(clean)
 
     @classmethod
@@ -120,6 +123,20 @@ class Variables:
     def as_typed(self, key: str) -> Any:
         """One value, unchecked and without its default."""
         return self._lookup(self.prefix + key)
+
+    def is_given(self, key: str) -> bool:
+        return key in self._clean or not is_unset(self.as_typed(key))
+
+    def keeping(self: Group, stored: Mapping[str, Any]) -> Group:
+        """These values, with a host's `stored` ones for the kept variables that are unset."""
+        kept = {key: each for key, each in self.declared().items() if each.kept and key in stored}
+        earlier = {key: each.read(stored[key]) for key, each in kept.items() if not self.is_given(key)}
+        return self.replace(**earlier) if earlier else self
+
+    def to_keep(self) -> dict[str, Any]:
+        """The values of the kept variables that differ from their defaults."""
+        kept = {key: each for key, each in self.declared().items() if each.kept}
+        return {key: getattr(self, key) for key, each in kept.items() if getattr(self, key) != each.read(None)}
 
     def as_dict(self) -> dict[str, Any]:
         return {key: getattr(self, key) for key in self.declared()}

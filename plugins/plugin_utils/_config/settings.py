@@ -190,8 +190,10 @@ class DriverSettings(Variables):
         one_of("auto", "peermem", "dmabuf", "none"), "`peermem` (with OFED), `dmabuf` or `none`.", default="auto"
     )
     dcgm = variable(flag, "Install and run DCGM.", shown_default="with NVIDIA's packages")
-    gds = variable(flag, "Install GPUDirect Storage.", default=False)
-    imex_peers = variable(_peers, "The addresses of a GB200 or GB300 rack's hosts. IMEX is started only with these.")
+    gds = variable(flag, "Install GPUDirect Storage.", default=False, kept=True)
+    imex_peers = variable(
+        _peers, "The addresses of a GB200 or GB300 rack's hosts. IMEX is started only with these.", kept=True
+    )
     vgpu_driver = variable(
         text, "A vGPU guest's runfile under NVIDIA's name for it: a path on the controller, or a URL."
     )
@@ -242,12 +244,13 @@ class SystemSettings(Variables):
         "`false` applies no profile. On a vendor's image the default is `false`, unless `accel_intent` is set.",
         shown_default="`true`",
     )
-    sysctls = variable(_sysctls, "A map of sysctls over the profile's; `null` drops a key.")
+    sysctls = variable(_sysctls, "A map of sysctls over the profile's; `null` drops a key.", kept=True)
     kernel_arguments = variable(
         _arguments,
         "A list over the profile's, or `false` to leave the boot loader alone.",
         default=True,
         shown_default="the profile's",
+        kept=True,
     )
     aws_ofi = variable(flag, "Put the NCCL OFI plugin on the program and library paths.", shown_default="with EFA")
     aws_chrony = variable(flag, "Install chrony and point it at Amazon's time service.", default=False)

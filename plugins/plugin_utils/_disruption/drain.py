@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cached_property
 
 from ...module_utils._errors import FleetError
 from .._base.nested import dig
@@ -10,8 +11,9 @@ from .._base.waiting import WaitTimeout, wait_for
 from .._config.policy import Policy
 from .._kube.client import ApiError, Cluster
 from .._kube.objects import Object
+from .cordon import Cordon
 from .errors import Deferred
-from .work import controller_of, holds_a_device, is_protected, must_leave, pod_name
+from .work import controller_of, holds_a_device, is_protected, must_leave, pod_name, selector_for
 
 
 class Drain:
@@ -44,9 +46,13 @@ class Drain:
     def protected(self, pods: list[Object] | None = None) -> list[str]:
         """The names of the protected pods on the node."""
         found = [pod for pod in (self._pods() if pods is None else pods) if is_protected(pod)]
-        if self.policy.protected_selector:
-            found += self._pods(self.policy.protected_selector)
+        if self._selector:
+            found += self._pods(self._selector)
         return sorted({pod_name(pod) for pod in found})
+
+    @cached_property
+    def _selector(self) -> str | None:
+        return selector_for(Cordon(self.cluster, self.node).node(), self.policy)
 
     def _wait(self, attempt: Callable[[], list[str]], at_least: int = 0) -> None:
         wait_for("the drain", attempt, max(at_least, self.policy.drain_timeout), self.progress)

@@ -7,12 +7,13 @@ import re
 from dataclasses import dataclass, field
 
 from .._base.nested import dig
+from .._config.policy import Policy
 from .._kube.client import LIVE_PODS, Cluster
 from .._kube.devices import asked, is_rdma
 from .._kube.names import NETWORKS
 from .._kube.nodes import quantity
 from .._kube.objects import Object
-from .._kube.record import PREFIX
+from .._kube.record import PREFIX, read_record
 
 PROTECTED = PREFIX + "protected"
 # Any value but a plain no protects: a misspelt yes must not cost a job.
@@ -51,6 +52,13 @@ class Work:
             if must_leave(pod):
                 work.protected[pod["spec"]["nodeName"]] = pod_name(pod)
         return work
+
+
+def selector_for(node: Object, policy: Policy) -> str | None:
+    """The selector of a Node's protected pods. A run that has forgotten it goes by the Node's record."""
+    if policy.is_given("protected_selector"):
+        return policy.protected_selector
+    return (read_record(node) or {}).get("protected_selector")
 
 
 def must_leave(pod: Object) -> bool:

@@ -34,6 +34,8 @@ class NodeRecord(TypedDict, total=False):
     gpudirect: bool
     driver: str | None
     rdma_stack: str | None
+    # The last accel_protected_selector, which holds while that is unset.
+    protected_selector: str
     # Only a host with unusual hardware has these.
     accelerators_before: int
     left_alone: int

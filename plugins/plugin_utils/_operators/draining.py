@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from .._base.inputs import is_unset
 from .._config.policy import Policy
 from .._disruption.work import PROTECTED, UNPROTECTED
 from .._kube.objects import Object
@@ -33,7 +32,7 @@ def wait_for_protected(policy: Policy, running: Object) -> tuple[Object, list[st
     # The GPU Operator's chart puts it into YAML unquoted, where a leading ! is a tag. No pod has this label.
     selector = f"{PROTECTED}-not!=x,{selector}" if selector.startswith("!") else selector
     foreign = theirs and theirs not in (selector, BY_LABEL)
-    if foreign and is_unset(policy.as_typed("protected_selector")):
+    if foreign and not policy.is_given("protected_selector"):
         return running, [f"It waits for the pods of `{theirs}`, and so not for those with the label {PROTECTED}"]
     notes = [f"It waits for the pods of `{selector}`, in place of `{theirs}`"] if foreign else []
     return {"podSelector": selector, **({"timeoutSeconds": 0} if "timeoutSeconds" in running else {})}, notes

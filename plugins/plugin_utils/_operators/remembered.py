@@ -9,7 +9,6 @@ import json
 from collections.abc import Iterable
 
 from ...module_utils._errors import FleetError
-from .._base.inputs import is_unset
 from .._base.nested import dig
 from .._kube.record import PREFIX
 from .base import Operator
@@ -31,7 +30,7 @@ class Remembered:
                 name = group.prefix + key
                 if variable.remembered and getattr(group, key) != variable.read(None):
                     self.given.add(name)
-                elif name in self.earlier and is_unset(group.as_typed(key)):
+                elif name in self.earlier and not group.is_given(key):
                     self.forgotten.add(name)
 
     @property

@@ -15,6 +15,7 @@ from .._base.inputs import (
     QUALIFIED_NAME,
     choice,
     flag,
+    is_unset,
     sequence,
     suggestion,
     whole_number,
@@ -65,7 +66,7 @@ class Team:
     users: tuple[str, ...] = ()
     groups: tuple[str, ...] = ()
     service_accounts: tuple[str, ...] = ()
-    open_to: tuple[str, ...] = ()
+    open_to: tuple[str, ...] | None = None
     privileged: bool = False
 
 
@@ -207,6 +208,7 @@ def _team(index: int, entry: Any, pools: Mapping[str, Pool]) -> Team:
             f"{suggestion(default, quotas)}"
         )
     accounts = fields.several(given.get("service_accounts"))
+    open_to = tuple(fields.name(f"{where}.open_to", one) for one in fields.several(given.get("open_to")))
     return Team(
         name,
         quotas,
@@ -216,7 +218,7 @@ def _team(index: int, entry: Any, pools: Mapping[str, Pool]) -> Team:
         service_accounts=tuple(
             fields.shaped(f"{where}.service_accounts", one, NAMESPACED, "ci/runner") for one in accounts
         ),
-        open_to=tuple(fields.name(f"{where}.open_to", one) for one in fields.several(given.get("open_to"))),
+        open_to=None if is_unset(given.get("open_to")) else open_to,
         privileged=flag(f"{where}.privileged", given.get("privileged", False)),
     )
 

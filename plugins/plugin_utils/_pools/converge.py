@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -13,7 +13,7 @@ from .._base.nested import dig
 from .._base.waiting import abridged, wait_for
 from .._disruption.gate import Gate
 from .._kube import names
-from .._kube.client import Change, Cluster
+from .._kube.client import LIVE_PODS, Change, Cluster
 from .._kube.nodes import read_node
 from .._kube.objects import FINGERPRINT, Object, describe, text_diff
 from .._kube.surroundings import ADMISSION, MUTATING_POLICY, Surroundings
@@ -104,8 +104,10 @@ def converge(gate: Gate, sharing: Sharing, options: PoolOptions) -> PoolsOutcome
 
     wanted, revision = _cluster_objects(layout, around, options, _has_spare_node(labeller, layout))
     wanted = wanted if sharing.pools else []
+    exposed = [name for name, team in sharing.teams.items() if _isolation_could_hurt(cluster, team, live)]
     for team in sharing.teams.values():
-        wanted += objects.team_objects(team, layout)
+        own = objects.team_objects(team, layout)
+        wanted += [one for one in own if one["kind"] != "NetworkPolicy" or team.name not in exposed]
     retired = sorted(namespaces.keys() - sharing.teams.keys()) if sharing.pools else []
     for name in retired:
         # It keeps its network policy as it is, and its work, but gets no more GPUs.
@@ -116,6 +118,11 @@ def converge(gate: Gate, sharing: Sharing, options: PoolOptions) -> PoolsOutcome
                 live.pop(_key(one), None)
 
     outcome = PoolsOutcome(notes=[*assumed, *layout.notes], pools=[_summary(layout, name) for name in layout.pools])
+    outcome.pending += [
+        f"team {name} is not isolated, since that would cut its running pods off. Set its open_to to the namespaces "
+        "that may reach them, or to []"
+        for name in exposed
+    ]
     _apply(cluster, wanted, live, outcome)
     if not sharing.pools:
         for name in namespaces:
@@ -131,6 +138,13 @@ def converge(gate: Gate, sharing: Sharing, options: PoolOptions) -> PoolsOutcome
     _record_nodes(divider, outcome)
     _explain(sharing, layout, around, retired, outcome)
     return outcome
+
+
+def _isolation_could_hurt(cluster: Cluster, team: Team, live: Collection[tuple[str, str | None, str]]) -> bool:
+    """Whether a first NetworkPolicy would meet running pods, and nobody has said who needs to reach them."""
+    if team.open_to is not None or any(key[:2] == ("NetworkPolicy", team.name) for key in live):
+        return False
+    return any(cluster.each("v1", "Pod", team.name, fields=LIVE_PODS, metadata_only=True))
 
 
 def _check_cluster(cluster: Cluster, sharing: Sharing, around: Surroundings) -> None:

@@ -64,7 +64,7 @@ class Divider:
         return self.gate.cluster
 
     def plan(self, nodes: Sequence[GpuNode]) -> dict[str, str | None]:
-        """Find the nodes to change. Returns the pool that each is in until its turn: none, if it can't have one now."""
+        """Find the nodes to change. Returns the pool that each is in until its turn, if any."""
         interim: dict[str, str | None] = {}
         for node in nodes:
             wanted = division_labels(self._pool(node), node.labels)
@@ -78,6 +78,8 @@ class Divider:
             harmless = all(str(labels.get(CONFIG_LABEL)).startswith(SLICES_KEY) for labels in (wanted, node.labels))
             disrupts = (differs or _gave_up(node, wanted)) and not harmless
             if disrupts and self._is_busy(node.name, wanted):
+                # It stays where it is: a kubelet that restarts rejects the pods of a pool that its node has left.
+                interim[node.name] = node.labels.get(names.POOL)
                 continue
             if not node.ready:
                 self.pending.append(f"{node.name} is not Ready, and is in no pool until it is {wanted[names.DIVISION]}")
@@ -113,7 +115,7 @@ class Divider:
         """Whether pods have the node's GPUs. If so, that is recorded as pending."""
         if users := self._users.get(name):
             self.pending.append(
-                f"{name} is in no pool until it is idle and can become {wanted[names.DIVISION]}: "
+                f"{name} becomes {wanted[names.DIVISION]} once it is idle: "
                 f"its GPUs are used by {abridged(users, 3, ', ')}"
             )
         return bool(users)

@@ -110,7 +110,8 @@ def _quantity(amount: int) -> str:
 
 
 def _isolation(team: Team) -> Object:
-    others = [{"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": name}}} for name in team.open_to]
+    labels = ({"kubernetes.io/metadata.name": name} for name in team.open_to or ())
+    others = [{"namespaceSelector": {"matchLabels": each}} for each in labels]
     spec = {"podSelector": {}, "policyTypes": ["Ingress"], "ingress": [{"from": [{"podSelector": {}}, *others]}]}
     return _object("networking.k8s.io/v1", "NetworkPolicy", "accel-isolation", team.name, spec=spec)
 

@@ -13,6 +13,7 @@ from .._config.settings import Settings
 from .._disruption.cordon import Cordon
 from .._disruption.errors import check_alive
 from .._disruption.gate import Gate
+from .._disruption.work import selector_for
 from .._kube.client import Cluster
 from .._kube.record import read_owners, record_patch
 from .entries import Entry, RolloutLedger
@@ -98,4 +99,7 @@ class Job:
                 return record_patch(node, None)
             if not read_owners(node):
                 return None
-        return record_patch(node, node_record(self.entry, node))
+        record = node_record(self.entry, node)
+        if record and (selector := selector_for(node, self.policy)):
+            record["protected_selector"] = selector
+        return record_patch(node, record)

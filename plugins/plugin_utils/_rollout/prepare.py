@@ -144,8 +144,12 @@ def _note_outage(job: Job, plan: dict[str, Any]) -> None:
     drain = DrainMark.read(job.machine, plan)
     entry.resumes = bool(cordon or drain)
     entry.untouched = entry.resumes and not (cordon.get("touched") or (drain and drain.touched))
-    entry.out = f"{standing_of(entry.node) if entry.node else ''} {STAYS_DRAINED if drain else ''}".strip()
-    kind = scheduler_of(plan["ansible_facts"]["accel"], job.policy, drain, in_cluster=entry.node is not None)
+    facts = plan["ansible_facts"]["accel"]
+    kind = scheduler_of(facts, job.policy, drain, in_cluster=entry.node is not None)
+    drained = STAYS_DRAINED if drain else ""
+    if kind:
+        drained = kind(job.machine, job.policy, job.task.progress, lambda: plan, facts, drain).standing()
+    entry.out = f"{standing_of(entry.node) if entry.node else ''} {drained}".strip()
     entry.blocker = cannot_resume(kind, drain) or entry.blocker
 
 

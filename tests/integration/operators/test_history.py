@@ -98,6 +98,21 @@ def test_forgotten_pools_keep_their_time_slices(start):
     assert (bench.play(**PLAIN).writes, bench.offers("gpu", "nvidia.com/gpu.shared")) == ([], "32")
 
 
+def test_a_namespace_with_running_pods_is_not_cut_off_unasked(start):
+    bench, scene = start(gpu={})
+    assert bench.play().rc == 0
+    scene.api.post("/api/v1/namespaces", {"metadata": {"name": "serving"}})
+    pod = {"metadata": {"name": "web"}, "spec": {"containers": [{"name": "web", "image": "web"}]}}
+    scene.until(lambda: scene.api.post("/api/v1/namespaces/serving/pods", pod), "the pod")
+    team, pools = {"name": "serving", "pools": {"all": 8}}, {"accel_pools": [{"name": "all", "select": {}}]}
+    for _ in range(2):
+        assert "team serving is not isolated" in bench.play(playbook="pools", **pools, accel_teams=[team]).out
+    assert bench.get("networkpolicies", "-A")["items"] == []
+    assert bench.play(playbook="pools", **pools, accel_teams=[{**team, "open_to": []}]).rc == 0
+    assert bench.play(playbook="pools", **pools, accel_teams=[team]).writes == []
+    assert len(bench.get("networkpolicies", "-A")["items"]) == 1
+
+
 def test_a_device_plugin_that_lost_its_configuration_gets_it_back(start):
     bench, scene = start(gpu={})
     assert bench.play(**SLICED).rc == bench.play(playbook="pools", **SLICED).rc == 0

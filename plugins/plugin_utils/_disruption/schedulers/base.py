@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
@@ -130,4 +131,5 @@ def named(processes: Sequence[Result], ignored: Sequence[str]) -> str:
 
 def said(outcome: Mapping[str, Any]) -> str:
     """The end of a command's output, on one line."""
-    return " ".join((outcome["stdout"] + outcome["stderr"]).split())[-300:]
+    text = re.sub(r"(Shared c|C)onnection to \S+ closed\.", "", outcome["stdout"] + outcome["stderr"])
+    return " ".join(text.split())[-300:]

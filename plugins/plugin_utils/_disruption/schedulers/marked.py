@@ -89,6 +89,7 @@ class Marked(Scheduler):
         mark = self.mark or self._write(DrainMark(census(plan), self.name, touched=False))
         self.drain()
         self.refuse_if_busy(self.look())
+        self.confirm_out()
         self._write(replace(mark, by=self.name, touched=True))
 
     def refuse_if_busy(self, result: Result) -> None:

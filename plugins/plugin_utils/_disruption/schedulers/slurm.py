@@ -10,7 +10,7 @@ from ....module_utils._errors import FleetError
 from ..._base.waiting import WaitTimeout, wait_for
 from ..errors import Deferred, check_alive
 from .base import Result, said
-from .marked import Marked
+from .marked import STAYS_DRAINED, Marked
 
 REASON = "accel.fleet maintenance"
 # Follows our reason on a node that someone else had set down, and is followed by theirs.
@@ -111,8 +111,17 @@ class Slurm(Marked):
             return waiting
 
         self._wait("Slurm to take the node back", blockers, self.policy.ready_timeout)
-        reasons = [state.reason for node in self._nodes if (state := self._state(node)).reason != "none"]
-        return f"Slurm keeps it out of service: {reasons[0]}" if reasons else ""
+        return ""
+
+    def standing(self) -> str:
+        """What Slurm says, since an administrator may have drained or resumed it. Without an answer, our mark tells."""
+        try:
+            reasons = [state.reason for node in self._nodes if (state := self._state(node)).reason != "none"]
+        except FleetError:
+            return super().standing()
+        if not reasons:
+            return ""
+        return STAYS_DRAINED if reasons[0].startswith(REASON) else f"Slurm keeps it out of service: {reasons[0]}"
 
     def _lift(self, node: str, state: State) -> None:
         if theirs := state.reason.partition(WAS_DOWN)[2]:
