@@ -10,18 +10,21 @@ from .._base.inputs import LABEL_VALUE, QUALIFIED_NAME, flag, share, words
 from .declaration import Variables, variable
 from .readers import duration, matching, namespace
 
-_VALUE = rf"\s*({LABEL_VALUE})?\s*"
-_RELATION = rf"\s*(=|==|!=){_VALUE}|\s*[<>]\s*\d+|\s+(in|notin)\s*\({_VALUE}(,{_VALUE})*\)"
-_TERM = rf"\s*(!\s*{QUALIFIED_NAME}|{QUALIFIED_NAME}({_RELATION})?)\s*"
+# A term of a label selector, without the blanks around its punctuation.
+_VALUE = f"({LABEL_VALUE})?"
+_RELATION = rf"(=|==|!=){_VALUE}|[<>]\d+| (in|notin)\({_VALUE}(,{_VALUE})*\)"
+_TERM = f"(!{QUALIFIED_NAME}|{QUALIFIED_NAME}({_RELATION})?)"
 
 
 def _selector(name: str, value: Any) -> str:
     """Read a label selector. Operators store one unchecked, and one that matches nothing protects nothing."""
     example = "a label selector, such as tier=training or `tier in (training, serving)`"
-    typed = re.sub(r"\s+", " ", matching(r".{1,1000}", example)(name, value))
-    matching(rf"{_TERM}(,{_TERM})*", example)(name, typed)
+    typed = " ".join(matching(r".{1,1000}", example)(name, value).split())
+    compact = re.sub(r" ?([=!<>(),]) ?", r"\1", typed)
+    if not re.fullmatch(f"{_TERM}(,{_TERM})*", compact, re.ASCII):
+        raise FleetError(f"{name} is {typed!r}, which is not {example}.")
     equals: dict[str, str] = {}
-    for key, wanted in re.findall(r"([\w./-]+) ?==? ?([\w.-]*)", typed):
+    for key, wanted in re.findall(r"([\w./-]+)==?([\w.-]*)", compact):
         if equals.setdefault(key, wanted) != wanted:
             raise FleetError(
                 f"{name} matches no pod, since a comma means and. Write `{key} in ({equals[key]}, {wanted})`."

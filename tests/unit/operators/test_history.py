@@ -1,5 +1,7 @@
 """What the operators' stage makes of a cluster that it did not build."""
 
+from contextlib import nullcontext
+
 import pytest
 from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError
 from ansible_collections.accel.fleet.plugins.plugin_utils._operators.gpu import GpuOperator
@@ -161,6 +163,23 @@ def test_a_selector_that_would_protect_nothing_is_refused(typed):
 @pytest.mark.parametrize("typed", ["a.io/tier = prod, !spot", "tier in (prod, staging),app!=x", "tier=", "tier", "n>1"])
 def test_a_selector_is_read_as_kubectl_takes_it(typed):
     assert site(accel_protected_selector=f" {typed}\n").policy.protected_selector == typed
+
+
+def test_a_long_selector_with_a_slip_at_its_end_is_refused():
+    with pytest.raises(FleetError, match="not a label selector"):
+        site(accel_protected_selector="".join(f"key{number} = a , " for number in range(60)) + "?")
+
+
+@pytest.mark.parametrize(
+    ("version", "refused"), [("1.30.5", True), ("1.30.6", False), ("1.27.16", True), ("1.32.0", False)]
+)
+def test_a_k3s_without_a_lasting_cni_folder_gets_no_networks(version, refused):
+    machine = node(service="k3s", nics=True)
+    machine["metadata"]["annotations"]["flannel.alpha.coreos.com/backend-type"] = "vxlan"
+    seen = site(machine, network_operator_networks=[MACVLAN])
+    seen.cluster.version = lambda: f"v{version}+k3s1"
+    with pytest.raises(FleetError, match="Upgrade k3s") if refused else nullcontext():
+        assert NetworkOperator(seen).setup().defaults["operator"]["cniBinDirectory"].endswith("k3s/data/cni")
 
 
 def test_busy_nodes_do_not_go_over_to_virtual_machines():
