@@ -181,14 +181,20 @@ class Judge:
                     raise Violation("a row that says verified is true", f"{name} offers no GPU")
 
     def _second_run_is_silent(self, step):
+        # A pending host is locked while its downloads are checked. With consent it gets another turn, and if that is
+        # given up for a protected pod or a job, its cordon is lifted again.
+        pending = re.search(r"\d+ pending", self.output)
+        passing = () if not pending else ("leases", "nodes") if step.consent else ("leases",)
+
         def look():
-            # A turn that is given up, for a protected pod or a job, takes its Lease and lifts its cordon again.
             writes = self.fleet.cluster.writes() if self.fleet.cluster else []
-            kept = [write for write in writes if not (step.consent and write["resource"] in ("leases", "nodes"))]
+            kept = [write for write in writes if write["resource"] not in passing]
             return kept, [(node.boots, node.snapshot(), node.packages()) for node in self.fleet.lab.nodes]
 
         before = look()
-        self.fleet.run(step)
+        _status, output = self.fleet.run(step)
         after = look()
+        if not step.consent and re.search(r"changed=[1-9]", output):
+            raise Violation("a second run is silent", "it reports a change")
         if after != before:
             raise Violation("a second run is silent", str(after[0][len(before[0]) :] or "a host's files changed"))
