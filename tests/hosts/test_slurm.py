@@ -146,6 +146,7 @@ def test_an_administrators_drain_outlives_the_rollout(lab, slurm, head, worker):
     head.out("scontrol update NodeName=worker State=DRAIN Reason='bad cable'")
     run = roll(lab, worker, "-e", f"accel_driver_version={NEW}", "-e", "accel_drain_hook=Slurm")
     assert run.states == {"worker": "verified"} and "Slurm keeps it out of service: bad cable" in run.out
+    assert run.out.partition("NAME ")[2].partition("TASK [")[0].count("Slurm keeps it") == 1
     state, reason = slurm.node(worker)
     assert worker.state["driver"] == NEW
     assert state.startswith("drained") and reason.startswith("bad cable")

@@ -79,7 +79,8 @@ class Entry:
     def outcome(self) -> tuple[str, str]:
         """Its state and the reason as the table gives them, with missing devices and whether it is out of service."""
         missing = shortfall(self.accelerators, self.expected)
-        parts = [part for part in (self.reason, missing, self.out) if part]
+        out = "" if self.out in self.reason else self.out
+        parts = [part for part in (self.reason, missing, out) if part]
         reason = " ".join(map(sentence, parts)) if len(parts) > 1 else "".join(parts)
         return "failed" if missing else self.state, reason
 

@@ -111,14 +111,17 @@ class Slurm(Marked):
             return waiting
 
         self._wait("Slurm to take the node back", blockers, self.policy.ready_timeout)
-        return ""
+        return self._outage()
 
     def standing(self) -> str:
         """What Slurm says, since an administrator may have drained or resumed it. Without an answer, our mark tells."""
         try:
-            reasons = [state.reason for node in self._nodes if (state := self._state(node)).reason != "none"]
+            return self._outage()
         except FleetError:
             return super().standing()
+
+    def _outage(self) -> str:
+        reasons = [state.reason for node in self._nodes if (state := self._state(node)).reason != "none"]
         if not reasons:
             return ""
         return STAYS_DRAINED if reasons[0].startswith(REASON) else f"Slurm keeps it out of service: {reasons[0]}"
