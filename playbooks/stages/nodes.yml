@@ -44,3 +44,15 @@
         name: accel.fleet.accel_node
         tasks_from: batch
         rolespec_validate: false
+
+- name: Prove the rails
+  hosts: "{{ lookup('accel.fleet.rollout', 'rails') }}"
+  become: true
+  gather_facts: false
+  strategy: ansible.builtin.linear
+  tasks:
+    - name: Try each rail against its peers
+      ansible.builtin.import_role:
+        name: accel.fleet.accel_node
+        tasks_from: prove
+        rolespec_validate: false

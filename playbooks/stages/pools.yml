@@ -18,6 +18,7 @@
           accel.fleet.accel_rollout:
             step: record
             pending: "{{ gpu_pools_result.pending }}"
+            reason: "{{ gpu_pools_result.without_rdma | default([]) | join(' ') }}"
       rescue:
         - name: Record the failure
           ansible.builtin.import_tasks: tasks/record_failure.yml

@@ -60,6 +60,7 @@ class ActionModule(FleetAction):
             "changes": outcome.changes,
             "pending": outcome.pending,
             "notes": outcome.notes,
+            "without_rdma": outcome.without_rdma,
             "pools": outcome.pools,
             **({"warnings": outcome.warnings} if outcome.warnings else {}),
             **({"diff": outcome.diff} if self.shows_diff else {}),

@@ -13,7 +13,9 @@ from ..plugin_utils._rollout.steps import Steps
 # Each step, with the options that its method takes.
 STEPS = {
     **dict.fromkeys(("gate", "plan", "stage", "schedule", "disrupt", "result", "verdict", "table", "release"), ()),
-    "record": ("row", "pending"),
+    "probe": (),
+    "prove": (),
+    "record": ("row", "pending", "reason"),
     "record_failure": ("reason",),
     "record_error": ("reason",),
     "plan_failed": ("reason",),

@@ -18,6 +18,7 @@ options:
       - V(batches) is a list of the hosts of each batch that is to be disrupted.
       - V(hosts) and V(serial) are the same batches as values for the play keywords of those names.
       - V(unfinished) is the hosts that have work after the plan, and V(summary) those that the closing play needs.
+      - V(rails) is the verified hosts that have rails to prove.
     type: list
     elements: str
     required: true
@@ -45,6 +46,7 @@ from ansible.plugins.lookup import LookupBase
 
 from ..plugin_utils._rollout.cluster_rows import read_row
 from ..plugin_utils._rollout.entries import RolloutLedger
+from ..plugin_utils._rollout.rails.stages import provable
 
 STAGES = ("nodes", "operators", "pools", "fabric")
 
@@ -63,6 +65,7 @@ class LookupModule(LookupBase):
             "hosts": lambda: [host for batch in batches for host in batch] or ["!all"],
             "serial": lambda: [len(batch) for batch in batches] or [1],
             "unfinished": lambda: ledger.unfinished() or ["!all"],
+            "rails": lambda: list(provable(ledger)) or ["!all"],
             "summary": lambda: [*ledger.notable(), *clusters] or ["!all"],
         }
         if unknown := [term for term in terms if term not in answers]:

@@ -207,6 +207,10 @@ class Host:
             self._answers[argv] = self._start(argv, 120, None)
         return self._answers[argv]
 
+    def forget_answers(self) -> None:
+        """Have `ask` ask again, for a state that changes by itself."""
+        self._answers.clear()
+
     def _start(self, argv: Sequence[str], timeout: float, env: Mapping[str, str] | None) -> Output:
         environment = {**os.environ, "PATH": _search_path(), "LC_ALL": "C", **(env or {})}
         with _spool() as out, _spool() as err:

@@ -1,4 +1,4 @@
-"""The code that the five node modules share.
+"""The code that the node modules share.
 
 They differ only in the part of the recipe that their action plugin sends.
 """
@@ -12,6 +12,7 @@ from typing import Any, Mapping
 from ansible.module_utils.basic import AnsibleModule
 
 from ._engine.converge import converge
+from ._engine.rails.proof import probe
 from ._errors import FleetError
 from ._facts.gather import report
 from ._host import Host, decode
@@ -40,10 +41,12 @@ def run(name: str) -> None:
 
 
 def _perform(params: dict[str, Any], check_mode: bool) -> Mapping[str, Any]:
-    """Read the facts, or converge a recipe. One module does both, so that the controller packs one payload."""
+    """Read the facts, probe the rails or converge a recipe. One module does all, so that one payload is packed."""
     host = Host(params["root"])
     if "facts" in params["recipe"]:
         return report(host, **params["recipe"]["facts"])
+    if "probe" in params["recipe"]:
+        return {"changed": False, **probe(host, params["recipe"]["probe"])}
     recipe = _with_contents(params["recipe"], params["contents"] or [])
     return converge(host, recipe, check_mode=check_mode, safe=params["safe"], restart=params["restart"])
 

@@ -28,6 +28,13 @@ SPECS: dict[str, dict[str, Any]] = {
         "kernel": {"type": "str"},
     },
     "accel_driver": {**_COMMON, **_VERSION},
+    "accel_rails": {
+        **_COMMON,
+        "rails": {"type": "raw"},
+        "rail_host": {"type": "raw"},
+        "rail_addresses": {"type": "raw"},
+        "prove": {"type": "bool", "default": False},
+    },
     "accel_rdma": {**_COMMON, **_ENGINE, **_VERSION, "stack": {"type": "str"}},
     "accel_runtime": {**_COMMON, **_ENGINE, **_VERSION, **_INSTALL},
     "accel_tuning": {**_COMMON, **_INTENT, **_ENGINE, **_INSTALL},

@@ -9,6 +9,40 @@ from __future__ import annotations
 from typing import Any, TypedDict
 
 
+class Rail(TypedDict, total=False):
+    """One rail of a host. Its interface and its device are None until their drivers have loaded."""
+
+    number: int
+    pci: str | None
+    vendor: str | None
+    interface: str | None
+    device: str | None
+    port: int
+    link_layer: str
+    # Only where it is given an address.
+    address: str  # With its prefix length.
+    gateway: str | None
+    table: int
+    pods: list[str]  # The first and the last address that pods may have, where they get any.
+
+
+class Lossless(TypedDict):
+    dscp: int
+    pfc: list[int]  # The priorities that are paused and not dropped.
+    cnp_dscp: int | None
+
+
+class RailNetwork(TypedDict, total=False):
+    """A host's rails, and what they have in common."""
+
+    rails: list[Rail]
+    mtu: int | None
+    manager: str
+    lossless: Lossless | None
+    nccl: dict[str, str]
+    pods_per_node: int | None  # None keeps the rails from pods.
+
+
 class DeclaredResource(TypedDict, total=False):
     """The keys that a layer may give, as _recipe/data/schema.yml lists them. A shared key stands at its first use."""
 
@@ -159,6 +193,12 @@ class Resource(DeclaredResource, total=False):
     if_missing: bool  # file: leave alone what someone else has put there.
     upload: str  # installer: where the controller has put its file.
 
+    # rails, which accel_rails makes, and no layer.
+    network: RailNetwork
+    nccl_files: list[str]
+    image_files: bool  # An NCCL file that we have not begun is the image's.
+    driver_comes_later: bool  # An operator loads the NICs' driver, perhaps after this run.
+
     # The probe of a container engine's runtime.
     runtime: str
     config: str | None
@@ -189,3 +229,4 @@ class HostRecipe(TypedDict, total=False):
     keep_rollback: bool
     settings: dict[str, Any]  # To store with a verified state, for the controller to read back.
     lock_seconds: int
+    trial_seconds: int  # How long a change of the rails waits for the controller before it undoes itself.

@@ -41,6 +41,15 @@ class FileEdit(TypedDict):
     after: str | None
 
 
+class LinkRecord(TypedDict):
+    """A rail's interface as it was before us, and every address and routing table that we have given it since."""
+
+    mtu: int | None
+    up: bool
+    addresses: list[str]
+    tables: list[int]
+
+
 class Record(TypedDict, total=False):
     """What one step changed, and what its undo needs.
 
@@ -91,6 +100,15 @@ class Record(TypedDict, total=False):
 
     # value
     value: str
+
+    # rails
+    links: dict[str, LinkRecord]  # By interface.
+
+    # lossless
+    undo: str | None  # The shell command that puts the earlier value back.
+
+    # nccl
+    created: bool
 
     # rebuild: the DKMS sources to build again, or None for all of them.
     sources: list[str] | None

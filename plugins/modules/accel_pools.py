@@ -86,6 +86,11 @@ notes:
   returned: when pools are declared
   type: list
   elements: str
+without_rdma:
+  description: Those of the notes that name a pool whose pods get less RDMA than its nodes have.
+  returned: when pools are declared
+  type: list
+  elements: str
 pools:
   description: Each pool's name, lender, number of nodes, resource names, RDMA resource and network.
   returned: when pools are declared

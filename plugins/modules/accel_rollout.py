@@ -25,6 +25,8 @@ options:
       stage: Apply what harms no running work, and download the rest.
       schedule: Arrange the hosts that need a restart or a reboot in batches.
       disrupt: Cordon, drain, change, reboot, verify and uncordon. Run it for one batch at a time.
+      probe: Send frames over the host's rails.
+      prove: Judge every host's rails from what the probes saw.
       record: Put in a cluster's row of the table how one of its stages has ended.
       record_failure: Mark a cluster as failed.
       record_error: Keep why a host could not be surveyed, for the report or the mirror's list.
@@ -45,7 +47,9 @@ options:
     elements: str
     default: []
   reason:
-    description: For O(step=plan_failed), O(step=record_failure) and O(step=record_error), the cause.
+    description:
+      - For O(step=plan_failed), O(step=record_failure) and O(step=record_error), the cause.
+      - For O(step=record), what the row must say even if it is verified.
     type: str
     default: ""
 attributes:

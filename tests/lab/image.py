@@ -6,8 +6,9 @@ import contextlib
 import os
 import shutil
 import stat
+import tarfile
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from .cache import cached
@@ -58,6 +59,22 @@ def base_image(say: Callable[[str], None] = print) -> Path:
         folder.chmod(0o700)
 
     return cached("image", [OPTIONS, FIRST_ID], build) / "root"
+
+
+def addition(kind: str, packages: Sequence[str], folders: Sequence[str]) -> Path:
+    """An archive, KIND.tar, of the files in these folders that Debian's packages add to the nodes' image."""
+    image = base_image()
+    options = ["--variant=extract", "--mode=root", f"--include={','.join(packages)}", "bookworm"]
+
+    def build(folder: Path) -> None:
+        with debian_tree(options) as root, tarfile.open(folder / f"{kind}.tar", "w") as archive:
+            for top in folders:
+                for path in sorted([root / top, *(root / top).rglob("*")]):
+                    name = path.relative_to(root)
+                    if not os.path.lexists(image / name):
+                        archive.add(path, name, recursive=False)
+
+    return cached(kind, [options, folders, image], build) / f"{kind}.tar"
 
 
 def give_to_node(top: Path) -> None:

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 
 import yaml
 
-from . import PROJECT, cgroups, prerequisites, slurm
+from . import PROJECT, cgroups, prerequisites, rails, slurm
 from .errors import LabError, must, wait_for
 from .guest.files import link, load, put, remove, save
 from .guest.programs import launcher
@@ -41,6 +41,7 @@ HOOKS = {
     "kernel-install": "bootloader.kernel_install",
     "unit-started": "system.unit_started",
     "unit-stopped": "system.unit_stopped",
+    "follow-addresses": "network.follow_addresses",
     "refresh": "system.refresh",
     "fill-disk": "system.fill_disk",
     "free-disk": "system.free_disk",
@@ -200,6 +201,7 @@ class Lab:
             save(node.shared / "machine.json", machine)
             seed(node.shared / "seed", machine["os"], self.mirror.url)
             slurm.seed(node, layout.machines)
+            rails.seed(node.shared / "seed", machine)
             put(node.shared / "seed/root/etc/hosts", f"127.0.0.1 localhost\n{hosts}")
             put(node.shared / "seed/registry", f"http://{HOST_LOOPBACK}:{load(self.folder / 'ports.json')['registry']}")
             for key in ("host_key", "user_key.pub"):

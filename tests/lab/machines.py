@@ -14,7 +14,7 @@ from typing import Any
 
 import yaml
 
-from . import slurm
+from . import rails, slurm
 from .errors import LabError
 from .switch import node_address
 
@@ -58,6 +58,7 @@ def machine(name: str, /, **given: Any) -> dict[str, Any]:
             raise LabError(f"{key} of machine {name} must be of type {wanted.__name__}, not {value!r}.")
     found = copy.deepcopy({**hardware["defaults"], **hardware["types"][kind], **given, "name": name})
     _known(f"os of machine {name}", [found["os"]], table("systems"))
+    _known(f"network of machine {name}", filter(None, [found["network"]]), rails.PACKAGES)
     found["os"] = {"name": found["os"], **copy.deepcopy(table("systems")[found["os"]])}
     for part in ("gpu", "nic"):
         if not 0 <= found[f"{part}s"] <= MAX_SLOTS:

@@ -18,9 +18,10 @@ from .machines import MAX_SLOTS
 # Where slirp4netns shows a node the host's loopback.
 HOST_LOOPBACK = "10.0.2.2"
 ENVIRONMENT = {"PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "HOME": "/root", "LC_ALL": "C"}
+CABLE_FAULTS = ("rail_mtu", "rail_dead", "rails_crossed")
 FAULTS = (
     *("build_fails", "load_fails", "never_returns", "gpu_off_bus", "port_half_rate", "port_down", "smi_hangs"),
-    *("fabric_stuck", "remap_failed", "xid", "install_hangs", "package_lock", "disk_full"),
+    *("fabric_stuck", "remap_failed", "xid", "install_hangs", "package_lock", "disk_full", *CABLE_FAULTS),
 )
 PACKAGE_MANAGERS = ("apt-get", "dpkg", "dnf", "zypper", "Zypp-main", "rpm")
 LOCKS = {
@@ -29,6 +30,10 @@ LOCKS = {
     "print(os.getpid(), end='', file=open('/var/lib/dnf/rpmdb_lock.pid', 'w'))",
     "zypper": "import os; print(os.getpid(), file=open('/run/zypp.pid', 'w'))",
 }
+
+
+def cable_faults(shared: Path) -> Data:
+    return {name: value for name, value in load(shared / "faults.json").items() if name in CABLE_FAULTS}
 
 
 class Node:
@@ -240,6 +245,13 @@ class Node:
             )
         else:
             self._refresh()
+            self._await_cables()
+
+    def _await_cables(self) -> None:
+        """Wait until the switches have the faults of this node's cables."""
+        if self.machine["network"]:
+            wanted = cable_faults(self.shared)
+            wait_for(lambda: load(self.folder / "cables.json") == wanted, f"the cables of {self.name}")
 
     def clear_faults(self) -> None:
         """Mend everything. The kernel's log keeps its Xids until a reboot."""
@@ -253,3 +265,4 @@ class Node:
             if "disk_full" in faults:
                 self.out(shlex.join(["/opt/lab/bin/free-disk", faults["disk_full"]]))
             self._refresh()
+            self._await_cables()

@@ -2,23 +2,19 @@
 
 from __future__ import annotations
 
-import os
 import shutil
-import tarfile
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .cache import cached
 from .errors import LabError, wait_for
 from .guest.files import Data, put
-from .image import base_image, debian_tree
+from .image import addition
 
 if TYPE_CHECKING:
     from .node import Node
 
 PARTS = ("controller", "node")
-OPTIONS = ["--variant=extract", "--mode=root", "--include=slurmctld,slurmd,slurm-client,munge", "bookworm"]
+PACKAGES = ("slurmctld", "slurmd", "slurm-client", "munge")
 FOLDERS = ("etc/munge", "etc/slurm", "lib", "usr/bin", "usr/lib", "usr/sbin")
 
 # A node has no cgroup controllers to give to jobs. There is no GresTypes: telling Slurm of the GPUs is the site's job.
@@ -53,20 +49,6 @@ def check(machines: Mapping[str, Data]) -> None:
         )
 
 
-def programs(image: Path) -> Path:
-    """An archive of the files that Debian's Slurm and munge add to the nodes' image."""
-
-    def build(folder: Path) -> None:
-        with debian_tree(OPTIONS) as root, tarfile.open(folder / "slurm.tar", "w") as archive:
-            for top in FOLDERS:
-                for path in sorted([root / top, *(root / top).rglob("*")]):
-                    name = path.relative_to(root)
-                    if not os.path.lexists(image / name):
-                        archive.add(path, name, recursive=False)
-
-    return cached("slurm", [OPTIONS, FOLDERS, image], build) / "slurm.tar"
-
-
 def configuration(machines: Mapping[str, Data]) -> str:
     """The text of slurm.conf, which is the same on every member."""
     members = [machine for machine in machines.values() if machine["slurm"]]
@@ -82,7 +64,7 @@ def seed(node: Node, machines: Mapping[str, Data]) -> None:
     """Put what guest/slurm.py installs into a member's seed folder."""
     if machines[node.name]["slurm"]:
         put(node.shared / "seed/slurm.conf", configuration(machines))
-        shutil.copy(programs(base_image()), node.shared / "seed")
+        shutil.copy(addition("slurm", PACKAGES, FOLDERS), node.shared / "seed")
 
 
 def wait_idle(nodes: Sequence[Node]) -> None:

@@ -6,6 +6,7 @@ folder can be mounted at a short path that the nodes' unprivileged root may walk
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 import signal
@@ -21,9 +22,10 @@ from . import cgroups
 from .errors import LabError, must, wait_for
 from .guest.bootloader import next_boot
 from .guest.files import Data, load, put, remove, save
-from .guest.trees import build_kernel_trees
+from .guest.trees import build_kernel_trees, hardware_address, interfaces
 from .image import FIRST_ID, ID_COUNT, give_to_node
 from .mirror import Server
+from .node import cable_faults
 from .pods.registry import Registry
 from .pods.tunnel import Tunnel
 from .switch import Switch
@@ -139,11 +141,28 @@ class Power:
         init = cgroups.init_of(self.group)
         try:
             if init:
-                self.switch.plug(load(self.shared / "machine.json")["address"], init)
+                machine = load(self.shared / "machine.json")
+                self.switch.plug(machine["address"], init)
+                nics = {name: hardware_address(machine, rail) for rail, name in enumerate(interfaces(machine))}
+                if nics:
+                    self.switch.plug_rails(machine["address"], init, nics)
+                    self._recable(machine)
         except LabError:
             # A node may be reset at any moment, and its next boot is plugged in anew.
             if cgroups.init_of(self.group):
                 raise
+
+    def _recable(self, machine: Data) -> None:
+        faults = cable_faults(self.shared)
+        self.switch.cable_rails(machine["address"], machine["nics"], faults)
+        save(self.folder / "cables.json", faults)
+
+    def follow_faults(self) -> None:
+        while True:
+            time.sleep(0.3)
+            if cable_faults(self.shared) != load(self.folder / "cables.json"):
+                with contextlib.suppress(LabError):  # a node that is down has no cables
+                    self._recable(load(self.shared / "machine.json"))
 
 
 def _private_mounts(folder: Path, settings: Data) -> None:
@@ -185,6 +204,8 @@ def serve(folder: Path) -> None:
     save(LAB / "ports.json", {**ports, "ssh": {node.name: node.port for node in nodes}})
     for node in nodes:
         threading.Thread(target=node.run, daemon=True).start()
+        if settings["machines"][node.name]["network"]:
+            threading.Thread(target=node.follow_faults, daemon=True).start()
     for service in (registry, tunnel):
         threading.Thread(target=service.serve_forever, args=[60], daemon=True).start()
     server.serve_forever(poll_interval=60)

@@ -1,19 +1,23 @@
-"""The link between a lab's nodes: one bridge, in a network namespace that has no other interface.
+"""The links between a lab's nodes: bridges, in a network namespace that has no other interface.
 
-A node's end is `lab0`, itself a bridge, so that its pods are on the same link and nothing needs a route.
+One joins all nodes. A node's end is `lab0`, itself a bridge, so that its pods are on the same link and nothing needs a
+route. Each rail has another, which joins the NICs of that number.
 """
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import socket
 import subprocess
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 
 from .errors import LabError
 
 PREFIX = 16
 ADDRESS = "198.18.255.254"
+RAIL_MTU = 9216
 CLONE_NEWNET = 0x40000000
 
 
@@ -21,8 +25,13 @@ def node_address(number: int) -> str:
     return f"198.18.0.{number}"
 
 
+def _rail_port(address: str, rail: int) -> str:
+    return f"port{address.rpartition('.')[2]}r{rail}"
+
+
 def _ip(*commands: str, enter: tuple[str, ...] = ()) -> None:
-    done = subprocess.run([*enter, "ip", "-batch", "-"], input="\n".join(commands), capture_output=True, text=True)
+    argv = [*enter, "ip", "-force", "-batch", "-"]
+    done = subprocess.run(argv, input="\n".join(commands), capture_output=True, text=True)
     if done.returncode:
         raise LabError(f"Could not wire the lab's link: {done.stderr}")
 
@@ -55,6 +64,30 @@ class Switch:
             "link set lab0 up",
             enter=("nsenter", f"--target={pid}", "--net"),
         )
+
+    def plug_rails(self, address: str, pid: int, nics: Mapping[str, str]) -> None:
+        """Give a node its NICs' interfaces, by name and hardware address. They are down, as a driver leaves them."""
+        ports = [_rail_port(address, rail) for rail in range(len(nics))]
+        with contextlib.suppress(LabError):
+            prepare = [f"link add rail{rail} up type bridge" for rail in range(len(nics))]
+            self._inside.submit(_ip, *prepare, *(f"link delete {port}" for port in ports)).result()
+        cables = [
+            f"link add {port} type veth peer name {name} address {mac} netns {pid}"
+            for port, (name, mac) in zip(ports, nics.items(), strict=True)
+        ]
+        self._inside.submit(_ip, *cables).result()
+
+    def cable_rails(self, address: str, count: int, faults: Mapping[str, list[int]]) -> None:
+        """Put each of a node's cables in its rail's switch, or where the faults say."""
+        crossed = faults.get("rails_crossed", [])
+        swapped = dict(zip(crossed, reversed(crossed), strict=True))
+        commands = [
+            f"link set {_rail_port(address, rail)} master rail{swapped.get(rail, rail)} "
+            f"mtu {1500 if rail in faults.get('rail_mtu', []) else RAIL_MTU} "
+            + ("down" if rail in faults.get("rail_dead", []) else "up")
+            for rail in range(count)
+        ]
+        self._inside.submit(_ip, *commands).result()
 
     def socket(self) -> socket.socket:
         """A TCP socket that can reach this link and nothing else."""

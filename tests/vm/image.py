@@ -14,7 +14,8 @@ OWN_ARGUMENTS = ["console=ttyS0", "net.ifnames=0", "mitigations=off"]
 # Debian's driver 535 does not compile for 6.1.0-59, whose pci_resize_resource takes another argument.
 # The compiler is here only because unpacking it under emulation takes long and proves nothing.
 PACKAGES = """systemd systemd-sysv udev dbus kmod openssh-server python3 procps iproute2 ca-certificates gpg pciutils
-linux-image-6.1.0-50-amd64 initramfs-tools zstd grub2-common e2fsprogs gcc make patch dpkg-dev"""
+linux-image-6.1.0-50-amd64 initramfs-tools zstd grub2-common e2fsprogs gcc make patch dpkg-dev
+ibverbs-providers ibverbs-utils perftest"""
 
 # Emulated, all five modules take hours to build, so DKMS builds the main one. An override can't drop the others'
 # entries, and points them at that one.

@@ -19,8 +19,9 @@ SSH_OPTIONS = ["-oStrictHostKeyChecking=no", "-oUserKnownHostsFile=/dev/null", "
 
 
 class Machine:
-    def __init__(self, folder=PROJECT / ".lab-vm"):
-        self.folder = Path(folder)
+    def __init__(self, folder=PROJECT / ".lab-vm", name="vm-1", devices=()):
+        """`devices` are further options of QEMU."""
+        self.folder, self.name, self.devices = Path(folder), name, devices
         self.key, self.disk, self.inventory = (self.folder / name for name in ("key", "disk.qcow2", "inventory.yml"))
 
     @property
@@ -33,11 +34,10 @@ class Machine:
 
     @property
     def port(self):
-        return yaml.safe_load(self.inventory.read_text())["accel_nodes"]["hosts"]["vm-1"]["ansible_port"]
+        return yaml.safe_load(self.inventory.read_text())["accel_nodes"]["hosts"][self.name]["ansible_port"]
 
     def up(self):
-        if not self.pid:
-            self._start()
+        self.start()
         wait_for(self._answers, "SSH on the virtual machine", timeout=1800, pause=5)
 
     def _answers(self):
@@ -45,7 +45,10 @@ class Machine:
             raise LabError(f"QEMU has ended. The machine's last words are in {self.folder}/console.log.")
         return self.run("true").returncode == 0
 
-    def _start(self):
+    def start(self):
+        """Switch it on, and do not wait."""
+        if self.pid:
+            return
         prerequisites.install("vm")
         image = disk_image()
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -64,7 +67,7 @@ class Machine:
             "ansible_python_interpreter": "/usr/bin/python3",
             "ansible_ssh_timeout": 300,
         }
-        self.inventory.write_text(yaml.safe_dump({"accel_nodes": {"hosts": {"vm-1": host}}}))
+        self.inventory.write_text(yaml.safe_dump({"accel_nodes": {"hosts": {self.name: host}}}))
         must(
             "qemu-system-x86_64", "-accel", "tcg,tb-size=1024", "-machine", "q35", "-cpu", "Nehalem", "-m", "4096",
             "-smp", os.environ.get("ACCEL_VM_CPUS", "2"), "-nodefaults", "-display", "none", "-daemonize",
@@ -74,7 +77,7 @@ class Machine:
             "-netdev", f"user,id=net,ipv6=off,hostfwd=tcp:127.0.0.1:{port}-:22",
             "-device", "virtio-net-pci,netdev=net,romfile=", "-device", "virtio-rng-pci",
             "-device", "pcie-root-port,id=gpu-bay,addr=0x10", "-device", "pci-testdev,bus=gpu-bay",
-            "-qmp", f"unix:{self.folder}/qmp,server,nowait",
+            "-qmp", f"unix:{self.folder}/qmp,server,nowait", *self.devices,
         )  # fmt: skip
 
     def run(self, command):

@@ -10,6 +10,7 @@ from .._host import Host
 from .._resources import HostRecipe
 from .._users import accelerator_users
 from . import effects, index, kernels, resource_types, rollback
+from .rails.steps import rails_in_force
 from .result import ConvergeResult, PlanRow, Progress
 from .step import CACHE, NONE, REBOOT, RESTART, Deviation, HostChange, Order, Run, Step, strongest
 
@@ -52,7 +53,12 @@ class _Session:
 
     def progress(self) -> Progress:
         state = self.run.state
-        return {"changed": self.started, "can_roll_back": bool(state.rollback), "mid_change": not state.verified}
+        return {
+            "changed": self.started,
+            "can_roll_back": bool(state.rollback),
+            "mid_change": not state.verified,
+            "on_trial": self.run.on_trial,
+        }
 
     def work(self, packages: index.Index) -> ConvergeResult:
         run = self.run
@@ -79,7 +85,7 @@ class _Session:
         deviations = self._verify()
         result = self._result(changes if run.check_mode else self.done, deviations)
         if changes or result["needs"] != NONE:
-            result["busy"] = self._users()
+            result["busy"] = list({user["pid"]: user for user in self._users() + run.rail_users}.values())
         self._record_outcome(packages, result)
         result["mid_change"] = not run.state.verified
         if result["problems"] and not run.check_mode:
@@ -161,6 +167,8 @@ class _Session:
             planned = self.planned[step]
             if step.component in held or any(change.component in held for change in planned):
                 continue
+            if step.order == Order.RAILS and self.run.on_trial:
+                continue
             # Plan again: earlier steps may have done this step's work, or added to it.
             now = step.plan() if self.started else planned
             if now:
@@ -176,6 +184,8 @@ class _Session:
     def _verify(self) -> list[Deviation]:
         waiting = {id(change) for change in self.withheld}
         ready = [step for step in self.steps if not any(id(change) in waiting for change in self.planned[step])]
+        if self.run.on_trial:
+            ready = [step for step in ready if step.component != "rails"]
         deviations = [deviation for step in ready for deviation in step.verify()]
         # A withheld step may well fix the problems that its component's other steps find.
         unfinished = {change.component for change in self.withheld}
@@ -191,6 +201,8 @@ class _Session:
         ]
         if not run.check_mode:
             pending += _waiting(self.withheld)
+        if run.on_trial:
+            pending.append("a change of the rails has not been confirmed")
         problems = [deviation.text for deviation in deviations if deviation.needs == NONE]
         diff = [change.diff for change in plan if change.diff]
         if plan:
@@ -202,10 +214,11 @@ class _Session:
             "plan": [_row(change) for change in plan],
             "pending": pending,
             "problems": problems,
-            "verified": not (self.withheld or deviations),
+            "verified": not (self.withheld or deviations or run.on_trial),
             "notes": run.notes,
             "leftovers": run.leftovers,
             "versions": {**run.versions, **_release_versions(run)},
+            "rails": rails_in_force(run),
             "diff": diff,
             "busy": [],
         }

@@ -10,7 +10,7 @@ from collections import Counter
 from typing import Any
 
 from .._errors import FleetError
-from .._host import HEADER, encode, sha256
+from .._host import HEADER, Host, encode, sha256
 from .._resources import Resource
 from .._state import FileEdit, Write
 from . import effects
@@ -18,6 +18,15 @@ from .lines import with_lines
 from .step import HostChange, Order, Run, Step
 from .undo import writes
 from .undo.edits import TangledError, without
+
+
+def missing_folders(host: Host, path: str) -> list[str]:
+    """The folders that a write to this path would make, the deepest first."""
+    folders, folder = [], os.path.dirname(path)
+    while not host.exists(folder):
+        folders.append(folder)
+        folder = os.path.dirname(folder)
+    return folders
 
 
 class _Write(Step):
@@ -122,13 +131,6 @@ class _Write(Step):
     def _present_mode(self) -> int:
         return os.stat(self.host.path(self.name)).st_mode & 0o7777
 
-    def _missing_folders(self) -> list[str]:
-        folders, folder = [], os.path.dirname(self.name)
-        while not self.host.exists(folder):
-            folders.append(folder)
-            folder = os.path.dirname(folder)
-        return folders
-
 
 class File(_Write):
     """A file whose whole content is ours."""
@@ -173,7 +175,9 @@ class File(_Write):
     def intend(self, current: str | None, wanted: str | None) -> None:
         ours = current is None or current.startswith(HEADER)
         mode = None if ours else self._present_mode()
-        record = self.remember({"before": None if ours else current, "mode": mode, "folders": self._missing_folders()})
+        record = self.remember(
+            {"before": None if ours else current, "mode": mode, "folders": missing_folders(self.host, self.name)}
+        )
         record["effects"] = self.undo_effects()
         record["secret"] = bool(self.resource.get("secret"))
         record["of_packages"] = self.of_packages
@@ -236,7 +240,7 @@ class Edit(_Write):
         return super().plan()
 
     def intend(self, current: str | None, wanted: str | None) -> None:
-        record = self.remember({"edits": [], "folders": self._missing_folders()})
+        record = self.remember({"edits": [], "folders": missing_folders(self.host, self.name)})
         record["effects"] = self.undo_effects()
         record["edits"].append({"before": current, "after": wanted})
 

@@ -12,7 +12,7 @@ from typing import Iterable, Iterator, Mapping
 from .._host import decode, sha256
 from .._resources import Resource
 from . import egress, signing_keys
-from .files import File, FileUndo, own_file
+from .files import File, FileUndo, missing_folders, own_file
 from .managers.apt import Apt
 from .managers.base import Manager
 from .managers.dnf import Dnf
@@ -129,7 +129,7 @@ class _Key(File):
         return current if current is not None and known else decode(self.index.key(self.resource))
 
     def intend(self, current: str | None, wanted: str | None) -> None:
-        record = self.remember({"before": None, "folders": self._missing_folders()})
+        record = self.remember({"before": None, "folders": missing_folders(self.host, self.name)})
         record.update({"sha256": sha256(wanted), "secret": True, "of_packages": True})
 
 

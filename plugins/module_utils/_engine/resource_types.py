@@ -26,6 +26,10 @@ from .holds import Hold
 from .index import Index
 from .kernel_limits import KernelLimit
 from .packages import Packages
+from .rails.addresses import Addresses
+from .rails.lossless import SettingUndo
+from .rails.nccl import NcclFile
+from .rails.steps import rail_steps
 from .signed_modules import BootGuard
 from .step import Order, Run, Step
 
@@ -42,6 +46,7 @@ _TYPES: dict[str, Callable[[Run, Resource], list[Step]]] = {
     "installer": lambda run, r: [installers.VendorInstaller(run, r, r["id"])],
     "cdi": lambda run, r: [cdi.Cdi(run, r, r["path"])],
     "probe": probes.probe_steps,
+    "rails": rail_steps,
 }
 # Resources of these types are handled together, since they share a file, an index or a transaction.
 _GROUPED = ("kernel_module", "repository", "packages")
@@ -54,6 +59,9 @@ _UNDO: dict[str, Callable[[Run, Resource, str], Step]] = {
     "grubby": boot.Grubby,
     "installer": installers.VendorInstallerUndo,
     "rebuild": kernel_modules.Rebuild,
+    "rails": Addresses,
+    "lossless": SettingUndo,
+    "nccl": NcclFile,
 }
 
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TypedDict
 
+from .._resources import RailNetwork
+
 
 class PlanRow(TypedDict):
     """One change. `needs` is what makes it take effect: none, restart or reboot."""
@@ -21,6 +23,7 @@ class Progress(TypedDict):
     changed: bool
     can_roll_back: bool
     mid_change: bool  # The state file does not mark the host as verified.
+    on_trial: bool  # A change of the rails waits for the controller to confirm it.
 
 
 class ConvergeResult(Progress):
@@ -34,5 +37,6 @@ class ConvergeResult(Progress):
     notes: list[str]
     leftovers: list[str]  # What an undo had to leave on the host.
     versions: dict[str, str]  # By resource id.
+    rails: RailNetwork | None
     diff: list[dict[str, str]]  # In the format of Ansible's --diff.
     busy: list[dict[str, object]]  # The processes that use the accelerators. Read only if there is something to do.

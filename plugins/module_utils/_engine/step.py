@@ -21,7 +21,10 @@ def strongest(needs: Iterable[str]) -> str:
 
 
 class Order(enum.IntEnum):
-    """When a step is applied. From LOADS on, steps need the right driver to be running."""
+    """When a step is applied. From LOADS on, steps need the right driver to be running.
+
+    NETWORK may cut the host off, so nothing after it downloads. RAILS waits until the controller has confirmed it.
+    """
 
     STOPS = enum.auto()
     SOURCES = enum.auto()
@@ -35,6 +38,8 @@ class Order(enum.IntEnum):
     VALUES = enum.auto()
     SERVICES = enum.auto()
     RESTARTS = enum.auto()
+    NETWORK = enum.auto()
+    RAILS = enum.auto()
     PROBES = enum.auto()
 
 
@@ -80,6 +85,10 @@ class Run:
     kernels: list[str] = field(default_factory=list)
     # False while the driver is yet to be installed or awaits a reboot: nothing that needs it is started or judged.
     settled: bool = True
+    # A change of the rails will undo itself unless the controller confirms it.
+    on_trial: bool = False
+    # The processes that have the RDMA device of a rail which is to change.
+    rail_users: list[dict[str, object]] = field(default_factory=list)
 
     @property
     def boot_id(self) -> str:

@@ -8,7 +8,8 @@ from .._host import Host
 from .container_engine import read_engine
 from .devices import read_devices
 from .foreign import read_foreign
-from .network import management_drivers, rdma_storage
+from .network import default_interface, management_drivers, rdma_storage
+from .rails import read_links
 from .secure_boot import read_secure_boot
 from .shapes import Facts
 from .slurm import read_slurm
@@ -27,10 +28,13 @@ def gather(host: Host, engine: str | None = None) -> Facts:
     """A machine's facts. What this user may not read is None or "unknown". `engine` overrides detection."""
     system = read_system(host)
     stack = read_stack(host, system["os"])
+    devices = read_devices(host, system["platform"], system["bare_metal"], stack)
     return {
         **system,
         "secure_boot": read_secure_boot(host),
-        **read_devices(host, system["platform"], system["bare_metal"], stack),
+        **devices,
+        "rdma_links": read_links(host, devices),
+        "default_interface": default_interface(host),
         "management_drivers": management_drivers(host),
         "rdma_storage": rdma_storage(host),
         **read_engine(host, engine),

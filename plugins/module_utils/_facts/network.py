@@ -1,17 +1,19 @@
-"""What a reload of the NIC driver would cut: the management link, and storage that runs over RDMA."""
+"""What a change to a NIC would cut: the management link, storage, and other connections."""
 
 from __future__ import annotations
 
 import ipaddress
+import os
 import re
 import sys
-from typing import Iterator
+from typing import Container, Iterable, Iterator, Union
 
 from .._host import Host
 from .shapes import RdmaStorage
 from .text import lines, link_name, names
 
-_NET = "/sys/class/net"
+Address = Union[ipaddress.IPv4Address, ipaddress.IPv6Address]
+NET = "/sys/class/net"
 _ESTABLISHED = "01"
 _ROUTE_UP, _ROUTE_REJECTS = 0x1, 0x200
 _STORAGE_MODULES = (
@@ -21,26 +23,87 @@ _STORAGE_MODULES = (
 
 def management_drivers(host: Host) -> list[str]:
     """The drivers beneath every default route, and beneath the route to each SSH client."""
+    interfaces = _beneath(host, _default_interfaces(host) | _towards(host, _ssh_peers(host)))
+    return sorted({driver for name in interfaces if (driver := link_name(host, f"{NET}/{name}/device/driver"))})
+
+
+def controller_interfaces(host: Host) -> set[str]:
+    """The interfaces beneath every default route, and beneath the route to the controller.
+
+    Other SSH clients count only where this process has none of its own, since jobs start each other over the rails.
+    """
+    session = ssh_session(host)
+    return _beneath(host, _default_interfaces(host) | _towards(host, [session[0]] if session else _ssh_peers(host)))
+
+
+def default_interface(host: Host) -> str | None:
+    """The interface of the first default route, which the kernel lists by metric."""
+    return next((name for network, name in _routes(host) if network.prefixlen == 0), None)
+
+
+def storage_interfaces(host: Host) -> set[str]:
+    """The interfaces beneath the routes to the servers of NFS, Lustre and NVMe over fabrics."""
+    texts = [f"{row[0]} {row[3]}" for row in _rows(host, "/proc/mounts", 4)]
+    texts += [host.value(f"/sys/class/nvme/{name}/address") for name in names(host, "/sys/class/nvme")]
+    found = re.findall(r"(?:\b(?:tr)?addr=([\d.]+)|([\d.]+)@(?:o2ib|tcp))", " ".join(texts))
+    servers = [address for by_option, by_nid in found if (address := _parsed(by_option or by_nid))]
+    return _beneath(host, _towards(host, servers)) if servers else set()
+
+
+def ssh_session(host: Host) -> tuple[Address, Address] | None:
+    """The client's address and ours, of the SSH session that has started this process.
+
+    sudo drops SSH_CONNECTION, so it is looked for among the ancestors.
+    """
+    pid = str(os.getpid()) if host.live else "0"
+    while pid not in ("", "0", "1"):
+        words = re.search(r"(?:^|\0)SSH_CONNECTION=(\S+) \d+ (\S+)", host.value(f"/proc/{pid}/environ"))
+        if words and (client := _parsed(words[1])) and (server := _parsed(words[2])):
+            return client, server
+        pid = "".join(re.findall(r"(?m)^PPid:\s*(\d+)", host.value(f"/proc/{pid}/status")))
+    return None
+
+
+def has_connections(host: Host, addresses: Container[str]) -> bool:
+    """Whether a TCP connection is established from one of these addresses of ours."""
+    return any(str(_address(row[1].partition(":")[0])) in addresses for row in _connections(host))
+
+
+def _parsed(text: str) -> Address | None:
+    try:
+        address = ipaddress.ip_address(text.partition("%")[0])
+    except ValueError:
+        return None
+    return getattr(address, "ipv4_mapped", None) or address
+
+
+def _default_interfaces(host: Host) -> set[str]:
+    return {interface for network, interface in _routes(host) if network.prefixlen == 0}
+
+
+def _towards(host: Host, peers: Iterable[Address]) -> set[str]:
+    """The interfaces of the best route to each peer."""
     routes = list(_routes(host))
-    interfaces = {interface for network, interface in routes if network.prefixlen == 0}
-    for peer in _ssh_peers(host):
+    interfaces: set[str] = set()
+    for peer in peers:
         matches = [(network.prefixlen, interface) for network, interface in routes if peer in network]
         longest = max(matches, default=(0, ""))[0]
         interfaces.update(interface for length, interface in matches if length == longest)
+    return interfaces
 
-    drivers, todo = set(), list(interfaces)
+
+def _beneath(host: Host, upper: set[str]) -> set[str]:
+    """These interfaces, and all that carry them: the ports of a bond or a bridge, and a VLAN's parent."""
+    interfaces, todo = set(upper), list(upper)
     while todo:
-        folder = f"{_NET}/{todo.pop()}"
-        driver = link_name(host, f"{folder}/device/driver")
+        folder = f"{NET}/{todo.pop()}"
         lower = {name[len("lower_") :] for name in names(host, folder) if name.startswith("lower_")}
-        if driver:
-            drivers.add(driver)
-        elif not lower and host.exists(f"{_NET}/ovs-system"):
+        if not lower and not link_name(host, f"{folder}/device/driver") and host.exists(f"{NET}/ovs-system"):
             # Open vSwitch hangs the ports of all its bridges beneath this one device.
             lower = {"ovs-system"}
         todo.extend(lower - interfaces)
         interfaces |= lower
-    return sorted(drivers)
+    return interfaces
 
 
 def rdma_storage(host: Host) -> RdmaStorage:
@@ -69,7 +132,7 @@ def _rows(host: Host, path: str, width: int) -> Iterator[list[str]]:
     return (row for row in map(str.split, lines(host, path)) if len(row) >= width)
 
 
-def _address(digits: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address:
+def _address(digits: str) -> Address:
     """Parse an address from procfs. procfs prints an address as 32-bit words in the processor's byte order."""
     parts = (int(digits[at : at + 8], 16).to_bytes(4, sys.byteorder) for at in range(0, len(digits), 8))
     address = ipaddress.ip_address(b"".join(parts))
@@ -89,14 +152,16 @@ def _usable(flags: str) -> bool:
     return int(flags, 16) & (_ROUTE_UP | _ROUTE_REJECTS) == _ROUTE_UP
 
 
-def _ssh_peers(host: Host) -> set[ipaddress.IPv4Address | ipaddress.IPv6Address]:
+def _ssh_peers(host: Host) -> set[Address]:
     """The addresses of the SSH clients. They come from the socket table, because sudo drops SSH_CONNECTION."""
     ports = {22}
     for path in ("/etc/ssh/sshd_config", *host.glob("/etc/ssh/sshd_config.d/*.conf")):
         ports.update(map(int, re.findall(r"(?im)^port[\s=]+(\d+)", "\n".join(lines(host, path)))))
     return {
-        _address(row[2].partition(":")[0])
-        for table in ("/proc/net/tcp", "/proc/net/tcp6")
-        for row in _rows(host, table, 4)
-        if row[3] == _ESTABLISHED and int(row[1].partition(":")[2], 16) in ports
+        _address(row[2].partition(":")[0]) for row in _connections(host) if int(row[1].partition(":")[2], 16) in ports
     }
+
+
+def _connections(host: Host) -> list[list[str]]:
+    tables = ("/proc/net/tcp", "/proc/net/tcp6")
+    return [row for table in tables for row in _rows(host, table, 4) if row[3] == _ESTABLISHED]

@@ -7,6 +7,8 @@ from __future__ import annotations
 
 from typing import Any, Literal, TypedDict
 
+from .._resources import Rail
+
 ComponentName = Literal["driver", "rdma", "toolkit"]
 
 
@@ -54,6 +56,22 @@ class RdmaPort(TypedDict, total=False):
     state: str
     link_layer: str
     rate_gbps: float | None
+
+
+class RdmaLink(TypedDict, total=False):
+    """A port of a NIC, with its interface and its RDMA device. Either is None until its driver has loaded."""
+
+    address: str | None
+    vendor: str | None
+    interface: str | None
+    device: str | None
+    port: int
+    link_layer: str
+    addressed: bool  # RoCE: it has a GID that is not link-local.
+    management: bool
+    storage: bool
+    rail: int | None
+    doubtful: bool  # Another card might as well be this rail.
 
 
 class ContainerEngine(TypedDict, total=False):
@@ -106,6 +124,7 @@ class Stack(TypedDict, total=False):
     sysctls: list[str]
     settings: dict[str, Any]
     kernel_flavour: str | None
+    rails: list[Rail]
 
 
 class OperatingSystem(TypedDict, total=False):
@@ -200,6 +219,8 @@ class EngineFacts(TypedDict, total=False):
 class Facts(SystemFacts, DeviceFacts, EngineFacts, total=False):
     secure_boot: SecureBoot
     management_drivers: list[str]
+    default_interface: str | None
+    rdma_links: list[RdmaLink]
     rdma_storage: RdmaStorage
     slurm: Slurm
     stack: Stack

@@ -8,6 +8,7 @@ from .._errors import FleetError
 from .._hardware.vendors import VENDORS
 from .._host import Host
 from .._installed import dpkg_status, rpm_database
+from .._resources import Resource
 from .._state import Record, State
 from .._versions import dpkg_order, upstream, without_epoch
 from .shapes import Component, ComponentName, Driver, OperatingSystem, Rdma, Rollback, Stack
@@ -51,20 +52,22 @@ def read_stack(host: Host, system: OperatingSystem) -> Stack:
     found["driver"]["library"] = _library(host)
     # Where the state file can't be read, a rollback must go on to the plan's refusal.
     rollback: Rollback | None = {"time": point.get("time", 0) if point else 0} if point or state is None else None
+    verified = state.good_resources() if state else []
     return {
         **found,
         "drained": host.exists(DRAINED),
         "rollback": rollback,
-        "sysctls": _sysctls(state),
+        "sysctls": _sysctls(verified),
         "settings": state.good.get("settings", {}) if state and state.good else {},
         "kernel_flavour": _kernel_flavour(packages),
+        "rails": next((r["network"]["rails"] for r in verified if r["type"] == "rails"), []),
     }
 
 
-def _sysctls(state: State | None) -> list[str]:
-    """The names of the sysctls with which the host was last verified."""
-    resources = state.good["resources"] if state and state.good else []
-    return sorted({name for resource in resources if resource["type"] == "sysctl" for name in resource["settings"]})
+def _sysctls(verified: list[Resource]) -> list[str]:
+    """The names of the sysctls with which the host was last verified, but for those of its rails."""
+    resources = [r for r in verified if r["type"] == "sysctl" and r["component"] != "rails"]
+    return sorted({name for resource in resources for name in resource["settings"]})
 
 
 def _packages(host: Host, system: OperatingSystem) -> dict[str, str]:

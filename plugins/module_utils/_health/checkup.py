@@ -7,6 +7,7 @@ from typing import Any, Iterator
 
 from .._errors import FleetError
 from .._facts import ownership
+from .._facts.rails import rails_of
 from .._facts.shapes import Facts
 from .._hardware.models import model_named
 from .._hardware.vendors import VENDORS
@@ -15,7 +16,7 @@ from .findings import DEGRADED, FAILED, NOTE, RESEAT, UNKNOWN, Finding, finding,
 from .logs import fabric_manager_findings, flap_findings, kernel_findings
 from .nvidia import read_nvidia
 from .nvlink import nvlink_findings
-from .rdma import port_findings, read_ports
+from .rdma import address_findings, port_findings, read_ports
 from .readers import READERS
 from .readings import Readings
 
@@ -63,7 +64,7 @@ class Checkup:
         devices = [device for reading in readings for device in reading.devices]
         ports = read_ports(self.host)
         found += [*self.missing(counts, basis, devices), *port_findings(ports, self.expect), *self.acs()]
-        found += [*self.skew(vendors, devices), *self.unchecked()]
+        found += [*self.skew(vendors, devices), *self.unchecked(), *address_findings(rails_of(self.facts))]
         driver = next((reading.driver for reading in readings if reading.driver), None)
         return {"findings": found, "counts": counts, "devices": devices, "ports": ports, "driver": driver}
 

@@ -23,6 +23,8 @@ class FleetAction(ActionBase):
     """An action plugin that is a `Task`. Subclasses write `perform`, whose FleetError becomes the task's failure."""
 
     task_vars: dict[str, Any]
+    # Another action has run it, and no task.
+    is_nested = False
 
     def perform(self) -> dict[str, Any]:
         raise NotImplementedError
@@ -132,6 +134,7 @@ class FleetAction(ActionBase):
             templar=self._templar,
             shared_loader_obj=self._shared_loader_obj,
         )
+        other.is_nested = True
         try:
             return dict(other.run(task_vars=self.task_vars))
         except AnsibleConnectionFailure as error:

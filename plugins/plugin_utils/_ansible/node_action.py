@@ -1,4 +1,4 @@
-"""The controller's side of the five node modules: fresh facts, a recipe, and one run of the engine."""
+"""The controller's side of the node modules: fresh facts, a recipe, and one run of the engine."""
 
 from __future__ import annotations
 
@@ -10,20 +10,29 @@ from typing import Any
 
 from ansible.errors import AnsibleConnectionFailure, AnsibleError
 
+from ...module_utils._engine.rails.trial import UNCONFIRMED
 from ...module_utils._errors import FleetError
 from ...module_utils._facts.shapes import Facts
 from ...module_utils._host import MAX_BYTES, decode, encode
 from ...module_utils._options import SPECS
-from ...module_utils._resources import HostRecipe
+from ...module_utils._resources import HostRecipe, Rail
 from .._base.inputs import check_size
+from .._base.task import Unreachable
 from .._config.egress import Egress
+from .._config.rails import Rails
 from .._config.settings import Settings
 from .._recipe import layers, traits
 from .._recipe.resolve import COMPONENTS, Recipe, resolve, resolve_removal, resolve_rollback, summary
 from .._rollout.owners import recorded_owners
+from .._rollout.rails.clashes import refuse_clashes
+from .._rollout.rails.confirmation import confirm
 from .action import FleetAction
 
 _PACKAGE_TYPES = ("packages", "repository", "installer", "cdi")
+_PROGRESS = ("changed", "can_roll_back", "mid_change")
+# To load a NIC's driver, to give it its address, and to do the rest once that is confirmed. One more for a trial that
+# an earlier run left open.
+_MOST_PASSES = 4
 
 
 class NodeAction(FleetAction):
@@ -42,15 +51,41 @@ class NodeAction(FleetAction):
             "rollback": None,
         }
         settings = Settings.parse({name: self.variable(name) for name in Settings.names()}, overrides)
+        self.settings = settings
+        # A rollout makes this check itself, once its plan has told it which hosts have rails.
+        checks_inventory = "rails" in self.components and not self.is_nested and settings.declared_rails
+        self._unchecked = bool(checks_inventory) and options["state"] != "absent" and not options.get("rollback")
         result = self._converge(options, settings)
-        if result.get("changed") and not result.get("failed") and not self.check_mode and result.pop("again", False):
-            # The container engine was installed just now, so only now can its configuration be read.
-            second = self._converge(options, settings)
-            for key in {"plan", "diff"} & set(result):
-                second[key] = result[key] + second.get(key, [])
-            result = {**second, "changed": True}
-        result.pop("again", None)
-        return result
+        latest = result
+        for _pass in range(_MOST_PASSES - 1):
+            if self.check_mode or not self._goes_on(latest, result):
+                break
+            latest = self._converge(options, settings)
+            joined: dict[str, Any] = {
+                key: result[key] + latest.get(key, []) for key in ("plan", "diff") if key in result
+            }
+            earlier = [note for note in result["notes"] if note == UNCONFIRMED]
+            result = {**latest, **joined, "notes": earlier + latest.get("notes", []), "changed": True}
+        return {key: value for key, value in result.items() if key not in ("again", "on_trial")}
+
+    @property
+    def _trial_seconds(self) -> int:
+        return (self.settings.declared_rails or Rails()).undo_after
+
+    def _goes_on(self, latest: Mapping[str, Any], so_far: Mapping[str, Any]) -> bool:
+        """Confirm a change of the rails if there is one, and say whether the host needs another pass.
+
+        One is also needed for what only this pass has made readable: a new container engine's files, a new NIC's names.
+        """
+        if latest.get("on_trial"):
+            try:
+                confirm(self, self._trial_seconds)
+            except Unreachable as error:
+                raise AnsibleConnectionFailure(str(error)) from None
+            except FleetError as error:
+                error.details.update({key: so_far[key] for key in _PROGRESS})
+                raise
+        return not latest.get("failed") and bool(latest.get("on_trial") or (latest["changed"] and latest["again"]))
 
     def _remote(self, arguments: dict[str, Any]) -> dict[str, Any]:
         result = self.run_module(f"accel.fleet.{self.module}", arguments)
@@ -66,6 +101,8 @@ class NodeAction(FleetAction):
         known = {"ansible_facts": found["ansible_facts"]}
         try:
             recipe = self._recipe(facts, found["files"], options, settings)
+            if self._unchecked and _rails_of(recipe):
+                refuse_clashes(self, settings, facts)
         except FleetError as error:
             error.details.update(known)
             raise
@@ -83,7 +120,8 @@ class NodeAction(FleetAction):
             **known,
             "notes": recipe["notes"] + result.get("notes", []),
             "versions": {name: result.get("versions", {}).get(name, versions.get(name)) for name in traits.COMPONENTS},
-            "again": any(resource["id"] == "engine_package" for resource in recipe["resources"]),
+            "again": any(resource["id"] == "engine_package" for resource in recipe["resources"])
+            or any(not rail["device"] or ("address" in rail and not rail["interface"]) for rail in _rails_of(recipe)),
         }
 
     def _gather(self, options: Mapping[str, Any], settings: Settings) -> dict[str, Any]:
@@ -127,7 +165,7 @@ class NodeAction(FleetAction):
             recorded = recorded_owners(self, facts)
         if options.get("rollback"):
             return resolve_rollback(facts, settings, self.components, recorded)
-        recipe = resolve(facts, settings, files, self.components, recorded)
+        recipe = resolve(facts, settings, files, self.components, recorded, self.host)
         resources = recipe["resources"]
         if recipe["choices"].get("delivery") == "nodewright":
             resources = [resource for resource in resources if resource["component"] != "tuning"]
@@ -161,11 +199,19 @@ class NodeAction(FleetAction):
             "keep_rollback": settings.rollback,
             "settings": {} if options["state"] == "absent" else settings.to_keep(),
             "lock_seconds": settings.package_lock_timeout,
+            "trial_seconds": self._trial_seconds,
         }
         arguments = {"recipe": wire, "contents": contents, **{key: options[key] for key in ("root", "safe", "restart")}}
         try:
             self._upload_installers(recipe, settings)
             return self._remote(arguments)
+        except AnsibleConnectionFailure:
+            # If it was the rails that cut the connection, the host comes back by itself and can say so.
+            if not self.check_mode and (_rails_of(recipe) or facts["stack"]["rails"]):
+                self._goes_on(
+                    {"on_trial": True, "failed": True}, dict.fromkeys(_PROGRESS, True) | {"can_roll_back": False}
+                )
+            raise
         finally:
             self._remove_tmp_path(self._connection._shell.tmpdir)
 
@@ -195,6 +241,10 @@ class NodeAction(FleetAction):
                 self._fixup_perms2([folder, resource["upload"]])
 
 
+def _rails_of(recipe: Recipe) -> list[Rail]:
+    return next((resource["network"]["rails"] for resource in recipe["resources"] if resource["type"] == "rails"), [])
+
+
 def _nothing_to_do() -> dict[str, Any]:
     lists: dict[str, Any] = {name: [] for name in ("plan", "pending", "problems", "busy", "leftovers")}
-    return {"changed": False, "needs": "none", "verified": True, "can_roll_back": False, **lists}
+    return {"changed": False, "needs": "none", "verified": True, "can_roll_back": False, "rails": None, **lists}

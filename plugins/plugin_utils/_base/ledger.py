@@ -25,10 +25,12 @@ Section = Literal[
     "gate",  # true if a preflight has refused a cluster
     "planned",  # the hosts of the latest plan
     "batches",  # those among them that get a turn, batch by batch
+    "rail_ends",  # the addresses on the rails that the proof goes by
     # By host.
     "hosts",  # its entry in the rollout
     "halts",  # how it has stopped the run
     "planned_record",  # in a dry run, what a real one would write on its Node
+    "rail_reports",  # what its rails saw
     "health",  # its part of the snapshot
     "survey_error",  # why a task could not ask it
     # By cluster.

@@ -9,6 +9,7 @@ from .clusters import ClusterVariables, SharingVariables
 from .declaration import Variables, variable
 from .health import Health, Reporting
 from .policy import Policy, WriteOff
+from .rails import RailSettings
 from .roles.amd_operator import AmdOperatorVariables
 from .roles.awx import AwxVariables
 from .roles.fabric import FabricVariables
@@ -51,6 +52,7 @@ SECTIONS = (
         "too.",
     ),
     Section("RDMA, runtimes and tuning", (SystemSettings,)),
+    Section("Rails", (RailSettings,), "[rails.md](rails.md) has the keys of `accel_rails`."),
     Section(
         "Rollout",
         (Policy, WriteOff),

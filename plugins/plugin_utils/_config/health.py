@@ -25,6 +25,7 @@ CHECKS = [
     "nvlink",
     "nvswitch",
     "peermem",
+    "rail-address",
     "rdma-allocatable",
     "rdma-down",
     "rdma-ports",

@@ -11,6 +11,7 @@ from ...module_utils._errors import FleetError
 from ...module_utils._facts.container_engine import ENGINES
 from .._base.inputs import flag, mapping, sequence, text, trimmed, version, words
 from .declaration import Variables, variable
+from .rails import RailSettings
 from .readers import duration, like, one_of, path
 
 INTENTS = ("inference", "multiNodeTraining")
@@ -256,5 +257,5 @@ class SystemSettings(Variables):
     aws_chrony = variable(flag, "Install chrony and point it at Amazon's time service.", default=False)
 
 
-class Settings(SystemSettings, DriverSettings, FleetSettings):
+class Settings(RailSettings, SystemSettings, DriverSettings, FleetSettings):
     """All the settings of a recipe."""

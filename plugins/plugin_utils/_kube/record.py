@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any, Final, TypedDict
 
 from ...module_utils._errors import FleetError
+from ...module_utils._resources import RailNetwork
 
 PREFIX = "accel.fleet/"
 ANNOTATION = PREFIX + "node"
@@ -36,6 +37,8 @@ class NodeRecord(TypedDict, total=False):
     rdma_stack: str | None
     # The last accel_protected_selector, which holds while that is unset.
     protected_selector: str
+    # Only a host with accel_rails has this.
+    rails: RailNetwork
     # Only a host with unusual hardware has these.
     accelerators_before: int
     left_alone: int

@@ -5,8 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from ...module_utils._resources import RailNetwork
 from .._base.nested import dig
+from . import rails
 from .client import Cluster
+from .nodes import Node
 from .objects import Object
 from .suppliers import in_force
 
@@ -21,7 +24,8 @@ class Surroundings:
     gpu_operator: Object | None = None  # its ClusterPolicy's spec
     gpu_namespace: str | None = None
     networks: Mapping[str, str | None] = field(default_factory=dict)  # namespace/name: the resource that it needs
-    shared_networks: tuple[str, ...] = ()  # those that go with the shared RDMA device plugin
+    shared_networks: tuple[str, ...] = ()  # those that go with the shared RDMA device plugin, but for the rails'
+    declared_rails: RailNetwork | None = None  # those of the nodes without SSH
 
     @classmethod
     def read(cls, cluster: Cluster) -> Surroundings:
@@ -37,6 +41,7 @@ class Surroundings:
             f"{dig(network, 'spec', 'networkNamespace') or 'default'}/{network['metadata']['name']}"
             for kind in (SHARED_RDMA_NETWORKS if networks else ())
             for network in cluster.each("mellanox.com/v1alpha1", kind)
+            if rails.LABEL not in dig(network, "metadata", "labels", default={})
         ]
         return cls(
             next(versions, None),
@@ -44,7 +49,12 @@ class Surroundings:
             dig(policy, "status", "namespace"),
             networks,
             tuple(name for name in shared if name in networks),
+            rails.stored(cluster),
         )
+
+    def rails_of(self, node: Node) -> rails.PodRails | None:
+        declared = self.declared_rails if node.mellanox else None
+        return rails.PodRails.of(node.record.get("rails") if node.record else declared)
 
     @property
     def mig_strategy(self) -> str:

@@ -15,7 +15,7 @@ from .._recipe.resolve import Recipe, resolve
 
 
 def recipe_of(facts: Facts, settings: Settings, **more: Any) -> Recipe:
-    return resolve(facts, settings.replace(mirror=None), **more)
+    return resolve(facts, settings.replace(mirror=None, rails=False), **more)
 
 
 def host_needs(facts: Facts, recipe: Recipe, kernel: str | None) -> Object:

@@ -31,6 +31,9 @@ def judge(result: Mapping[str, Any], explained: bool = False) -> dict[str, Any]:
     if tuning := [text for text, step in steps.items() if step["component"] == "tuning"]:
         action = "Run the playbook nodes. If this returns, find what else sets these values."
         findings.append(finding("drift", DEGRADED, "The tuning is not in force", "; ".join(tuning), action))
+    if rails := [text for text, step in steps.items() if step["component"] == "rails"]:
+        action = "Run the playbook nodes. If this returns, find what else sets these links up."
+        findings.append(finding("drift", DEGRADED, "The rails are not as declared", "; ".join(rails), action))
     if result["problems"] and not explained:
         action = "Mend what the evidence names, then run the playbook nodes."
         findings.append(

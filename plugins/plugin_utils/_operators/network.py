@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import copy
 import json
-import re
 from collections.abc import Iterable
+from functools import cached_property
 
 from ...module_utils._errors import FleetError
 from .._base.nested import dig
@@ -16,6 +16,7 @@ from .._helm.images import Use
 from .._helm.values import layered
 from .._kube.nodes import Node, platforms, short_arch
 from .._kube.objects import Object, describe
+from .._kube.rails import LABEL as RAILS
 from .._kube.record import owner_label
 from .._kube.survey import SELF_DESCRIBING
 from .._kube.vendor_names import MELLANOX, NIC_POLICY
@@ -26,7 +27,9 @@ from .driver_access import NEEDS_HEADERS, DriverAccess
 from .installer import InstallPlan, Setup
 from .network_removals import NETWORK_KINDS, NETWORK_SECTIONS, plugin_entries, removals
 from .olm_installer import OlmInstaller, openshift
+from .rail_networks import RailNetworks, is_for_rails, range_disruptions
 from .secondary_networks import SRIOV, parse_networks, resource
+from .shared_devices import offered_everywhere, with_rails
 from .versions import predates
 
 OWNER = owner_label("rdma")
@@ -82,12 +85,13 @@ class NetworkOperator(Operator):
         if "sriov" in self._types or running or policies:
             values["sriovNetworkOperator"] = {"enabled": True}
         unrecorded = (node for node in self.nodes() if node.name and not self.site.over_ssh(node))
-        return Setup(
-            defaults=self._folders(),
-            values=values,
-            objects=DriverAccess(self.site, self.name).objects() if self._owned_nodes() else [],
-            labels={node.name: {OWNER: self.site.owner(node, "rdma")} for node in unrecorded},
-        )
+        labels = self._rails.labels()
+        for node in unrecorded:
+            labels.setdefault(node.name, {})[OWNER] = self.site.owner(node, "rdma")
+        self._rails.refuse_clashes(self._networks)
+        self.pending += [text for text in self._rails.undone() if text not in self.pending]
+        access = DriverAccess(self.site, self.name).objects() if self._owned_nodes() else []
+        return Setup(defaults=self._folders(), values=values, objects=access + self._rails.objects(), labels=labels)
 
     def resources(self, plan: InstallPlan) -> list[Object]:
         release = plan.version.removeprefix("v")
@@ -105,6 +109,9 @@ class NetworkOperator(Operator):
             live = dig(self.site.nic_policy, "spec")
             spec |= {key: live[key] for key in ("ofedDriver", "nodeAffinity") if key in live}
         spec = layered(spec, {key: value for key, value in self._overrides.items() if key != "ofedDriver"})
+        if (config := dig(spec, "rdmaSharedDevicePlugin", "config")) and any(node.name for node in self.nodes()):
+            entries = self._rails.plugin_entries(self.data["shared_devices"]["pods"])
+            spec = layered(spec, {"rdmaSharedDevicePlugin": {"config": with_rails(config, entries)}})
         found.insert(0, resource(*NIC_POLICY, spec))
         namespace = self.installer.namespace
         sriov = self.namespace_of(SRIOV)
@@ -117,6 +124,7 @@ class NetworkOperator(Operator):
         ipam = cni_folders.ipam_options(layered(self._folders(), self._given_values))
         for network in self._networks:
             found += network.resources(namespace, sriov, self.data["pci_vendor"], _mellanox_selector(), ipam)
+        found += self._rails.resources(namespace, ipam)
         self._resources = found
         return found
 
@@ -125,6 +133,7 @@ class NetworkOperator(Operator):
         if kind == "SriovNetworkNodePolicy" and dig(before, "spec") != dig(after, "spec"):
             return [Disruption("the virtual functions", self.nodes(), self.name)]
         found = removals(self.site.gate, self.nodes(), self.name, before, after)
+        found += range_disruptions(self.site, self.name, before, after)
         old, new = (_driver_pod(side) for side in (before, after))
         if kind not in ("NicClusterPolicy", "NicNodePolicy") or old == new:
             return found
@@ -136,6 +145,8 @@ class NetworkOperator(Operator):
         return [Disruption("the OFED driver", nodes, self.name, abrupt), *found]
 
     def keeps(self, obj: Object) -> bool:
+        if is_for_rails(obj):
+            return self._rails.are_kept
         if obj["kind"] in NETWORK_KINDS:
             return not self._declared
         return not self.nodes() and obj["kind"] in ("NicNodePolicy", "Secret", "ConfigMap")
@@ -173,7 +184,7 @@ class NetworkOperator(Operator):
             return f"is in the OFED upgrade state {upgrade}"
         if node.labels.get(DRIVER_WAIT) != "false":
             return "has no usable RDMA driver yet"
-        missing = [name for name in self._offered() if not node.offers.get(name)]
+        missing = [name for name in self._offered() + self._rails.offered_by(node) if not node.offers.get(name)]
         return f"does not offer {', '.join(missing)}" if missing else None
 
     def hints(self) -> list[str]:
@@ -182,7 +193,9 @@ class NetworkOperator(Operator):
         return ["If the driver pod's log names storage modules, see network_operator_unload_storage_modules."]
 
     def removal(self) -> Setup:
-        return Setup(labels={node.name: {OWNER: None} for node in self.nodes() if not node.record})
+        return Setup(
+            labels={node.name: {RAILS: None, **({} if node.record else {OWNER: None})} for node in self.nodes()}
+        )
 
     def pulled(self, use: Use) -> list[str]:
         """The images that nodes pull for an image reference.
@@ -196,6 +209,25 @@ class NetworkOperator(Operator):
     def other_downloads(self) -> list[str]:
         return [NEEDS_HEADERS.format(self.title)] if self._owned_nodes() else []
 
+    @cached_property
+    def _rails(self) -> RailNetworks:
+        return RailNetworks(self.site, self.nodes() if self._shares_devices else [])
+
+    @property
+    def _shares_devices(self) -> bool:
+        """Whether the shared device plugin runs. It does not where every network gives pods devices of their own."""
+        if self._shared is not None:
+            return self._shared
+        if self._declared:
+            return not {"sriov", "host-device"} & self._types or bool({"macvlan", "ipoib"} & self._types)
+        live = dig(self.site.nic_policy, "spec", default={})
+        return bool(live.get("rdmaSharedDevicePlugin")) or not any(map(live.get, NETWORK_SECTIONS))
+
+    @property
+    def _attaches(self) -> bool:
+        """Whether pods get any secondary network of ours."""
+        return bool(self._networks or self._rails.types)
+
     @property
     def _red_hat_sriov(self) -> Object:
         """The data of Red Hat's SR-IOV operator, which under OLM is installed separately. Empty under Helm."""
@@ -207,7 +239,7 @@ class NetworkOperator(Operator):
 
     def _folders(self) -> Object:
         """The platform's CNI folders, from the first network on."""
-        if not (self._networks or self._multus or dig(self.installer.installed_values, "operator", "cniBinDirectory")):
+        if not (self._attaches or self._multus or dig(self.installer.installed_values, "operator", "cniBinDirectory")):
             return {}
         return cni_folders.chart_values(self.site.survey, self.data["k3s_cni"], self._given_values)
 
@@ -321,13 +353,11 @@ class NetworkOperator(Operator):
             cards["linkTypes"] = ["infiniband"]
         spec: Object = {}
         live = dig(self.site.nic_policy, "spec", default={})
-        exclusive = bool({"sriov", "host-device"} & self._types and not {"macvlan", "ipoib"} & self._types)
         if not self._declared:
             spec = copy.deepcopy({key: live[key] for key in NETWORK_SECTIONS if live.get(key)})
-            exclusive = bool(spec) and not live.get("rdmaSharedDevicePlugin")
             if self._multus is False:
                 dig(spec, "secondaryNetwork", default={}).pop("multus", None)
-        if self._shared or (self._shared is None and not exclusive):
+        if self._shares_devices:
             shared = self.data["shared_devices"]
             entry = {
                 "resourceName": self._resource or shared["resource"],
@@ -340,15 +370,15 @@ class NetworkOperator(Operator):
         if self._declared:
             spec |= self._host_devices(release, cards)
         plugins = []
-        if self._networks:
+        if self._attaches:
             plugins.append("cniPlugins")
-        if self._multus or (self._multus is None and self._networks and not self._has_multus()):
+        if self._multus or (self._multus is None and self._attaches and not self._has_multus()):
             plugins.append("multus")
-        if "ipoib" in self._types:
+        if "ipoib" in self._types | self._rails.types:
             plugins.append("ipoib")
         for name in plugins:
             spec.setdefault("secondaryNetwork", {})[name] = self._component(release, "secondaryNetwork", name)
-        if any(network.subnet for network in self._networks):
+        if self._rails.types or any(network.subnet for network in self._networks):
             spec["nvIpam"] = {**self._component(release, "nvIpam"), "enableWebhook": False}
         return spec
 
@@ -383,9 +413,7 @@ class NetworkOperator(Operator):
     def _offered(self) -> list[str]:
         """The resources that every node with a card should offer."""
         config = dig(self._resources[0], "spec", "rdmaSharedDevicePlugin", "config", default="")
-        shared = re.findall(r'"resourceName"\s*:\s*"([^"]+)"', config)
-        # Several entries select different cards, and not every node has each.
-        names = [f"rdma/{name}" for name in shared if len(shared) == 1 and "resourcePrefix" not in config]
+        names = offered_everywhere(config)
         prefixes = {"sriov": self._red_hat_sriov.get("prefix", "nvidia.com"), "host-device": "nvidia.com"}
         return names + [f"{prefixes[net.type]}/{net.resource}" for net in self._networks if net.type in prefixes]
 

@@ -15,6 +15,7 @@ from .._base.nested import dig
 from .._kube import names
 from .._kube.devices import is_accelerator, is_rdma, memory_gb
 from .._kube.nodes import Node, quantity
+from .._kube.rails import PodRails
 from .._kube.surroundings import Surroundings
 
 TOPOLOGY_LABELS = (names.GPUS, names.MEMORY, names.RDMA, names.GPUDIRECT, names.NVLINK, names.NVLINK_DOMAIN)
@@ -50,6 +51,7 @@ class GpuNode:
     nvlink_domain: str | None = None
     rdma: bool = False
     gpudirect: bool = False
+    rails: PodRails | None = None
     ready: bool = True
     labels: Mapping[str, str] = field(default_factory=dict)
     devices: Mapping[str, int] = field(default_factory=dict)  # every extended resource that it offers
@@ -79,6 +81,7 @@ class GpuNode:
             nvlink_domain=_nvlink_domain(node, product),
             rdma=rdma,
             gpudirect=rdma and _gpudirect(node, around),
+            rails=around.rails_of(node),
             ready=node.ready,
             labels=labels,
             devices=devices,

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from ...module_utils._errors import FleetError
@@ -19,6 +20,7 @@ from .._base.inputs import (
     sequence,
     suggestion,
     whole_number,
+    words,
 )
 from .._kube.devices import BALANCED, mig_profiles, mig_tables
 from .._kube.names import CLASS_PREFIX
@@ -28,6 +30,7 @@ from .selection import Selector
 NODE_KEYS = ("select", "mig", "time_slices", "taint", "tolerate", "runtime_class", "rdma")
 TEAM_KEYS = ("name", "pools", "default_pool", "users", "groups", "service_accounts", "open_to", "privileged")
 SYSTEM_NAMESPACES = ("kube-", "openshift")
+ALL_NETWORKS = "all"
 NAMESPACED = rf"{DNS_LABEL}/{DNS_NAME}"
 
 
@@ -36,8 +39,21 @@ class Rdma:
     """What a GPU container gets. A field that is None is found in the cluster."""
 
     resource: str | None = None
-    network: str | None = None
+    network: str | None = None  # Several have commas between them, as in Multus's annotation.
     count: int = 1
+    # Found in the cluster, and never declared.
+    further: tuple[str, ...] = ()  # More resources, once for each unit.
+    nccl: Mapping[str, str] = field(default_factory=dict)
+    shared_memory: bool = False
+
+    @property
+    def networks(self) -> list[str]:
+        return self.network.split(",") if self.network else []
+
+    @property
+    def limits(self) -> dict[str, int]:
+        units = Counter([self.resource, *self.further] if self.resource else [])
+        return {name: number * self.count for name, number in units.items()}
 
 
 @dataclass(frozen=True)
@@ -178,10 +194,15 @@ def _rdma(where: str, value: Any) -> Rdma | bool | None:
     if not isinstance(value, Mapping):
         return None if str(value).strip().lower() == "auto" else flag(where, value) and Rdma()
     given = fields.mapping(where, value, ("resource", "network", "count"))
-    resource, network = given.get("resource"), given.get("network")
+    resource, typed = given.get("resource"), words(f"{where}.network", given.get("network"))
+    pattern = NAMESPACED if typed[1:] else f"none|{ALL_NETWORKS}|{NAMESPACED}"
+    networks = [
+        fields.shaped(f"{where}.network", word, pattern, "namespace/name, a list of such, all or none")
+        for word in typed
+    ]
     return Rdma(
         resource and fields.shaped(f"{where}.resource", resource, f"{DNS_NAME}/{LABEL_VALUE}", "rdma/ib"),
-        network and fields.shaped(f"{where}.network", network, f"none|{NAMESPACED}", "namespace/name, or none"),
+        ",".join(networks) or None,
         whole_number(f"{where}.count", given.get("count", 1), 1),
     )
 

@@ -48,6 +48,7 @@ class PoolsOutcome:
     diff: list[dict[str, str]] = field(default_factory=list)
     pending: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    without_rdma: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     pools: list[Object] = field(default_factory=list)
 
@@ -118,6 +119,7 @@ def converge(gate: Gate, sharing: Sharing, options: PoolOptions) -> PoolsOutcome
                 live.pop(_key(one), None)
 
     outcome = PoolsOutcome(notes=[*assumed, *layout.notes], pools=[_summary(layout, name) for name in layout.pools])
+    outcome.without_rdma = layout.without_rdma
     outcome.pending += [
         f"team {name} is not isolated, since that would cut its running pods off. Set its open_to to the namespaces "
         "that may reach them, or to []"

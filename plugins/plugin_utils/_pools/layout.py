@@ -8,16 +8,19 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ...module_utils._errors import FleetError
-from .._base.inputs import suggestion
 from .._base.nested import dig
 from .._base.waiting import abridged
 from .._kube import names
-from .._kube.devices import BALANCED, MIG_PREFIX, SHARED, is_rdma, whole_resource
+from .._kube.devices import BALANCED, MIG_PREFIX, SHARED, whole_resource
 from .._kube.surroundings import Surroundings
 from .._pool_spec.nodes import GpuNode
 from .._pool_spec.spec import Pool, Rdma, Sharing, Team, check_vendors, mig_layouts
+from .rdma import choose as choose_rdma
 
 TAINT_KEY = "nvidia.com/gpu"
+# A container's own /dev/shm has 64 MiB, too little for NCCL. This one may grow to the pod's memory limit.
+SHM_VOLUME = {"name": "accel-shm", "emptyDir": {"medium": "Memory"}}
+SHM_MOUNT = {"name": "accel-shm", "mountPath": "/dev/shm"}
 
 
 @dataclass(frozen=True)
@@ -50,20 +53,27 @@ class Placed:
             "resources": self.resources,
             "tolerations": self.tolerations,
             "runtimeClass": self.owner.runtime_class or "",
-            "rdma": rdma.resource or "",
-            "rdmaCount": str(rdma.count),
+            "rdma": list(rdma.limits.items()),
             "network": rdma.network or "",
+            "nccl": sorted(rdma.nccl.items()),
+            "shm": rdma.shared_memory,
         }
 
     def pod(self) -> dict[str, Any]:
         """The spec that a one-GPU pod needs where nothing fills it in, but for its container's name and image."""
-        limits = {self.resources[0]: 1, **({self.rdma.resource: self.rdma.count} if self.rdma else {})}
+        rdma = self.rdma or Rdma()
+        container: dict[str, Any] = {"resources": {"limits": {self.resources[0]: 1, **rdma.limits}}}
+        if rdma.nccl:
+            container["env"] = [{"name": name, "value": value} for name, value in rdma.nccl.items()]
+        if rdma.shared_memory:
+            container["volumeMounts"] = [SHM_MOUNT]
         spec = {
             "priorityClassName": names.class_of(self.name),
             "nodeSelector": {names.POOL: self.owner.name},
             "tolerations": [{"key": key, "operator": "Exists", "effect": "NoSchedule"} for key in self.tolerations],
             **({"runtimeClassName": self.owner.runtime_class} if self.owner.runtime_class else {}),
-            "containers": [{"resources": {"limits": limits}}],
+            "containers": [container],
+            **({"volumes": [SHM_VOLUME]} if rdma.shared_memory else {}),
         }
         network = self.rdma and self.rdma.network
         return {**({"metadata": {"annotations": {names.NETWORKS: network}}} if network else {}), "spec": spec}
@@ -74,6 +84,7 @@ class Layout:
     pools: dict[str, Placed] = field(default_factory=dict)
     pool_of: dict[str, Placed] = field(default_factory=dict)  # by node name
     notes: list[str] = field(default_factory=list)
+    without_rdma: list[str] = field(default_factory=list)  # the notes that the closing table repeats
 
     def quota(self, team: Team, pool: str) -> dict[str, int]:
         """A team's quota in this pool, by resource. A plain number counts the pool's first resource."""
@@ -111,7 +122,12 @@ def lay_out(sharing: Sharing, nodes: Sequence[GpuNode], around: Surroundings) ->
     layout = Layout()
     for pool in owners:
         own = members[pool.name]
-        placed = Placed(pool.name, pool, own, _resources(pool, own, around), _rdma(pool, own, around, layout.notes))
+        resources = _resources(pool, own, around)
+        rdma, shortfall = choose_rdma(pool, own, around)
+        if shortfall:
+            layout.notes.append(shortfall)
+            layout.without_rdma.append(shortfall)
+        placed = Placed(pool.name, pool, own, resources, rdma)
         layout.pools[pool.name] = placed
         layout.pool_of.update((node.name, placed) for node in own)
         if not own:
@@ -182,42 +198,6 @@ def _check_operator(pool: Pool, around: Surroundings) -> None:
             f"Pool {pool.name} mixes MIG profiles, and under the GPU Operator's strategy `single` its nodes would "
             "offer nothing. Set the chart's mig.strategy to mixed, or give the pool one profile."
         )
-
-
-def _rdma(pool: Pool, nodes: Sequence[GpuNode], around: Surroundings, notes: list[str]) -> Rdma | None:
-    if pool.rdma is False or not nodes or (pool.rdma is None and pool.division):
-        return None
-    wanted = pool.rdma if isinstance(pool.rdma, Rdma) else Rdma()
-    where = f"accel_pools[{pool.name}].rdma"
-    if wanted.network not in (None, "none", *around.networks):
-        raise FleetError(
-            f"{where}.network is {wanted.network}, which is no NetworkAttachmentDefinition of this cluster."
-            f"{suggestion(str(wanted.network), around.networks)}"
-        )
-    # A node that offers no GPU yet, being new or down, must not take RDMA away from the whole pool.
-    working = [node for node in nodes if node.offered and node.ready] or nodes
-    attached = set(around.networks.values())
-    found = {name for node in working for name in node.devices if is_rdma(name) or name in attached}
-    common = sorted(name for name in found if all(name in node.devices for node in working))
-    resource = wanted.resource or around.networks.get(wanted.network or "") or (common[0] if len(common) == 1 else None)
-    if resource in found:
-        shared = around.shared_networks if resource.startswith("rdma/") else ()
-        networks = sorted(name for name, needs in around.networks.items() if needs == resource) or shared
-        if wanted.network or len(networks) < 2:
-            network = wanted.network or next(iter(networks), None)
-            return Rdma(resource, None if network == "none" else network, wanted.count)
-        problem = f"it could use any of the networks {', '.join(networks)}. Name one in {where}.network"
-    elif resource is None and common:
-        problem = f"its nodes offer {', '.join(common)}. Name one in {where}.resource"
-    else:
-        lacking = [node.name for node in working if not found or not found <= node.devices.keys() or resource]
-        problem = f"{abridged(lacking, 3, ', ')} offer no {resource or 'RDMA device'}. Check the RDMA device plugin"
-        if pool.rdma is None and not found and not (pool.select and pool.select.rdma):
-            return None
-    if pool.rdma:
-        raise FleetError(f"Pool {pool.name} cannot have RDMA: {problem}.")
-    notes.append(f"Pods in pool {pool.name} get no RDMA: {problem}.")
-    return None
 
 
 def _census(nodes: Sequence[GpuNode]) -> str:

@@ -6,11 +6,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from ...module_utils._hardware.vendors import VENDORS
+from .._config.nccl import SOCKET
 from .._kube import names
 from .._kube.objects import Object
 from .._kube.surroundings import MUTATING_POLICY
 from . import cel
 from .cel import literal
+from .layout import SHM_MOUNT, SHM_VOLUME
 from .objects import NO_POOL
 
 NAME = "accel-fleet-pools"
@@ -34,7 +36,9 @@ def mutating_policy(
         (placed, _join_pool()),
         (placed, _real_resource()),
         (placed, _affinity()),
-        (f"{placed} && variables.own.rdma != ''", _rdma()),
+        (f"{placed} && size(variables.own.rdma) > 0", _rdma(pools)),
+        (f"{placed} && size(variables.own.nccl) > 0", _nccl(pools)),
+        (f"{placed} && variables.own.shm && !object.spec.?hostIPC.orValue(false)", _shared_memory()),
     ]
     probe = _add(_pointer("metadata", "annotations", names.PROBE), literal(revision))
     steps.append((f"{cel.PROBED}.orValue('') == {literal('mutate ' + revision)}", [probe]))
@@ -192,25 +196,71 @@ def _affinity() -> list[str]:
     ]
 
 
-def _rdma() -> list[str]:
-    """Patches that give GPU containers the pool's RDMA resource.
+def _for_each_pair(
+    pools: Mapping[str, Mapping[str, Any]], key: str, condition: str, tail: str, operation: str
+) -> list[str]:
+    """Patches of the GPU containers for each pair in a list of the pool's, where `$name` and `$value` are its halves.
 
-    Only the limit is added: the request follows from it.
+    CEL has no way to join the lists of a nested loop, so the outer one is unrolled.
     """
+    found = []
+    for at in range(max((len(pool[key]) for pool in pools.values()), default=0)):
+        name, value = (f"string(variables.own.{key}[{at}][{half}])" for half in (0, 1))
+        patches = _each("containers", f"size({cel.gpu_names('c')}) > 0 && {condition}", tail, operation)
+        found.append(
+            _when(f"size(variables.own.{key}) > {at}", patches.replace("$name", name).replace("$value", value))
+        )
+    return found
+
+
+def _rdma(pools: Mapping[str, Mapping[str, Any]]) -> list[str]:
+    """Patches that give GPU containers the pool's RDMA resources, and the pod its networks.
+
+    Only the limits are added: the requests follow from them. A pod on the host's network has the host's interfaces.
+    A pod that names networks keeps them. It gains a pool's several, unless it names one of those or writes JSON.
+    """
+    tail = "'/resources/limits/' + jsonpatch.escapeKey($name)"
+    own = f"object.metadata.?annotations[?{literal(names.NETWORKS)}]"
+    networks, path = "string(variables.own.network)", _pointer("metadata", "annotations", names.NETWORKS)
+    several, text = f"{networks}.contains(',')", f"string({own}.value())"
+    adds_to = (
+        f"{several} && {text}.trim() != '' && !{text}.contains('[') "
+        f"&& !{networks}.split(',').exists(n, {text}.contains(n))"
+    )
     return [
-        _each(
-            "containers",
-            f"size({cel.gpu_names('c')}) > 0 && !(variables.own.rdma in c.resources.limits)",
-            "'/resources/limits/' + jsonpatch.escapeKey(string(variables.own.rdma))",
-            "op: 'add', value: variables.own.rdmaCount",
-        ),
+        *_for_each_pair(pools, "rdma", "!($name in c.resources.limits)", tail, "op: 'add', value: $value"),
         _when(
-            f"variables.own.network != '' && !object.metadata.?annotations[?{literal(names.NETWORKS)}].hasValue()",
-            " + ".join(
-                [
-                    *_ensure("/metadata/annotations", "{}"),
-                    _add(_pointer("metadata", "annotations", names.NETWORKS), "variables.own.network"),
-                ]
+            f"variables.own.network != '' && !({several} && object.spec.?hostNetwork.orValue(false))",
+            _when(
+                f"{own}.hasValue()",
+                _when(adds_to, _add(path, f"{text} + ',' + {networks}")),
+                " + ".join([*_ensure("/metadata/annotations", "{}"), _add(path, networks)]),
             ),
         ),
+    ]
+
+
+def _nccl(pools: Mapping[str, Mapping[str, Any]]) -> list[str]:
+    """Patches that give GPU containers NCCL's settings. A container's own value stays."""
+    pod_only = f"($name != {literal(SOCKET)} || !object.spec.?hostNetwork.orValue(false))"
+    unset = "!c.?env.orValue([]).exists(e, e.name == $name)"
+    # The kubelet expands $(NAME) in a value, and takes $$ for one dollar sign.
+    operation = "op: 'add', value: {'name': $name, 'value': $value.replace('$', '$$')}"
+    return [
+        _each("containers", f"size({cel.gpu_names('c')}) > 0 && !has(c.env)", "'/env'", "op: 'add', value: []"),
+        *_for_each_pair(pools, "nccl", f"{pod_only} && {unset}", "'/env/-'", operation),
+    ]
+
+
+def _shared_memory() -> list[str]:
+    """Patches that give a /dev/shm to each GPU container that mounts none."""
+    mounted = "c.?volumeMounts.orValue([]).exists(m, m.mountPath in ['/dev/shm', '/dev/shm/'])"
+    lacks = f"size({cel.gpu_names('c')}) > 0 && !{mounted}"
+    mount = literal(SHM_MOUNT)
+    has_volume = f"object.spec.?volumes.orValue([]).exists(v, v.name == {literal(SHM_VOLUME['name'])})"
+    tail = "(has(c.volumeMounts) ? '/volumeMounts/-' : '/volumeMounts')"
+    volume = " + ".join([*_ensure("/spec/volumes", "[]"), _add("/spec/volumes/-", literal(SHM_VOLUME))])
+    return [
+        _when(f"object.spec.containers.exists(c, {lacks}) && !{has_volume}", volume),
+        _each("containers", lacks, tail, f"op: 'add', value: has(c.volumeMounts) ? dyn({mount}) : dyn([{mount}])"),
     ]

@@ -15,8 +15,9 @@ from .._config.settings import Settings
 from .._container_engines import toml_text
 from .._container_engines.configure import engine_probe, engine_resources
 from . import hardware, layers, traits
+from .rails import RailRecipe, resolve_rails
 
-COMPONENTS = ("kernel", "shared", "rdma", "driver", "runtime", "tuning")
+COMPONENTS = ("kernel", "shared", "rdma", "driver", "runtime", "tuning", "rails")
 _CHOICES = (
     "vendor", "model", "system", "release", "service", "intent", "delivery", "branch", "driver_version",
     "driver_source", "driver_module", "driver_build", "rdma_stack", "rdma_version", "gpudirect", "engine", "profile",
@@ -36,6 +37,7 @@ class Recipe(TypedDict):
     scopes: list[str]  # Where whatever was done earlier and is no longer wanted is undone.
     owners: dict[str, str]
     notes: list[str]
+    caveat: str  # What the host's row says even when it is verified.
     unconfirmed: list[str]
     choices: dict[str, Any]
     origins: dict[str, str]  # The layer that each value comes from.
@@ -48,10 +50,12 @@ def resolve(
     files: Mapping[str, str | None] | None = None,
     components: Iterable[str] = COMPONENTS,
     recorded_owners: Mapping[str, str] | None = None,
+    host: str | None = None,
 ) -> Recipe:
     """The recipe for a machine.
 
-    `files` are the engine's configuration; without them its resource stays abstract. A refusal is a FleetError.
+    `files` are the engine's configuration; without them its resource stays abstract. `host` is its name in the
+    inventory, by default its own. A refusal is a FleetError.
     """
     if not facts["accelerators"]:
         return {**_empty(), "notes": hardware.left_alone_notes(facts)}
@@ -84,9 +88,14 @@ def resolve(
     scopes = _scopes(wanted, owners, known)
     if files is not None:
         finished = [new for resource in finished for new in _with_engine(resource, facts, files)]
+    rails = RailRecipe()
+    if "rails" in wanted:
+        rails = resolve_rails(facts, settings, host or facts.get("hostname") or "", owners, finished)
+    notes += rails.notes
     return {
-        "resources": sorted(finished, key=lambda resource: COMPONENTS.index(resource["component"])),
-        "scopes": scopes,
+        "resources": sorted(finished + rails.resources, key=lambda resource: COMPONENTS.index(resource["component"])),
+        "scopes": [scope for scope in scopes if scope != "rails" or rails.in_scope],
+        "caveat": rails.caveat,
         "owners": owners,
         "notes": notes + [f"Not confirmed from the vendor's own sources: {what}." for what in unconfirmed],
         "unconfirmed": unconfirmed,
@@ -135,6 +144,8 @@ def summary(recipe: Mapping[str, Any]) -> dict[str, Any]:
     return {
         "owners": recipe["owners"],
         "choices": choices,
+        "caveat": recipe["caveat"],
+        "manages_rails": not {"rails", "rails/"}.isdisjoint(recipe["scopes"]),
         "gpudirect": choices.get("gpudirect") not in (None, "none"),
         "rdma_stack": choices.get("rdma_stack") if choices.get("rdma_stack") != "none" else None,
     }
@@ -146,6 +157,7 @@ def _empty() -> Recipe:
         "scopes": [],
         "owners": dict.fromkeys(traits.COMPONENTS, "none"),
         "notes": [],
+        "caveat": "",
         "unconfirmed": [],
         "choices": {},
         "origins": {},

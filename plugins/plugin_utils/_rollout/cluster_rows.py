@@ -13,11 +13,15 @@ def read_row(ledger: Ledger, cluster: str) -> dict[str, str]:
     return dict(ledger.read("cluster_row", cluster) or {})
 
 
-def record_outcome(ledger: Ledger, cluster: str, row: Mapping[str, str] | None, pending: Sequence[str]) -> None:
+def record_outcome(
+    ledger: Ledger, cluster: str, row: Mapping[str, str] | None, pending: Sequence[str], caveat: str = ""
+) -> None:
     """Record that a stage has ended. Unless it gives a whole `row`, what an earlier stage left pending stays so."""
     outcome = dict(row or read_row(ledger, cluster) or {"state": "verified"})
     if pending:
         outcome.update(state="pending", reason="; ".join(filter(None, [outcome.get("reason"), *pending])))
+    if caveat:
+        outcome["reason"] = "; ".join(filter(None, [outcome.get("reason"), caveat]))
     ledger.write("cluster_row", cluster, outcome)
 
 

@@ -22,6 +22,7 @@ from .._disruption.schedulers.marked import DrainMark
 from .._disruption.schedulers.nobody import Nobody
 from .._kube.client import ApiError
 from .job import Job
+from .rails.stages import prove_turn
 from .status import observe
 from .table import sentence
 
@@ -153,6 +154,8 @@ class Turn:
         try:
             changes_kernel = self.job.operation == "kernel" or self.job.settings.kernel
             self._change(self.job.options, reboots=2 if changes_kernel else 1)
+            if self.job.operation != "rollback" and any(step["type"] == "rail" for step in plan["plan"]):
+                prove_turn(self.job.task, self.job.ledger, self.entry)
         except Dispossessed:
             raise
         except Deferred as reason:

@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, field
 from enum import Enum
 from typing import Any
 
+from ...module_utils._resources import RailNetwork
 from .._base.ledger import Ledger
 from .._kube.record import NodeRecord
 from .missing import shortfall
@@ -42,6 +43,10 @@ class Entry:
     needs: str = "none"
     plan: list[str] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
+    # What its row says even when it is verified.
+    caveat: str = ""
+    rails: RailNetwork | None = None
+    manages_rails: bool = False
     record: NodeRecord | None = None
     python: str | None = None
     boot_id: str | None = None
@@ -80,7 +85,8 @@ class Entry:
         """Its state and the reason as the table gives them, with missing devices and whether it is out of service."""
         missing = shortfall(self.accelerators, self.expected)
         out = "" if self.out in self.reason else self.out
-        parts = [part for part in (self.reason, missing, out) if part]
+        caveat = self.caveat if self.state == "verified" else ""
+        parts = [part for part in (self.reason, missing, out, caveat) if part]
         reason = " ".join(map(sentence, parts)) if len(parts) > 1 else "".join(parts)
         return "failed" if missing else self.state, reason
 

@@ -69,6 +69,8 @@ def plan(job: Job) -> dict[str, Any]:
     elif job.task.check_mode or not entry.changes:
         _decide(job)
     entry.has_work = entry.changes or entry.rolls or job.operation == "rollback" or job.record_is_stale
+    # The next step checks the rails' addresses across the inventory.
+    entry.has_work |= bool(entry.rails)
     return result
 
 

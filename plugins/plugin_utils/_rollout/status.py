@@ -10,6 +10,7 @@ from ...module_utils._facts import ownership, pci_ids
 from ...module_utils._facts.shapes import Accelerator, Device, Facts
 from ...module_utils._hardware.vendors import BEFORE_TURING
 from .._base.waiting import abridged
+from .._kube.rails import for_record
 from .._kube.record import FORMER_COUNT, NodeRecord, read_owners, read_record
 from .entries import Entry, Phase
 
@@ -29,6 +30,8 @@ def observe(entry: Entry, result: Result, planned: bool = False) -> None:
         entry.phase = Phase.PLANNED
     entry.driver = _driver(facts, result)
     entry.needs = result["needs"]
+    entry.caveat, entry.rails = result.get("caveat", ""), result.get("rails")
+    entry.manages_rails = bool(result.get("manages_rails"))
     entry.changes = planned and bool(result["changed"])
     entry.plan = [_describe(step) for step in result["plan"]] if planned else []
     # Keep earlier leftovers: only the result of the undo lists them, and a result after a reboot does not.
@@ -77,8 +80,12 @@ def node_record(entry: Entry, node: Mapping[str, Any]) -> NodeRecord | None:
     most = max(earlier.get("accelerators") or 0, earlier.get(FORMER_COUNT) or 0)
     # A GPU that has since been passed to a guest does not count as lost.
     most -= max(0, entry.record.get("left_alone", 0) - earlier.get("left_alone", 0))
-    lost: NodeRecord = {FORMER_COUNT: most} if most > entry.record["accelerators"] else {}
-    return {**entry.record, **lost, "owners": owners, "state": entry.state, "reason": entry.reason[:300]}
+    optional: NodeRecord = {FORMER_COUNT: most} if most > entry.record["accelerators"] else {}
+    # Pods are given only rails that the host has. While accel_rails is unset, it has those that it had.
+    rails = for_record(entry.rails) if entry.state == "verified" and entry.manages_rails else earlier.get("rails")
+    if rails:
+        optional["rails"] = rails
+    return {**entry.record, **optional, "owners": owners, "state": entry.state, "reason": entry.reason[:300]}
 
 
 def _driver(facts: Facts, result: Result) -> str:

@@ -19,6 +19,7 @@ from .batches import arrange
 from .disrupt import disrupt
 from .entries import Entry, Phase, RolloutLedger
 from .job import Job
+from .rails import stages as rail_stages
 from .write_off import NodesOut, write_off
 
 Result = dict[str, Any]
@@ -81,6 +82,7 @@ class Steps:
     def stage(self) -> Result:
         if self.operation.lower() == "rollback":
             self.ledger.once(f"spared {self.task.task_id} {self.hosts[0]}", self._spare_from_rollback)
+        self.ledger.once(f"rails {self.task.task_id} {self.hosts[0]}", self._check_rails)
         entry = self.ledger.entry(self.host)
         # Read the halt once for all hosts. A refusal in the plan stops them all, but after a failure in this step
         # it must not depend on timing which of the others are staged.
@@ -121,9 +123,20 @@ class Steps:
             return {}
         return self._attempt(entry, "failed", disrupt)
 
-    def record(self, row: Mapping[str, str] | None, pending: Sequence[str]) -> Result:
+    def probe(self) -> Result:
+        rail_stages.probe(self.task, self.ledger)
+        return {}
+
+    def prove(self) -> Result:
+        """Judge the rails of all hosts. The first host that gets here does it for all."""
+        self.ledger.once(
+            f"prove {self.task.task_id} {self.hosts[0]}", lambda: rail_stages.prove(self.task, self.ledger)
+        )
+        return {}
+
+    def record(self, row: Mapping[str, str] | None, pending: Sequence[str], caveat: str = "") -> Result:
         """Record how a cluster's stage has ended."""
-        cluster_rows.record_outcome(self.ledger, self.host, row, pending)
+        cluster_rows.record_outcome(self.ledger, self.host, row, pending, caveat)
         return {}
 
     def record_failure(self, reason: str) -> Result:
@@ -212,6 +225,11 @@ class Steps:
     def _note_planned(self) -> None:
         key = f"planned {self.task.task_id} {self.hosts[0]}"
         self.ledger.once(key, lambda: self.ledger.write("planned", "", self.hosts))
+
+    def _check_rails(self) -> None:
+        # A rollback's rails are the host's earlier ones, and not the inventory's.
+        if self.operation.lower() != "rollback":
+            rail_stages.check_inventory(self.task, self.ledger)
 
     def _spare_from_rollback(self) -> None:
         for entry in prepare.spare_from_rollback(self.ledger.entries(self.ledger.planned())):

@@ -8,13 +8,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ...module_utils._errors import FleetError
 from ...module_utils._hardware.models import RACK, model_named
 from .._base.documents import data_file
 from .._base.nested import dig
 from .._diagnosis.knowledge import knowledge
 from .._diagnosis.nodes import observe
 from .._kube.devices import is_rdma, whole_resource
-from .._kube.nodes import quantity
+from .._kube.nodes import quantity, read_node
+from .._kube.rails import PodRails, is_rail
 from .._kube.surroundings import Surroundings
 
 _EFA = "vpc.amazonaws.com/efa"
@@ -48,6 +50,7 @@ class Kind:
     nvlink_domain: str = ""
     rdma: tuple[tuple[str, int], ...] = ()
     networks: tuple[str, ...] = ()
+    nccl: tuple[tuple[str, str], ...] = ()
 
 
 @dataclass
@@ -60,7 +63,8 @@ class NodeGroup:
     def name(self) -> str:
         kind = self.kind
         name = f"{kind.devices} x {kind.vendor if kind.model == 'unknown' else kind.model}"
-        return ", ".join(filter(None, [name, "cards" if kind.card else "", *dict(kind.rdma), kind.nvlink_domain]))
+        rdma = [f"{len(kind.rdma)} rails"] if any(map(is_rail, dict(kind.rdma))) else list(dict(kind.rdma))
+        return ", ".join(filter(None, [name, "cards" if kind.card else "", *rdma, kind.nvlink_domain]))
 
     @property
     def network(self) -> str:
@@ -107,6 +111,9 @@ def sort_nodes(
             skipped[seen["name"]] = reason
             continue
         rdma, networks = _rdma(offered, around)
+        rails = _rails(node, around)
+        if rails and rails.resources and all(offered.get(name) for name in rails.resources):
+            rdma, networks = tuple((name, 1) for name in rails.resources), rails.networks
         # An HGX board has a clique of its own, which joins it to no other node.
         racked = model_named(seen["model"]).board == RACK
         kind = Kind(
@@ -118,11 +125,19 @@ def sort_nodes(
             nvlink_domain=dig(node, "metadata", "labels", "nvidia.com/gpu.clique", default="") if racked else "",
             rdma=rdma,
             networks=networks,
+            nccl=tuple(sorted(rails.nccl.items())) if rails else (),
         )
         group = groups.setdefault(kind, NodeGroup(kind))
         group.nodes.append(seen["name"])
         group.taints |= {taint["key"] for taint in dig(node, "spec", "taints", default=[])}
     return list(groups.values()), skipped
+
+
+def _rails(node: Mapping[str, Any], around: Surroundings) -> PodRails | None:
+    try:
+        return around.rails_of(read_node(node))
+    except FleetError:
+        return None  # health names a record that can't be read
 
 
 def _rdma(offered: Mapping[str, int], around: Surroundings) -> tuple[tuple[tuple[str, int], ...], tuple[str, ...]]:
@@ -132,7 +147,7 @@ def _rdma(offered: Mapping[str, int], around: Surroundings) -> tuple[tuple[tuple
     rdma = {
         name: 1 if name.startswith("rdma/") else min(number, _MOST_NICS)
         for name, number in sorted(offered.items())
-        if number and (is_rdma(name) or name in attached)
+        if number and (is_rdma(name) or name in attached) and not is_rail(name)
     }
     networks = [attached[name] for name, number in rdma.items() if name in attached for _unused in range(number)]
     if any(name.startswith("rdma/") and name not in attached for name in rdma):

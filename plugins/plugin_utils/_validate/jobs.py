@@ -36,7 +36,7 @@ def job(name: str, run: str, trial: Trial, group: NodeGroup, options: Mapping[st
     kind, suite = group.kind, group.suite(options["images"], options.get("registry"))
     across = len(trial.nodes) > 1
     rdma = dict(kind.rdma) if across and trial.test != "tcp" else {}
-    forwarded = {**suites()["env"], **suite.get("env", {}), **options["env"]}
+    forwarded = {**suites()["env"], **suite.get("env", {}), **dict(kind.nccl if rdma else ()), **options["env"]}
     if trial.test == "tcp":
         forwarded |= suites()["tcp_env"]
     env = {

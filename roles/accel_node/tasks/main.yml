@@ -11,6 +11,10 @@
   loop_control:
     loop_var: __accel_node_batch
 
+- name: Prove the rails
+  ansible.builtin.import_tasks: prove.yml
+  when: lookup('accel.fleet.rollout', 'rails') != ['!all']
+
 - name: Report the host's state
   accel.fleet.accel_rollout:
     step: result

@@ -188,6 +188,16 @@ argument_specs:
         description: Install chrony and point it at Amazon's time service.
         type: raw
         default: false
+      accel_rails:
+        description: A map that gives the rails their addresses, or C(true) where they need none of ours.
+          Unset leaves them as they are, and C(false) removes what we set up.
+        type: raw
+      accel_rail_host:
+        description: 'This host''s offset in each subnet. Default: the number that ends its short name.'
+        type: raw
+      accel_rail_addresses:
+        description: Each rail's address with its prefix length, in place of C(subnets).
+        type: raw
       accel_max_unavailable:
         description: 'Nodes that may be out at once: a count, or a percentage of the cluster''s accelerator
           nodes.'

@@ -17,6 +17,8 @@ defaults:
   nic: null
   nics: 0
   link_layer: InfiniBand
+  # What manages its links. With it, each NIC has an interface, cabled to the switch of its rail.
+  network: null
   nvswitches: 0
   nvlink_management_nics: 0
   management_over_nic: false

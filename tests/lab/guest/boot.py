@@ -10,7 +10,7 @@ from pathlib import Path
 from .bootloader import initramfs
 from .files import SHARED, Refusal, link, load
 from .kernel import Kernel, modprobe_config, release
-from .mounts import BIND, READ_ONLY_AGAIN, make_device, mount
+from .mounts import BIND, READ_ONLY_AGAIN, RECURSIVE, make_device, mount
 
 # A node's disk is an overlay, which can't hold containerd's overlays. And device plugins are served from outside.
 ON_THE_HOST = (Path("/var/lib/containerd"), Path("/var/lib/kubelet"))
@@ -35,8 +35,11 @@ def init(_args: list[str]) -> None:
     (SHARED / "boot/started").touch()
     mount(SHARED / "boot/sys", "/sys", flags=BIND)
     mount("cgroup2", "/sys/fs/cgroup", "cgroup2")
+    if load(SHARED / "machine.json")["network"]:
+        # The settings of the node's own interfaces are the real ones of its network namespace.
+        mount("/proc/sys/net/ipv4/conf", str(SHARED / "boot/proc/sys/net/ipv4/conf"), flags=BIND)
     for name in ("sys", "cmdline", "cpuinfo", "meminfo", "driver"):
-        mount(SHARED / "boot/proc" / name, f"/proc/{name}", flags=BIND)
+        mount(SHARED / "boot/proc" / name, f"/proc/{name}", flags=BIND | RECURSIVE)
     for place in ON_THE_HOST if load(SHARED / "machine.json")["cluster"] else ():
         for folder in (SHARED / place.name, place):
             os.makedirs(folder, exist_ok=True)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import ipaddress
 import os
 from pathlib import Path
 
 from .files import SHARED, Data, link, load, put, remove, save
 from .kernel import Kernel, release
 from .mounts import make_device, release_device
-from .trees import add_device, device_folder
+from .trees import add_device, device_folder, hardware_address, interfaces
 
 ROOT = Path("/")
 SYS = Path("/sys")
@@ -71,7 +72,7 @@ def ports(kernel: Kernel) -> list[Data]:
         name = f"{prefix}{device['index']}"
         rate = device.get("rate_gbps", 100) // (2 if kernel.has_fault("port_half_rate", name) else 1)
         layer = layer or kernel.machine["link_layer"]
-        up = not kernel.has_fault("port_down", name)
+        up = not kernel.has_fault("port_down", name) and device["index"] not in kernel.faults.get("rail_dead", [])
         found.append({"name": name, "device": device, "rate": rate, "up": up, "link_layer": layer})
     return found
 
@@ -174,6 +175,35 @@ def _others(kernel: Kernel, tree: Tree) -> None:
             tree.devices(f"infiniband/uverbs{port['device']['index']}")
 
 
+def _interfaces(kernel: Kernel, tree: Tree) -> None:
+    """The NICs' interfaces. They are veth devices from power-on, but sysfs shows only those that have a driver."""
+    devices = {port["device"]["address"]: port["name"] for port in ports(kernel)}
+    for name, nic in interfaces(kernel.machine).items():
+        infiniband, device = name.startswith("ib"), devices.get(nic["address"])
+        if device:
+            tree.files(SYS / f"class/infiniband_verbs/uverbs{nic['index']}", {"ibdev": device})
+            tree.link(device_folder(ROOT, nic) / "infiniband" / device, SYS / "class/infiniband" / device)
+        if not kernel.driver_of(nic) or (infiniband and "ib_ipoib" not in kernel.modules):
+            continue
+        folder = device_folder(ROOT, nic) / "net" / name
+        mac = hardware_address(kernel.machine, nic["index"])
+        tree.files(folder, {"type": 32 if infiniband else 1, "address": mac, "dev_port": 0})
+        tree.link(folder / "device", device_folder(ROOT, nic))
+        tree.link(SYS / "class/net" / name, folder)
+        if device and not infiniband:
+            _gids(tree, SYS / "class/infiniband" / device / "ports/1", name, kernel.memory.get("addresses", {}))
+
+
+def _gids(tree: Tree, port: Path, interface: str, addresses: Data) -> None:
+    """A RoCE port's table: a link-local GID and one for each address, each in both versions, then an empty slot."""
+    mapped = [ipaddress.IPv6Address(f"::ffff:{address}") for address in addresses.get(interface, [])]
+    gids = [(gid, kind) for gid in (ipaddress.IPv6Address("fe80::1"), *mapped) for kind in ("IB/RoCE v1", "RoCE v2")]
+    for at, (gid, kind) in enumerate(gids):
+        text = gid.packed.hex(":", 2)
+        tree.files(port, {f"gids/{at}": text, f"gid_attrs/types/{at}": kind, f"gid_attrs/ndevs/{at}": interface})
+    tree.files(port, {f"gids/{len(gids)}": bytes(16).hex(":", 2)})
+
+
 def usable_driver(kernel: Kernel) -> str | None:
     """The version of the accelerator's driver, if a container could use it."""
     for name in ACCELERATOR_DRIVERS:
@@ -201,6 +231,7 @@ def _state(kernel: Kernel) -> Data:
         "os_image": system["PRETTY_NAME"],
         "engine": "containerd://1.6.20",
         "pci": [{"id": d["id"], "class": d["class"][:4], "address": d["address"]} for d in kernel.devices],
+        "interfaces": {nic["address"]: name for name, nic in interfaces(machine).items()},
         "modules": {name: kernel.version(name) for name in kernel.modules},
         "driver": usable_driver(kernel),
         "fabric": kernel.fabric(),
@@ -219,6 +250,7 @@ def show(kernel: Kernel) -> None:
     if "nvidia" in kernel.modules:
         _nvidia(kernel, tree)
     _others(kernel, tree)
+    _interfaces(kernel, tree)
     tree.write()
     if (state := _state(kernel)) != load(SHARED / "state.json"):
         save(SHARED / "state.json", state)

@@ -9,6 +9,7 @@ from pathlib import Path
 from .files import put
 
 BIND = 4096
+RECURSIVE = 16384
 READ_ONLY_AGAIN = BIND | 32 | 1
 DETACH = 2
 

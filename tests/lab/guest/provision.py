@@ -8,7 +8,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from . import kubernetes, slurm
+from . import kubernetes, network, slurm
 from .files import SHARED, Data, put, remove
 from .programs import launcher
 from .trees import os_release
@@ -188,6 +188,8 @@ def provision(machine: Data) -> None:
     _package_manager(machine["os"]["manager"])
     if machine["slurm"]:
         slurm.install(machine)
+    if machine["network"]:
+        network.install(machine)
     for path in machine["os"].get("lacks", []):
         remove(path)
     for path, text in machine["files"].items():

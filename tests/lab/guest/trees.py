@@ -83,6 +83,19 @@ def devices(machine: Data) -> list[Data]:
     return sorted({device["address"]: device for device in found}.values(), key=lambda device: device["address"])
 
 
+def interfaces(machine: Data) -> dict[str, Data]:
+    """The NICs by the names that udev gives their interfaces, in the order of the rails. None without a `network`."""
+    return {
+        ("ibp{}s0" if nic["class"] == "020700" else "enp{}s0np0").format(int(nic["address"][5:7], 16)): nic
+        for nic in devices(machine)
+        if nic["kind"] == "nic" and machine["network"]
+    }
+
+
+def hardware_address(machine: Data, rail: int) -> str:
+    return f"02:00:00:00:{rail + 1:02x}:{int(machine['address'].rpartition('.')[2]):02x}"
+
+
 def gpu_uuid(machine: Data, slot: int) -> str:
     """A hot-plugged GPU brings its own."""
     return machine.get("gpu_uuids", {}).get(str(slot)) or f"{machine['system_uuid'][:-2]}{slot:02x}"

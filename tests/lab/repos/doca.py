@@ -98,7 +98,7 @@ def _release(doca: str, manager: str) -> list[Package]:
         *kernel,
         # The storage modules are not built here, but their packages hang on the core's.
         *(Package(f"{module}-dkms", version, [kernel[-1].name]) for module in ("iser", "isert", "srp")),
-        Package("mlnx-tools", f"{series}-1"),
+        Package("mlnx-tools", f"{series}-1", files={"/usr/bin/mlnx_qos": launcher("qos.mlnx_qos")}),
         Package("ofed-scripts", version, files={"/usr/bin/ofed_info": f"#!/bin/sh\necho 'OFED-internal-{ofed}:'\n"}),
         *rdma_user_space(manager, f"{series.replace('.', '')}.0.11-1"),
     ]

@@ -25,6 +25,7 @@ RDMA_MODULES: dict[str, Data] = {
 PLAIN_MODULES = ("nouveau", "amdgpu", "tcp_bbr", "sch_fq", "overlay", "br_netfilter")
 OTHER_NIC_MODULES: dict[str, Data] = {
     "efa": {"depends": ["ib_uverbs"]},
+    "ib_ipoib": {},
     "bnxt_en": {"requests": ["bnxt_re"]},
     "bnxt_re": {"depends": ["bnxt_en", "ib_uverbs", "ib_core"]},
 }

@@ -7,6 +7,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+from ansible_collections.accel.fleet.plugins.module_utils._facts.rails import rails_of
 
 from tests.lab.pci_tree import config_space
 
@@ -93,6 +94,19 @@ def test_real_h100_server_has_its_topology_and_no_redirect_on_its_paths(tree, sh
     assert facts["accelerators"][0]["bridges"] == ["0000:15:01.0", "0000:16:00.0", "0000:17:01.0"]
     # Four ports of this machine do redirect, but only NVSwitches lie behind them.
     assert facts["acs"] == {"state": "off", "bridges": []}
+
+
+RAILS = {
+    "lspci-vvv": [f"0000:{bus}:00.0" for bus in ("1a", "3c", "4d", "5e", "9c", "bc", "cc", "dc")],
+    "lspci.gb200": [f"{domain}:03:00.0" for domain in ("0000", "0002", "0010", "0012")],
+    "lspci.nn.a100": [f"010{n}:00:00.0" for n in range(1, 9)],
+}
+
+
+@pytest.mark.parametrize("name", RAILS)
+def test_the_rails_of_real_servers_leave_out_their_other_cards(tree, shared, name):
+    rails = rails_of(from_lspci(tree, shared / "samples/lspci" / name))
+    assert [(rail["address"], rail["doubtful"]) for rail in rails] == [(address, False) for address in RAILS[name]]
 
 
 def from_nccl(tree, path):

@@ -34,10 +34,13 @@ class Objects:
         return bool(self.list(api_version, kind))
 
     def each(self, api_version, kind, namespace=None, **filters):
-        return iter(self.list(api_version, kind))
+        return iter(self.list(api_version, kind, **filters))
 
     def list(self, api_version, kind, namespace=None, **filters):
-        return [obj for obj in self.objects if (obj["apiVersion"], obj["kind"]) == (api_version, kind)]
+        found = [obj for obj in self.objects if (obj["apiVersion"], obj["kind"]) == (api_version, kind)]
+        # Several features keep ConfigMaps, and each knows its own by a label.
+        key = (filters.get("labels") or "").partition(",")[0].partition("=")[0] if kind == "ConfigMap" else ""
+        return [obj for obj in found if not key or key in obj["metadata"].get("labels", {})]
 
     def get(self, api_version, kind, name, namespace=None):
         return next((obj for obj in self.list(api_version, kind) if obj["metadata"]["name"] == name), None)

@@ -1,10 +1,12 @@
 import json
+from dataclasses import replace
 
 import pytest
 from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError
 from ansible_collections.accel.fleet.plugins.module_utils._hardware.models import MODELS
 from ansible_collections.accel.fleet.plugins.plugin_utils._kube import devices
 from ansible_collections.accel.fleet.plugins.plugin_utils._kube.nodes import models, read_node
+from ansible_collections.accel.fleet.plugins.plugin_utils._kube.rails import PodRails
 from ansible_collections.accel.fleet.plugins.plugin_utils._kube.surroundings import Surroundings
 from ansible_collections.accel.fleet.plugins.plugin_utils._pool_spec.nodes import GpuNode
 from ansible_collections.accel.fleet.plugins.plugin_utils._pool_spec.spec import Rdma, parse
@@ -179,3 +181,57 @@ def test_a_pods_gpus_are_counted_as_the_scheduler_does():
 
 def test_text_stays_text_in_cel():
     assert cel.literal({"k": ['a" || "', "$x"]}) == r'{"k": dyn([dyn("a\" || \""), dyn("$x")])}'
+
+
+EIGHT = tuple(f"net/r{n}" for n in range(8))
+RAILS = PodRails(("rdma/accel_rail_a", "rdma/accel_rail_b"), ("default/a", "default/b"), {"NCCL_IB_TC": "106"})
+WITH_RAILS = Surroundings(networks=dict.fromkeys(RAILS.networks))
+
+
+def railed(name, rails=RAILS, offers=RAILS.resources):
+    return replace(node(name, offers={"nvidia.com/gpu": 8, "rdma/ib": 63, **dict.fromkeys(offers, 63)}), rails=rails)
+
+
+@pytest.mark.parametrize("network", ["all", list(EIGHT), ", ".join(EIGHT)])
+def test_a_pool_takes_several_networks(network):
+    around = Surroundings(networks=dict.fromkeys(EIGHT), shared_networks=EIGHT)
+    rdma = place(FLEET[:1], around, rdma={"network": network}).pools["a"].rdma
+    assert (rdma.limits, rdma.networks, rdma.shared_memory) == ({"rdma/ib": 1}, list(EIGHT), True)
+
+
+def test_each_network_of_virtual_functions_takes_a_unit():
+    around = Surroundings(networks={"n/a": "nvidia.com/x", "n/b": "nvidia.com/x", "n/c": "nvidia.com/y"})
+    nodes = [node("a", offers={"nvidia.com/gpu": 8, "nvidia.com/x": 8, "nvidia.com/y": 8})]
+    assert place(nodes, around, rdma={"network": "all"}).pools["a"].rdma.limits == {
+        "nvidia.com/x": 2,
+        "nvidia.com/y": 1,
+    }
+
+
+def test_a_pool_gets_its_nodes_rails_and_what_they_agree_on_for_nccl():
+    other = railed("b", replace(RAILS, nccl={**RAILS.nccl, "NCCL_IB_HCA": "=x"}))
+    layout = place([other, railed("a")], WITH_RAILS)
+    rdma = layout.pools["a"].rdma
+    assert (tuple(rdma.limits), rdma.network, rdma.nccl) == (RAILS.resources, "default/a,default/b", RAILS.nccl)
+    assert layout.without_rdma == []
+
+
+@pytest.mark.parametrize(
+    ("other", "words"),
+    [
+        (railed("b", None, ()), "b have none"),
+        (railed("b", offers=()), "b do not offer them"),
+        (railed("b", replace(RAILS, networks=())), "differ"),
+    ],
+)
+def test_a_pool_without_its_rails_keeps_what_it_had_and_says_so(other, words):
+    layout = place([railed("a"), other], WITH_RAILS)
+    assert layout.pools["a"].rdma == Rdma("rdma/ib") and words in layout.without_rdma[0]
+    with pytest.raises(FleetError, match=words):
+        place([railed("a"), other], WITH_RAILS, rdma=True)
+
+
+def test_no_rdma_on_nodes_that_have_cards_is_said_unless_it_is_wanted():
+    nodes = [replace(node("a"), rdma=True)]
+    assert "get no RDMA: a offer no RDMA device" in place(nodes).without_rdma[0]
+    assert place(nodes, rdma=False).without_rdma == place([node("a")]).without_rdma == []

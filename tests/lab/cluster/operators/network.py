@@ -92,6 +92,13 @@ def _matching(world, node, selectors):
     vendors = selectors.get("vendors") or ["15b3"]
     ids = selectors.get("deviceIDs") or selectors.get("devices")
     cards = devices(node, "15b3", "0207" if selectors.get("linkTypes") == ["infiniband"] else "02")
+    if names := selectors.get("ifNames"):
+        # A synthetic node's interfaces are named by their slots.
+        known = [
+            node.get("interfaces", {}).get(card["address"]) if "address" in card else f"ens{slot}np0"
+            for slot, card in enumerate(cards, 1)
+        ]
+        cards = [card for card, name in zip(cards, known, strict=True) if name in names]
     return [card for card in cards if "15b3" in vendors and (not ids or card["id"][5:] in ids)]
 
 

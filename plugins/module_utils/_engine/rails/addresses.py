@@ -1,0 +1,275 @@
+"""The step that gives the rails their addresses, MTU, tables and rules, and takes them away again."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import time
+from typing import Mapping, NoReturn
+
+from ..._errors import FleetError
+from ..._facts import network
+from ..._host import encode
+from ..._resources import Rail, RailNetwork, Resource
+from ..._state import LinkRecord
+from ..files import missing_folders
+from ..step import NONE, RESTART, Deviation, HostChange, Order, Run, Step
+from . import activation, live, site, trial
+from .activation import LinkState
+from .managers import MANAGERS, Manager, Netplan, choose
+
+# A link of 400 Gb/s takes some tens of seconds to train.
+_SETTLE_SECONDS = 40
+_DEFAULT_TRIAL_SECONDS = 60
+
+
+class Addresses(Step):
+    """All the rails' files change together, in one trial. With a resource that has no rails, it is the undo."""
+
+    kind = "rails"
+    order = Order.NETWORK
+
+    def __init__(self, run: Run, resource: Resource, name: str) -> None:
+        super().__init__(run, resource, name)
+        wanted: RailNetwork = resource.get("network", {})
+        self.rails = {
+            rail["interface"]: rail for rail in wanted.get("rails", []) if "address" in rail and rail["interface"]
+        }
+        self.mtu = wanted.get("mtu")
+        self.manager = choose(run.host, wanted["manager"]) if self.rails else MANAGERS["networkd"]
+
+    @property
+    def _known(self) -> dict[str, LinkRecord]:
+        return self.record.get("links", {})
+
+    def _owners(self, interface: str) -> list[Manager]:
+        """The managers that have a file of ours for an interface."""
+        return [manager for manager in MANAGERS.values() if self.host.exists(manager.files(interface)[0])]
+
+    def _record_of(self, interface: str) -> LinkRecord:
+        return self._known.get(interface) or activation.UNRECORDED
+
+    def _state_for(self, interface: str) -> LinkState:
+        """A link that is no rail, and the MTU where none is declared, go back to how they were before us."""
+        record = self._record_of(interface)
+        if interface in self.rails:
+            return LinkState.wanted(self.manager, self.rails[interface], self.mtu or record["mtu"])
+        return LinkState(None, record["mtu"], record["up"])
+
+    def _text(self, rail: Rail) -> str:
+        return self.manager.texts(rail, self.mtu)[0]
+
+    def _is_written(self, interface: str) -> bool:
+        present = self.host.read(self.manager.files(interface)[0])
+        return self._owners(interface) == [self.manager] and present == self._text(self.rails[interface])
+
+    def _coming(self) -> list[str]:
+        """The interfaces to set up, or to set up again."""
+        return [
+            name
+            for name, rail in self.rails.items()
+            if not self._is_written(name) or live.differences(self.host, rail, self.mtu)
+        ]
+
+    def _leaving(self) -> list[str]:
+        """The interfaces that are no longer rails, and still have a file or an address of ours."""
+        links = live.links(self.host)
+        addressed = [
+            name
+            for name, ours in self._known.items()
+            if set(ours["addresses"]) & set(live.addresses(links.get(name, {})))
+        ]
+        filed = [name for manager in MANAGERS.values() for name in manager.configured(self.host)]
+        return sorted({*addressed, *filed} - set(self.rails))
+
+    def plan(self) -> list[HostChange]:
+        if trial.is_open(self.host):
+            self.run.on_trial = True
+            return [self.change("confirm the change that an earlier run made")]
+        if trial.is_left_over(self.host):
+            self.run.note(trial.UNCONFIRMED)
+        coming, leaving = self._coming(), self._leaving()
+        if not coming and not leaving:
+            stale = (
+                trial.is_left_over(self.host) or set(self._known) - set(self.rails) or (self.record and not self.rails)
+            )
+            return [self.change("forget")] if stale else []
+        self._refuse(coming, leaving)
+        earlier = live.verified_rails(self.run)
+        touched = [self.rails.get(name) or earlier.get(name) or Rail(interface=name) for name in coming + leaving]
+        busy = live.in_use(self.run, touched)
+        changes = [self._describe(name) for name in coming + leaving]
+        for change in changes:
+            change.disruptive, change.needs = busy, RESTART if busy else NONE
+        return changes
+
+    def _refuse(self, coming: list[str], leaving: list[str]) -> None:
+        for path in (path for name in coming for path in self.manager.files(name)):
+            self.host.require_file(path)
+        rails = [self.rails[name] for name in coming]
+        reasons = site.management(self.host, coming + leaving) or site.objections(self.host, rails, self._known)
+        if coming and not reasons:
+            reasons = site.unmanageable(self.host, self.manager, coming, activation.may_reload(self.host, self.manager))
+        if reasons:
+            raise FleetError(f"The rails are left as they are: {' '.join(reasons)}")
+
+    def _describe(self, interface: str) -> HostChange:
+        rail = self.rails.get(interface)
+        path = next(iter(self._owners(interface)), self.manager).files(interface)[0]
+        before, after = self.host.read(path) or "", self._text(rail) if rail else ""
+        if rail is None:
+            text = "remove its address"
+        elif self._is_written(interface):
+            text = f"set up again, since {' and '.join(live.differences(self.host, rail, self.mtu))}"
+        else:
+            extras = [f"MTU {self.mtu}" if self.mtu else "", f"gateway {rail['gateway']}" if rail["gateway"] else ""]
+            text = ", ".join(filter(None, [f"give {rail['address']}", *extras, f"through {self.manager.name}"]))
+        diff = {"before_header": path, "after_header": path, "before": before, "after": after}
+        return HostChange(
+            self.component,
+            "rail",
+            live.name_of(rail) if rail else interface,
+            text,
+            diff=diff if before != after else None,
+        )
+
+    def _managers(self, coming: list[str], leaving: list[str]) -> dict[Manager, list[str]]:
+        """The managers whose files change, each with the interfaces concerned."""
+        found: dict[Manager, list[str]] = {}
+        for name in coming + leaving:
+            for manager in dict.fromkeys([*self._owners(name), *([self.manager] if name in coming else [])]):
+                found.setdefault(manager, []).append(name)
+        return found
+
+    def apply(self) -> None:
+        if self.run.on_trial:
+            return
+        coming, leaving = self._coming(), self._leaving()
+        if not coming and not leaving:
+            self._tidy()
+            return
+        managers, links = self._managers(coming, leaving), live.links(self.host)
+        earlier = {name: next(iter(self._owners(name)), None) for name in coming + leaving}
+        self._intend(coming, links)
+        if not self.host.live:
+            self._write(managers, coming)
+            if not self.rails:
+                self._tidy()
+            return
+        present = [name for name in coming + leaving if name in links]
+        before = {name: LinkState.observed(self.host, earlier[name], name, self._record_of(name)) for name in present}
+        reloading = {manager: names for manager, names in managers.items() if activation.may_reload(self.host, manager)}
+        forth = activation.commands(reloading, {name: self._state_for(name) for name in present}, self._known)
+        way_out = self._way_out()
+        trial.begin(
+            self.host,
+            [path for manager, names in managers.items() for name in names for path in manager.files(name)],
+            undo=activation.commands(reloading, before, self._known),
+            # By then the managers have read the new files, and nothing else has yet to be spared.
+            undo_at_boot=activation.commands(managers, before, self._known),
+            seconds=self.run.recipe.get("trial_seconds", _DEFAULT_TRIAL_SECONDS),
+        )
+        try:
+            self._write(managers, coming)
+            if isinstance(self.manager, Netplan) and coming:
+                self.host.must("have netplan read the rails' files", ["netplan", "get"])
+        except FleetError as error:
+            self._give_up(str(error))
+        output = self.host.run(["sh", "-c", "\n".join(forth)], 600)
+        wrong = self._await([self.rails[name] for name in coming if name in links])
+        if self._way_out() != way_out:
+            self._give_up(
+                f"The rails' new settings changed the way to the controller or the default route, from {way_out} to "
+                f"{self._way_out()}. See what else on the host acts when these links come up."
+            )
+        if wrong:
+            self._give_up(
+                f"{self.manager.name} did not set the rails up: {'; '.join(wrong[:3])}. "
+                f"{output.err.strip()[-300:] or 'See its journal.'}"
+            )
+        self.run.on_trial = True
+
+    def _give_up(self, reason: str) -> NoReturn:
+        trial.fail(self.host)
+        raise FleetError(f"{reason} The change was undone at once, and the rails are as they were.")
+
+    def _intend(self, coming: list[str], links: Mapping[str, live.Entry]) -> None:
+        folders = missing_folders(self.host, self.manager.paths[0])
+        known = self.remember({"links": {}, "folders": folders if coming else []})["links"]
+        for name in coming:
+            link, rail = links.get(name), self.rails[name]
+            record = known.setdefault(
+                name,
+                {
+                    "mtu": link["mtu"] if link else None,
+                    "up": bool(link and live.is_up(link)),
+                    "addresses": [],
+                    "tables": [],
+                },
+            )
+            record["addresses"] = sorted({*record["addresses"], rail["address"]})
+            record["tables"] = sorted({*record["tables"], rail["table"]})
+        self.run.state.save()
+
+    def _write(self, managers: Mapping[Manager, list[str]], coming: list[str]) -> None:
+        for manager, names in managers.items():
+            for name in names:
+                kept, *passing = manager.files(name)
+                if manager is not self.manager or name not in coming:
+                    for path in (kept, *passing):
+                        self.host.remove(path)
+                    continue
+                text, *for_now = manager.texts(self.rails[name], self.mtu)
+                self.host.write(kept, encode(text), manager.mode)
+                for path, rendered in zip(passing, for_now) if self.host.live else ():
+                    self.host.write(path, encode(rendered), 0o644)
+
+    def _way_out(self) -> str:
+        """The default routes of the main table and the route to the controller, in words."""
+        session = network.ssh_session(self.host)
+        routes = [route for route in live.routes(self.host) if route["dst"] == "default" and route["table"] == 254]
+        if session:
+            routes.append({"dst": str(session[0]), **live.route_to(self.host, *map(str, session))})
+        words = (
+            " ".join(filter(None, [route["dst"], "by", route.get("dev", "nothing"), route.get("gateway")]))
+            for route in routes
+        )
+        return f"'{', '.join(sorted(set(words)))}'"
+
+    def _await(self, rails: list[Rail]) -> list[str]:
+        """Wait until the rails are as wanted, and return what is still wrong. A dead link is for the proof to name."""
+        deadline = time.monotonic() + _SETTLE_SECONDS
+        while True:
+            time.sleep(1)
+            self.host.forget_answers()
+            wrong = [
+                f"{live.name_of(rail)}: {text}"
+                for rail in rails
+                for text in live.differences(self.host, rail, self.mtu)
+            ]
+            links = live.links(self.host)
+            training = any(
+                not live.has_carrier(links[name]) for name in links.keys() & {rail["interface"] for rail in rails}
+            )
+            if not (wrong or training) or time.monotonic() > deadline:
+                return wrong
+
+    def _tidy(self) -> None:
+        """Drop the records of links that are no longer ours. That waits until no trial can bring their files back."""
+        trial.clear(self.host)
+        for name in set(self._known) - set(self.rails):
+            del self._known[name]
+        if self.rails:
+            self.run.state.save()
+            return
+        for folder in self.record.get("folders", []):
+            with contextlib.suppress(OSError):
+                os.rmdir(self.host.path(folder))
+        self.forget()
+
+    def verify(self) -> list[Deviation]:
+        """The site may have begun to configure a rail since, which would show at the next boot."""
+        return [
+            self.deviation(text.rstrip("."))
+            for text in site.objections(self.host, list(self.rails.values()), self._known)
+        ]
