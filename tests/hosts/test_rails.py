@@ -128,6 +128,19 @@ def test_the_sites_own_addresses_are_proved_too(lab):
         node.out("; ".join(f"ip address flush dev {name}; ip link set {name} down" for name in nics(node)))
 
 
+def test_an_address_that_a_stranger_has_is_not_taken(lab):
+    stranger, node = lab.node("gpu-2"), lab.node("gpu-1")
+    stranger.out("ip link set enp41s0np0 up; ip address add 198.19.1.1/21 dev enp41s0np0")
+    run = nodes_run(lab, SHARED, "--limit", node.name)
+    assert "The card 02:00:00:00:02:02 already has 198.19.1.1, on rail 1" in row(run, node.name)
+    assert addresses(node) == [[], []]
+    stranger.out("ip address flush dev enp41s0np0")
+    verified(nodes_run(lab, SHARED, "--limit", node.name))
+    stranger.out("ip address add 198.19.1.1/21 dev enp41s0np0")
+    assert "shares its address 198.19.1.1/21" in row(nodes_run(lab, SHARED, "--limit", node.name), node.name)
+    stranger.out("ip address flush dev enp41s0np0; ip link set enp41s0np0 down")
+
+
 HISTORIES = {
     "an-address-by-hand": (
         "ip address add 198.19.77.1/24 dev enp41s0np0",

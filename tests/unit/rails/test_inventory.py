@@ -21,7 +21,13 @@ def refusal(hosts, rails=RAILS, in_inventory=True):
     first = next(iter(hosts))
     own = {**hosts[first], **({} if in_inventory else {"accel_rails": rails})}
     task = SimpleNamespace(
-        host=first, play_hosts=[first], group=lambda name: list(hosts), variables_of=hosts.get, variable=own.get
+        host=first,
+        play_hosts=[first],
+        group=lambda name: list(hosts),
+        variables_of=hosts.get,
+        variable=own.get,
+        raw_variables_of=hosts.get,
+        describe=str,
     )
     return clashes.find_clashes(task, RailSettings(own.get))[0]
 

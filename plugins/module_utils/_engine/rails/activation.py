@@ -80,16 +80,24 @@ def commands(
         record = records.get(name, UNRECORDED)
         link = shlex.join(["ip", "link", "set", "dev", name])
         found += _clear(name, state, record)
-        if state.mtu:
+        if state.mtu and not (state.manager and state.manager.restores_mtu):
             found.append(f"{link} mtu {state.mtu}")
         if state.manager and state.manager in reloading:
             found += [f"{link} up", state.manager.activate(name)]
             continue
         if state.addresses:
-            # Or a router on the rail could give the host a default route.
-            found.append(f"(echo 0 >{shlex.quote(f'/proc/sys/net/ipv6/conf/{name}/accept_ra')}) 2>/dev/null")
+            found.append(_deaf_to_routers(name))
         found += [f"{link} {'up' if state.up else 'down'}", *_add(name, state)]
     return found
+
+
+def switch_on(name: str) -> str:
+    return f"{_deaf_to_routers(name)}; ip link set dev {shlex.quote(name)} up"
+
+
+def _deaf_to_routers(name: str) -> str:
+    """A router on the rail could otherwise give the host a default route."""
+    return f"(echo 0 >{shlex.quote(f'/proc/sys/net/ipv6/conf/{name}/accept_ra')}) 2>/dev/null"
 
 
 def _rules_of(record: LinkRecord) -> list[tuple[str, int]]:

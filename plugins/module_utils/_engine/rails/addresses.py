@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import time
-from typing import Mapping, NoReturn
+from typing import Callable, Mapping, NoReturn
 
 from ..._errors import FleetError
 from ..._facts import network
@@ -14,7 +14,7 @@ from ..._resources import Rail, RailNetwork, Resource
 from ..._state import LinkRecord
 from ..files import missing_folders
 from ..step import NONE, RESTART, Deviation, HostChange, Order, Run, Step
-from . import activation, live, site, trial
+from . import activation, live, site, trial, wire
 from .activation import LinkState
 from .managers import MANAGERS, Manager, Netplan, choose
 
@@ -170,13 +170,15 @@ class Addresses(Step):
             seconds=self.run.recipe.get("trial_seconds", _DEFAULT_TRIAL_SECONDS),
         )
         try:
+            linked = self._switch_on([name for name in coming if name in links])
+            self._refuse_taken(linked)
             self._write(managers, coming)
             if isinstance(self.manager, Netplan) and coming:
                 self.host.must("have netplan read the rails' files", ["netplan", "get"])
         except FleetError as error:
             self._give_up(str(error))
         output = self.host.run(["sh", "-c", "\n".join(forth)], 600)
-        wrong = self._await([self.rails[name] for name in coming if name in links])
+        wrong = self._await(linked)
         if self._way_out() != way_out:
             self._give_up(
                 f"The rails' new settings changed the way to the controller or the default route, from {way_out} to "
@@ -236,23 +238,53 @@ class Addresses(Step):
         )
         return f"'{', '.join(sorted(set(words)))}'"
 
-    def _await(self, rails: list[Rail]) -> list[str]:
-        """Wait until the rails are as wanted, and return what is still wrong. A dead link is for the proof to name."""
-        deadline = time.monotonic() + _SETTLE_SECONDS
-        while True:
-            time.sleep(1)
-            self.host.forget_answers()
-            wrong = [
+    def _switch_on(self, interfaces: list[str]) -> list[str]:
+        """Switch these links on, and return those that get a carrier. A dead one is for the proof to name."""
+        self.host.run(["sh", "-c", "\n".join(map(activation.switch_on, interfaces))])
+        dead = self._poll(lambda: self._without_carrier(interfaces))
+        return [name for name in interfaces if name not in dead]
+
+    def _without_carrier(self, interfaces: list[str]) -> list[str]:
+        links = live.links(self.host)
+        return [name for name in interfaces if name not in links or not live.has_carrier(links[name])]
+
+    def _refuse_taken(self, interfaces: list[str]) -> None:
+        """Ask each link for its new address. Whoever has that, in the inventory or not, would lose its connections."""
+        links = live.links(self.host)
+        new = [
+            self.rails[name] for name in interfaces if self.rails[name]["address"] not in live.addresses(links[name])
+        ]
+        for rail in (rail for rail in new if rail["link_layer"] == "ethernet"):
+            address = rail["address"].partition("/")[0]
+            if card := wire.twin(links, wire.arp(str(rail["interface"]), [address]), address):
+                raise FleetError(
+                    f"The card {card} already has {address}, on {live.name_of(rail)}. Give this host another "
+                    "accel_rail_host. If a host of yours is to give that address up, run that one first."
+                )
+
+    def _await(self, interfaces: list[str]) -> list[str]:
+        """Wait until these rails are as wanted, and return what is still wrong. A new MTU may take a link down."""
+
+        def wrong() -> list[str]:
+            rails = (self.rails[name] for name in interfaces)
+            return [
                 f"{live.name_of(rail)}: {text}"
                 for rail in rails
                 for text in live.differences(self.host, rail, self.mtu)
             ]
-            links = live.links(self.host)
-            training = any(
-                not live.has_carrier(links[name]) for name in links.keys() & {rail["interface"] for rail in rails}
-            )
-            if not (wrong or training) or time.monotonic() > deadline:
-                return wrong
+
+        time.sleep(1)
+        self._poll(lambda: wrong() + self._without_carrier(interfaces))
+        return wrong()
+
+    def _poll(self, blockers: Callable[[], list[str]]) -> list[str]:
+        deadline = time.monotonic() + _SETTLE_SECONDS
+        while True:
+            self.host.forget_answers()
+            found = blockers()
+            if not found or time.monotonic() > deadline:
+                return found
+            time.sleep(0.5)
 
     def _tidy(self) -> None:
         """Drop the records of links that are no longer ours. That waits until no trial can bring their files back."""

@@ -29,6 +29,7 @@ ConditionPathExists={_SCRIPT}
 
 [Service]
 Type=oneshot
+TimeoutStartSec=600
 ExecStart=/bin/sh {_SCRIPT}
 
 [Install]

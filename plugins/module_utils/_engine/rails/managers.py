@@ -25,6 +25,8 @@ class Manager:
     # `{}` stands for the interface. The first is kept, and any other lasts until the next boot.
     paths: tuple[str, ...] = ()
     mode = 0o644
+    # It notes the MTU that it finds, and goes back to that. So nobody else may set one before it.
+    restores_mtu = False
 
     def texts(self, rail: Rail, mtu: int | None) -> list[str]:
         """The text for each of `paths`."""
@@ -108,6 +110,7 @@ class Netplan(Networkd):
 class NetworkManager(Manager):
     name = "networkmanager"
     paths = ("/etc/NetworkManager/system-connections/accel-fleet-{}.nmconnection",)
+    restores_mtu = True
     mode = 0o600
 
     def texts(self, rail: Rail, mtu: int | None) -> list[str]:

@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ....module_utils._errors import FleetError
 from ....module_utils._facts.rails import rails_of
 from ....module_utils._facts.shapes import Facts
 from ..._base.nested import dig
@@ -44,7 +43,7 @@ def read_claims(task: Task, own: RailSettings, own_facts: Facts | None = None) -
     known[task.host] = own_facts or known[task.host]
     for name in sorted(hosts, key=lambda each: not known[each]):
         variables, facts = hosts[name], known[name]
-        management = _literal(variables.get("ansible_host", name))
+        management = _literal(task.raw_variables_of(name).get("ansible_host", name))
         try:
             each = settings.get(name) or RailSettings(variables.get)
             if from_play and name != task.host and (name in playing or each.rails is None):
@@ -55,8 +54,8 @@ def read_claims(task: Task, own: RailSettings, own_facts: Facts | None = None) -
         except Unnumbered:
             # Its own plan refuses it, if it has rails. It has no address that could clash.
             claims.append(Claim(name, facts, management))
-        except FleetError as error:
-            claims.append(Claim(name, facts, management, error=str(error)))
+        except Exception as error:  # Ansible's own too, for a variable that can't be templated
+            claims.append(Claim(name, facts, management, error=task.describe(error)))
     return sorted(claims, key=lambda claim: claim.host)
 
 

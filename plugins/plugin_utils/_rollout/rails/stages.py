@@ -24,8 +24,8 @@ def check_inventory(task: Task, ledger: RolloutLedger) -> None:
         return
     try:
         message, hosts = find_clashes(task, RailSettings(task.variable))
-    except FleetError as error:
-        message, hosts = f"The rails could not be checked against the cluster's networks: {error}", []
+    except Exception as error:  # even a bug must end in the table
+        message, hosts = f"The rails could not be checked across the inventory: {task.describe(error)}", []
     for host in ([host for host in hosts if host in entries] or list(entries)[:1]) if message else ():
         entries[host].state, entries[host].reason = "failed", message
         entries[host].cancel_turn()
