@@ -55,7 +55,6 @@ def network(node):
 
 
 def files(node):
-    """The node's files and sysctls, without our record of them and the kernel's boot."""
-    return {
-        path: content for path, content in node.snapshot().items() if not path.startswith("/var/lib/accel-fleet/state")
-    }
+    """The node's files and sysctls, without our record of them, and one that networkd sets until the next boot."""
+    others = ("/var/lib/accel-fleet/state.json", "/promote_secondaries")
+    return {path: content for path, content in node.snapshot().items() if not path.endswith(others)}

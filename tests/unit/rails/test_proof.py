@@ -69,6 +69,18 @@ def test_a_host_between_bad_neighbours_is_not_blamed():
     assert blamed(12, small=[1, 3]).keys() == {"h1", "h3"}
 
 
+def test_hosts_that_differ_in_their_own_mtu_are_not_blamed_on_a_switch():
+    networks = {name: network(name[1]) for name in ("h1", "h2")}
+    wiring = Wiring([end for name in networks for end in ends_of(name, networks[name])])
+
+    def report(peer, mtu, size):
+        seen = {"link": True, "mtu": mtu, "heard": [], "twin": None}
+        return {"firmware": {}, "sightings": [{**seen, "reached": {f"10.10.{n}.{peer}": size}} for n in (0, 1)]}
+
+    found = judge(wiring, networks, {"h1": report(2, 9000, "small"), "h2": report(1, 1500, "full")})
+    assert "has an MTU of 9000, and h2 (10.10.0.2) has 1500" in found["h1"].faults[0]
+
+
 def test_two_hosts_cannot_tell_which_end_it_is():
     assert ["and at the other end" in text for text in blamed(2, small=[1]).values()] == [True, True]
     assert blamed(2, dead=[1]).keys() == {"h1"}

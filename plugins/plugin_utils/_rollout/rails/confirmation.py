@@ -8,6 +8,7 @@ from ....module_utils._engine.rails.trial import SCRIPT, UNDOING, UNDONE
 from ....module_utils._errors import FleetError
 from ..._base.task import Task, TaskError, Unreachable
 from ..._base.waiting import WaitTimeout, wait_for
+from ..._disruption.errors import check_alive
 
 # For the undo itself, and for the host's links to come back.
 _GRACE_SECONDS = 180
@@ -19,6 +20,7 @@ def confirm(task: Task, seconds: int) -> None:
     statuses = []
 
     def unanswered() -> list[str]:
+        check_alive()
         try:
             if not task.is_local:
                 task.reconnect()

@@ -166,6 +166,12 @@ class _Court:
                 "" if any(self._key(address) in self.sound for address in peers) else ", and at the other end"
             )
         if small := [address for address, size in peers.items() if size == SMALL]:
+            theirs = self.seen.get(self._key(small[0]))
+            if theirs and (theirs["mtu"] or 0) < (sighting["mtu"] or 0):
+                return (
+                    f"has an MTU of {sighting['mtu']}, and {self._names(small[:1])} has {theirs['mtu']}. Give both "
+                    "the same accel_rails.mtu"
+                )
             return (
                 f"carries small frames to {self._names(small)}, and none of {sighting['mtu']} bytes. Raise the MTU of "
                 f"{where}"
