@@ -10,6 +10,7 @@ from ..plugin_utils._helm.chart import check_source
 from ..plugin_utils._operators.catalog import ORDER, agenda
 from ..plugin_utils._operators.converge import OperatorRun
 from ..plugin_utils._operators.site import Site
+from ..plugin_utils._rollout.rails.clashes import refuse_for_cluster
 
 
 class ActionModule(ClusterAction):
@@ -18,6 +19,7 @@ class ActionModule(ClusterAction):
         site.cluster = site.cluster.dry_run
         site.earlier = {}
         site.egress.check_ca()
+        refuse_for_cluster(self, site.cluster)
         operators = agenda(site)
         if site.survey.service != "openshift":
             site.helm.check_version()

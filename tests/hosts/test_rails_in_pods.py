@@ -67,11 +67,11 @@ def test_what_a_pod_says_itself_is_kept(lab):
     }
     spec["containers"] = [{**spec["containers"][0], **own}, {**pod_spec(0, "true")["containers"][0], "name": "beside"}]
     spec["volumes"] = [{"name": "mine", "emptyDir": {}}]
-    made = create(lab, "own", spec, "--dry-run=server", annotations={ANNOTATION: "storage"})
+    made = create(lab, "own", spec, "--dry-run=server", annotations={ANNOTATION: f"{NETWORKS[0]}0"})
     job, beside = made["spec"]["containers"]
     assert [each["value"] for each in job["env"] if each["name"] == "NCCL_CROSS_NIC"] == ["1"]
     assert "accel-shm" not in json.dumps(made["spec"]) and "NCCL" not in json.dumps(beside)
-    assert made["metadata"]["annotations"][ANNOTATION].split(",") == ["storage", *NETWORKS]
+    assert made["metadata"]["annotations"][ANNOTATION].split(",") == [f"{NETWORKS[0]}0", *NETWORKS]
     # The most that a node has, and as many containers as a job might.
     many = {"containers": [{**pod_spec(1, "true")["containers"][0], "name": f"c{n}"} for n in range(4)]}
     assert all(

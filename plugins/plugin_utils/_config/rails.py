@@ -15,9 +15,23 @@ from ...module_utils._resources import Lossless
 from .._base import fields, inputs
 from .._base.inputs import choice, flag, seconds, text, trimmed, whole_number, words
 from .declaration import Variables, variable
+from .readers import labels
 
 MOST_RAILS = 64
-_KEYS = ("subnets", "gateway", "mtu", "lossless", "nics", "parts", "pods", "nccl", "manager", "table", "undo_after")
+_KEYS = (
+    "subnets",
+    "gateway",
+    "mtu",
+    "lossless",
+    "nics",
+    "parts",
+    "pods",
+    "node_selector",
+    "nccl",
+    "manager",
+    "table",
+    "undo_after",
+)
 _MANAGERS = ("auto", "netplan", "networkd", "networkmanager")
 _UNUSABLE = tuple(map(IPv4Network, ("0.0.0.0/8", "127.0.0.0/8", "169.254.0.0/16", "224.0.0.0/3")))
 
@@ -42,6 +56,7 @@ class Rails:
     nics: tuple[str, ...] = ()
     parts: int = 8
     pods: PodRange | None = PodRange()
+    node_selector: Mapping[str, str] = field(default_factory=dict)
     nccl: Mapping[str, str | None] = field(default_factory=dict)
     manager: str = "auto"
     table: int = 101
@@ -81,6 +96,7 @@ def _rails(name: str, value: Any) -> Rails | Literal[False]:
         nics=nics,
         parts=whole_number(f"{name}.parts", given.get("parts", defaults.parts), 1, MOST_RAILS),
         pods=_pods(f"{name}.pods", given.get("pods", True)),
+        node_selector=labels(f"{name}.node_selector", given.get("node_selector")),
         nccl=_nccl(f"{name}.nccl", given.get("nccl")),
         manager=choice(f"{name}.manager", given.get("manager", defaults.manager), _MANAGERS),
         # The kernel's own tables begin at 253.

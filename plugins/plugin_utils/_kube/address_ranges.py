@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 
 from .._base.nested import dig
 from .client import ApiError, Cluster
+from .rails import LABEL as RAILS
 
 PODS, SERVICES = "the cluster's pod network", "the cluster's service network"
 # Where a cluster's whole ranges are written down, beside what is in use today: a ConfigMap of kube-system, and a
@@ -22,7 +23,14 @@ Found = Iterator[tuple[str, str]]
 
 def address_ranges(cluster: Cluster) -> Iterator[tuple[str, ipaddress.IPv4Network]]:
     """Each range with what it is for. A kubeconfig that only drains may not read all sources, and gets the rest."""
-    sources: list[Callable[[Cluster], Found]] = [_of_nodes, _of_services, _of_api_service, _of_calico, _of_settings]
+    sources: list[Callable[[Cluster], Found]] = [
+        _of_nodes,
+        _of_services,
+        _of_api_service,
+        _of_calico,
+        _of_nv_ipam,
+        _of_settings,
+    ]
     for source in sources:
         try:
             for what, texts in source(cluster):
@@ -52,6 +60,12 @@ def _of_api_service(cluster: Cluster) -> Found:
 
 def _of_calico(cluster: Cluster) -> Found:
     yield from ((PODS, pool["spec"]["cidr"]) for pool in cluster.each("crd.projectcalico.org/v1", "IPPool"))
+
+
+def _of_nv_ipam(cluster: Cluster) -> Found:
+    for pool in cluster.each("nv-ipam.nvidia.com/v1alpha1", "IPPool"):
+        if RAILS not in dig(pool, "metadata", "labels", default={}):
+            yield f"the pods' addresses of the IPPool {pool['metadata']['name']}", pool["spec"]["subnet"]
 
 
 def _of_settings(cluster: Cluster) -> Found:

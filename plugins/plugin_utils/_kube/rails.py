@@ -1,6 +1,7 @@
 """A node's rails as its pods get them: the names of their resources and networks, and NCCL's settings.
 
-A host's rails are in its Node's record. Those of nodes without SSH are in one ConfigMap beside the Network Operator.
+A host's rails are in its Node's record. What the Network Operator has been given of them is in one ConfigMap, which
+is written with the networks or withheld with them. Pools go by that, so that pods ask only for what exists.
 """
 
 from __future__ import annotations
@@ -8,7 +9,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from ...module_utils._errors import FleetError
@@ -27,6 +28,8 @@ RESOURCE_PREFIX = "accel_rail_"
 NAMESPACE = "default"
 FORMAT = 1
 _STORE = "accel-fleet-rails"
+# The field manager with which the operators' stage labels the Network Operator's namespace.
+_NAMESPACE_MANAGER = "accel-fleet-network_operator"
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,7 @@ class PodRails:
     resources: tuple[str, ...]
     networks: tuple[str, ...]
     nccl: Mapping[str, str]
+    awaited: bool = False  # The operator could serve them, and does not yet.
 
     @classmethod
     def of(cls, network: RailNetwork | None) -> PodRails | None:
@@ -83,24 +87,58 @@ def for_record(network: RailNetwork | None) -> RailNetwork | None:
     return {"rails": rails, "mtu": network["mtu"], "nccl": network["nccl"], "pods_per_node": network["pods_per_node"]}
 
 
-def store(network: RailNetwork) -> Object:
-    """The ConfigMap for the rails of nodes without SSH."""
-    data = {"rails": json.dumps({"format": FORMAT, **network}, sort_keys=True)}
-    return labelled(new_object("v1", "ConfigMap", _STORE, data=data), {LABEL: "true"})
+@dataclass(frozen=True)
+class Store:
+    """The rails that are in force, by node. `declared` are those of the nodes without SSH that `selector` picks."""
+
+    nodes: Mapping[str, PodRails] = field(default_factory=dict)
+    declared: RailNetwork | None = None
+    selector: Mapping[str, str] = field(default_factory=dict)
+
+    def config_map(self, namespace: str) -> Object:
+        kinds: dict[str, list[str]] = {}
+        for name in sorted(self.nodes):
+            kinds.setdefault(
+                json.dumps(
+                    {key: getattr(self.nodes[name], key) for key in ("resources", "networks", "nccl")}, sort_keys=True
+                ),
+                [],
+            ).append(name)
+        listed = [{**json.loads(rails), "nodes": names} for rails, names in kinds.items()]
+        text = json.dumps(
+            {"format": FORMAT, "kinds": listed, "declared": self.declared, "selector": self.selector}, sort_keys=True
+        )
+        return labelled(new_object("v1", "ConfigMap", _STORE, namespace, data={"rails": text}), {LABEL: "true"})
+
+    @classmethod
+    def read(cls, cluster: Cluster) -> Store:
+        found = cluster.each("v1", "ConfigMap", labels=LABEL) if cluster.serves(*NIC_POLICY[:2]) else ()
+        # Anyone may make a ConfigMap in a namespace of their own, and must not decide what all pods get.
+        ours = (
+            each
+            for each in found
+            if each["metadata"]["name"] == _STORE and _is_operators(cluster, each["metadata"]["namespace"])
+        )
+        config = next(ours, None)
+        if config is None:
+            return cls()
+        where = f"The ConfigMap {config['metadata']['namespace']}/{_STORE}"
+        try:
+            fields = json.loads(config["data"]["rails"])
+            if fields["format"] > FORMAT:
+                raise FleetError(f"{where} was written by a newer release of accel.fleet. Upgrade the collection.")
+            nodes = {
+                name: PodRails(tuple(kind["resources"]), tuple(kind["networks"]), kind["nccl"])
+                for kind in fields["kinds"]
+                for name in kind["nodes"]
+            }
+            return cls(nodes, fields["declared"], fields["selector"])
+        except (ValueError, TypeError, KeyError):
+            raise FleetError(
+                f"{where} is damaged. Remove it, then run the operators playbook to write it again."
+            ) from None
 
 
-def stored(cluster: Cluster) -> RailNetwork | None:
-    found = cluster.each("v1", "ConfigMap", labels=LABEL) if cluster.serves(*NIC_POLICY[:2]) else ()
-    config = next((each for each in found if each["metadata"]["name"] == _STORE), None)
-    if config is None:
-        return None
-    where = f"The ConfigMap {dig(config, 'metadata', 'namespace')}/{_STORE}"
-    try:
-        fields = json.loads(config["data"]["rails"])
-        newer = fields.pop("format") > FORMAT
-    except (ValueError, TypeError, KeyError, AttributeError):
-        raise FleetError(f"{where} is damaged. Remove it, then run the operators playbook to write it again.") from None
-    if newer:
-        raise FleetError(f"{where} was written by a newer release of accel.fleet. Upgrade the collection.")
-    network: RailNetwork = fields
-    return network
+def _is_operators(cluster: Cluster, namespace: str) -> bool:
+    managers = dig(cluster.get("v1", "Namespace", namespace), "metadata", "managedFields", default=[])
+    return any(each.get("manager") == _NAMESPACE_MANAGER for each in managers)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from ...module_utils._resources import RailNetwork
 from .._base.nested import dig
 from . import rails
 from .client import Cluster
@@ -25,7 +24,7 @@ class Surroundings:
     gpu_namespace: str | None = None
     networks: Mapping[str, str | None] = field(default_factory=dict)  # namespace/name: the resource that it needs
     shared_networks: tuple[str, ...] = ()  # those that go with the shared RDMA device plugin, but for the rails'
-    declared_rails: RailNetwork | None = None  # those of the nodes without SSH
+    rails_in_force: Mapping[str, rails.PodRails] = field(default_factory=dict)  # by node
 
     @classmethod
     def read(cls, cluster: Cluster) -> Surroundings:
@@ -49,12 +48,17 @@ class Surroundings:
             dig(policy, "status", "namespace"),
             networks,
             tuple(name for name in shared if name in networks),
-            rails.stored(cluster),
+            rails.Store.read(cluster).nodes,
         )
 
     def rails_of(self, node: Node) -> rails.PodRails | None:
-        declared = self.declared_rails if node.mellanox else None
-        return rails.PodRails.of(node.record.get("rails") if node.record else declared)
+        """What the node's pods can have of its rails now. Until the operator serves them, that is NCCL's settings."""
+        recorded = rails.PodRails.of(node.record.get("rails"))
+        if node.record and not recorded:
+            return None
+        return self.rails_in_force.get(node.name) or (
+            recorded and rails.PodRails((), (), recorded.nccl, bool(recorded.resources))
+        )
 
     @property
     def mig_strategy(self) -> str:

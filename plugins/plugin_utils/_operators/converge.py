@@ -253,6 +253,6 @@ class OperatorRun:
 
     def _relocated(self, obj: Object) -> Object:
         registry = self._site.registry
-        if not registry:
+        if not registry or "spec" not in obj:
             return obj
         return merged(obj, {"spec": relocated(obj.get("spec", {}), registry, self._operator.own_images())})

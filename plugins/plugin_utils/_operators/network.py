@@ -91,7 +91,7 @@ class NetworkOperator(Operator):
         self._rails.refuse_clashes(self._networks)
         self.pending += [text for text in self._rails.undone() if text not in self.pending]
         access = DriverAccess(self.site, self.name).objects() if self._owned_nodes() else []
-        return Setup(defaults=self._folders(), values=values, objects=access + self._rails.objects(), labels=labels)
+        return Setup(defaults=self._folders(), values=values, objects=access, labels=labels)
 
     def resources(self, plan: InstallPlan) -> list[Object]:
         release = plan.version.removeprefix("v")
@@ -109,7 +109,7 @@ class NetworkOperator(Operator):
             live = dig(self.site.nic_policy, "spec")
             spec |= {key: live[key] for key in ("ofedDriver", "nodeAffinity") if key in live}
         spec = layered(spec, {key: value for key, value in self._overrides.items() if key != "ofedDriver"})
-        if (config := dig(spec, "rdmaSharedDevicePlugin", "config")) and any(node.name for node in self.nodes()):
+        if (config := dig(spec, "rdmaSharedDevicePlugin", "config")) and not self._rails.are_kept:
             entries = self._rails.plugin_entries(self.data["shared_devices"]["pods"])
             spec = layered(spec, {"rdmaSharedDevicePlugin": {"config": with_rails(config, entries)}})
         found.insert(0, resource(*NIC_POLICY, spec))
@@ -184,7 +184,7 @@ class NetworkOperator(Operator):
             return f"is in the OFED upgrade state {upgrade}"
         if node.labels.get(DRIVER_WAIT) != "false":
             return "has no usable RDMA driver yet"
-        missing = [name for name in self._offered() + self._rails.offered_by(node) if not node.offers.get(name)]
+        missing = [name for name in self._offered() if not node.offers.get(name)] + self._rails.unannounced(node)
         return f"does not offer {', '.join(missing)}" if missing else None
 
     def hints(self) -> list[str]:
@@ -211,13 +211,20 @@ class NetworkOperator(Operator):
 
     @cached_property
     def _rails(self) -> RailNetworks:
-        return RailNetworks(self.site, self.nodes() if self._shares_devices else [])
+        release = (self.version_asked or self.installer.installed or self.data["version"]).removeprefix("v")
+        if predates(release, self.data["rails_from"]):
+            return RailNetworks(
+                self.site, self.nodes(), f"they need the release {self.data['rails_from']}, and this is {release}"
+            )
+        rails = RailNetworks(self.site, self.nodes())
+        if self._shares_devices(rails.types):
+            return rails
+        return RailNetworks(self.site, self.nodes(), "network_operator_shared_devices is false")
 
-    @property
-    def _shares_devices(self) -> bool:
+    def _shares_devices(self, rail_types: set[str]) -> bool:
         """Whether the shared device plugin runs. It does not where every network gives pods devices of their own."""
-        if self._shared is not None:
-            return self._shared
+        if self._shared is not None or rail_types:
+            return self._shared is not False
         if self._declared:
             return not {"sriov", "host-device"} & self._types or bool({"macvlan", "ipoib"} & self._types)
         live = dig(self.site.nic_policy, "spec", default={})
@@ -357,7 +364,7 @@ class NetworkOperator(Operator):
             spec = copy.deepcopy({key: live[key] for key in NETWORK_SECTIONS if live.get(key)})
             if self._multus is False:
                 dig(spec, "secondaryNetwork", default={}).pop("multus", None)
-        if self._shares_devices:
+        if self._shares_devices(self._rails.types):
             shared = self.data["shared_devices"]
             entry = {
                 "resourceName": self._resource or shared["resource"],
@@ -376,9 +383,16 @@ class NetworkOperator(Operator):
             plugins.append("multus")
         if "ipoib" in self._types | self._rails.types:
             plugins.append("ipoib")
+        if not self._declared:
+            # The rails bring only what is missing, since the rest may be the site's own.
+            plugins = [
+                name
+                for name in plugins
+                if not dig(spec, "secondaryNetwork", name) or (name == "multus" and self._multus)
+            ]
         for name in plugins:
             spec.setdefault("secondaryNetwork", {})[name] = self._component(release, "secondaryNetwork", name)
-        if self._rails.types or any(network.subnet for network in self._networks):
+        if (self._rails.types and "nvIpam" not in spec) or any(network.subnet for network in self._networks):
             spec["nvIpam"] = {**self._component(release, "nvIpam"), "enableWebhook": False}
         return spec
 

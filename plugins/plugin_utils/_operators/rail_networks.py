@@ -6,6 +6,7 @@ import itertools
 import json
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from ipaddress import IPv4Address, IPv4Interface, collapse_addresses
 from typing import NamedTuple
@@ -14,9 +15,7 @@ from ...module_utils._errors import FleetError
 from ...module_utils._resources import Rail, RailNetwork
 from .._base.nested import dig
 from .._base.waiting import abridged
-from .._config.nccl import nccl_settings
-from .._config.rail_plan import lanes, pod_range
-from .._config.rails import Rails
+from .._config.rails_without_ssh import of_declaration
 from .._disruption.gate import Disruption
 from .._kube import rails as names
 from .._kube.address_ranges import address_ranges
@@ -37,32 +36,49 @@ class _Range(NamedTuple):
 
 
 class RailNetworks:
-    """The rails of the nodes that the operator serves. Hosts bring theirs in their records."""
+    """The rails of the nodes that the operator serves. Hosts bring theirs in their records.
 
-    def __init__(self, site: Site, nodes: Sequence[Node]) -> None:
-        self._site = site
+    `obstacle` says why pods can't have them, if that is so. Whatever exists for them then goes.
+    """
+
+    def __init__(self, site: Site, nodes: Sequence[Node], obstacle: str | None = None) -> None:
+        self._site, self._obstacle = site, obstacle
         self._nodes = [node for node in nodes if node.name]
         self._far = [node for node in self._nodes if not site.over_ssh(node)]
 
     @cached_property
-    def _declared(self) -> RailNetwork | None:
-        """The rails of the nodes without SSH. While accel_rails is unset, they stay as they were."""
-        rails = self._site.settings.rails
-        if rails is None:
-            return names.stored(self._site.cluster)
-        return _of_declaration(rails) if rails and rails.nics and rails.pods and self._far else None
+    def _stored(self) -> names.Store:
+        return names.Store.read(self._site.cluster)
 
     @cached_property
-    def by_node(self) -> dict[str, RailNetwork]:
-        far = {node.name for node in self._far}
-        found: dict[str, RailNetwork | None] = {
-            node.name: self._declared if node.name in far else node.record.get("rails") for node in self._nodes
-        }
+    def _declaration(self) -> names.Store:
+        """The rails of the nodes without SSH. While accel_rails or its `nics` is unset, they stay as they were."""
+        rails = self._site.settings.rails
+        if rails is False or (rails and not rails.pods):
+            return names.Store()
+        if rails is None or not rails.nics or not self._far:
+            return self._stored
+        return names.Store({}, of_declaration(rails), rails.node_selector)
+
+    @cached_property
+    def _asked(self) -> dict[str, RailNetwork]:
+        found: dict[str, RailNetwork | None] = {node.name: node.record.get("rails") for node in self._nodes}
+        for node in self._far:
+            if self._declaration.selector.items() <= node.labels.items():
+                found[node.name] = self._declaration.declared
         return {name: network for name, network in found.items() if network and names.served(network)}
+
+    @property
+    def by_node(self) -> dict[str, RailNetwork]:
+        return {} if self._obstacle else self._asked
 
     @cached_property
     def _attachable(self) -> list[tuple[Rail, RailNetwork]]:
         return [(rail, network) for network in self.by_node.values() for rail in network["rails"] if "pods" in rail]
+
+    @cached_property
+    def _for_pods(self) -> dict[str, names.PodRails]:
+        return {name: rails for name, network in self.by_node.items() if (rails := names.PodRails.of(network))}
 
     @property
     def types(self) -> set[str]:
@@ -75,17 +91,16 @@ class RailNetworks:
         if rails and rails.pods and not rails.nics and self._far:
             nodes = abridged([node.name for node in self._far], 3, ", ")
             found.append(f"the rails of {nodes} can't be found without SSH: name their interfaces in accel_rails.nics")
+        if self._obstacle and any("pods" in rail for network in self._asked.values() for rail in network["rails"]):
+            found.append(f"pods get no rails, since {self._obstacle}. Mend that, or set accel_rails.pods to false")
         if self._unsettled:
-            found.append("the rails' networks stay as they are while the nodes' ranges for pods overlap and differ")
+            found.append(f"the rails' networks stay as they are while {self._unsettled}")
         return found
 
     @property
     def are_kept(self) -> bool:
         """Whether the objects that exist stay: a node group may be scaled to zero, or the nodes may disagree."""
-        return self._unsettled or not any(node.name for node in self._site.survey.of())
-
-    def objects(self) -> list[Object]:
-        return [names.store(self._declared)] if self._declared else []
+        return bool(self._unsettled) or not any(node.name for node in self._site.survey.of())
 
     def labels(self) -> dict[str, dict[str, str | None]]:
         """Only the nodes with this label get a block of a range, so that other nodes take none."""
@@ -93,18 +108,28 @@ class RailNetworks:
         return {node.name: {names.LABEL: _label(self.by_node.get(node.name))} for node in nodes}
 
     def plugin_entries(self, pods: int) -> list[Object]:
-        """A resource of the shared device plugin for each interface that is a rail somewhere."""
-        rails = {names.resource_name(rail): rail for network in self.by_node.values() for rail in network["rails"]}
+        """A resource of the shared device plugin for each interface that is a rail somewhere.
+
+        A node offers no more units than it has addresses, so that the scheduler sends it no pod that would get none.
+        """
+        units: dict[tuple[str, str | None], int] = {}
+        for network in self.by_node.values():
+            for rail in network["rails"]:
+                key = names.resource_name(rail), rail["interface"]
+                most = (network["pods_per_node"] or pods) if "pods" in rail else pods
+                units[key] = min(most, units.get(key, most))
         return [
-            {"resourceName": name, "rdmaHcaMax": pods, "selectors": {"ifNames": [rails[name]["interface"]]}}
-            for name in sorted(rails)
+            {"resourceName": name, "rdmaHcaMax": most, "selectors": {"ifNames": [interface]}}
+            for (name, interface), most in sorted(units.items())
         ]
 
-    def offered_by(self, node: Node) -> list[str]:
-        return [f"rdma/{names.resource_name(rail)}" for rail in dig(self.by_node, node.name, "rails", default=[])]
+    def unannounced(self, node: Node) -> list[str]:
+        """The rails' resources that the node's plugin has yet to register. A missing card's it registers with 0."""
+        wanted = self._for_pods[node.name].resources if node.name in self._for_pods and not self.are_kept else ()
+        return [name for name in wanted if name not in node.offers]
 
     def resources(self, namespace: str, ipam_options: Object) -> list[Object]:
-        if self._unsettled:
+        if self.are_kept or not self.by_node:
             return []
         pools, networks = self._pools(), {}
         for rail, network in sorted(self._attachable, key=lambda pair: -(pair[1]["mtu"] or 0)):
@@ -120,9 +145,9 @@ class RailNetworks:
         found = [
             resource("nv-ipam.nvidia.com/v1alpha1", "IPPool", name, pools[name], namespace) for name in sorted(pools)
         ]
-        return [
-            labelled(obj, {names.LABEL: "true"}) for obj in [*found, *(networks[name] for name in sorted(networks))]
-        ]
+        found += [networks[name] for name in sorted(networks)]
+        store = replace(self._declaration, nodes=self._for_pods).config_map(namespace)
+        return [*(labelled(obj, {names.LABEL: "true"}) for obj in found), store]
 
     def _pools(self) -> dict[str, Object]:
         routed = {IPv4Interface(rail["address"]).network for rail, _network in self._attachable if rail["gateway"]}
@@ -159,18 +184,29 @@ class RailNetworks:
             for rail, network in self._attachable
         )
 
-    @property
-    def _unsettled(self) -> bool:
-        """Whether the nodes disagree on the pods' ranges, as they do while a change is still to reach some hosts."""
-        return any(later.first <= earlier.last for earlier, later in itertools.pairwise(sorted(self._ranges)))
+    @cached_property
+    def _unsettled(self) -> str | None:
+        """Say how the nodes disagree, as they do while a change is still to reach some hosts."""
+        if any(later.first <= earlier.last for earlier, later in itertools.pairwise(sorted(self._ranges))):
+            return "the nodes' ranges for pods overlap and differ"
+        earlier = {name: rails.networks for name, rails in self._stored.nodes.items() if name in self._for_pods}
+        left = {networks for name, networks in earlier.items() if self._for_pods[name].networks != networks}
+        behind = [
+            node.name
+            for node in self._nodes
+            if node.record.get("state") == "pending"
+            and node.name in earlier
+            and self._for_pods[node.name].networks in left
+        ]
+        return f"a change of the rails has yet to reach {abridged(behind, 3, ', ')}" if behind else None
 
     def refuse_clashes(self, others: Sequence[Network]) -> None:
-        """Refuse overlaps and full ranges. Hosts were checked against the cluster's ranges before they were set up."""
+        """Refuse a subnet that something else in the cluster uses, and a range that is too small."""
         subnets = {IPv4Interface(rail["address"]).network for rail, _network in self._attachable}
         taken = [
             (f"the network {each.name}", each.subnet) for each in others if each.subnet and each.subnet.version == 4
         ]
-        taken += list(address_ranges(self._site.cluster)) if subnets and self._declared else []
+        taken += list(address_ranges(self._site.cluster)) if subnets else []
         for what, other in taken:
             if subnet := next((subnet for subnet in subnets if subnet.overlaps(other)), None):
                 raise FleetError(f"The rails' subnet {subnet} overlaps {what}, {other}. Give one of them another.")
@@ -201,32 +237,3 @@ def range_disruptions(site: Site, by: str, before: Object | None, after: Object 
 
 def _label(network: RailNetwork | None) -> str | None:
     return next((rail["pods"][0] for rail in network["rails"] if "pods" in rail), None) if network else None
-
-
-def _of_declaration(declared: Rails) -> RailNetwork:
-    """The rails of a node of which we know only the declaration. udev's names for IPoIB all begin with ib."""
-    if other := next((name for name in declared.nics if ":" in name or name.startswith("mlx5_")), None):
-        raise FleetError(f"accel_rails.nics has {other}, and nodes without SSH need the names of their interfaces.")
-    rails: list[Rail] = [
-        {
-            "vendor": "mellanox",
-            "interface": name,
-            "device": None,
-            "link_layer": "infiniband" if name.startswith("ib") else "ethernet",
-        }
-        for name in declared.nics
-    ]
-    for rail, lane in zip(rails, lanes(declared, len(rails)) if declared.subnets else (), strict=False):
-        pods = pod_range(declared, lane)
-        if pods is None:
-            raise FleetError(f"The pods' range in {lane.subnet} has no room for one node. {_RESIZE}")
-        rail.update(
-            {
-                "address": str(lane.subnet),
-                "gateway": str(lane.gateway) if lane.gateway else None,
-                "pods": [str(each) for each in pods],
-            }
-        )
-    # Nobody has set the MTU on these nodes, so each network takes its master's.
-    per_node = declared.pods.per_node if declared.pods else None
-    return {"rails": rails, "mtu": None, "nccl": nccl_settings(declared, rails, "eth0"), "pods_per_node": per_node}

@@ -225,7 +225,7 @@ def _rdma(pools: Mapping[str, Mapping[str, Any]]) -> list[str]:
     several, text = f"{networks}.contains(',')", f"string({own}.value())"
     adds_to = (
         f"{several} && {text}.trim() != '' && !{text}.contains('[') "
-        f"&& !{networks}.split(',').exists(n, {text}.contains(n))"
+        f"&& !{text}.split(',').exists(n, n.trim().split('@')[0] in {networks}.split(','))"
     )
     return [
         *_for_each_pair(pools, "rdma", "!($name in c.resources.limits)", tail, "op: 'add', value: $value"),

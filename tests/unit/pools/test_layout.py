@@ -183,7 +183,7 @@ def test_text_stays_text_in_cel():
     assert cel.literal({"k": ['a" || "', "$x"]}) == r'{"k": dyn([dyn("a\" || \""), dyn("$x")])}'
 
 
-EIGHT = tuple(f"net/r{n}" for n in range(8))
+EIGHT = tuple(f"default/r{n}" for n in range(8))
 RAILS = PodRails(("rdma/accel_rail_a", "rdma/accel_rail_b"), ("default/a", "default/b"), {"NCCL_IB_TC": "106"})
 WITH_RAILS = Surroundings(networks=dict.fromkeys(RAILS.networks))
 
@@ -200,7 +200,14 @@ def test_a_pool_takes_several_networks(network):
 
 
 def test_each_network_of_virtual_functions_takes_a_unit():
-    around = Surroundings(networks={"n/a": "nvidia.com/x", "n/b": "nvidia.com/x", "n/c": "nvidia.com/y"})
+    around = Surroundings(
+        networks={
+            "default/a": "nvidia.com/x",
+            "default/b": "nvidia.com/x",
+            "default/c": "nvidia.com/y",
+            "team/d": "nvidia.com/y",
+        }
+    )
     nodes = [node("a", offers={"nvidia.com/gpu": 8, "nvidia.com/x": 8, "nvidia.com/y": 8})]
     assert place(nodes, around, rdma={"network": "all"}).pools["a"].rdma.limits == {
         "nvidia.com/x": 2,
@@ -217,12 +224,7 @@ def test_a_pool_gets_its_nodes_rails_and_what_they_agree_on_for_nccl():
 
 
 @pytest.mark.parametrize(
-    ("other", "words"),
-    [
-        (railed("b", None, ()), "b have none"),
-        (railed("b", offers=()), "b do not offer them"),
-        (railed("b", replace(RAILS, networks=())), "differ"),
-    ],
+    ("other", "words"), [(railed("b", None, ()), "none on b"), (railed("b", replace(RAILS, networks=())), "differ")]
 )
 def test_a_pool_without_its_rails_keeps_what_it_had_and_says_so(other, words):
     layout = place([railed("a"), other], WITH_RAILS)
@@ -235,3 +237,28 @@ def test_no_rdma_on_nodes_that_have_cards_is_said_unless_it_is_wanted():
     nodes = [replace(node("a"), rdma=True)]
     assert "get no RDMA: a offer no RDMA device" in place(nodes).without_rdma[0]
     assert place(nodes, rdma=False).without_rdma == place([node("a")]).without_rdma == []
+
+
+def test_a_lost_card_costs_only_its_node():
+    layout = place([railed("a"), railed("b", offers=RAILS.resources[:1])], WITH_RAILS, rdma=True)
+    assert tuple(layout.pools["a"].rdma.limits) == RAILS.resources
+    assert "b lacks rdma/accel_rail_b" in layout.without_rdma[0]
+
+
+@pytest.mark.parametrize("rdma", ["auto", {"network": "all"}, {"network": ["default/storage", "default/a"]}])
+def test_the_rails_come_on_top_of_the_pools_own_network(rdma):
+    around = Surroundings(
+        networks=dict.fromkeys([*RAILS.networks, "default/storage"]), shared_networks=("default/storage",)
+    )
+    got = place([railed("a")], around, rdma=rdma).pools["a"].rdma
+    assert got.networks == ["default/storage", *RAILS.networks] and got.nccl == RAILS.nccl
+    assert got.limits == dict.fromkeys([*RAILS.resources, "rdma/ib"], 1)
+
+
+def test_a_named_resource_does_not_displace_a_networks_own():
+    around = Surroundings(networks={"default/hd": "nvidia.com/hd", "default/m": None}, shared_networks=("default/m",))
+    nodes = [node("a", offers={"nvidia.com/gpu": 8, "nvidia.com/hd": 1, "rdma/ib": 63})]
+    assert place(nodes, around, rdma={"network": "all", "resource": "rdma/ib"}).pools["a"].rdma.limits == {
+        "nvidia.com/hd": 1,
+        "rdma/ib": 1,
+    }

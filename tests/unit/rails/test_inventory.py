@@ -23,7 +23,7 @@ def refusal(hosts, rails=RAILS, in_inventory=True):
     task = SimpleNamespace(
         host=first,
         play_hosts=[first],
-        group=lambda name: list(hosts),
+        group=lambda name: [host for host in hosts if (host == "cluster") == (name == "accel_clusters")],
         variables_of=hosts.get,
         variable=own.get,
         raw_variables_of=hosts.get,
@@ -80,7 +80,7 @@ class Cluster:
         self.objects = objects
 
     def each(self, _version, kind):
-        return [one for one in self.objects if one["kind"] == kind]
+        return [one for one in self.objects if one["kind"] == kind and one.get("apiVersion", _version) == _version]
 
     def get(self, _version, kind, name, _namespace):
         return next((one for one in self.each("", kind) if one["metadata"]["name"] == name), None)
@@ -90,7 +90,10 @@ KUBEADM = {"ClusterConfiguration": "networking:\n  podSubnet: fd00::/48,10.0.0.0
 NETWORKS = {
     "node": ({"kind": "Node", "spec": {"podCIDRs": ["fd00::/64", "10.10.1.0/26"]}}, "pod network, 10.10.1.0/26"),
     "services": ({"kind": "ServiceCIDR", "spec": {"cidrs": ["10.10.0.0/16"]}}, "service network, 10.10.0.0/16"),
-    "calico": ({"kind": "IPPool", "spec": {"cidr": "10.8.0.0/14"}}, "pod network"),
+    "calico": (
+        {"apiVersion": "crd.projectcalico.org/v1", "kind": "IPPool", "spec": {"cidr": "10.8.0.0/14"}},
+        "pod network",
+    ),
     "kubeadm": (
         {"kind": "ConfigMap", "metadata": {"name": "kubeadm-config"}, "data": KUBEADM},
         "pod network, 10.0.0.0/12",
@@ -111,3 +114,19 @@ def test_in_a_cluster_the_upper_half_is_the_pods_and_must_have_room(monkeypatch)
     sixteen = {f"gpu-{n}": asked(kubelet=True) for n in range(1, 17)}
     assert "room for 15 of 16 nodes" in refusal(sixteen)
     assert refusal(sixteen, {**RAILS, "pods": {"first": 65}}) == refusal(sixteen, {**RAILS, "pods": False}) == ""
+
+
+def test_the_range_of_a_cluster_without_ssh_is_kept_free_of_hosts_too():
+    cluster = {"accel_rails": {**RAILS, "nics": ["ens1", "ens2"]}}
+    assert "slurm-130 would have 10.10.0.130" in refusal({"gpu-1": asked(), "slurm-130": {}, "cluster": cluster})
+
+
+def test_a_pool_of_the_sites_own_addresses(monkeypatch):
+    pool = {
+        "apiVersion": "nv-ipam.nvidia.com/v1alpha1",
+        "kind": "IPPool",
+        "metadata": {"name": "site"},
+        "spec": {"subnet": "10.10.0.0/24"},
+    }
+    monkeypatch.setattr(clashes, "_clusters", lambda *_: [Cluster(pool)])
+    assert "the IPPool site" in refusal({"gpu-1": asked(kubelet=True)})

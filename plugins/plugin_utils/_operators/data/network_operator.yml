@@ -42,6 +42,10 @@ images:
 ofed_versions:
   26.4.1: doca3.4.1-26.04-1.1.0.0-1
 
+# Before this release, nv-ipam gives nodes blocks that are wholly excluded (Mellanox/nvidia-k8s-ipam 38e18b6), and the
+# shared device plugin is not restarted for a new configuration.
+rails_from: "26.1"
+
 pci_vendor: 15b3
 shared_devices: {resource: rdma_shared_device_a, pods: 63}
 

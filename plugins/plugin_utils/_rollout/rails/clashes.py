@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from ipaddress import IPv4Address, IPv4Network
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ....module_utils._errors import FleetError
 from ....module_utils._facts.shapes import Facts
@@ -15,11 +15,13 @@ from ..._base.nested import dig
 from ..._base.task import Task
 from ..._base.waiting import abridged
 from ..._config.clusters import ClusterVariables
+from ..._config.rail_plan import lanes, pod_range
 from ..._config.rails import RailSettings
 from ..._kube.address_ranges import address_ranges
 from ..._kube.client import Cluster, Target
 from .claims import Claim, read_claims
 
+_MOVE_PODS = "Move or resize the pods' range with accel_rails.pods, give larger subnets, or set pods to false."
 _UNASKED = "If a host that this run has not asked has no rails, set accel_rails to false on it."
 
 
@@ -43,20 +45,35 @@ def find_clashes(task: Task, settings: RailSettings, facts: Facts | None = None)
     clusters = _clusters(task, placed)
     found = [Clash(f"{claim.host}: {claim.error.rstrip('.')}", "", [claim.host]) for claim in claims if claim.error]
     found += [*_duplicates(placed), *_subnets(placed), *_management(claims)]
+    ranges = {place.pods for claim in placed for place in claim.places if place.pods and clusters}
+    found += _among_pods(
+        placed,
+        ranges.union(
+            *(
+                _declared_ranges(task.variables_of(name).get)
+                for name in task.group("accel_clusters")
+                if "accel_rails" in task.raw_variables_of(name)
+            )
+        ),
+    )
     if clusters:
-        found += _pods(placed)
+        found += _room(placed)
     for cluster in clusters if not found else ():
-        found += _cluster(placed, cluster)
-    if not found:
-        return "", []
+        found += _cluster(_users(placed), cluster)
     hosts = list(dict.fromkeys(host for clash in found for host in clash.hosts))
-    remedies = [clash.remedy for clash in found]
-    if any(not claim.facts for claim in claims if claim.host in hosts):
-        remedies.append(_UNASKED)
+    unasked = any(not claim.facts for claim in claims if claim.host in hosts)
+    return _message(found, [_UNASKED] if unasked else []), hosts
+
+
+def _message(found: Sequence[Clash], hints: Sequence[str]) -> str:
     texts = abridged(list(dict.fromkeys(clash.text for clash in found)), 4)
-    return " ".join(
-        filter(None, [f"The rails are refused, and nothing was changed. {texts}.", *dict.fromkeys(remedies)])
-    ), hosts
+    remedies = dict.fromkeys(filter(None, [*(clash.remedy for clash in found), *hints]))
+    return " ".join([f"The rails are refused, and nothing was changed. {texts}.", *remedies]) if found else ""
+
+
+def _users(claims: Sequence[Claim]) -> dict[IPv4Network, str]:
+    """A host for each subnet."""
+    return {place.address.network: claim.host for claim in claims for place in claim.places}
 
 
 def _duplicates(claims: Sequence[Claim]) -> Iterator[Clash]:
@@ -86,7 +103,7 @@ def _duplicates(claims: Sequence[Claim]) -> Iterator[Clash]:
 
 def _subnets(claims: Sequence[Claim]) -> Iterator[Clash]:
     """Subnets that overlap and are not the same. Sorted, one that holds others comes right before them."""
-    users = {place.address.network: claim.host for claim in claims for place in claim.places}
+    users = _users(claims)
     ordered = sorted(users)
     for wide, narrow in itertools.pairwise(ordered):
         if wide.overlaps(narrow):
@@ -98,7 +115,7 @@ def _subnets(claims: Sequence[Claim]) -> Iterator[Clash]:
 
 
 def _management(claims: Sequence[Claim]) -> Iterator[Clash]:
-    users = {place.address.network: claim.host for claim in claims for place in claim.places}
+    users = _users(claims)
     lengths = {subnet.prefixlen for subnet in users}
     for claim in claims:
         for subnet in (IPv4Network((claim.management, length), strict=False) for length in lengths if claim.management):
@@ -107,20 +124,40 @@ def _management(claims: Sequence[Claim]) -> Iterator[Clash]:
                 yield Clash(text, "Give the rails subnets that are free.", [users[subnet]])
 
 
-def _pods(claims: Sequence[Claim]) -> Iterator[Clash]:
-    remedy = "Move or resize the pods' range with accel_rails.pods, give larger subnets, or set pods to false."
-    ranges = {place.pods for claim in claims for place in claim.places if place.pods}
+def refuse_for_cluster(task: Task, cluster: Cluster) -> None:
+    """For a cluster whose nodes get their rails without SSH. Its run may plan no host, and so look at none."""
+    ranges = _declared_ranges(task.variable)
+    if not ranges:
+        return
+    settings = RailSettings(task.variable)
+    hosts = set(task.group("accel_nodes"))
+    found = list(_among_pods([claim for claim in read_claims(task, settings) if claim.host in hosts], ranges))
+    subnets = dict.fromkeys(settings.rails.subnets if settings.rails else (), task.host)
+    if message := _message([*found, *_cluster(subnets, cluster)], []):
+        raise FleetError(message)
+
+
+def _declared_ranges(lookup: Callable[[str], Any]) -> set[tuple[IPv4Address, IPv4Address]]:
+    """The pods' ranges that a cluster's own declaration makes."""
+    rails = RailSettings(lookup).rails
+    if not (rails and rails.nics and rails.subnets):
+        return set()
+    return {pods for lane in lanes(rails, len(rails.nics)) if (pods := pod_range(rails, lane))}
+
+
+def _among_pods(claims: Sequence[Claim], ranges: Collection[tuple[IPv4Address, IPv4Address]]) -> Iterator[Clash]:
     for claim in claims:
-        inside = (
-            (place.address.ip, each)
-            for place in claim.places
-            for each in ranges
-            if each[0] <= place.address.ip <= each[1]
-        )
-        if hit := next(inside, None):
-            yield Clash(
-                f"{claim.host} would have {hit[0]}, and {hit[1][0]} to {hit[1][1]} are the pods'", remedy, [claim.host]
-            )
+        for address in (place.address.ip for place in claim.places):
+            if hit := next((each for each in ranges if each[0] <= address <= each[1]), None):
+                yield Clash(
+                    f"{claim.host} would have {address}, and {hit[0]} to {hit[1]} are the pods'",
+                    _MOVE_PODS,
+                    [claim.host],
+                )
+                break
+
+
+def _room(claims: Sequence[Claim]) -> Iterator[Clash]:
     nodes = [
         claim for claim in claims if dig(claim.facts, "kubelet", "present") and claim.rails and claim.rails.subnets
     ]
@@ -134,7 +171,7 @@ def _pods(claims: Sequence[Claim]) -> Iterator[Clash]:
                     f"the pods' range in {place.address.network} has room for {room} of "
                     f"{sharing[place.address.network]} nodes, at {pods.per_node} addresses each"
                 )
-                yield Clash(text, remedy, [claim.host])
+                yield Clash(text, _MOVE_PODS, [claim.host])
 
 
 def _clusters(task: Task, claims: Sequence[Claim]) -> list[Cluster]:
@@ -149,8 +186,7 @@ def _clusters(task: Task, claims: Sequence[Claim]) -> list[Cluster]:
     return list(found.values())
 
 
-def _cluster(claims: Sequence[Claim], cluster: Cluster) -> Iterator[Clash]:
-    users = {place.address.network: claim.host for claim in claims for place in claim.places}
+def _cluster(users: Mapping[IPv4Network, str], cluster: Cluster) -> Iterator[Clash]:
     for what, taken in address_ranges(cluster):
         if subnet := next((subnet for subnet in users if subnet.overlaps(taken)), None):
             yield Clash(f"{subnet} overlaps {what}, {taken}", "Give the rails subnets that are free.", [users[subnet]])
