@@ -85,7 +85,8 @@ class Server(Tree):
 
     def raw_node(self, earlier=None, **variables):
         """Its Node with the record that a run leaves, over the Node from before that run."""
-        entry = SimpleNamespace(record=host_record(self.facts(), self.result(**variables)), state="verified", reason="")
+        record = host_record(self.facts(), self.result(**variables))
+        entry = SimpleNamespace(record=record, state="verified", reason="", manages_rails=False)
         metadata = record_patch({"metadata": {}}, node_record(entry, earlier or {"metadata": {}}))["metadata"]
         return {"metadata": {"name": "gpu", **metadata}}
 
