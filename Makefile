@@ -64,8 +64,9 @@ unit: system
 integration: system
 	pytest -q tests/integration --ignore tests/integration/operators
 
+# Outside a git checkout molecule does not find its base config, and then passes with no test run.
 $(SCENARIOS): test-%: setup
-	molecule test --scenario-name $* </dev/null
+	molecule --base-config .config/molecule/config.yml test --scenario-name $* </dev/null
 
 test-faults: setup
 	pytest tests/faults

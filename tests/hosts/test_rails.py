@@ -10,6 +10,7 @@ from tests.lab.errors import wait_for
 from tests.rails import addresses, differences, files, network, nics, nodes_run, pings, row
 
 SHARED = {"subnets": ["198.19.0.0/21"], "mtu": 9000}
+APART = {"subnets": ["198.19.0.0/24", "198.19.1.0/24"], "mtu": 9000}
 SMALL = {"type": "pcie-h100", "gpus": 2, "nic": "connectx-7", "nics": 2, "link_layer": "Ethernet"}
 HOSTS = {"gpu-1": "netplan", "gpu-2": "networkd", "gpu-3": "networkmanager"}
 TRIAL = "/var/lib/accel-fleet/rails-trial"
@@ -57,11 +58,69 @@ def test_in_a_shared_subnet_each_rail_leaves_by_its_own_nic(lab):
 
 
 def test_renumbering_leaves_nothing_of_the_old_addresses(lab):
-    verified(nodes_run(lab, {**SHARED, "gateway": 254}))
+    verified(nodes_run(lab, {**APART, "gateway": 254}))
     verified(nodes_run(lab, {"subnets": ["198.19.8.0/24", "198.19.9.0/24"], "table": 50}))
     for node in lab.nodes:
         assert not any(text in str(network(node)) for text in ("198.19.0.", "198.19.1.", "9000"))
     assert pings(lab.node("gpu-1"), lab.node("gpu-3"), 1500) == [True, True]
+
+
+def test_cards_swap_their_rails_and_mending_one_spares_the_other(lab):
+    verified(nodes_run(lab, APART))
+    swapped = {**APART, "nics": nics(lab.nodes[0])[::-1]}
+    verified(nodes_run(lab, swapped))
+    assert addresses(lab.node("gpu-1")) == [["198.19.1.1"], ["198.19.0.1"]]
+    for node in lab.nodes:
+        node.out("ip address flush dev enp25s0np0")
+    verified(nodes_run(lab, swapped))
+    assert [node.out("ip rule | grep -c 198.19") for node in lab.nodes] == ["2"] * 3
+
+
+def test_a_gateway_that_is_not_there_is_named(lab):
+    run = nodes_run(lab, {**APART, "gateway": 100})
+    assert set(run.states.values()) == {"failed"}, run.out
+    assert "Rail 1 (enp41s0np0) gets no answer from its gateway 198.19.1.100" in row(run, "gpu-2")
+
+
+def test_a_slip_takes_neither_the_addresses_nor_the_sites_routes(lab):
+    verified(nodes_run(lab, APART))
+    for node in lab.nodes:
+        node.out("ip route add 198.19.200.0/24 via 198.19.0.254")
+    earlier = list(map(network, lab.nodes))
+    slips = {"it needs the subnets too": {"mtu": 9000}, "a route to 198.19.200.0/24": {**APART, "mtu": 4200}}
+    for words, slip in slips.items():
+        run = nodes_run(lab, slip)
+        assert all(words in row(run, name) for name in HOSTS), run.out
+    assert list(map(network, lab.nodes)) == earlier
+    assert "and with it your route to 198.19.200.0/24" in nodes_run(lab, False, "--check").out
+
+
+def test_the_site_takes_the_rails_over_and_keeps_them(lab):
+    verified(nodes_run(lab, APART))
+    one, two, three = lab.nodes
+    for rail, name in enumerate(nics(one)):
+        stanza = f"{name}: {{addresses: [198.19.{rail}.1/24], mtu: 9000}}"
+        one.write(f"/etc/netplan/95-site{rail}.yaml", f"network: {{version: 2, ethernets: {{{stanza}}}}}\n")
+        two.write(
+            f"/etc/systemd/network/01-site{rail}.network",
+            f"[Match]\nName={name}\n[Link]\nMTUBytes=9000\n[Network]\nAddress=198.19.{rail}.2/24\n",
+        )
+        three.out(
+            f"nmcli connection add type ethernet con-name site{rail} ifname {name} mtu 9000 ip4 198.19.{rail}.3/24 "
+            f"ipv6.method disabled; nmcli connection up site{rail}"
+        )
+    two.out("networkctl reload")
+    assert [row(verified(run), name) for run in [nodes_run(lab, True)] for name in HOSTS] == [""] * 3
+    assert pings(one, two) == pings(two, three) == [True, True]
+    assert not any("accel-fleet-enp" in path for node in lab.nodes for path in files(node))
+
+    one.out("rm /etc/netplan/95-site* /run/systemd/network/10-netplan-enp*; ip rule flush protocol kernel table 101")
+    one.out("ip rule flush protocol kernel table 102")
+    two.out("rm /etc/systemd/network/01-site*; networkctl reload")
+    three.out("nmcli connection delete site0 site1")
+    for node in lab.nodes:
+        state = "up" if node is three else "down"
+        node.out("; ".join(f"ip address flush dev {name}; ip link set {name} {state} mtu 1500" for name in nics(node)))
 
 
 def test_point_to_point_addresses_and_the_module_in_a_users_play(lab, tmp_path):
@@ -147,6 +206,11 @@ HISTORIES = {
         "ip address flush dev enp41s0np0",
         "has the address 198.19.77.1/24, which is not ours",
     ),
+    "the-very-address-by-hand": (
+        "ip address add 198.19.1.2/21 dev enp41s0np0",
+        "ip address flush dev enp41s0np0",
+        "has the address 198.19.1.2/21, which is not ours",
+    ),
     "our-table": ("ip route add 198.19.99.0/24 dev lab0 table 102", "ip route flush table 102", "table 102 is in use"),
     "a-route-inside": (
         "ip route add 198.19.3.0/24 dev lab0",
@@ -196,6 +260,25 @@ def test_a_controller_that_dies_confirms_nothing_and_a_boot_undoes_it_too(lab, n
     node.reset()
     wait_for(is_back, "the boot's undo", timeout=90)
     assert "so the host undid it" in verified(nodes_run(lab, SHARED, "--limit", name)).out
+    verified(nodes_run(lab, False, "--limit", name))
+    node.reboot()
+
+
+def test_an_address_that_networkd_brings_back_under_netplan_is_foretold_and_is_drift(lab):
+    node, limit = lab.node("gpu-1"), ("--limit", "gpu-1")
+    verified(nodes_run(lab, APART, *limit))
+    node.reboot()
+    wait_for(lambda: all(addresses(node)), "the rails after the boot")
+    assert "earlier settings in networkd's memory" in verified(nodes_run(lab, APART, *limit, accel_rail_host=11)).out
+    node.fault("rail_dead", [0])
+    node.clear_faults()
+    wait_for(lambda: len(addresses(node)[0]) == 2, "the earlier address")
+    run = nodes_run(lab, APART, *limit, "--check", accel_rail_host=11)
+    assert "it has its earlier address 198.19.0.1/24" in run.out
+    verified(nodes_run(lab, APART, *limit, accel_rail_host=11))
+    assert addresses(node) == [["198.19.0.11"], ["198.19.1.11"]]
+    verified(nodes_run(lab, False, *limit))
+    node.reboot()
 
 
 def test_a_change_that_the_switches_cannot_carry_stops_at_the_second_drained_host(lab, tmp_path):

@@ -12,6 +12,7 @@ import socket
 import subprocess
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 from .errors import LabError
 
@@ -27,6 +28,14 @@ def node_address(number: int) -> str:
 
 def _rail_port(address: str, rail: int) -> str:
     return f"port{address.rpartition('.')[2]}r{rail}"
+
+
+def _rail_switch(rail: int) -> list[str]:
+    return [
+        f"link add rail{rail} address 02:00:00:00:fe:{rail:02x} type bridge",
+        f"link set rail{rail} mtu {RAIL_MTU} up",
+        f"address add 198.19.{rail}.254/24 dev rail{rail}",
+    ]
 
 
 def _ip(*commands: str, enter: tuple[str, ...] = ()) -> None:
@@ -48,6 +57,8 @@ class Switch:
         self._inside = ThreadPoolExecutor(1, initializer=_leave_the_host_network)
         setup = ("link add switch type bridge", f"address add {ADDRESS}/{PREFIX} dev switch", "link set switch up")
         self._inside.submit(_ip, *setup).result()
+        # A rail's gateway answers on its own rail alone.
+        self._inside.submit(Path("/proc/sys/net/ipv4/conf/all/arp_ignore").write_text, "1").result()
 
     def plug(self, address: str, pid: int) -> None:
         """Cable the node that has this process. Its cable of an earlier boot may linger, and is pulled first."""
@@ -69,7 +80,7 @@ class Switch:
         """Give a node its NICs' interfaces, by name and hardware address. They are down, as a driver leaves them."""
         ports = [_rail_port(address, rail) for rail in range(len(nics))]
         with contextlib.suppress(LabError):
-            prepare = [f"link add rail{rail} up type bridge" for rail in range(len(nics))]
+            prepare = [command for rail in range(len(nics)) for command in _rail_switch(rail)]
             self._inside.submit(_ip, *prepare, *(f"link delete {port}" for port in ports)).result()
         cables = [
             f"link add {port} type veth peer name {name} address {mac} netns {pid}"

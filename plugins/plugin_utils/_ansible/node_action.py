@@ -62,7 +62,7 @@ class NodeAction(FleetAction):
                 break
             latest = self._converge(options, settings)
             joined: dict[str, Any] = {
-                key: result[key] + latest.get(key, []) for key in ("plan", "diff") if key in result
+                key: result[key] + latest.get(key, []) for key in ("plan", "diff", "leftovers") if key in result
             }
             earlier = [note for note in result["notes"] if note == UNCONFIRMED]
             result = {**latest, **joined, "notes": earlier + latest.get("notes", []), "changed": True}

@@ -67,7 +67,7 @@ def _rails(name: str, value: Any) -> Rails | Literal[False]:
     typed = trimmed(value) if isinstance(value, str) else ""
     if value == [] or typed.lower() in ("absent", "[]"):
         return False
-    if not isinstance(value, Mapping | list) and ":" not in typed and typed != "{}":
+    if not isinstance(value, Mapping) and ":" not in typed and typed != "{}":
         try:
             return flag(name, value) and Rails()
         except FleetError:

@@ -69,16 +69,20 @@ def test_a_host_between_bad_neighbours_is_not_blamed():
     assert blamed(12, small=[1, 3]).keys() == {"h1", "h3"}
 
 
-def test_hosts_that_differ_in_their_own_mtu_are_not_blamed_on_a_switch():
-    networks = {name: network(name[1]) for name in ("h1", "h2")}
+@pytest.mark.parametrize("mtus", [(1500, 9000, 9000), (9000, 1500, 1500)])
+def test_the_host_whose_own_mtu_differs_is_named_and_no_switch(mtus):
+    networks = {f"h{host}": network(host) for host in (1, 2, 3)}
     wiring = Wiring([end for name in networks for end in ends_of(name, networks[name])])
 
-    def report(peer, mtu, size):
+    def report(host, mtu):
+        sizes = {peer: "full" if mtu <= theirs else "small" for peer, theirs in enumerate(mtus, 1) if peer != host}
         seen = {"link": True, "mtu": mtu, "heard": [], "twin": None}
-        return {"firmware": {}, "sightings": [{**seen, "reached": {f"10.10.{n}.{peer}": size}} for n in (0, 1)]}
+        reached = [{f"10.10.{n}.{peer}": size for peer, size in sizes.items()} for n in (0, 1)]
+        return {"firmware": {}, "sightings": [{**seen, "reached": each} for each in reached]}
 
-    found = judge(wiring, networks, {"h1": report(2, 9000, "small"), "h2": report(1, 1500, "full")})
-    assert "has an MTU of 9000, and h2 (10.10.0.2) has 1500" in found["h1"].faults[0]
+    found = judge(wiring, networks, {f"h{host}": report(host, mtu) for host, mtu in enumerate(mtus, 1)})
+    assert f"has an MTU of {mtus[0]}, and h2 (10.10.0.2) has {mtus[1]}" in found["h1"].faults[0]
+    assert found["h2"].faults == found["h3"].faults == []
 
 
 def test_two_hosts_cannot_tell_which_end_it_is():

@@ -16,7 +16,7 @@ from ..._host import Host
 from ..._resources import Rail
 from ..._state import LinkRecord
 from . import live
-from .managers import Manager, Netplan, Networkd, is_ours
+from .managers import MANAGERS, Manager, Netplan, Networkd, is_ours
 
 # The kernel's own rules, and those that networkd has made. By number, as `ip -Numeric` gives them.
 _SAFE_PROTOCOLS = ("2", "4")
@@ -35,7 +35,7 @@ class LinkState(NamedTuple):
     rules: Sequence[tuple[str, int]] = ()  # Source and table.
 
     @classmethod
-    def wanted(cls, manager: Manager, rail: Rail, mtu: int | None) -> LinkState:
+    def wanted(cls, manager: Manager | None, rail: Rail, mtu: int | None) -> LinkState:
         address, table = ipaddress.ip_interface(rail["address"]), rail["table"]
         routes: list[tuple[str, str | None, int]] = [(str(address.network), None, table)]
         if rail["gateway"]:
@@ -72,14 +72,22 @@ def may_reload(host: Host, manager: Manager) -> bool:
 
 
 def commands(
-    reloading: Mapping[Manager, Sequence[str]], states: Mapping[str, LinkState], records: Mapping[str, LinkRecord]
+    reloading: Mapping[Manager, Sequence[str]],
+    states: Mapping[str, LinkState],
+    records: Mapping[str, LinkRecord],
+    staying: Sequence[Rail],
 ) -> list[str]:
-    """`reloading` are the managers that are to read their files, each with the interfaces concerned."""
+    """`reloading` are the managers that are to read their files, each with the interfaces concerned.
+
+    Links may have swapped addresses and tables. So all are cleared before any is set up, and the rules of the rails
+    that are `staying` as they are, are spared.
+    """
+    spared = {(rail["address"].partition("/")[0], rail["table"]) for rail in staying}
     found = [command for manager, names in reloading.items() for command in manager.reload(names)]
     for name, state in states.items():
-        record = records.get(name, UNRECORDED)
+        found += _clear(name, state, records.get(name, UNRECORDED), spared)
+    for name, state in states.items():
         link = shlex.join(["ip", "link", "set", "dev", name])
-        found += _clear(name, state, record)
         if state.mtu and not (state.manager and state.manager.restores_mtu):
             found.append(f"{link} mtu {state.mtu}")
         if state.manager and state.manager in reloading:
@@ -89,6 +97,23 @@ def commands(
             found.append(_deaf_to_routers(name))
         found += [f"{link} {'up' if state.up else 'down'}", *_add(name, state)]
     return found
+
+
+def remains(host: Host, rail: Rail, record: LinkRecord) -> list[str]:
+    """What a rail has of our earlier settings. networkd brings back what it last read whenever the link comes up."""
+    name = str(rail["interface"])
+    if name not in live.links(host):
+        return []
+    present = LinkState.observed(host, None, name, record)
+    found = [f"it has its earlier address {each}" for each in present.addresses if each != rail["address"]]
+    wanted = LinkState.wanted(None, rail, None).routes
+    return found or ["it has an earlier route" for route in present.routes if route[1] and route not in wanted][:1]
+
+
+def is_held_by_networkd(host: Host, name: str) -> bool:
+    """Whether networkd has read a file of ours for this link."""
+    in_force = live.networkd_file(host, name)
+    return any(in_force in manager.files(name) for manager in MANAGERS.values())
 
 
 def switch_on(name: str) -> str:
@@ -104,7 +129,7 @@ def _rules_of(record: LinkRecord) -> list[tuple[str, int]]:
     return sorted({(address.partition("/")[0], table) for address in record["addresses"] for table in record["tables"]})
 
 
-def _clear(name: str, state: LinkState, record: LinkRecord) -> Iterator[str]:
+def _clear(name: str, state: LinkState, record: LinkRecord, spared: set[tuple[str, int]]) -> Iterator[str]:
     """Take away what we have given the link before. A manager drops only what it has set itself."""
     device = shlex.quote(name)
     for address in record["addresses"]:
@@ -112,7 +137,7 @@ def _clear(name: str, state: LinkState, record: LinkRecord) -> Iterator[str]:
             yield f"ip address del {address} dev {device} 2>/dev/null"
     for table in record["tables"]:
         yield f"ip route flush dev {device} table {table} 2>/dev/null"
-    for source, table in _rules_of(record):
+    for source, table in sorted(set(_rules_of(record)) - spared):
         yield f"while ip rule del from {source} table {table} 2>/dev/null; do :; done"
 
 

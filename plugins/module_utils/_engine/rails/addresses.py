@@ -12,6 +12,7 @@ from ..._facts import network
 from ..._host import encode
 from ..._resources import Rail, RailNetwork, Resource
 from ..._state import LinkRecord
+from .. import rollback
 from ..files import missing_folders
 from ..step import NONE, RESTART, Deviation, HostChange, Order, Run, Step
 from . import activation, live, site, trial, wire
@@ -21,6 +22,10 @@ from .managers import MANAGERS, Manager, Netplan, choose
 # A link of 400 Gb/s takes some tens of seconds to train.
 _SETTLE_SECONDS = 40
 _DEFAULT_TRIAL_SECONDS = 60
+_HELD = (
+    "the rails' earlier settings in networkd's memory, until the next boot. A link that flaps gets its earlier address "
+    "back, so reboot this host before another is given that address"
+)
 
 
 class Addresses(Step):
@@ -49,12 +54,28 @@ class Addresses(Step):
     def _record_of(self, interface: str) -> LinkRecord:
         return self._known.get(interface) or activation.UNRECORDED
 
+    def _former(self, interface: str) -> Rail:
+        return live.verified_rails(self.run).get(interface) or Rail(interface=interface)
+
+    def _is_taken_over(self, interface: str) -> bool:
+        """Whether the site's own files now give a former rail the address that we gave it. Then only our file goes."""
+        given = self._record_of(interface)["addresses"]
+        return interface not in self.rails and site.gives(self.host, self._former(interface), given)
+
     def _state_for(self, interface: str) -> LinkState:
         """A link that is no rail, and the MTU where none is declared, go back to how they were before us."""
         record = self._record_of(interface)
         if interface in self.rails:
             return LinkState.wanted(self.manager, self.rails[interface], self.mtu or record["mtu"])
+        if site.files_for(self.host, self._former(interface)):
+            return LinkState(None, None, live.is_up(live.links(self.host)[interface]))
         return LinkState(None, record["mtu"], record["up"])
+
+    def _differences(self, interface: str) -> list[str]:
+        rail = self.rails[interface]
+        return live.differences(self.host, rail, self.mtu) + activation.remains(
+            self.host, rail, self._record_of(interface)
+        )
 
     def _text(self, rail: Rail) -> str:
         return self.manager.texts(rail, self.mtu)[0]
@@ -65,11 +86,7 @@ class Addresses(Step):
 
     def _coming(self) -> list[str]:
         """The interfaces to set up, or to set up again."""
-        return [
-            name
-            for name, rail in self.rails.items()
-            if not self._is_written(name) or live.differences(self.host, rail, self.mtu)
-        ]
+        return [name for name in self.rails if not self._is_written(name) or self._differences(name)]
 
     def _leaving(self) -> list[str]:
         """The interfaces that are no longer rails, and still have a file or an address of ours."""
@@ -77,7 +94,7 @@ class Addresses(Step):
         addressed = [
             name
             for name, ours in self._known.items()
-            if set(ours["addresses"]) & set(live.addresses(links.get(name, {})))
+            if set(ours["addresses"]) & set(live.addresses(links.get(name, {}))) and not self._is_taken_over(name)
         ]
         filed = [name for manager in MANAGERS.values() for name in manager.configured(self.host)]
         return sorted({*addressed, *filed} - set(self.rails))
@@ -95,8 +112,7 @@ class Addresses(Step):
             )
             return [self.change("forget")] if stale else []
         self._refuse(coming, leaving)
-        earlier = live.verified_rails(self.run)
-        touched = [self.rails.get(name) or earlier.get(name) or Rail(interface=name) for name in coming + leaving]
+        touched = [self.rails.get(name) or self._former(name) for name in coming + leaving]
         busy = live.in_use(self.run, touched)
         changes = [self._describe(name) for name in coming + leaving]
         for change in changes:
@@ -110,17 +126,39 @@ class Addresses(Step):
         reasons = site.management(self.host, coming + leaving) or site.objections(self.host, rails, self._known)
         if coming and not reasons:
             reasons = site.unmanageable(self.host, self.manager, coming, activation.may_reload(self.host, self.manager))
+        reasons = reasons or self._losses(coming, [name for name in leaving if not self._is_taken_over(name)])
         if reasons:
             raise FleetError(f"The rails are left as they are: {' '.join(reasons)}")
+
+    def _losses(self, coming: list[str], losing: list[str]) -> list[str]:
+        """What the change would take away that nobody has asked it to."""
+        if losing and not self.rails and self.run.resources("rails") and rollback.wanted(self.run):
+            return [
+                f"accel_rails gives this host no addresses, and {losing[0]} has one of ours. A map for a host replaces "
+                "its group's whole, so it needs the subnets too. To remove the addresses, run once with accel_rails: "
+                "false."
+            ]
+        return [
+            f"{name} has a route to {self._foreign_routes(name)}, which is not ours and would be lost. Delete it, and "
+            "add it again after the run."
+            for name in coming
+            if self._foreign_routes(name)
+        ]
+
+    def _foreign_routes(self, interface: str) -> str:
+        return ", ".join(site.routes_on(self.host, interface, self._record_of(interface))[:3])
 
     def _describe(self, interface: str) -> HostChange:
         rail = self.rails.get(interface)
         path = next(iter(self._owners(interface)), self.manager).files(interface)[0]
         before, after = self.host.read(path) or "", self._text(rail) if rail else ""
-        if rail is None:
-            text = "remove its address"
+        if self._is_taken_over(interface):
+            text = "leave it to the site's own file"
+        elif rail is None:
+            routes = self._foreign_routes(interface)
+            text = "remove its address" + (f", and with it your route to {routes}" if routes else "")
         elif self._is_written(interface):
-            text = f"set up again, since {' and '.join(live.differences(self.host, rail, self.mtu))}"
+            text = f"set up again, since {' and '.join(self._differences(interface))}"
         else:
             extras = [f"MTU {self.mtu}" if self.mtu else "", f"gateway {rail['gateway']}" if rail["gateway"] else ""]
             text = ", ".join(filter(None, [f"give {rail['address']}", *extras, f"through {self.manager.name}"]))
@@ -156,17 +194,26 @@ class Addresses(Step):
             if not self.rails:
                 self._tidy()
             return
-        present = [name for name in coming + leaving if name in links]
+        present = [name for name in coming + leaving if name in links and not self._is_taken_over(name)]
         before = {name: LinkState.observed(self.host, earlier[name], name, self._record_of(name)) for name in present}
         reloading = {manager: names for manager, names in managers.items() if activation.may_reload(self.host, manager)}
-        forth = activation.commands(reloading, {name: self._state_for(name) for name in present}, self._known)
+        after = {name: self._state_for(name) for name in present}
+        staying = [rail for name, rail in self.rails.items() if name not in coming]
+        forth = activation.commands(reloading, after, self._known, staying)
+        held = [
+            name
+            for name in present
+            if earlier[name] not in reloading
+            and activation.is_held_by_networkd(self.host, name)
+            and not {*before[name].addresses, *before[name].routes} <= {*after[name].addresses, *after[name].routes}
+        ]
         way_out = self._way_out()
         trial.begin(
             self.host,
             [path for manager, names in managers.items() for name in names for path in manager.files(name)],
-            undo=activation.commands(reloading, before, self._known),
+            undo=activation.commands(reloading, before, self._known, staying),
             # By then the managers have read the new files, and nothing else has yet to be spared.
-            undo_at_boot=activation.commands(managers, before, self._known),
+            undo_at_boot=activation.commands(managers, before, self._known, staying),
             seconds=self.run.recipe.get("trial_seconds", _DEFAULT_TRIAL_SECONDS),
         )
         try:
@@ -186,9 +233,11 @@ class Addresses(Step):
             )
         if wrong:
             self._give_up(
-                f"{self.manager.name} did not set the rails up: {'; '.join(wrong[:3])}. "
-                f"{output.err.strip()[-300:] or 'See its journal.'}"
+                f"The rails did not come up as declared: {'; '.join(wrong[:3])}. "
+                f"{output.err.strip()[-300:] or f'See the journal for what {self.manager.name} did.'}"
             )
+        if held:
+            self.run.leave(_HELD)
         self.run.on_trial = True
 
     def _give_up(self, reason: str) -> NoReturn:
@@ -218,7 +267,8 @@ class Addresses(Step):
             for name in names:
                 kept, *passing = manager.files(name)
                 if manager is not self.manager or name not in coming:
-                    for path in (kept, *passing):
+                    # What netplan has made for networkd under that name may be the site's by now.
+                    for path in (kept,) if site.files_for(self.host, self._former(name)) else (kept, *passing):
                         self.host.remove(path)
                     continue
                 text, *for_now = manager.texts(self.rails[name], self.mtu)

@@ -9,7 +9,7 @@ from typing import Any, Dict, Iterable
 
 from ..._errors import FleetError
 from ..._facts import network
-from ..._facts.text import names
+from ..._facts.text import assignments, names
 from ..._host import Host
 from ..._resources import Rail
 from ..._users import accelerator_users
@@ -40,6 +40,12 @@ def _ip(host: Host, *words: str) -> list[Entry]:
 
 def links(host: Host) -> dict[str, Entry]:
     return {link["ifname"]: link for link in _ip(host, "address", "show")}
+
+
+def networkd_file(host: Host, name: str) -> str | None:
+    """The file by which networkd has set a link up."""
+    index = links(host).get(name, {}).get("ifindex")
+    return assignments(host, f"/run/systemd/netif/links/{index}").get("NETWORK_FILE")
 
 
 def addresses(link: Entry) -> list[str]:

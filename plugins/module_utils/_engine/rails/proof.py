@@ -76,9 +76,12 @@ def _try(host: Host, target: Target, links: dict[str, live.Entry]) -> Sighting:
     small = wire.echo(interface, own, set(target["peers"]) - full, wire.SMALL_FRAME)
     seen["reached"] = {peer: FULL if peer in full else SMALL if peer in small else SILENT for peer in target["peers"]}
     if rail["link_layer"] == "ethernet":
-        answers = wire.arp(interface, [own] if full or small else [own, *target["strangers"]])
+        # A router may ignore echoes, and must answer this.
+        gateway = [address for address in target["peers"] if address == rail["gateway"] and address not in full]
+        answers = wire.arp(interface, [own, *gateway, *([] if full or small else target["strangers"])])
         seen["twin"] = wire.twin(links, answers, own)
-        seen["heard"] = sorted(set(answers) - {own})
+        seen["reached"].update(dict.fromkeys(answers.keys() & gateway, SMALL))
+        seen["heard"] = sorted(set(answers) - {own, *gateway})
     return seen
 
 

@@ -17,6 +17,10 @@ from . import live
 from .managers import MANAGERS, Manager, Networkd, is_ours
 
 _MAIN, _LOCAL = 254, 255
+# The routing protocols `boot` and `static`.
+_BY_HAND = ("3", "4")
+# The other profiles in /run are those that NetworkManager makes up for a link that has none.
+_PROFILES = ("/etc/{}/*", "/usr/lib/{}/*", "/run/{}/netplan-*")
 _OWN_ADDRESSES = "Or keep the site's addresses, with accel_rails: true."
 
 
@@ -101,17 +105,41 @@ def _overlaps(host: Host, rail: Rail, rails: set[str], ours: Mapping[str, LinkRe
         yield f"The routing table {rail['table']} is in use on this host. Move the rails' with accel_rails.table."
 
 
+def files_for(host: Host, rail: Rail) -> list[str]:
+    """The site's files that configure a rail's interface."""
+    mac = host.value(f"{network.NET}/{rail['interface']}/address").lower()
+    readers = (_netplan, _networkd, _network_manager, _ifupdown)
+    return [path for reader in readers for path in reader(host, rail, mac) if not is_ours(path)]
+
+
+def gives(host: Host, rail: Rail, addresses: Sequence[str]) -> bool:
+    """Whether the site's files give a rail one of these addresses."""
+    text = " ".join(line for path in files_for(host, rail) for line in lines(host, path))
+    return not {each.partition("/")[0] for each in addresses}.isdisjoint(re.findall(r"\d+(?:\.\d+){3}", text))
+
+
+def routes_on(host: Host, name: str, record: LinkRecord) -> list[str]:
+    """The routes over a link that somebody has added by hand. A routing daemon brings its own back."""
+    return [
+        route["dst"]
+        for route in live.routes(host)
+        if route.get("dev") == name
+        and route["table"] not in record["tables"]
+        and route.get("protocol", _BY_HAND[0]) in _BY_HAND
+    ]
+
+
 def _configured_by(host: Host, rail: Rail, ours: Mapping[str, LinkRecord]) -> str | None:
     """Say how the site configures a rail's interface, if it does."""
     name = str(rail["interface"])
-    mac = host.value(f"{network.NET}/{name}/address").lower()
-    for reader in (_netplan, _networkd, _network_manager, _ifupdown):
-        if path := next((path for path in reader(host, rail, mac) if not is_ours(path)), None):
-            return f"is configured by {path}"
+    if paths := files_for(host, rail):
+        return f"is configured by {paths[0]}"
     link = live.links(host).get(name, {})
     if "master" in link:
         return f"is a port of {link['master']}"
-    known = [rail["address"], *(ours[name]["addresses"] if name in ours else [])]
+    # The very address that we would give is ours only if we have a file for it. Else a script of the site's has set it.
+    filed = any(host.exists(manager.files(name)[0]) for manager in MANAGERS.values())
+    known = [*([rail["address"]] if filed else []), *(ours[name]["addresses"] if name in ours else [])]
     return next(
         (f"has the address {each}, which is not ours" for each in live.addresses(link) if each not in known), None
     )
@@ -132,10 +160,9 @@ def _networkd(host: Host, rail: Rail, mac: str) -> Iterator[str]:
         "MACAddress": mac,
         "PermanentMACAddress": mac,
         "Driver": link_name(host, f"{network.NET}/{name}/device/driver") or "",
-        "Type": "infiniband" if rail["link_layer"] == "infiniband" else "ether",
+        "Type": "infiniband" if rail.get("link_layer") == "infiniband" else "ether",
     }
-    index = live.links(host).get(name, {}).get("ifindex")
-    in_force = assignments(host, f"/run/systemd/netif/links/{index}").get("NETWORK_FILE")
+    in_force = live.networkd_file(host, name)
     rendered = MANAGERS["netplan"].files(name)
     for path in host.glob("/etc/systemd/network/*.network") + host.glob("/run/systemd/network/*.network"):
         match = _section(host, path, "Match")
@@ -154,7 +181,9 @@ def _fits(value: str, patterns: str) -> bool:
 def _network_manager(host: Host, rail: Rail, mac: str) -> Iterator[str]:
     """Profiles that connect by themselves. An installer leaves one that does not for every port."""
     name = str(rail["interface"])
-    for path in host.glob("/etc/NetworkManager/system-connections/*"):
+    for path in (
+        path for pattern in _PROFILES for path in host.glob(pattern.format("NetworkManager/system-connections"))
+    ):
         connection = _section(host, path, "connection")
         macs = {_section(host, path, kind).get("mac-address", "").lower() for kind in ("ethernet", "infiniband")}
         named = connection.get("interface-name") == name or _section(host, path, "vlan").get("parent") == name

@@ -9,7 +9,7 @@ from ipaddress import IPv4Interface
 from typing import Any, NamedTuple
 
 from ....module_utils._engine.rails.live import name_of
-from ....module_utils._engine.rails.proof import FULL, SMALL, Request, Sighting, Target
+from ....module_utils._engine.rails.proof import FULL, SILENT, SMALL, Request, Sighting, Target
 from ....module_utils._resources import Rail, RailNetwork
 from ..._base.waiting import abridged
 from .claims import Claim
@@ -152,6 +152,15 @@ class _Court:
         if sighting["twin"]:
             return f"shares its address {rail['address']} with the card {sighting['twin']}. Give one of them another"
         peers = {address: size for address, size in sighting["reached"].items() if address in self.wiring.by_ip}
+        mtus = {address: theirs["mtu"] for address in peers if (theirs := self.seen.get(self._key(address)))}
+        if other_mtu := [address for address, mtu in mtus.items() if mtu != sighting["mtu"]]:
+            # Of the two kinds, the rarer is named.
+            if 2 * len(other_mtu) > len(mtus):
+                return (
+                    f"has an MTU of {sighting['mtu']}, and {self._names(other_mtu[:1])} has {mtus[other_mtu[0]]}. Give "
+                    "both the same"
+                )
+            peers = {address: size for address, size in peers.items() if address not in other_mtu}
         if (host, rail["number"]) in self.sound:
             # Both ends work, so what fails lies between them.
             peers = {address: size for address, size in peers.items() if self._key(address) in self.sound}
@@ -166,20 +175,23 @@ class _Court:
                 "" if any(self._key(address) in self.sound for address in peers) else ", and at the other end"
             )
         if small := [address for address, size in peers.items() if size == SMALL]:
-            theirs = self.seen.get(self._key(small[0]))
-            if theirs and (theirs["mtu"] or 0) < (sighting["mtu"] or 0):
-                return (
-                    f"has an MTU of {sighting['mtu']}, and {self._names(small[:1])} has {theirs['mtu']}. Give both "
-                    "the same accel_rails.mtu"
-                )
+            outside = not any(self._key(address)[0] in self.present for address in small)
             return (
-                f"carries small frames to {self._names(small)}, and none of {sighting['mtu']} bytes. Raise the MTU of "
-                f"{where}"
+                f"carries small frames to {self._names(small)}, and none of {sighting['mtu']} bytes. "
+                + (
+                    "Those hosts are outside this run, and may lack that MTU. If they have it, raise"
+                    if outside
+                    else "Raise"
+                )
+                + f" the MTU of {where}"
             )
         if silent := [address for address, size in peers.items() if size != FULL and not self._is_excused(address)]:
             return (
                 f"has a link, and gets no answer from {self._names(silent)}. Check the VLAN and the routes of {where}"
             )
+        gateway = rail.get("gateway")
+        if gateway and gateway not in self.wiring.by_ip and sighting["reached"].get(gateway) == SILENT:
+            return f"gets no answer from its gateway {gateway}. Check the router and the VLAN of its switch port"
         return None
 
     def _rail_heard(self, heard: Sequence[str], network: RailNetwork) -> int | None:
