@@ -266,17 +266,18 @@ def test_a_controller_that_dies_confirms_nothing_and_a_boot_undoes_it_too(lab, n
 
 def test_an_address_that_networkd_brings_back_under_netplan_is_foretold_and_is_drift(lab):
     node, limit = lab.node("gpu-1"), ("--limit", "gpu-1")
+    moved = {**APART, "subnets": ["198.19.8.0/24", "198.19.9.0/24"]}
     verified(nodes_run(lab, APART, *limit))
     node.reboot()
     wait_for(lambda: all(addresses(node)), "the rails after the boot")
-    assert "earlier settings in networkd's memory" in verified(nodes_run(lab, APART, *limit, accel_rail_host=11)).out
+    assert "earlier settings in networkd's memory" in verified(nodes_run(lab, moved, *limit)).out
     node.fault("rail_dead", [0])
     node.clear_faults()
     wait_for(lambda: len(addresses(node)[0]) == 2, "the earlier address")
-    run = nodes_run(lab, APART, *limit, "--check", accel_rail_host=11)
+    run = nodes_run(lab, moved, *limit, "--check")
     assert "it has its earlier address 198.19.0.1/24" in run.out
-    verified(nodes_run(lab, APART, *limit, accel_rail_host=11))
-    assert addresses(node) == [["198.19.0.11"], ["198.19.1.11"]]
+    verified(nodes_run(lab, moved, *limit))
+    assert addresses(node) == [["198.19.8.1"], ["198.19.9.1"]]
     verified(nodes_run(lab, False, *limit))
     node.reboot()
 
