@@ -1,3 +1,4 @@
+---
 # Sixteen HGX servers with eight routed RoCE rails, for jobs on the hosts and in pods. See docs/rails.md.
 all:
   vars:
