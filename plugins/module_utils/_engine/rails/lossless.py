@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 import shlex
-from typing import Callable, Iterator, NamedTuple
+from typing import Callable, Iterator, NamedTuple, cast
 
 from ..._errors import FleetError
 from ..._facts.ports import INFINIBAND
@@ -216,9 +216,7 @@ def _gated(step: Step, text: str, rail: Rail) -> HostChange:
 
 
 def _lossless(resource: Resource) -> Lossless:
-    lossless = resource["network"]["lossless"]
-    assert lossless is not None
-    return lossless
+    return cast(Lossless, resource["network"]["lossless"])
 
 
 def lossless_steps(run: Run, resource: Resource) -> list[Step]:
