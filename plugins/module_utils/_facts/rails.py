@@ -39,6 +39,12 @@ def rails_of(facts: Facts) -> list[RdmaLink]:
     return sorted(rails, key=lambda link: link["rail"] or 0)
 
 
+def unaddressed(rails: Sequence[RdmaLink]) -> str:
+    """How many of these rails lack an address, in words. It is empty if none does."""
+    bare = sum(map(lacks_address, rails))
+    return f"{bare} of {len(rails)} RoCE rails have no address" if bare else ""
+
+
 def lacks_address(link: RdmaLink) -> bool:
     return link["link_layer"] == "ethernet" and bool(link["device"]) and not link["addressed"]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, Iterator
 
 from .._facts.ports import INFINIBAND, port_numbers, read_port
-from .._facts.rails import lacks_address
+from .._facts.rails import lacks_address, unaddressed
 from .._facts.shapes import RdmaLink, RdmaPort
 from .._facts.text import names
 from .._host import Host
@@ -66,9 +66,8 @@ def port_findings(ports: list[Port], expect: dict[str, Any]) -> list[Finding]:
 def address_findings(rails: list[RdmaLink]) -> list[Finding]:
     """A note on RoCE rails that have no address, and so carry no job."""
     bare = [str(rail["interface"] or rail["device"]) for rail in rails if lacks_address(rail)]
-    summary = f"{len(bare)} of {len(rails)} RoCE rails have no address"
     action = "Declare accel_rails, unless pods bring addresses of their own."
-    return [finding("rail-address", NOTE, summary, ", ".join(bare), action)] if bare else []
+    return [finding("rail-address", NOTE, unaddressed(rails), ", ".join(bare), action)] if bare else []
 
 
 def _down(alike: list[Port], counted: bool) -> Iterator[Finding]:

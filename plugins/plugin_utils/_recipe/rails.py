@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from ipaddress import IPv4Interface
 
 from ...module_utils._errors import FleetError
-from ...module_utils._facts.rails import lacks_address, rails_of
+from ...module_utils._facts.rails import rails_of, unaddressed
 from ...module_utils._facts.shapes import Facts, RdmaLink
 from ...module_utils._resources import Rail, RailNetwork, Resource
 from .._base.inputs import suggestion
@@ -46,7 +46,7 @@ def resolve_rails(
         return RailRecipe(in_scope=True)
     if declared is None:
         kept = ["accel_rails is unset, so the rails are left as they are, and not checked."] if earlier else []
-        return RailRecipe(notes=kept, caveat=_unaddressed(rails_of(facts)))
+        return RailRecipe(notes=kept, caveat=unaddressed(rails_of(facts)))
     if facts["os"]["immutable"]:
         return RailRecipe(caveat="accel_rails is not applied, since this system is read-only")
     rails = _choose(facts, declared, earlier)
@@ -57,7 +57,7 @@ def resolve_rails(
     recipe = RailRecipe(in_scope=True, notes=_remarks(declared, rails))
     if not addressed:
         used = {(rail["pci"], rail["device"], rail["port"]) for rail in rails}
-        recipe.caveat = _unaddressed(
+        recipe.caveat = unaddressed(
             [link for link in facts["rdma_links"] if (link["address"], link["device"], link["port"]) in used]
         )
     if any(rail["link_layer"] == "infiniband" for rail in addressed):
@@ -87,11 +87,6 @@ def resolve_rails(
         }
     )
     return recipe
-
-
-def _unaddressed(links: Sequence[RdmaLink]) -> str:
-    bare = sum(map(lacks_address, links))
-    return f"{bare} of {len(links)} RoCE rails have no address" if bare else ""
 
 
 def _rail(link: RdmaLink) -> Rail:

@@ -17,7 +17,7 @@ from ..files import missing_folders
 from ..step import NONE, RESTART, Deviation, HostChange, Order, Run, Step
 from . import activation, live, site, trial, wire
 from .activation import LinkState
-from .managers import MANAGERS, Manager, Netplan, choose
+from .managers import MANAGERS, Manager, Netplan, choose, owners
 
 # A link of 400 Gb/s takes some tens of seconds to train.
 _SETTLE_SECONDS = 40
@@ -46,10 +46,6 @@ class Addresses(Step):
     @property
     def _known(self) -> dict[str, LinkRecord]:
         return self.record.get("links", {})
-
-    def _owners(self, interface: str) -> list[Manager]:
-        """The managers that have a file of ours for an interface."""
-        return [manager for manager in MANAGERS.values() if self.host.exists(manager.files(interface)[0])]
 
     def _record_of(self, interface: str) -> LinkRecord:
         return self._known.get(interface) or activation.UNRECORDED
@@ -82,7 +78,7 @@ class Addresses(Step):
 
     def _is_written(self, interface: str) -> bool:
         present = self.host.read(self.manager.files(interface)[0])
-        return self._owners(interface) == [self.manager] and present == self._text(self.rails[interface])
+        return owners(self.host, interface) == [self.manager] and present == self._text(self.rails[interface])
 
     def _coming(self) -> list[str]:
         """The interfaces to set up, or to set up again."""
@@ -150,7 +146,7 @@ class Addresses(Step):
 
     def _describe(self, interface: str) -> HostChange:
         rail = self.rails.get(interface)
-        path = next(iter(self._owners(interface)), self.manager).files(interface)[0]
+        path = next(iter(owners(self.host, interface)), self.manager).files(interface)[0]
         before, after = self.host.read(path) or "", self._text(rail) if rail else ""
         if self._is_taken_over(interface):
             text = "leave it to the site's own file"
@@ -175,7 +171,7 @@ class Addresses(Step):
         """The managers whose files change, each with the interfaces concerned."""
         found: dict[Manager, list[str]] = {}
         for name in coming + leaving:
-            for manager in dict.fromkeys([*self._owners(name), *([self.manager] if name in coming else [])]):
+            for manager in dict.fromkeys([*owners(self.host, name), *([self.manager] if name in coming else [])]):
                 found.setdefault(manager, []).append(name)
         return found
 
@@ -187,7 +183,7 @@ class Addresses(Step):
             self._tidy()
             return
         managers, links = self._managers(coming, leaving), live.links(self.host)
-        earlier = {name: next(iter(self._owners(name)), None) for name in coming + leaving}
+        earlier = {name: next(iter(owners(self.host, name)), None) for name in coming + leaving}
         self._intend(coming, links)
         if not self.host.live:
             self._write(managers, coming)

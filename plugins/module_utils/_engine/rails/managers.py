@@ -141,6 +141,11 @@ class NetworkManager(Manager):
 MANAGERS = {manager.name: manager for manager in (Netplan(), Networkd(), NetworkManager())}
 
 
+def owners(host: Host, interface: str) -> list[Manager]:
+    """The managers that have a file of ours for an interface."""
+    return [manager for manager in MANAGERS.values() if host.exists(manager.files(interface)[0])]
+
+
 def is_ours(path: str) -> bool:
     return any(fnmatch.fnmatch(path, manager.paths[0].format("*")) for manager in MANAGERS.values())
 

@@ -14,7 +14,7 @@ from ..._host import Host
 from ..._resources import Rail
 from ..._state import LinkRecord
 from . import live
-from .managers import MANAGERS, Manager, Networkd, is_ours
+from .managers import MANAGERS, Manager, Networkd, is_ours, owners
 
 _MAIN, _LOCAL = 254, 255
 # The routing protocols `boot` and `static`.
@@ -138,8 +138,7 @@ def _configured_by(host: Host, rail: Rail, ours: Mapping[str, LinkRecord]) -> st
     if "master" in link:
         return f"is a port of {link['master']}"
     # The very address that we would give is ours only if we have a file for it. Else a script of the site's has set it.
-    filed = any(host.exists(manager.files(name)[0]) for manager in MANAGERS.values())
-    known = [*([rail["address"]] if filed else []), *(ours[name]["addresses"] if name in ours else [])]
+    known = [*([rail["address"]] if owners(host, name) else []), *(ours[name]["addresses"] if name in ours else [])]
     return next(
         (f"has the address {each}, which is not ours" for each in live.addresses(link) if each not in known), None
     )
