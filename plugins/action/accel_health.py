@@ -11,6 +11,7 @@ from typing import Any
 from ..module_utils._health.findings import accept, status_of, worst_first
 from ..module_utils._health.options import OPTIONS
 from ..plugin_utils._ansible.action import FleetAction
+from ..plugin_utils._base.ledger import Ledger
 from ..plugin_utils._config.health import Health
 from ..plugin_utils._diagnosis.knowledge import knowledge
 from ..plugin_utils._monitoring.drift import read_drift
@@ -27,6 +28,8 @@ class ActionModule(FleetAction):
             "nvidia_smi": health.nvidia_smi,
             "timeout": health.timeout,
             "expect": health.expect,
+            "ignore": health.ignore,
+            "since": Ledger().read("counters", self.host) if options["since"] is None else options["since"],
             "knowledge": knowledge(),
         }
         result = self.run_module("accel.fleet.accel_health", arguments)

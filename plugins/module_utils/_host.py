@@ -120,20 +120,20 @@ class Host:
         prefix = "" if self.live else self.root
         return sorted(found[len(prefix) :] for found in glob.glob(glob.escape(prefix) + pattern))
 
-    def read_bytes(self, path: str) -> bytes | None:
+    def read_bytes(self, path: str, most_bytes: int = MAX_BYTES) -> bytes | None:
         """A file's content, or None if there is none. A file that exists and can't be read is an error."""
         try:
             with open(self.path(path), "rb") as file:
                 # In pieces: /proc/sys allocates whatever size is asked for, and refuses a large one.
                 pieces = iter(lambda: file.read(_PIECE), b"")
-                data = b"".join(itertools.islice(pieces, MAX_BYTES // _PIECE + 1))
+                data = b"".join(itertools.islice(pieces, most_bytes // _PIECE + 1))
         except (FileNotFoundError, NotADirectoryError):
             return None
         except OSError as error:
             remedy = "Run with become: true." if isinstance(error, PermissionError) else "Check the file."
             raise FleetError(f"Could not read {path}: {error.strerror}. {remedy}") from error
-        if len(data) > MAX_BYTES:
-            raise FleetError(f"{path} is larger than {MAX_BYTES >> 20} MiB. Check that it is the right file.")
+        if len(data) > most_bytes:
+            raise FleetError(f"{path} is larger than {most_bytes >> 20} MiB. Check that it is the right file.")
         return data
 
     def read(self, path: str) -> str | None:
@@ -192,26 +192,35 @@ class Host:
         folders = (_search_path() if self.live else _SYSTEM_PATH).split(":")
         return next((f"{f}/{program}" for f in folders if f and self.which(f"{f}/{program}")), None)
 
-    def run(self, argv: Sequence[str], timeout: float = 120, env: Mapping[str, str] | None = None) -> Output:
+    def run(
+        self,
+        argv: Sequence[str],
+        timeout: float = 120,
+        env: Mapping[str, str] | None = None,
+        grace: float = 0,
+        most_bytes: int = MAX_BYTES,
+    ) -> Output:
         """Run a program of the running system, without a shell.
 
         The deadline holds even when the child sits in uninterruptible sleep: its output goes to files, and nobody
-        waits for it after the kill.
+        waits for it after the kill. With `grace`, SIGTERM comes that many seconds before the kill.
         """
         self._answers.clear()
-        return self._start(argv, timeout, env)
+        return self._start(argv, timeout, env, grace, most_bytes)
 
     def ask(self, *argv: str) -> Output:
         """Run a program that only reads. Its output is cached until anything is run, written or removed."""
         if argv not in self._answers:
-            self._answers[argv] = self._start(argv, 120, None)
+            self._answers[argv] = self._start(argv, 120, None, 0, MAX_BYTES)
         return self._answers[argv]
 
     def forget_answers(self) -> None:
         """Have `ask` ask again, for a state that changes by itself."""
         self._answers.clear()
 
-    def _start(self, argv: Sequence[str], timeout: float, env: Mapping[str, str] | None) -> Output:
+    def _start(
+        self, argv: Sequence[str], timeout: float, env: Mapping[str, str] | None, grace: float, most_bytes: int
+    ) -> Output:
         environment = {**os.environ, "PATH": _search_path(), "LC_ALL": "C", **(env or {})}
         with _spool() as out, _spool() as err:
             try:
@@ -226,8 +235,11 @@ class Host:
             waiter.start()
             waiter.join(timeout)
             if not waiter.is_alive():
-                return Output(child.returncode, _spooled(out, argv), _spooled(err, argv))
+                return Output(child.returncode, _spooled(out, argv, most_bytes), _spooled(err, argv, most_bytes))
             with contextlib.suppress(OSError):
+                if grace:
+                    os.killpg(child.pid, signal.SIGTERM)
+                    waiter.join(grace)
                 os.killpg(child.pid, signal.SIGKILL)
             return Output(None, "", f"{argv[0]} gave no answer in {timeout:g} s")
 
@@ -253,9 +265,9 @@ def _spool() -> IO[bytes]:
     return tempfile.TemporaryFile()
 
 
-def _spooled(file: IO[bytes], argv: Sequence[str]) -> str:
+def _spooled(file: IO[bytes], argv: Sequence[str], most_bytes: int) -> str:
     file.seek(0)
-    data = file.read(MAX_BYTES + 1)
-    if len(data) > MAX_BYTES:
-        raise FleetError(f"{argv[0]} printed more than {MAX_BYTES >> 20} MiB. Run it by hand to see why.")
+    data = file.read(most_bytes + 1)
+    if len(data) > most_bytes:
+        raise FleetError(f"{argv[0]} printed more than {most_bytes >> 20} MiB. Run it by hand to see why.")
     return data.decode("utf-8", "replace")

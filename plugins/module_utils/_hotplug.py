@@ -8,6 +8,7 @@ import re
 import time
 from collections.abc import Sequence
 
+from . import _last_survey
 from ._errors import FleetError
 from ._facts import ownership, pci
 from ._host import Host
@@ -65,6 +66,8 @@ def release(host: Host, uuids: Sequence[str]) -> str | None:
         if _on_bus(host, drained[uuid]):
             host.must("drain the GPU", ["nvidia-smi", "drain", "-p", drained[uuid], "-m", "1"])
             host.must("remove the GPU", ["nvidia-smi", "drain", "-p", drained[uuid], "-r"])
+            # Or the next health check would miss it.
+            host.remove(_last_survey.PATH)
     return None
 
 

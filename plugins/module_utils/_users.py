@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 
+from ._claim import LOCK
 from ._facts import pci
 from ._facts.pci_ids import ACCELERATOR_VENDORS
 from ._facts.text import link_name, names
@@ -20,15 +21,18 @@ _DAEMONS = (
 
 
 def accelerator_users(
-    host: Host, devices: re.Pattern[str] = _DEVICES, ignored: tuple[str, ...] = _DAEMONS
+    host: Host, devices: re.Pattern[str] = _DEVICES, ignored: tuple[str, ...] = _DAEMONS, claims: bool = True
 ) -> list[dict[str, object]]:
-    """The processes that have an accelerator open or were given one, other than the vendors' own daemons."""
-    users = []
+    """The processes that have an accelerator open or were given one, other than the vendors' own daemons.
+
+    With `claims`, so is the process that runs our tests, which has no device open between two of them.
+    """
+    users: list[dict[str, object]] = []
     passed_through = _vfio_files(host) if devices is _DEVICES else set()
     for process in host.glob("/proc/[0-9]*"):
         paths = [_target(host.path(f"{process}/fd") + f"/{fd}") for fd in names(host, f"{process}/fd")]
         holds = any(map(devices.match, paths + _granted(host, process))) or not passed_through.isdisjoint(paths)
-        name = host.value(f"{process}/comm") if holds else ""
+        name = host.value(f"{process}/comm") if holds or (claims and devices is _DEVICES and LOCK in paths) else ""
         if name and name not in ignored:
             pod = "kubepods" in host.value(f"{process}/cgroup")
             users.append({"pid": int(os.path.basename(process)), "name": name, "pod": pod})

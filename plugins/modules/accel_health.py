@@ -8,7 +8,8 @@ DOCUMENTATION = r"""
 module: accel_health
 short_description: Check a host's accelerators and RDMA ports
 description:
-  - Judges NVIDIA, Gaudi and AMD devices by the kernel log, sysfs and the vendor's tool. It only reads.
+  - Judges NVIDIA, Gaudi and AMD devices by the kernel log, sysfs and the vendor's tool.
+  - It changes nothing but C(/var/lib/accel-fleet-survey.json), where it keeps serials and counters for the next check.
   - A query that fails or hangs gives C(unknown), never C(healthy). A finding does not fail the task.
 options:
   root:
@@ -36,12 +37,17 @@ options:
     description: Also plan the host's recipe, to see whether its tuning is in force and which changes are pending.
     type: bool
     default: false
+  since:
+    description:
+      - The RV(counters) of an earlier check. Errors are then judged by their rise since that one, and not since the
+        last.
+    type: dict
   knowledge:
     description: Vendor data, which the action plugin supplies. Leave it out.
     type: dict
 attributes:
   check_mode:
-    description: Runs in check mode, with the same result.
+    description: Runs in check mode, with the same result, and then keeps nothing.
     support: full
 author: The accel.fleet maintainers (!UNKNOWN)
 """
@@ -73,15 +79,19 @@ counts:
   returned: success
   type: dict
 devices:
-  description: Address, name, temperature and firmware of each device that the vendor's tool lists.
+  description: Address, name, temperature, firmware, UUID, serial and seat of each device that its tool lists.
   returned: success
   type: list
   elements: dict
 ports:
-  description: State and rate of each RDMA port.
+  description: State, rate, GUID and firmware of each RDMA port, and what mlxlink says of a rail.
   returned: success
   type: list
   elements: dict
+counters:
+  description: The error counters of ports and PCIe links, with their time and the boot.
+  returned: success
+  type: dict
 driver:
   description: The loaded driver's version.
   returned: success
@@ -111,7 +121,10 @@ def main() -> None:
     try:
         host = Host(module.params["root"])
         facts = gather(host)
-        result = Checkup(host, facts, module.params).run()
+        checkup = Checkup(host, facts, module.params)
+        result = checkup.run()
+        if not module.check_mode:
+            checkup.remember(result)
     except FleetError as error:
         module.fail_json(msg=str(error), **error.details)
     module.exit_json(changed=False, ansible_facts={"accel": facts}, **result)

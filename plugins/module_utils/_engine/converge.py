@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shutil
 
-from .. import _state
+from .. import _last_survey, _state
 from .._errors import FleetError
 from .._host import Host
 from .._resources import HostRecipe
@@ -242,6 +242,7 @@ class _Session:
             return
         if empty:
             shutil.rmtree(run.host.path(CACHE), ignore_errors=True)
+            run.host.remove(_last_survey.PATH)
             state.delete()
             return
         state.good, state.verified = good, True

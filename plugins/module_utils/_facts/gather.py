@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from .._host import Host
+from .._last_survey import LastSurvey
 from .container_engine import read_engine
 from .devices import read_devices
 from .foreign import read_foreign
@@ -29,6 +30,10 @@ def gather(host: Host, engine: str | None = None) -> Facts:
     system = read_system(host)
     stack = read_stack(host, system["os"])
     devices = read_devices(host, system["platform"], system["bare_metal"], stack)
+    last = LastSurvey.read(host, system["system_uuid"])
+    for gpu in devices["accelerators"]:
+        known = last.identity_of(gpu["address"], gpu["pci_id"])
+        gpu.update({"uuid": known["uuid"], "serial": known["serial"], "seat": known["seat"]})
     return {
         **system,
         "secure_boot": read_secure_boot(host),

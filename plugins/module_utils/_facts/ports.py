@@ -32,6 +32,11 @@ def read_port(host: Host, device: str, number: int) -> RdmaPort:
     }
 
 
+def node_guid(host: Host, device: str) -> str | None:
+    """The adapter's GUID as the fabric's tools print it: 16 hexadecimal digits."""
+    return host.value(f"{INFINIBAND}/{device}/node_guid").replace(":", "").lower() or None
+
+
 def _rate(text: str) -> float | None:
     try:
         rate = float(text.partition(" ")[0])

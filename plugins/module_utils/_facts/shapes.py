@@ -35,6 +35,9 @@ class Accelerator(Device, total=False):
     virtual_functions: int
     closest_nic: str | None
     nic_distance: str | None
+    uuid: str | None
+    serial: str | None
+    seat: str | None
 
 
 class LeftAlone(TypedDict, total=False):
@@ -120,6 +123,7 @@ class Stack(TypedDict, total=False):
     rdma: Rdma
     toolkit: Component
     drained: bool
+    testing: bool
     rollback: Rollback | None
     sysctls: list[str]
     settings: dict[str, Any]
@@ -194,6 +198,8 @@ class SystemFacts(PlatformFacts, total=False):
     kernel: str | None
     hostname: str | None
     system_uuid: str | None
+    serial: str | None
+    bios_version: str | None
     boot_id: str | None
     vendor_image: str | None
     cpu: Cpu

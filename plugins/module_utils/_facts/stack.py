@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from .._claim import is_claimed
 from .._errors import FleetError
 from .._hardware.vendors import VENDORS
 from .._host import Host
@@ -56,6 +57,7 @@ def read_stack(host: Host, system: OperatingSystem) -> Stack:
     return {
         **found,
         "drained": host.exists(DRAINED),
+        "testing": is_claimed(host),
         "rollback": rollback,
         "sysctls": _sysctls(verified),
         "settings": state.good.get("settings", {}) if state and state.good else {},

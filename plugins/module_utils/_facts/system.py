@@ -75,6 +75,8 @@ def read_system(host: Host) -> SystemFacts:
         "kernel": host.value("/proc/sys/kernel/osrelease") or _kernel(host),
         "hostname": host.value("/proc/sys/kernel/hostname") or host.value("/etc/hostname") or None,
         "system_uuid": host.value(f"{_DMI}/product_uuid").lower() or None,
+        "serial": host.value(f"{_DMI}/product_serial") or None,
+        "bios_version": host.value(f"{_DMI}/bios_version") or None,
         "boot_id": host.value("/proc/sys/kernel/random/boot_id") or None,
         **_platform(host, cpuinfo),
         "vendor_image": next((name for name, path in _VENDOR_IMAGES.items() if host.exists(path)), None),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from typing import Iterator
+from typing import Any, Iterator
 
 from .._host import Host, Output
 from .findings import DEGRADED, FAILED, REPLACE, RESET, Finding, finding, unanswered, unreadable
@@ -38,25 +38,31 @@ def read_rocm_smi(output: Output) -> Readings:
     cards = {name: card for name, card in report.items() if name.startswith("card") and isinstance(card, dict)}
     if not cards:
         return Readings([unreadable(_COMMAND, "The report lists no card.")])
-    readings = Readings(count=len(cards))
+    readings = Readings()
     if isinstance(report.get("system"), dict):
         readings.driver = str(report["system"].get("Driver version", "")) or None
+    gpus: dict[str, dict[str, Any]] = {}
     for name, card in cards.items():
         # Releases differ in the letter case of their keys, and models in their sensors.
-        fields = {key.lower(): str(value) for key, value in card.items()}
+        fields = {key.lower(): str(value) for key, value in card.items() if value != "N/A"}
         sensors = [leading_number(value) for key, value in fields.items() if key.startswith("temperature")]
         heat = max((value for value in sensors if value is not None), default=None)
         address = pci_address(fields.get("pci bus", name))
+        # Each further partition of a GPU is listed as a card: another function of it, or one without a device.
+        place = address.partition(".")[0]
+        if place in gpus or (gpus and heat is None and not fields.keys() & {"pci bus", "device id"}):
+            continue
         if heat is None:
             readings.findings.append(unreadable(_COMMAND, f"No temperature sensor of {name} answers.", address))
-        readings.devices.append(
-            {
-                "address": address,
-                "name": fields.get("card series", ""),
-                "temperature": heat,
-                "firmware": fields.get("vbios version"),
-            }
-        )
+        gpus[place] = {
+            "address": address,
+            "name": fields.get("card series", ""),
+            "temperature": heat,
+            "firmware": fields.get("vbios version"),
+            "uuid": fields.get("unique id"),
+            "serial": fields.get("serial number"),
+        }
+    readings.devices, readings.count = list(gpus.values()), len(gpus)
     return readings
 
 

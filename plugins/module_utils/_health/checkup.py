@@ -1,22 +1,30 @@
-"""Run every check on one machine. It only reads."""
+"""Run every check on one machine. It changes nothing but its memory of the last check."""
 
 from __future__ import annotations
 
+import json
 import re
+import time
 from typing import Any, Iterator
 
 from .._errors import FleetError
 from .._facts import ownership
 from .._facts.rails import rails_of
-from .._facts.shapes import Facts
+from .._facts.shapes import Device, Facts
+from .._facts.stack import DRAINED
 from .._hardware.models import model_named
 from .._hardware.vendors import VENDORS
 from .._host import Host, Output
+from .._last_survey import IDENTITY, LastSurvey
+from . import optics, pcie
+from .census import built_with
+from .companions import companion_findings
+from .counters import counter_findings, port_counts
 from .findings import DEGRADED, FAILED, NOTE, RESEAT, UNKNOWN, Finding, finding, unanswered
 from .logs import fabric_manager_findings, flap_findings, kernel_findings
 from .nvidia import read_nvidia
 from .nvlink import nvlink_findings
-from .rdma import address_findings, port_findings, read_ports
+from .rdma import Port, address_findings, cabled, port_findings, read_ports
 from .readers import READERS
 from .readings import Readings
 
@@ -27,13 +35,14 @@ _LOG_TAIL = 4 * 1024 * 1024
 class Checkup:
     """All checks of one machine.
 
-    `options` are the module's: nvidia_smi, timeout, expect, and the controller's knowledge of vendors.
+    `options` are the module's: nvidia_smi, timeout, expect, ignore, since, and the controller's knowledge of vendors.
     """
 
     def __init__(self, host: Host, facts: Facts, options: dict[str, Any]) -> None:
         self.host, self.facts, self.options = host, facts, options
         self.expect = options["expect"]
         self.knowledge = options["knowledge"]
+        self.last = LastSurvey.read(host, facts.get("system_uuid"))
         self.devices = ownership.own_devices(facts)
         reasons = {device["address"]: device["reason"] for device in ownership.left_alone(facts)}
         # A second vendor's accelerators are not ours to set up, but where the site has, they can fail as any other.
@@ -64,9 +73,90 @@ class Checkup:
         devices = [device for reading in readings for device in reading.devices]
         ports = read_ports(self.host)
         found += [*self.missing(counts, basis, devices), *port_findings(ports, self.expect), *self.acs()]
-        found += [*self.skew(vendors, devices), *self.unchecked(), *address_findings(rails_of(self.facts))]
+        found += [
+            *self.skew(vendors, devices, cabled(ports)),
+            *self.unchecked(),
+            *address_findings(rails_of(self.facts)),
+        ]
+        found += [*self.optics(ports), *self.left_out()]
+        found += companion_findings(self.host, self.facts, {str(device["driver"]) for device in self.own})
+        found += pcie.link_findings(self.host, self.own, self.rail_cards(), devices)
+        counters = self.counters(ports)
+        found += self.rises(counters)
+        self.identify(devices)
         driver = next((reading.driver for reading in readings if reading.driver), None)
-        return {"findings": found, "counts": counts, "devices": devices, "ports": ports, "driver": driver}
+        return {
+            "findings": found,
+            "counts": counts,
+            "devices": devices,
+            "ports": ports,
+            "driver": driver,
+            "counters": counters,
+        }
+
+    def remember(self, result: dict[str, Any]) -> None:
+        """Keep for the next check what this one has read. A missing accelerator's identity stays."""
+        present = {
+            gpu["address"]: {key: gpu.get(key) for key in ("pci_id", *IDENTITY)} for gpu in self.facts["accelerators"]
+        }
+        count = self.expect.get("accelerators", max(len(self.on_bus), self.had()))
+        known = {**self.last.accelerators, **present} if len(self.on_bus) < count else present
+        if known or result["counters"]["counts"]:
+            boot_id, when, counts = (result["counters"][key] for key in ("boot_id", "time", "counts"))
+            LastSurvey(self.last.machine, boot_id, count, known, when, counts).save(self.host)
+
+    def identify(self, devices: list[dict[str, Any]]) -> None:
+        """Put what the vendor's tool says now in the facts, in place of what was remembered."""
+        answering = {device["address"]: device for device in devices if device.get("uuid") or device.get("serial")}
+        for gpu in (each for each in self.facts["accelerators"] if each["address"] in answering):
+            now = answering[gpu["address"]]
+            gpu.update({"uuid": now.get("uuid"), "serial": now.get("serial"), "seat": now.get("seat")})
+
+    def had(self) -> int:
+        """The most accelerators that earlier checks saw. A guest may be given fewer between two boots."""
+        return self.last.count if self.facts["bare_metal"] or self.last.boot_id == self.facts.get("boot_id") else 0
+
+    def rail_cards(self) -> list[Device]:
+        rails = {rail["address"] for rail in rails_of(self.facts)}
+        return [nic for nic in self.devices["nics"] if nic["address"] in rails]
+
+    def counters(self, ports: list[Port]) -> dict[str, Any]:
+        counts = port_counts(self.host, cabled(ports), self.facts.get("rdma_links") or [])
+        counts.update(pcie.error_counts(self.host, [*self.own, *self.rail_cards()]))
+        return {"boot_id": self.facts.get("boot_id"), "time": time.time(), "counts": counts}
+
+    def rises(self, now: dict[str, Any]) -> Iterator[Finding]:
+        before = self.options.get("since")
+        if before is None:
+            before = {"boot_id": self.last.boot_id, "time": self.last.time, "counts": self.last.counters}
+        counts = before.get("counts", {}) if before.get("boot_id") == now["boot_id"] else {}
+        return counter_findings(now["counts"], counts, max(0, now["time"] - before.get("time", 0)))
+
+    def optics(self, ports: list[Port]) -> Iterator[Finding]:
+        """Ask the rails' cards. The tool needs registers that a guest, or a locked-down kernel, does not give it."""
+        program = next(filter(self.host.which, optics.PROGRAMS), None) if self.host.live else None
+        locked = self.facts.get("secure_boot", {}).get("lockdown") in ("integrity", "confidentiality")
+        if not program or locked or not self.facts["bare_metal"] or "optics" in (self.options.get("ignore") or ()):
+            return
+        rails = {f"{rail['device']}:1" for rail in rails_of(self.facts) if rail["vendor"] == "mellanox"}
+        down = {item["device"] for item in port_findings(ports, self.expect) if item["check"] == "rdma-down"}
+        for port in (each for each in ports if each["name"] in rails):
+            # A port that is down and not missed has no cable to judge.
+            if port["state"].startswith("active") or port["name"] in down:
+                output = self.ask(optics.command(program, port["name"][:-2]))
+                port["optics"], found = optics.read_optics(port["name"], output)
+                yield from found
+                if output.rc is None:
+                    return
+
+    def left_out(self) -> Iterator[Finding]:
+        try:
+            for_tests = json.loads(self.host.value(DRAINED)).get("for_tests")
+        except (ValueError, AttributeError):
+            return
+        if for_tests and not self.facts["stack"].get("testing"):
+            action = "Run the playbook accept, validate or nodes on it. Each returns it to service."
+            yield finding("left-out", DEGRADED, "A test that was killed has left it drained", DRAINED, action)
 
     def ask(self, argv: list[str]) -> Output:
         try:
@@ -160,18 +250,25 @@ class Checkup:
     def expected(self) -> tuple[int | None, str]:
         if "accelerators" in self.expect:
             return self.expect["accelerators"], "accel_health_expect says so"
-        # A guest may be given part of a board.
-        board = self.knowledge["boards"].get(str(self.facts["nvswitches"])) if self.facts["bare_metal"] else None
-        return board, f"a board with {self.facts['nvswitches']} NVSwitches carries that many"
+        count, basis = built_with(self.facts, self.knowledge)
+        if not count and self.had() > len(self.on_bus):
+            return self.had(), "it had that many at an earlier check"
+        return count or None, basis
 
     def missing(self, counts: dict[str, Any], basis: str, devices: list[dict[str, Any]]) -> Iterator[Finding]:
-        beside_board = [] if "accelerators" in self.expect else self.small_cards()
+        by_board = "accelerators" not in self.expect and built_with(self.facts, self.knowledge)[0]
+        beside_board = self.small_cards() if by_board else []
         addresses = sorted(device["address"] for device in self.on_bus if device["address"] not in beside_board)
         if counts["expected"] and len(addresses) < counts["expected"]:
             summary = f"{len(addresses)} of {counts['expected']} accelerators are on the bus"
             present = ", ".join(addresses) or "none"
             evidence = f"{counts['expected']} are expected: {basis}. Present: {present}"
-            yield finding("count-bus", FAILED, summary, evidence, RESEAT)
+            gone = {at: each for at, each in self.last.accelerators.items() if at not in addresses + beside_board}
+            for at, each in gone.items():
+                labels = "".join(f", {key} {each[key]}" for key in IDENTITY if each.get(key))
+                evidence += f". Missing: {at}{labels}"
+            action = f"{RESEAT} If it was taken out for good, set accelerators in accel_health_expect."
+            yield finding("count-bus", FAILED, summary, evidence, action)
         if counts["driver"] is not None and counts["driver"] < len(self.own):
             answering = {device["address"] for device in devices}
             absent = [d for d in self.own if (d["address"] not in answering if answering else not d["driver"])]
@@ -195,7 +292,7 @@ class Checkup:
             severity = UNKNOWN if must_be_off else NOTE
             yield finding("acs", severity, "The state of ACS is unknown", evidence, "Run with become: true.")
 
-    def skew(self, vendors: set[str], devices: list[dict[str, Any]]) -> Iterator[Finding]:
+    def skew(self, vendors: set[str], devices: list[dict[str, Any]], ports: list[Port]) -> Iterator[Finding]:
         for module in (VENDORS[vendor].module for vendor in sorted(vendors)):
             loaded = self.host.value(f"/sys/module/{module}/version")
             on_disk = self.ask_if_installed(["modinfo", "-F", "version", module]) if loaded else None
@@ -204,8 +301,10 @@ class Checkup:
                 evidence = f"{module}: {loaded} loaded, {on_disk.out.strip()} on disk"
                 summary = "The loaded driver is not the installed one"
                 yield finding("version-skew", DEGRADED, summary, evidence, "Drain and reboot the node.")
-        for name in sorted({device["name"] for device in devices}):
-            versions = sorted({d["firmware"] for d in devices if d["name"] == name and d.get("firmware")})
+        parts = [(device["name"], device.get("firmware")) for device in devices]
+        parts += [(f"NICs of the type {port['card']}", port["firmware"]) for port in ports]
+        for name in sorted({name for name, _version in parts}):
+            versions = sorted({version for kind, version in parts if kind == name and version})
             if len(versions) > 1:
                 action = "Bring them to one firmware version at the next maintenance."
                 yield finding("firmware-skew", NOTE, f"Firmware differs among {name}", ", ".join(versions), action)

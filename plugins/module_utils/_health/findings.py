@@ -25,6 +25,7 @@ SEVERITIES = (FAILED, UNKNOWN, DEGRADED, NOTE)
 RESET = "Drain the node, then reset the accelerator or reboot. If this returns, have the hardware serviced."
 REPLACE = "Drain the node and have the accelerator replaced."
 RESEAT = "Drain and reboot the node. If the device is still missing, power-cycle it and have the hardware serviced."
+CABLE = "Check the cable, its transceivers and the switch port."
 
 _MAX_EVIDENCE = 600
 

@@ -10,11 +10,20 @@ from .findings import FAILED, RESET, UNKNOWN, Finding, finding, unanswered, unre
 from .readings import Ask, Readings, leading_number, pci_address
 
 HL_SMI = ["hl-smi", "-Q", "index,bus_id,name,temperature.aip", "-f", "csv,noheader"]
+_IDENTITIES = ["hl-smi", "-Q", "bus_id,uuid,serial,module_id", "-f", "csv,noheader"]
 _COMMAND = " ".join(HL_SMI)
 
 
 def read(host: Host, addresses: list[str], ask: Ask) -> Readings:
-    return read_gaudi(host, ask(HL_SMI))
+    readings = read_gaudi(host, ask(HL_SMI))
+    # A query of its own, since a release that lacks one of these fields must not spoil the check.
+    labels = ask(_IDENTITIES) if readings.devices else None
+    rows = [[cell.strip() for cell in line.split(",")] for line in labels.out.splitlines()] if labels else []
+    known = {pci_address(row[0]): row[1:] for row in rows if len(row) == 4}
+    for device in (each for each in readings.devices if each["address"] in known):
+        uuid, serial, module = (None if cell == "N/A" else cell for cell in known[device["address"]])
+        device.update(uuid=uuid, serial=serial, seat=module and f"module {module}")
+    return readings
 
 
 def read_gaudi(host: Host, output: Output | None) -> Readings:

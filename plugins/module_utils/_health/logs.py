@@ -1,4 +1,7 @@
-"""Faults that leave a line in a log: Xids, NVSwitch errors, peer-memory errors and flapping links."""
+"""Faults that leave a line in a log.
+
+Xids, AMD's and Intel's hardware errors, NVSwitch errors, peer-memory errors and flapping links.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +10,7 @@ import time
 from collections import Counter
 from typing import Any
 
-from .findings import DEGRADED, FAILED, Finding, finding, unreadable
+from .findings import DEGRADED, FAILED, RESET, Finding, finding, unreadable
 from .readings import pci_address
 
 _XID = re.compile(r"NVRM: Xid \((?:PCI:)?([0-9a-fA-F:.]+)[^)]*\): ([0-9]{1,4}),")
@@ -15,6 +18,16 @@ _SXID = re.compile(r"SXid \((?:PCI:)?([0-9a-fA-F:.]+)\): ([0-9]+), (Non-fatal|Fa
 _SWITCH_ERROR = re.compile(r"NVSwitch (non-fatal|fatal) error ([0-9]+) .*?pci bus id ([0-9a-fA-F:.]+)")
 _FALLEN = re.compile(r"NVRM:.*?([0-9a-fA-F]{4}:[0-9a-fA-F]{2}:[0-9a-fA-F]{2}).*fallen off the bus")
 _CARRIER = re.compile(r"(ib\w*): lost carrier", re.IGNORECASE)
+_ADDRESS = re.compile(r"[0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")
+# By the driver that writes it, a line that fails a card: its check, its summary and its pattern.
+_FATAL = {
+    "amdgpu": (
+        ("ecc", "The driver logged uncorrectable errors", r"(?<![0-9])[1-9][0-9]* (new )?uncorrectable hardware error"),
+        ("ecc", "The driver logged uncorrectable errors", r"uncorrectable hardware error\(\w+\) detected"),
+        ("recovery", "A reset of the GPU failed", r"GPU reset\([0-9]+\) failed"),
+    ),
+    "habanalabs": (("recovery", "A reset of the card failed", r"Failed to reset! Device is NOT usable"),),
+}
 _OFF_THE_BUS = 79
 # One or two losses are a cable moved or a switch restarted.
 _FLAPS = 3
@@ -38,6 +51,7 @@ def kernel_findings(log: str, xids: dict[str, Any]) -> list[Finding]:
             peermem.append(line)
     found = [_xid(device, code, lines, xids) for (device, code), lines in seen.items()]
     found += [_switch_error(*key, line) for key, line in switches.items()]
+    found += _other_vendors(log)
     if garbled:
         found.append(unreadable("dmesg", garbled[0]))
     if peermem:
@@ -63,6 +77,17 @@ def flap_findings(log: str) -> list[Finding]:
         for name, count in losses.items()
         if count >= _FLAPS
     ]
+
+
+def _other_vendors(log: str) -> list[Finding]:
+    found: dict[tuple[str, str], Finding] = {}
+    for driver, rules in _FATAL.items():
+        for line in (line for line in log.splitlines() if driver in line):
+            for check, summary, pattern in rules:
+                if re.search(pattern, line):
+                    device = match[0] if (match := _ADDRESS.search(line)) else ""
+                    found.setdefault((check, device), finding(check, FAILED, summary, line, RESET, device))
+    return list(found.values())
 
 
 def _xid(device: str, code: int, lines: list[str], xids: dict[str, Any]) -> Finding:

@@ -14,6 +14,8 @@ from .readings import Readings, leading_number, pci_address
 _COMMAND = "nvidia-smi -q -x"
 _NEUTRAL = {"n/a", "not supported", "requested functionality has been deprecated"}
 _QUERY_ERROR = re.compile(r"unknown error|insufficient permissions|timeout|^err!|^error$", re.IGNORECASE)
+_NO_HANDLE = re.compile(r"Unable to determine the device handle for GPU.*: Unknown Error")
+_ADDRESS = re.compile(r"[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]", re.IGNORECASE)
 _COOLING = "Check the node's fans, airflow and inlet temperature."
 _POWER = "Check the node's power supplies, power cables and cooling."
 _FABRIC = "Check that Fabric Manager (or IMEX) runs at the driver's version, read its log, then drain and reboot."
@@ -85,8 +87,9 @@ def _complaints(output: Output) -> Iterator[Finding]:
         elif "infoROM is corrupted" in line:
             device = pci_address(line.split()[-1])
             yield finding("inforom", DEGRADED, "The infoROM is corrupted", line, RESET, device)
-        elif "GPU is lost" in line:
-            yield finding("lost", FAILED, "A GPU is lost", line, RESEAT)
+        elif "GPU is lost" in line or _NO_HANDLE.search(line):
+            named = _ADDRESS.search(line)
+            yield finding("lost", FAILED, "A GPU is lost", line, RESEAT, pci_address(named[0]) if named else "")
 
 
 class _Gpu:
@@ -104,7 +107,27 @@ class _Gpu:
             "temperature": leading_number(self.text("temperature/gpu_temp")),
             "firmware": self.text("vbios_version"),
             "mig": self.text("mig_mode/current_mig") == "Enabled",
+            "uuid": self.label("uuid"),
+            "serial": self.label("serial"),
+            "seat": self.seat(),
+            "link_width": self.width("current"),
+            "max_link_width": self.width("max"),
         }
+
+    def seat(self) -> str | None:
+        """Its place on the board, which is not its index. Drivers before 570 have the second tag."""
+        module = self.label("platformInfo/module_id") or self.label("gpu_module_id")
+        places = {"slot": self.label("platformInfo/slot_number"), "module": module}
+        return ", ".join(f"{word} {number}" for word, number in places.items() if number) or None
+
+    def width(self, which: str) -> float | None:
+        return leading_number((self.label(f"pci/pci_gpu_link_info/link_widths/{which}_link_width") or "").rstrip("x"))
+
+    def label(self, path: str) -> str | None:
+        """A field that only describes the GPU, so that lacking it is no error."""
+        value = self.element.findtext(path, "").strip()
+        unknown = value.lower() in _NEUTRAL or value.lower().startswith("gpu ") or _QUERY_ERROR.match(value)
+        return None if unknown else value or None
 
     def judge(self) -> list[Finding]:
         values = [(field.tag, (field.text or "").strip()) for field in self.element.iter()]

@@ -9,5 +9,6 @@ OPTIONS = {
     "expect": {"type": "dict"},
     "ignore": {"type": "list", "elements": "str"},
     "drift": {"type": "bool", "default": False},
+    "since": {"type": "dict"},
     "knowledge": {"type": "dict"},
 }

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from typing import Any, Iterator
 
-from .._facts.ports import INFINIBAND, port_numbers, read_port
+from .._facts.ports import INFINIBAND, node_guid, port_numbers, read_port
 from .._facts.rails import lacks_address, unaddressed
 from .._facts.shapes import RdmaLink, RdmaPort
-from .._facts.text import names
+from .._facts.text import link_name, names
 from .._host import Host
-from .findings import DEGRADED, NOTE, Finding, finding, unreadable
+from .findings import CABLE, DEGRADED, NOTE, Finding, finding, unreadable
 
-_CABLE = "Check the cable, its transceivers and the switch port."
 _STATES = {"active", "active_defer", "init", "armed", "down"}
 
 
@@ -21,6 +20,10 @@ class Port(RdmaPort, total=False):
     name: str
     card: str
     physical: str
+    virtual: bool
+    guid: str | None
+    firmware: str | None
+    optics: dict[str, Any]
 
 
 def read_ports(host: Host) -> list[Port]:
@@ -29,12 +32,22 @@ def read_ports(host: Host) -> list[Port]:
     for device in names(host, INFINIBAND):
         folder = f"{INFINIBAND}/{device}"
         card = host.value(f"{folder}/board_id") or host.value(f"{folder}/device/device")
+        identity: Port = {
+            "virtual": link_name(host, f"{folder}/device/physfn") is not None,
+            "guid": node_guid(host, device),
+            "firmware": host.value(f"{folder}/fw_ver") or None,
+        }
         for number in port_numbers(host, device) or [1]:
             port = read_port(host, device, number)
             del port["device"], port["port"]
             physical = host.value(f"{folder}/ports/{number}/phys_state").split(": ")[-1].lower()
-            ports.append({"name": f"{device}:{number}", "card": card, "physical": physical, **port})
+            ports.append({"name": f"{device}:{number}", "card": card, "physical": physical, **identity, **port})
     return ports
+
+
+def cabled(ports: list[Port]) -> list[Port]:
+    """The ports that have a cable of their own. A guest sees only virtual functions, which then stand for theirs."""
+    return [port for port in ports if not port.get("virtual")] or ports
 
 
 def port_findings(ports: list[Port], expect: dict[str, Any]) -> list[Finding]:
@@ -42,7 +55,7 @@ def port_findings(ports: list[Port], expect: dict[str, Any]) -> list[Finding]:
 
     A port is held to the ports of the same card type and link layer, since storage and compute links differ.
     """
-    found = []
+    found, ports = [], cabled(ports)
     kinds: dict[tuple[str, str], list[Port]] = {}
     for port in ports:
         if port["state"] not in _STATES or (_is_up(port) and port["rate_gbps"] is None):
@@ -59,7 +72,7 @@ def port_findings(ports: list[Port], expect: dict[str, Any]) -> list[Finding]:
     if len(good) < wanted:
         summary = f"{len(good)} of {wanted} RDMA ports are up" + (f" at {rate} Gb/s" if rate else "")
         evidence = "; ".join(_describe(port) for port in ports if port not in good) or "No other port exists."
-        found.append(finding("rdma-ports", DEGRADED, summary, evidence, _CABLE))
+        found.append(finding("rdma-ports", DEGRADED, summary, evidence, CABLE))
     return found
 
 
@@ -83,7 +96,7 @@ def _down(alike: list[Port], counted: bool) -> Iterator[Finding]:
             continue
         elif not counted and port["physical"] != "disabled" and (up * 2 > len(alike) or whole_fabric):
             summary = f"{name} is down, and {up or 'no'} ports like it are up"
-            action = f"{_CABLE} If it is unused, set rdma_ports in accel_health_expect."
+            action = f"{CABLE} If it is unused, set rdma_ports in accel_health_expect."
             yield finding("rdma-down", DEGRADED, summary, evidence, action, name)
         else:
             action = "None if it is unused. rdma_ports in accel_health_expect says how many must be up."
@@ -97,7 +110,7 @@ def _slow(alike: list[Port]) -> Iterator[Finding]:
     for port in up:
         if (port["rate_gbps"] or 0) < usual:
             summary = f"{port['name']} runs at {port['rate_gbps']:g} Gb/s, and ports like it at {usual:g}"
-            yield finding("rdma-rate", DEGRADED, summary, _describe(port), _CABLE, port["name"])
+            yield finding("rdma-rate", DEGRADED, summary, _describe(port), CABLE, port["name"])
 
 
 def _is_up(port: Port) -> bool:

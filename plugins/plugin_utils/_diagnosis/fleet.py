@@ -53,8 +53,18 @@ def machines(snapshot: Mapping[str, Any]) -> list[MachineHealth]:
     for machine in found:
         if machine.cluster:
             machine.validation = dig(clusters[machine.cluster], "validation", "nodes", machine.node["name"], default={})
+        machine.validation = _over_ssh(machine, snapshot) or machine.validation
         machine.findings = worst_first(_findings(machine))
     return found
+
+
+def _over_ssh(machine: MachineHealth, snapshot: Mapping[str, Any]) -> Mapping[str, Any] | None:
+    """What was saved of a host's tests, unless another machine has its name now, or its cluster has tested it."""
+    saved = dig(snapshot, "validation", "nodes", machine.name, default={}) if machine.host else {}
+    facts = machine.host.get("facts") or {}
+    uid = facts.get("system_uuid") or facts.get("hostname")
+    replaced = uid and saved.get("uid", uid) != uid
+    return None if replaced or "smoke" in machine.validation else saved
 
 
 def _match(name: str, host: Mapping[str, Any], index: Mapping[str, list], nodes: Mapping) -> tuple[str, str] | None:
@@ -88,5 +98,6 @@ def _findings(machine: MachineHealth) -> Iterator[Finding]:
         yield finding(
             "query", UNKNOWN, "The health check did not run", host.get("error", ""), "Mend that and run again."
         )
+    yield from host.get("acceptance", [])
     yield from machine.node.get("findings", [])
     yield from machine.validation.get("findings", [])

@@ -22,6 +22,18 @@ xids:
       severity: failed
       codes: [46, 62, 64, 95, 109, 110, 119, 120, 136, 140, 143, 155, 156, 158]
       action: Drain and reboot the node, which resets the GPU. If this returns, have the GPU serviced.
+    - meaning: the virtual machine must restart
+      severity: failed
+      codes: [151]
+      action: Drain the node and restart the virtual machine.
+    - meaning: the software or the firmware needs an update
+      severity: degraded
+      codes: [78]
+      action: Update the driver, the vGPU software or the firmware to releases that fit each other.
+    - meaning: unified memory must be checked
+      severity: degraded
+      codes: [159]
+      action: Check whether the jobs use unified memory (UVM). If they do, drain the node and reset the GPU.
     - meaning: an application is suspected
       severity: note
       codes: [11, 13, 25, 31, 32, 69, 80]
@@ -44,8 +56,8 @@ xids:
     severity: degraded
     action: Look the code up in NVIDIA's Xid catalogue.
 
-# GPUs on a baseboard, by its number of NVSwitches.
-boards: {"4": 8, "6": 8, "12": 16}
+# GPUs on a baseboard, by its number of NVSwitches. `managed` is an HGX board that hides them behind NICs.
+boards: {"4": 8, "6": 8, "12": 16, managed: 8}
 
 nvlink:
   # Bridges between cards are optional, so their links may be inactive.

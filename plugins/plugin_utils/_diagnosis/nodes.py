@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from ...module_utils._errors import FleetError
@@ -18,12 +19,42 @@ from .._kube.record import QUARANTINE, NodeRecord
 
 _PRODUCT = ("nvidia.com/gpu.product", "cloud.google.com/gke-accelerator")
 _DIVIDED = re.compile(r"mig-|gpu\.|_nps")
+_DRA_DRIVERS = ("gpu.nvidia.com",)
+_WORKLOAD = "nvidia.com/gpu.workload.config"
+_RDMA = "Look at the RDMA device plugin's pod on this node, then at the node's ports."
 _BAD_STATES = {"nvidia.com/gpu-driver-upgrade-state": "upgrade-failed", "nvidia.com/mig.config.state": "failed"}
 _BAD_CONDITIONS = ("MemoryPressure", "DiskPressure", "PIDPressure", "NetworkUnavailable", "KernelDeadlock")
 
 
-def observe(raw: Mapping[str, Any]) -> dict[str, Any]:
-    """The few fields of a Node that health, validation and the report use, and the findings on them."""
+def observe_all(nodes: Iterable[Mapping[str, Any]], slices: Iterable[Mapping[str, Any]] = ()) -> list[dict[str, Any]]:
+    """Observe a cluster's Nodes, beside its ResourceSlices and each other."""
+    published: dict[str, Counter[str]] = defaultdict(Counter)
+    for spec in (each["spec"] for each in slices if each["spec"]["driver"] in _DRA_DRIVERS):
+        kinds = (dig(device, "attributes", "type", "string", default="gpu") for device in spec.get("devices") or [])
+        published[spec.get("nodeName", "")].update(kinds)
+    most: Counter[tuple[str, str, str]] = Counter()
+    observed, offers = [], []
+    for raw in nodes:
+        observed.append(seen := observe(raw, published.get(raw["metadata"]["name"])))
+        for name, amount in dig(raw, "status", "capacity", default={}).items():
+            if is_rdma(name) and seen["vendor"] and seen["ready"]:
+                kind = seen["model"], seen["instance_type"], name
+                most[kind] = max(most[kind], quantity(amount))
+                offers.append((seen, kind, quantity(amount)))
+    for seen, kind, amount in offers:
+        if most[kind] and not amount:
+            evidence = f"capacity: 0; a node like it has {most[kind]}"
+            seen["findings"].append(
+                finding("rdma-allocatable", DEGRADED, f"The Node has no {kind[2]}", evidence, _RDMA)
+            )
+    return observed
+
+
+def observe(raw: Mapping[str, Any], published: Counter[str] | None = None) -> dict[str, Any]:
+    """The few fields of a Node that health, validation and the report use, and the findings on them.
+
+    `published` counts the devices of its ResourceSlices by their type.
+    """
     findings = []
     try:
         node = read_node(raw)
@@ -42,6 +73,16 @@ def observe(raw: Mapping[str, Any]) -> dict[str, Any]:
         or any(number and _DIVIDED.search(name) for name, number in capacity.items())
         or any(re.search("gke-gpu-(sharing|partition)", label) for label in labels)
     )
+    offers = node.offers
+    if published and not any(offers.get(name) for name in capacity):
+        offers = capacity = dict(published)
+        divided = set(published) != {"gpu"}
+    elif labels.get(_WORKLOAD, "").startswith("vm-"):
+        # KubeVirt's plugin names each resource after the card or the vGPU type.
+        capacity = {
+            name: n for name, n in node.capacity.items() if name.startswith("nvidia.com/") and not is_rdma(name)
+        }
+        divided = labels[_WORKLOAD] == "vm-vgpu"
     # A Node whose plugin is down still lists the resource.
     vendor = node.vendor or next((vendor_of_resource(name) for name in capacity if capacity[name]), None)
     seen = {
@@ -63,7 +104,7 @@ def observe(raw: Mapping[str, Any]) -> dict[str, Any]:
         "moving": MOVING in dig(raw, "metadata", "annotations", default={}),
         "divided": divided,
         "expected": max(0 if divided else max(node.count or 0, node.full_count), sum(capacity.values())),
-        "allocatable": sum(node.offers.get(name, 0) for name in capacity),
+        "allocatable": sum(offers.get(name, 0) for name in capacity),
     }
     if vendor and not node.all_left_alone:
         findings += _findings(raw, seen, node.record, sum(capacity.values()))
@@ -85,9 +126,8 @@ def quarantine_of(node: Mapping[str, Any]) -> dict[str, Any] | None:
 def _rdma_findings(node: Node) -> Iterator[Finding]:
     for name, capacity in node.capacity.items():
         if is_rdma(name) and (offered := node.offers.get(name, 0)) < capacity:
-            action = "Look at the RDMA device plugin's pod on this node, then at the node's ports."
             evidence = f"allocatable: {offered}, capacity: {capacity}"
-            yield finding("rdma-allocatable", DEGRADED, f"The Node is short of {name}", evidence, action)
+            yield finding("rdma-allocatable", DEGRADED, f"The Node is short of {name}", evidence, _RDMA)
 
 
 def _findings(node: Mapping[str, Any], seen: dict[str, Any], record: NodeRecord, capacity: int) -> Iterator[Finding]:

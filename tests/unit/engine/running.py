@@ -19,7 +19,7 @@ class Running(Host):
     def which(self, program):
         return program
 
-    def _start(self, argv, timeout, env):
+    def _start(self, argv, timeout, env, *_limits):
         self.ran.append(list(argv))
         if argv[0] not in ("systemctl", "journalctl"):
             return Output(0, "", "") if self.accepts() else Output(1, "", "bad setting.")

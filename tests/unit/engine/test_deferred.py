@@ -22,7 +22,7 @@ class Running(Host):
         scratch.put("/proc/sys/kernel/random/boot_id", "first\n")
         scratch.put("/proc/7/limits", "Max locked memory  8388608  8388608  bytes\n")
 
-    def _start(self, argv, timeout, env):
+    def _start(self, argv, timeout, env, *_limits):
         assert argv[:2] == ("systemctl", "show"), argv
         return Output(0, f"ActiveState=active\nInvocationID={self.invocation}\nMainPID=7\nNeedDaemonReload=yes\n", "")
 

@@ -22,7 +22,7 @@ class Running(Host):
     def glob(self, pattern):
         return Host(self.root).glob(pattern)
 
-    def _start(self, argv, timeout, env):
+    def _start(self, argv, timeout, env, *_limits):
         return Output(0, "ActiveState=active\n", "") if argv[0] == "systemctl" else self.answer
 
 

@@ -44,7 +44,7 @@ def test_an_accelerator_in_full(tree):
         {
             "address": GPU, "vendor": "nvidia", "model": "h100", "pci_id": H100, "numa": 1, "driver": "nouveau",
             "vgpu": False, "virtual_function": False, "virtual_functions": 0, "bridges": [PORT],
-            "closest_nic": None, "nic_distance": None,
+            "closest_nic": None, "nic_distance": None, "uuid": None, "serial": None, "seat": None,
         }
     ]  # fmt: skip
 

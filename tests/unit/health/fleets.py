@@ -4,7 +4,7 @@ from ansible_collections.accel.fleet.plugins.module_utils._health.rdma import po
 from ansible_collections.accel.fleet.plugins.module_utils._host import Output
 from ansible_collections.accel.fleet.plugins.plugin_utils._diagnosis.nodes import observe
 from ansible_collections.accel.fleet.plugins.plugin_utils._kube.surroundings import Surroundings
-from ansible_collections.accel.fleet.plugins.plugin_utils._report.files import stamped
+from ansible_collections.accel.fleet.plugins.plugin_utils._saved.files import stamped
 from ansible_collections.accel.fleet.plugins.plugin_utils._validate import options
 from ansible_collections.accel.fleet.plugins.plugin_utils._validate.campaign import Campaign
 from ansible_collections.accel.fleet.plugins.plugin_utils._validate.groups import sort_nodes

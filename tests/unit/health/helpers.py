@@ -95,20 +95,23 @@ class Scripted(Host):
     def which(self, program):
         return program if any(command.split()[0] == program for command in self.answers) else None
 
-    def run(self, argv, timeout=None, env=None):
+    def run(self, argv, timeout=None, env=None, **_limits):
         assert timeout, "every command needs a deadline"
         self.asked.append(" ".join(argv))
         answer = next(text for command, text in self.answers.items() if self.asked[-1].startswith(command))
         return answer if isinstance(answer, Output) else said(answer)
 
 
-def check(root, machine=None, expect=None, log="", xml=None, nvlink=None, more=None):
+def check(root, machine=None, expect=None, log="", xml=None, nvlink=None, more=None, since=None, remember=False):
     machine = machine or facts()
     count = len(machine["accelerators"])
     answers = {"dmesg": log, "nvidia-smi -q": xml or smi(count), "nvidia-smi nvlink": nvlink or links(*[18] * count)}
     host = Scripted(root, answers | (more or {}))
     options = {"nvidia_smi": None, "timeout": 5, "expect": expect or {}, "knowledge": knowledge()}
-    result = Checkup(host, machine, options).run()
+    checkup = Checkup(host, machine, options | {"since": since})
+    result = checkup.run()
+    if remember:
+        checkup.remember(result)
     findings = worst_first(result["findings"])
     return result | {"findings": findings, "status": status_of(findings), "asked": host.asked}
 

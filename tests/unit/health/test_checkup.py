@@ -49,7 +49,7 @@ def test_remap_failure_means_replace_pending_means_reset_and_history_is_a_note(t
         (smi(8, fabric="Unknown Error"), "unknown"),
         (smi(8, pending="Perhaps"), "unknown"),
         (said(smi(8), rc=255), "unknown"),
-        (said("Unable to determine the device handle for GPU0000:18:00.0: Unknown Error", rc=255), "unknown"),
+        (said("Unable to determine the device handle for GPU0000:18:00.0: Unknown Error", rc=255), "failed"),
         (smi(8, recent="N/A", pending="Not Supported", fabric="N/A"), "healthy"),
         (smi(8, recovery="Reset"), "failed"),
         (smi(8, recent="GPU requires reset"), "failed"),
