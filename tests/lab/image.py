@@ -69,7 +69,7 @@ def addition(kind: str, packages: Sequence[str], folders: Sequence[str]) -> Path
     def build(folder: Path) -> None:
         with debian_tree(options) as root, tarfile.open(folder / f"{kind}.tar", "w") as archive:
             for top in folders:
-                for path in sorted([root / top, *(root / top).rglob("*")]):
+                for path in sorted([*root.glob(top), *(root / top).rglob("*")]):
                     name = path.relative_to(root)
                     if not os.path.lexists(image / name):
                         archive.add(path, name, recursive=False)

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 
 import yaml
 
-from . import PROJECT, cgroups, prerequisites, rails, slurm
+from . import PROJECT, cgroups, infiniband, prerequisites, rails, slurm, tools
 from .errors import LabError, must, wait_for
 from .guest.files import link, load, put, remove, save
 from .guest.programs import launcher
@@ -149,9 +149,10 @@ class Lab:
             prerequisites.install("nodes", *(["rpm"] if managers & {"dnf", "zypper"} else []), say=self.say)
             settings["image"] = str(base_image(self.say))
         if any(machine["cluster"] for machine in layout.machines.values()):
-            from .cluster import tools
+            from .cluster.tools import programs
 
-            settings["kubernetes"] = str(tools.programs("node-1.34").parent)
+            settings["kubernetes"] = str(programs("node-1.34").parent)
+        if any(machine["cluster"] or "images" in machine["tools"] for machine in layout.machines.values()):
             settings["pod_images"] = str(build_images(self.say))
         # The nodes' root walks through the lab's folder, but comes in by a mount: other users stay outside.
         LABS.chmod(0o700)
@@ -189,6 +190,8 @@ class Lab:
             put(opt / "guest" / file.name, file.read_bytes())
         for name, text in {"idle": IDLE, **{name: launcher(function) for name, function in HOOKS.items()}}.items():
             put(opt / "bin" / name, text, 0o755)
+        for file in (HERE / "pods/gpu_programs.py", HERE / "cluster/workloads/figures.py"):
+            put(opt / file.name, file.read_bytes())
         # For the CDI specifications. Without its compiled half, PyYAML works under any Python.
         for file in Path(yaml.__file__).parent.glob("*.py"):
             put(opt / "yaml" / file.name, file.read_bytes())
@@ -202,12 +205,14 @@ class Lab:
             seed(node.shared / "seed", machine["os"], self.mirror.url)
             slurm.seed(node, layout.machines)
             rails.seed(node.shared / "seed", machine)
+            tools.seed(node.shared / "seed", machine)
             put(node.shared / "seed/root/etc/hosts", f"127.0.0.1 localhost\n{hosts}")
             put(node.shared / "seed/registry", f"http://{HOST_LOOPBACK}:{load(self.folder / 'ports.json')['registry']}")
             for key in ("host_key", "user_key.pub"):
                 shutil.copy(self.folder / key, node.shared / "seed")
             give_to_node(node.shared)
             put(node.folder / "on", "")
+        infiniband.publish(self.folder / "nodes")
 
     def _start_supervisor(self) -> None:
         command = ["unshare", "--mount", "--propagation=private", "--pid", "--fork", "--kill-child", "--mount-proc"]

@@ -14,7 +14,7 @@ from typing import Any
 
 import yaml
 
-from . import rails, slurm
+from . import rails, slurm, tools
 from .errors import LabError
 from .switch import node_address
 
@@ -59,6 +59,7 @@ def machine(name: str, /, **given: Any) -> dict[str, Any]:
     found = copy.deepcopy({**hardware["defaults"], **hardware["types"][kind], **given, "name": name})
     _known(f"os of machine {name}", [found["os"]], table("systems"))
     _known(f"network of machine {name}", filter(None, [found["network"]]), rails.PACKAGES)
+    _known(f"tool of machine {name}", found["tools"], tools.PACKAGES)
     found["os"] = {"name": found["os"], **copy.deepcopy(table("systems")[found["os"]])}
     for part in ("gpu", "nic"):
         if not 0 <= found[f"{part}s"] <= MAX_SLOTS:

@@ -9,7 +9,7 @@ import signal
 import subprocess
 from pathlib import Path
 
-from . import cgroups
+from . import cgroups, infiniband
 from .errors import LabError, wait_for
 from .guest.files import Data, load, put, remove, save
 from .guest.trees import devices
@@ -22,7 +22,9 @@ CABLE_FAULTS = ("rail_mtu", "rail_dead", "rails_crossed")
 FAULTS = (
     *("build_fails", "load_fails", "never_returns", "gpu_off_bus", "port_half_rate", "port_down", "smi_hangs"),
     *("fabric_stuck", "remap_failed", "xid", "install_hangs", "package_lock", "disk_full", *CABLE_FAULTS),
+    *("pcie_narrow", "memory_fails", "diag_hangs", "nic_slow", "port_errors"),
 )
+OF_ONE_GPU = ("gpu_off_bus", "remap_failed", "pcie_narrow", "memory_fails")
 PACKAGE_MANAGERS = ("apt-get", "dpkg", "dnf", "zypper", "Zypp-main", "rpm")
 LOCKS = {
     "apt": "import fcntl; lock = open('/var/lib/dpkg/lock-frontend', 'w'); fcntl.lockf(lock, fcntl.LOCK_EX)",
@@ -229,7 +231,7 @@ class Node:
         if name not in FAULTS:
             raise LabError(f"Unknown fault {name!r}. Known: {', '.join(FAULTS)}.")
         if value is True:
-            value = {"gpu_off_bus": 0, "remap_failed": 0, "disk_full": "/var/cache", "xid": [0, 79]}.get(name, True)
+            value = {**dict.fromkeys(OF_ONE_GPU, 0), "disk_full": "/var/cache", "xid": [0, 79]}.get(name, True)
         save(self.shared / "faults.json", {**load(self.shared / "faults.json"), name: value})
         if name == "install_hangs":
             put(self.shared / "hang" / str(value), "")
@@ -249,6 +251,7 @@ class Node:
 
     def _await_cables(self) -> None:
         """Wait until the switches have the faults of this node's cables."""
+        infiniband.publish(self.folder.parent)
         if self.machine["network"]:
             wanted = cable_faults(self.shared)
             wait_for(lambda: load(self.folder / "cables.json") == wanted, f"the cables of {self.name}")

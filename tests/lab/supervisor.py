@@ -24,6 +24,7 @@ from .guest.bootloader import next_boot
 from .guest.files import Data, load, put, remove, save
 from .guest.trees import build_kernel_trees, hardware_address, interfaces
 from .image import FIRST_ID, ID_COUNT, give_to_node
+from .lldp import Announcer
 from .mirror import Server
 from .node import cable_faults
 from .pods.registry import Registry
@@ -49,9 +50,9 @@ NOT_STARTED = 126
 class Power:
     """Boots one node again whenever it ends, unless it is switched off or never to return."""
 
-    def __init__(self, name: str, group: str, address: str, switch: Switch) -> None:
+    def __init__(self, name: str, group: str, address: str, switch: Switch, announcer: Announcer) -> None:
         self.name, self.group, self.address = name, f"{group}/{name}", address
-        self.switch = switch
+        self.switch, self.announcer = switch, announcer
         self.folder = LAB / "nodes" / name
         self.shared = self.folder / "shared"
         self.disk = Path("/run/disks", name)
@@ -155,6 +156,8 @@ class Power:
     def _recable(self, machine: Data) -> None:
         faults = cable_faults(self.shared)
         self.switch.cable_rails(machine["address"], machine["nics"], faults)
+        if "lldp" in machine["tools"]:
+            self.announcer.follow(self.shared / "seed/lldp.tar", machine["nics"])
         save(self.folder / "cables.json", faults)
 
     def follow_faults(self) -> None:
@@ -195,7 +198,8 @@ def serve(folder: Path) -> None:
     must(*PODMAN, "ps")
     group = cgroups.group_name(folder)
     switch = Switch()
-    nodes = [Power(name, group, f"127.1.0.{at}", switch) for at, name in enumerate(settings["machines"], 1)]
+    announcer = Announcer(switch, IMAGE)
+    nodes = [Power(name, group, f"127.1.0.{at}", switch, announcer) for at, name in enumerate(settings["machines"], 1)]
     server = Server(LAB, {node.address: node.name for node in nodes})
     homes = {node.address: settings["machines"][node.name]["cluster"] for node in nodes}
     registry = Registry(POD_IMAGES, {address: LAB / f"clusters/{home}/images.json" for address, home in homes.items()})

@@ -10,12 +10,14 @@ import contextlib
 import ctypes
 import socket
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import TypeVar
 
 from .errors import LabError
 
+T = TypeVar("T")
 PREFIX = 16
 ADDRESS = "198.18.255.254"
 RAIL_MTU = 9216
@@ -99,6 +101,10 @@ class Switch:
             for rail in range(count)
         ]
         self._inside.submit(_ip, *commands).result()
+
+    def inside(self, work: Callable[[], T]) -> T:
+        """Do something in the namespace."""
+        return self._inside.submit(work).result()
 
     def socket(self) -> socket.socket:
         """A TCP socket that can reach this link and nothing else."""

@@ -28,6 +28,9 @@ defaults:
   cluster: null
   kubernetes: {}
   slurm: null
+  # Real programs beside those of the image, and the number of the group of leaves that its rails are cabled to.
+  tools: []
+  leaves: 0
   files: {}
   vars: {}
 

@@ -35,12 +35,13 @@ def init(_args: list[str]) -> None:
     (SHARED / "boot/started").touch()
     mount(SHARED / "boot/sys", "/sys", flags=BIND)
     mount("cgroup2", "/sys/fs/cgroup", "cgroup2")
-    if load(SHARED / "machine.json")["network"]:
+    machine = load(SHARED / "machine.json")
+    if machine["network"]:
         # The settings of the node's own interfaces are the real ones of its network namespace.
         mount("/proc/sys/net/ipv4/conf", str(SHARED / "boot/proc/sys/net/ipv4/conf"), flags=BIND)
     for name in ("sys", "cmdline", "cpuinfo", "meminfo", "driver"):
         mount(SHARED / "boot/proc" / name, f"/proc/{name}", flags=BIND | RECURSIVE)
-    for place in ON_THE_HOST if load(SHARED / "machine.json")["cluster"] else ():
+    for place in ON_THE_HOST if machine["cluster"] or "images" in machine["tools"] else ():
         for folder in (SHARED / place.name, place):
             os.makedirs(folder, exist_ok=True)
         mount(SHARED / place.name, str(place), flags=BIND)
@@ -50,7 +51,7 @@ def init(_args: list[str]) -> None:
     if not (SHARED / "provisioned").exists():
         from .provision import provision
 
-        provision(load(SHARED / "machine.json"))
+        provision(machine)
         (SHARED / "provisioned").touch()
     with Kernel.change() as kernel:
         kernel.memory["started"] = time.time()

@@ -201,10 +201,13 @@ class Kernel:
         found = [path for folder in folders for path in glob.glob(f"{root}/usr/{folder}/libnvidia-ml.so.*.*")]
         return found[0].partition(".so.")[2] if found else None
 
+    def link_width(self, gpu: Data) -> int:
+        return 4 if self.faults.get("pcie_narrow") == gpu["index"] else 16
+
     def fabric(self) -> str:
-        """The state of the NVLink fabric, in nvidia-smi's words."""
+        """The state of the NVLink fabric, in nvidia-smi's words. Once trained, it stays so without Fabric Manager."""
         switched = self.machine["nvswitches"] or self.machine["nvlink_management_nics"]
         if not switched and not (self.machine["gpu"] or {}).get("rack_fabric"):
             return "N/A"
-        trained = not switched or "nvidia-fabricmanager" in self.memory["units"]
+        trained = not switched or self.modules.get("nvidia", {}).get("trained")
         return "Completed" if trained and not self.faults.get("fabric_stuck") else "In Progress"

@@ -104,6 +104,10 @@ case $creating$bundle in 1*/k8s.io/*)
   sed -Ei "s|(\"linux\": ?\{)|\1\"cgroupsPath\":\"/$group\",|
     s|(\"source\": ?\"sysfs\"[^]]*)\"rw\"|\1\"ro\"|
     s|(\"mounts\": ?\[)|\1$mounts|" "$bundle/config.json"
+  nics='{"destination":"/sys/class","source":"/sys/class","options":["bind","ro"]}'
+  if grep -q /dev/infiniband/uverbs "$bundle/config.json"; then
+    sed -Ei "s|(\"source\": ?\"sysfs\"[^]]*\]\})|\1,$nics|" "$bundle/config.json"
+  fi
 esac
 exec /usr/sbin/runc "$@"
 """

@@ -9,7 +9,7 @@ from pathlib import Path
 from .files import SHARED, Data, link, load, put, remove, save
 from .kernel import Kernel, release
 from .mounts import make_device, release_device
-from .trees import add_device, device_folder, hardware_address, interfaces
+from .trees import add_device, device_folder, hardware_address, interfaces, node_guid
 
 ROOT = Path("/")
 SYS = Path("/sys")
@@ -92,6 +92,8 @@ def _bus(kernel: Kernel, tree: Tree) -> None:
     for address, device in present.items():
         if address not in listed:
             add_device(ROOT, kernel.machine, device)
+        if device["kind"] == "gpu":
+            tree.files(device_folder(ROOT, device), {"current_link_width": kernel.link_width(device)})
         if driver := ("ixgbe" if device["kind"] == "uplink" else kernel.driver_of(device)):
             tree.link(device_folder(ROOT, device) / "driver", SYS / "bus/pci/drivers" / driver)
             tree.link(SYS / "bus/pci/drivers" / driver / address, device_folder(ROOT, device))
@@ -164,6 +166,11 @@ def _others(kernel: Kernel, tree: Tree) -> None:
         folder = SYS / "class/infiniband" / port["name"]
         tree.link(folder / "device", device_folder(ROOT, port["device"]))
         tree.files(folder, {"node_type": "1: CA", "fw_ver": "28.43.2566"})
+        guid = bytes.fromhex(node_guid(kernel.machine, port["device"]["index"])).hex(":", 2)
+        errors = 500 * len(list((SHARED / "traffic").glob("*"))) * kernel.has_fault("port_errors", port["name"])
+        tree.files(
+            folder, {"node_guid": guid, "ports/1/counters/symbol_error": errors, "ports/1/counters/link_downed": 0}
+        )
         values = {
             "state": "4: ACTIVE" if port["up"] else "1: DOWN",
             "phys_state": "5: LinkUp" if port["up"] else "2: Polling",
@@ -188,6 +195,7 @@ def _interfaces(kernel: Kernel, tree: Tree) -> None:
         folder = device_folder(ROOT, nic) / "net" / name
         mac = hardware_address(kernel.machine, nic["index"])
         tree.files(folder, {"type": 32 if infiniband else 1, "address": mac, "dev_port": 0})
+        tree.files(folder, {"mtu": kernel.memory.get("mtus", {}).get(name, 1500)})
         tree.link(folder / "device", device_folder(ROOT, nic))
         tree.link(SYS / "class/net" / name, folder)
         if device and not infiniband:

@@ -52,12 +52,13 @@ def install(machine: Data) -> None:
 
 def follow_addresses(_args: list[str]) -> None:
     """Keep the GID tables in step with the interfaces' addresses, as the RDMA core does."""
-    events = subprocess.Popen(["ip", "-4", "monitor", "address"], stdout=subprocess.PIPE)
+    events = subprocess.Popen(["ip", "monitor", "address", "link"], stdout=subprocess.PIPE)
     while True:
         with Kernel.change() as kernel:
             shown = json.loads(subprocess.check_output(["ip", "-4", "-j", "address", "show", "up"]))
             kernel.memory["addresses"] = {
                 each["ifname"]: [address["local"] for address in each["addr_info"]] for each in shown if each
             }
+            kernel.memory["mtus"] = {each["ifname"]: each["mtu"] for each in shown if each}
         if not os.read(events.stdout.fileno(), 1 << 20):
             return

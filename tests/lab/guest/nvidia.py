@@ -12,14 +12,15 @@ import glob
 import os
 import pwd
 import re
+import signal
 import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
 
-from .files import Data, Refusal, option
+from .files import SHARED, Data, Refusal, option
 from .kernel import Kernel, holders
-from .trees import gpu_uuid
+from .trees import gpu_uuid, serial
 
 PERSISTENCED_FOLDER = Path("/var/run/nvidia-persistenced")
 # Where the daemon, which may not be root, tells nvidia-smi what it was started with.
@@ -58,6 +59,8 @@ def _fields(kernel: Kernel) -> list[Data]:
             "index": str(index),
             "name": gpu["product"],
             "uuid": f"GPU-{gpu_uuid(kernel.machine, gpu['index'])}",
+            "serial": serial(kernel.machine, gpu["index"]),
+            "pcie.link.width.current": str(kernel.link_width(gpu)),
             "minor": str(gpu["index"]),
             "pci.bus_id": f"0000{gpu['address'].upper()}",
             "driver_version": kernel.version("nvidia"),
@@ -94,16 +97,20 @@ def _report(kernel: Kernel) -> str:
     mode = "VGPU" if vgpu else "Pass-Through" if kernel.machine["virtual"] else "None"
     log: Data = {"driver_version": kernel.version("nvidia"), "attached_gpus": len(gpus)}
     for gpu in gpus:
+        widths = {"max_link_width": "16x", "current_link_width": f"{gpu['pcie.link.width.current']}x"}
         log[f'gpu id="{gpu["pci.bus_id"]}"'] = {
             "product_name": gpu["name"],
             "persistence_mode": gpu["persistence_mode"],
             "mig_mode": {"current_mig": "Disabled", "pending_mig": "Disabled"},
+            "serial": gpu["serial"],
             "uuid": gpu["uuid"],
+            "vbios_version": "96.00.A5.00.1A",
+            "platformInfo": {"module_id": (int(gpu["minor"]) + 6) % 8 + 1},
             "minor_number": gpu["minor"],
             "gpu_virtualization_mode": {"virtualization_mode": mode},
             **({"vgpu_software_licensed_product": {"license_status": _licence(kernel)}} if vgpu else {}),
             "gpu_recovery_action": "None",
-            "pci": {"pci_bus_id": gpu["pci.bus_id"]},
+            "pci": {"pci_bus_id": gpu["pci.bus_id"], "pci_gpu_link_info": {"link_widths": widths}},
             "clocks_event_reasons": {f"clocks_event_reason_{reason}": "Not Active" for reason in reasons},
             "fb_memory_usage": {"total": gpu["memory.total"], "used": "0 MiB"},
             "ecc_mode": {"current_ecc": "Enabled", "pending_ecc": "Enabled"},
@@ -316,6 +323,8 @@ def fabric_manager(args: list[str]) -> None:
             raise Refusal(f"Detected NVL5+ system, which needs {', '.join(missing)}.")
     elif not kernel.bound("nvidia", "nvswitch"):
         raise Refusal("request to query NVSwitch device information failed: Nothing to do [NV_WARN_NOTHING_TO_DO]")
+    with Kernel.change() as kernel:
+        kernel.modules["nvidia"]["trained"] = True
     _daemon("nvidia-fabricmanager", "nv-fabricmanager")
 
 
@@ -342,3 +351,32 @@ def gridd(_args: list[str]) -> None:
     folder = Path(settings.get("ClientConfigTokenPath", "/etc/nvidia/ClientConfigToken"))
     tokens = [token for token in folder.glob("*.tok") if token.stat().st_size]
     _daemon("nvidia-gridd", "nvidia-gridd", licensed=bool(tokens) and settings.get("FeatureType") != "0")
+
+
+def dcgmi(args: list[str]) -> None:
+    """`dcgmi diag -j`. The test is the host engine's, so it ends early only when dcgmi is asked to, and not killed."""
+    import figures
+
+    kernel = loaded_driver()
+    if args[:1] != ["diag"] or "-j" not in args:
+        raise Refusal("The lab's dcgmi knows only diag -j.", 255)
+    tests, parameters = option(args, "-r") or "1", option(args, "-p") or ""
+    running = SHARED / "diagnosing"
+    if running.exists():
+        print(figures.DCGM_BUSY)
+        sys.exit(217)
+    running.touch()
+    signal.signal(signal.SIGTERM, lambda *_: (running.unlink(), sys.exit(203)))
+    time.sleep(int((re.findall(r"test_duration=(\d+)", parameters) or [0])[0]))
+    while Kernel().faults.get("diag_hangs"):
+        time.sleep(0.5)
+    running.unlink()
+    gpus = _fields(kernel)
+    faults = {
+        "memory": [gpu["index"] for gpu in gpus if kernel.faults.get("memory_fails") == int(gpu["minor"])],
+        "pcie": [gpu["index"] for gpu in gpus if gpu["pcie.link.width.current"] != "16"],
+        "software": [gpu["index"] for gpu in gpus if gpu["persistence_mode"] != "Enabled"],
+    }
+    text, status = figures.dcgm(tests, len(gpus), faults)
+    print(text)
+    sys.exit(status)

@@ -16,6 +16,12 @@ def launcher(function: str, *first: str) -> str:
     )
 
 
+def gpu_program(function: str) -> str:
+    """The text of a program that calls a function of pods/gpu_programs.py."""
+    start = "#!/usr/bin/python3 -IB\nimport sys; sys.path.append('/opt/lab'); import gpu_programs\n"
+    return f"{start}gpu_programs.{function}()\n"
+
+
 def main(function: str, args: list[str]) -> None:
     module, _, name = function.partition(".")
     try:

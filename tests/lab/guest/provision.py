@@ -8,7 +8,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from . import kubernetes, network, slurm
+from . import kubernetes, network, slurm, tools
 from .files import SHARED, Data, put, remove
 from .programs import launcher
 from .trees import os_release
@@ -190,6 +190,7 @@ def provision(machine: Data) -> None:
         slurm.install(machine)
     if machine["network"]:
         network.install(machine)
+    tools.install(machine)
     for path in machine["os"].get("lacks", []):
         remove(path)
     for path, text in machine["files"].items():

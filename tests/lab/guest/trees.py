@@ -12,6 +12,15 @@ from .files import Data, attributes, link, put
 BRIDGE = {"kind": "bridge", "id": "1000:c030", "class": "060400"}
 SECURE_BOOT = "SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c"
 CPU_VENDORS = {"intel": "GenuineIntel", "amd": "AuthenticAMD"}
+PCIE_LINK = {
+    **dict.fromkeys(("current_link_speed", "max_link_speed"), "32.0 GT/s PCIe"),
+    **dict.fromkeys(("current_link_width", "max_link_width"), 16),
+}
+AER = {
+    "aer_dev_correctable": "RxErr 0\nBadTLP 0\nNonFatalErr 0\nTOTAL_ERR_COR 0",
+    "aer_dev_nonfatal": "MalfTLP 0\nUnsupReq 0\nTOTAL_ERR_NONFATAL 0",
+    "aer_dev_fatal": "MalfTLP 0\nUnsupReq 0\nTOTAL_ERR_FATAL 0",
+}
 
 # The scheduler's latency keys left /proc/sys in kernel 5.13, so no lab kernel has them.
 SYSCTLS = {
@@ -101,6 +110,17 @@ def gpu_uuid(machine: Data, slot: int) -> str:
     return machine.get("gpu_uuids", {}).get(str(slot)) or f"{machine['system_uuid'][:-2]}{slot:02x}"
 
 
+def serial(machine: Data, slot: int | None = None) -> str:
+    """The machine's, or that of one of its GPUs."""
+    number = int(machine["system_uuid"][:6], 16)
+    return f"S{number:08}" if slot is None else f"165{number:08}{slot:02}"
+
+
+def node_guid(machine: Data, slot: int) -> str:
+    """A NIC's. Its port's GUID is one more."""
+    return f"a088c2{machine['system_uuid'][:6]}{slot:02x}00"
+
+
 def device_folder(root: Path, device: Data) -> Path:
     path = [*device.get("parents", []), device["address"]]
     return root.joinpath("sys/devices", f"pci{path[0][:7]}", *path)
@@ -125,6 +145,8 @@ def add_device(root: Path, machine: Data, device: Data) -> None:
     vendor, product = device["id"].split(":")
     values = {"vendor": f"0x{vendor}", "device": f"0x{product}", "class": f"0x{device['class']}"}
     attributes(folder, {**values, "numa_node": device.get("numa", 0), "config": config_space(machine, device)})
+    if device["kind"] in ("gpu", "nic", "bridge"):
+        attributes(folder, {**PCIE_LINK, **({} if machine["virtual"] else AER)})
     if device["kind"] == "nvlink-nic":
         put(folder / "vpd", b"\x82\x0a\x00ConnectX-7\x90\x10\x00VA\x0dSMDL=SW_MNG  \x78")
     link(root / "sys/bus/pci/devices" / device["address"], folder)
@@ -179,6 +201,7 @@ def _memory(root: Path, machine: Data, cmdline: str) -> None:
 
 def _firmware(root: Path, machine: Data) -> None:
     dmi = {"product_uuid": machine["system_uuid"], "chassis_type": 1 if machine["virtual"] else 23}
+    dmi |= {"product_serial": serial(machine), "bios_version": "2.4"}
     attributes(root / "sys/class/dmi/id", {**dmi, "board_vendor": machine["dmi"].get("sys_vendor"), **machine["dmi"]})
     secure = machine["secure_boot"]
     values = {

@@ -1,4 +1,4 @@
-"""Stand-ins, inside real pods, for the programs that need a GPU: CUDA's vectorAdd and the all-reduce tests.
+"""Stand-ins, in real containers and on nodes, for vectorAdd, the all-reduce tests, ib_write_bw and dcgmi.
 
 They fail without their device files and libraries. The all-reduce is an MPI program whose ranks really meet and add
 up, over what the launch script gave them. Its bandwidths are simulated, and its output says so.
@@ -8,6 +8,8 @@ import glob
 import json
 import os
 import re
+import socket
+import subprocess
 import sys
 from pathlib import Path
 
@@ -17,7 +19,18 @@ CAP_IPC_LOCK = 14
 
 
 def _node():
-    return json.loads(Path("/.lab/node.json").read_text())
+    """A pod is told of its node, and a node knows itself. A container of a plain host has only the host's name."""
+    shared = Path("/.lab")
+    known = [
+        json.loads(file.read_text())
+        for name in ("node", "state", "faults")
+        if (file := shared / f"{name}.json").exists()
+    ]
+    return {
+        "system_uuid": os.uname().nodename,
+        "pci": [{"id": "10de:2331"}],
+        **{k: v for each in known for k, v in each.items()},
+    }
 
 
 def _cuda_devices():
@@ -75,3 +88,36 @@ def _all_reduce(devices, resource):
             sys.exit(figures.NETWORK_ERROR)
         print(f"# {ranks} ranks met, in {', '.join(nodes)}")
         print(figures.nccl(speed, ranks, options["-e"]) + figures.NOTICE, end="")
+
+
+def dcgmi():
+    gpus = len(_cuda_devices())
+    faults = {"memory": [str(_node()["memory_fails"])] if "memory_fails" in _node() else []}
+    text, status = figures.dcgm(sys.argv[sys.argv.index("-r") + 1], gpus, faults)
+    print(text)
+    sys.exit(status)
+
+
+def ib_write_bw():
+    """After linux-rdma/perftest 00b55b6, built without CUDA as Debian's is. Its two ends really meet over TCP."""
+    args = sys.argv[1:]
+    if "--help" in args:
+        sys.exit("Usage:\n  ib_write_bw            start a server and wait for connection")
+    if any(word.startswith("--use_") for word in args):
+        sys.exit(" Parser function exited with Error")
+    device, port = args[args.index("-d") + 1], int(args[args.index("-p") + 1])
+    rate = Path("/sys/class/infiniband", device, "ports/1/rate")
+    if not rate.exists() or not glob.glob("/dev/infiniband/uverbs*"):
+        sys.exit(f"IB device {device} not found\n Unable to find the Infiniband/RoCE device")
+    if args[-1].count(".") != 3:
+        socket.create_server(("127.0.0.1", port)).accept()
+        return
+    try:
+        socket.create_connection((args[-1], port)).close()
+    except OSError:
+        sys.exit(f"Couldn't connect to {args[-1]}:{port}\nUnable to open file descriptor for socket connection")
+    if _node().get("port_errors") == device and os.path.exists("/opt/lab/bin/refresh"):
+        os.makedirs(f"/.lab/traffic/{os.urandom(4).hex()}")
+        subprocess.run(["/opt/lab/bin/refresh"], check=True)
+    share = 0.55 if _node().get("nic_slow") == device else 0.97
+    print(figures.perftest(float(rate.read_text().split()[0]) * share) + figures.NOTICE, end="")

@@ -17,6 +17,7 @@ from pathlib import Path
 from ..cache import cached
 from ..errors import must
 from ..guest.files import Data, load, put, save
+from ..guest.programs import gpu_program
 from ..image import debian_tree
 
 HERE = Path(__file__).parent
@@ -48,7 +49,11 @@ done
 # By a word of the image's name: the programs that need a GPU, where the vendor's image has them.
 VALIDATION = {
     "cuda-sample": {"cuda-samples/vectorAdd": "vector_add"},
-    "coreweave/nccl-tests": {"opt/nccl_tests/build/all_reduce_perf": "nccl_all_reduce"},
+    "coreweave/nccl-tests": {
+        "opt/nccl_tests/build/all_reduce_perf": "nccl_all_reduce",
+        "usr/bin/ib_write_bw": "ib_write_bw",
+    },
+    "cloud-native/dcgm": {"usr/bin/dcgmi": "dcgmi"},
     "hpc-cloud/nccl-tests": {"opt/nccl-tests/build/all_reduce_perf": "nccl_all_reduce"},
     "roce-workload": {"root/rccl-tests/build/all_reduce_perf": "rccl_all_reduce"},
 }
@@ -60,6 +65,7 @@ CONFIGURED = {
     "etc/ssh/sshd_config": "-> /usr/share/openssh/sshd_config",
     "etc/pam.d/sshd": PERMIT_ALL,
     "etc/pam.d/other": PERMIT_ALL,
+    "bin/gzip": "-> busybox",
     "usr/bin/mpirun": "-> orterun",
     # Many ranks share two cores, and would else spin.
     "root/.openmpi/mca-params.conf": "mpi_yield_when_idle = 1\n",
@@ -110,9 +116,8 @@ def _programs(debian: Path) -> dict[str, dict[str, str | bytes]]:
     small |= {"bin/busybox": (debian / "busybox").read_bytes(), "bin/idle": IDLE, "bin/await-verdict": AWAIT_VERDICT}
     sources = [HERE / "gpu_programs.py", HERE.parent / "cluster/workloads/figures.py"]
     shared = {**CONFIGURED, **{f"opt/lab/{file.name}": file.read_text() for file in sources}}
-    start = "#!/usr/bin/python3 -I\nimport sys; sys.path.append('/opt/lab'); import gpu_programs; gpu_programs.{}()\n"
     validation = {
-        word: {**shared, **{path: start.format(function) for path, function in programs.items()}}
+        word: {**shared, **{path: gpu_program(function) for path, function in programs.items()}}
         for word, programs in VALIDATION.items()
     }
     return {"lab": small, "idle": {**small, "bin/nfd-worker": IDLE, "bin/nvidia-device-plugin": IDLE}, **validation}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..guest.files import Data
-from ..guest.programs import launcher
+from ..guest.programs import gpu_program, launcher
 from . import kernels, utilities
 from .kernels import RDMA_MODULES as RDMA_MODULES
 from .package import Package, Site
@@ -22,7 +22,8 @@ CHRONYD = "[Service]\nExecStart=/opt/lab/bin/idle /usr/sbin/chronyd\n"
 
 def rdma_user_space(manager: str, version: str) -> list[Package]:
     ibstat = {"/usr/sbin/ibstat": "#!/bin/sh\nls /sys/class/infiniband\n"}
-    packages = [Package(name, version) for name in RDMA_PACKAGES[manager].split()]
+    files = {"perftest": {"/usr/bin/ib_write_bw": gpu_program("ib_write_bw")}}
+    packages = [Package(name, version, files=files.get(name, {})) for name in RDMA_PACKAGES[manager].split()]
     return [*packages, Package("infiniband-diags", version, files=ibstat)]
 
 

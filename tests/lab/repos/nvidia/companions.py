@@ -62,7 +62,7 @@ def pinning(driver: Driver) -> list[Package]:
 def _dcgm(full: str) -> list[Package]:
     """The closed parts, which profile Ampere and older GPUs, are only recommended."""
     service = ["User=root", "ExecStart=/usr/bin/nv-hostengine -n --service-account nvidia-dcgm", "Restart=on-abort"]
-    files = {"/usr/bin/nv-hostengine": launcher("nvidia.host_engine")}
+    files = {"/usr/bin/nv-hostengine": launcher("nvidia.host_engine"), "/usr/bin/dcgmi": launcher("nvidia.dcgmi")}
     core = Package(f"{DCGM}-core", full, files=files, conflicts=["datacenter-gpu-manager"])
     core = core.with_service("nvidia-dcgm", unit_text("nvidia-dcgm", service, []))
     closed = Package(f"{DCGM}-proprietary", full, [core.exactly])
