@@ -10,7 +10,7 @@
       block:
         - name: Check health and drift
           accel.fleet.accel_health:
-            drift: true
+            drift: "{{ not __accel_accepting | default(false) }}"
           ignore_unreachable: true
       rescue:
         - name: Go on without it

@@ -11,9 +11,10 @@ from typing import Any
 from ..module_utils._health.findings import accept, status_of
 from ..plugin_utils._ansible.action import FleetAction
 from ..plugin_utils._config.health import Health, Reporting
-from ..plugin_utils._diagnosis.nodes import observe
-from ..plugin_utils._kube.client import Cluster
-from ..plugin_utils._report import files, snapshot
+from ..plugin_utils._diagnosis.nodes import observe_all
+from ..plugin_utils._kube.client import ApiError, Cluster
+from ..plugin_utils._report import snapshot
+from ..plugin_utils._saved import files
 from ..plugin_utils._validate.validation import still_valid
 
 
@@ -23,14 +24,25 @@ class ActionModule(FleetAction):
     def perform(self) -> dict[str, Any]:
         self.options({})
         ignored = Health(self.variable).ignore
-        nodes = [observe(node) for node in Cluster.named(self).each("v1", "Node")]
+        cluster = Cluster.named(self)
+        nodes = observe_all(cluster.each("v1", "Node"), _slices(cluster))
         for node in nodes:
             node["findings"] = accept(node["findings"], ignored)
             node["status"] = status_of(node["findings"])
         path = files.validation_path(Reporting(self.variable).report_dir, self.host)
-        saved = files.load_validation(path)
+        saved = files.load_if_there(path, "validation")
         validation = saved and still_valid(saved, {node["uid"] for node in nodes})
         return {"changed": False, "nodes": nodes, "validation": validation}
 
     def remember(self, result: Mapping[str, Any]) -> None:
         snapshot.remember_cluster(self.host, result)
+
+
+def _slices(cluster: Cluster) -> list[dict[str, Any]]:
+    """The ResourceSlices, which an account that was made to read Nodes may not see."""
+    try:
+        return cluster.list("resource.k8s.io/v1", "ResourceSlice")
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        return []

@@ -23,12 +23,12 @@ from ..plugin_utils._mirror.hosts import host_needs, recipe_of
 from ..plugin_utils._operators.site import Site
 from ..plugin_utils._recipe.resolve import Recipe
 from ..plugin_utils._recipe.resolve import summary as recipe_summary
-from ..plugin_utils._report import files
 from ..plugin_utils._rollout.machine import Machine
 from ..plugin_utils._rollout.matching import match
 from ..plugin_utils._rollout.owners import recorded_owners
 from ..plugin_utils._rollout.status import host_record
 from ..plugin_utils._rollout.survey import survey
+from ..plugin_utils._saved import files
 
 
 class ActionModule(ClusterAction):

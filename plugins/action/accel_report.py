@@ -11,7 +11,8 @@ from typing import Any
 from ..module_utils._errors import FleetError
 from ..plugin_utils._ansible.action import FleetAction
 from ..plugin_utils._config.health import Reporting
-from ..plugin_utils._report import files, model, omissions, page, snapshot
+from ..plugin_utils._report import model, omissions, page, snapshot
+from ..plugin_utils._saved import files
 
 OPTIONS = {"dest": {"type": "str"}, "snapshot": {"type": "str"}, "validating": {"type": "bool", "default": False}}
 
@@ -24,14 +25,14 @@ class ActionModule(FleetAction):
         options = self.options(OPTIONS)
         folder = files.folder_of(options["dest"] or Reporting(self.variable).report_dir)
         if options["snapshot"]:
-            report = _from_file(options["snapshot"])
+            report = {**_from_file(options["snapshot"]), "not_done": []}
         else:
-            seen = snapshot.take(self)
+            seen = snapshot.take(self, folder)
             if not seen["hosts"] and not seen["clusters"]:
                 raise FleetError("No host or cluster was surveyed. Run the playbook report, or name a snapshot.")
             files.save(os.path.join(folder, "snapshot.json"), seen)
             report = model.build(seen)
-        report["not_done"] = omissions.of_validation(report) if options["validating"] else []
+            report["not_done"] = omissions.of_validation(report, seen) if options["validating"] else []
         if self._quarantine_asked():
             report["not_done"] += omissions.of_quarantine(report, surveyed=not options["snapshot"])
         path = os.path.join(folder, "report.html")

@@ -10,12 +10,9 @@ from typing import Any
 from ..module_utils._errors import FleetError
 from ..plugin_utils._ansible.action import FleetAction
 from ..plugin_utils._base.waiting import abridged
-from ..plugin_utils._config.health import Reporting
-from ..plugin_utils._config.settings import Settings
-from ..plugin_utils._kube.client import Cluster
-from ..plugin_utils._report import files
+from ..plugin_utils._validate.in_cluster import validate_cluster
 from ..plugin_utils._validate.options import OPTIONS, parse
-from ..plugin_utils._validate.validation import problems, select, summary, validate, with_earlier
+from ..plugin_utils._validate.validation import problems
 
 
 class ActionModule(FleetAction):
@@ -23,24 +20,9 @@ class ActionModule(FleetAction):
 
     def perform(self) -> dict[str, Any]:
         self.check_names()
-        registry = Settings(self.variable).registry or ""
-        options = {**parse(self.options(OPTIONS)), "registry": registry}
-        cluster = Cluster.named(self)
-        if self.check_mode:
-            groups = select(cluster, options)[0]
-            return self.told([f"would test {group.name}: {abridged(group.nodes, 8, ', ')}" for group in groups])
-        path = files.validation_path(Reporting(self.variable).report_dir, self.host)
-        earlier = files.load_validation(path) or {"nodes": {}}
-        # A folder that can't be written is refused now, and not after an hour of tests.
-        files.check_writable(path)
-        result = validate(cluster, options, self.progress)
-        files.save(path, files.stamped("validation", with_earlier(result, earlier)))
-        told = self.told(summary(result))
-        if found := problems(result):
-            raise FleetError(abridged(found, 10, "\n"), path=path)
-        return {**told, "path": path}
-
-    def told(self, lines: list[str]) -> dict[str, Any]:
-        for line in lines:
+        result = validate_cluster(self, parse(self.options(OPTIONS)))
+        for line in result["lines"]:
             self.progress(line)
-        return {"changed": False, "lines": lines}
+        if "path" in result and (found := problems(result)):
+            raise FleetError(abridged(found, 10, "\n"), path=result["path"])
+        return {"changed": False, **{key: result[key] for key in ("lines", "path") if key in result}}

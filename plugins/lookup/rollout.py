@@ -19,6 +19,7 @@ options:
       - V(hosts) and V(serial) are the same batches as values for the play keywords of those names.
       - V(unfinished) is the hosts that have work after the plan, and V(summary) those that the closing play needs.
       - V(rails) is the verified hosts that have rails to prove.
+      - V(tested) is the hosts that are tested over SSH. V(sweeps) counts their sweeps, and V(swept) ends them.
     type: list
     elements: str
     required: true
@@ -47,6 +48,7 @@ from ansible.plugins.lookup import LookupBase
 from ..plugin_utils._rollout.cluster_rows import read_row
 from ..plugin_utils._rollout.entries import RolloutLedger
 from ..plugin_utils._rollout.rails.stages import provable
+from ..plugin_utils._validate.sweeps import read_state
 
 STAGES = ("nodes", "operators", "pools", "fabric")
 
@@ -57,6 +59,10 @@ class LookupModule(LookupBase):
         batches = ledger.read("batches") or []
         row = read_row(ledger, (variables or {}).get("inventory_hostname", ""))
         clusters = (variables or {}).get("groups", {}).get("accel_clusters", ())
+
+        def campaign() -> dict[str, Any]:
+            return dict(read_state(ledger) or {})
+
         answers: dict[str, Callable[[], Any]] = {
             "proceed": lambda: not ledger.halted() and row.get("state") != "failed",
             "failure": lambda: (row["reason"] or "It has failed.") if row.get("state") == "failed" else "",
@@ -66,6 +72,9 @@ class LookupModule(LookupBase):
             "serial": lambda: [len(batch) for batch in batches] or [1],
             "unfinished": lambda: ledger.unfinished() or ["!all"],
             "rails": lambda: list(provable(ledger)) or ["!all"],
+            "tested": lambda: campaign().get("hosts") or ["!all"],
+            "sweeps": lambda: campaign().get("sweeps", 0),
+            "swept": lambda: campaign().get("done", True),
             "summary": lambda: [*ledger.notable(), *clusters] or ["!all"],
         }
         if unknown := [term for term in terms if term not in answers]:

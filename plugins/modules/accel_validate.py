@@ -12,7 +12,7 @@ description:
   - Saves the result in C(accel_report_dir) for the report, and fails if it has any finding.
 options:
   tests:
-    description: The tests to run, of smoke, node, pairs and scale. The smoke test always runs.
+    description: The tests to run, of smoke, diag, nic, node, pairs, scale and soak. The smoke test always runs.
     type: raw
     default: [smoke, node, pairs, scale]
   nodes:
@@ -40,13 +40,33 @@ options:
     type: dict
     default: {}
   images:
-    description: For each vendor, such as nvidia, any of image, smoke_image and program.
+    description: For each vendor, such as nvidia, any of image, smoke_image, diag_image and program.
     type: dict
     default: {}
   env:
     description: Environment variables for every rank, such as NCCL_IB_HCA.
     type: dict
     default: {}
+  level:
+    description: The level of the test diag.
+    type: raw
+    default: 3
+  parameters:
+    description: DCGM's parameters for diag and soak.
+    type: raw
+    default: []
+  soak:
+    description: How long the test soak loads the accelerators.
+    type: raw
+    default: 30m
+  path:
+    description: Folders that hold the tests' programs. Only hosts outside Kubernetes use it.
+    type: raw
+    default: []
+  port:
+    description: The first of three TCP ports on which the tests meet.
+    type: raw
+    default: 22022
   pod_spec:
     description: Merged last into the spec of each pod, for fields such as imagePullSecrets.
     type: dict

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from tests.bench import cordon, nodes, operator, pools, report
+from tests.bench import cabling, cordon, nodes, operator, pools, report
 
 MEASURES = {
     "nodes": nodes.against_pings,
@@ -12,6 +12,7 @@ MEASURES = {
     "operator": operator.operator,
     "pools": pools.pools,
     "report": report.report,
+    "cabling": cabling.cabling,
 }
 
 

@@ -146,6 +146,13 @@ class FleetAction(ActionBase):
         """Run a module on the host, without its action plugin."""
         return dict(self._execute_module(name, arguments, task_vars=self.task_vars))
 
+    def call_module(self, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
+        with _as_task_errors():
+            result = self.run_module(name, arguments)
+        if result.get("failed"):
+            raise FleetError(str(result.get("msg", f"{name} failed.")))
+        return result
+
     def run_command(self, command: str) -> dict[str, Any]:
         with _as_task_errors():
             return dict(self._low_level_execute_command(command))

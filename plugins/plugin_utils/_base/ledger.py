@@ -26,7 +26,21 @@ Section = Literal[
     "planned",  # the hosts of the latest plan
     "batches",  # those among them that get a turn, batch by batch
     "rail_ends",  # the addresses on the rails that the proof goes by
+    "campaign",  # the state and the result of the tests over SSH, by name
+    "acceptance",  # its hosts, its cabling and its sheets, by name
     # By host.
+    "before",  # what an acceptance read of it before the tests
+    "counters",  # the error counters against which the survey after them judges it
+    "cables",  # its own ports and their neighbours
+    "listings",  # what its InfiniBand fabric told it; under no key, the index of those
+    "leaves",  # its group of leaves, and why it may not be tested with others
+    "accept_findings",  # those on its cables and its firmware
+    "plain_hosts",  # true if it has accelerators and no kubelet
+    "test_hosts",  # what it has to be tested with, if it takes part
+    "untested",  # why it does not
+    "orders",  # what it should run now
+    "news",  # what it last answered
+    "unreleased",  # why it could not be returned
     "hosts",  # its entry in the rollout
     "halts",  # how it has stopped the run
     "planned_record",  # in a dry run, what a real one would write on its Node
@@ -39,6 +53,7 @@ Section = Literal[
     "cluster_health",  # its part of the snapshot
     "quarantine",  # the marks that have changed since that was taken
     "report_sections",  # what its pools add to the report
+    "validated",  # the result of this run's tests; under no key, that of the hosts outside Kubernetes
     # By kubeconfig and context.
     "down",  # the Nodes that were not Ready when a host there planned a disruption
     # By host or cluster.

@@ -71,6 +71,9 @@ class Task(Protocol):
     def run_other(self, name: str, options: dict[str, Any], check_mode: bool) -> dict[str, Any]:
         """Run another action as if it were a task of its own, and return its result."""
 
+    def call_module(self, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
+        """Run a module that has no action, and return its result. A failure is raised."""
+
     def run_command(self, command: str) -> dict[str, Any]:
         """Run a shell command on the host, with no module. Returns `rc`, `stdout` and `stderr`."""
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from .._base.inputs import words
+from .acceptance import Acceptance
 from .clusters import ClusterVariables, SharingVariables
 from .declaration import Variables, variable
 from .health import Health, Reporting
@@ -61,6 +62,7 @@ SECTIONS = (
     Section(
         "Health and report", (Health, Reporting), "[health.md](health.md) and [report.md](report.md) explain these."
     ),
+    Section("Acceptance", (Acceptance,), "[accept.md](accept.md) explains these."),
     Section("Pools and teams", (SharingVariables,), "[pools.md](pools.md) has their keys."),
     Section(
         "Clusters and operators", (ClusterVariables,), "[operators.md](operators.md) has each role's own variables."

@@ -51,6 +51,13 @@ def path(_name: str, value: Any) -> str:
     return os.path.abspath(os.path.expanduser(trimmed(value)))
 
 
+def existing_file(name: str, value: Any) -> str:
+    found = os.path.expanduser(inputs.text(name, value))
+    if not os.path.exists(found):
+        raise FleetError(f"{name} is {found}, which does not exist on the controller.")
+    return found
+
+
 def duration(least: int = 0) -> Reader[int]:
     return lambda name, value: inputs.seconds(name, value, least)
 

@@ -19,7 +19,7 @@ from .._base.inputs import portion
 from .._base.ledger import Ledger
 from .._base.waiting import abridged, wait_for
 from .._config.policy import Policy
-from .._kube.client import Cluster
+from .._kube.client import ApiError, Cluster
 from .._kube.nodes import Node
 from .._kube.objects import Object
 from .budget import DELEGATED, Tally, blockers, claim
@@ -108,6 +108,37 @@ class Gate:
         self._await_lease(node, "stage", f"the Lease on {node}")
         with self.leases.holding(node) as confirm:
             yield confirm
+
+    @contextmanager
+    def borrowing(self, nodes: Sequence[str]) -> Iterator[tuple[dict[str, str], Callable[[], None]]]:
+        """Keep other runs off idle nodes while they are tested, which costs no budget.
+
+        It yields why some may not be had, and a function to call before each test.
+        """
+        refused: dict[str, str] = {}
+        with ExitStack() as stack:
+            confirmations = [check_alive]
+            try:
+                outages = self.tally.outages(Stage.ROLLING, Stage.PASSING) if nodes else []
+                refused |= {name: "an operator is changing it" for name, _outage in outages if name in nodes}
+                for name in (each for each in nodes if each not in refused):
+                    if self.leases.take(name, "stage"):
+                        refused[name] = "another run is working on it"
+                    else:
+                        confirmations.append(stack.enter_context(self.leases.holding(name)))
+            except ApiError as error:
+                # An account that may run the tests need not be one that may roll the nodes.
+                if error.status != 403:
+                    raise
+                self.progress(
+                    f"no Lease keeps other runs away, since this account may take none in {self.leases.namespace}"
+                )
+
+            def confirm() -> None:
+                for each in confirmations:
+                    each()
+
+            yield refused, confirm
 
     def confirm(self, nodes: Collection[str]) -> None:
         """Renew our Leases on these nodes. Raises if this run has lost one."""

@@ -17,7 +17,7 @@ from .errors import Dispossessed, check_alive
 API = "coordination.k8s.io/v1"
 NAME_PREFIX = "accel-fleet."
 # The label that says why a Lease is held.
-# stage: harmless changes, which cost no budget. disrupt and control-plane: the node is out, or about to be.
+# stage: harmless changes or tests, which cost no budget. disrupt and control-plane: the node is out, or about to be.
 # delegate: an operator may take any node out.
 PURPOSE = PREFIX + "purpose"
 _TIME = "%Y-%m-%dT%H:%M:%S.%fZ"

@@ -8,8 +8,8 @@ from typing import Any
 
 from ...module_utils._errors import FleetError
 from .._base.nested import dig
+from .._base.redfish import ROOT, RedfishService, Refused
 from .._kube.objects import Object
-from .redfish import ROOT, RedfishService, Refused
 
 ATTEMPTS = 3
 STALE = (412, 428)

@@ -8,8 +8,8 @@ from typing import Any
 
 from ...module_utils._errors import FleetError
 from .._base.inputs import is_unset
+from .._base.redfish import Access
 from .._config.roles.fabric import FabricVariables, Share
-from .redfish import Access
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from typing import Any
 
 from ...module_utils._errors import FleetError
 from .._base.nested import dig
+from .._base.redfish import RedfishService, Refused
 from .._base.waiting import WaitTimeout, wait_for
 from .._config.policy import Policy
 from .._disruption.gate import Gate
@@ -27,7 +28,6 @@ from .._kube.taints import set_taint
 from . import composition, fencing
 from .composition import Fabric
 from .planner import MovePlan, plan
-from .redfish import RedfishService, Refused
 from .settings import FabricSettings
 from .survey import IDLE_SINCE, FabricSurvey, annotation, gpus_in_use, survey
 

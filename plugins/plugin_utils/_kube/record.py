@@ -8,6 +8,7 @@ from typing import Any, Final, TypedDict
 
 from ...module_utils._errors import FleetError
 from ...module_utils._resources import RailNetwork
+from .leaves import LEAVES
 
 PREFIX = "accel.fleet/"
 ANNOTATION = PREFIX + "node"
@@ -86,7 +87,9 @@ def record_patch(node: Mapping[str, Any], record: NodeRecord | None) -> dict[str
     """The merge patch after which `read_record` gives `record`, or None when it already does."""
     labels: dict[str, str | None] = dict.fromkeys(LABELS)
     text = None
-    if record is not None:
+    if record is None:
+        labels[LEAVES] = None
+    else:
         fields: dict[str, Any] = dict(record)
         for component, owner in fields.pop("owners").items():
             labels[owner_label(component)] = owner

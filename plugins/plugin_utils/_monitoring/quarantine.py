@@ -79,6 +79,7 @@ def _why_kept(machine: MachineHealth) -> str | None:
     if machine.state != HEALTHY:
         return f"it is {machine.state}"
     passed = {"smoke": machine.validation.get("smoke") == "passed", "collective": machine.validation.get("busbw")}
+    passed |= {test: test in machine.validation.get("ran", ()) for test in ("diag", "soak")}
     if mark.get("validation") and not passed.get(mark["validation"]):
         return f"it failed the {mark['validation']} test, and has not passed it since"
     if machine.checked_over_ssh:

@@ -10,7 +10,7 @@ from typing import Any, Final
 from ...module_utils._facts.ownership import own_devices
 from ...module_utils._facts.shapes import Facts
 from .._diagnosis.fleet import MachineHealth, machines
-from .files import FORMAT
+from .._saved.files import FORMAT
 
 STATES = ("failed", "unreachable", "unknown", "degraded", "healthy")
 _MOST_LINES = 10
@@ -44,6 +44,9 @@ def build(snapshot: Mapping[str, Any]) -> dict[str, Any]:
         "summary": {state: states[state] for state in STATES},
         "nodes": rows,
         "layouts": [json.loads(layout) for layout in layouts],
+        "validation": snapshot.get("validation"),
+        "acceptance": snapshot.get("acceptance"),
+        "fabric": _fabric(snapshot["cabling"]) if "cabling" in snapshot else None,
         "clusters": [
             {
                 "name": name,
@@ -63,6 +66,19 @@ def headlines(report: Mapping[str, Any]) -> list[str]:
     lines += [f"{each['name']}: not read: {each['error']}" for each in report["clusters"] if each["error"] is not None]
     counts = ", ".join(f"{count} {state}" for state, count in report["summary"].items() if count)
     return [*lines, f"Nodes: {counts or 'none seen'}"]
+
+
+def _fabric(cabling: Mapping[str, Any]) -> dict[str, Any]:
+    """The cabling as the page draws it. A cable is its port, its rail, its leaf and the leaf's port."""
+    cables = defaultdict(list)
+    for cable in cabling["cables"]:
+        cables[cable["host"]].append([cable["port"], cable["rail"], cable.get("switch_name"), cable.get("switch_port")])
+    groups = [
+        {**group, "hosts": [{"name": host, "cables": cables[host]} for host in group["hosts"]]}
+        for group in cabling["groups"]
+    ]
+    unknown = [{"name": host, "why": why} for host, why in cabling["unknown"].items()]
+    return {"taken": cabling["taken"], "groups": groups, "findings": cabling["findings"], "unknown": unknown}
 
 
 def _row(machine: MachineHealth) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Say what a run was asked to do and did not, since only a cluster's tasks can validate or quarantine."""
+"""Say what a run was asked to do and did not, since only a cluster's tasks can quarantine, or test a Node."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ...module_utils._health.findings import FAILED
+from .._base.nested import dig
 from .._base.waiting import abridged
 
 _NO_CLUSTER = "no cluster is in this run. Put the nodes' cluster in accel_clusters, and name it in --limit too"
@@ -21,10 +22,11 @@ def of_quarantine(report: Mapping[str, Any], surveyed: bool) -> list[str]:
     return [f"quarantine, since no Node that this run read is theirs: {abridged(failed, 10, ', ')}"] if failed else []
 
 
-def of_validation(report: Mapping[str, Any]) -> list[str]:
-    """The hosts that validation could not test. A cluster's own task reports the Nodes that it left alone."""
-    hosts = abridged([row["name"] for row in report["nodes"] if not row["node"]], 10, ", ")
-    if not hosts:
+def of_validation(report: Mapping[str, Any], snapshot: Mapping[str, Any]) -> list[str]:
+    """The hosts with a kubelet that no cluster could test. Each task reports the nodes that it left alone itself."""
+    with_kubelet = {name for name, host in snapshot["hosts"].items() if dig(host, "facts", "kubelet", "running")}
+    left = [row["name"] for row in report["nodes"] if row["name"] in with_kubelet and row["model"] and not row["node"]]
+    if not left:
         return []
     cause = "no Node that this run read is theirs" if report["clusters"] else _NO_CLUSTER
-    return [f"validation of {hosts}: the tests are Kubernetes Jobs, and {cause}"]
+    return [f"validation of {abridged(left, 10, ', ')}: with a kubelet the tests are Kubernetes Jobs, and {cause}"]

@@ -12,7 +12,7 @@ from .._base.nested import plain
 from .._base.task import Task
 from .._config.clusters import ClusterVariables
 from .._config.policy import Policy
-from .files import load, stamped, user_path
+from .._saved.files import acceptance_path, cabling_path, load, load_if_there, stamped, user_path, validation_path
 
 _PLACE = {"cluster": ClusterVariables.cluster.name, "node_name": Policy.node_name.name}
 _HEALTH = ("findings", "counts", "devices", "ports", "driver", "pending", "versions")
@@ -39,10 +39,22 @@ def remember_cluster(name: str, result: Mapping[str, Any]) -> None:
     ledger.write("quarantine", name, None)
 
 
-def take(task: Task) -> dict[str, Any]:
-    """Collect what the survey has left in the ledger. Hosts that --limit left out have nothing, and stay out."""
+def take(task: Task, folder: str | None = None) -> dict[str, Any]:
+    """Collect what the survey has left in the ledger. Hosts that --limit left out have nothing, and stay out.
+
+    With the report's `folder`, it also has what earlier runs saved there of the hosts' tests, cables and sheets.
+    """
     ledger, asked = Ledger(), set(task.play_hosts)
     hosts = {name: ledger.read("health", name) for name in task.group("accel_nodes")}
+    for name, seen in hosts.items():
+        if seen and (found := ledger.read("accept_findings", name)):
+            seen["acceptance"] = found
+    paths = {
+        "validation": validation_path(folder, None),
+        "cabling": cabling_path(folder),
+        "acceptance": acceptance_path(folder),
+    }
+    saved = {kind: load_if_there(path, kind) for kind, path in paths.items() if folder}
     clusters = {name: _cluster(ledger, name) for name in task.group("accel_clusters")}
     errors = (ledger.read("survey_error", name) for name in asked)
     if not any([*hosts.values(), *clusters.values()]) and not any(errors):
@@ -50,6 +62,7 @@ def take(task: Task) -> dict[str, Any]:
     return stamped(
         "snapshot",
         {
+            **{kind: content for kind, content in saved.items() if content},
             "hosts": {
                 name: {**_place(task, name), **(seen or {"unreachable": False, "error": ledger.why_unasked(name)})}
                 for name, seen in hosts.items()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from ...module_utils._errors import FleetError
 from .._base.task import Task, TaskError, Unreachable
 from .._base.waiting import WaitTimeout, wait_for
 from .._disruption.errors import check_alive
+from .._disruption.schedulers.base import TaskShell
 
 SCRIPTS = Path(__file__).parent / "scripts"
 BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
@@ -21,14 +21,14 @@ AWAIT_BOOT = (
 )
 
 
-class Machine:
+class Machine(TaskShell):
     """Plan, apply and reboot on one host.
 
     `changed` tells whether anything was done to the host, also after a failure.
     """
 
     def __init__(self, task: Task, python: str | None = None) -> None:
-        self.task = task
+        super().__init__(task)
         self.python = python
         self.changed = False
         self.reboots = 0
@@ -68,14 +68,6 @@ class Machine:
             return [] if self.shell(AWAIT_BOOT, boot_id)["rc"] == 0 else ["it has not gone down"]
         except (Unreachable, TaskError) as error:
             return [str(error)]
-
-    def shell(self, script: str, *arguments: str) -> dict[str, Any]:
-        """Run a POSIX shell script. It needs no Python on the host."""
-        return self.task.run_command(shlex.join(["sh", "-c", script, "sh", *arguments]))
-
-    def private_shell(self, script: str, *arguments: str) -> dict[str, Any]:
-        """Run a script that may hold a secret."""
-        return self.task.run_script(script, arguments)
 
     def find_python(self, install: bool) -> bool:
         """Switch to a newer Python if the system's is too old, and return whether it switched."""

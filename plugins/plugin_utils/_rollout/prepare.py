@@ -27,6 +27,7 @@ from .survey import is_out, survey
 
 NOT_ALLOWED = "accel_reboot is never"
 SLICED = "it is in no cluster, so no Lease can keep the budget across slices: run it in an unsliced job"
+UNDER_TEST = "a validation is testing it"
 SAME_CHANGE_SECONDS = 24 * 3600
 
 
@@ -152,7 +153,7 @@ def _note_outage(job: Job, plan: dict[str, Any]) -> None:
     if kind:
         drained = kind(job.machine, job.policy, job.task.progress, lambda: plan, facts, drain).standing()
     entry.out = f"{standing_of(entry.node) if entry.node else ''} {drained}".strip()
-    entry.blocker = cannot_resume(kind, drain) or entry.blocker
+    entry.blocker = UNDER_TEST if facts["stack"].get("testing") else cannot_resume(kind, drain) or entry.blocker
 
 
 def _decide(job: Job) -> None:

@@ -15,13 +15,17 @@ from .._base.nested import dig
 from .._diagnosis.knowledge import knowledge
 from .._diagnosis.nodes import observe
 from .._kube.devices import is_rdma, whole_resource
+from .._kube.leaves import leaves_of
 from .._kube.nodes import quantity, read_node
 from .._kube.rails import PodRails, is_rail
 from .._kube.surroundings import Surroundings
 
-_EFA = "vpc.amazonaws.com/efa"
+EFA = "vpc.amazonaws.com/efa"
 _MOST_NICS = 32
-_IMAGES = ("smoke_image", "image")
+_IMAGES = ("smoke_image", "image", "diag_image")
+# The tests that take several nodes.
+ACROSS = ("pairs", "scale")
+_CORDON = "node.kubernetes.io/unschedulable"
 
 
 def suites() -> dict[str, Any]:
@@ -51,13 +55,22 @@ class Kind:
     rdma: tuple[tuple[str, int], ...] = ()
     networks: tuple[str, ...] = ()
     nccl: tuple[tuple[str, str], ...] = ()
+    over_ssh: bool = False
+    # The hosts' own all_reduce_perf, which then runs in place of the image's.
+    program: str = ""
 
 
 @dataclass
 class NodeGroup:
     kind: Kind
     nodes: list[str] = field(default_factory=list)
-    taints: set[str] = field(default_factory=set)
+    # By node: its taints' keys, its boot id, its group of leaves, and why it may not be tested together with others.
+    taints: dict[str, set[str]] = field(default_factory=dict)
+    boots: dict[str, str] = field(default_factory=dict)
+    leaves: dict[str, str] = field(default_factory=dict)
+    held: dict[str, str] = field(default_factory=dict)
+    # By test: why none of them can run it.
+    cannot: dict[str, str] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -73,9 +86,25 @@ class NodeGroup:
 
     def suite(self, overrides: Mapping[str, Any], registry: str | None = None) -> dict[str, Any]:
         """The images and programs for this group. An image that the user names is not looked for in the registry."""
-        suite = _suite(self.kind.vendor, _EFA in dict(self.kind.rdma))
+        suite = _suite(self.kind.vendor, EFA in dict(self.kind.rdma))
         mirrored = {key: f"{registry}/{suite[key]}" for key in _IMAGES if registry and key in suite}
-        return {**suite, **mirrored, **overrides.get(self.kind.vendor, {})}
+        on_host = {**suites()["on_host"], "program": self.kind.program} if self.kind.program else {}
+        return {**suite, **mirrored, **overrides.get(self.kind.vendor, {}), **on_host}
+
+    def why_not(self, test: str, images: Mapping[str, Any]) -> str | None:
+        """Why this test can't run on such nodes, or None."""
+        kind, suite = self.kind, self.suite(images)
+        own_code = kind.program or "image" in images.get(kind.vendor, {})
+        reasons = {
+            f"the default image has no code for {kind.model}; name another in accel_validate_images": (
+                test in ("node", *ACROSS) and kind.model in suite.get("lacks", ()) and not own_code
+            ),
+            "only NVIDIA's diagnostic runs as a Job": (
+                test in ("diag", "soak") and kind.vendor != "nvidia" and not kind.over_ssh
+            ),
+            "perftest does not run over EFA": test == "nic" and EFA in dict(kind.rdma),
+        }
+        return self.cannot.get(test) or next((reason for reason, holds in reasons.items() if holds), None)
 
     def floors(self, overrides: Mapping[str, Any]) -> dict[str, float | None]:
         kind = self.kind
@@ -88,9 +117,9 @@ class NodeGroup:
 
 
 def sort_nodes(
-    nodes: Iterable[Mapping[str, Any]], busy: set[str], around: Surroundings
+    nodes: Iterable[Mapping[str, Any]], busy: set[str], around: Surroundings, named: bool = False
 ) -> tuple[list[NodeGroup], dict[str, str]]:
-    """The groups, and why each other accelerator node is left out."""
+    """The groups, and why each other accelerator node is left out. A cordoned one is tested only if it is `named`."""
     groups: dict[Kind, NodeGroup] = {}
     skipped = {}
     for node in nodes:
@@ -101,7 +130,7 @@ def sort_nodes(
         devices = offered.get(whole_resource(seen["vendor"]), 0)
         blockers = {
             "not ready": not seen["ready"],
-            "cordoned": seen["cordoned"],
+            "cordoned; name it in accel_validate_nodes to test it": seen["cordoned"] and not named,
             "a fabric is moving its GPUs": seen["moving"],
             "divided by MIG or time-slicing": seen["divided"],
             "no accelerator is allocatable": not devices,
@@ -129,7 +158,11 @@ def sort_nodes(
         )
         group = groups.setdefault(kind, NodeGroup(kind))
         group.nodes.append(seen["name"])
-        group.taints |= {taint["key"] for taint in dig(node, "spec", "taints", default=[])}
+        taints = {taint["key"] for taint in dig(node, "spec", "taints", default=[])}
+        group.taints[seen["name"]] = taints | {_CORDON} if seen["cordoned"] else taints
+        group.boots[seen["name"]] = seen["boot_id"]
+        if leaves := leaves_of(dig(node, "metadata", "labels", default={})):
+            group.leaves[seen["name"]] = leaves
     return list(groups.values()), skipped
 
 

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from .._base.nested import merged
 from .._kube.devices import whole_resource
 from .._kube.names import NETWORKS
 from .._kube.objects import Object
-from .groups import NodeGroup, suites
+from .groups import NodeGroup
+from .keys import key_files
+from .trials import Trial, environment, program_of, seconds_for
 
 RUN_LABEL = "accel.fleet/validation"
 
@@ -24,62 +26,45 @@ exit "$status"
 """
 
 
-@dataclass(frozen=True)
-class Trial:
-    """One test on some nodes. `test` is smoke, collective, or tcp: the collective with every faster path turned off."""
-
-    test: str
-    nodes: tuple[str, ...]
-
-
 def job(name: str, run: str, trial: Trial, group: NodeGroup, options: Mapping[str, Any]) -> Object:
-    kind, suite = group.kind, group.suite(options["images"], options.get("registry"))
-    across = len(trial.nodes) > 1
-    rdma = dict(kind.rdma) if across and trial.test != "tcp" else {}
-    forwarded = {**suites()["env"], **suite.get("env", {}), **dict(kind.nccl if rdma else ()), **options["env"]}
-    if trial.test == "tcp":
-        forwarded |= suites()["tcp_env"]
-    env = {
-        **forwarded,
-        "FORWARD": " ".join(forwarded),
-        "PROGRAM": suite["program"],
-        "EXTRA_PATH": suite.get("path", ""),
-        "GPUS": kind.devices,
-        "NODES": len(trial.nodes),
-        "JOB": name,
-        "SUBDOMAIN": run,
-        # 16 GiB over TCP would take most of an hour.
-        "LARGEST": "1G" if trial.test == "tcp" or (across and group.network == "TCP") else "16G",
-    }
-    smoke = trial.test == "smoke"
-    script = suite["smoke"] if smoke else suites()["scripts"][suite["script"]]
+    kind, across = group.kind, len(trial.nodes) > 1
+    rdma = dict(kind.rdma) if (across and trial.test != "tcp") or trial.test == "nic" else {}
+    # On the host's network the interface is not eth0, and the Service's names need the cluster's DNS.
+    on_host = bool(options["pod_spec"].get("hostNetwork"))
+    env = environment(trial, group, options, {} if on_host else {"NCCL_SOCKET_IFNAME": "eth0"})
+    named = re.fullmatch(r"=?([\w.,-]+)", env.get("NCCL_SOCKET_IFNAME", "")) if on_host else None
+    env |= {"JOB": name, "SUBDOMAIN": run, "INTERFACES": named[1] if named else "" if on_host else "eth0"}
+    image, script = program_of(trial, group, options)
+    seconds = seconds_for(trial, options) + 60
     container = {
         "name": trial.test,
-        "image": suite.get("smoke_image", suite["image"]) if smoke else suite["image"],
+        "image": image,
         "command": ["bash", "-c", _literal(_WRAPPER), "validate", _literal(script)],
         "env": [{"name": key, "value": _literal(str(value))} for key, value in env.items()],
         "resources": {"limits": {whole_resource(kind.vendor): kind.devices, **rdma}},
         "volumeMounts": [{"name": "shm", "mountPath": "/dev/shm"}, {"name": "ssh", "mountPath": "/ssh"}],
-        "securityContext": {"capabilities": {"add": ["IPC_LOCK", "SYS_CHROOT"] if across else []}},
+        "securityContext": {"capabilities": {"add": ["IPC_LOCK", "SYS_CHROOT"] if across or rdma else []}},
     }
     terms = [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]} for node in trial.nodes]
+    taints = {key for node in trial.nodes for key in group.taints.get(node, ())}
     pod = {
         "restartPolicy": "Never",
         "subdomain": run,
+        "dnsPolicy": "ClusterFirstWithHostNet" if on_host else None,
         "automountServiceAccountToken": False,
         "terminationGracePeriodSeconds": 1,
         "runtimeClassName": options["runtime_class"] if kind.vendor == "nvidia" else None,
         # A pod takes all of a node's devices, so no two share a node.
         "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}},
         # Only the taints seen at the start, so that a node which is cordoned meanwhile gets no pod.
-        "tolerations": [{"key": key, "operator": "Exists"} for key in sorted(group.taints)],
+        "tolerations": [{"key": key, "operator": "Exists"} for key in sorted(taints)],
         "containers": [container],
         "volumes": [
             {"name": "shm", "emptyDir": {"medium": "Memory"}},
             {"name": "ssh", "secret": {"secretName": run, "defaultMode": 0o400}},
         ],
     }
-    networks = ",".join(kind.networks) if rdma else None
+    networks = ",".join(kind.networks) if rdma and not on_host else None
     metadata = {
         "labels": {RUN_LABEL: run},
         "annotations": {NETWORKS: networks} if networks else {},
@@ -90,8 +75,8 @@ def job(name: str, run: str, trial: Trial, group: NodeGroup, options: Mapping[st
         "parallelism": len(trial.nodes),
         "backoffLimit": 0,
         # These two free the devices and remove the Job even if the controller is killed.
-        "activeDeadlineSeconds": options["timeout"] + 60,
-        "ttlSecondsAfterFinished": options["timeout"] + 60,
+        "activeDeadlineSeconds": seconds,
+        "ttlSecondsAfterFinished": seconds,
         "template": {"metadata": metadata, "spec": merged(pod, options["pod_spec"])},
     }
     return labelled("batch/v1", "Job", name, run, spec=spec)
@@ -104,16 +89,7 @@ def service(run: str) -> Object:
 
 def secret(run: str) -> Object:
     """A key pair that lives as long as the run."""
-    from cryptography.hazmat.primitives import serialization
-    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-
-    key = Ed25519PrivateKey.generate()
-    private = key.private_bytes(
-        serialization.Encoding.PEM, serialization.PrivateFormat.OpenSSH, serialization.NoEncryption()
-    ).decode()
-    public = key.public_key().public_bytes(serialization.Encoding.OpenSSH, serialization.PublicFormat.OpenSSH).decode()
-    files = {"key": private, "key.pub": f"{public}\n", "known_hosts": f"* {public}\n"}
-    return labelled("v1", "Secret", run, run, stringData=files)
+    return labelled("v1", "Secret", run, run, stringData=key_files())
 
 
 def labelled(api_version: str, kind: str, name: str, run: str, **body: Any) -> Object:

@@ -6,7 +6,7 @@ A pair is as slow as its slower node. So a fast pair clears both, and a slow pai
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 Pair = tuple[str, str]
@@ -21,6 +21,8 @@ class Search:
 
     nodes: list[str]
     tolerance: float
+    # The group of leaves of each node that has one. A partner from its own keeps the uplinks out of the question.
+    leaves: Mapping[str, str] = field(default_factory=dict)
     rounds: list[dict[Pair, float | None]] = field(default_factory=list)
 
     @property
@@ -65,8 +67,13 @@ class Search:
         return [node for node in self.nodes if node not in decided]
 
 
-def search(nodes: Sequence[str], measure: Callable[[list[Pair]], list[float | None]], tolerance: float) -> Search:
-    state = Search(list(nodes), tolerance)
+def search(
+    nodes: Sequence[str],
+    measure: Callable[[list[Pair]], list[float | None]],
+    tolerance: float,
+    leaves: Mapping[str, str] | None = None,
+) -> Search:
+    state = Search(list(nodes), tolerance, leaves or {})
     # In the first round every pair may hold a slow node and look normal, so all nodes change partners at least once.
     opening = {2: 1, 3: 3}.get(len(nodes), 2)
     while len(state.rounds) < math.ceil(math.log2(len(nodes))) + 2:
@@ -96,16 +103,19 @@ def _suspects(state: Search) -> list[Pair]:
 
 
 def _match(state: Search, seekers: list[str], partners: list[str]) -> list[Pair]:
-    """Give each seeker the first free partner that it has not met."""
+    """Give each seeker the first free partner that it has not met: of its own leaves, and then of any."""
     met = {frozenset(pair) for each in state.rounds for pair in each}
     free = dict.fromkeys(partners)
     taken: set[str] = set()
     pairs = []
-    for node in seekers:
-        partner = next((other for other in free if other != node and frozenset((node, other)) not in met), None)
-        if partner is not None and node not in taken:
-            pairs.append((node, partner))
-            taken |= {node, partner}
-            free.pop(node, None)
-            del free[partner]
+    for anywhere in (False, True) if state.leaves else (True,):
+        for node in (each for each in seekers if each not in taken):
+            near = (other for other in free if anywhere or state.leaves.get(other) == state.leaves.get(node))
+            if partner := next(
+                (other for other in near if other != node and frozenset((node, other)) not in met), None
+            ):
+                pairs.append((node, partner))
+                taken |= {node, partner}
+                free.pop(node, None)
+                del free[partner]
     return pairs

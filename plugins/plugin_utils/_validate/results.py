@@ -1,4 +1,4 @@
-"""Read what nccl-tests, rccl-tests and hccl_demo print."""
+"""Read what nccl-tests, rccl-tests, hccl_demo and perftest print."""
 
 from __future__ import annotations
 
@@ -13,6 +13,9 @@ _AVERAGE = re.compile(rf"^# Avg bus bandwidth\s*: ({_NUMBER})\s*\n", re.MULTILIN
 _BOUNDS = re.compile(r"Out of bounds values : ([0-9]+) ")
 _HCCL = re.compile(rf"\[BENCHMARK\]\s+NW Bandwidth\s*: ({_NUMBER}) GB/s")
 _HCCL_SIZE = re.compile(r"data_size=([0-9]{1,15})")
+_PERFTEST_UNIT = re.compile(r"BW average\[(Gb|MB|MiB)/sec\]")
+# Size, iterations, peak, average and message rate, with the rule that ends the table.
+_PERFTEST_ROW = re.compile(rf"^ ?[0-9]+\s+[0-9]+\s+{_NUMBER}\s+({_NUMBER})\s+{_NUMBER}[ \t]*\n-+$", re.MULTILINE)
 _SIMULATED = re.compile(r"^#.*\bsimulated\b", re.MULTILINE | re.IGNORECASE)
 
 
@@ -47,3 +50,11 @@ def parse(output: str) -> Bandwidth:
         return Bandwidth(wrong=wrong)
     curve = sorted({int(row[1]): float(row[2]) for row in rows if row}.items())
     return Bandwidth(curve[-1][1], float(average[1]), curve, wrong)
+
+
+def perftest_gbps(output: str) -> float | None:
+    """The average at the last size, in Gb/s. None where the table is not whole. Its "MB" are 2^20 bytes."""
+    unit, averages = _PERFTEST_UNIT.search(output), _PERFTEST_ROW.findall(output)
+    if not unit or not averages:
+        return None
+    return float(averages[-1]) * (1 if unit[1] == "Gb" else 8 * 2**20 / 1e9)

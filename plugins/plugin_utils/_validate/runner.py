@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import secrets
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone
 from typing import Any
 
@@ -17,19 +16,11 @@ from .._kube.names import VALIDATION_PREFIX
 from .._kube.objects import Object, condition
 from . import jobs
 from .groups import NodeGroup
-from .jobs import RUN_LABEL, Trial
+from .jobs import RUN_LABEL
+from .trials import Outcome, Trial, seconds_for
 
 _HOPELESS = ("ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "CreateContainerConfigError")
 _INDEX = "batch.kubernetes.io/job-completion-index"
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """How a trial ended. `started` is false where the test never ran, which says nothing of the hardware."""
-
-    started: bool
-    passed: bool
-    output: str
 
 
 _DISPLACED = Outcome(False, False, "A pod was evicted, preempted or deleted.")
@@ -38,7 +29,10 @@ _DISPLACED = Outcome(False, False, "A pod was evicted, preempted or deleted.")
 class Runner:
     """Runs trials as Jobs. It is a context manager, and works in a namespace of its own unless it is given one."""
 
-    def __init__(self, cluster: Cluster, options: Mapping[str, Any], progress: Callable[[str], None]) -> None:
+    def __init__(
+        self, cluster: Cluster, options: Mapping[str, Any], progress: Callable[[str], None], confirm: Callable[[], None]
+    ) -> None:
+        self.confirm = confirm
         self.cluster, self.options, self.progress = cluster, options, progress
         self.run = VALIDATION_PREFIX + secrets.token_hex(3)
         self.namespace = options["namespace"] or self.run
@@ -46,6 +40,9 @@ class Runner:
         self.count = 0
 
     def __enter__(self) -> Runner:
+        # Where NVIDIA's runtime is not the default, as on k3s, a pod has to name it.
+        known = self.cluster.get("node.k8s.io/v1", "RuntimeClass", "nvidia")
+        self.options = {**self.options, "runtime_class": "nvidia" if known else None}
         self._sweep()
         try:
             if not self.options["namespace"]:
@@ -71,7 +68,9 @@ class Runner:
 
     def __call__(self, what: str, group: NodeGroup, trials: Sequence[Trial]) -> list[Outcome]:
         """Run trials side by side. They share no node."""
+        self.confirm()
         self.progress(f"{group.name}: {what}")
+        timeout = max(seconds_for(trial, self.options) for trial in trials)
         named = {f"{trial.test}-{self.run[-6:]}-{self.count + at}": trial for at, trial in enumerate(trials)}
         self.count += len(named)
         for name, trial in named.items():
@@ -94,10 +93,9 @@ class Runner:
             return [" + ".join(trial.nodes) for name, trial in named.items() if name not in done]
 
         with contextlib.suppress(WaitTimeout):
-            wait_for(what, unfinished, self.options["timeout"], self.progress)
+            wait_for(what, unfinished, timeout, self.progress)
         for name in named:
             self.cluster.delete("batch/v1", "Job", name, self.namespace)
-        timeout = self.options["timeout"]
         return [done.get(name) or _timed_out(pods.get(name, []), trial, timeout) for name, trial in named.items()]
 
     def _create(self, obj: Object) -> None:

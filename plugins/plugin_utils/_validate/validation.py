@@ -1,48 +1,15 @@
-"""Validate one cluster."""
+"""What follows from the result of a validation: what is saved of it, what is wrong, and its summary."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections import Counter
+from collections.abc import Mapping
 from typing import Any
 
-from ...module_utils._errors import FleetError
-from .._base.inputs import suggestion
-from .._kube.client import Cluster
-from .._kube.devices import gpu_users
-from .._kube.surroundings import Surroundings
-from .campaign import Campaign
-from .groups import NodeGroup, sort_nodes
-from .runner import Runner
+from .campaign import TEST_OF
 
-
-def select(cluster: Cluster, options: Mapping[str, Any]) -> tuple[list[NodeGroup], dict[str, str], dict[str, str]]:
-    """The groups to test, why each other node is left alone, and every Node's uid."""
-    nodes = {node["metadata"]["name"]: node for node in cluster.each("v1", "Node", labels=options["selector"])}
-    if options["selector"] and not nodes:
-        raise FleetError(f"accel_validate_selector '{options['selector']}' matches no Node. Check the labels.")
-    for name in options["nodes"]:
-        if name not in nodes:
-            raise FleetError(f"accel_validate_nodes names {name}, which is not a Node here.{suggestion(name, nodes)}")
-    chosen = [nodes[name] for name in dict.fromkeys(options["nodes"] or nodes)]
-    groups, skipped = sort_nodes(chosen, set(gpu_users(cluster)), Surroundings.read(cluster))
-    return groups, skipped, {name: node["metadata"]["uid"] for name, node in nodes.items()}
-
-
-def validate(cluster: Cluster, options: Mapping[str, Any], progress: Callable[[str], None]) -> dict[str, Any]:
-    groups, skipped, uids = select(cluster, options)
-    nodes: dict[str, Any] = {name: {"skipped": reason, "findings": []} for name, reason in skipped.items()}
-    results = []
-    if groups:
-        # Where NVIDIA's runtime is not the default, as on k3s, a pod has to name it.
-        runtime_class = "nvidia" if cluster.get("node.k8s.io/v1", "RuntimeClass", "nvidia") else None
-        options = {**options, "runtime_class": runtime_class}
-        with Runner(cluster, options, progress) as runner:
-            for group in groups:
-                campaign = Campaign(group, runner, options)
-                campaign.carry_out()
-                nodes |= campaign.nodes
-                results.append(campaign.result)
-    return {"groups": results, "nodes": {name: {**node, "uid": uids[name]} for name, node in nodes.items()}}
+# These are never run unasked, so a run of them that tested nothing must say so.
+_ON_REQUEST = {"diag", "nic", "soak"}
 
 
 def still_valid(result: dict[str, Any], uids: set[str]) -> dict[str, Any] | None:
@@ -63,27 +30,26 @@ def with_earlier(result: dict[str, Any], earlier: Mapping[str, Any]) -> dict[str
     A node keeps each finding until the test that made it runs there again.
     """
     nodes = dict(result["nodes"])
-    trials = (trial for group in result["groups"] for each in group["rounds"] for trial in each)
-    paired = {name for trial in trials for name in trial["nodes"]}
     for name, before in earlier["nodes"].items():
         now = nodes.get(name, {"skipped": ""})
         if "skipped" in now:
             nodes |= {name: before} if before["findings"] else {}
         elif now.get("uid") == before.get("uid"):
-            within = now["busbw"] is not None or any(item["check"] == "collective" for item in now["findings"])
-            # The smoke test always runs.
-            repeated = {"collective": within, "bandwidth": within, "slow-node": name in paired}
-            kept = [item for item in before["findings"] if not repeated.get(item["check"], True)]
+            kept = [item for item in before["findings"] if TEST_OF.get(item["check"]) not in now["ran"]]
             nodes[name] = {**now, "findings": [*now["findings"], *kept]}
     return {**result, "nodes": nodes}
 
 
-def problems(result: Mapping[str, Any]) -> list[str]:
+def problems(result: Mapping[str, Any], otherwise: str = "none has an accelerator") -> list[str]:
+    """The findings, and a line if nothing was tested. `otherwise` is why, where no node tells."""
     owners = [*result["nodes"].items(), *((group["name"], group) for group in result["groups"])]
     found = [f"{name}: {item['summary']} ({item['evidence']})" for name, each in owners for item in each["findings"]]
-    if not result["groups"]:
-        reasons = sorted({node["skipped"] for node in result["nodes"].values()}) or ["none has an accelerator"]
-        found.append(f"No node could be tested: {'; '.join(reasons)}")
+    nodes = result["nodes"].values()
+    ran = {test for node in nodes for test in node.get("ran", ())}
+    untested = {test: why for node in nodes for test, why in node.get("untested", {}).items()}
+    if not ran or (ran == {"smoke"} and not found and untested.keys() & _ON_REQUEST):
+        reasons = sorted({node["skipped"] for node in nodes if "skipped" in node} | set(untested.values()))
+        found.append(f"No node could be tested: {'; '.join(reasons or [otherwise])}")
     return found
 
 
@@ -93,9 +59,15 @@ def summary(result: Mapping[str, Any]) -> list[str]:
     for group in result["groups"]:
         unit = "GB/s (simulated)" if group["simulated"] else "GB/s"
         nodes = [result["nodes"][name] for name in group["nodes"]]
-        lines.append(
-            f"{group['name']}: {sum(n['smoke'] == 'passed' for n in nodes)} of {len(nodes)} pass the smoke test"
-        )
+        smoked = [node["smoke"] for node in nodes if node["smoke"]]
+        lines.append(f"{group['name']}: {smoked.count('passed')} of {len(nodes)} pass the smoke test")
+        for test in ("diag", "nic", "soak"):
+            if took := [node for node in nodes if test in node["ran"]]:
+                clear = sum(all(TEST_OF[item["check"]] != test for item in node["findings"]) for node in took)
+                lines.append(f"  {test}: nothing found on {clear} of {len(took)}")
+        gaps = Counter(gap for node in nodes for gap in node["untested"].items())
+        gaps.update(("part of diag", "DCGM skipped it") for node in nodes if _has_skips(node))
+        lines += [f"  {test} untested on {count}: {why}" for (test, why), count in gaps.items()]
         if speeds := [node["busbw"] for node in nodes if node["busbw"] is not None]:
             floor = f", floor {group['floors']['node']:g}" if group["floors"]["node"] else ""
             lines.append(f"  within a node: {min(speeds):.1f} to {max(speeds):.1f} {unit}{floor}")
@@ -107,3 +79,7 @@ def summary(result: Mapping[str, Any]) -> list[str]:
             )
     skipped = [node["skipped"] for node in result["nodes"].values() if "skipped" in node]
     return lines + [f"not tested, {reason}: {skipped.count(reason)}" for reason in sorted(set(skipped))]
+
+
+def _has_skips(node: Mapping[str, Any]) -> bool:
+    return any(test["status"] == "untested" for test in node.get("diag", ()))

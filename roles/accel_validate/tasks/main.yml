@@ -15,5 +15,10 @@
     floors: "{{ accel_validate_floors }}"
     images: "{{ accel_validate_images }}"
     env: "{{ accel_validate_env }}"
+    level: "{{ accel_validate_level }}"
+    parameters: "{{ accel_validate_parameters }}"
+    soak: "{{ accel_validate_soak }}"
+    path: "{{ accel_validate_path }}"
+    port: "{{ accel_validate_port }}"
     pod_spec: "{{ accel_validate_pod_spec }}"
   register: accel_validate_result

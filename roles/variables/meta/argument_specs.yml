@@ -302,6 +302,24 @@ argument_specs:
       accel_snapshot:
         description: 'An extra variable: report from this snapshot and leave the fleet alone.'
         type: raw
+      accel_bmc:
+        description: 'A host''s BMC: C(url), C(username) and C(password), and where needed C(ca_file)
+          or C(verify_tls). It is only read.'
+        type: raw
+        no_log: true
+      accel_firmware:
+        description: The wanted version, or a list of them, under C(gpu), C(nic), C(bios) and C(bmc).
+          The rest is held to its peers.
+        type: raw
+        default: {}
+      accel_bios:
+        description: Wanted BIOS settings, by the BMC's names. The rest are held to their peers.
+        type: raw
+        default: {}
+      accel_accept_resume:
+        description: C(false) repeats the tests that passed in an acceptance that did not end.
+        type: raw
+        default: true
       accel_pools:
         description: The cluster's pools. Unset leaves the cluster alone, and C([]) removes them all.
         type: raw

@@ -5,7 +5,8 @@ import time
 import jsonschema
 import pytest
 from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError
-from ansible_collections.accel.fleet.plugins.plugin_utils._fabric import composition, redfish
+from ansible_collections.accel.fleet.plugins.plugin_utils._base import redfish
+from ansible_collections.accel.fleet.plugins.plugin_utils._fabric import composition
 from ansible_collections.accel.fleet.plugins.plugin_utils._fabric.settings import FabricSettings
 
 from tests.lab import redfish_schemas

@@ -15,11 +15,14 @@ def report(tmp_path):
     return build
 
 
-def test_hosts_without_a_node_are_named_as_not_validated(report):
-    (line,) = omissions.of_validation(report("inside"))
-    assert line.startswith("validation of outside, sound: ")
-    assert "--limit" in omissions.of_validation(report())[0]
-    assert omissions.of_validation(report("inside", "outside", "sound")) == []
+def test_hosts_with_a_kubelet_and_no_node_are_named_as_not_validated(report):
+    seen = {
+        "hosts": {name: {"facts": {"kubelet": {"running": name != "sound"}}} for name in ("inside", "outside", "sound")}
+    }
+    (line,) = omissions.of_validation(report("inside"), seen)
+    assert line.startswith("validation of outside: ")
+    assert "--limit" in omissions.of_validation(report(), seen)[0]
+    assert omissions.of_validation(report("inside", "outside"), seen) == []
 
 
 def test_failed_hosts_without_a_node_are_named_as_not_quarantined(report):

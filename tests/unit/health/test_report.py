@@ -5,7 +5,8 @@ import pytest
 from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError
 from ansible_collections.accel.fleet.plugins.plugin_utils._base import scratch
 from ansible_collections.accel.fleet.plugins.plugin_utils._base.ledger import Ledger
-from ansible_collections.accel.fleet.plugins.plugin_utils._report import files, model, page, snapshot
+from ansible_collections.accel.fleet.plugins.plugin_utils._report import model, page, snapshot
+from ansible_collections.accel.fleet.plugins.plugin_utils._saved import files
 
 from tests.unit.health import fleets
 from tests.unit.health.helpers import facts, node, smi

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import urlsplit
 
-from ....module_utils._errors import FleetError
 from ..._base import fields
-from ..._base.inputs import flag, text, trimmed, whole_number
+from ..._base.inputs import flag, text, whole_number
+from ..._base.redfish import service_url
 from ..declaration import Variables, variable
-from ..readers import duration
+from ..readers import duration, existing_file
 
 
 @dataclass(frozen=True)
@@ -23,20 +21,6 @@ class Share:
     most: int
     host: str  # in the inventory
     system: str | None = None  # its Id in Redfish
-
-
-def _address(_name: str, value: Any) -> str:
-    """Check gpu_fabric_url and reduce it to https://HOST. No error repeats it, since it may hold a password."""
-    typed = trimmed(value)
-    try:
-        parts = urlsplit(typed if "://" in typed else f"https://{typed}")
-    except ValueError:
-        raise FleetError("gpu_fabric_url is not a URL. Write it like https://chassis.example.com.") from None
-    if "@" in parts.netloc:
-        raise FleetError("gpu_fabric_url holds a user name. Move it to gpu_fabric_username and gpu_fabric_password.")
-    if parts.scheme != "https" or not parts.hostname or parts.path.rstrip("/") not in ("", "/redfish/v1"):
-        raise FleetError("gpu_fabric_url must be like https://chassis.example.com: Redfish logs in over TLS only.")
-    return f"https://{parts.netloc}"
 
 
 def _share(node: str, value: Any) -> Share:
@@ -53,13 +37,6 @@ def _shares(name: str, value: Any) -> dict[str, Share]:
     return {node: _share(node, item) for node, item in fields.mapping(name, value).items()}
 
 
-def _ca_file(name: str, value: Any) -> str:
-    path = os.path.expanduser(text(name, value))
-    if not os.path.exists(path):
-        raise FleetError(f"{name} is {path}, which does not exist on the controller.")
-    return path
-
-
 class FabricVariables(Variables):
     """Attach GPUs of a PCIe fabric to the nodes that need them.
 
@@ -70,11 +47,14 @@ class FabricVariables(Variables):
 
     prefix = "gpu_fabric_"
 
-    url = variable(_address, "The Redfish service, such as `https://chassis.example.com`.")
+    url = variable(
+        lambda _name, value: service_url("gpu_fabric_", value),
+        "The Redfish service, such as `https://chassis.example.com`.",
+    )
     username = variable(text, "An account that may compose systems.")
     password = variable(lambda _name, value: str(value), "Its password.", no_log=True)
     ca_file = variable(
-        _ca_file,
+        existing_file,
         "The CA of the service's certificate, on the controller. Unset means `accel_ca_file`, or else the public CAs.",
     )
     verify_tls = variable(flag, "`false` sends the password to whoever answers.", default=True)

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import re
+import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
+from ..._base.task import Task
 from ..._base.waiting import abridged
 
 # A result of accel_apply.
@@ -21,6 +23,19 @@ class Shell(Protocol):
 
     def private_shell(self, script: str, *arguments: str) -> dict[str, Any]:
         """The same for a script that may hold a secret, and so must not be in a process's arguments."""
+
+
+class TaskShell:
+    """A Shell over a task's own connection. It needs no Python on the host."""
+
+    def __init__(self, task: Task) -> None:
+        self.task = task
+
+    def shell(self, script: str, *arguments: str) -> dict[str, Any]:
+        return self.task.run_command(shlex.join(["sh", "-c", script, "sh", *arguments]))
+
+    def private_shell(self, script: str, *arguments: str) -> dict[str, Any]:
+        return self.task.run_script(script, arguments)
 
 
 class Scheduler:

@@ -29,6 +29,8 @@ class DrainMark:
     # Who drained the host, if that is known.
     by: str | None = None
     touched: bool = True
+    # It is out for tests, which change nothing on it.
+    for_tests: bool = False
 
     @classmethod
     def read(cls, shell: Shell, plan: Result) -> DrainMark | None:
@@ -40,7 +42,7 @@ class DrainMark:
             if "format" not in stored:
                 return cls(stored)
             if stored["format"] <= FORMAT:
-                return cls(dict(stored["hardware"]), stored["by"], stored["touched"])
+                return cls(dict(stored["hardware"]), stored["by"], stored["touched"], stored.get("for_tests", False))
         except (ValueError, TypeError, KeyError):
             return cls()
         raise FleetError(f"{DRAINED} was written by a newer release of accel.fleet. Upgrade the collection.")
@@ -83,14 +85,32 @@ class Marked(Scheduler):
         return self.mark is None
 
     def hardware(self) -> dict[str, int] | None:
-        return self.mark.hardware if self.mark else None
+        return self.mark.hardware if self.mark and not self.mark.for_tests else None
 
     def take_out(self, plan: Result) -> None:
-        mark = self.mark or self._write(DrainMark(census(plan), self.name, touched=False))
+        earlier = None if self.is_borrowed() else self.mark
+        mark = earlier or self._write(DrainMark(census(plan), self.name, touched=False))
         self.drain()
         self.refuse_if_busy(self.look())
         self.confirm_out()
         self._write(replace(mark, by=self.name, touched=True))
+
+    def refuse_if_working(self) -> None:
+        """Raise Deferred if the scheduler is known to have work on the host."""
+
+    def borrow(self) -> None:
+        """Keep new work off an idle host, for tests. One that a rollout has out stays that rollout's."""
+        self.refuse_if_working()
+        if self.mark is None or self.is_borrowed():
+            self._write(DrainMark({}, self.name, touched=False, for_tests=True))
+            self.drain()
+
+    def is_borrowed(self) -> bool:
+        return bool(self.mark and self.mark.for_tests)
+
+    def give_back(self) -> None:
+        if self.is_borrowed():
+            self.put_back()
 
     def refuse_if_busy(self, result: Result) -> None:
         # Pods are Kubernetes's to drain.

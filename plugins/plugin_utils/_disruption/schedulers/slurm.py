@@ -13,6 +13,7 @@ from .base import Result, said
 from .marked import STAYS_DRAINED, Marked
 
 REASON = "accel.fleet maintenance"
+FOR_TESTS = " for tests"
 # Follows our reason on a node that someone else had set down, and is followed by theirs.
 WAS_DOWN = "; it was down: "
 # Slurm's own reasons for a node that it has set down.
@@ -59,13 +60,18 @@ class Slurm(Marked):
             ) from None
         super().take_out(plan)
 
+    def refuse_if_working(self) -> None:
+        if jobs := self._jobs():
+            raise Deferred(f"Slurm runs {jobs[0]} on it.")
+
     def drain(self) -> None:
+        ours = REASON + FOR_TESTS if self.is_borrowed() else REASON
         for node in self._nodes:
             state = self._state(node)
             if not state.drained:
                 # A node that is only down may come back into service by itself when it reboots.
                 theirs = state.word.startswith("down") and state.reason not in (REBOOTED, SILENT)
-                self._update(node, "DRAIN", REASON + WAS_DOWN + state.reason if theirs else REASON)
+                self._update(node, "DRAIN", ours + WAS_DOWN + state.reason if theirs else ours)
         self.progress("draining in Slurm")
         try:
             self._wait("Slurm's jobs to end", self._jobs, self.policy.protected_timeout)

@@ -8,6 +8,7 @@ const FILTERS = [
   { name: "unlike their peers", tone: "accent", test: (node) => node.differences.length > 0 },
   { name: "with pending changes", tone: "note", test: (node) => node.pending.length > 0 },
 ];
+const HOSTS = { name: "the hosts outside Kubernetes", error: null, validation: report.validation };
 const pressed = new Set();
 const cells = new Map();
 const texts = new Map();
@@ -129,7 +130,7 @@ function start() {
   show(byId("headline"), headline);
   document.title = `Fleet report: ${headline}`;
   show(byId("byline"), `accel.fleet report, ${when(report.taken)}`);
-  show(byId("alerts"), report.clusters.map(alertsView));
+  show(byId("alerts"), [HOSTS, ...report.clusters].map(alertsView));
   show(byId("states"), FILTERS.map(filterView));
   for (const key of ["cluster", "model"]) {
     const values = [...new Set(report.nodes.map((node) => node[key]).filter(Boolean))].sort();
@@ -142,7 +143,9 @@ function start() {
     const dark = dataset.theme ? dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
     dataset.theme = dark ? "light" : "dark";
   });
-  show(byId("clusters"), report.clusters.map(clusterView));
+  show(byId("acceptance"), report.acceptance && acceptanceView(report.acceptance));
+  show(byId("fabric"), report.fabric && fabricView(report.fabric));
+  show(byId("clusters"), report.validation && bandwidthView(HOSTS), report.clusters.map(clusterView));
   refresh();
 }
 

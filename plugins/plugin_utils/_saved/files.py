@@ -16,6 +16,7 @@ from .._config.health import Reporting
 
 FORMAT = 1
 _MOST_MEBIBYTES = 1024
+_REMEDIES = {"validation": "Remove it and validate again.", "snapshot": "The playbook report writes a new one."}
 _TIME = "%Y-%m-%dT%H:%M:%SZ"
 
 
@@ -31,8 +32,19 @@ def user_path(value: Any) -> str:
     return os.path.abspath(os.path.expanduser(str(value).strip()))
 
 
-def validation_path(folder: Any, cluster: str) -> str:
-    return os.path.join(folder_of(folder), f"validation-{quote(cluster, safe='')}.json")
+def validation_path(folder: Any, cluster: str | None) -> str:
+    """A cluster's, or with None that of the hosts outside Kubernetes."""
+    return os.path.join(
+        folder_of(folder), f"validation-{quote(cluster, safe='')}.json" if cluster else "validation.json"
+    )
+
+
+def cabling_path(folder: Any) -> str:
+    return os.path.join(folder_of(folder), "cabling.json")
+
+
+def acceptance_path(folder: Any) -> str:
+    return os.path.join(folder_of(folder), "acceptance.json")
 
 
 def stamped(kind: str, content: dict[str, Any]) -> dict[str, Any]:
@@ -54,12 +66,12 @@ def check_writable(path: str) -> None:
         raise FleetError(f"Could not write in {folder}: {error.strerror}. Set accel_report_dir to another.") from error
 
 
-def load_validation(path: str) -> dict[str, Any] | None:
-    return load(path, "validation") if os.path.exists(path) else None
+def load_if_there(path: str, kind: str) -> dict[str, Any] | None:
+    return load(path, kind) if os.path.exists(path) else None
 
 
 def load(path: str, kind: str) -> dict[str, Any]:
-    remedy = "Remove it and validate again." if kind == "validation" else "The playbook report writes a new one."
+    remedy = _REMEDIES.get(kind, "Remove it, and run the playbook accept again.")
     check_size(f"The {kind}", path, _MOST_MEBIBYTES)
     try:
         with open(path, "rb") as file:

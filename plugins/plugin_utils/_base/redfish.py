@@ -12,9 +12,10 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from ...module_utils._errors import FleetError
-from .._base.nested import dig
-from .._kube.objects import Object
+from .inputs import trimmed
+from .nested import dig
 
+Object = dict[str, Any]
 ROOT = "/redfish/v1/"
 REQUEST_TIMEOUT = 60
 BUSY_RETRIES = 5
@@ -37,6 +38,22 @@ class Access:
     password: str = field(repr=False)
     ca_file: str | None = None
     verify_tls: bool = True
+    # How the names of the variables that gave these begin.
+    prefix: str = "gpu_fabric_"
+
+
+def service_url(prefix: str, value: Any) -> str:
+    """Check the variable `prefix` + url and reduce it to https://HOST. No error repeats it: it may hold a password."""
+    typed = trimmed(value)
+    try:
+        parts = urlsplit(typed if "://" in typed else f"https://{typed}")
+    except ValueError:
+        raise FleetError(f"{prefix}url is not a URL. Write it like https://chassis.example.com.") from None
+    if "@" in parts.netloc:
+        raise FleetError(f"{prefix}url holds a user name. Move it to {prefix}username and {prefix}password.")
+    if parts.scheme != "https" or not parts.hostname or parts.path.rstrip("/") not in ("", "/redfish/v1"):
+        raise FleetError(f"{prefix}url must be like https://chassis.example.com: Redfish logs in over TLS only.")
+    return f"https://{parts.netloc}"
 
 
 class RedfishService:
@@ -55,7 +72,7 @@ class RedfishService:
             import redfish
         except ImportError:
             raise FleetError(
-                "gpu_fabric needs DMTF's Redfish library on the controller: pip install redfish."
+                f"{self.access.prefix}url needs DMTF's Redfish library on the controller: pip install redfish."
             ) from None
         access = self.access
         if not access.verify_tls:
@@ -139,13 +156,13 @@ class RedfishService:
         from redfish.rest import v1
         from requests.exceptions import SSLError
 
-        where = f"The Redfish service at {self.access.url}"
+        where, prefix = f"The Redfish service at {self.access.url}", self.access.prefix
         try:
             yield
         except v1.InvalidCredentialsError:
-            raise FleetError(f"{where} refused {doing}. Check gpu_fabric_username and gpu_fabric_password.") from None
+            raise FleetError(f"{where} refused {doing}. Check {prefix}username and {prefix}password.") from None
         except v1.RetriesExhaustedError as error:
-            remedy = "Name its CA in gpu_fabric_ca_file." if isinstance(error.__cause__, SSLError) else "Is it up?"
+            remedy = f"Name its CA in {prefix}ca_file." if isinstance(error.__cause__, SSLError) else "Is it up?"
             raise FleetError(f"{where} failed while {doing} ({error.__cause__}). {remedy}") from None
         except (
             v1.ServerDownOrUnreachableError,

@@ -1,0 +1,291 @@
+"""The steps of the playbook accept, beside the tests and the survey that it shares with validate and report."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter, defaultdict
+from typing import Any
+
+from ...module_utils._errors import FleetError
+from ...module_utils._facts.ownership import own_devices
+from ...module_utils._health.findings import NOTE
+from .._base.ledger import Ledger
+from .._base.nested import dig, plain
+from .._base.redfish import RedfishService
+from .._base.task import Task, TaskError
+from .._base.waiting import abridged
+from .._config.acceptance import Acceptance
+from .._config.health import Health, Reporting
+from .._config.policy import Policy
+from .._diagnosis.fleet import MachineHealth, machines
+from .._kube.client import Cluster
+from .._kube.objects import Object
+from .._report import snapshot
+from .._saved import files, progress
+from .._validate import options as validation_options
+from .._validate import sweeps
+from .._validate.in_cluster import validate_cluster
+from . import cabling, exports
+from .bmc import read_bmc
+from .conformance import conform
+from .labels import label_leaves
+from .sheets import FAILED, UNKNOWN, UNTESTED, VERDICTS, Evidence, Sheet, fabric_sheet, sheet_of
+
+Result = dict[str, Any]
+_COUNTERS = "counters"
+_BMC_SECONDS = 60
+_MOST_LINES = 20
+# A node with one of these would only slow its partners, and be blamed a second time.
+_SLOWS_PARTNERS = (
+    "pcie-width",
+    "pcie-speed",
+    "rdma-down",
+    "rdma-rate",
+    "cable-crossed",
+    "cable-missing",
+    "cable-slow",
+    "cable-mtu",
+)
+_NOT_TESTED = "it runs a kubelet, so its cluster must be in this run to test it"
+
+
+class AcceptSteps:
+    """One method for each step of accel_accept."""
+
+    def __init__(self, task: Task) -> None:
+        self.task, self.ledger, self.host = task, Ledger(), task.host
+        self.folder = Reporting(task.variable).report_dir
+
+    def check(self) -> Result:
+        """Refuse bad variables and an unusable folder, before anything is asked or tested."""
+        self.task.check_names()
+        validation_options.of_variables(self.task.variable, accepting=True)
+        for group in (Acceptance, Health, Policy):
+            group(self.task.variable).checked()
+        self.ledger.once("accept", self._begin)
+        return {}
+
+    def look(self) -> Result:
+        """Read the host's health, its counters, its cables and its BMC, before any test."""
+        try:
+            # What the counters did before this run, as while cables were plugged in, is not held against it.
+            seen = self.task.run_other("accel.fleet.accel_health", {"since": {}}, self.task.check_mode)
+            if "findings" not in seen:
+                raise FleetError(str(seen.get("msg")))
+            facts = seen["ansible_facts"]["accel"]
+            before = {"facts": facts, "findings": seen["findings"], "counters": seen["counters"]}
+            self.ledger.write("before", self.host, plain({**before, **self._bmc(facts)}))
+            if own_devices(facts)["accelerators"]:
+                cabling.survey_host(self.task, self.ledger)
+        except (FleetError, TaskError) as error:
+            self.task.progress(f"not read: {error}")
+        return {}
+
+    def cables(self) -> Result:
+        """Judge the cabling, and keep the counters from before the tests. Runs on one host only."""
+        path, hosts = files.cabling_path(self.folder), self.task.play_hosts
+        found = cabling.judge_fabric(self.ledger, hosts, files.load_if_there(path, "cabling") or {})
+        self.ledger.write("acceptance", "cabling", found)
+        if found["cables"] and not self.task.check_mode:
+            files.save(path, files.stamped("cabling", found))
+        self._prepare_tests(hosts, found)
+        asked = {"", *hosts}
+        faults = [item for item in found["findings"] if item["severity"] != NOTE and item["host"] in asked]
+        unknown = Counter(why for name, why in found["unknown"].items() if name in asked)
+        lines = [f"{item['host'] or 'fabric'}: {item['summary']}. {item['action']}" for item in faults[:_MOST_LINES]]
+        lines += [f"not known for {count} hosts: {why}" for why, count in unknown.items()]
+        plugged = sum("switch" in cable and cable["host"] in asked for cable in found["cables"])
+        self.task.say("\n".join(f"  {line}" for line in [*lines, f"Cables: {plugged} seen, {len(faults)} faults"]))
+        self.ledger.write("acceptance", "problems", [f"The cabling has {len(faults)} faults."] if faults else [])
+        return {}
+
+    def label(self) -> Result:
+        """Label this cluster's Nodes with their groups of leaves."""
+        found = self.ledger.read("acceptance", "cabling") or {"groups": []}
+        groups = {host: group["name"] for group in found["groups"] for host in group["hosts"]}
+        cluster = Cluster.named(self.task)
+        return {"changed": bool(groups and label_leaves(cluster, groups, self._nodes(cluster)))}
+
+    def test(self) -> Result:
+        """Test this cluster's Nodes. Under a --limit that picks hosts, only theirs."""
+        options = validation_options.of_variables(self.task.variable, accepting=True)
+        nodes = {host: node["metadata"]["name"] for host, node in self._nodes(Cluster.named(self.task)).items()}
+        asked = self.ledger.read("acceptance", "hosts") or []
+        if asked and len(asked) < len(self.task.group("accel_nodes")) and not (options["nodes"] or options["selector"]):
+            if not nodes:
+                return {}
+            options["nodes"] = list(nodes.values())
+        held = {node: why for host, node in nodes.items() if (why := dig(self.ledger.read("leaves", host), "held"))}
+        for line in validate_cluster(self.task, options, held)["lines"]:
+            self.task.progress(line)
+        return {}
+
+    def sheets(self) -> Result:
+        """Write each node's sheet, from the survey after the tests. Runs on one host only."""
+        hosts = [name for name in self.task.group("accel_nodes") if self.ledger.read("before", name)]
+        found = self.ledger.read("acceptance", "cabling") or {"cables": [], "findings": [], "unknown": {}}
+        evidence = self._evidence(hosts, found)
+        seen = snapshot.take(self.task, self.folder)
+        results = {name: self.ledger.read("validated", name or "") for name in (None, *seen["clusters"])}
+        sheets = [
+            sheet_of(machine, Evidence(tested, **evidence.get(machine.name, {})))
+            for machine in machines(seen)
+            if (tested := self._tested(machine, results)) is not None
+        ]
+        shared: list[Any] = [item for item in found["findings"] if not item["host"]]
+        groups = [group for result in results.values() if result for group in result["groups"]]
+        shared += [
+            {**item, "device": item["device"] or group["name"]} for group in groups for item in group["findings"]
+        ]
+        sheets += filter(None, [fabric_sheet(shared)])
+        sheets.sort(key=lambda sheet: (VERDICTS.index(sheet["verdict"]), sheet["name"]))
+        if not self.task.check_mode:
+            self._save(sheets, list(seen["clusters"]))
+        self.ledger.write("acceptance", "sheets", sheets)
+        return {}
+
+    def verdict(self) -> Result:
+        """Print what failed, and fail if anything did or if a node went untested. Runs on one host only."""
+        sheets: list[Sheet] | None = self.ledger.read("acceptance", "sheets")
+        problems = self.ledger.read("campaign", "troubles") or []
+        if sheets is None:
+            problems += self.ledger.read("acceptance", "problems") or []
+        elif not self.task.check_mode:
+            self.task.say("\n".join(self._closing(sheets)))
+            counts = Counter(sheet["verdict"] for sheet in sheets)
+            bad = [f"{counts[verdict]} {verdict}" for verdict in (FAILED, UNKNOWN, UNTESTED) if counts[verdict]]
+            problems += [f"Not accepted: {', '.join(bad)}."] if bad else []
+            problems += [] if sheets else ["Nothing was tested: no host or Node of this run has an accelerator."]
+        return {"failed": True, "msg": abridged(problems, 10, "\n")} if problems else {}
+
+    def _begin(self) -> None:
+        self.ledger.write("acceptance", "begun", True)
+        files.load_if_there(files.cabling_path(self.folder), "cabling")
+        if not self.task.check_mode:
+            files.check_writable(files.cabling_path(self.folder))
+            if not Acceptance(self.task.variable).accept_resume:
+                self._forget(self.task.group("accel_clusters"))
+
+    def _bmc(self, facts: dict[str, Any]) -> dict[str, Any]:
+        given = Acceptance(self.task.variable)
+        found: dict[str, Any] = {"wanted": {"firmware": given.firmware, "bios": given.bios}}
+        if not given.bmc:
+            return found
+        try:
+            with RedfishService(given.bmc, _BMC_SECONDS) as service:
+                return {**found, "bmc": read_bmc(service, facts["system_uuid"], facts["serial"])}
+        except FleetError as error:
+            return {**found, "bmc_error": str(error)}
+        except (LookupError, TypeError, AttributeError) as error:
+            return {**found, "bmc_error": f"Its answers are not as Redfish has them: {error!r}"}
+
+    def _prepare_tests(self, hosts: list[str], found: dict[str, Any]) -> None:
+        """Give each host its group of leaves, and the counters against which it is judged afterwards."""
+        self.ledger.write("acceptance", "hosts", hosts)
+        groups = {host: group["name"] for group in found["groups"] for host in group["hosts"]}
+        faults = _by_host(found["findings"])
+        earlier = progress.Progress(self.folder, _COUNTERS)
+        for name in hosts:
+            if not (before := self.ledger.read("before", name)):
+                continue
+            found_here = [*before["findings"], *faults[name]]
+            slowing = [item for item in found_here if item["check"] in _SLOWS_PARTNERS and item["severity"] != NOTE]
+            held = f"it would slow its partners: {slowing[0]['summary']}" if slowing else None
+            self.ledger.write("leaves", name, {"name": groups.get(name), "held": held})
+            # The tests of a killed run count, and so must the errors that they caused.
+            key = name, before["counters"]["boot_id"]
+            if not earlier.get(*key):
+                earlier.put(before["counters"], *key)
+            self.ledger.write("counters", name, earlier.get(*key))
+        self.ledger.write("acceptance", "counters", earlier.entries)
+
+    def keep_counters(self) -> Result:
+        """Save the counters from before the tests, for a run that goes on from this one. Runs on one host only."""
+        if not self.task.check_mode:
+            earlier = progress.Progress(self.folder, _COUNTERS)
+            earlier.entries = self.ledger.read("acceptance", "counters") or earlier.entries
+            earlier.save()
+        return {}
+
+    def _nodes(self, cluster: Cluster) -> dict[str, Object]:
+        """The Nodes of this run's hosts, by host. Only a boot id says for sure that two are one machine."""
+        hosts = self.ledger.read("acceptance", "hosts") or []
+        boots = {dig(self.ledger.read("before", name), "facts", "boot_id"): name for name in hosts}
+        nodes = ((dig(node, "status", "nodeInfo", "bootID"), node) for node in cluster.each("v1", "Node"))
+        return {boots[boot]: node for boot, node in nodes if boot and boot in boots}
+
+    def _evidence(self, hosts: list[str], found: dict[str, Any]) -> dict[str, dict[str, Any]]:
+        """The fields of each host's Evidence. Its findings on cables and firmware go to the ledger, for the report."""
+        before = {name: self.ledger.read("before", name) for name in hosts}
+        after = {name: each for name in hosts if "health" in (each := self.ledger.read("health", name) or {})}
+        conformance = conform({name: {**before[name], **each} for name, each in after.items()})
+        faults, cables = _by_host(found["findings"]), _by_host(found["cables"])
+        evidence = {}
+        for name, each in conformance.items():
+            self.ledger.write("accept_findings", name, [*faults[name], *each.findings])
+            counters = self.ledger.read("counters", name) or {}
+            same_boot = counters.get("boot_id") == after[name]["facts"]["boot_id"]
+            evidence[name] = {
+                "cables": cables[name],
+                "cabling_unknown": found["unknown"].get(name),
+                "compared": each.compared,
+                "reads_bios": "bmc" in before[name],
+                "counted": frozenset(counters.get("counts", ()) if same_boot else ()),
+            }
+        return evidence
+
+    def _tested(self, machine: MachineHealth, results: dict[str | None, Any]) -> dict[str, Any] | None:
+        """The machine's part of this run's tests, or None if it gets no sheet."""
+        over_ssh = dig(results[None], "nodes", machine.name) if machine.host else None
+        as_node = dig(results[machine.cluster], "nodes", machine.node["name"]) if machine.cluster else None
+        if tested := over_ssh or as_node:
+            return dict(tested)
+        facts = machine.host.get("facts")
+        sound_without = facts is not None and not own_devices(facts)["accelerators"] and machine.state == "healthy"
+        if not machine.host or sound_without:
+            return None
+        if facts is None:
+            return {"skipped": "it did not answer"}
+        kubelet = facts["kubelet"]["running"] and not machine.cluster
+        chosen = validation_options.of_variables(self.task.variable, accepting=True)
+        if not kubelet and (chosen["nodes"] or chosen["selector"]):
+            return None
+        return {"skipped": _NOT_TESTED if kubelet else "no test reached it"}
+
+    def _save(self, sheets: list[Sheet], clusters: list[str]) -> None:
+        saved = files.stamped("acceptance", {"sheets": sheets})
+        files.save(files.acceptance_path(self.folder), saved)
+        files.save(os.path.join(self.folder, "acceptance.csv"), exports.as_csv(sheets))
+        files.save(os.path.join(self.folder, "acceptance.xml"), exports.as_junit(sheets, saved["taken"]))
+        self._forget(clusters)
+
+    def _forget(self, clusters: list[str]) -> None:
+        for owner in (sweeps.OWNER, _COUNTERS, *(f"cluster-{name}" for name in clusters)):
+            progress.forget(self.folder, owner)
+
+    def _closing(self, sheets: list[Sheet]) -> list[str]:
+        rows = [(sheet["name"], row) for sheet in sheets for row in sheet["rows"]]
+        bad = [(name, row) for name, row in rows if row["result"] in (FAILED, UNKNOWN)]
+        lines = [
+            f"{name}: {row['part']}: {row['test']} {row['result']}: {row['detail']}" for name, row in bad[:_MOST_LINES]
+        ]
+        lines += [f"and {len(bad) - _MOST_LINES} more"] if bad[_MOST_LINES:] else []
+        skipped: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
+        for name, row in rows:
+            if row["result"] == UNTESTED:
+                skipped[row["test"], row["detail"]][name] = None
+        lines += [
+            f"Untested: {test} of {abridged(list(names), 3, ', ')}: {why}"
+            for (test, why), names in list(skipped.items())[:_MOST_LINES]
+        ]
+        counts = Counter(sheet["verdict"] for sheet in sheets)
+        lines.append(f"Sheets: {', '.join(f'{counts[each]} {each}' for each in VERDICTS if counts[each]) or 'none'}")
+        lines.append(f"In {self.folder}: report.html, acceptance.csv and acceptance.xml")
+        return [exports.plain_line(line)[:400] for line in lines]
+
+
+def _by_host(items: list[Any]) -> dict[str, list[Any]]:
+    found = defaultdict(list)
+    for item in items:
+        found[item["host"]].append(item)
+    return found
