@@ -2,6 +2,7 @@
 
 import pytest
 from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError
+from ansible_collections.accel.fleet.plugins.plugin_utils._pools.division import Divider
 from ansible_collections.accel.fleet.plugins.plugin_utils._pools.usage import read_usage
 
 from molecule.pools.fleet import POOL, declared, deployment, job, pod
@@ -90,13 +91,16 @@ def test_a_busy_gpu_is_never_repartitioned(fleet):
     assert (fleet.labels("a100")["nvidia.com/mig.config"], fleet.labels("a100")[POOL]) == ("all-3g.40gb", "small")
 
 
-def test_a_failed_partition_keeps_the_node_out_and_the_next_run_finishes(fleet):
+def test_a_failed_partition_keeps_the_node_out_and_the_next_run_finishes(fleet, monkeypatch):
     sevenths = declared(small={"select": {"model": "a100"}, "mig": "1g.10gb"}, carol=CAROL)
     fleet.converge(*declared(carol=CAROL))
     fleet.lab.set_node("a100", faults=["mig"])
+    divide = Divider.divide
     try:
-        with pytest.raises(FleetError, match="the nodes to be divided: a100"):
-            fleet.converge(*sevenths, timeout=3)
+        with monkeypatch.context() as patch, pytest.raises(FleetError, match="the nodes to be divided: a100"):
+            # The option `timeout` would also hurry the wait for the policies, which a busy machine needs.
+            patch.setattr(Divider, "divide", lambda divider, _timeout: divide(divider, 3))
+            fleet.converge(*sevenths)
         assert POOL not in fleet.labels("a100")
     finally:
         fleet.lab.set_node("a100", faults=[])
