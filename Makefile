@@ -24,7 +24,8 @@ demo: setup
 # Two lanes could not both run apt-get, so the system packages are installed before any tier starts.
 test: setup
 	$(MAKE) $(IN_LANES) lab-system lint
-	$(MAKE) $(IN_LANES) --assume-old=system $(CI_TIERS)
+	export FAILED_TESTS=$$(mktemp); $(MAKE) $(IN_LANES) --assume-old=system $(CI_TIERS); \
+	status=$$?; cat $$FAILED_TESTS; rm $$FAILED_TESTS; exit $$status
 
 test-all: test
 	$(MAKE) $(IN_LANES) --assume-old=system test-hosts test-operators $(filter-out $(CI_TIERS),$(SCENARIOS)) test-package

@@ -6,6 +6,7 @@ import shlex
 import pytest
 import testinfra
 
+from tests.failures import pytest_runtest_logreport  # noqa: F401
 from tests.lab import Lab
 from tests.lab.guest.files import load
 from tests.lab.inventory import ssh_options

@@ -1,6 +1,7 @@
 import pytest
 
 from tests.captures import SHARED
+from tests.failures import pytest_runtest_logreport  # noqa: F401
 
 ABSENT = f"{SHARED} is absent: no real captures or upstream schemas to test against"
 
