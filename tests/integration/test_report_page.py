@@ -3,8 +3,11 @@
 import shutil
 
 import pytest
+from ansible_collections.accel.fleet.plugins.module_utils._cabling.judge import judge
+from ansible_collections.accel.fleet.plugins.plugin_utils._accept.sheets import fabric_sheet
 from ansible_collections.accel.fleet.plugins.plugin_utils._report import model, page
 
+from tests.unit.accept.fabrics import swap, wiring
 from tests.unit.health import fleets
 from tests.unit.health.helpers import facts, node, xid
 
@@ -102,6 +105,25 @@ def test_markup_stays_text(opened, tmp_path):
     assert tab.inner_text("#clusters").count("3 of 8") == 25
     tab.click("text=and 5 more")
     assert tab.inner_text("#clusters").count("3 of 8") == 30
+
+
+def test_the_fabric_marks_its_faults_and_a_switchs_name_stays_text(opened, tmp_path):
+    wired = swap(wiring(), ("gpu-0", 1), ("gpu-0", 3))
+    cables = [
+        {"host": host, "port": f"mlx5_{rail}:1", "rail": rail, "switch": leaf, "switch_name": leaf + MARKUP, "switch_port": MARKUP}
+        for (host, rail), leaf in wired.items()
+    ]  # fmt: skip
+    verdict, snapshot = judge(cables), fleets.fleet(tmp_path, 3, validated=False)
+    found = {"cables": cables, "groups": verdict.groups, "findings": verdict.findings, "unknown": {MARKUP: MARKUP}}
+    sheet = {**fabric_sheet(verdict.findings), "name": MARKUP, "serial": MARKUP}
+    taken = {"taken": snapshot["taken"]}
+    tab = opened({**snapshot, "cabling": {**found, **taken}, "acceptance": {"sheets": [sheet], **taken}})
+    tab.click("#acceptance summary")
+    tab.wait_for_selector("#acceptance td")
+    assert (tab.locator("#fabric .cable").count(), tab.locator("#fabric .cable.fault").count()) == (16, 2)
+    for part in ("#acceptance summary", "#acceptance table", "#fabric svg", "#fabric p"):
+        assert MARKUP in tab.text_content(part)
+    assert tab.locator("img, #mine").count() == 0
 
 
 def test_themes_and_a_narrow_window(opened, tmp_path):

@@ -180,6 +180,7 @@ def _others(kernel: Kernel, tree: Tree) -> None:
         tree.files(folder / "ports/1", values)
         if "ib_uverbs" in kernel.modules:
             tree.devices(f"infiniband/uverbs{port['device']['index']}")
+        tree.files(SYS / f"class/infiniband_verbs/uverbs{port['device']['index']}", {"ibdev": port["name"]})
 
 
 def _interfaces(kernel: Kernel, tree: Tree) -> None:
@@ -188,7 +189,6 @@ def _interfaces(kernel: Kernel, tree: Tree) -> None:
     for name, nic in interfaces(kernel.machine).items():
         infiniband, device = name.startswith("ib"), devices.get(nic["address"])
         if device:
-            tree.files(SYS / f"class/infiniband_verbs/uverbs{nic['index']}", {"ibdev": device})
             tree.link(device_folder(ROOT, nic) / "infiniband" / device, SYS / "class/infiniband" / device)
         if not kernel.driver_of(nic) or (infiniband and "ib_ipoib" not in kernel.modules):
             continue

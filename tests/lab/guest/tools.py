@@ -13,6 +13,16 @@ from .programs import gpu_program, launcher
 SEED = SHARED / "seed"
 IBSIM = Path("/opt/ibsim")
 LLDPD = "[Unit]\nAfter=network.target\n[Service]\nExecStart=/usr/sbin/lldpd -d -I enp* -C enp*\n"
+# ctr gives each container a weight, and a node's cgroups have no controllers. All nodes share one user's 200 keys.
+RUNC = r"""#!/bin/sh
+for word; do
+  shift
+  [ "$last" != --bundle ] || sed -Ei 's/"shares": ?1024//' "$word/config.json"
+  last=$word
+  if [ "$word" = create ]; then set -- "$@" create --no-new-keyring; else set -- "$@" "$word"; fi
+done
+exec /usr/sbin/runc "$@"
+"""
 
 
 def install(machine: Data) -> None:
@@ -36,6 +46,7 @@ def install(machine: Data) -> None:
             Path("/etc/systemd/system/multi-user.target.wants/lldpd.service"), Path("/etc/systemd/system/lldpd.service")
         )
     if "images" in machine["tools"]:
+        put("/usr/local/sbin/runc", RUNC, 0o755)
         mirror = f'[host."{(SEED / "registry").read_text()}"]\ncapabilities = ["pull", "resolve"]\n'
         for registry in ("nvcr.io", "ghcr.io"):
             put(f"/etc/containerd/certs.d/{registry}/hosts.toml", mirror)

@@ -81,6 +81,17 @@ def test_no_run_takes_a_node_while_an_operator_works_for_another(fleet):
         pass
 
 
+def test_tests_borrow_nodes_outside_the_budget_and_never_another_runs(fleet):
+    fleet.add(*"abcd")
+    gate(fleet, "two").claim({"a": "disrupt"}, 1)
+    with gate(fleet).borrowing("abc") as (refused, _confirm):
+        assert refused == {"a": "another run is working on it"}
+        with pytest.raises(FleetError, match="one"):
+            gate(fleet, "three").claim({"b": "disrupt"}, 5)
+        gate(fleet, "three").claim({"d": "disrupt"}, 2)
+    gate(fleet, "three").claim({"b": "disrupt"}, 5)
+
+
 @pytest.mark.parametrize(("budget", "waves"), [("1", ["a", "b", "d"]), ("2", ["ab", "d"])])
 def test_waves_keep_the_budget_and_pass_over_busy_nodes(fleet, budget, waves):
     fleet.add(*"abcd")
