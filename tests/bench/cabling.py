@@ -45,6 +45,5 @@ def cabling(options):
             large, small = in_turns(options.rounds, *contenders)
             compare(f"Cabling of 4,000 hosts against 400, {way}", large, small, most=12)
             sizes = [run.mebibytes for run in large]
-            print(
-                f"Its largest process: {spread(sizes, 'MiB')}. Bar: under {MOST_MEBIBYTES}, {'met' if max(sizes) < MOST_MEBIBYTES else 'MISSED'}"
-            )
+            verdict = "met" if max(sizes) < MOST_MEBIBYTES else "MISSED"
+            print(f"Its largest process: {spread(sizes, 'MiB')}. Bar: under {MOST_MEBIBYTES}, {verdict}")

@@ -37,7 +37,7 @@ INTRODUCTION = """# What has run on what
 
 Generated from the recipe data by `make generate`; a test fails when it is out of date.
 
-**Nothing here has been installed on real accelerators.** Package names and addresses come from the vendors' sources, and the
+**Nothing has been installed on real accelerators.** Package names and addresses come from the vendors' sources, and the
 lab's packages are stand-ins with those names. `make test-vm` builds Debian's real driver, with no GPU behind it.
 
 | Real in [the lab](lab.md) | Stand-in, from the vendor's source where there is one |

@@ -110,9 +110,10 @@ def test_markup_stays_text(opened, tmp_path):
 def test_the_fabric_marks_its_faults_and_a_switchs_name_stays_text(opened, tmp_path):
     wired = swap(wiring(), ("gpu-0", 1), ("gpu-0", 3))
     cables = [
-        {"host": host, "port": f"mlx5_{rail}:1", "rail": rail, "switch": leaf, "switch_name": leaf + MARKUP, "switch_port": MARKUP}
+        {"host": host, "port": f"mlx5_{rail}:1", "rail": rail, "switch": leaf}
+        | {"switch_name": leaf + MARKUP, "switch_port": MARKUP}
         for (host, rail), leaf in wired.items()
-    ]  # fmt: skip
+    ]
     verdict, snapshot = judge(cables), fleets.fleet(tmp_path, 3, validated=False)
     found = {"cables": cables, "groups": verdict.groups, "findings": verdict.findings, "unknown": {MARKUP: MARKUP}}
     sheet = {**fabric_sheet(verdict.findings), "name": MARKUP, "serial": MARKUP}
