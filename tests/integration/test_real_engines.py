@@ -6,10 +6,12 @@ import subprocess
 import tomllib
 
 import pytest
+from ansible_collections.accel.fleet.plugins.module_utils._trials.containers import Containers
 
 from tests.integration.debian import debian_program
 from tests.lab.errors import must
 from tests.unit.engines.helpers import BINARY, CRI, DAEMON, NVIDIA, configured, differences
+from tests.unit.health.helpers import Scripted
 
 SUITES = {"1.6": "bookworm", "1.7": "trixie", "2": "forky"}
 
@@ -100,3 +102,12 @@ def test_dockerd_accepts_every_sample(shared, tmp_path, name):
 @pytest.mark.parametrize("flag", ["--default-runtime=runc", "--host=fd://"])
 def test_dockerd_does_refuse_what_we_refuse(tmp_path, flag):
     assert "both as a flag" in dockerd_says(tmp_path, configured("docker", {DAEMON: '{"hosts": []}'})[DAEMON], flag)
+
+
+@pytest.mark.parametrize("vendor", ["nvidia", "amd", "intel"])
+def test_dockers_client_takes_the_command_that_starts_a_test(tmp_path, vendor):
+    host = Scripted(tmp_path, {"docker info": "{}"})
+    _client, *words = Containers(host, "docker").command("image:1", vendor, {"A": "b c,d=e"}, {"/keys": "/ssh"})
+    argv = [debian_program("trixie", "docker-cli", "docker"), f"--host=unix://{tmp_path}/no", f"--config={tmp_path}"]
+    done = subprocess.run([*argv, *words, "-c", "true"], capture_output=True, text=True)
+    assert "Cannot connect to the Docker daemon" in done.stderr

@@ -73,5 +73,5 @@ class Containers:
             return [f"--runc-binary={program}"]
         if self.client == "podman":
             return ["--device=nvidia.com/gpu=all"] if vendor == "nvidia" else [f"--runtime={program}"]
-        known = f'"{runtime}"' in self.host.run(["docker", "info", "--format={{json .Runtimes}}"]).out
+        known = f'"{runtime}"' in self.host.run(["docker", "info", "--format={{json .Runtimes}}"], 60).out
         return [f"--runtime={runtime}"] if known or vendor != "nvidia" else ["--gpus=all"]
