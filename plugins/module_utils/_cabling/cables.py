@@ -28,8 +28,10 @@ class Cable(TypedDict, total=False):
     mtu: int | None
     switch_mtu: int | None
     vlan: str | None
-    # Of a port with no partner: whether its host sees it as up.
+    # Of a port with no partner: whether its host sees it as up. Only a host's own ports have this key.
     up: bool
+    # False where the host lacks the port itself.
+    has_card: bool
 
 
 class Trunk(TypedDict):

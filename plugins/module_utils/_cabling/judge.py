@@ -9,12 +9,11 @@ import hashlib
 import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
-from typing import Iterable, Iterator, Sequence, TypedDict, TypeVar
+from typing import Iterable, Iterator, Sequence, TypedDict
 
 from .._health.findings import CABLE, DEGRADED, NOTE, UNKNOWN, finding
 from .cables import Cable, HostFinding, Trunk
-
-T = TypeVar("T")
+from .rails import most, realign
 
 
 class LeafGroup(TypedDict):
@@ -51,16 +50,27 @@ def judge(cables: Iterable[Cable], trunks: Sequence[Trunk] = (), whole: bool = T
     for cable in cables:
         if cable.get("rail") is not None:
             hosts[cable["host"]].append(cable)
-    plugged = [cable for own in hosts.values() for cable in own if "switch" in cable]
-    names = {cable["switch"]: cable["switch_name"] for cable in plugged}
     groups = _groups(hosts)
     verdict = Verdict(list(_slow_trunks(trunks)))
+    for group in filter(_is_in_rails, groups):
+        verdict.unjudged.update(dict.fromkeys(realign(group.hosts), "the hosts that share its leaves have more rails"))
+    plugged = [cable for group in groups for cable in group.plugged]
+    names = {cable["switch"]: cable["switch_name"] for cable in plugged}
     _vote(groups, plugged)
     in_rails = [group for group in groups if _is_in_rails(group)]
     verdict.findings += _misplaced(in_rails, names)
     in_use = {(bool(cable.get("guid")), cable["rail"]) for cable in plugged}
+    slower = _slower_everywhere(plugged)
+    for cable in slower:
+        summary, action = f"{cable['port']} is slower than most ports, on all hosts", "None, if it is for storage."
+        verdict.findings.append(about("", "cable-slow", NOTE, summary, cable["link"], action, cable["port"]))
+    excused = {cable["rail"] for cable in slower}
     for group in groups:
-        verdict.findings += [*_slow(group), *_frames(group), *(_missing(group, in_use, names) if whole else ())]
+        verdict.findings += [
+            *_slow(group, excused),
+            *_frames(group),
+            *(_missing(group, in_use, names) if whole else ()),
+        ]
         verdict.groups.append(_described(group, names))
         if len(group.hosts) == 1:
             verdict.unjudged.update(dict.fromkeys(group.hosts, "no other host shares its leaves"))
@@ -105,7 +115,7 @@ def _vote(groups: list[_Group], plugged: list[Cable]) -> None:
     on_leaf: dict[str, list[int | None]] = defaultdict(list)
     for cable in plugged:
         on_leaf[cable["switch"]].append(cable["rail"])
-    rail_of = {leaf: _most(rails) for leaf, rails in on_leaf.items()}
+    rail_of = {leaf: most(rails) for leaf, rails in on_leaf.items()}
     for group in groups:
         votes: dict[int | None, Counter[str]] = defaultdict(Counter)
         for cable in group.plugged:
@@ -117,12 +127,6 @@ def _vote(groups: list[_Group], plugged: list[Cable]) -> None:
                 group.leaves[rail] = max(scores, key=scores.__getitem__)
 
 
-def _most(values: Iterable[T]) -> T | None:
-    """The most common value, or None where two tie."""
-    top = Counter(values).most_common(2)
-    return top[0][0] if len(top) == 1 or (top and top[0][1] > top[1][1]) else None
-
-
 def _is_in_rails(group: _Group) -> bool:
     """Whether most of its hosts have several ports, each on a leaf of its own."""
     leaves = [[cable["switch"] for cable in own if "switch" in cable] for own in group.hosts.values()]
@@ -131,8 +135,14 @@ def _is_in_rails(group: _Group) -> bool:
 
 def _misplaced(groups: list[_Group], names: dict[str, str]) -> Iterator[HostFinding]:
     wrong: dict[tuple[str, str], list[Cable]] = defaultdict(list)
+    chosen = {leaf for group in groups for leaf in group.leaves.values()}
     for group in groups:
-        for cable in group.plugged:
+        # A rail may have a second leaf that is all its own, as storage often has.
+        spare: dict[str, list[int | None]] = defaultdict(list)
+        for cable in (each for each in group.plugged if each["switch"] not in chosen):
+            spare[cable["switch"]].append(cable["rail"])
+        second = {leaf for leaf, rails in spare.items() if len(set(rails)) == 1 < len(rails)}
+        for cable in (each for each in group.plugged if each["switch"] not in second):
             wanted = group.leaves.get(cable["rail"])
             if wanted is None:
                 summary = f"The hosts disagree on the leaf of rail {cable['rail']}"
@@ -170,7 +180,11 @@ def _missing(group: _Group, in_use: set[tuple[bool, int | None]], names: dict[st
             action = "Turn LLDP on at its switch port, and off in the card's firmware, or check its subnet manager."
             yield _on(cable, "cabling", NOTE, f"The switch of {cable['port']} is not known", "Its link is up", action)
             continue
-        if leaf := group.leaves.get(cable["rail"]):
+        leaf = group.leaves.get(cable["rail"])
+        if leaf and not cable.get("has_card", True):
+            evidence = f"It has fewer rails than its peers, and none on {names[leaf]}"
+            action = "Check that all its NICs and accelerators are on the bus, before you move any cable."
+        elif leaf:
             evidence, action = f"Its peers have it on {names[leaf]}", f"Cable it to {names[leaf]}. {CABLE}"
         else:
             evidence = f"None of the {len(group.hosts)} hosts that share its leaves has it"
@@ -178,10 +192,22 @@ def _missing(group: _Group, in_use: set[tuple[bool, int | None]], names: dict[st
         yield _on(cable, "cable-missing", DEGRADED, f"Rail {cable['rail']} is missing", evidence, action)
 
 
-def _slow(group: _Group) -> Iterator[HostFinding]:
+def _slower_everywhere(plugged: list[Cable]) -> list[Cable]:
+    """One cable of each such port. Only a host can tell a rail from a storage port, and a listing can't."""
+    if any("up" in cable for cable in plugged):
+        return []
+    usual = _usual_rate([(cable.get("gbps") or 0, cable.get("link", "")) for cable in plugged])[0]
+    rails: dict[int | None, list[Cable]] = defaultdict(list)
+    for cable in plugged:
+        rails[cable["rail"]].append(cable)
+    uniform = (own for own in rails.values() if len({cable.get("link") for cable in own}) == 1 < len(own))
+    return [own[0] for own in uniform if (own[0].get("gbps") or usual) < usual]
+
+
+def _slow(group: _Group, excused: set[int | None]) -> Iterator[HostFinding]:
     rated = [cable for cable in group.plugged if cable.get("gbps")]
     usual = _usual_rate([(cable["gbps"] or 0, cable["link"]) for cable in rated])
-    for cable in (each for each in rated if (each["gbps"] or 0) < usual[0]):
+    for cable in (each for each in rated if (each["gbps"] or 0) < usual[0] and each["rail"] not in excused):
         evidence = f"It is on {place(cable)} at {cable['link']}, and its peers run at {usual[1]}"
         summary = f"The link of {cable['port']} is {_shortfall(cable['link'], usual[1])}"
         yield _on(cable, "cable-slow", DEGRADED, summary, evidence, CABLE)
@@ -214,7 +240,7 @@ def _shortfall(link: str, usual: str) -> str:
 
 
 def _frames(group: _Group) -> Iterator[HostFinding]:
-    usual = _most(cable["mtu"] for cable in group.plugged if cable.get("mtu"))
+    usual = most(cable["mtu"] for cable in group.plugged if cable.get("mtu"))
     for cable in group.plugged:
         mtu, frame = cable.get("mtu"), cable.get("switch_mtu")
         if mtu and frame and frame < mtu:

@@ -21,6 +21,10 @@ from .rails import by_description
 # A listing takes about 5 KB for a host with eight rails.
 MOST_BYTES = 128 << 20
 _SECONDS = 600
+_INSTALL = (
+    "InfiniBand needs ibnetdiscover and a fabric that answers it. Ethernet needs lldpd, and LLDP on the switches."
+)
+_SAVE = "Save the whole output of ibnetdiscover again, as it prints it."
 
 
 def survey(host: Host, facts: Facts, name: str, capture: str | None, discover: bool) -> dict[str, Any]:
@@ -38,10 +42,15 @@ def survey(host: Host, facts: Facts, name: str, capture: str | None, discover: b
     seen = [cable for cable in cables if "switch" in cable]
     if listing.damage or not (seen or causes):
         causes.append(listing.damage or "No adapter is seen on any switch.")
-    found = verdict.findings + [not_known(UNKNOWN, cause, name) for cause in causes]
-    found += [
-        not_known(NOTE, f"Crossed cables can't be told: {why}.") for why in sorted(set(verdict.unjudged.values()))
-    ]
+    action = _SAVE if capture else _INSTALL
+    found = verdict.findings + [_not_known(UNKNOWN, cause, action, name) for cause in causes]
+    doubts = [f"Crossed cables can't be told: {why}." for why in sorted(set(verdict.unjudged.values()))]
+    found += [_not_known(NOTE, doubt, "None.") for doubt in doubts]
+    if aside := sorted(
+        {each["host"] for each in cables} - {each["host"] for each in cables if each["rail"] is not None}
+    ):
+        summary = "Some hosts have other ports than most, and are not judged"
+        found.append(about("", "cabling", NOTE, summary, ", ".join(aside), "None, if they are storage or managers."))
     nameless = [cable for cable in listing.cables if not cable["host"]]
     if nameless and not own:
         found.append(_unattributed(nameless))
@@ -56,7 +65,7 @@ def survey(host: Host, facts: Facts, name: str, capture: str | None, discover: b
         "trunks": listing.trunks,
         "switches": listing.switches,
         "damage": listing.damage,
-        "causes": causes,
+        "causes": causes + doubts,
     }
 
 
@@ -81,19 +90,14 @@ def join(own: Sequence[Cable], listed: Iterable[Cable]) -> list[Cable]:
     return joined + [{**cable, "rail": rails[cable["port"]]} for cable in others if sizes[cable["host"]] * 2 > usual]
 
 
-def not_known(severity: str, cause: str, host: str = "") -> HostFinding:
-    action = (
-        "InfiniBand needs ibnetdiscover and a fabric that answers it. Ethernet needs lldpd, and LLDP on the switches."
-    )
-    return about(
-        host, "cabling", severity, "The cabling is not known", cause, action if severity == UNKNOWN else "None."
-    )
+def _not_known(severity: str, cause: str, action: str, host: str = "") -> HostFinding:
+    return about(host, "cabling", severity, "The cabling is not known", cause, action)
 
 
 def _unattributed(cables: list[Cable]) -> HostFinding:
     evidence = ", ".join(sorted({cable["description"] for cable in cables}))
     action = "The playbook accept finds them by their GUIDs."
-    return about("", "cabling", NOTE, f"{len(cables)} adapters have no host name of their own", evidence, action)
+    return about("", "cabling", NOTE, f"Adapters with no host name of their own: {len(cables)}", evidence, action)
 
 
 def _own_ports(host: Host, facts: Facts, name: str) -> list[Cable]:

@@ -89,7 +89,10 @@ def test_storage_other_names_and_nameless_adapters_raise_no_alarm(check):
         return odd.get(host, f"ubuntu mlx5_{rail}" if host in ("gpu-2", "gpu-3") else f"{host} mlx5_{rail}")
 
     result = check(listing({**wiring(8), ("store-90", 0): "leaf-0-2"}, {("store-90", 0): "2xHDR"}, describe))
-    assert [each["summary"] for each in result["findings"]] == ["12 adapters have no host name of their own"]
+    assert [each["summary"] for each in result["findings"]] == [
+        "Some hosts have other ports than most, and are not judged",
+        "Adapters with no host name of their own: 12",
+    ]
     assert result["groups"][0]["hosts"] == ["gpu-0", "gpu-4", "gpu-5", "gpu-6", "gpu-7"]
 
 
@@ -109,6 +112,56 @@ def test_one_host_is_found_by_its_guids_and_held_to_hosts_outside_the_inventory(
     seen = read_listing(listing(swap(wiring(), ("gpu-2", 0), ("gpu-2", 1)), describe=describe))
     found = judge(join(own_ports("gpu-2"), seen.cables)).findings
     assert {(each["host"], each["device"]) for each in found} == {("gpu-2", "mlx5_0:1"), ("gpu-2", "mlx5_1:1")}
+
+
+def without(cables, host, *rails):
+    return {key: leaf for key, leaf in cables.items() if key[0] != host or key[1] not in rails}
+
+
+@pytest.mark.parametrize("lost", [0, 2, 7])
+def test_a_card_that_leaves_the_bus_is_a_missing_rail_and_moves_no_cable(check, lost):
+    def renamed(host, rail):
+        return f"{host} mlx5_{rail - (host == 'gpu-1' and rail > lost)}"
+
+    text = listing(without(wiring(4, 8), "gpu-1", lost), describe=renamed)
+    left = [port for port in own_ports("gpu-1", 8) if port["rail"] != lost]
+    ports = [port for n in (0, 2, 3) for port in own_ports(f"gpu-{n}", 8)]
+    ports += [{**port, "rail": rail} for rail, port in enumerate(left)]
+    for found in (check(text)["findings"], judge(join(ports, read_listing(text).cables)).findings):
+        assert [(each["host"], each["summary"]) for each in found] == [("gpu-1", f"Rail {lost} is missing")]
+
+
+@pytest.mark.parametrize("count", [4, 7])
+def test_a_node_that_has_lost_most_cables_is_no_storage_server(check, count):
+    result = check(listing(without(wiring(4, 8), "gpu-1", *range(count))))
+    assert faults(result) == {("gpu-1", "cable-missing", f"mlx5_{rail}:1") for rail in range(count)}
+
+
+def test_a_dead_leaf_under_most_hosts(check):
+    cables = {(host, rail): leaf for (host, rail), leaf in wiring(8, 4, 2).items() if int(host[4:]) < 11}
+    result = check(listing({key: leaf for key, leaf in cables.items() if leaf != "leaf-0-2"}))
+    assert faults(result) == {(f"gpu-{number}", "cable-missing", "mlx5_2:1") for number in range(8)}
+
+
+def test_storage_ports_and_servers_in_a_listing_raise_no_alarm(check):
+    storage = {(f"gpu-{number}", 4): f"store-leaf-{number // 5}" for number in range(8)}
+    servers = {(f"store-{number}", rail): f"leaf-0-{rail}" for number in (90, 91) for rail in range(3)}
+    assert check(listing({**wiring(8), **storage, **servers}, dict.fromkeys(storage, "4xHDR")))["status"] == "sound"
+
+
+def test_a_slow_leaf_is_no_storage_and_nodes_without_gpus_lack_no_rail(check):
+    cables = {**wiring(3, 4, 2), ("gpu-90", 0): "leaf-0-0", ("gpu-91", 0): "leaf-0-0"}
+    slow = [key for key, leaf in cables.items() if leaf == "leaf-1-2"]
+    result = check(listing(cables, dict.fromkeys(slow, "4xHDR")))
+    assert faults(result) == {(host, "cable-slow", "mlx5_2:1") for host, _rail in slow}
+
+
+def test_hosts_that_number_their_ports_otherwise_raise_no_alarm(check):
+    def describe(host, rail):
+        return f"{host} mlx5_{(0, 3, 4, 5, 6, 9, 10, 11)[rail] if host in ('gpu-6', 'gpu-7') else rail}"
+
+    result = check(listing(wiring(8, 8), describe=describe))
+    assert (result["findings"], len(result["groups"][0]["hosts"])) == ([], 8)
 
 
 def test_a_fabric_that_refuses_is_not_known(tmp_path):
