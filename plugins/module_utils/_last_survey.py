@@ -33,6 +33,8 @@ class LastSurvey:
     time: float = 0
     # By device, and then by name.
     counters: dict[str, dict[str, int]] = field(default_factory=dict)
+    # The addresses of the NICs, when the bus had the most.
+    nics: list[str] = field(default_factory=list)
 
     @classmethod
     def read(cls, host: Host, machine: str | None) -> LastSurvey:
@@ -55,9 +57,8 @@ class LastSurvey:
 
     def _is_whole(self) -> bool:
         numbers = [self.count, self.time, *(value for each in self.counters.values() for value in each.values())]
-        return all(isinstance(number, (int, float)) for number in numbers) and all(
-            isinstance(each, dict) for each in self.accelerators.values()
-        )
+        kinds = (((int, float), numbers), (dict, self.accelerators.values()), (str, self.nics))
+        return all(isinstance(each, kind) for kind, values in kinds for each in values)
 
 
 def _stored(host: Host) -> dict[str, Any]:

@@ -19,7 +19,7 @@ from .._last_survey import IDENTITY, LastSurvey
 from . import optics, pcie
 from .census import built_with
 from .companions import companion_findings
-from .counters import counter_findings, port_counts
+from .counters import check_reading, counter_findings, port_counts
 from .findings import DEGRADED, FAILED, NOTE, RESEAT, UNKNOWN, Finding, finding, unanswered
 from .logs import fabric_manager_findings, flap_findings, kernel_findings
 from .nvidia import read_nvidia
@@ -43,6 +43,10 @@ class Checkup:
         self.expect = options["expect"]
         self.knowledge = options["knowledge"]
         self.last = LastSurvey.read(host, facts.get("system_uuid"))
+        # A guest may be given fewer between two boots.
+        self.keeps_its_cards = facts["bare_metal"] or self.last.boot_id == facts.get("boot_id")
+        self.nics = [nic["address"] for nic in facts["nics"] if not nic.get("virtual_function")]
+        check_reading(options.get("since"))
         self.devices = ownership.own_devices(facts)
         reasons = {device["address"]: device["reason"] for device in ownership.left_alone(facts)}
         # A second vendor's accelerators are not ours to set up, but where the site has, they can fail as any other.
@@ -81,8 +85,8 @@ class Checkup:
         found += [*self.optics(ports), *self.left_out()]
         found += companion_findings(self.host, self.facts, {str(device["driver"]) for device in self.own})
         found += pcie.link_findings(self.host, self.own, self.rail_cards(), devices)
-        counters = self.counters(ports)
-        found += self.rises(counters)
+        counters, garbled = self.counters(ports)
+        found += [*garbled, *self.rises(counters), *self.missing_nics()]
         self.identify(devices)
         driver = next((reading.driver for reading in readings if reading.driver), None)
         return {
@@ -103,7 +107,8 @@ class Checkup:
         known = {**self.last.accelerators, **present} if len(self.on_bus) < count else present
         if known or result["counters"]["counts"]:
             boot_id, when, counts = (result["counters"][key] for key in ("boot_id", "time", "counts"))
-            LastSurvey(self.last.machine, boot_id, count, known, when, counts).save(self.host)
+            nics = max(self.nics, self.had_nics(), key=len)
+            LastSurvey(self.last.machine, boot_id, count, known, when, counts, nics).save(self.host)
 
     def identify(self, devices: list[dict[str, Any]]) -> None:
         """Put what the vendor's tool says now in the facts, in place of what was remembered."""
@@ -113,17 +118,29 @@ class Checkup:
             gpu.update({"uuid": now.get("uuid"), "serial": now.get("serial"), "seat": now.get("seat")})
 
     def had(self) -> int:
-        """The most accelerators that earlier checks saw. A guest may be given fewer between two boots."""
-        return self.last.count if self.facts["bare_metal"] or self.last.boot_id == self.facts.get("boot_id") else 0
+        """The most accelerators that earlier checks saw."""
+        return self.last.count if self.keeps_its_cards else 0
+
+    def had_nics(self) -> list[str]:
+        return self.last.nics if self.keeps_its_cards and "rdma_ports" not in self.expect else []
 
     def rail_cards(self) -> list[Device]:
         rails = {rail["address"] for rail in rails_of(self.facts)}
         return [nic for nic in self.devices["nics"] if nic["address"] in rails]
 
-    def counters(self, ports: list[Port]) -> dict[str, Any]:
-        counts = port_counts(self.host, cabled(ports), self.facts.get("rdma_links") or [])
+    def missing_nics(self) -> Iterator[Finding]:
+        if len(self.nics) < len(had := self.had_nics()):
+            summary = f"{len(self.nics)} of {len(had)} NICs are on the bus"
+            evidence = f"Missing since an earlier check: {', '.join(sorted(set(had) - set(self.nics)))}"
+            action = (
+                "Power the node off and reseat it. If it was taken out for good, set rdma_ports in accel_health_expect."
+            )
+            yield finding("count-nics", DEGRADED, summary, evidence, action)
+
+    def counters(self, ports: list[Port]) -> tuple[dict[str, Any], list[Finding]]:
+        counts, garbled = port_counts(self.host, cabled(ports), self.facts.get("rdma_links") or [])
         counts.update(pcie.error_counts(self.host, [*self.own, *self.rail_cards()]))
-        return {"boot_id": self.facts.get("boot_id"), "time": time.time(), "counts": counts}
+        return {"boot_id": self.facts.get("boot_id"), "time": time.time(), "counts": counts}, garbled
 
     def rises(self, now: dict[str, Any]) -> Iterator[Finding]:
         before = self.options.get("since")

@@ -5,13 +5,15 @@ The ports' limits are NVSentinel's defaults. Those of PCIe are our own.
 
 from __future__ import annotations
 
-from typing import Dict, Iterator, NamedTuple, Sequence
+from contextlib import suppress
+from typing import Any, Dict, Iterator, NamedTuple, Sequence
 
+from .._errors import FleetError
 from .._facts.network import NET
 from .._facts.ports import INFINIBAND
 from .._facts.shapes import RdmaLink
 from .._host import Host
-from .findings import CABLE, DEGRADED, NOTE, Finding, finding
+from .findings import CABLE, DEGRADED, NOTE, Finding, finding, unreadable
 from .rdma import Port
 
 # By device, and then by name.
@@ -49,10 +51,11 @@ _LIMITS = {
 _SLOT = "Power the node off, and reseat the card and its riser. If the errors return, have them serviced."
 
 
-def port_counts(host: Host, ports: Sequence[Port], links: Sequence[RdmaLink]) -> Counts:
-    """The error counters of each port, but for the management link's."""
+def port_counts(host: Host, ports: Sequence[Port], links: Sequence[RdmaLink]) -> tuple[Counts, list[Finding]]:
+    """The error counters of each port, but for the management link's, and a finding on each that is garbled."""
     by_name = {f"{link['device']}:{link['port']}": link for link in links}
     counts: Counts = {}
+    garbled = []
     for port in ports:
         link = by_name.get(port["name"], RdmaLink())
         device, _colon, number = port["name"].rpartition(":")
@@ -61,7 +64,18 @@ def port_counts(host: Host, ports: Sequence[Port], links: Sequence[RdmaLink]) ->
         values = {} if link.get("management") else {path.rpartition("/")[2]: host.value(path) for path in paths}
         if found := {name: int(value) for name, value in values.items() if value.isascii() and value.isdigit()}:
             counts[port["name"]] = found
-    return counts
+        odd = [f"{name}: {text}" for name, text in values.items() if name not in found and text[:3] not in ("", "N/A")]
+        garbled += [unreadable("the port's counters", "; ".join(odd), port["name"])] if odd else []
+    return counts, garbled
+
+
+def check_reading(given: Any) -> None:
+    """Refuse an option `since` that is no earlier check's `counters`. An empty one stands for no reading."""
+    with suppress(LookupError, TypeError, AttributeError):
+        numbers = [given["time"], *(n for each in given["counts"].values() for n in each.values())] if given else []
+        if all(isinstance(number, (int, float)) for number in numbers) and (not given or "boot_id" in given):
+            return
+    raise FleetError("since must be the `counters` that an earlier accel_health returned, whole and unchanged.")
 
 
 def counter_findings(now: Counts, before: Counts, seconds: float) -> Iterator[Finding]:
@@ -73,6 +87,8 @@ def counter_findings(now: Counts, before: Counts, seconds: float) -> Iterator[Fi
             limit = _LIMITS[name.split()[0]]
             # No fatal PCIe error is old enough to be forgotten.
             earlier = 0 if name.startswith("aer_dev_fatal") else before.get(device, {}).get(name, count)
+            # A counter that has fallen was cleared.
+            earlier = earlier if earlier <= count else 0
             allowed = limit.rise * max(1, seconds / limit.seconds) if limit.seconds else limit.rise
             if count - earlier > allowed or earlier < count == limit.full:
                 risen.append(f"{name}: {earlier} to {count}")

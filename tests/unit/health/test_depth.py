@@ -5,6 +5,7 @@ from collections import Counter
 
 import pytest
 from ansible_collections.accel.fleet.plugins.module_utils import _last_survey
+from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError
 from ansible_collections.accel.fleet.plugins.module_utils._facts.gather import gather
 from ansible_collections.accel.fleet.plugins.module_utils._health import logs
 from ansible_collections.accel.fleet.plugins.module_utils._health.amd import read_rocm_smi
@@ -52,6 +53,29 @@ def test_a_gpu_that_the_last_check_saw_is_missed_by_its_serial_until_it_is_given
     assert check(tmp_path, fewer | {"bare_metal": False, "boot_id": "resized"})["findings"] == []
     check(tmp_path, fewer, expect={"accelerators": 3}, remember=True)
     assert check(tmp_path, fewer)["findings"] == []
+
+
+def test_a_nic_that_the_last_check_saw_is_missed_until_it_is_given_up(tmp_path):
+    machine = facts()
+    fewer = machine | {"nics": machine["nics"][:-1]}
+    check(tmp_path, machine, remember=True)
+    for _ in range(2):
+        (found,) = check(tmp_path, fewer, remember=True)["findings"]
+        assert (found["check"], found["evidence"][-12:]) == ("count-nics", machine["nics"][-1]["address"])
+    check(tmp_path, fewer, expect={"rdma_ports": 0}, remember=True)
+    assert check(tmp_path, fewer)["findings"] == []
+
+
+@pytest.mark.parametrize(("text", "status"), [("x9z", "unknown"), ("N/A (no PMA)", "healthy")])
+def test_a_garbled_counter_is_unknown(tmp_path, text, status):
+    put(tmp_path, {**port("mlx5_0"), "/sys/class/infiniband/mlx5_0/ports/1/counters/link_downed": text})
+    assert status_of(check(tmp_path)["findings"]) == status
+
+
+@pytest.mark.parametrize("since", [{"foo": 1}, {"boot_id": "b", "time": "1", "counts": {}}, {"time": 1, "counts": []}])
+def test_a_reading_that_is_none_is_refused(tmp_path, since):
+    with pytest.raises(FleetError, match="since must be"):
+        check(tmp_path, since=since)
 
 
 def test_facts_keep_an_identity_while_its_gpu_does_not_answer(tmp_path):
@@ -113,7 +137,8 @@ def test_a_guest_learns_of_a_narrow_link_from_nvidia_smi(tmp_path):
         ("counters/link_downed", 3, 4, 10, "same", True),
         ("counters/link_downed", 3, 3, 10, "same", False),
         ("counters/link_downed", 3, 4, 10, "new", False),
-        ("counters/link_downed", 9, 2, 10, "same", False),
+        ("counters/link_downed", 9, 0, 10, "same", False),
+        ("counters/link_downed", 9, 2, 10, "same", True),
         ("counters/symbol_error", 0, 100, 5, "same", False),
         ("counters/symbol_error", 0, 500, 5, "same", True),
         ("counters/symbol_error", 0, 500, 86400, "same", False),
