@@ -39,8 +39,9 @@ options:
     default: 0
 attributes:
   check_mode:
-    description: Only V(look) runs in check mode.
+    description: Whether it runs in check mode.
     support: partial
+    details: Only the step V(look) runs.
 author: The accel.fleet maintainers (!UNKNOWN)
 """
 

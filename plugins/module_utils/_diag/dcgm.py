@@ -19,6 +19,8 @@ _ISOLATE, _CONFIGURATION, _RESET = 2, 5, 6
 _PCIE, _XID = 13, 5
 _HARDWARE = (1, 2, _XID, 9, 10, 11, 12, _PCIE, 14, 15)
 _SOFTWARE = (3, 4, 6, 8)
+# The error of a test that could not have the memory that it would test.
+_NOT_ALLOCATED = 56
 # The checks of level 1 that are about settings, in releases whose warnings have no severity.
 _SETTINGS = re.compile(r"Denylist|Library|Permissions|Persistence|Environment|Graphics Processes", re.IGNORECASE)
 _SKIPPED = (
@@ -43,7 +45,9 @@ def read_dcgm(output: Output, addresses: Sequence[str] = (), active: bool = True
         return unknown(finding("diag", health.UNKNOWN, "dcgmi diag passed its deadline", output.reason, action))
     try:
         # Complaints may stand before and after the JSON.
-        document = json.JSONDecoder().raw_decode(output.out[output.out.index("{") :])[0]
+        document, end = json.JSONDecoder().raw_decode(output.out, output.out.index("{"))
+        if any(top in output.out[end:] for top in _TOPS):
+            raise ValueError("a second report")
         tops = [next(run[key] for key in _TOPS if key in run) for run in document.get("iterations") or [document]]
         if errors := [str(top["runtime_error"]) for top in tops if "runtime_error" in top]:
             action = "Check that nvidia-dcgm.service runs, and that no other diagnostic does."
@@ -57,6 +61,7 @@ def read_dcgm(output: Output, addresses: Sequence[str] = (), active: bool = True
         said = (output.out or output.err)[-300:]
         return unknown(unreadable(_COMMAND, f"Not a whole report (exit status {output.rc}). It ends: {said}"))
     tests = [test for test, _found in judged]
+    tests += _left_out(tests, addresses)
     found = list({(item["device"], item["evidence"]): item for _test, some in judged for item in some}.values())
     more = []
     skipped = sorted({test["name"] for test in tests if test["status"] == UNTESTED})
@@ -76,6 +81,14 @@ def needs_second_try(result: Diagnosis) -> bool:
     return any(re.search("MCUTIL|memory copy utilization", item["evidence"]) for item in result["findings"])
 
 
+def _left_out(tests: list[DiagTest], addresses: Sequence[str]) -> list[DiagTest]:
+    """A test that has results for some of the GPUs has not tested the others."""
+    had = {(test["name"], test["device"]) for test in tests}
+    names = dict.fromkeys(test["name"] for test in tests if test["device"] in addresses)
+    absent = [(name, device) for name in names for device in addresses if (name, device) not in had]
+    return [{"name": name, "device": device, "status": UNTESTED, "info": ""} for name, device in absent]
+
+
 def _judge(test: Mapping[str, Any], addresses: Sequence[str]) -> Iterator[tuple[DiagTest, list[Finding]]]:
     name, results = str(test["name"]), list(test.get("results") or [])
     summary = test.get("test_summary") or {}
@@ -83,14 +96,18 @@ def _judge(test: Mapping[str, Any], addresses: Sequence[str]) -> Iterator[tuple[
     told = [warning for result in results for warning in _warnings(result)]
     own = [warning for warning in _warnings(summary) if warning not in told]
     unexplained = summary.get("status") == "Fail" and all(result["status"] != "Fail" for result in results)
-    if own or unexplained or not results:
-        results.append({"status": summary["status"] if unexplained or not results else "Pass", "warnings": own})
+    if own or unexplained:
+        results.append({"status": "Fail" if unexplained else "Pass", "warnings": own})
+    elif not results:
+        results.append({"status": "Skip" if summary["status"] == "Pass" else summary["status"]})
+    # Early releases of DCGM 3 give one result for the GPUs that fared alike.
+    results = [{**each, "gpu_ids": one} for each in results for one in str(each.get("gpu_ids", "")).split(",")]
     for result in results:
         status = _STATUSES.get(str(result["status"]).lower(), UNKNOWN)
         device, warnings = _device(result, addresses), _warnings(result)
         found: list[tuple[str, Finding]] = []
         if status != UNTESTED:
-            warnings = warnings or ([] if status == PASSED else [{"warning": f"{name}: {result['status']}"}])
+            warnings = warnings or ([] if status == PASSED else [{"warning": str(result["status"])}])
             found = [_warning(name, device, str(result["status"]), warning) for warning in warnings]
         info = result.get("info") or []
         text = " ".join(" ".join([info] if isinstance(info, str) else info).split())
@@ -125,7 +142,8 @@ def _warning(test: str, device: str, said: str, warning: Mapping[str, Any]) -> t
     if setting or (severity is None and _SETTINGS.search(test)):
         summary, action = f"A setting fails the test {test}", "Mend the setting. The hardware is not at fault."
         return MISCONFIGURED, finding("diag-setting", health.DEGRADED, summary, evidence, action, device)
-    if grave or category in _HARDWARE or (category is None and said.lower() in ("fail", "warn")):
+    hardware = category in _HARDWARE or (category is None and said.lower() in ("fail", "warn"))
+    if grave or (hardware and warning.get("error_id") != _NOT_ALLOCATED):
         level = health.FAILED if grave or (said.lower() == "fail" and severity != _CONFIGURATION) else health.DEGRADED
         action = (
             "Keep the node out of service, and send the vendor this output." if severity == _ISOLATE else health.RESET

@@ -12,6 +12,7 @@ from ...module_utils._health.findings import DEGRADED, NOTE, UNKNOWN, Finding, f
 
 _FLASH = "Bring it to that version, with the vendor's tool. This collection flashes nothing."
 _YES, _NO = ("true", "yes", "on"), ("false", "no", "off")
+_SWITCH = {*_YES, *_NO, "enabled", "disabled", "auto"}
 
 
 @dataclass
@@ -55,8 +56,10 @@ def conform(hosts: Mapping[str, Mapping[str, Any]]) -> dict[str, Conformance]:
 
 def _values(host: Mapping[str, Any]) -> Iterator[_Value]:
     facts, health, bmc = host["facts"], host["health"], host.get("bmc") or {}
-    for gpu in (each for each in health["devices"] if each.get("firmware")):
-        yield _Value("firmware", f"The firmware of {gpu['name']}", gpu["address"], gpu["firmware"], "gpu")
+    told = any(gpu.get("firmware") for gpu in health["devices"])
+    for gpu in health["devices"] if told else ():
+        version = gpu.get("firmware") or "not known"
+        yield _Value("firmware", f"The firmware of {gpu['name']}", gpu["address"], version, "gpu")
     rails = {f"{rail['device']}:{rail['port']}" for rail in rails_of(facts)}
     for port in (each for each in health["ports"] if each["name"] in rails and each.get("firmware")):
         yield _Value("firmware", f"The firmware of NIC {port['card']}", port["name"], port["firmware"], "nic")
@@ -85,11 +88,13 @@ def _judge(each: _Value, wanted: Mapping[str, Any], counts: Counter[str] | None,
         if count * 2 > counts.total() and str(each.value) != usual:
             evidence = f"It is {each.value}, and {count} of {counts.total()} like it have {usual}"
             result.findings.append(_found(each, DEGRADED, "is unlike its peers'", evidence, action))
-        # A setting in which most machines differ is each one's own, as a serial or a name is.
-        elif count * 2 <= counts.total() and each.check == "firmware":
-            action = "Name the right version in accel_firmware."
+        elif count * 2 <= counts.total():
+            # A setting in which all machines differ is each one's own, as a serial or a name is.
+            if each.check == "bios" and count == 1 and not _SWITCH.issuperset(map(str.lower, counts)):
+                return
+            action = f"Name the right one in accel_{each.check}."
             evidence = f"It is {each.value}. Those like it have {', '.join(sorted(counts))}"
-            result.findings.append(_found(each, UNKNOWN, "differs, and no version is the usual one", evidence, action))
+            result.findings.append(_found(each, UNKNOWN, "differs, and none is the usual one", evidence, action))
     result.compared[each.check].append(f"{each.key or each.what} {each.value}")
 
 

@@ -58,6 +58,8 @@ class Evidence:
     reads_bios: bool = False
     # The devices whose error counters were read before and after, in one boot.
     counted: frozenset[str] = frozenset()
+    # The tests that were not asked for.
+    left_out: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,10 @@ def sheet_of(machine: MachineHealth, evidence: Evidence) -> Sheet:
         )
 
     add(whole, "health", PASSED, "" if machine.checked_over_ssh else "by its Node alone")
+    if not machine.checked_over_ssh:
+        add(whole, "cables, counters and firmware", UNTESTED, "they need SSH")
+    if evidence.left_out:
+        add(whole, ", ".join(evidence.left_out), UNTESTED, "accel_validate_tests leaves them out")
     for test, (result, detail) in _of_machine(evidence, by_parts={"diag": bool(gpus), "nic": bool(ports)}).items():
         add(whole, test, result, detail)
     for part in (*gpus, *ports):
@@ -118,6 +124,12 @@ def fabric_sheet(findings: Sequence[Finding]) -> Sheet | None:
         _mark(row, item, False)
         rows.append(row)
     return Sheet(name="(fabric)", serial="", product="", verdict=_verdict(rows, True), rows=rows) if rows else None
+
+
+def run_sheet(troubles: Sequence[str]) -> Sheet | None:
+    """What went wrong with the run itself, so that whoever reads only the sheets does not take it for a pass."""
+    rows = [Row(part="run", serial="", test="run", result=UNKNOWN, detail=each, action="") for each in troubles]
+    return Sheet(name="(run)", serial="", product="", verdict=UNKNOWN, rows=rows) if rows else None
 
 
 def _mark(row: Row, item: Finding, name_device: bool) -> None:

@@ -17,10 +17,12 @@ from .._base.waiting import abridged
 from .._config.acceptance import Acceptance
 from .._config.health import Health, Reporting
 from .._config.policy import Policy
+from .._config.roles.validate import TESTS
 from .._diagnosis.fleet import MachineHealth, machines
 from .._kube.client import Cluster
 from .._kube.objects import Object
 from .._report import snapshot
+from .._rollout.cluster_rows import read_row
 from .._saved import files, progress
 from .._validate import options as validation_options
 from .._validate import sweeps
@@ -29,7 +31,7 @@ from . import cabling, exports
 from .bmc import read_bmc
 from .conformance import conform
 from .labels import label_leaves
-from .sheets import FAILED, UNKNOWN, UNTESTED, VERDICTS, Evidence, Sheet, fabric_sheet, sheet_of
+from .sheets import FAILED, UNKNOWN, UNTESTED, VERDICTS, Evidence, Sheet, fabric_sheet, run_sheet, sheet_of
 
 Result = dict[str, Any]
 _COUNTERS = "counters"
@@ -46,6 +48,7 @@ _SLOWS_PARTNERS = (
     "cable-slow",
     "cable-mtu",
 )
+_NOTHING = "Nothing was tested: no host or Node of this run has an accelerator."
 _NOT_TESTED = "it runs a kubelet, so its cluster must be in this run to test it"
 
 
@@ -96,7 +99,8 @@ class AcceptSteps:
         lines += [f"not known for {count} hosts: {why}" for why, count in unknown.items()]
         plugged = sum("switch" in cable and cable["host"] in asked for cable in found["cables"])
         self.task.say("\n".join(f"  {line}" for line in [*lines, f"Cables: {plugged} seen, {len(faults)} faults"]))
-        self.ledger.write("acceptance", "problems", [f"The cabling has {len(faults)} faults."] if faults else [])
+        problems = [f"Faults in the cabling: {len(faults)}."] if faults else [] if plugged else ["No cable was seen."]
+        self.ledger.write("acceptance", "problems", problems)
         return {}
 
     def label(self) -> Result:
@@ -127,8 +131,10 @@ class AcceptSteps:
         evidence = self._evidence(hosts, found)
         seen = snapshot.take(self.task, self.folder)
         results = {name: self.ledger.read("validated", name or "") for name in (None, *seen["clusters"])}
+        chosen = validation_options.of_variables(self.task.variable, accepting=True)["tests"]
+        left_out = [test for test in TESTS if test not in ("smoke", *chosen)]
         sheets = [
-            sheet_of(machine, Evidence(tested, **evidence.get(machine.name, {})))
+            sheet_of(machine, Evidence(tested, left_out=left_out, **evidence.get(machine.name, {})))
             for machine in machines(seen)
             if (tested := self._tested(machine, results)) is not None
         ]
@@ -137,7 +143,10 @@ class AcceptSteps:
         shared += [
             {**item, "device": item["device"] or group["name"]} for group in groups for item in group["findings"]
         ]
-        sheets += filter(None, [fabric_sheet(shared)])
+        troubles = self.ledger.read("campaign", "troubles") or []
+        rows = {name: read_row(self.ledger, name) for name in self.task.group("accel_clusters")}
+        troubles += [f"{name}: {row['reason']}" for name, row in rows.items() if row.get("state") == "failed"]
+        sheets += filter(None, [fabric_sheet(shared), run_sheet(troubles or ([] if sheets else [_NOTHING]))])
         sheets.sort(key=lambda sheet: (VERDICTS.index(sheet["verdict"]), sheet["name"]))
         if not self.task.check_mode:
             self._save(sheets, list(seen["clusters"]))
@@ -147,15 +156,15 @@ class AcceptSteps:
     def verdict(self) -> Result:
         """Print what failed, and fail if anything did or if a node went untested. Runs on one host only."""
         sheets: list[Sheet] | None = self.ledger.read("acceptance", "sheets")
-        problems = self.ledger.read("campaign", "troubles") or []
+        problems: list[str] = []
         if sheets is None:
-            problems += self.ledger.read("acceptance", "problems") or []
+            of_cables = self.ledger.read("acceptance", "problems")
+            problems += ["No cable was checked: that takes hosts in accel_nodes."] if of_cables is None else of_cables
         elif not self.task.check_mode:
             self.task.say("\n".join(self._closing(sheets)))
             counts = Counter(sheet["verdict"] for sheet in sheets)
             bad = [f"{counts[verdict]} {verdict}" for verdict in (FAILED, UNKNOWN, UNTESTED) if counts[verdict]]
             problems += [f"Not accepted: {', '.join(bad)}."] if bad else []
-            problems += [] if sheets else ["Nothing was tested: no host or Node of this run has an accelerator."]
         return {"failed": True, "msg": abridged(problems, 10, "\n")} if problems else {}
 
     def _begin(self) -> None:

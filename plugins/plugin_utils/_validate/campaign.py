@@ -6,18 +6,16 @@ It is the same in a cluster and over SSH. It decides by the outcomes alone, so i
 from __future__ import annotations
 
 import statistics
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ...module_utils._diag.verdict import UNTESTED
 from ...module_utils._health.findings import DEGRADED, FAILED, NOTE, UNKNOWN, Finding, finding
-from .._base.waiting import abridged
+from .across import Across
 from .groups import ACROSS, NodeGroup
-from .pairing import Pair, Search, search
 from .parts import diagnosis_of, nic_results
-from .results import Bandwidth, is_simulated, parse
-from .trials import Outcome, Run, Trial
+from .results import is_simulated
+from .trials import CHECK_IMAGE, Outcome, Run, Trial, bandwidth_of
 
 # The test that makes each check's findings.
 TEST_OF = {
@@ -28,10 +26,6 @@ TEST_OF = {
     "slow-node": "pairs",
     "leaf": "pairs",
 }
-_IMAGE = "Check the image, that it suits the driver, and accel_validate_timeout. accel_validate_images names another."
-_NETWORK = "Check the switches, ACS, GPUDirect, and that NCCL uses every NIC (accel_validate_env)."
-# RDMA that gains less than this over TCP is probably TCP itself.
-_LEAST_GAIN = 1.5
 
 
 class Campaign:
@@ -43,10 +37,9 @@ class Campaign:
         self.floors = group.floors(options["floors"])
         self.simulated = False
         self.nodes: dict[str, dict[str, Any]] = {
-            name: {"smoke": None, "busbw": None, "findings": [], "ran": {}, "untested": {}} for name in group.nodes
+            name: {"smoke": None, "busbw": None, "findings": [], "ran": {}, "untested": {}, "peers": {}}
+            for name in group.nodes
         }
-        # The best pair's bandwidth, once pairs have run.
-        self.best = 0.0
         self.result: dict[str, Any] = {
             "name": group.name,
             "nodes": group.nodes,
@@ -63,10 +56,11 @@ class Campaign:
             sound = self.within(sound)
         # A group of leaves is filled before the next is begun.
         linked = sorted((node for node in sound if node not in slow), key=lambda node: self.group.leaves.get(node, ""))
+        across = Across(self)
         if some := self.admit("pairs", linked):
-            linked = self.pairs(some)
+            linked = across.pairs(some)
         if some := self.admit("scale", linked):
-            self.scale(some)
+            across.scale(some)
         if self.admit("soak", sound):
             self.diagnose("soak", sound)
         for each in (self.result, *self.nodes.values()):
@@ -100,6 +94,10 @@ class Campaign:
     def blame(self, node: str, item: Finding) -> None:
         self.nodes[node]["findings"].append(item)
 
+    def earlier_peers(self, node: str, test: str) -> float:
+        """The bandwidth that it fell short of last time, for a retest that has no peers of its own."""
+        return self.group.earlier.get(node, {}).get(test, 0)
+
     def blame_failures(self, check: str, test: str, failures: Mapping[str, Outcome], tried: int) -> None:
         """Put failed tests down to their nodes, or to the group.
 
@@ -112,7 +110,7 @@ class Campaign:
                 action = "Read the node's kernel log, then drain and reboot it and validate again."
                 self.blame(node, finding(check, FAILED, f"The {test} failed", evidence, action))
             else:
-                self.blame(node, finding(check, UNKNOWN, f"The {test} gave no result", evidence, _IMAGE))
+                self.blame(node, finding(check, UNKNOWN, f"The {test} gave no result", evidence, CHECK_IMAGE))
 
     def smoke(self, nodes: list[str]) -> list[str]:
         sign = self.group.suite(self.options["images"])["passed"]
@@ -130,7 +128,7 @@ class Campaign:
         what = f"diagnostic of level {level}" if test == "diag" else f"soak of {seconds} s"
         sound = []
         for node, outcome in zip(nodes, self.run(what, test, [[node] for node in nodes]), strict=True):
-            said = diagnosis_of(outcome, active=test == "soak" or level > 1)
+            said = diagnosis_of(outcome, test == "soak" or level > 1, self.group.kind.devices)
             faults = [item for item in said["findings"] if item["severity"] != NOTE]
             loaded = [each for each in said["tests"] if each["status"] != UNTESTED and each["name"] == "diagnostic"]
             if said["status"] == UNTESTED and (not said["tests"] or (test == "soak" and not loaded)):
@@ -164,7 +162,7 @@ class Campaign:
         outcomes = self.run("all-reduce within each node", "collective", [[node] for node in nodes])
         failures, speeds, curves = {}, {}, {}
         for node, outcome in zip(nodes, outcomes, strict=True):
-            result = _result(outcome)
+            result = bandwidth_of(outcome)
             self.nodes[node]["ran"]["node"] = "" if result.busbw is None else self.gbs(result.busbw)
             if result.busbw is None:
                 failures[node] = Outcome(outcome.started, outcome.passed and not result.wrong, outcome.output)
@@ -177,150 +175,18 @@ class Campaign:
         usual = statistics.median_high(speeds.values())
         self.result["curve"] = next(curves[node] for node in speeds if speeds[node] == usual)
         floor = self.floors["node"] or 0
+        if len(speeds) == 1:
+            usual = max(usual, self.earlier_peers(next(iter(speeds)), "node"))
         sound = []
         for node, speed in speeds.items():
             # A node as slow as its peers is reported and still goes on, since it holds none of them back.
             if speed >= usual * self.keep:
                 sound.append(node)
+            else:
+                self.nodes[node]["peers"]["node"] = usual
             if speed < max(usual, floor) * self.keep:
                 evidence = f"{self.gbs(speed)}; the median node has {self.gbs(usual)}"
                 evidence += f"; the floor is {floor:g} GB/s" if floor else ""
                 action = "Check the node's links between accelerators, its clocks and its cooling."
                 self.blame(node, finding("bandwidth", DEGRADED, "All-reduce within the node is slow", evidence, action))
         return sound
-
-    def search(self, what: str, nodes: list[str], errors: dict[str, str]) -> Search:
-        """Test pairs until the slow nodes are known. `errors` gets the output of each node's last failed pair."""
-
-        def measure(pairs: list[Pair]) -> list[float | None]:
-            speeds: list[float | None] = []
-            for pair, outcome in zip(pairs, self.run(what, "collective", pairs), strict=True):
-                speed = _result(outcome).busbw
-                if speed is None:
-                    errors.update(dict.fromkeys(pair, outcome.output[-400:]))
-                speeds.append(0 if speed is None and outcome.started and not outcome.passed else speed)
-            return speeds
-
-        return search(nodes, measure, 1 - self.keep, self.group.leaves)
-
-    def by_leaves(self, nodes: Sequence[str]) -> dict[str, list[str]]:
-        members = defaultdict(list)
-        for node in (each for each in nodes if each in self.group.leaves):
-            members[self.group.leaves[node]].append(node)
-        return members
-
-    def pairs(self, nodes: list[str]) -> list[str]:
-        errors: dict[str, str] = {}
-        found = self.search("all-reduce in pairs", nodes, errors)
-        self.best = found.best
-        threshold, best = found.threshold, self.gbs(found.best)
-        self.result["rounds"] = [
-            [{"nodes": pair, "busbw": speed or None, "slow": (speed or 0) < threshold} for pair, speed in each.items()]
-            for each in found.rounds
-        ]
-        if not found.best:
-            self.problem(UNKNOWN, "No pair of nodes completed an all-reduce", next(iter(errors.values()), ""), _IMAGE)
-            for node in nodes:
-                self.nodes[node]["untested"]["pairs"] = "no pair completed an all-reduce"
-            return []
-        fastest: dict[str, float] = {}
-        for pair, speed in found.measured.items():
-            fastest |= {node: max(speed, fastest.get(node, 0)) for node in pair}
-        good, excused = found.good, set()
-        for name, members in self.by_leaves(nodes).items():
-            if len(members) > 1 and good.isdisjoint(members) and fastest.keys() >= set(members):
-                excused.update(members)
-                most = self.gbs(max(fastest[node] for node in members))
-                evidence = (
-                    f"None of {abridged(members, 5, ', ')} gets over {most}, "
-                    f"with each other or with the rest. The best pair has {best}"
-                )
-                summary, action = f"All nodes on the leaves {name} are slow", "Check those switches before any node."
-                self.result["findings"].append(finding("leaf", DEGRADED, summary, evidence, action, name))
-        for node in nodes:
-            if node in excused:
-                self.nodes[node]["untested"]["pairs"] = "all nodes on its leaves are slow"
-            else:
-                self.nodes[node]["ran"]["pairs"] = f"{self.gbs(fastest.get(node, 0))} with its best partner"
-        for node, trials in ((node, trials) for node, trials in found.slow.items() if node not in excused):
-            shown = [f"{self.gbs(speed) if speed else 'failed'} with {other}" for other, speed in trials.items()]
-            evidence = f"{', '.join(shown)}; the best pair has {best}. {errors.get(node, '')}"
-            action = "Check the node's NICs, cables and switch ports, and its ACS and GPUDirect."
-            self.blame(node, finding("slow-node", DEGRADED, "The node slows every partner", evidence, action))
-        for node in (each for each in found.undecided if each not in excused):
-            evidence = errors.get(node, f"Its pairs were slower than {best}, and too few partners were clear.")
-            action = "Validate it again, with nodes that are known to be sound, in accel_validate_nodes."
-            self.blame(node, finding("slow-node", UNKNOWN, "Pairing could not clear the node", evidence, action))
-        self.hold_to_floor("The best pair", found.best)
-        return [node for node in nodes if node in good]
-
-    def uplinks(self, nodes: list[str]) -> list[str]:
-        """Pair one node of each group of leaves with those of others. Returns the nodes of the groups that keep up."""
-        envoys = {members[0]: name for name, members in self.by_leaves(nodes).items()}
-        if len(envoys) < 2:
-            return nodes
-        found = self.search("all-reduce between groups of leaves", list(envoys), {})
-        action = "Check the links from those leaves to the spines, and the spines."
-        for node, trials in found.slow.items():
-            evidence = (
-                f"{self.gbs(max(trials.values()))} to other leaves, which have {self.gbs(found.best)} between them"
-            )
-            summary = f"The uplinks of the leaves {envoys[node]} are slow"
-            self.result["findings"].append(finding("uplinks", DEGRADED, summary, evidence, action, envoys[node]))
-        if found.measured and found.best < self.best * self.keep:
-            evidence = f"{self.gbs(found.best)} at best between {abridged(list(envoys.values()), 5, ', ')}"
-            evidence += f", and {self.gbs(self.best)} within one"
-            self.result["findings"].append(
-                finding("uplinks", DEGRADED, "Traffic between leaves is slow", evidence, action)
-            )
-        cut_off = {envoys[node] for node in found.slow}
-        return [node for node in nodes if self.group.leaves.get(node) not in cut_off]
-
-    def scale(self, every: list[str]) -> None:
-        for node in every:
-            self.nodes[node]["untested"]["scale"] = "the all-reduce did not get as far as this node"
-        nodes = self.uplinks(every)
-        sizes = [*(2**power for power in range(1, len(nodes).bit_length()) if 2**power < len(nodes)), len(nodes)]
-        compare = self.group.network in ("RDMA", "NVLink")
-        base = speed = None
-        for size in sizes:
-            (outcome,) = self.run(f"all-reduce across {size} nodes", "collective", [nodes[:size]])
-            speed, tcp = _result(outcome).busbw, None
-            if speed is None:
-                severity = DEGRADED if outcome.started and not outcome.passed else UNKNOWN
-                self.problem(
-                    severity, f"All-reduce across {size} nodes gave no result", outcome.output[-500:], _NETWORK
-                )
-                return
-            if compare:
-                (outcome,) = self.run(f"all-reduce across {size} nodes over TCP", "tcp", [nodes[:size]])
-                tcp = _result(outcome).busbw
-            base = base or speed
-            efficiency = round(speed / base, 3) if base else None
-            self.result["scale"].append({"nodes": size, "busbw": speed, "efficiency": efficiency, "tcp": tcp})
-        for node in nodes:
-            del self.nodes[node]["untested"]["scale"]
-            self.nodes[node]["ran"]["scale"] = f"{self.gbs(speed or 0)} across {len(nodes)} nodes"
-        first, last = self.result["scale"][0], self.result["scale"][-1]
-        if first["tcp"] and first["busbw"] < first["tcp"] * _LEAST_GAIN:
-            evidence = f"{self.gbs(first['busbw'])} against {self.gbs(first['tcp'])} on 2 nodes"
-            self.problem(DEGRADED, f"{self.group.network} is hardly faster than TCP", evidence, _NETWORK)
-        if not self.result["findings"]:
-            self.hold_to_floor(f"All-reduce across {last['nodes']} nodes", last["busbw"])
-
-    def hold_to_floor(self, what: str, speed: float) -> None:
-        floor = self.floors["across"]
-        if floor and speed < floor * self.keep:
-            self.problem(
-                DEGRADED, f"{what} is under the floor", f"{self.gbs(speed)}; the floor is {floor:g} GB/s", _NETWORK
-            )
-
-    def problem(self, severity: str, summary: str, evidence: str, action: str) -> None:
-        """A finding on the group, which no one node explains."""
-        self.result["findings"].append(finding("fabric-bandwidth", severity, summary, evidence, action))
-
-
-def _result(outcome: Outcome) -> Bandwidth:
-    """What a trial measured. The bandwidth of a run that failed or computed wrong values counts for nothing."""
-    result = parse(outcome.output)
-    return result if outcome.passed and not result.wrong else Bandwidth(wrong=result.wrong)

@@ -69,6 +69,8 @@ class NodeGroup:
     boots: dict[str, str] = field(default_factory=dict)
     leaves: dict[str, str] = field(default_factory=dict)
     held: dict[str, str] = field(default_factory=dict)
+    # By node, and then by test: its peers' bandwidth when an earlier run found it slow.
+    earlier: dict[str, dict[str, float]] = field(default_factory=dict)
     # By test: why none of them can run it.
     cannot: dict[str, str] = field(default_factory=dict)
 

@@ -31,6 +31,7 @@ class TestHost(TypedDict):
     # Its group of leaves, and why it may not be tested together with others.
     leaves: str | None
     held: str | None
+    earlier: dict[str, float]
 
 
 def sort_hosts(hosts: Mapping[str, TestHost]) -> list[tuple[NodeGroup, dict[str, Any]]]:
@@ -42,7 +43,7 @@ def sort_hosts(hosts: Mapping[str, TestHost]) -> list[tuple[NodeGroup, dict[str,
         key = kind, json.dumps([host["options"], bool(outfit["engine"])], sort_keys=True)
         group, _options = groups.setdefault(key, (NodeGroup(kind), host["options"]))
         group.nodes.append(name)
-        group.boots[name] = host["boot_id"]
+        group.boots[name], group.earlier[name] = host["boot_id"], host["earlier"]
         group.leaves.update({name: host["leaves"]} if host["leaves"] else {})
         if not kind.program and not outfit["engine"]:
             group.cannot.update(dict.fromkeys(("smoke", "node", *ACROSS), _NO_PROGRAM))

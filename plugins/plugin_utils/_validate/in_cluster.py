@@ -24,7 +24,7 @@ from .campaign import Campaign
 from .groups import NodeGroup, sort_nodes
 from .runner import Runner
 from .trials import Journal
-from .validation import summary, with_earlier
+from .validation import peers_of, summary, with_earlier
 
 
 def validate_cluster(task: Task, options: Mapping[str, Any], held: Mapping[str, str] | None = None) -> dict[str, Any]:
@@ -53,6 +53,7 @@ def validate_cluster(task: Task, options: Mapping[str, Any], held: Mapping[str, 
         for group in groups:
             group.nodes = [name for name in group.nodes if name not in refused]
             group.held |= held or {}
+            group.earlier = {name: peers_of(earlier, name, nodes[name]["metadata"]["uid"]) for name in group.nodes}
         journal = None if held is None else Journal(folder, f"cluster-{task.host}")
         campaigns = _carry_out(Runner(cluster, options, task.progress, confirm), groups, journal)
     tested = {name: node for each in campaigns for name, node in each.nodes.items()}

@@ -26,7 +26,7 @@ from . import options as validation_options
 from . import sweeps
 from .hosts import TestHost, sort_hosts
 from .keys import key_files
-from .validation import problems, summary, with_earlier
+from .validation import peers_of, problems, summary, with_earlier
 
 Result = dict[str, Any]
 _MODULE = "accel.fleet.accel_trial"
@@ -52,7 +52,7 @@ class HostSteps:
             return {}
         if not self.task.check_mode:
             files.check_writable(files.validation_path(folder, None))
-            files.load_if_there(files.validation_path(folder, None), "validation")
+            self._earlier()
         try:
             self._enrol(options, is_named=bool(chosen))
         except (FleetError, TaskError) as error:
@@ -179,8 +179,9 @@ class HostSteps:
             self._skip(reason)
             return
         cabling = self.ledger.read("leaves", self.host) or {}
+        uid = facts["system_uuid"] or facts["hostname"] or ""
         host: TestHost = {
-            "uid": facts["system_uuid"] or facts["hostname"] or "",
+            "uid": uid,
             "boot_id": facts["boot_id"] or "",
             "vendor": own[0]["vendor"],
             "model": own[0]["model"],
@@ -189,6 +190,7 @@ class HostSteps:
             "options": options,
             "leaves": cabling.get("name") or self._saved_leaves(),
             "held": cabling.get("held"),
+            "earlier": peers_of(self._earlier(), self.host, uid),
         }
         kept = {key: facts[key] for key in ("hostname", "slurm")} | {"stack": {"drained": True}}
         drained = scheduler is not None and scheduler.is_borrowed()
@@ -225,6 +227,16 @@ class HostSteps:
         if reason := cannot_resume(kind, mark):
             raise FleetError(reason)
         return kind(shell, policy, lambda _message: None, lambda: plan, facts, mark) if kind else None
+
+    def _earlier(self) -> dict[str, Any]:
+        """The hosts that the last saved validation found slow."""
+        path = files.validation_path(Reporting(self.task.variable).report_dir, None)
+
+        def read() -> dict[str, Any]:
+            nodes = (files.load_if_there(path, "validation") or {}).get("nodes", {})
+            return {"nodes": {name: node for name, node in nodes.items() if node.get("peers")}}
+
+        return dict(self.ledger.once(f"earlier {path}", read))
 
     def _saved_leaves(self) -> str | None:
         path = files.cabling_path(Reporting(self.task.variable).report_dir)

@@ -20,14 +20,15 @@ _NIC = re.compile(r"^## (\S+) ([0-9]{1,5}(?:\.[0-9]+)?) (host|GPU)\n", re.MULTIL
 _AGAIN = "Mend what the evidence names, and validate again."
 
 
-def diagnosis_of(outcome: Outcome, active: bool) -> Diagnosis:
+def diagnosis_of(outcome: Outcome, active: bool, devices: int = 0) -> Diagnosis:
     """Over SSH the host has judged it. A Job hands DCGM's report over, packed to fit its termination message."""
     if outcome.diagnosis:
         return outcome.diagnosis
     try:
         if packed := _PACKED.search(outcome.output):
             text = zlib.decompressobj(wbits=31).decompress(base64.b64decode(packed[1]), MAX_BYTES)
-            return read_dcgm(Output(int(packed[2]), text.decode("utf-8", "replace"), ""), active=active)
+            output = Output(int(packed[2]), text.decode("utf-8", "replace"), "")
+            return read_dcgm(output, [f"GPU {index}" for index in range(devices)], active)
     except (ValueError, zlib.error):
         pass
     return unknown(finding("diag", UNKNOWN, "The diagnostic gave no result", outcome.output[-400:], _AGAIN))

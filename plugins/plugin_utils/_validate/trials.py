@@ -12,8 +12,12 @@ from ...module_utils._diag.verdict import Diagnosis
 from ...module_utils._health.findings import NOTE
 from .._saved.progress import Progress
 from .groups import NodeGroup, suites
+from .results import Bandwidth, parse
 
 DIAGNOSTICS = ("diag", "soak")
+CHECK_IMAGE = (
+    "Check the image, that it suits the driver, and accel_validate_timeout. accel_validate_images names another."
+)
 # The options that change what a trial measures: any, and one of some tests.
 _DECISIVE = ("images", "env", "path")
 _DECISIVE_FOR = {"diag": ("level", "parameters"), "soak": ("soak", "parameters")}
@@ -40,6 +44,12 @@ class Outcome:
 
 # Runs trials that share no node side by side. The first argument says in words what they are.
 Run = Callable[[str, NodeGroup, Sequence[Trial]], list[Outcome]]
+
+
+def bandwidth_of(outcome: Outcome) -> Bandwidth:
+    """What a trial measured. The bandwidth of a run that failed or computed wrong values counts for nothing."""
+    result = parse(outcome.output)
+    return result if outcome.passed and not result.wrong else Bandwidth(wrong=result.wrong)
 
 
 def request_of(trial: Trial, options: Mapping[str, Any]) -> Request:

@@ -36,8 +36,15 @@ def with_earlier(result: dict[str, Any], earlier: Mapping[str, Any]) -> dict[str
             nodes |= {name: before} if before["findings"] else {}
         elif now.get("uid") == before.get("uid"):
             kept = [item for item in before["findings"] if TEST_OF.get(item["check"]) not in now["ran"]]
-            nodes[name] = {**now, "findings": [*now["findings"], *kept]}
+            peers = {test: speed for test, speed in before.get("peers", {}).items() if test not in now["ran"]}
+            nodes[name] = {**now, "findings": [*now["findings"], *kept], "peers": peers | now["peers"]}
     return {**result, "nodes": nodes}
+
+
+def peers_of(earlier: Mapping[str, Any], name: str, uid: str) -> dict[str, float]:
+    """By test, the bandwidth that this very machine fell short of."""
+    node = earlier["nodes"].get(name, {})
+    return dict(node.get("peers", {})) if node.get("uid") == uid else {}
 
 
 def problems(result: Mapping[str, Any], otherwise: str = "none has an accelerator") -> list[str]:

@@ -71,6 +71,20 @@ def test_a_bad_node_is_told_from_a_bad_switch(speed, expected):
     assert blamed(campaign(runner(speed=speed), tests="pairs,scale")) == expected
 
 
+@pytest.mark.parametrize(("speed", "found"), [(200, {("b2", "slow-node", "")}), (390, set())])
+def test_a_retest_with_one_partner_is_held_to_the_earlier_peers(speed, found):
+    first = campaign(runner(speed=SPEEDS["a node"][0]), tests="pairs")
+    pair = group()
+    pair.nodes, pair.earlier = ["b1", "b2"], {"b2": validation.peers_of({"nodes": first.nodes}, "b2", None)}
+    assert blamed(campaign(runner(speed=lambda nodes: speed), pair, "pairs")) == found
+
+
+def test_a_retest_alone_is_held_to_the_earlier_peers():
+    alone = group()
+    alone.nodes, alone.earlier = ["a0"], {"a0": {"node": 600}}
+    assert blamed(campaign(runner(), alone, "node")) == {("a0", "bandwidth", "")}
+
+
 def test_a_clouds_own_label_wins():
     assert leaves_of({"accel.fleet/leaves": "ours", "topology.k8s.aws/network-node-layer-3": "nn-1"}) == "nn-1"
 

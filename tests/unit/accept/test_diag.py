@@ -30,9 +30,12 @@ def warning(number, category, severity, text="said"):
 
 OLD = "DCGM GPU Diagnostic"
 CASES = {
-    "passed": (report(gpu("Pass")), 0, "passed", []),
+    "passed": (report(gpu("Pass"), gpu("Pass", index=0)), 0, "passed", []),
+    "one result for both": (report({"gpu_ids": "0,1", "status": "Pass"}, top=OLD), 0, "passed", []),
+    "a GPU is left out": (report(gpu("Pass")), 0, "untested", [("note", "")]),
+    "a pass with no result": (report(test_summary={"status": "Pass"}), 0, "untested", [("note", "")]),
     "faulty memory": (report(gpu("Pass", index=0), gpu("Fail", warning(52, 10, 2))), 205, "failed", [("failed", "b")]),
-    "a pass that could not allocate": (report(gpu("Pass", warning(56, 8, 4))), 0, "unknown", [("unknown", "b")]),
+    "a pass that could not allocate": (report(gpu("Pass", warning(56, 10, 4))), 0, "unknown", [("unknown", "b")]),
     "a narrow link is hardware": (report(gpu("Fail", warning(46, 13, 5))), 226, "failed", [("degraded", "b")]),
     "graphics processes are not": (report(gpu("Fail", warning(33, 8, 6))), 226, "misconfigured", [("degraded", "b")]),
     "skipped": (report(gpu("Skip"), gpu("Pass", index=0)), 0, "untested", [("note", "")]),
@@ -59,7 +62,9 @@ CASES = {
 @pytest.mark.parametrize(("document", "rc", "status", "found"), CASES.values(), ids=CASES)
 def test_dcgm(document, rc, status, found):
     result = read_dcgm(said(json.dumps(document), rc), ["a", "b"])
-    assert (result["status"], [(each["severity"], each["device"]) for each in result["findings"]]) == (status, found)
+    # Most of the reports leave GPU a out, which is a note.
+    told = [each for each in result["findings"] if each["severity"] != "note" or status in ("passed", "untested")]
+    assert (result["status"], [(each["severity"], each["device"]) for each in told]) == (status, found)
 
 
 def test_a_level_that_checked_only_the_software_has_tested_nothing():
@@ -68,9 +73,9 @@ def test_a_level_that_checked_only_the_software_has_tested_nothing():
 
 
 def test_nvbandwidth_is_repeated_alone_before_a_gpu_is_blamed(tmp_path):
-    busy = report(gpu("Fail", warning(30, 13, 4, "GPU 1 has MCUTIL > 10%")), name="nvbandwidth")
+    busy = report(gpu("Fail", warning(30, 13, 4, "GPU 1 has MCUTIL > 10%")), gpu("Pass", index=0), name="nvbandwidth")
     answers = {"dcgmi diag -r 3": said(json.dumps(busy), 226), "nvidia-smi": smi(2)}
-    answers["dcgmi diag -r nvbandwidth"] = json.dumps(report(gpu("Pass"), name="nvbandwidth"))
+    answers["dcgmi diag -r nvbandwidth"] = json.dumps(report(gpu("Pass"), gpu("Pass", index=0), name="nvbandwidth"))
     result = diagnose(Scripted(tmp_path, answers), facts(gpus=2), Request(3))
     assert (result["status"], result["findings"], result["tests"][0]["device"]) == ("passed", [], "0000:28:00.0")
 

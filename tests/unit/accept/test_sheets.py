@@ -56,6 +56,13 @@ def test_wanted_values_win_over_the_majority_however_they_are_typed():
     assert found(**hosts) == {(name, "The BIOS is not the wanted one", "degraded") for name in "ab"}
 
 
+@pytest.mark.parametrize("values", [("On", "Off"), ("C1", "C1", "C6", "C6")])
+def test_a_setting_that_is_split_evenly_is_unknown(values):
+    hosts = {f"n{at}": host(f"n{at}", turbo=value) for at, value in enumerate(values)}
+    summary = "The BIOS setting Turbo differs, and none is the usual one"
+    assert found(**hosts) == {(name, summary, "unknown") for name in hosts}
+
+
 def test_what_cannot_be_told_has_not_passed():
     assert {severity for *_, severity in found(a=host("a"), b=host("b", bios="2.5"))} == {"unknown"}
     assert found(a=host("a", bmc=None, settings={"Turbo": "On"})) == {
@@ -103,6 +110,13 @@ def test_a_verdict_is_no_better_than_its_worst_row():
         sheet(diag("passed", "passed"), [unplaced])["verdict"],
         sheet(diag("passed", "passed"), [{**unplaced, "severity": "note"}])["verdict"],
     ] == ["passed", "partly tested", "partly tested", "untested", "unknown", "failed", "passed"]
+
+
+def test_what_was_not_asked_for_or_needs_ssh_has_not_passed():
+    tested = {"ran": {"smoke": ""}, "untested": {}}
+    over_ssh = MachineHealth("a", host={"facts": facts(gpus=2, nics=0), "health": {"ports": []}})
+    sheets = [sheet_of(over_ssh, Evidence(tested, left_out=["soak"])), sheet_of(MachineHealth("a"), Evidence(tested))]
+    assert [each["verdict"] for each in sheets] == ["partly tested"] * 2
 
 
 HOSTILE = ["=cmd|' /C calc'!A0", " +1", "@SUM(1)", "-2", "MF0;=1+1", '"]]></failure><x a="&amp;\x00\x1b\n=1,=2\ufffe']

@@ -125,8 +125,10 @@ function alertsView(cluster) {
 function start() {
   const total = report.nodes.length;
   const unsound = total - report.summary.healthy;
+  const inFabric = [HOSTS, ...report.clusters].some((each) => each.validation?.groups.some((group) => group.findings.length))
+    || report.fabric?.findings.some((each) => each.severity !== "note");
   const headline = unsound ? `${unsound.toLocaleString("en")} of ${plural(total, "node")} ${unsound === 1 ? "needs" : "need"} attention`
-    : total ? `${plural(total, "node")}, all healthy` : "No node was seen";
+    : total ? `${plural(total, "node")}, all healthy${inFabric ? ", but the fabric needs attention" : ""}` : "No node was seen";
   show(byId("headline"), headline);
   document.title = `Fleet report: ${headline}`;
   show(byId("byline"), `accel.fleet report, ${when(report.taken)}`);
