@@ -52,6 +52,8 @@ def test_the_tests_run_in_containers_across_hosts_and_leave_nothing(lab, slurm, 
 def test_a_job_is_left_alone_and_an_administrators_drain_stays(lab, slurm, tmp_path):
     head, worker = lab.nodes
     job = slurm.occupy(head)
+    plan = lab.playbook(*arguments("validate", tmp_path), "--check")
+    assert "would test 2 x h100, cards: worker" in plan.out, plan.out
     head.out("scontrol update NodeName=worker State=DRAIN Reason='new GPU'")
     run = lab.playbook(*arguments("validate", tmp_path, accel_validate_tests="diag"))
     assert run.rc == 0 and f"not tested, Slurm runs job {job}" in run.out, run.out
@@ -80,7 +82,7 @@ def test_a_killed_run_says_so_in_slurm_and_in_the_report_and_the_next_returns_th
     left = {**before, "files": sorted([*before["files"], "/var/lib/accel-fleet-drained"])}
     wait_for(lambda: traces(worker) == left, "the host to clean up")
     assert (containers(worker), slurm.node(worker)) == ([], ("drained", FOR_TESTS))
-    assert "A test that was killed has left it drained" in lab.playbook(*arguments("report", tmp_path)).out
+    assert "A test run that did not end has left it drained" in lab.playbook(*arguments("report", tmp_path)).out
 
     worker.clear_faults()
     run = lab.playbook(*chosen)

@@ -102,8 +102,32 @@ def test_the_cables_alone_name_a_missing_rail_a_narrow_link_and_a_small_frame(la
         ("roce-8", "cable-mtu", "mlx5_3:1"),
     }
     assert run.rc == 2 and "accel_trial" not in lab.node("ib-1").module_runs()[-3:]
+    lab.playbook(*arguments(tmp_path, "-l", "roce-8", playbook="report"))
+    assert ("roce-8", "cable-mtu", "mlx5_3:1") in findings(tmp_path)
     for node in lab.nodes:
         node.clear_faults()
+
+
+@pytest.mark.parametrize(
+    ("file", "variables", "words"),
+    [
+        ("progress-hosts.json", {}, "is not whole JSON"),
+        ("acceptance.json", {}, "is not whole JSON"),
+        ("other", {"accel_drain_hook": "/no/such.sh"}, "accel_drain_hook is"),
+        ("other", {"accel_validate_nodes": "ib-1,ib-22"}, "ib-22, which is no host"),
+    ],
+)
+def test_bad_input_is_refused_before_any_host_is_asked(lab, tmp_path, file, variables, words):
+    (tmp_path / file).write_text("{")
+    runs = lab.node("ib-1").module_runs()
+    run = lab.playbook(*arguments(tmp_path, **variables))
+    assert (run.rc, lab.node("ib-1").module_runs()) == (2, runs) and words in run.out, run.out
+
+
+def test_a_run_that_could_check_nothing_fails_on_its_sheet_too(lab, tmp_path):
+    assert lab.playbook(*arguments(tmp_path, "-l", "ib-1", "--tags", "cabling", ansible_user="nobody")).rc == 2
+    assert lab.playbook(*arguments(tmp_path, "-l", "ib-1", accel_validate_nodes="ib-2")).rc == 2
+    assert [(row["node"], row["result"]) for row in rows(tmp_path)] == [("(run)", "unknown")]
 
 
 def test_a_killed_run_leaves_nothing_running_and_the_next_goes_on(lab, before, tmp_path):

@@ -173,7 +173,7 @@ class Checkup:
             return
         if for_tests and not self.facts["stack"].get("testing"):
             action = "Run the playbook accept, validate or nodes on it. Each returns it to service."
-            yield finding("left-out", DEGRADED, "A test that was killed has left it drained", DRAINED, action)
+            yield finding("left-out", DEGRADED, "A test run that did not end has left it drained", DRAINED, action)
 
     def ask(self, argv: list[str]) -> Output:
         try:

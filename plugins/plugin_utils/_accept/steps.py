@@ -19,6 +19,7 @@ from .._config.health import Health, Reporting
 from .._config.policy import Policy
 from .._config.roles.validate import TESTS
 from .._diagnosis.fleet import MachineHealth, machines
+from .._disruption.schedulers.hook import load_hook
 from .._kube.client import Cluster
 from .._kube.objects import Object
 from .._report import snapshot
@@ -27,6 +28,7 @@ from .._saved import files, progress
 from .._validate import options as validation_options
 from .._validate import sweeps
 from .._validate.in_cluster import validate_cluster
+from .._validate.over_ssh import misnamed
 from . import cabling, exports
 from .bmc import read_bmc
 from .conformance import conform
@@ -48,7 +50,7 @@ _SLOWS_PARTNERS = (
     "cable-slow",
     "cable-mtu",
 )
-_NOTHING = "Nothing was tested: no host or Node of this run has an accelerator."
+_NOTHING = "Nothing was tested: --limit, accel_validate_nodes and the selector leave no node with an accelerator."
 _NOT_TESTED = "it runs a kubelet, so its cluster must be in this run to test it"
 
 
@@ -65,6 +67,7 @@ class AcceptSteps:
         validation_options.of_variables(self.task.variable, accepting=True)
         for group in (Acceptance, Health, Policy):
             group(self.task.variable).checked()
+        load_hook(Policy(self.task.variable))
         self.ledger.once("accept", self._begin)
         return {}
 
@@ -85,7 +88,7 @@ class AcceptSteps:
         return {}
 
     def cables(self) -> Result:
-        """Judge the cabling, and keep the counters from before the tests. Runs on one host only."""
+        """Judge the cabling. Runs on one host only."""
         path, hosts = files.cabling_path(self.folder), self.task.play_hosts
         found = cabling.judge_fabric(self.ledger, hosts, files.load_if_there(path, "cabling") or {})
         self.ledger.write("acceptance", "cabling", found)
@@ -100,6 +103,8 @@ class AcceptSteps:
         plugged = sum("switch" in cable and cable["host"] in asked for cable in found["cables"])
         self.task.say("\n".join(f"  {line}" for line in [*lines, f"Cables: {plugged} seen, {len(faults)} faults"]))
         problems = [f"Faults in the cabling: {len(faults)}."] if faults else [] if plugged else ["No cable was seen."]
+        if unread := [name for name in hosts if not self.ledger.read("before", name)]:
+            problems.append(f"Not read: {abridged(unread, 5, ', ')}.")
         self.ledger.write("acceptance", "problems", problems)
         return {}
 
@@ -109,6 +114,19 @@ class AcceptSteps:
         groups = {host: group["name"] for group in found["groups"] for host in group["hosts"]}
         cluster = Cluster.named(self.task)
         return {"changed": bool(groups and label_leaves(cluster, groups, self._nodes(cluster)))}
+
+    def keep_counters(self) -> Result:
+        """Keep the counters against which each host is judged after the tests. Runs on one host only."""
+        earlier = progress.Progress(self.folder, _COUNTERS)
+        for name in self.task.play_hosts:
+            if counters := dig(self.ledger.read("before", name), "counters"):
+                # The tests of a killed run count, and so must the errors that they caused.
+                if not earlier.get([name], counters["boot_id"]):
+                    earlier.put([name], counters["boot_id"], counters)
+                self.ledger.write("counters", name, earlier.get([name], counters["boot_id"]))
+        if not self.task.check_mode:
+            earlier.save()
+        return {}
 
     def test(self) -> Result:
         """Test this cluster's Nodes. Under a --limit that picks hosts, only theirs."""
@@ -149,7 +167,7 @@ class AcceptSteps:
         sheets += filter(None, [fabric_sheet(shared), run_sheet(troubles or ([] if sheets else [_NOTHING]))])
         sheets.sort(key=lambda sheet: (VERDICTS.index(sheet["verdict"]), sheet["name"]))
         if not self.task.check_mode:
-            self._save(sheets, list(seen["clusters"]))
+            self._save(sheets)
         self.ledger.write("acceptance", "sheets", sheets)
         return {}
 
@@ -169,11 +187,21 @@ class AcceptSteps:
 
     def _begin(self) -> None:
         self.ledger.write("acceptance", "begun", True)
+        self.ledger.write("acceptance", "afresh", not Acceptance(self.task.variable).accept_resume)
+        if error := misnamed(self.task):
+            raise FleetError(error)
+        # A damaged file is refused now, and not after an hour of tests.
         files.load_if_there(files.cabling_path(self.folder), "cabling")
+        files.load_if_there(files.acceptance_path(self.folder), "acceptance")
+        for owner in self._owners().values():
+            progress.read(self.folder, owner)
+        progress.read(self.folder, _COUNTERS)
         if not self.task.check_mode:
             files.check_writable(files.cabling_path(self.folder))
-            if not Acceptance(self.task.variable).accept_resume:
-                self._forget(self.task.group("accel_clusters"))
+
+    def _owners(self) -> dict[str, str]:
+        """Whose progress the tests keep, by cluster. The hosts' is under no name."""
+        return {"": sweeps.OWNER, **{name: f"cluster-{name}" for name in self.task.group("accel_clusters")}}
 
     def _bmc(self, facts: dict[str, Any]) -> dict[str, Any]:
         given = Acceptance(self.task.variable)
@@ -189,11 +217,10 @@ class AcceptSteps:
             return {**found, "bmc_error": f"Its answers are not as Redfish has them: {error!r}"}
 
     def _prepare_tests(self, hosts: list[str], found: dict[str, Any]) -> None:
-        """Give each host its group of leaves, and the counters against which it is judged afterwards."""
+        """Give each host its group of leaves, and say which may not be tested with others."""
         self.ledger.write("acceptance", "hosts", hosts)
         groups = {host: group["name"] for group in found["groups"] for host in group["hosts"]}
         faults = _by_host(found["findings"])
-        earlier = progress.Progress(self.folder, _COUNTERS)
         for name in hosts:
             if not (before := self.ledger.read("before", name)):
                 continue
@@ -201,20 +228,6 @@ class AcceptSteps:
             slowing = [item for item in found_here if item["check"] in _SLOWS_PARTNERS and item["severity"] != NOTE]
             held = f"it would slow its partners: {slowing[0]['summary']}" if slowing else None
             self.ledger.write("leaves", name, {"name": groups.get(name), "held": held})
-            # The tests of a killed run count, and so must the errors that they caused.
-            key = name, before["counters"]["boot_id"]
-            if not earlier.get(*key):
-                earlier.put(before["counters"], *key)
-            self.ledger.write("counters", name, earlier.get(*key))
-        self.ledger.write("acceptance", "counters", earlier.entries)
-
-    def keep_counters(self) -> Result:
-        """Save the counters from before the tests, for a run that goes on from this one. Runs on one host only."""
-        if not self.task.check_mode:
-            earlier = progress.Progress(self.folder, _COUNTERS)
-            earlier.entries = self.ledger.read("acceptance", "counters") or earlier.entries
-            earlier.save()
-        return {}
 
     def _nodes(self, cluster: Cluster) -> dict[str, Object]:
         """The Nodes of this run's hosts, by host. Only a boot id says for sure that two are one machine."""
@@ -261,16 +274,15 @@ class AcceptSteps:
             return None
         return {"skipped": _NOT_TESTED if kubelet else "no test reached it"}
 
-    def _save(self, sheets: list[Sheet], clusters: list[str]) -> None:
+    def _save(self, sheets: list[Sheet]) -> None:
         saved = files.stamped("acceptance", {"sheets": sheets})
         files.save(files.acceptance_path(self.folder), saved)
         files.save(os.path.join(self.folder, "acceptance.csv"), exports.as_csv(sheets))
         files.save(os.path.join(self.folder, "acceptance.xml"), exports.as_junit(sheets, saved["taken"]))
-        self._forget(clusters)
-
-    def _forget(self, clusters: list[str]) -> None:
-        for owner in (sweeps.OWNER, _COUNTERS, *(f"cluster-{name}" for name in clusters)):
-            progress.forget(self.folder, owner)
+        for cluster, owner in self._owners().items():
+            tested = dig(self.ledger.read("validated", cluster), "nodes", default={})
+            progress.forget(self.folder, owner, [name for name, node in tested.items() if "ran" in node])
+        progress.forget(self.folder, _COUNTERS, [sheet["name"] for sheet in sheets])
 
     def _closing(self, sheets: list[Sheet]) -> list[str]:
         rows = [(sheet["name"], row) for sheet in sheets for row in sheet["rows"]]

@@ -28,6 +28,7 @@ Section = Literal[
     "rail_ends",  # the addresses on the rails that the proof goes by
     "campaign",  # the state and the result of the tests over SSH, by name
     "acceptance",  # its hosts, its cabling and its sheets, by name
+    "progress",  # the trials that have ended, and the counters from before them, by their file
     # By host.
     "before",  # what an acceptance read of it before the tests
     "counters",  # the error counters against which the survey after them judges it

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
 from ...module_utils._errors import FleetError
 from .._base.ledger import Ledger
-from .._base.nested import plain
+from .._base.nested import dig, plain
 from .._base.task import Task
 from .._config.clusters import ClusterVariables
 from .._config.policy import Policy
@@ -46,15 +47,20 @@ def take(task: Task, folder: str | None = None) -> dict[str, Any]:
     """
     ledger, asked = Ledger(), set(task.play_hosts)
     hosts = {name: ledger.read("health", name) for name in task.group("accel_nodes")}
-    for name, seen in hosts.items():
-        if seen and (found := ledger.read("accept_findings", name)):
-            seen["acceptance"] = found
     paths = {
         "validation": validation_path(folder, None),
         "cabling": cabling_path(folder),
         "acceptance": acceptance_path(folder),
     }
     saved = {kind: load_if_there(path, kind) for kind, path in paths.items() if folder}
+    # A faulty cable stays on its host until the cables are checked again.
+    of_cables = defaultdict(list)
+    for item in dig(saved, "cabling", "findings", default=[]):
+        of_cables[item["host"]].append(item)
+    for name, seen in hosts.items():
+        found = ledger.read("accept_findings", name) if seen else []
+        if found := of_cables[name] if found is None else found:
+            seen["acceptance"] = found
     clusters = {name: _cluster(ledger, name) for name in task.group("accel_clusters")}
     errors = (ledger.read("survey_error", name) for name in asked)
     if not any([*hosts.values(), *clusters.values()]) and not any(errors):

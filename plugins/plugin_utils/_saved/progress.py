@@ -1,14 +1,19 @@
-"""What an acceptance has done so far, so that a run that was killed can go on from there."""
+"""What an acceptance has done so far, so that a run that was killed can go on from there.
+
+A run goes by its own copy, in its ledger. Several runs may share the report's folder, so each only adds to the file
+there, and at its end takes out what concerns its own nodes.
+"""
 
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import hashlib
 import json
 import os
 import time
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import Any, TypedDict
 from urllib.parse import quote
 
 from .._base.ledger import Ledger
@@ -17,40 +22,75 @@ from . import files
 _LASTS_SECONDS = 48 * 3600
 
 
+class _Entry(TypedDict):
+    when: float
+    nodes: Sequence[str]
+    value: Any
+    # Whether a later run may go by it.
+    lasts: bool
+
+
 class Progress:
-    """JSON values by key, in a file of the report's folder. `owner` tells the files of one run apart.
+    """JSON values by their nodes and a key. `owner` tells files apart. With no `folder`, none outlasts the run."""
 
-    Of an earlier run's values only those count that are recent and that `keep` lets pass.
-    """
+    def __init__(self, folder: str | None, owner: str) -> None:
+        self.ledger, self.owner, self.folder = Ledger(), owner, folder
+        self.new: dict[str, _Entry] = {}
+        own = self.ledger.read("progress", f"{folder} {owner}")
+        resumes = own is None and folder and not self.ledger.read("acceptance", "afresh")
+        self.entries: dict[str, _Entry] = read(str(folder), owner) if resumes else own or {}
 
-    def __init__(self, folder: str, owner: str, keep: Callable[[Any], bool] = lambda value: True) -> None:
-        self.path = _path(folder, owner)
-        self.run = Ledger().run
-        saved = files.load_if_there(self.path, "progress") or {}
-        self.entries: dict[str, tuple[float, Any]] = {
-            key: (when, value)
-            for key, (when, value) in saved.get("entries", {}).items()
-            if saved.get("run") == self.run or (time.time() - when < _LASTS_SECONDS and keep(value))
-        }
+    def get(self, nodes: Sequence[str], key: Any) -> Any:
+        entry = self.entries.get(_digest(nodes, key))
+        return entry["value"] if entry else None
 
-    def get(self, *key: Any) -> Any:
-        return self.entries.get(_digest(key), (0, None))[1]
-
-    def put(self, value: Any, *key: Any) -> None:
-        self.entries[_digest(key)] = time.time(), value
+    def put(self, nodes: Sequence[str], key: Any, value: Any, lasts: bool = True) -> None:
+        name = _digest(nodes, key)
+        self.entries[name] = self.new[name] = _Entry(when=time.time(), nodes=nodes, value=value, lasts=lasts)
 
     def save(self) -> None:
-        files.save(self.path, files.stamped("progress", {"run": self.run, "entries": self.entries}))
+        self.ledger.write("progress", f"{self.folder} {self.owner}", self.entries)
+        if self.folder and self.new:
+            _rewrite(self.folder, self.owner, lambda saved: saved | self.new)
+        self.new = {}
 
 
-def forget(folder: str, owner: str) -> None:
-    with contextlib.suppress(FileNotFoundError):
-        os.unlink(_path(folder, owner))
+def read(folder: str, owner: str) -> dict[str, _Entry]:
+    saved = files.load_if_there(_path(folder, owner), "progress") or {"entries": {}}
+    return {name: entry for name, entry in saved["entries"].items() if time.time() - entry["when"] < _LASTS_SECONDS}
+
+
+def forget(folder: str, owner: str, nodes: Collection[str]) -> None:
+    ours = set(nodes)
+    _rewrite(
+        folder, owner, lambda saved: {name: each for name, each in saved.items() if ours.isdisjoint(each["nodes"])}
+    )
+
+
+def _rewrite(folder: str, owner: str, change: Callable[[dict[str, _Entry]], dict[str, _Entry]]) -> None:
+    with _locked(folder):
+        if entries := {name: entry for name, entry in change(read(folder, owner)).items() if entry["lasts"]}:
+            files.save(_path(folder, owner), files.stamped("progress", {"entries": entries}))
+        else:
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(_path(folder, owner))
+
+
+@contextlib.contextmanager
+def _locked(folder: str) -> Iterator[None]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        # NFS locks no folder. Two runs may then lose an entry, which only repeats its test.
+        with contextlib.suppress(OSError):
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
 
 
 def _path(folder: str, owner: str) -> str:
     return os.path.join(folder, f"progress-{quote(owner, safe='')}.json")
 
 
-def _digest(key: Any) -> str:
-    return hashlib.sha256(json.dumps(key, sort_keys=True).encode()).hexdigest()[:32]
+def _digest(nodes: Sequence[str], key: Any) -> str:
+    return hashlib.sha256(json.dumps([nodes, key], sort_keys=True).encode()).hexdigest()[:32]

@@ -132,10 +132,9 @@ class Across:
             (outcome,) = self.run(f"all-reduce across {size} nodes", "collective", [nodes[:size]])
             speed, tcp = bandwidth_of(outcome).busbw, None
             if speed is None:
-                severity = DEGRADED if outcome.started and not outcome.passed else UNKNOWN
-                self.problem(
-                    severity, f"All-reduce across {size} nodes gave no result", outcome.output[-500:], _NETWORK
-                )
+                broke = outcome.started and not outcome.passed
+                severity, action = (DEGRADED, _NETWORK) if broke else (UNKNOWN, "Mend what the evidence names.")
+                self.problem(severity, f"All-reduce across {size} nodes gave no result", outcome.output[-500:], action)
                 return
             if compare:
                 (outcome,) = self.run(f"all-reduce across {size} nodes over TCP", "tcp", [nodes[:size]])

@@ -20,6 +20,7 @@ from .._config.policy import Policy
 from .._config.settings import Settings
 from .._disruption.schedulers.base import TaskShell, named
 from .._disruption.schedulers.choice import cannot_resume, scheduler_of
+from .._disruption.schedulers.hook import load_hook
 from .._disruption.schedulers.marked import DrainMark, Marked
 from .._saved import files
 from . import options as validation_options
@@ -47,8 +48,9 @@ class HostSteps:
         options = validation_options.of_variables(self.task.variable, self.accepting)
         options |= {"registry": Settings(self.task.variable).registry or "", "ignore": list(self.policy.drain_ignore)}
         folder = Reporting(self.task.variable).report_dir
+        load_hook(self.policy)
         chosen = options.pop("nodes")
-        if options["selector"] or (chosen and self.host not in chosen):
+        if options["selector"] or (chosen and (self.host not in chosen or misnamed(self.task))):
             return {}
         if not self.task.check_mode:
             files.check_writable(files.validation_path(folder, None))
@@ -65,9 +67,13 @@ class HostSteps:
         if self.task.check_mode:
             for group, _options in sort_hosts(hosts):
                 self._say(f"would test {group.name}: {abridged(group.nodes, 8, ', ')}")
-        folder = Reporting(self.task.variable).report_dir if self.accepting else str(self.ledger.folder)
+        folder = Reporting(self.task.variable).report_dir if self.accepting else None
         self.ledger.write("campaign", "asked", self.task.play_hosts)
-        self.ledger.write("campaign", "error", self._misnamed())
+        self.ledger.write("campaign", "error", misnamed(self.task))
+        if hosts and not self.task.check_mode:
+            self._say(f"Hosts taken: {len(hosts)}. If this run is stopped, their tests end within {self._lease()} s.")
+            if any(host["drained"] for host in hosts.values()):
+                self._say("They then stay drained until you run it again.")
         sweeps.begin(self.ledger, [] if self.task.check_mode else list(hosts), folder)
         return {}
 
@@ -108,7 +114,7 @@ class HostSteps:
                 scheduler.give_back()
         except (FleetError, TaskError) as error:
             stays = " It may still be drained: run this again." if host["drained"] else ""
-            self.ledger.write("unreleased", self.host, f"{self.host} could not be released: {error}{stays}")
+            self.ledger.write("unreleased", self.host, f"{self.host} could not be released ({error}).{stays}")
         return {}
 
     def conclude(self) -> Result:
@@ -174,7 +180,11 @@ class HostSteps:
         }
         reason = next((reason for reason, holds in blockers.items() if holds), None)
         if not self.task.check_mode:
+            if facts["stack"]["testing"]:
+                self.task.progress(f"another run has it; waiting up to {self._lease()} s, in case that one has died")
             reason = self._claim(scheduler, reason)
+        elif scheduler and not reason:
+            scheduler.refuse_if_working()
         if reason:
             self._skip(reason)
             return
@@ -247,17 +257,6 @@ class HostSteps:
 
         return dict(self.ledger.once(f"leaves {path}", read)).get(self.host)
 
-    def _misnamed(self) -> str | None:
-        """With no cluster whose Nodes they could be, the names must be hosts."""
-        hosts = self.task.group("accel_nodes")
-        with suppress(FleetError):
-            for name in validation_options.of_variables(self.task.variable, False)["nodes"]:
-                if name not in hosts and not self.task.group("accel_clusters"):
-                    return (
-                        f"accel_validate_nodes names {name}, which is no host of accel_nodes.{suggestion(name, hosts)}"
-                    )
-        return None
-
     def _lease(self) -> int:
         """How long a host goes on without a call. A sweep over many hosts takes a while."""
         return self.policy.lease_seconds + len(self.task.play_hosts)
@@ -270,3 +269,13 @@ class HostSteps:
 
     def _say(self, text: str) -> None:
         self.task.say(f"  {text}")
+
+
+def misnamed(task: Task) -> str | None:
+    """With no cluster whose Nodes they could be, the names in accel_validate_nodes must be hosts."""
+    hosts = task.group("accel_nodes")
+    with suppress(FleetError):
+        for name in validation_options.of_variables(task.variable, False)["nodes"]:
+            if name not in hosts and not task.group("accel_clusters"):
+                return f"accel_validate_nodes names {name}, which is no host of accel_nodes.{suggestion(name, hosts)}"
+    return None

@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any, TypedDict
 
+from ...module_utils._errors import FleetError
 from .._base.ledger import Ledger
 from .._base.waiting import abridged
 from .campaign import Campaign
@@ -24,8 +25,8 @@ _REPORT_EVERY = 60
 
 class SweepState(TypedDict):
     hosts: list[str]
-    # Where the journal is.
-    folder: str
+    # Where the journal outlasts the run, if it does.
+    folder: str | None
     sweeps: int
     done: bool
     # The trials under way, each with its id, its test, its nodes and its group's number.
@@ -41,7 +42,7 @@ class _Unfinished(Exception):
         self.what, self.trials = what, trials
 
 
-def begin(ledger: Ledger, hosts: list[str], folder: str) -> None:
+def begin(ledger: Ledger, hosts: list[str], folder: str | None) -> None:
     now = time.time()
     state = SweepState(hosts=hosts, folder=folder, sweeps=0, done=not hosts, running=[], turns={}, began=now, told=now)
     ledger.write("campaign", "state", state)
@@ -59,7 +60,12 @@ def advance(ledger: Ledger, say: Callable[[str], None]) -> bool:
     turns = dict(state["turns"])
     ended = {each["id"]: outcome for each in state["running"] if (outcome := _outcome(ledger, each))}
     if ended or not state["running"]:
-        _play(ledger, state, ended, say)
+        try:
+            _play(ledger, state, ended, say)
+        except FleetError as error:
+            # The hosts must still be released.
+            ledger.write("campaign", "error", str(error))
+            state["running"], state["done"] = [], True
     if state["running"] and time.time() - state["told"] >= _REPORT_EVERY:
         state["told"] = time.time()
         waiting = abridged([f"{each['test']} on {each['nodes'][0]}" for each in state["running"]], 3, ", ")
@@ -71,7 +77,7 @@ def advance(ledger: Ledger, say: Callable[[str], None]) -> bool:
 def _play(ledger: Ledger, state: SweepState, ended: dict[str, Outcome], say: Callable[[str], None]) -> None:
     hosts: dict[str, TestHost] = {name: ledger.read("test_hosts", name) for name in state["hosts"]}
     groups, journal = sort_hosts(hosts), Journal(state["folder"], OWNER)
-    if state["sweeps"] == 1 and journal.progress.entries:
+    if state["sweeps"] == 1 and any(hosts.keys() >= set(each["nodes"]) for each in journal.progress.entries.values()):
         say("going on from an earlier run: the tests that passed then are not repeated")
     for each in (each for each in state["running"] if each["id"] in ended):
         group, options = groups[each["group"]]

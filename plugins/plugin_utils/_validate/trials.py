@@ -101,15 +101,15 @@ def environment(
 class Journal:
     """The outcomes so far. One that passed holds for a later run, until its nodes reboot or its options change."""
 
-    def __init__(self, folder: str, owner: str) -> None:
-        self.progress = Progress(folder, owner, _passed)
+    def __init__(self, folder: str | None, owner: str) -> None:
+        self.progress = Progress(folder, owner)
 
     def get(self, trial: Trial, group: NodeGroup, options: Mapping[str, Any]) -> Outcome | None:
-        found = self.progress.get(*_key(trial, group, options))
+        found = self.progress.get(trial.nodes, _key(trial, group, options))
         return Outcome(**found) if found else None
 
     def put(self, trial: Trial, group: NodeGroup, options: Mapping[str, Any], outcome: Outcome) -> None:
-        self.progress.put(asdict(outcome), *_key(trial, group, options))
+        self.progress.put(trial.nodes, _key(trial, group, options), asdict(outcome), lasts=_passed(outcome))
 
     def around(self, run: Run, options: Mapping[str, Any]) -> Run:
         """`run`, but only for the trials that have no outcome yet."""
@@ -126,11 +126,9 @@ class Journal:
 
 def _key(trial: Trial, group: NodeGroup, options: Mapping[str, Any]) -> list[Any]:
     decisive = (*_DECISIVE, *_DECISIVE_FOR.get(trial.test, ()))
-    return [trial.test, [(node, group.boots.get(node)) for node in trial.nodes], [options[key] for key in decisive]]
+    return [trial.test, [group.boots.get(node) for node in trial.nodes], [options[key] for key in decisive]]
 
 
-def _passed(outcome: Mapping[str, Any]) -> bool:
-    said = outcome["diagnosis"]
-    return bool(
-        outcome["passed"] and (not said or (said["tests"] and all(f["severity"] == NOTE for f in said["findings"])))
-    )
+def _passed(outcome: Outcome) -> bool:
+    said = outcome.diagnosis
+    return outcome.passed and (not said or bool(said["tests"] and all(f["severity"] == NOTE for f in said["findings"])))

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import Any
 
+from .._base.waiting import abridged
 from .campaign import TEST_OF
 
 # These are never run unasked, so a run of them that tested nothing must say so.
@@ -84,8 +85,10 @@ def summary(result: Mapping[str, Any]) -> list[str]:
                 f"  {step['nodes']} nodes over {group['network']}: {step['busbw']:.1f} {unit}, "
                 f"efficiency {step['efficiency'] or 0:.0%}{tcp}"
             )
-    skipped = [node["skipped"] for node in result["nodes"].values() if "skipped" in node]
-    return lines + [f"not tested, {reason}: {skipped.count(reason)}" for reason in sorted(set(skipped))]
+    skipped = defaultdict(list)
+    for name, node in result["nodes"].items():
+        skipped[node.get("skipped")].append(name)
+    return lines + [f"not tested, {why} ({abridged(names, 3, ', ')})" for why, names in skipped.items() if why]
 
 
 def _has_skips(node: Mapping[str, Any]) -> bool:

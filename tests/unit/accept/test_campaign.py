@@ -1,8 +1,10 @@
 """The tests of single parts, leaves, hosts outside Kubernetes, and going on after a kill."""
 
 import pytest
+from ansible_collections.accel.fleet.plugins.plugin_utils._base.ledger import Ledger
 from ansible_collections.accel.fleet.plugins.plugin_utils._kube.leaves import leaves_of
 from ansible_collections.accel.fleet.plugins.plugin_utils._kube.surroundings import Surroundings
+from ansible_collections.accel.fleet.plugins.plugin_utils._saved import progress
 from ansible_collections.accel.fleet.plugins.plugin_utils._validate import jobs, validation
 from ansible_collections.accel.fleet.plugins.plugin_utils._validate.campaign import Campaign
 from ansible_collections.accel.fleet.plugins.plugin_utils._validate.groups import sort_nodes
@@ -92,7 +94,6 @@ def test_a_clouds_own_label_wins():
 def test_a_second_run_repeats_only_what_had_not_passed_or_has_rebooted(tmp_path):
     options, calls = asking(tests="nic"), []
     first = Journal(str(tmp_path), "a")
-    first.progress.run = "killed"
     run = runner()
 
     def failing(what, nodes, trials):
@@ -102,10 +103,25 @@ def test_a_second_run_repeats_only_what_had_not_passed_or_has_rebooted(tmp_path)
         ]
 
     campaign(first.around(failing, options), tests="nic")
+    Ledger().write("progress", f"{tmp_path} a", None)
     rebooted = group()
     rebooted.boots["b0"] = "another"
     tests = campaign(Journal(str(tmp_path), "a").around(runner(calls=calls), options), rebooted, "nic")
     assert {trial.nodes for trial in calls} == {("a0",), ("b0",)} and blamed(tests) == set()
+
+
+def test_runs_that_share_a_folder_lose_nothing_of_each_others(tmp_path):
+    ours, theirs = (progress.Progress(str(tmp_path), "a") for _ in range(2))
+    theirs.put(["theirs"], "nic", 1)
+    theirs.save()
+    ours.put(["ours"], "nic", 2)
+    ours.put(["ours"], "diag", "failed", lasts=False)
+    ours.save()
+    assert [entry["value"] for entry in progress.read(str(tmp_path), "a").values()] == [1, 2]
+    progress.forget(str(tmp_path), "a", ["theirs"])
+    assert [entry["value"] for entry in progress.read(str(tmp_path), "a").values()] == [2]
+    progress.forget(str(tmp_path), "a", ["ours"])
+    assert (progress.Progress(str(tmp_path), "a").get(["ours"], "diag"), list(tmp_path.iterdir())) == ("failed", [])
 
 
 @pytest.mark.parametrize("product", ["Tesla-T4", "Tesla-V100-SXM2-32GB"])
