@@ -6,6 +6,8 @@ from .node import Node
 
 # What comes and goes by itself, or with an SSH session. The last is the health check's memory.
 _PASSING = ("/run/systemd", "/run/log", "/run/user", "/run/lock", "/root/.ansible", "/var/lib/accel-fleet-survey.json")
+# PAM writes this at any login, and the lab's own sshd goes without PAM.
+_PASSING += ("/run/motd.dynamic",)
 
 
 def traces(node: Node) -> dict[str, list[str]]:
