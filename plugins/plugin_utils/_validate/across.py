@@ -4,15 +4,12 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from ...module_utils._health.findings import DEGRADED, UNKNOWN, finding
 from .._base.waiting import abridged
 from .pairing import Pair, Search, search
+from .scores import Scores
 from .trials import CHECK_IMAGE, bandwidth_of
-
-if TYPE_CHECKING:
-    from .campaign import Campaign
 
 _NETWORK = "Check the switches, ACS, GPUDirect, and that NCCL uses every NIC (accel_validate_env)."
 _NODE = "Check the node's NICs, cables and switch ports, and its ACS and GPUDirect."
@@ -21,12 +18,12 @@ _LEAST_GAIN = 1.5
 
 
 class Across:
-    """It runs its trials through the campaign, and writes into the campaign's results."""
+    """It writes into the campaign's scores."""
 
-    def __init__(self, campaign: Campaign) -> None:
-        self.campaign, self.group, self.keep = campaign, campaign.group, campaign.keep
-        self.nodes, self.result = campaign.nodes, campaign.result
-        self.run, self.blame, self.gbs = campaign.run, campaign.blame, campaign.gbs
+    def __init__(self, scores: Scores) -> None:
+        self.scores, self.group, self.keep = scores, scores.group, scores.keep
+        self.nodes, self.result = scores.nodes, scores.result
+        self.run, self.blame, self.gbs = scores.run, scores.blame, scores.gbs
         # The best pair's bandwidth, once pairs have run.
         self.best = 0.0
 
@@ -155,13 +152,13 @@ class Across:
     def hold_to_earlier_peers(self, pair: list[str], speed: float) -> None:
         """One pair has nothing to be compared with, which must not clear a node that was slow."""
         for node in pair:
-            if speed < (peers := self.campaign.earlier_peers(node, "pairs")) * self.keep:
+            if speed < (peers := self.scores.earlier_peers(node, "pairs")) * self.keep:
                 evidence = f"{self.gbs(speed)}; the best pair had {self.gbs(peers)} when it was found slow"
                 self.blame(node, finding("slow-node", DEGRADED, "The node is still slow", evidence, _NODE))
                 self.nodes[node]["peers"]["pairs"] = peers
 
     def hold_to_floor(self, what: str, speed: float) -> None:
-        floor = self.campaign.floors["across"]
+        floor = self.scores.floors["across"]
         if floor and speed < floor * self.keep:
             self.problem(
                 DEGRADED, f"{what} is under the floor", f"{self.gbs(speed)}; the floor is {floor:g} GB/s", _NETWORK

@@ -6,16 +6,13 @@ It is the same in a cluster and over SSH. It decides by the outcomes alone, so i
 from __future__ import annotations
 
 import statistics
-from collections.abc import Mapping, Sequence
-from typing import Any
 
 from ...module_utils._diag.verdict import UNTESTED
-from ...module_utils._health.findings import DEGRADED, FAILED, NOTE, UNKNOWN, Finding, finding
+from ...module_utils._health.findings import DEGRADED, NOTE, finding
 from .across import Across
-from .groups import ACROSS, NodeGroup
 from .parts import diagnosis_of, nic_results
-from .results import is_simulated
-from .trials import CHECK_IMAGE, Outcome, Run, Trial, bandwidth_of
+from .scores import Scores
+from .trials import Outcome, bandwidth_of
 
 # The test that makes each check's findings.
 TEST_OF = {
@@ -28,25 +25,8 @@ TEST_OF = {
 }
 
 
-class Campaign:
+class Campaign(Scores):
     """The tests of one group of nodes, step by step. Only the nodes that pass a step go on to the next."""
-
-    def __init__(self, group: NodeGroup, run: Run, options: Mapping[str, Any]) -> None:
-        self.group, self.runner, self.options = group, run, options
-        self.keep = 1 - options["tolerance"] / 100
-        self.floors = group.floors(options["floors"])
-        self.simulated = False
-        self.nodes: dict[str, dict[str, Any]] = {
-            name: {"smoke": None, "busbw": None, "findings": [], "ran": {}, "untested": {}, "peers": {}}
-            for name in group.nodes
-        }
-        self.result: dict[str, Any] = {
-            "name": group.name,
-            "nodes": group.nodes,
-            "network": group.network,
-            "floors": self.floors,
-            **{part: [] for part in ("curve", "rounds", "scale", "findings")},
-        }
 
     def carry_out(self) -> None:
         started = self.smoke(self.group.nodes) if self.admit("smoke", self.group.nodes) else self.group.nodes
@@ -65,52 +45,6 @@ class Campaign:
             self.diagnose("soak", sound)
         for each in (self.result, *self.nodes.values()):
             each["simulated"] = self.simulated
-
-    def admit(self, test: str, sound: list[str]) -> list[str]:
-        """Those of the `sound` nodes that take this test. For each other node of the group it notes why not."""
-        if test != "smoke" and test not in self.options["tests"]:
-            return []
-        cannot = self.group.why_not(test, self.options["images"])
-        held = self.group.held if test in ACROSS else {}
-        taking = [] if cannot else [node for node in sound if node not in held]
-        if test in ACROSS and len(taking) == 1:
-            held, taking = {**held, taking[0]: "no sound node like it is there to test it with"}, []
-        for node in self.nodes.keys() - taking:
-            self.nodes[node]["untested"][test] = cannot or held.get(node, "an earlier test did not pass")
-        return taking
-
-    def run(self, what: str, test: str, sets: Sequence[Sequence[str]]) -> list[Outcome]:
-        outcomes = self.runner(what, self.group, [Trial(test, tuple(nodes)) for nodes in sets])
-        self.simulated = self.simulated or any(is_simulated(outcome.output) for outcome in outcomes)
-        return outcomes
-
-    def gbs(self, value: float) -> str:
-        return f"{value:.1f} GB/s{self.mark}"
-
-    @property
-    def mark(self) -> str:
-        return " (simulated)" if self.simulated else ""
-
-    def blame(self, node: str, item: Finding) -> None:
-        self.nodes[node]["findings"].append(item)
-
-    def earlier_peers(self, node: str, test: str) -> float:
-        """The bandwidth that it fell short of last time, for a retest that has no peers of its own."""
-        return self.group.earlier.get(node, {}).get(test, 0)
-
-    def blame_failures(self, check: str, test: str, failures: Mapping[str, Outcome], tried: int) -> None:
-        """Put failed tests down to their nodes, or to the group.
-
-        A test that fails on every node of several is more likely a wrong image than a broken fleet.
-        """
-        everywhere = len(failures) == tried > 1
-        for node, outcome in failures.items():
-            evidence = outcome.output[-500:]
-            if outcome.started and not outcome.passed and not everywhere:
-                action = "Read the node's kernel log, then drain and reboot it and validate again."
-                self.blame(node, finding(check, FAILED, f"The {test} failed", evidence, action))
-            else:
-                self.blame(node, finding(check, UNKNOWN, f"The {test} gave no result", evidence, CHECK_IMAGE))
 
     def smoke(self, nodes: list[str]) -> list[str]:
         sign = self.group.suite(self.options["images"])["passed"]
