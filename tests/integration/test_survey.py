@@ -64,5 +64,7 @@ def test_a_quarantine_that_the_limit_rules_out_is_named(run, tmp_path):
     assert "--limit" in json.loads((tmp_path / "reports/report.json").read_text())["not_done"][0]
 
 
-def test_validate_names_the_hosts_outside_kubernetes(run):
-    assert "Not done: validation of first, undefined: the tests are Kubernetes Jobs" in run("validate").stdout
+def test_validate_fails_with_the_cause_of_a_host_that_it_could_not_test(run):
+    done = run("validate", "-e", "accel_validate_nodes=undefined")
+    verdict = done.stdout.partition("Fail if their tests found anything")[2]
+    assert done.returncode == 2 and "'nosuch' is undefined" in verdict, done.stdout
