@@ -13,7 +13,7 @@ from typing import Iterable, Iterator, Sequence, TypedDict
 
 from .._health.findings import CABLE, DEGRADED, NOTE, UNKNOWN, finding
 from .cables import Cable, HostFinding, Trunk
-from .rails import most, realign
+from .rails import most, rails_of_leaves, realign
 
 
 class LeafGroup(TypedDict):
@@ -80,6 +80,11 @@ def judge(cables: Iterable[Cable], trunks: Sequence[Trunk] = (), whole: bool = T
     return verdict
 
 
+def group_of_hosts(groups: Iterable[LeafGroup]) -> dict[str, str]:
+    """The name of each host's group."""
+    return {host: group["name"] for group in groups for host in group["hosts"]}
+
+
 def about(
     host: str, check: str, severity: str, summary: str, evidence: str, action: str, port: str = ""
 ) -> HostFinding:
@@ -112,16 +117,13 @@ def _groups(hosts: dict[str, list[Cable]]) -> list[_Group]:
 
 def _vote(groups: list[_Group], plugged: list[Cable]) -> None:
     """Give each rail of each group the leaf that most of its hosts have. Of two such, one that is of that rail."""
-    on_leaf: dict[str, list[int | None]] = defaultdict(list)
-    for cable in plugged:
-        on_leaf[cable["switch"]].append(cable["rail"])
-    rail_of = {leaf: most(rails) for leaf, rails in on_leaf.items()}
+    rail_of = rails_of_leaves(plugged)
     for group in groups:
         votes: dict[int | None, Counter[str]] = defaultdict(Counter)
         for cable in group.plugged:
             votes[cable["rail"]][cable["switch"]] += 1
         for rail, counts in votes.items():
-            scores = {leaf: (count, rail_of[leaf] == rail) for leaf, count in counts.items()}
+            scores = {leaf: (count, rail_of.get(leaf) == rail) for leaf, count in counts.items()}
             best = max(scores.values())
             if list(scores.values()).count(best) == 1:
                 group.leaves[rail] = max(scores, key=scores.__getitem__)

@@ -29,6 +29,14 @@ def most(values: Iterable[T]) -> T | None:
     return top[0][0] if len(top) == 1 or (top and top[0][1] > top[1][1]) else None
 
 
+def rails_of_leaves(plugged: Iterable[Cable]) -> dict[str, int]:
+    """The rail that most of each leaf's cables are of. A leaf on which two tie is left out."""
+    on_leaf: dict[str, list[int | None]] = defaultdict(list)
+    for cable in plugged:
+        on_leaf[cable["switch"]].append(cable["rail"])
+    return {leaf: rail for leaf, rails in on_leaf.items() if (rail := most(rails)) is not None}
+
+
 def by_description(cables: Sequence[Cable]) -> list[Cable]:
     """The named hosts' cables with their rails, and one without a switch for each port that a host lacks.
 
@@ -70,10 +78,7 @@ def realign(hosts: dict[str, list[Cable]]) -> list[str]:
     """
     real = {host: [cable for cable in own if "switch" in cable or "up" in cable] for host, own in hosts.items()}
     full = max(map(len, real.values()))
-    on_leaf: dict[str, list[int | None]] = defaultdict(list)
-    for cable in (each for own in real.values() if len(own) == full for each in own if "switch" in each):
-        on_leaf[cable["switch"]].append(cable["rail"])
-    rail_of = {leaf: rail for leaf, rails in on_leaf.items() if (rail := most(rails)) is not None}
+    rail_of = rails_of_leaves(each for own in real.values() if len(own) == full for each in own if "switch" in each)
     smaller = []
     for host, own in ((host, own) for host, own in real.items() if len(own) < full):
         plugged = [cable for cable in own if "switch" in cable]

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ...module_utils._cabling.cables import Cable
-from ...module_utils._cabling.judge import judge
+from ...module_utils._cabling.judge import group_of_hosts, judge
 from ...module_utils._cabling.survey import join
 from ...module_utils._errors import FleetError
 from .._base.ledger import Ledger
@@ -62,7 +62,7 @@ def judge_fabric(ledger: Ledger, hosts: list[str], earlier: Mapping[str, Any]) -
     ours = {cable["host"] for cable in own}
     cables = join(own, links)
     verdict = judge(cables, list(trunks.values()), whole=not damage)
-    placed = {host for group in verdict.groups for host in group["hosts"]}
+    placed = group_of_hosts(verdict.groups)
     unknown = {name: why for name, why in earlier.get("unknown", {}).items() if name not in seen and name not in placed}
     unknown |= {name: why for name, why in verdict.unjudged.items() if name in ours}
     for name, each in seen.items():

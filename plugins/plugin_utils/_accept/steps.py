@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import os
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from typing import Any
 
+from ...module_utils._cabling.judge import group_of_hosts
 from ...module_utils._errors import FleetError
 from ...module_utils._facts.ownership import own_devices
 from ...module_utils._health.findings import NOTE
@@ -27,7 +29,7 @@ from .._rollout.cluster_rows import read_row
 from .._saved import files, progress
 from .._validate import options as validation_options
 from .._validate import sweeps
-from .._validate.in_cluster import validate_cluster
+from .._validate.in_cluster import owner_of, validate_cluster
 from .._validate.over_ssh import misnamed
 from . import cabling, exports
 from .bmc import read_bmc
@@ -94,7 +96,9 @@ class AcceptSteps:
         self.ledger.write("acceptance", "cabling", found)
         if found["cables"] and not self.task.check_mode:
             files.save(path, files.stamped("cabling", found))
-        self._prepare_tests(hosts, found)
+        before = self._before(hosts)
+        self.ledger.write("acceptance", "hosts", hosts)
+        self._prepare_tests(before, found)
         asked = {"", *hosts}
         faults = [item for item in found["findings"] if item["severity"] != NOTE and item["host"] in asked]
         unknown = Counter(why for name, why in found["unknown"].items() if name in asked)
@@ -103,7 +107,7 @@ class AcceptSteps:
         plugged = sum("switch" in cable and cable["host"] in asked for cable in found["cables"])
         self.task.say("\n".join(f"  {line}" for line in [*lines, f"Cables: {plugged} seen, {len(faults)} faults"]))
         problems = [f"Faults in the cabling: {len(faults)}."] if faults else [] if plugged else ["No cable was seen."]
-        if unread := [name for name in hosts if not self.ledger.read("before", name)]:
+        if unread := [name for name in hosts if name not in before]:
             problems.append(f"Not read: {abridged(unread, 5, ', ')}.")
         self.ledger.write("acceptance", "problems", problems)
         return {}
@@ -111,7 +115,7 @@ class AcceptSteps:
     def label(self) -> Result:
         """Label this cluster's Nodes with their groups of leaves."""
         found = self.ledger.read("acceptance", "cabling") or {"groups": []}
-        groups = {host: group["name"] for group in found["groups"] for host in group["hosts"]}
+        groups = group_of_hosts(found["groups"])
         cluster = Cluster.named(self.task)
         return {"changed": bool(groups and label_leaves(cluster, groups, self._nodes(cluster)))}
 
@@ -144,17 +148,16 @@ class AcceptSteps:
 
     def sheets(self) -> Result:
         """Write each node's sheet, from the survey after the tests. Runs on one host only."""
-        hosts = [name for name in self.task.group("accel_nodes") if self.ledger.read("before", name)]
         found = self.ledger.read("acceptance", "cabling") or {"cables": [], "findings": [], "unknown": {}}
-        evidence = self._evidence(hosts, found)
+        evidence = self._evidence(self._before(self.task.group("accel_nodes")), found)
         seen = snapshot.take(self.task, self.folder)
         results = {name: self.ledger.read("validated", name or "") for name in (None, *seen["clusters"])}
-        chosen = validation_options.of_variables(self.task.variable, accepting=True)["tests"]
-        left_out = [test for test in TESTS if test not in ("smoke", *chosen)]
+        options = validation_options.of_variables(self.task.variable, accepting=True)
+        left_out = [test for test in TESTS if test not in ("smoke", *options["tests"])]
         sheets = [
             sheet_of(machine, Evidence(tested, left_out=left_out, **evidence.get(machine.name, {})))
             for machine in machines(seen)
-            if (tested := self._tested(machine, results)) is not None
+            if (tested := self._tested(machine, results, options)) is not None
         ]
         shared: list[Any] = [item for item in found["findings"] if not item["host"]]
         groups = [group for result in results.values() if result for group in result["groups"]]
@@ -201,7 +204,7 @@ class AcceptSteps:
 
     def _owners(self) -> dict[str, str]:
         """Whose progress the tests keep, by cluster. The hosts' is under no name."""
-        return {"": sweeps.OWNER, **{name: f"cluster-{name}" for name in self.task.group("accel_clusters")}}
+        return {"": sweeps.OWNER, **{name: owner_of(name) for name in self.task.group("accel_clusters")}}
 
     def _bmc(self, facts: dict[str, Any]) -> dict[str, Any]:
         given = Acceptance(self.task.variable)
@@ -216,15 +219,16 @@ class AcceptSteps:
         except (LookupError, TypeError, AttributeError) as error:
             return {**found, "bmc_error": f"Its answers are not as Redfish has them: {error!r}"}
 
-    def _prepare_tests(self, hosts: list[str], found: dict[str, Any]) -> None:
+    def _before(self, hosts: Iterable[str]) -> dict[str, Any]:
+        """What was read before the tests, of those of these hosts that answered."""
+        return {name: seen for name in hosts if (seen := self.ledger.read("before", name))}
+
+    def _prepare_tests(self, before: dict[str, Any], found: dict[str, Any]) -> None:
         """Give each host its group of leaves, and say which may not be tested with others."""
-        self.ledger.write("acceptance", "hosts", hosts)
-        groups = {host: group["name"] for group in found["groups"] for host in group["hosts"]}
+        groups = group_of_hosts(found["groups"])
         faults = _by_host(found["findings"])
-        for name in hosts:
-            if not (before := self.ledger.read("before", name)):
-                continue
-            found_here = [*before["findings"], *faults[name]]
+        for name, seen in before.items():
+            found_here = [*seen["findings"], *faults[name]]
             slowing = [item for item in found_here if item["check"] in _SLOWS_PARTNERS and item["severity"] != NOTE]
             held = f"it would slow its partners: {slowing[0]['summary']}" if slowing else None
             self.ledger.write("leaves", name, {"name": groups.get(name), "held": held})
@@ -236,10 +240,9 @@ class AcceptSteps:
         nodes = ((dig(node, "status", "nodeInfo", "bootID"), node) for node in cluster.each("v1", "Node"))
         return {boots[boot]: node for boot, node in nodes if boot and boot in boots}
 
-    def _evidence(self, hosts: list[str], found: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    def _evidence(self, before: dict[str, Any], found: dict[str, Any]) -> dict[str, dict[str, Any]]:
         """The fields of each host's Evidence. Its findings on cables and firmware go to the ledger, for the report."""
-        before = {name: self.ledger.read("before", name) for name in hosts}
-        after = {name: each for name in hosts if "health" in (each := self.ledger.read("health", name) or {})}
+        after = {name: each for name in before if "health" in (each := self.ledger.read("health", name) or {})}
         conformance = conform({name: {**before[name], **each} for name, each in after.items()})
         faults, cables = _by_host(found["findings"]), _by_host(found["cables"])
         evidence = {}
@@ -256,7 +259,9 @@ class AcceptSteps:
             }
         return evidence
 
-    def _tested(self, machine: MachineHealth, results: dict[str | None, Any]) -> dict[str, Any] | None:
+    def _tested(
+        self, machine: MachineHealth, results: dict[str | None, Any], options: dict[str, Any]
+    ) -> dict[str, Any] | None:
         """The machine's part of this run's tests, or None if it gets no sheet."""
         over_ssh = dig(results[None], "nodes", machine.name) if machine.host else None
         as_node = dig(results[machine.cluster], "nodes", machine.node["name"]) if machine.cluster else None
@@ -269,8 +274,7 @@ class AcceptSteps:
         if facts is None:
             return {"skipped": "it did not answer"}
         kubelet = facts["kubelet"]["running"] and not machine.cluster
-        chosen = validation_options.of_variables(self.task.variable, accepting=True)
-        if not kubelet and (chosen["nodes"] or chosen["selector"]):
+        if not kubelet and (options["nodes"] or options["selector"]):
             return None
         return {"skipped": _NOT_TESTED if kubelet else "no test reached it"}
 
@@ -300,7 +304,7 @@ class AcceptSteps:
             for (test, why), names in list(skipped.items())[:_MOST_LINES]
         ]
         counts = Counter(sheet["verdict"] for sheet in sheets)
-        lines.append(f"Sheets: {', '.join(f'{counts[each]} {each}' for each in VERDICTS if counts[each]) or 'none'}")
+        lines.append(f"Sheets: {', '.join(f'{counts[each]} {each}' for each in VERDICTS if counts[each])}")
         lines.append(f"In {self.folder}: report.html, acceptance.csv and acceptance.xml")
         return [exports.plain_line(line)[:400] for line in lines]
 

@@ -54,7 +54,7 @@ def validate_cluster(task: Task, options: Mapping[str, Any], held: Mapping[str, 
             group.nodes = [name for name in group.nodes if name not in refused]
             group.held |= held or {}
             group.earlier = {name: peers_of(earlier, name, nodes[name]["metadata"]["uid"]) for name in group.nodes}
-        journal = None if held is None else Journal(folder, f"cluster-{task.host}")
+        journal = None if held is None else Journal(folder, owner_of(task.host))
         campaigns = _carry_out(Runner(cluster, options, task.progress, confirm), groups, journal)
     tested = {name: node for each in campaigns for name, node in each.nodes.items()}
     tested |= {name: {"skipped": reason, "findings": []} for name, reason in {**skipped, **refused}.items()}
@@ -65,6 +65,11 @@ def validate_cluster(task: Task, options: Mapping[str, Any], held: Mapping[str, 
     files.save(path, files.stamped("validation", with_earlier(result, earlier)))
     Ledger().write("validated", task.host, result)
     return {**result, "lines": summary(result), "path": path}
+
+
+def owner_of(cluster: str) -> str:
+    """The name under which that cluster's progress is kept."""
+    return f"cluster-{cluster}"
 
 
 def _chosen(cluster: Cluster, names: list[str], selector: str | None) -> dict[str, Object]:

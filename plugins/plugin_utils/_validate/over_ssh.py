@@ -8,6 +8,7 @@ import time
 from contextlib import suppress
 from typing import Any
 
+from ...module_utils._cabling.judge import group_of_hosts
 from ...module_utils._errors import FleetError
 from ...module_utils._facts.ownership import own_devices
 from ...module_utils._facts.shapes import Facts
@@ -252,8 +253,7 @@ class HostSteps:
         path = files.cabling_path(Reporting(self.task.variable).report_dir)
 
         def read() -> dict[str, str]:
-            groups = (files.load_if_there(path, "cabling") or {}).get("groups", [])
-            return {host: group["name"] for group in groups for host in group["hosts"]}
+            return group_of_hosts((files.load_if_there(path, "cabling") or {}).get("groups", []))
 
         return dict(self.ledger.once(f"leaves {path}", read)).get(self.host)
 
