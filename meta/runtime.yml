@@ -4,6 +4,7 @@ action_groups:
   node:
     - accel_apply
     - accel_driver
+    - accel_gpu
     - accel_rails
     - accel_rdma
     - accel_runtime

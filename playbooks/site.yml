@@ -24,6 +24,10 @@
   ansible.builtin.import_playbook: stages/nodes.yml
   tags: nodes
 
+- name: Fit the GPUs into Slurm
+  ansible.builtin.import_playbook: stages/slurm.yml
+  tags: slurm
+
 - name: Converge the operators
   ansible.builtin.import_playbook: stages/operators.yml
   tags: operators

@@ -52,3 +52,16 @@
           accel.fleet.accel_pools_info:
           ignore_errors: true
           when: __accel_cluster_health is succeeded
+
+- name: Quarantine in Slurm
+  hosts: "{{ lookup('accel.fleet.rollout', 'surveyed_in_slurm') }}"
+  become: true
+  gather_facts: false
+  strategy: ansible.builtin.linear
+  tasks:
+    - name: Drain failed nodes and resume healthy ones  # noqa: ignore-errors (the report says what was not done)
+      accel.fleet.accel_quarantine:
+        slurm: true
+      when: accel_quarantine | default('', true) | trim | length > 0
+      ignore_errors: true
+      ignore_unreachable: true

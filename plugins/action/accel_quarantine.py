@@ -1,7 +1,7 @@
 # Copyright: The accel.fleet maintainers
 # GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
 
-"""Carry out this cluster's share of the fleet's quarantine."""
+"""Carry out one cluster's or one Slurm node's share of the fleet's quarantine."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from ..plugin_utils._base.waiting import abridged
 from ..plugin_utils._config.health import Reporting
 from ..plugin_utils._diagnosis.fleet import MachineHealth, machines
 from ..plugin_utils._kube.client import Cluster
-from ..plugin_utils._monitoring import quarantine
+from ..plugin_utils._monitoring import quarantine, quarantine_in_slurm
 from ..plugin_utils._report.snapshot import take
 
 
@@ -26,23 +26,18 @@ class ActionModule(FleetAction):
         reporting = Reporting(self.variable)
         if reporting.quarantine is False:
             return {"changed": False, "skipped": True}
-        self.check_names([*self.group("accel_nodes"), *self.group("accel_clusters")])
-        maximum = self.options({"max": {"type": "str"}})["max"] or reporting.quarantine_max
-        snapshot = take(self)
-        seen = [name for name, cluster in snapshot["clusters"].items() if "nodes" in cluster]
-        unseen = [name for name in self.group("accel_clusters") if name not in seen]
-        if unseen or not seen:
-            raise FleetError(
-                f"The cap on quarantine is fleet-wide, and {abridged(unseen, 5, ', ') or 'no cluster'} could not be "
-                "counted, so no taint was changed. Run the playbook report with every cluster in reach."
-            )
-        plan = quarantine.plan(machines(snapshot), maximum)
+        options = self.options({"max": {"type": "str"}, "slurm": {"type": "bool", "default": False}})
+        maximum = options["max"] or reporting.quarantine_max
+        if options["slurm"]:
+            return {"changed": False, **quarantine_in_slurm.carry_out(self, self._whole_snapshot, maximum)}
+        plan = quarantine.plan(machines(self._whole_snapshot()), maximum)
         cluster, here = Cluster.named(self), self.host
 
         def ours(fleet: list[MachineHealth]) -> dict[str, MachineHealth]:
             return {machine.node["name"]: machine for machine in fleet if machine.cluster == here}
 
-        tainted, released, withheld = ours(plan.taint), ours(plan.release), ours(plan.withheld)
+        tainted = ours([each for each in plan.taint if each.node.get("quarantine") is None])
+        released, withheld = ours([each for each in plan.release if each.node.get("quarantine")]), ours(plan.withheld)
         marks = {**dict.fromkeys(released), **{name: quarantine.mark_of(each) for name, each in tainted.items()}}
         for name, mark in marks.items():
             quarantine.write(cluster, name, mark)
@@ -63,6 +58,18 @@ class ActionModule(FleetAction):
             "kept": kept,
             "marks": {} if self.check_mode else marks,
         }
+
+    def _whole_snapshot(self) -> dict[str, Any]:
+        self.check_names([*self.group("accel_nodes"), *self.group("accel_clusters")])
+        snapshot = take(self, Reporting(self.variable).report_dir if self._task.args.get("slurm") else None)
+        seen = [name for name, cluster in snapshot["clusters"].items() if "nodes" in cluster]
+        unseen = [name for name in self.group("accel_clusters") if name not in seen]
+        if unseen or not (seen or self._task.args.get("slurm")):
+            raise FleetError(
+                f"The cap on quarantine is fleet-wide, and {abridged(unseen, 5, ', ') or 'no cluster'} could not be "
+                "counted, so no taint was changed. Run the playbook report with every cluster in reach."
+            )
+        return snapshot
 
     def remember(self, result: Mapping[str, Any]) -> None:
         Ledger().write("quarantine", self.host, result.get("marks"))

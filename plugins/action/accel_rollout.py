@@ -13,6 +13,7 @@ from ..plugin_utils._rollout.steps import Steps
 # Each step, with the options that its method takes.
 STEPS = {
     **dict.fromkeys(("gate", "plan", "stage", "schedule", "disrupt", "result", "verdict", "table", "release"), ()),
+    "resume": (),
     "probe": (),
     "prove": (),
     "record": ("row", "pending", "reason"),

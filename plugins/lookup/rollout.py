@@ -19,6 +19,9 @@ options:
       - V(hosts) and V(serial) are the same batches as values for the play keywords of those names.
       - V(unfinished) is the hosts that have work after the plan, and V(summary) those that the closing play needs.
       - V(rails) is the verified hosts that have rails to prove.
+      - V(slurm) is the hosts with slurmd, V(slurm_controller) this host's or else itself, and V(slurm_changes) whether
+        any of Slurm's files is to change. V(held) is whether a host stays drained until then.
+      - V(planned) is whether any host has been planned. V(surveyed_in_slurm) is the hosts that a survey found in Slurm.
       - V(tested) is the hosts that are tested over SSH. V(sweeps) counts their sweeps, and V(swept) ends them.
     type: list
     elements: str
@@ -50,18 +53,22 @@ from ..plugin_utils._rollout.entries import RolloutLedger
 from ..plugin_utils._rollout.rails.stages import provable
 from ..plugin_utils._validate.sweeps import read_state
 
-STAGES = ("nodes", "operators", "pools", "fabric")
+STAGES = ("nodes", "slurm", "operators", "pools", "fabric")
 
 
 class LookupModule(LookupBase):
     def run(self, terms: list[str], variables: dict[str, Any] | None = None, **kwargs: Any) -> list[Any]:
         ledger = RolloutLedger()
         batches = ledger.read("batches") or []
-        row = read_row(ledger, (variables or {}).get("inventory_hostname", ""))
+        host = (variables or {}).get("inventory_hostname", "")
+        row = read_row(ledger, host)
         clusters = (variables or {}).get("groups", {}).get("accel_clusters", ())
 
         def campaign() -> dict[str, Any]:
             return dict(read_state(ledger) or {})
+
+        def slurm_alone() -> bool:
+            return not ledger.planned() and "slurm" in (variables or {}).get("ansible_run_tags", ())
 
         answers: dict[str, Callable[[], Any]] = {
             "proceed": lambda: not ledger.halted() and row.get("state") != "failed",
@@ -72,6 +79,12 @@ class LookupModule(LookupBase):
             "serial": lambda: [len(batch) for batch in batches] or [1],
             "unfinished": lambda: ledger.unfinished() or ["!all"],
             "rails": lambda: list(provable(ledger)) or ["!all"],
+            "slurm": lambda: ["accel_nodes"] if slurm_alone() else ledger.slurm_nodes() or ["!all"],
+            "surveyed_in_slurm": lambda: ledger.values("in_slurm") or ["!all"],
+            "planned": lambda: bool(ledger.planned()),
+            "slurm_controller": lambda: (ledger.read("slurm_surveys", host) or {}).get("controller") or host,
+            "slurm_changes": lambda: bool(ledger.read("slurm_changes", "all")),
+            "held": lambda: any(ledger.values("held")),
             "tested": lambda: campaign().get("hosts") or ["!all"],
             "sweeps": lambda: campaign().get("sweeps", 0),
             "swept": lambda: campaign().get("done", True),

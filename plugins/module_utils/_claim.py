@@ -8,6 +8,8 @@ from ._host import Host
 
 FOLDER = "/run/accel-fleet-test"
 LOCK = f"{FOLDER}/lock"
+# It exists while a rollout or a test has the host drained in Slurm or by a hook.
+DRAINED = "/var/lib/accel-fleet-drained"
 
 
 def is_claimed(host: Host) -> bool:

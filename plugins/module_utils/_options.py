@@ -26,8 +26,14 @@ SPECS: dict[str, dict[str, Any]] = {
         **_VERSION,
         "rollback": {"type": "bool", "default": False},
         "kernel": {"type": "str"},
+        "slurm_only": {"type": "bool", "default": False},
     },
     "accel_driver": {**_COMMON, **_VERSION},
+    "accel_gpu": {
+        **_COMMON,
+        **{name: {"type": "raw"} for name in ("power_limit", "clocks", "ecc", "mig")},
+        "compute_mode": {"type": "str"},
+    },
     "accel_rails": {
         **_COMMON,
         "rails": {"type": "raw"},

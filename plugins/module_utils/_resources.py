@@ -119,6 +119,7 @@ class DeclaredResource(TypedDict, total=False):
     # service
     name: str
     start: bool
+    harmless: bool  # No work depends on it, so stopping it needs no drain.
 
     # limit
     unit: str | None  # None only in the probe of a container engine that has no daemon.
@@ -199,6 +200,14 @@ class Resource(DeclaredResource, total=False):
     image_files: bool  # An NCCL file that we have not begun is the image's.
     driver_comes_later: bool  # An operator loads the NICs' driver, perhaps after this run.
 
+    # gpu, which the variables of the GPUs' settings make. It has `addresses` and `driver_comes_later` too.
+    vendor: str
+    gpu: dict[str, Any]  # The declared settings.
+    mig_tables: dict[str, dict[str, dict[str, int]]]  # By address and by size in GB, the instances of each profile.
+    # service
+    description: str  # It changes with the unit, and so tells whether systemd has read that.
+    # program, whose `content` is its sources and whose `sha256` is their digest.
+    writes: list[str]  # The files that it writes, which go with it.
     # The probe of a container engine's runtime.
     runtime: str
     config: str | None
@@ -209,6 +218,16 @@ class Resource(DeclaredResource, total=False):
     # Added on the host.
     per_kernel: bool  # packages: one of several sets, each for one kernel.
     keep: int  # edit: how many of our edits a rollback keeps.
+
+
+class SlurmSite(TypedDict):
+    """A Slurm node's facts, for holding its devices against Slurm's."""
+
+    facts: Any
+    gpus: list[Any]
+    on_bus: int
+    expected: int  # The accelerators that the user expects, or 0.
+    can_tell: bool  # This run can change the controller's files.
 
 
 class HostRecipe(TypedDict, total=False):
@@ -230,3 +249,5 @@ class HostRecipe(TypedDict, total=False):
     settings: dict[str, Any]  # To store with a verified state, for the controller to read back.
     lock_seconds: int
     trial_seconds: int  # How long a change of the rails waits for the controller before it undoes itself.
+    in_rollout: bool  # A plan is followed by a drain.
+    slurm: SlurmSite

@@ -97,6 +97,12 @@ class Record(TypedDict, total=False):
     enabled: bool  # It was enabled before us.
     running: bool  # It was running before us. installer: it was started and has not finished.
     boot_only: bool
+    harmless: bool
+    # gpu. It has `running` while a change of MIG is unfinished.
+    vendor: str
+    cards: dict[str, dict[str, dict[str, Any]]]  # By address and by setting: `before` us, and our `value`.
+    # program
+    writes: list[str]
 
     # value
     value: str

@@ -33,6 +33,10 @@ options:
       - Repeating it changes nothing.
     type: bool
     default: false
+  slurm_only:
+    description: Converge only slurmd's settings, as the playbook C(slurm) does.
+    type: bool
+    default: false
   kernel:
     description:
       - Install this kernel release with its modules, and boot it by default. Overrides C(accel_kernel).

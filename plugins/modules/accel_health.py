@@ -96,6 +96,10 @@ driver:
   description: The loaded driver's version.
   returned: success
   type: str
+slurm:
+  description: Under C(nodes), the name, state and reason of the host in Slurm; or an C(error). Null without slurmd.
+  returned: success
+  type: dict
 pending:
   description: The changes that the playbook C(nodes) would make or finish.
   returned: when O(drift=true)
@@ -107,13 +111,24 @@ versions:
   type: dict
 """
 
+from typing import Any
+
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._errors import FleetError
 from ..module_utils._facts.gather import gather
+from ..module_utils._facts.shapes import Facts
 from ..module_utils._health.checkup import Checkup
 from ..module_utils._health.options import OPTIONS
 from ..module_utils._host import Host
+from ..module_utils._slurm.client import Client, SlurmError
+
+
+def _in_slurm(host: Host, facts: Facts, timeout: int) -> dict[str, Any] | None:
+    try:
+        return Client(host, facts["slurm"], timeout).standing() if host.live and facts["slurm"]["present"] else None
+    except SlurmError as error:
+        return {"nodes": [], "error": str(error)}
 
 
 def main() -> None:
@@ -122,7 +137,7 @@ def main() -> None:
         host = Host(module.params["root"])
         facts = gather(host)
         checkup = Checkup(host, facts, module.params)
-        result = checkup.run()
+        result = {**checkup.run(), "slurm": _in_slurm(host, facts, module.params["timeout"])}
         if not module.check_mode:
             checkup.remember(result)
     except FleetError as error:

@@ -16,6 +16,10 @@ options:
       - How many nodes of the fleet may be in quarantine, as a number or a percentage.
       - Defaults to the variable C(accel_quarantine_max), or 10%.
     type: str
+  slurm:
+    description: Drain or resume this host in Slurm, in place of tainting a cluster's Nodes.
+    type: bool
+    default: false
 attributes:
   check_mode:
     description: Names the Nodes that it would taint and release.

@@ -25,6 +25,7 @@ options:
       stage: Apply what harms no running work, and download the rest.
       schedule: Arrange the hosts that need a restart or a reboot in batches.
       disrupt: Cordon, drain, change, reboot, verify and uncordon. Run it for one batch at a time.
+      resume: Verify and return a host that was kept drained until Slurm knew its new devices.
       probe: Send frames over the host's rails.
       prove: Judge every host's rails from what the probes saw.
       record: Put in a cluster's row of the table how one of its stages has ended.
@@ -35,7 +36,7 @@ options:
       table: Print a row for each host and cluster.
       release: Write off the nodes named in C(accel_release), or list the nodes that are out.
   operation:
-    description: What the rollout does, one of V(converge), V(kernel), V(rollback) and V(uninstall).
+    description: What the rollout does, one of V(converge), V(kernel), V(rollback), V(uninstall) and V(slurm).
     type: str
     default: converge
   row:

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import os
 import shutil
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from .errors import LabError, wait_for
-from .guest.files import Data, put
-from .image import addition
+from .guest.files import Data, put, save
+from .image import addition, give_to_node
 
 if TYPE_CHECKING:
     from .node import Node
 
 PARTS = ("controller", "node")
+SETUPS = ("copies", "shared", "configless")
 PACKAGES = ("slurmctld", "slurmd", "slurm-client", "munge")
 FOLDERS = ("etc/munge", "etc/slurm", "lib", "usr/bin", "usr/lib", "usr/sbin")
 
@@ -42,6 +44,8 @@ def check(machines: Mapping[str, Data]) -> None:
     for name, part in parts.items():
         if part not in PARTS:
             raise LabError(f"slurm of machine {name} must be controller or node, not {part!r}.")
+        if machines[name]["slurm_files"] not in SETUPS:
+            raise LabError(f"slurm_files of machine {name} must be one of {', '.join(SETUPS)}.")
     controllers = [name for name, part in parts.items() if part == "controller"]
     if parts and len(controllers) != 1:
         raise LabError(
@@ -54,8 +58,10 @@ def configuration(machines: Mapping[str, Data]) -> str:
     members = [machine for machine in machines.values() if machine["slurm"]]
     (controller,) = (machine for machine in members if machine["slurm"] == "controller")
     lines = [f"SlurmctldHost={controller['name']}({controller['address']})"]
+    if controller["slurm_files"] == "configless":
+        lines.append("SlurmctldParameters=enable_configless")
     for machine in members:
-        size = f"CPUs={machine['cpus']} RealMemory={machine['memory_gb'] * 1024}"
+        size = f"Sockets=2 CoresPerSocket={machine['cpus'] // 2} RealMemory={machine['memory_gb'] * 1024}"
         lines.append(f"NodeName={machine['name']} NodeAddr={machine['address']} {size}")
     return "\n".join([*lines, SETTINGS])
 
@@ -65,6 +71,14 @@ def seed(node: Node, machines: Mapping[str, Data]) -> None:
     if machines[node.name]["slurm"]:
         put(node.shared / "seed/slurm.conf", configuration(machines))
         shutil.copy(addition("slurm", PACKAGES, FOLDERS), node.shared / "seed")
+        if other_release := os.environ.get("LAB_SLURM"):
+            shutil.copy(other_release, node.shared / "seed/slurm-release.tar")
+        (controller,) = (machine for machine in machines.values() if machine["slurm"] == "controller")
+        save(node.shared / "seed/slurm.json", {key: controller[key] for key in ("slurm_files", "address")})
+        # The supervisor shows this folder to every member as /etc/slurm.
+        if controller["slurm_files"] == "shared" and not (folder := node.folder.parents[1] / "slurm").exists():
+            put(folder / "slurm.conf", configuration(machines))
+            give_to_node(folder)
 
 
 def wait_idle(nodes: Sequence[Node]) -> None:

@@ -116,6 +116,7 @@ class Power:
             f"--network=slirp4netns:port_handler=slirp4netns,allow_host_loopback=true,enable_ipv6=false,outbound_addr={self.address}",
             *(f"--publish=127.0.0.1:{self.port}:22", f"--volume={self.shared}:/.lab", f"--volume={LAB}/opt:/opt/lab"),
             *([f"--volume={KUBERNETES}:/opt/lab/kubernetes:ro"] if KUBERNETES.exists() else []),
+            *([f"--volume={LAB}/slurm:/etc/slurm"] if (LAB / "slurm").exists() else []),
             *("--rootfs", str(self.disk), "/opt/lab/bin/init"),
         ]
         if (status := self._start(command)) == NOT_STARTED:

@@ -25,7 +25,7 @@ def converge(host: Host, recipe: HostRecipe, *, check_mode: bool, safe: bool, re
     that services may be restarted.
     """
     with _state.locked(host, shared=check_mode):
-        run = Run(host, _state.State(host), recipe, check_mode, restart)
+        run = Run(host, _state.State(host), recipe, check_mode, restart, safe)
         effects.drop_paid(run)
         if recipe.get("rollback"):
             run.recipe = rollback.recipe_for(run)
@@ -219,6 +219,7 @@ class _Session:
             "leftovers": run.leftovers,
             "versions": {**run.versions, **_release_versions(run)},
             "rails": rails_in_force(run),
+            "awaits_slurm": run.awaits_slurm,
             "diff": diff,
             "busy": [],
         }
@@ -227,6 +228,8 @@ class _Session:
         """Record a verified state as the one to go back to or, when nothing of ours is left, remove the state file."""
         run, state = self.run, self.run.state
         if not result["verified"] or not state.stored:
+            return
+        if rollback.is_beside(run.recipe["scopes"]):
             return
         empty = not (state.records or state.commands or state.restarts or state.reboots) and run.recipe.get("absent")
         good = None if empty else rollback.as_good(run)

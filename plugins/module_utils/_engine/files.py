@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import copy
-import difflib
 import os
 from collections import Counter
 from typing import Any
 
+from .._diff import changed_lines, whole_texts
 from .._errors import FleetError
 from .._host import HEADER, Host, encode, sha256
 from .._resources import Resource
@@ -85,12 +85,7 @@ class _Write(Step):
     def _diff(self, before: str, after: str) -> dict[str, str] | None:
         if self.resource.get("secret"):
             return None
-        if not self.shows_content:
-            # A foreign file may hold passwords, so only the lines that change are shown.
-            lines = list(difflib.unified_diff(before.splitlines(), after.splitlines(), n=0))[2:]
-            before, after = ("".join(f"{line[1:]}\n" for line in lines if line[0] == sign) for sign in "-+")
-        before, after = (encode(text).decode("utf-8", "replace") for text in (before, after))
-        return {"before_header": self.name, "after_header": self.name, "before": before, "after": after}
+        return (whole_texts if self.shows_content else changed_lines)(self.name, before, after)
 
     def apply(self) -> None:
         current = self.host.read(self.name)

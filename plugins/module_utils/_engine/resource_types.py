@@ -22,10 +22,14 @@ from . import (
     site_packages,
     values,
 )
+from .gpu.boot import gpu_steps
+from .gpu.steps import GpuUndo
+from .gres import Gres
 from .holds import Hold
 from .index import Index
 from .kernel_limits import KernelLimit
 from .packages import Packages
+from .program import Program, ProgramUndo
 from .rails.addresses import Addresses
 from .rails.lossless import SettingUndo
 from .rails.nccl import NcclFile
@@ -47,6 +51,8 @@ _TYPES: dict[str, Callable[[Run, Resource], list[Step]]] = {
     "cdi": lambda run, r: [cdi.Cdi(run, r, r["path"])],
     "probe": probes.probe_steps,
     "rails": rail_steps,
+    "gpu": gpu_steps,
+    "program": lambda run, r: [Program(run, r, r["path"])],
 }
 # Resources of these types are handled together, since they share a file, an index or a transaction.
 _GROUPED = ("kernel_module", "repository", "packages")
@@ -62,6 +68,8 @@ _UNDO: dict[str, Callable[[Run, Resource, str], Step]] = {
     "rails": Addresses,
     "lossless": SettingUndo,
     "nccl": NcclFile,
+    "gpu": GpuUndo,
+    "program": ProgramUndo,
 }
 
 
@@ -80,6 +88,8 @@ def build(index: Index) -> list[Step]:
         modules = [module for module in run.resources("kernel_module") if module["component"] == component]
         if modules:
             steps += kernel_modules.module_steps(run, modules)
+    if "slurm" in run.recipe and run.recipe["in_rollout"]:
+        steps.append(Gres(run, {"component": "slurm"}, "gres.conf"))
     if run.recipe["install"]:
         steps += _package_steps(index, steps)
     steps = _undo_steps(run, {key for step in steps for key in step.claims()}) + steps

@@ -38,5 +38,6 @@ class ConvergeResult(Progress):
     leftovers: list[str]  # What an undo had to leave on the host.
     versions: dict[str, str]  # By resource id.
     rails: RailNetwork | None
+    awaits_slurm: bool  # The node must stay drained until Slurm has been told of its devices.
     diff: list[dict[str, str]]  # In the format of Ansible's --diff.
     busy: list[dict[str, object]]  # The processes that use the accelerators. Read only if there is something to do.

@@ -22,6 +22,8 @@ _FOLDER = f"{CACHE}/rollback"
 _TRANSIENT_KEYS = ("prefer", "found", "rivals", "upload")
 # The generation of the built-in recipes. Raise it in a release that gives an unchanged inventory other resources.
 _RECIPES = 2
+# These components are no part of a state that verifies: they open no rollback point, and no rollback touches them.
+_BESIDE = ("watch", "slurm")
 
 
 def _without(resource: Resource, *keys: str) -> Resource:
@@ -53,6 +55,10 @@ def in_scope(scope: str, scopes: Iterable[str]) -> bool:
     return any(scope == one or (one.endswith("/") and f"{scope}/".startswith(one)) for one in scopes)
 
 
+def is_beside(scopes: Iterable[str]) -> bool:
+    return all(scope.rstrip("/") in _BESIDE for scope in scopes)
+
+
 def as_good(run: Run) -> GoodState:
     """The recorded good state with this run's part of it replaced."""
     good: GoodState = run.state.good or {"resources": [], "scopes": []}
@@ -61,9 +67,13 @@ def as_good(run: Run) -> GoodState:
     others = [
         r for r in good["resources"] if r["id"] not in now and not in_scope(r.get("scope") or r["component"], scopes)
     ]
-    ours = [r for r in run.recipe["resources"] if r.get("probe") != "observed" and r["component"] != "kernel"]
+    ours = [
+        r
+        for r in run.recipe["resources"]
+        if r.get("probe") != "observed" and r["component"] not in ("kernel", *_BESIDE)
+    ]
     verified: GoodState = {
-        "scopes": sorted({*good["scopes"], *scopes} - {"kernel"}),
+        "scopes": sorted({*good["scopes"], *scopes} - {"kernel", *_BESIDE}),
         "resources": sorted(others + [_pinned(run, r) for r in ours], key=lambda r: r["component"] != "rdma"),
         "kernel": run.kernels[0],
         "recipes": _RECIPES,
@@ -204,7 +214,7 @@ def recipe_for(run: Run) -> HostRecipe:
     """The recipe that takes the host back to its rollback point."""
     point = point_of(run)
     resources = copy.deepcopy(point["resources"])
-    scopes = [f"{scope.split('/')[0]}/" for scope in run.recipe["scopes"] if scope != "kernel/"]
+    scopes = [f"{scope.split('/')[0]}/" for scope in run.recipe["scopes"] if scope[:-1] not in ("kernel", *_BESIDE)]
     if point["other_kernel"]:
         resources.append({"type": "kernel", "id": "kernel", "component": "kernel", "release": point["kernel"]})
     return {**run.recipe, "resources": resources, "scopes": scopes, "settings": point.get("settings", {})}

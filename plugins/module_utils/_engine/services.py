@@ -55,7 +55,18 @@ class Service(_Unit):
             todo.append("enable")
         if start:
             todo.append("start")
+        elif self._is_outdated() and not accelerator_users(self.host):
+            todo.append("reload")
         return todo
+
+    def _is_outdated(self) -> bool:
+        """Whether it runs with an earlier text of its unit. A reload waits while it could harm running containers."""
+        wanted = self.resource.get("description")
+        return (
+            bool(wanted)
+            and self.running()
+            and systemd.show(self.host, self.name, "Description")["Description"] != wanted
+        )
 
     def _needs_reload(self) -> bool:
         """Whether systemd has loaded the unit without our drop-in as the recipe has it."""
@@ -82,19 +93,21 @@ class Service(_Unit):
                 "running": self.running(),
                 "boot_only": not self.resource.get("start", True),
             }
-        )
+        )["harmless"] = self.resource.get("harmless", False)
         self.run.state.save()
         if "enable" in todo:
             self.systemctl("enable")
-        if "start" not in todo:
+        if "start" not in todo and "reload" not in todo:
             return
-        if self._needs_reload():
+        if self._needs_reload() or "reload" in todo:
             self.host.must("reload systemd", ["systemctl", "daemon-reload"])
-        failure = systemd.bring_up(self.host, "start", self.name)
+        failure = systemd.bring_up(self.host, "restart" if "reload" in todo else "start", self.name)
         if failure:
             raise FleetError(f"{self.name} does not start: {failure}")
 
     def verify(self) -> list[Deviation]:
+        if self._is_outdated():
+            self.run.note(f"{self.name} changes when a run finds the accelerators idle, or at the next boot.")
         if "start" not in self._todo():
             return []
         return [self.deviation(f"{self.name} is not running: {systemd.last_words(self.host, self.name)}")]
@@ -118,7 +131,9 @@ class ServiceUndo(_Unit):
         if not self.record:
             return []
         if self._stops():
-            return [self.change("stop", RESTART, disruptive=True)]
+            return [
+                self.change("stop") if self.record.get("harmless") else self.change("stop", RESTART, disruptive=True)
+            ]
         return [self.change("forget" if self.record["enabled"] else "disable")]
 
     def apply(self) -> None:

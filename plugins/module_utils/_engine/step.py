@@ -38,6 +38,7 @@ class Order(enum.IntEnum):
     VALUES = enum.auto()
     SERVICES = enum.auto()
     RESTARTS = enum.auto()
+    SETTINGS = enum.auto()
     NETWORK = enum.auto()
     RAILS = enum.auto()
     PROBES = enum.auto()
@@ -79,6 +80,7 @@ class Run:
     recipe: HostRecipe
     check_mode: bool = False
     restart: bool = False
+    safe: bool = False
     notes: list[str] = field(default_factory=list)
     leftovers: list[str] = field(default_factory=list)
     versions: dict[str, str] = field(default_factory=dict)
@@ -87,6 +89,8 @@ class Run:
     settled: bool = True
     # A change of the rails will undo itself unless the controller confirms it.
     on_trial: bool = False
+    # The node is drained, and must stay so until Slurm has been told of its devices.
+    awaits_slurm: bool = False
     # The processes that have the RDMA device of a rail which is to change.
     rail_users: list[dict[str, object]] = field(default_factory=list)
 

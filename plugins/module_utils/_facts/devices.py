@@ -7,6 +7,7 @@ from collections import Counter
 from .._hardware.models import NIC_MANAGED, model_named
 from .._hardware.vendors import BEFORE_VEGA, VENDORS
 from .._host import Host
+from .._last_survey import LastSurvey
 from . import ownership, pci, pci_ids
 from .pci import Function
 from .ports import rdma_ports
@@ -63,6 +64,14 @@ def read_devices(host: Host, platform: str, bare_metal: bool, stack: Stack) -> D
         "left_alone": left_alone + [_radeon(function) for function in functions if _is_radeon(function)],
         "acs": _acs(host, gpus + fabric if gpus else [], bare_metal),
     }
+
+
+def recall_identities(host: Host, machine: str | None, devices: DeviceFacts) -> None:
+    """Give each accelerator the UUID, serial and seat that the last health check read."""
+    last = LastSurvey.read(host, machine)
+    for gpu in devices["accelerators"]:
+        known = last.identity_of(gpu["address"], gpu["pci_id"])
+        gpu.update({"uuid": known["uuid"], "serial": known["serial"], "seat": known["seat"]})
 
 
 def _with_evidence(device: Device, function: Function, platform: str) -> Device:

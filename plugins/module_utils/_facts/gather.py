@@ -5,9 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from .._host import Host
-from .._last_survey import LastSurvey
 from .container_engine import read_engine
-from .devices import read_devices
+from .devices import read_devices, recall_identities
 from .foreign import read_foreign
 from .network import default_interface, management_drivers, rdma_storage
 from .rails import read_links
@@ -30,10 +29,7 @@ def gather(host: Host, engine: str | None = None) -> Facts:
     system = read_system(host)
     stack = read_stack(host, system["os"])
     devices = read_devices(host, system["platform"], system["bare_metal"], stack)
-    last = LastSurvey.read(host, system["system_uuid"])
-    for gpu in devices["accelerators"]:
-        known = last.identity_of(gpu["address"], gpu["pci_id"])
-        gpu.update({"uuid": known["uuid"], "serial": known["serial"], "seat": known["seat"]})
+    recall_identities(host, system["system_uuid"], devices)
     return {
         **system,
         "secure_boot": read_secure_boot(host),

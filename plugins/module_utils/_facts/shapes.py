@@ -124,6 +124,7 @@ class Stack(TypedDict, total=False):
     toolkit: Component
     drained: bool
     testing: bool
+    check: str | None
     rollback: Rollback | None
     sysctls: list[str]
     settings: dict[str, Any]
@@ -182,6 +183,7 @@ class Slurm(TypedDict, total=False):
     running: bool
     programs: str | None
     config: str | None
+    configless: bool
     nodes: list[str]
 
 

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 
-from .._claim import is_claimed
+from .._claim import DRAINED, is_claimed
 from .._errors import FleetError
 from .._hardware.vendors import VENDORS
 from .._host import Host
 from .._installed import dpkg_status, rpm_database
+from .._program import CHECK, digest_of
 from .._resources import Resource
 from .._state import Record, State
 from .._versions import dpkg_order, upstream, without_epoch
@@ -33,7 +34,6 @@ _OPERATOR_TRACES: dict[ComponentName, str] = {
     "rdma": "/run/mellanox/drivers/.driver-ready",
     "toolkit": "/usr/local/nvidia/toolkit",
 }
-DRAINED = "/var/lib/accel-fleet-drained"
 
 
 def read_stack(host: Host, system: OperatingSystem) -> Stack:
@@ -58,6 +58,7 @@ def read_stack(host: Host, system: OperatingSystem) -> Stack:
         **found,
         "drained": host.exists(DRAINED),
         "testing": is_claimed(host),
+        "check": digest_of(host, CHECK),
         "rollback": rollback,
         "sysctls": _sysctls(verified),
         "settings": state.good.get("settings", {}) if state and state.good else {},

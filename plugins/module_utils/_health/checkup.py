@@ -5,17 +5,19 @@ from __future__ import annotations
 import json
 import re
 import time
+from dataclasses import replace
 from typing import Any, Iterator
 
+from .._claim import DRAINED
 from .._errors import FleetError
 from .._facts import ownership
 from .._facts.rails import rails_of
 from .._facts.shapes import Device, Facts
-from .._facts.stack import DRAINED
 from .._hardware.models import model_named
 from .._hardware.vendors import VENDORS
 from .._host import Host, Output
 from .._last_survey import IDENTITY, LastSurvey
+from .._nvidia_smi import find_program
 from . import optics, pcie
 from .census import built_with
 from .companions import companion_findings
@@ -99,16 +101,26 @@ class Checkup:
         }
 
     def remember(self, result: dict[str, Any]) -> None:
-        """Keep for the next check what this one has read. A missing accelerator's identity stays."""
+        """Keep for the next check what this one has read."""
+        boot_id, when, counts = (result["counters"][key] for key in ("boot_id", "time", "counts"))
+        if (now := self._hardware()).accelerators or counts:
+            replace(now, boot_id=boot_id, time=when, counters=counts).save(self.host)
+
+    def remember_hardware(self) -> None:
+        """The same without the counters, whose rise since the last report is the next one's to tell."""
+        if (now := self._hardware()) != self.last and now.accelerators:
+            now.save(self.host)
+
+    def _hardware(self) -> LastSurvey:
+        """The last survey with the devices of this one. A missing accelerator's identity stays."""
         present = {
             gpu["address"]: {key: gpu.get(key) for key in ("pci_id", *IDENTITY)} for gpu in self.facts["accelerators"]
         }
         count = self.expect.get("accelerators", max(len(self.on_bus), self.had()))
         known = {**self.last.accelerators, **present} if len(self.on_bus) < count else present
-        if known or result["counters"]["counts"]:
-            boot_id, when, counts = (result["counters"][key] for key in ("boot_id", "time", "counts"))
-            nics = max(self.nics, self.had_nics(), key=len)
-            LastSurvey(self.last.machine, boot_id, count, known, when, counts, nics).save(self.host)
+        counters = self.last.counters if self.last.boot_id == self.facts.get("boot_id") else {}
+        nics = max(self.nics, self.had_nics(), key=len)
+        return LastSurvey(self.last.machine, self.facts.get("boot_id"), count, known, self.last.time, counters, nics)
 
     def identify(self, devices: list[dict[str, Any]]) -> None:
         """Put what the vendor's tool says now in the facts, in place of what was remembered."""
@@ -224,13 +236,7 @@ class Checkup:
     def nvidia_smi(self) -> list[str] | None:
         if self.options["nvidia_smi"]:
             return [self.options["nvidia_smi"]]
-        if not self.host.live:
-            return None
-        if self.host.which("nvidia-smi"):
-            return ["nvidia-smi"]
-        # The GPU Operator's driver container shows its files here.
-        root = "/run/nvidia/driver"
-        return ["chroot", root, "nvidia-smi"] if self.host.which(f"{root}/usr/bin/nvidia-smi") else None
+        return find_program(self.host) if self.host.live else None
 
     def nvlinks(self, devices: list[dict[str, Any]]) -> int | None:
         """Active links that each GPU must have: none on a card, and None where only its neighbours can tell."""

@@ -20,6 +20,7 @@ from .._config.acceptance import Acceptance
 from .._config.health import Health, Reporting
 from .._config.policy import Policy
 from .._config.roles.validate import TESTS
+from .._diagnosis import cabling
 from .._diagnosis.fleet import MachineHealth, machines
 from .._disruption.schedulers.hook import load_hook
 from .._kube.client import Cluster
@@ -31,7 +32,7 @@ from .._validate import options as validation_options
 from .._validate import sweeps
 from .._validate.in_cluster import owner_of, validate_cluster
 from .._validate.over_ssh import misnamed
-from . import cabling, exports
+from . import exports
 from .bmc import read_bmc
 from .conformance import conform
 from .labels import label_leaves

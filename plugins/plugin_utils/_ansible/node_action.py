@@ -23,6 +23,7 @@ from .._config.rails import Rails
 from .._config.settings import Settings
 from .._recipe import layers, traits
 from .._recipe.resolve import COMPONENTS, Recipe, resolve, resolve_removal, resolve_rollback, summary
+from .._rollout.additions import slurm_site, with_additions
 from .._rollout.owners import recorded_owners
 from .._rollout.rails.clashes import refuse_clashes
 from .._rollout.rails.confirmation import confirm
@@ -44,6 +45,8 @@ class NodeAction(FleetAction):
 
     def perform(self) -> dict[str, Any]:
         options = self.options(SPECS[self.module])
+        if options.get("slurm_only"):
+            self.components = ("slurm",)
         overrides = {
             **options,
             self.version_of: options.get("version"),
@@ -107,6 +110,8 @@ class NodeAction(FleetAction):
             error.details.update(known)
             raise
         known.update(summary(recipe))
+        if options.get("slurm_only"):
+            known["slurm_only"] = True
         result = _nothing_to_do()
         if options.get("rollback") and not facts["stack"]["rollback"]:
             if facts["accelerators"]:
@@ -166,6 +171,7 @@ class NodeAction(FleetAction):
         if options.get("rollback"):
             return resolve_rollback(facts, settings, self.components, recorded)
         recipe = resolve(facts, settings, files, self.components, recorded, self.host)
+        recipe = with_additions(self, recipe, facts, self.components)
         resources = recipe["resources"]
         if recipe["choices"].get("delivery") == "nodewright":
             resources = [resource for resource in resources if resource["component"] != "tuning"]
@@ -200,7 +206,10 @@ class NodeAction(FleetAction):
             "settings": {} if options["state"] == "absent" else settings.to_keep(),
             "lock_seconds": settings.package_lock_timeout,
             "trial_seconds": self._trial_seconds,
+            "in_rollout": self.is_nested,
         }
+        if facts["slurm"]["present"] and not options["root"]:
+            wire["slurm"] = slurm_site(self, facts, self.is_nested)
         arguments = {"recipe": wire, "contents": contents, **{key: options[key] for key in ("root", "safe", "restart")}}
         try:
             self._upload_installers(recipe, settings)

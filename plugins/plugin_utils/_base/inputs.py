@@ -127,12 +127,6 @@ def share(name: str, value: Any, least: int = 1) -> str:
     return f"{int(match[1])}{match[2]}"
 
 
-def portion(amount: str, total: int) -> int:
-    """Turn a `share` into a number out of `total`. A percentage above 0 rounds down, but never to 0."""
-    number = int(amount.rstrip("%"))
-    return max(1, total * number // 100) if amount.endswith("%") and number else number
-
-
 def words(name: str, value: Any, separators: str = ",;") -> list[str]:
     """Read names from a list, or from text with blanks or `separators` between them."""
     if isinstance(value, Mapping):

@@ -29,7 +29,10 @@ Section = Literal[
     "campaign",  # the state and the result of the tests over SSH, by name
     "acceptance",  # its hosts, its cabling and its sheets, by name
     "progress",  # the trials that have ended, and the counters from before them, by their file
+    "slurm_changes",  # whether Slurm's files are to change; by round, why they may not
     # By host.
+    "held",  # true while it stays drained until Slurm knows its new devices
+    "slurm_surveys",  # what it has for Slurm
     "before",  # what an acceptance read of it before the tests
     "counters",  # the error counters against which the survey after them judges it
     "cables",  # its own ports and their neighbours
@@ -47,6 +50,7 @@ Section = Literal[
     "planned_record",  # in a dry run, what a real one would write on its Node
     "rail_reports",  # what its rails saw
     "health",  # its part of the snapshot
+    "in_slurm",  # its name, if that says that it has slurmd
     "survey_error",  # why a task could not ask it
     # By cluster.
     "cluster_facts",  # the survey and the operators' outcomes so far, which are also returned as fleet_cluster
@@ -86,6 +90,9 @@ class Ledger:
         draft = path.with_suffix(f".{os.getpid()}")
         draft.write_text(json.dumps(value))
         draft.replace(path)
+
+    def values(self, section: Section) -> list[Any]:
+        return [json.loads(path.read_text()) for path in (self.folder / section).glob("*.json")]
 
     def why_unasked(self, host: str) -> str:
         """Why a survey has left nothing of a host in its play, as when a variable of the connection is undefined."""

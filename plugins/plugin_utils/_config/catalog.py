@@ -8,8 +8,9 @@ from .._base.inputs import words
 from .acceptance import Acceptance
 from .clusters import ClusterVariables, SharingVariables
 from .declaration import Variables, variable
-from .health import Health, Reporting
-from .policy import Policy, WriteOff
+from .gpus import GpuSettings
+from .health import Health, Reporting, Watch
+from .policy import Policy, SlurmVariables, WriteOff
 from .rails import RailSettings
 from .roles.amd_operator import AmdOperatorVariables
 from .roles.awx import AwxVariables
@@ -53,6 +54,12 @@ SECTIONS = (
         "too.",
     ),
     Section("RDMA, runtimes and tuning", (SystemSettings,)),
+    Section(
+        "The GPUs' settings",
+        (GpuSettings,),
+        "[gpus.md](gpus.md) explains these. Unset leaves each as it is, and `absent` puts the card's earlier value back.",
+    ),
+    Section("Slurm", (SlurmVariables,), "[slurm.md](slurm.md) explains it."),
     Section("Rails", (RailSettings,), "[rails.md](rails.md) has the keys of `accel_rails`."),
     Section(
         "Rollout",
@@ -60,7 +67,9 @@ SECTIONS = (
         "[rollout.md](rollout.md) explains these. Times are seconds, or written like `10m` and `2h`.",
     ),
     Section(
-        "Health and report", (Health, Reporting), "[health.md](health.md) and [report.md](report.md) explain these."
+        "Health and report",
+        (Health, Watch, Reporting),
+        "[health.md](health.md), [watch.md](watch.md) and [report.md](report.md) explain these.",
     ),
     Section("Acceptance", (Acceptance,), "[accept.md](accept.md) explains these."),
     Section("Pools and teams", (SharingVariables,), "[pools.md](pools.md) has their keys."),

@@ -7,7 +7,7 @@ from typing import Any
 
 from .._base.inputs import choice, flag, is_unset, mapping, share, whole_number, words
 from .declaration import Variables, variable
-from .readers import duration, path, unchecked
+from .readers import duration, matching, path, unchecked
 
 CHECKS = [
     "acs",
@@ -84,17 +84,32 @@ class Health(Variables):
     nvidia_smi = variable(unchecked, "The program, where it is off the path.")
 
 
+class Watch(Variables):
+    """The check that runs on each host with no playbook."""
+
+    watch = variable(
+        flag, "Install `accel-fleet-check` and its timer. Unset leaves it as it is.", shown_default="`false`"
+    )
+    watch_interval = variable(duration(10), "The time between two checks; at least 10 s.", default="5m")
+    watch_textfile_dir = variable(
+        matching(r"/[\w./-]*", "the absolute path of a folder"),
+        "The folder of the node exporter's textfile collector.",
+        default="/var/lib/prometheus/node-exporter",
+    )
+
+
 class Reporting(Variables):
     """Where findings go, and what follows from them."""
 
     quarantine = variable(
         flag,
-        "Let the `report` and `validate` playbooks taint failed nodes and release healthy ones.",
+        "Let the `report` and `validate` playbooks taint failed nodes or drain them in Slurm, and release healthy "
+        "ones.",
         shown_default="`false`",
     )
     quarantine_max = variable(
         lambda name, value: share(name, value, 0),
-        "Nodes that may be in quarantine: a count, or a percentage of the fleet's accelerator nodes.",
+        "Nodes that may be in quarantine or drained by the watch: a count, or a percentage of the fleet's accelerator nodes.",
         default="10%",
     )
     report_dir = variable(path, "Where the report, the snapshot and validation results go.", default="reports")

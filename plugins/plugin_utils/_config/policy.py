@@ -91,6 +91,15 @@ class Policy(Variables):
     )
 
 
+class SlurmVariables(Variables):
+    """Where Slurm's files may be written."""
+
+    slurm_controller = variable(
+        matching(r"[\w.:-]+", "the name of a host in the inventory"),
+        "The inventory host that runs slurmctld. Unset writes Slurm's files to `accel_report_dir` instead.",
+    )
+
+
 class WriteOff(Variables):
     """The input of the playbook release."""
 

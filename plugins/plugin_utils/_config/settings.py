@@ -11,6 +11,7 @@ from ...module_utils._errors import FleetError
 from ...module_utils._facts.container_engine import ENGINES
 from .._base.inputs import flag, mapping, sequence, text, trimmed, version, words
 from .declaration import Variables, variable
+from .gpus import GpuSettings
 from .rails import RailSettings
 from .readers import duration, like, one_of, path
 
@@ -191,6 +192,9 @@ class DriverSettings(Variables):
         one_of("auto", "peermem", "dmabuf", "none"), "`peermem` (with OFED), `dmabuf` or `none`.", default="auto"
     )
     dcgm = variable(flag, "Install and run DCGM.", shown_default="with NVIDIA's packages")
+    dcgm_exporter = variable(
+        flag, "Install and run DCGM's exporter, on hosts without a kubelet.", default=False, kept=True
+    )
     gds = variable(flag, "Install GPUDirect Storage.", default=False, kept=True)
     imex_peers = variable(
         _peers, "The addresses of a GB200 or GB300 rack's hosts. IMEX is started only with these.", kept=True
@@ -257,5 +261,5 @@ class SystemSettings(Variables):
     aws_chrony = variable(flag, "Install chrony and point it at Amazon's time service.", default=False)
 
 
-class Settings(RailSettings, SystemSettings, DriverSettings, FleetSettings):
+class Settings(GpuSettings, RailSettings, SystemSettings, DriverSettings, FleetSettings):
     """All the settings of a recipe."""

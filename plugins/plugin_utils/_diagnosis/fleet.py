@@ -29,6 +29,20 @@ class MachineHealth:
         return bool(self.host.get("health"))
 
     @property
+    def slurm(self) -> Mapping[str, Any]:
+        """What Slurm says of it. Empty for a host without slurmd."""
+        return (self.host.get("health") or {}).get("slurm") or {}
+
+    @property
+    def held_in_slurm(self) -> list[str]:
+        """Our reasons for which it is drained for a fault."""
+        return [node["reason"] for node in self.slurm.get("nodes", []) if node["held"]]
+
+    @property
+    def open_in_slurm(self) -> bool:
+        return any(not node["out"] for node in self.slurm.get("nodes", []))
+
+    @property
     def state(self) -> str:
         status = status_of(self.findings)
         return UNREACHABLE if status == UNKNOWN and self.host.get("unreachable") else status
@@ -99,5 +113,7 @@ def _findings(machine: MachineHealth) -> Iterator[Finding]:
             "query", UNKNOWN, "The health check did not run", host.get("error", ""), "Mend that and run again."
         )
     yield from host.get("acceptance", [])
-    yield from machine.node.get("findings", [])
+    # The watch's label may be minutes old, and a check over SSH has just looked again.
+    of_node = machine.node.get("findings", [])
+    yield from (item for item in of_node if item["check"] != "watch" or not machine.checked_over_ssh)
     yield from machine.validation.get("findings", [])

@@ -10,6 +10,7 @@ from typing import Any
 
 from ...module_utils._errors import FleetError
 from ...module_utils._health.findings import DEGRADED, FAILED, UNKNOWN, Finding, finding
+from ...module_utils._watch_files import CHECK_LABEL, STATUS_LABEL
 from .._base.nested import dig
 from .._kube.devices import is_rdma
 from .._kube.names import MOVING, POOL
@@ -154,6 +155,11 @@ def _findings(node: Mapping[str, Any], seen: dict[str, Any], record: NodeRecord,
         if dig(node, "metadata", "labels", label) == bad:
             action = "Read the log of the GPU Operator's pods on this node."
             yield finding("rollout", DEGRADED, "The GPU Operator failed on this node", f"{label}={bad}", action)
+    labels = dig(node, "metadata", "labels", default={})
+    if labels.get(STATUS_LABEL) in (FAILED, UNKNOWN, DEGRADED):
+        summary = f"The host's own check finds: {labels.get(CHECK_LABEL, labels[STATUS_LABEL])}"
+        action = "Run accel-fleet-check on the host, or the playbook report with SSH to it."
+        yield finding("watch", labels[STATUS_LABEL], summary, f"{STATUS_LABEL}={labels[STATUS_LABEL]}", action)
     if record.get("state") == "failed":
         action = "Mend the cause and run the playbook nodes again."
         yield finding("rollout", DEGRADED, "The last rollout failed here", str(record.get("reason")), action)

@@ -12,6 +12,10 @@ class Deferred(FleetError):
     """Running work keeps the node from being changed now. It is pending, and the roll goes on."""
 
 
+class Held(Deferred):
+    """The node stays drained until Slurm has been told of its new devices, which takes tasks on its controller."""
+
+
 class OutOfReboots(FleetError):
     """The host needs one more reboot than this run may give it."""
 

@@ -15,7 +15,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cached_property
 from typing import NamedTuple
 
-from .._base.inputs import portion
+from ...module_utils._shares import portion
 from .._base.ledger import Ledger
 from .._base.waiting import abridged, wait_for
 from .._config.policy import Policy

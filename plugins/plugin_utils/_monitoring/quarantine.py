@@ -1,13 +1,15 @@
-"""Taint failed nodes under a fleet-wide cap, and release them once they check healthy."""
+"""Take failed nodes out under a fleet-wide cap, by a taint or in Slurm, and release them once they check healthy."""
 
 from __future__ import annotations
 
 import json
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
 from ...module_utils._health.findings import FAILED, HEALTHY
-from .._base.inputs import portion
+from ...module_utils._shares import portion
+from ...module_utils._slurm.client import QUARANTINE as IN_SLURM
 from .._config.health import Reporting
 from .._diagnosis.fleet import MachineHealth
 from .._kube.client import Cluster
@@ -34,22 +36,45 @@ def plan(fleet: list[MachineHealth], maximum: Any) -> QuarantinePlan:
 
     The same fleet gives the same plan, so each cluster can carry out its own share of it.
     """
-    members = [each for each in fleet if each.node and (each.node["vendor"] or each.state == FAILED)]
-    members.sort(key=lambda each: (each.cluster, each.node["name"]))
+    members = [
+        each for each in fleet if (each.node or each.slurm) and (_has_accelerators(each) or each.state == FAILED)
+    ]
+    members.sort(key=lambda each: (not each.node, each.cluster or "", each.node.get("name") or each.name))
     result = QuarantinePlan(cap_of(maximum, len(members)))
-    held = [each for each in fleet if each.node.get("quarantine") is not None]
+    held = [each for each in fleet if _is_held(each)]
     for machine in held:
         if reason := _why_kept(machine):
             result.kept.append((machine, reason))
         else:
             result.release.append(machine)
     # A release makes room only in the next run, since it may yet fail in another cluster.
-    room = max(result.cap - len(held), 0)
+    room = max(result.cap - len(held) - _held_unseen(fleet), 0)
     # A node whose GPUs are being moved is short of them for a while.
-    candidates = [each for each in members if each.node["quarantine"] is None and not each.node.get("moving")]
-    failed = [each for each in candidates if each.state == FAILED]
-    result.taint, result.withheld = failed[:room], failed[room:]
+    failed = [each for each in members if each.state == FAILED and _is_open(each) and not each.node.get("moving")]
+    # One that is out for one of two schedulers has its place under the cap already.
+    new = [each for each in failed if not _is_held(each)]
+    result.taint, result.withheld = [each for each in failed if _is_held(each)] + new[:room], new[room:]
     return result
+
+
+def _has_accelerators(machine: MachineHealth) -> bool:
+    return bool(machine.node["vendor"] if machine.node else machine.host["facts"]["accelerators"])
+
+
+def _is_held(machine: MachineHealth) -> bool:
+    return machine.node.get("quarantine") is not None or bool(machine.held_in_slurm)
+
+
+def _is_open(machine: MachineHealth) -> bool:
+    return bool(machine.node and machine.node["quarantine"] is None) or machine.open_in_slurm
+
+
+def _held_unseen(fleet: list[MachineHealth]) -> int:
+    """Slurm's nodes that are out for faults, and that this run has not asked."""
+    totals: dict[str, int] = {}
+    for standing in (each.slurm for each in fleet if "held" in each.slurm):
+        totals[standing["first"]] = max(standing["held"], totals.get(standing["first"], 0))
+    return max(0, sum(totals.values()) - sum(len(each.held_in_slurm) for each in fleet))
 
 
 def mark_of(machine: MachineHealth) -> dict[str, Any]:
@@ -61,7 +86,7 @@ def mark_of(machine: MachineHealth) -> dict[str, Any]:
         "over_ssh": any(item["severity"] == FAILED for item in own),
         "plugin": any(item["check"] == "allocatable" for item in machine.findings),
         "validation": next((item["check"] for item in tested if item["severity"] == FAILED), None),
-        "boot_id": machine.node["boot_id"],
+        "boot_id": machine.node.get("boot_id"),
     }
 
 
@@ -73,9 +98,14 @@ def write(cluster: Cluster, name: str, mark: dict[str, Any] | None) -> None:
 
 
 def _why_kept(machine: MachineHealth) -> str | None:
-    mark = machine.node["quarantine"]
-    if not mark:
+    mark = machine.node.get("quarantine")
+    if mark == {}:
         return "someone set the taint by hand"
+    # In Slurm the reason is all the mark there is.
+    tests = re.findall(rf"^{re.escape(IN_SLURM)} \((\w+)\)", "\n".join(machine.held_in_slurm), re.MULTILINE)
+    mark = mark or {"validation": next(iter(tests), None)}
+    if machine.held_in_slurm and machine.host["facts"]["stack"]["drained"]:
+        return "a rollout or a test has it"
     if machine.state != HEALTHY:
         return f"it is {machine.state}"
     passed = {"smoke": machine.validation.get("smoke") == "passed", "collective": machine.validation.get("busbw")}

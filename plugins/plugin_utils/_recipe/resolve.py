@@ -15,9 +15,10 @@ from .._config.settings import Settings
 from .._container_engines import toml_text
 from .._container_engines.configure import engine_probe, engine_resources
 from . import hardware, layers, traits
+from .gpus import resolve_gpus
 from .rails import RailRecipe, resolve_rails
 
-COMPONENTS = ("kernel", "shared", "rdma", "driver", "runtime", "tuning", "rails")
+COMPONENTS = ("kernel", "shared", "rdma", "driver", "runtime", "tuning", "rails", "gpu", "watch", "slurm")
 _CHOICES = (
     "vendor", "model", "system", "release", "service", "intent", "delivery", "branch", "driver_version",
     "driver_source", "driver_module", "driver_build", "rdma_stack", "rdma_version", "gpudirect", "engine", "profile",
@@ -92,10 +93,13 @@ def resolve(
     if "rails" in wanted:
         rails = resolve_rails(facts, settings, host or facts.get("hostname") or "", owners, finished)
     notes += rails.notes
+    gpus, unset = resolve_gpus(facts, settings, owners) if "gpu" in wanted else ([], "")
     return {
-        "resources": sorted(finished + rails.resources, key=lambda resource: COMPONENTS.index(resource["component"])),
+        "resources": sorted(
+            finished + rails.resources + gpus, key=lambda resource: COMPONENTS.index(resource["component"])
+        ),
         "scopes": [scope for scope in scopes if scope != "rails" or rails.in_scope],
-        "caveat": rails.caveat,
+        "caveat": "; ".join(filter(None, [rails.caveat, unset])),
         "owners": owners,
         "notes": notes + [f"Not confirmed from the vendor's own sources: {what}." for what in unconfirmed],
         "unconfirmed": unconfirmed,
@@ -245,6 +249,9 @@ def _scopes(wanted: list[str], owners: Mapping[str, str], known: Mapping[str, An
         "rdma": owners["rdma"] in ("none", "image"),
         "driver": owners["driver"] == "image",
         "runtime": owners["toolkit"] == "image",
+        # These are added to a recipe where they are asked for.
+        "watch": True,
+        "slurm": True,
     }
     scopes = [component for component in wanted if not left_alone.get(component)]
     if "runtime" in scopes:

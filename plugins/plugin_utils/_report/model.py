@@ -112,6 +112,9 @@ def _row(machine: MachineHealth) -> dict[str, Any]:
         "pool": node.get("pool"),
         "cordoned": node.get("cordoned", False),
         "quarantine": node.get("quarantine"),
+        "slurm": ", ".join(f"{each['name']}: {each['state']}" for each in machine.slurm.get("nodes", []))
+        or machine.slurm.get("error"),
+        **_service(machine),
         "counts": counts,
         "findings": machine.findings,
         "differences": [],
@@ -121,6 +124,26 @@ def _row(machine: MachineHealth) -> dict[str, Any]:
         "validation": {key: value for key, value in machine.validation.items() if key != "findings"} or None,
         "layout": None,
     }
+
+
+def _service(machine: MachineHealth) -> dict[str, Any]:
+    """Whether work can land on it, which is None where no scheduler has told; and what keeps work off."""
+    node, in_slurm = machine.node, machine.slurm.get("nodes", [])
+    closed = {
+        "quarantined": node.get("quarantine") is not None,
+        "cordoned": node.get("cordoned"),
+        "not ready": node.get("ready") is False,
+    }
+    out = [word for word, holds in closed.items() if holds]
+    open_to = [not out] if node else []
+    for each in in_slurm:
+        silent = each["state"].endswith("*")
+        open_to.append(not (each["out"] or silent))
+        if not open_to[-1]:
+            out.append(
+                f"{each['state'].rstrip('*')} in Slurm: {'not responding' if each['reason'] == 'none' else each['reason']}"
+            )
+    return {"takes_work": any(open_to) if open_to else None, "out": out}
 
 
 def _hardware(model: str, count: int | None, vendor: str | None) -> str:

@@ -16,10 +16,17 @@ def of_quarantine(report: Mapping[str, Any], surveyed: bool) -> list[str]:
     """What quarantine has left undone. A cluster's own task reports the cap, and clusters that are out of reach."""
     if not surveyed:
         return ["no taint was changed, since quarantine needs a survey. Run without accel_snapshot"]
-    if not report["clusters"]:
+    if not report["clusters"] and not any(row["slurm"] for row in report["nodes"]):
         return [f"no taint was changed, since {_NO_CLUSTER}"]
-    failed = [row["name"] for row in report["nodes"] if row["state"] == FAILED and not row["node"]]
-    return [f"quarantine, since no Node that this run read is theirs: {abridged(failed, 10, ', ')}"] if failed else []
+    failed = [row for row in report["nodes"] if row["state"] == FAILED]
+    causes = {
+        "since no Node that this run read is theirs": [row for row in failed if not row["node"] and not row["slurm"]],
+        "because of accel_quarantine_max, --check, or a failure above. Slurm still gives them jobs": [
+            row for row in failed if row["slurm"] and row["takes_work"] is not False
+        ],
+    }
+    names = {cause: abridged([row["name"] for row in rows], 10, ", ") for cause, rows in causes.items() if rows}
+    return [f"quarantine, {cause}: {hosts}" for cause, hosts in names.items()]
 
 
 def of_validation(report: Mapping[str, Any], snapshot: Mapping[str, Any]) -> list[str]:

@@ -16,7 +16,7 @@ from .._config.policy import Policy
 from .._saved.files import acceptance_path, cabling_path, load, load_if_there, stamped, user_path, validation_path
 
 _PLACE = {"cluster": ClusterVariables.cluster.name, "node_name": Policy.node_name.name}
-_HEALTH = ("findings", "counts", "devices", "ports", "driver", "pending", "versions")
+_HEALTH = ("findings", "counts", "devices", "ports", "driver", "pending", "versions", "slurm")
 
 
 def remember_host(name: str, result: Mapping[str, Any]) -> None:
@@ -26,6 +26,8 @@ def remember_host(name: str, result: Mapping[str, Any]) -> None:
     else:
         seen = {"unreachable": bool(result.get("unreachable")), "error": result.get("msg", "")}
     Ledger().write("health", name, plain(seen))
+    if result.get("slurm"):
+        Ledger().write("in_slurm", name, name)
 
 
 def remember_cluster(name: str, result: Mapping[str, Any]) -> None:

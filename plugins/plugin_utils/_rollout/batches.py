@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 
-from .._base.inputs import portion
+from ...module_utils._shares import portion
 from .._disruption.outages import is_control_plane
 from .entries import Entry
 from .survey import is_out

@@ -13,7 +13,7 @@ from ...module_utils._errors import FleetError
 from .._base.task import Unreachable
 from .._base.waiting import WaitTimeout, wait_for
 from .._disruption.census import PORTS, census, losses
-from .._disruption.errors import Deferred, Dispossessed, OutOfReboots, check_alive
+from .._disruption.errors import Deferred, Dispossessed, Held, OutOfReboots, check_alive
 from .._disruption.outages import is_control_plane
 from .._disruption.schedulers.base import Result, Scheduler, Several
 from .._disruption.schedulers.choice import cannot_resume, scheduler_of
@@ -37,6 +37,17 @@ def disrupt(job: Job) -> None:
     job.ledger.once(f"claim {entry.schedule} {entry.batch[0]}", lambda: job.gate.claim(batch, entry.budget))
     with job.gate.turn(job.node_name, batch[job.node_name], entry.budget) as confirm:
         Turn(job, confirm).run()
+
+
+def resume(job: Job) -> None:
+    """Give a host that was held for Slurm the rest of its turn."""
+    job.entry.batch, job.entry.schedule = [job.entry.host], f"{job.entry.schedule} resumed"
+    job.ledger.save(job.entry)
+    disrupt(job)
+    if job.entry.held:
+        raise FleetError(
+            "Slurm still has other devices for it than it has. Compare its gres.conf with the controller's."
+        )
 
 
 def _scheduler(job: Job, plan: Result) -> Scheduler:
@@ -76,6 +87,9 @@ class Turn:
                 self._run()
             except Deferred as reason:
                 self.entry.state, self.entry.reason = "pending", f"{self.entry.needs} pending: {reason}"
+                if isinstance(reason, Held):
+                    self.entry.reason, self.entry.held = str(reason), True
+                    self.job.ledger.write("held", self.entry.host, True)
             except Dispossessed:
                 raise
             except FleetError as error:
@@ -100,7 +114,7 @@ class Turn:
 
     @property
     def _canary(self) -> str:
-        return f"canary {self.entry.schedule} {self.entry.cluster}"
+        return f"canary {self.entry.schedule.partition(' ')[0]} {self.entry.cluster}"
 
     def _run(self) -> None:
         self.confirm()
@@ -153,7 +167,9 @@ class Turn:
         self._take_out(plan)
         try:
             changes_kernel = self.job.operation == "kernel" or self.job.settings.kernel
-            self._change(self.job.options, reboots=2 if changes_kernel else 1)
+            # A setting of the GPUs that needs a reboot can be made only once their driver runs.
+            sets_gpus = self.job.settings.ecc is not None or self.job.settings.mig is not None
+            self._change(self.job.options, reboots=1 + bool(changes_kernel) + sets_gpus)
             if self.job.operation != "rollback" and any(step["type"] == "rail" for step in plan["plan"]):
                 prove_turn(self.job.task, self.job.ledger, self.entry)
         except Dispossessed:
@@ -231,6 +247,8 @@ class Turn:
         lost = losses(self.hardware, result)
         if lost.keys() - {PORTS}:
             raise FleetError(f"Verification failed: the host has {' and '.join(lost.values())}.")
+        if result.get("awaits_slurm"):
+            raise Held("Slurm has yet to be told of its new devices")
         self.scheduler.await_ready(result)
         if lost:
             wait_for(

@@ -48,6 +48,11 @@ class Entry:
     rails: RailNetwork | None = None
     manages_rails: bool = False
     record: NodeRecord | None = None
+    # It has slurmd; and its turn has left it drained, until Slurm has been told of its new devices.
+    in_slurm: bool = False
+    held: bool = False
+    # The user has run the playbook slurm, or named its tag alone.
+    slurm_only: bool = False
     python: str | None = None
     boot_id: str | None = None
     # The accelerators on its bus, and how many there should be.
@@ -115,6 +120,9 @@ class RolloutLedger(Ledger):
         Each task costs a fork for each host, so later plays take only these.
         """
         return [entry.host for entry in self.entries(self.planned()) if entry.has_work]
+
+    def slurm_nodes(self) -> list[str]:
+        return [] if self.halted() else [entry.host for entry in self.entries(self.planned()) if entry.in_slurm]
 
     def notable(self) -> list[str]:
         """The hosts that the closing play needs: those that may fail the run, or else one to print the table."""

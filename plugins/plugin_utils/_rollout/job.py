@@ -54,6 +54,7 @@ class Job:
             "kernel": {"kernel": self.settings.kernel or "latest"},
             "rollback": {"rollback": True},
             "uninstall": {"state": "absent"},
+            "slurm": {"slurm_only": True},
         }
         return by_operation.get(self.operation, {})
 
@@ -94,6 +95,8 @@ class Job:
             self.recorded = True
 
     def _record_patch(self, node: dict[str, Any]) -> dict[str, Any] | None:
+        if self.operation == "slurm":
+            return None  # Nothing that the record tells of was looked at.
         if self.operation == "uninstall":
             if self.entry.state == "verified":
                 return record_patch(node, None)

@@ -7,9 +7,11 @@ from typing import Any
 
 from ...module_utils._errors import FleetError
 from ...module_utils._facts.shapes import Facts
+from .._base.inputs import suggestion
 from .._base.nested import dig
 from .._base.task import Unreachable
 from .._config.health import Health
+from .._config.policy import SlurmVariables
 from .._disruption.cordon import read_mark
 from .._disruption.outages import has_accelerators, is_ready
 from .._disruption.schedulers.choice import cannot_resume, scheduler_of
@@ -37,6 +39,7 @@ def plan(job: Job) -> dict[str, Any]:
     entry, policy = job.entry, job.policy
     entry.blocker = None if job.settings.reboot == "auto" else NOT_ALLOWED
     load_hook(policy)
+    _check_controller(job)
     health = Health(job.task.variable)
     target = Cluster.target_of(job.task)
     nodes = survey(job.task, target) if target else []
@@ -113,6 +116,14 @@ def stage(job: Job) -> None:
         job.write_record()
 
 
+def _check_controller(job: Job) -> None:
+    name = SlurmVariables(job.task.variable).slurm_controller
+    if name and name not in (hosts := job.task.group("all")):
+        raise FleetError(
+            f"accel_slurm_controller is {name}, which is no host of the inventory.{suggestion(name, hosts)}"
+        )
+
+
 def _ask(job: Job) -> dict[str, Any]:
     try:
         return job.machine.plan(**job.options)
@@ -154,6 +165,8 @@ def _note_outage(job: Job, plan: dict[str, Any]) -> None:
         drained = kind(job.machine, job.policy, job.task.progress, lambda: plan, facts, drain).standing()
     entry.out = f"{standing_of(entry.node) if entry.node else ''} {drained}".strip()
     entry.blocker = UNDER_TEST if facts["stack"].get("testing") else cannot_resume(kind, drain) or entry.blocker
+    if job.operation == "slurm" and entry.resumes and not (drain and drain.for_slurm):
+        entry.blocker = "only the playbook nodes can verify it"
 
 
 def _decide(job: Job) -> None:

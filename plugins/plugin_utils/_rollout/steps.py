@@ -16,7 +16,7 @@ from .._disruption.leases import Leases
 from .._kube.client import Cluster, Target
 from . import cluster_rows, prepare, table
 from .batches import arrange
-from .disrupt import disrupt
+from .disrupt import disrupt, resume
 from .entries import Entry, Phase, RolloutLedger
 from .job import Job
 from .rails import stages as rail_stages
@@ -123,6 +123,16 @@ class Steps:
             return {}
         return self._attempt(entry, "failed", disrupt)
 
+    def resume(self) -> Result:
+        entry = self.ledger.entry(self.host)
+        if entry is None or not entry.held:
+            return {}
+        entry.held = False
+        self.ledger.save(entry)
+        result = {} if entry.state == "failed" else self._attempt(entry, "failed", resume)
+        self.ledger.write("held", self.host, False)
+        return result
+
     def probe(self) -> Result:
         rail_stages.probe(self.task, self.ledger)
         return {}
@@ -228,7 +238,7 @@ class Steps:
 
     def _check_rails(self) -> None:
         # A rollback's rails are the host's earlier ones, and not the inventory's.
-        if self.operation.lower() != "rollback":
+        if self.operation.lower() not in ("rollback", "slurm"):
             rail_stages.check_inventory(self.task, self.ledger)
 
     def _spare_from_rollback(self) -> None:

@@ -14,6 +14,6 @@ argument_specs:
       accel_node_operation:
         description: C(converge) installs or upgrades. C(kernel) also moves to the kernel in C(accel_kernel),
           with its modules. C(rollback) returns to the last verified state. C(uninstall) undoes what the
-          collection did.
+          collection did. C(slurm) is the first half of the playbook of that name.
         type: raw
         default: converge

@@ -106,6 +106,10 @@ argument_specs:
       accel_dcgm:
         description: 'Install and run DCGM. Default: with NVIDIA''s packages.'
         type: raw
+      accel_dcgm_exporter:
+        description: Install and run DCGM's exporter, on hosts without a kubelet.
+        type: raw
+        default: false
       accel_gds:
         description: Install GPUDirect Storage.
         type: raw
@@ -188,6 +192,26 @@ argument_specs:
         description: Install chrony and point it at Amazon's time service.
         type: raw
         default: false
+      accel_power_limit:
+        description: Each GPU's power limit, in watts.
+        type: raw
+      accel_clocks:
+        description: 'Lock the clock: MHz, C(max), or the lowest and the highest, as C(1200,1410).'
+        type: raw
+      accel_ecc:
+        description: Turn ECC on or off, which takes a reboot.
+        type: raw
+      accel_compute_mode:
+        description: C(default), C(exclusive-process) or C(prohibited).
+        type: raw
+      accel_mig:
+        description: A profile, a map of profiles to counts, C(false), or a list of C(gpus) with their
+          C(profiles).
+        type: raw
+      accel_slurm_controller:
+        description: The inventory host that runs slurmctld. Unset writes Slurm's files to C(accel_report_dir)
+          instead.
+        type: raw
       accel_rails:
         description: A map that gives the rails their addresses, or C(true) where they need none of ours.
           Unset leaves them as they are, and C(false) removes what we set up.
@@ -286,13 +310,24 @@ argument_specs:
       accel_health_nvidia_smi:
         description: The program, where it is off the path.
         type: raw
+      accel_watch:
+        description: 'Install C(accel-fleet-check) and its timer. Unset leaves it as it is. Default: C(false).'
+        type: raw
+      accel_watch_interval:
+        description: The time between two checks; at least 10 s.
+        type: raw
+        default: 5m
+      accel_watch_textfile_dir:
+        description: The folder of the node exporter's textfile collector.
+        type: raw
+        default: /var/lib/prometheus/node-exporter
       accel_quarantine:
-        description: 'Let the C(report) and C(validate) playbooks taint failed nodes and release healthy
-          ones. Default: C(false).'
+        description: 'Let the C(report) and C(validate) playbooks taint failed nodes or drain them in
+          Slurm, and release healthy ones. Default: C(false).'
         type: raw
       accel_quarantine_max:
-        description: 'Nodes that may be in quarantine: a count, or a percentage of the fleet''s accelerator
-          nodes.'
+        description: 'Nodes that may be in quarantine or drained by the watch: a count, or a percentage
+          of the fleet''s accelerator nodes.'
         type: raw
         default: 10%
       accel_report_dir:

@@ -92,10 +92,12 @@ class World:
         paths = sorted((self.folder / "nodes").glob("*.json"))
         try:
             stamps = [(path, (stat := path.stat()).st_mtime_ns, stat.st_ino) for path in paths if path.exists()]
-            if stamps != self._stamps:
+            folders = [path.resolve().parent / "features.d" for path, _, _ in stamps]
+            features = [folder.stat().st_mtime_ns for folder in folders if folder.exists()]
+            if (stamps, features) != self._stamps:
                 states = {path.stem: json.loads(path.read_text()) for path, _, _ in stamps}
                 self.nodes = {name: shapes.complete(name, state, self.shape) for name, state in states.items()}
-                self._stamps = stamps
+                self._stamps = stamps, features
                 self.changed.set()
         except (OSError, ValueError):
             pass  # Caught in the middle of a write: the next round reads it.

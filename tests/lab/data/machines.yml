@@ -28,6 +28,10 @@ defaults:
   cluster: null
   kubernetes: {}
   slurm: null
+  # On Slurm's controller, how the nodes get its files: copies, shared or configless.
+  slurm_files: copies
+  # The number of a GB200's NVLink domain.
+  rack: 1
   # Real programs beside those of the image, and the number of the group of leaves that its rails are cabled to.
   tools: []
   leaves: 0
@@ -81,8 +85,10 @@ gpus:
                 flavours: [proprietary], last: 580}
   a40: {id: "10de:2235", class: "030200", product: NVIDIA A40, memory_mib: 46068, nvlinks: 0}
   l4: {id: "10de:27b8", class: "030200", product: NVIDIA L4, memory_mib: 23034, nvlinks: 0}
-  h100: {id: "10de:2330", class: "030200", product: NVIDIA H100 80GB HBM3, memory_mib: 81559, nvlinks: 18}
-  h100-pcie: {id: "10de:2331", class: "030200", product: NVIDIA H100 PCIe, memory_mib: 81559, nvlinks: 0}
+  h100: {id: "10de:2330", class: "030200", product: NVIDIA H100 80GB HBM3, memory_mib: 81559, nvlinks: 18,
+         watts: [200, 700], mhz: 1980, mig: true}
+  h100-pcie: {id: "10de:2331", class: "030200", product: NVIDIA H100 PCIe, memory_mib: 81559, nvlinks: 0,
+              watts: [200, 350], mhz: 1755, mig: true}
   b200: {id: "10de:2901", class: "030200", product: NVIDIA B200, memory_mib: 183359, nvlinks: 18,
          flavours: [open], oldest: 570}
   gb200: {id: "10de:2941", class: "030200", product: NVIDIA GB200, memory_mib: 189471, nvlinks: 18,

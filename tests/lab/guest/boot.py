@@ -14,6 +14,8 @@ from .mounts import BIND, READ_ONLY_AGAIN, RECURSIVE, make_device, mount
 
 # A node's disk is an overlay, which can't hold containerd's overlays. And device plugins are served from outside.
 ON_THE_HOST = (Path("/var/lib/containerd"), Path("/var/lib/kubelet"))
+# Node Feature Discovery's worker mounts this, and its stand-in runs outside too.
+FEATURES = Path("/etc/kubernetes/node-feature-discovery/features.d")
 
 
 def _load_drivers(kernel: Kernel) -> None:
@@ -41,7 +43,7 @@ def init(_args: list[str]) -> None:
         mount("/proc/sys/net/ipv4/conf", str(SHARED / "boot/proc/sys/net/ipv4/conf"), flags=BIND)
     for name in ("sys", "cmdline", "cpuinfo", "meminfo", "driver"):
         mount(SHARED / "boot/proc" / name, f"/proc/{name}", flags=BIND | RECURSIVE)
-    for place in ON_THE_HOST if machine["cluster"] or "images" in machine["tools"] else ():
+    for place in (*ON_THE_HOST, FEATURES) if machine["cluster"] else ON_THE_HOST * ("images" in machine["tools"]):
         for folder in (SHARED / place.name, place):
             os.makedirs(folder, exist_ok=True)
         mount(SHARED / place.name, str(place), flags=BIND)

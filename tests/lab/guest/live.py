@@ -6,6 +6,7 @@ import ipaddress
 import os
 from pathlib import Path
 
+from . import gpu_settings
 from .files import SHARED, Data, link, load, put, remove, save
 from .kernel import Kernel, release
 from .mounts import make_device, release_device
@@ -138,6 +139,11 @@ def _nvidia(kernel: Kernel, tree: Tree) -> None:
         *["nvidia-uvm"] * ("nvidia_uvm" in kernel.modules),
     ]
     tree.devices(*names)
+    tree.files(Path("/proc/driver/nvidia-caps"), {"mig-minors": gpu_settings.mig_minors(gpus)})
+    for gpu in gpus:
+        for instance in module.get("gpus", {}).get(gpu["address"], {}).get("instances", []):
+            minor = gpu_settings.cap_minor(gpu["index"], instance["id"])
+            tree.devices(*(f"nvidia-caps/nvidia-cap{minor + at}" for at in range(1 + instance["compute"])))
 
 
 def _others(kernel: Kernel, tree: Tree) -> None:
@@ -162,6 +168,9 @@ def _others(kernel: Kernel, tree: Tree) -> None:
         tree.link(SYS / "class/net" / name / "device", device_folder(ROOT, card))
     for card in kernel.bound("amdgpu"):
         tree.devices("kfd", f"dri/renderD{128 + card['index']}")
+        tree.files(device_folder(ROOT, card), {f"drm/renderD{128 + card['index']}/dev": f"226:{128 + card['index']}"})
+        caps = {"power1_cap": 750_000_000, "power1_cap_min": 0, "power1_cap_max": 750_000_000}
+        tree.files(device_folder(ROOT, card) / f"hwmon/hwmon{card['index']}", caps)
     for port in ports(kernel):
         folder = SYS / "class/infiniband" / port["name"]
         tree.link(folder / "device", device_folder(ROOT, port["device"]))

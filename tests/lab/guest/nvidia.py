@@ -18,6 +18,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from . import gpu_settings
 from .files import SHARED, Data, Refusal, option
 from .kernel import Kernel, holders
 from .trees import gpu_uuid, serial
@@ -67,7 +68,8 @@ def _fields(kernel: Kernel) -> list[Data]:
             "count": str(len(kernel.bound("nvidia"))),
             "memory.total": f"{gpu['memory_mib']} MiB",
             "persistence_mode": persistence,
-            "mig.mode.current": "Disabled",
+            "mig.mode.current": gpu_settings.report(kernel, gpu)["mig_mode"]["current_mig"],
+            "device": gpu,
             "temperature.gpu": "31",
             "fabric.state": fabric,
             "fabric.status": "Success" if fabric == "Completed" else "N/A",
@@ -96,12 +98,14 @@ def _report(kernel: Kernel) -> str:
     gpus, vgpu = _fields(kernel), kernel.machine["vgpu"]
     mode = "VGPU" if vgpu else "Pass-Through" if kernel.machine["virtual"] else "None"
     log: Data = {"driver_version": kernel.version("nvidia"), "attached_gpus": len(gpus)}
+    rack = (kernel.machine["gpu"] or {}).get("rack_fabric")
+    domain = {"cliqueId": 1, "clusterUuid": f"{kernel.machine['rack'] if rack else 0:08}-0000-0000-0000-000000000000"}
     for gpu in gpus:
         widths = {"max_link_width": "16x", "current_link_width": f"{gpu['pcie.link.width.current']}x"}
         log[f'gpu id="{gpu["pci.bus_id"]}"'] = {
             "product_name": gpu["name"],
             "persistence_mode": gpu["persistence_mode"],
-            "mig_mode": {"current_mig": "Disabled", "pending_mig": "Disabled"},
+            **gpu_settings.report(kernel, gpu["device"]),
             "serial": gpu["serial"],
             "uuid": gpu["uuid"],
             "vbios_version": "96.00.A5.00.1A",
@@ -113,7 +117,6 @@ def _report(kernel: Kernel) -> str:
             "pci": {"pci_bus_id": gpu["pci.bus_id"], "pci_gpu_link_info": {"link_widths": widths}},
             "clocks_event_reasons": {f"clocks_event_reason_{reason}": "Not Active" for reason in reasons},
             "fb_memory_usage": {"total": gpu["memory.total"], "used": "0 MiB"},
-            "ecc_mode": {"current_ecc": "Enabled", "pending_ecc": "Enabled"},
             "ecc_errors": dict.fromkeys(("volatile", "aggregate"), dict.fromkeys(counters, 0)),
             "remapped_rows": {
                 "remapped_row_corr": 0,
@@ -122,7 +125,7 @@ def _report(kernel: Kernel) -> str:
                 "remapped_row_failure": gpu["remapped_rows.failure"],
             },
             "temperature": {"gpu_temp": f"{gpu['temperature.gpu']} C"},
-            "fabric": {"state": gpu["fabric.state"], "status": gpu["fabric.status"]},
+            "fabric": {"state": gpu["fabric.state"], "status": gpu["fabric.status"], **domain},
         }
     head = '<?xml version="1.0" ?>\n<!DOCTYPE nvidia_smi_log SYSTEM "nvsmi_device_v13.dtd">\n'
     return head + _xml({"nvidia_smi_log": log}, 0)
@@ -194,6 +197,12 @@ def _smi(args: list[str]) -> None:
         _drain(args)
     elif not gpus:
         raise Refusal("No devices were found", 6)
+    elif args[:1] == ["mig"]:
+        gpu_settings.mig(args)
+    elif {"-pl", "-lgc", "-rgc", "-c", "-e", "-mig"} & set(args):
+        gpu_settings.change(args)
+    elif args == ["topo", "-m"]:
+        gpu_settings.topology(kernel)
     elif query := option(args, "--query-gpu"):
         _query(gpus, query, option(args, "--format") or "")
     elif option(args, "--query-compute-apps"):

@@ -2,7 +2,7 @@
 
 import pytest
 from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError
-from ansible_collections.accel.fleet.plugins.plugin_utils._base.inputs import portion
+from ansible_collections.accel.fleet.plugins.module_utils._shares import portion
 from ansible_collections.accel.fleet.plugins.plugin_utils._config.policy import Policy
 from ansible_collections.accel.fleet.plugins.plugin_utils._disruption.cordon import devices, read_mark
 from ansible_collections.accel.fleet.plugins.plugin_utils._disruption.schedulers.hook import load_hook

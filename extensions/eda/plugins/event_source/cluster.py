@@ -24,8 +24,9 @@ short_description: Follow a cluster's nodes and waiting GPU pods
 description:
   - 'Each event is C({"fleet": {"change": ..., "names": [...]}}).'
   - The change is V(node_added) once a new node is Ready, V(node_removed), V(gpu_unhealthy) when a node in service
-    offers fewer accelerators than it has, V(pod_pending) for a pool's pod that no node fits, or V(review).
-  - It compares states, so a dropped or expired watch loses nothing, and labels, taints and reboots cause no event.
+    offers fewer accelerators than it has or fails its own check,
+    V(pod_pending) for a pool's pod that no node fits, or V(review).
+  - It compares states, so a dropped or expired watch loses nothing, and other labels, taints and reboots cause no event.
 options:
   kubeconfig:
     description: The kubeconfig. The default is E(K8S_AUTH_KUBECONFIG). Without either, the pod's service account.
@@ -77,6 +78,7 @@ DEFAULTS = {
 # ansible-rulebook runs this file on its own, where the collection can't be imported.
 _VENDORS = runpy.run_path(str(Path(__file__).parents[4] / "plugins/module_utils/_hardware/vendors.py"))["VENDORS"]
 ACCELERATOR = re.compile(f"^({'|'.join(vendor.resource_pattern for vendor in _VENDORS.values())})$")
+_HEALTH_LABEL = runpy.run_path(str(Path(__file__).parents[4] / "plugins/module_utils/_watch_files.py"))["STATUS_LABEL"]
 WATCH_SECONDS = 240
 
 Object = dict[str, Any]
@@ -100,6 +102,7 @@ def summarise_node(node: Object) -> Summary:
     had = labels.get("accel.fleet/gpus", "")
     counts = [int(count) for name, count in offered.items() if ACCELERATOR.match(name) and count.isdigit()]
     short = short or (whole and had.isdigit() and 0 < sum(counts) < int(had))
+    failed = short or labels.get(_HEALTH_LABEL) == "failed"
     # Such a node is already being dealt with. The quarantine's annotation outlives a release by hand.
     spec = node.get("spec") or {}
     marked = (
@@ -107,7 +110,7 @@ def summarise_node(node: Object) -> Summary:
         or any(taint["key"] == "accel.fleet/quarantine" for taint in spec.get("taints") or [])
         or "accel.fleet/fabric" in (metadata.get("annotations") or {})
     )
-    states = {"node_added": ready, "gpu_unhealthy": ready and short and not marked}
+    states = {"node_added": ready, "gpu_unhealthy": ready and failed and not marked}
     return metadata["name"], frozenset(change for change, holds in states.items() if holds)
 
 

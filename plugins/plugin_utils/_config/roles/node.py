@@ -20,8 +20,9 @@ class NodeVariables(Variables):
     prefix = "accel_node_"
 
     operation = variable(
-        one_of("converge", "kernel", "rollback", "uninstall"),
+        one_of("converge", "kernel", "rollback", "uninstall", "slurm"),
         "`converge` installs or upgrades. `kernel` also moves to the kernel in `accel_kernel`, with its modules. "
-        "`rollback` returns to the last verified state. `uninstall` undoes what the collection did.",
+        "`rollback` returns to the last verified state. `uninstall` undoes what the collection did. `slurm` is the "
+        "first half of the playbook of that name.",
         default="converge",
     )

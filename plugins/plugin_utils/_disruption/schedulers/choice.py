@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from ....module_utils._claim import DRAINED
 from ....module_utils._facts.shapes import Facts
-from ....module_utils._facts.stack import DRAINED
 from ..._config.policy import Policy
 from .hook import Hook
 from .marked import DrainMark, Marked

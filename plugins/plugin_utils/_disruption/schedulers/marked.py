@@ -7,9 +7,9 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 from typing import ClassVar
 
+from ....module_utils._claim import DRAINED
 from ....module_utils._errors import FleetError
 from ....module_utils._facts.shapes import Facts
-from ....module_utils._facts.stack import DRAINED
 from ..._base.nested import dig
 from ..._config.policy import Policy
 from ..census import census
@@ -31,6 +31,8 @@ class DrainMark:
     touched: bool = True
     # It is out for tests, which change nothing on it.
     for_tests: bool = False
+    # It is out only for Slurm to learn its devices.
+    for_slurm: bool = False
 
     @classmethod
     def read(cls, shell: Shell, plan: Result) -> DrainMark | None:
@@ -42,7 +44,8 @@ class DrainMark:
             if "format" not in stored:
                 return cls(stored)
             if stored["format"] <= FORMAT:
-                return cls(dict(stored["hardware"]), stored["by"], stored["touched"], stored.get("for_tests", False))
+                purposes = (stored.get(key, False) for key in ("for_tests", "for_slurm"))
+                return cls(dict(stored["hardware"]), stored["by"], stored["touched"], *purposes)
         except (ValueError, TypeError, KeyError):
             return cls()
         raise FleetError(f"{DRAINED} was written by a newer release of accel.fleet. Upgrade the collection.")
@@ -89,11 +92,12 @@ class Marked(Scheduler):
 
     def take_out(self, plan: Result) -> None:
         earlier = None if self.is_borrowed() else self.mark
-        mark = earlier or self._write(DrainMark(census(plan), self.name, touched=False))
+        for_slurm = bool(plan.get("slurm_only"))
+        mark = earlier or self._write(DrainMark(census(plan), self.name, touched=False, for_slurm=for_slurm))
         self.drain()
         self.refuse_if_busy(self.look())
         self.confirm_out()
-        self._write(replace(mark, by=self.name, touched=True))
+        self._write(replace(mark, by=self.name, touched=True, for_slurm=for_slurm))
 
     def refuse_if_working(self) -> None:
         """Raise Deferred if the scheduler is known to have work on the host."""

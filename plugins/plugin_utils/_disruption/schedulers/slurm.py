@@ -7,12 +7,13 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ....module_utils._errors import FleetError
+from ....module_utils._slurm.client import MARK, SlurmError, names_of
 from ..._base.waiting import WaitTimeout, wait_for
 from ..errors import Deferred, check_alive
 from .base import Result, said
 from .marked import STAYS_DRAINED, Marked
 
-REASON = "accel.fleet maintenance"
+REASON = f"{MARK}maintenance"
 FOR_TESTS = " for tests"
 # Follows our reason on a node that someone else had set down, and is followed by theirs.
 WAS_DOWN = "; it was down: "
@@ -27,10 +28,6 @@ unset SINFO_PARTITION SQUEUE_PARTITION SQUEUE_STATES SQUEUE_USERS SQUEUE_ACCOUNT
 shift 3
 exec "$@"
 """
-
-
-class SlurmError(FleetError):
-    """One of Slurm's programs has failed."""
 
 
 class State(NamedTuple):
@@ -140,20 +137,10 @@ class Slurm(Marked):
     @cached_property
     def _nodes(self) -> list[str]:
         """This host's names in Slurm. There are several where it runs several slurmd."""
-        hostname = self.facts.get("hostname") or ""
-        short = hostname.partition(".")[0].lower()
         listed = self._run("sinfo", "--all", "--noheader", "--Node", "--format=%N|%n")
-        hosts = {node: host.lower() for node, _bar, host in (line.partition("|") for line in listed)}
-        if given := [node for node in self.facts.get("slurm", {}).get("nodes", []) if node in hosts]:
-            return given
-        alike = {node: host for node, host in hosts.items() if host.partition(".")[0] == short}
-        if len(set(alike.values())) > 1:
-            own = {hostname.lower(), self.host.shell("hostname -f")["stdout"].strip().lower()}
-            alike = {node: host for node, host in alike.items() if host in own}
-        found = list(alike) or [node for node, host in hosts.items() if node.lower() == short or host == "localhost"]
-        if not found:
-            raise SlurmError(f"sinfo lists no node that is surely the host {hostname}.")
-        return found
+        hosts = {node: host for node, _bar, host in (line.partition("|") for line in listed)}
+        given, hostname = self.facts.get("slurm", {}).get("nodes", []), self.facts.get("hostname") or ""
+        return names_of(hostname, given, hosts, lambda: self.host.shell("hostname -f")["stdout"].strip())
 
     def _state(self, node: str) -> State:
         lines = self._run("sinfo", "--all", "--noheader", "--Node", f"--nodes={node}", "--format=%T|%E")

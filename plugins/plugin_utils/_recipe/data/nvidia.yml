@@ -212,6 +212,24 @@
       packages: {datacenter-gpu-manager-4-cuda13: false, datacenter-gpu-manager-4-proprietary-cuda13: false}
       extras: ["*-proprietary*"]
 
+- name: DCGM's exporter needs DCGM
+  component: driver
+  when: {vendor: nvidia, dcgm_exporter: true, kubelet: false}
+  unless: {nvidia_packages: true, dcgm: true}
+  refuse: DCGM's exporter needs DCGM and the driver from NVIDIA's repository. Set accel_dcgm_exporter to false for this host.
+
+- name: the operator has DCGM's exporter
+  component: driver
+  when: {vendor: nvidia, dcgm_exporter: true, kubelet: true}
+  note: accel_dcgm_exporter is not applied to a host with a kubelet, where the GPU Operator runs the exporter.
+
+- name: DCGM's exporter
+  component: driver
+  when: {nvidia_packages: true, dcgm: true, dcgm_exporter: true, kubelet: false}
+  resources:
+    dcgm_exporter: {type: packages, packages: {datacenter-gpu-manager-exporter: true}}
+    dcgm_exporter_service: {type: service, name: nvidia-dcgm-exporter.service, harmless: true}
+
 - name: a vGPU guest without its driver
   component: driver
   when: {vgpu: true, driver_owner: host, vgpu_driver: false}

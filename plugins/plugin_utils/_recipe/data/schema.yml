@@ -84,7 +84,7 @@ $defs:
             ^(arguments|uninstall|modules|rebuilds|stop)$: {$ref: "#/$defs/words"}
             ^(early|direct)$: {type: boolean}
       - if: {properties: {type: {const: service}}}
-        then: {required: [name], properties: {name: {$ref: "#/$defs/word"}, start: {type: boolean}}}
+        then: {required: [name], properties: {name: {$ref: "#/$defs/word"}, start: {type: boolean}, harmless: {type: boolean}}}
       - if: {properties: {type: {const: limit}}}
         then:
           required: [unit, limit, value]

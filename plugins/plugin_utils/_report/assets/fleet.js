@@ -5,6 +5,8 @@ const MOST_CARDS = 48;
 const MOST_OUTLIER_CARDS = 12;
 const FILTERS = [
   ...Object.keys(report.summary).map((state) => ({ name: state, tone: state, test: (node) => node.state === state })),
+  { name: "failed and taking work", tone: "failed", test: (node) => node.state === "failed" && node.takes_work },
+  { name: "taking no work", tone: "note", test: (node) => node.takes_work === false },
   { name: "unlike their peers", tone: "accent", test: (node) => node.differences.length > 0 },
   { name: "with pending changes", tone: "note", test: (node) => node.pending.length > 0 },
 ];
@@ -18,7 +20,7 @@ function searchText(node) {
   if (!texts.has(node)) {
     const findings = node.findings.flatMap((each) => [each.check, each.summary, each.device, each.evidence]);
     const fields = [node.name, node.node, node.state, node.cluster, node.pool, node.hardware, node.product, node.driver, node.os, node.kernel];
-    texts.set(node, [...fields, node.quarantine && "quarantined", ...findings, ...node.pending].join("\n").toLowerCase());
+    texts.set(node, [...fields, ...node.out, ...findings, ...node.pending].join("\n").toLowerCase());
   }
   return texts.get(node);
 }
@@ -32,16 +34,23 @@ function choose(node, reveal) {
   if (reveal && (top < 0 || top > innerHeight * 0.7)) byId("detail").scrollIntoView({ block: "nearest" });
 }
 
+// A sound node that takes work is the rule, and needs no word.
+function serviceOf(node) {
+  if (node.takes_work === false) return "takes no work";
+  return node.takes_work && node.state === "failed" ? "still takes work" : "";
+}
+
 function cellView(node, dense) {
+  const label = [node.state, serviceOf(node)].filter(Boolean).join(", ");
   const cell = html("button", {
     type: "button",
-    class: `cell ${node.state}${node.differences.length ? " differs" : ""}`,
-    title: `${node.name}: ${node.state}`,
-    "aria-label": `${node.name}: ${node.state}`,
+    class: `cell ${node.state}${node.differences.length ? " differs" : ""}${node.takes_work === false ? " out" : ""}`,
+    title: `${node.name}: ${label}`,
+    "aria-label": `${node.name}: ${label}`,
     click: () => choose(node, true),
   }, dense
     ? node.state !== "healthy" && GLYPHS[node.state]
-    : [html("b", {}, node.name), html("span", {}, `${GLYPHS[node.state]} ${node.state}`),
+    : [html("b", {}, node.name), html("span", {}, `${GLYPHS[node.state]} ${label}`),
       html("span", {}, node.hardware || (node.source.length ? "no accelerator" : "hardware unknown"))]);
   cells.set(node, cell);
   return cell;

@@ -13,6 +13,8 @@ function nodeView(node, layouts) {
     Cluster: node.cluster,
     Node: node.node !== node.name && node.node,
     Pool: node.pool,
+    Slurm: node.slurm,
+    "Can work land here": node.takes_work !== null && [node.takes_work ? "Yes" : "No", ...node.out].join("; "),
     Accelerators: node.hardware && counted.join(", "),
     "Checked through": node.source.join(" and ").replace("ssh", "SSH"),
     "Smoke test": validation?.smoke,

@@ -1,6 +1,7 @@
 """Node Feature Discovery: labels on the nodes where a worker runs, from its configuration and from rules."""
 
 import functools
+from datetime import UTC, datetime
 
 import yaml
 
@@ -22,6 +23,7 @@ def reconcile(world):
         if not item or (installed and name not in workers):
             continue
         found = _labels(node, _config(world, workers[name]), rules) if installed else {}
+        found |= _local(world.folder / "nodes" / f"{name}.json") if installed else {}
         before = [_qualified(key) for key in annotations(item).get(OURS, "").split(",") if key]
         listed = ",".join(sorted(key.removeprefix(NFD) for key in found)) or None
         metadata = {"labels": dict.fromkeys(before) | found, "annotations": {OURS: listed}}
@@ -68,6 +70,20 @@ def _labels(node, config, rules):
         if _matches(rule.get("matchFeatures", []), devices) and any(_matches(each, devices) for each in choices):
             found |= rule.get("labels", {})
     return {_qualified(key): value for key, value in found.items()}
+
+
+def _local(state_file):
+    """The local source, from docs/usage/customization-guide.md of kubernetes-sigs/node-feature-discovery 76e6cc8."""
+    found = {}
+    for file in sorted((state_file.resolve().parent / "features.d").glob("[!.]*")):
+        expired = False
+        for line in map(str.strip, file.read_text().splitlines()):
+            if line.startswith("# +expiry-time="):
+                expired = datetime.fromisoformat(line.partition("=")[2]) < datetime.now(UTC)
+            elif line and not line.startswith("#") and not expired:
+                key, _, value = line.partition("=")
+                found[_qualified(key)] = value or "true"
+    return found
 
 
 def _matches(terms, devices):

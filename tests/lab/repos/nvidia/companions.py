@@ -2,7 +2,8 @@
 
 Fabric Manager is from NVIDIA/apt-packaging-fabric-manager 0f01ce7 and yum-packaging-fabric-manager 423e29f. DCGM is
 from NVIDIA/DCGM 72fa3fe (cmake/packaging.cmake, its unit and its install script); the relations of its proprietary
-packages are not in that source, and are unconfirmed. The rest has only the vendor's names.
+packages are not in that source, and are unconfirmed. Its exporter's unit is from NVIDIA/dcgm-exporter d5e5f51.
+The rest has only the vendor's names.
 """
 
 from __future__ import annotations
@@ -73,12 +74,20 @@ def _dcgm(full: str) -> list[Package]:
     return found
 
 
+def _exporter() -> Package:
+    unit = unit_text("nvidia-dcgm-exporter", ["ExecStart=/opt/lab/bin/idle /usr/bin/dcgm-exporter"], [])
+    return Package("datacenter-gpu-manager-exporter", "4.8.2-1", [f"{DCGM}-core"]).with_service(
+        "nvidia-dcgm-exporter", unit
+    )
+
+
 def independent() -> list[Package]:
     """The packages that have versions of their own."""
     fs = Package("nvidia-fs-dkms", "2.26.6-1")
     return [
         Package("nvlsm", "2025.06.6-1", files={"/opt/nvidia/nvlsm/sbin/nvlsm": "#!/bin/sh\n"}),
         *(package for full in DCGM_VERSIONS for package in _dcgm(full)),
+        _exporter(),
         fs.with_dkms("nvidia-fs", "2.26.6", {"nvidia-fs": {"version": "2.26.6", "depends": ["nvidia"]}}),
         Package("nvidia-gds", "13.0.2-1", ["nvidia-fs-dkms"]),
     ]
