@@ -7,7 +7,7 @@ import pytest
 from tests.awx import rules
 from tests.awx.server import Awx
 
-TEMPLATES = {"plan", "apply", "upgrade", "validate", "report", "drift", "fabric", "nodes", "clusters"}
+TEMPLATES = {"plan", "apply", "upgrade", "validate", "report", "drift", "fabric", "slurm", "nodes", "clusters"}
 
 
 @pytest.fixture(scope="module")

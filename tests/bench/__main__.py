@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from tests.bench import cabling, cordon, nodes, operator, pools, report
+from tests.bench import cabling, check, cordon, nodes, operator, pools, report
 
 MEASURES = {
     "nodes": nodes.against_pings,
@@ -13,6 +13,7 @@ MEASURES = {
     "pools": pools.pools,
     "report": report.report,
     "cabling": cabling.cabling,
+    "check": check.check,
 }
 
 

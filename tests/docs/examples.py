@@ -70,7 +70,8 @@ def read_inventory(path):
 
 def check_inventory(path):
     groups, hosts = read_inventory(path)
-    assert hosts and {*groups.get("accel_nodes", ()), *groups.get("accel_clusters", ())} == hosts.keys()
+    controllers = {each["accel_slurm_controller"] for each in hosts.values() if "accel_slurm_controller" in each}
+    assert hosts and {*groups.get("accel_nodes", ()), *groups.get("accel_clusters", ()), *controllers} == hosts.keys()
     for variables in {repr(variables): variables for variables in hosts.values()}.values():
         check_variables(variables)
     return groups, hosts

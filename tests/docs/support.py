@@ -46,7 +46,7 @@ lab's packages are stand-ins with those names. `make test-vm` builds Debian's re
 | systemd, GRUB and reboots | The kernel's modules, and DKMS |
 | The kubelet, containerd, runc and [pods](lab-pods.md) | The GPUs, the device plugin and the vendors' runtimes |
 | sshd and Open MPI in the validation Jobs, across two nodes | The collective's program, and its bandwidths |
-| slurmctld and slurmd, drained under a running job | |
+| slurmctld and slurmd, with jobs that ask for GPUs | The GPUs' device files, settings and MIG |
 | The API server, the scheduler and Helm | The operators' pods |
 | The GPU Operator's controller, [by path](lab-cluster.md#a-real-controller) | The other operators |
 

@@ -1,12 +1,12 @@
 """Real slurmctld, slurmd and munge on two nodes, and rollouts against them. The tests share one cluster."""
 
 import os
-import re
 import signal
 
 import pytest
 
 from tests.lab.errors import wait_for
+from tests.slurm import Slurm
 
 OLD, NEW = "580.105.08", "580.178.04"
 LAYOUT = {
@@ -18,42 +18,6 @@ LAYOUT = {
 }
 OUR_REASON = "accel.fleet maintenance"
 SAY_BOOT = "cat /proc/sys/kernel/random/boot_id"
-
-
-class Slurm:
-    """The cluster as its users see it, from the controller."""
-
-    def __init__(self, head):
-        self.head = head
-
-    def node(self, node):
-        """Its state, and the reason for it."""
-        return tuple(self.head.out(f"sinfo --noheader --nodes={node.name} --format='%T|%E'").split("|"))
-
-    def await_node(self, node, state, reason="none"):
-        wait_for(lambda: self.node(node) == (state, reason), f"{node.name} to be {state} ({reason})", pause=0.5)
-
-    def submit(self, node, script):
-        return self.head.out(
-            f"sbatch --parsable --no-requeue --nodelist={node.name} --output=/var/tmp/job-%j", f"#!/bin/sh\n{script}\n"
-        )
-
-    def job(self, job):
-        return re.search(r"JobState=(\w+)", self.head.out(f"scontrol show job {job}"))[1]
-
-    def await_job(self, job, state):
-        wait_for(lambda: self.job(job) == state, f"job {job} to be {state}", pause=0.5)
-
-    def occupy(self, node):
-        """Start a job that runs until `finish`."""
-        node.out("rm -f /run/finish && mkfifo /run/finish")
-        job = self.submit(node, "cat /run/finish")
-        self.await_job(job, "RUNNING")
-        return job
-
-    def finish(self, node, job):
-        node.out("timeout 60 sh -c 'echo > /run/finish'")
-        self.await_job(job, "COMPLETED")
 
 
 @pytest.fixture(scope="module")

@@ -1,12 +1,17 @@
-"""The alert rules, evaluated by Prometheus's own promtool."""
+"""The alert rules and the dashboard's queries, evaluated by Prometheus's own promtool."""
 
+import json
 import subprocess
 
 import pytest
 import yaml
+from ansible_collections.accel.fleet.plugins.module_utils._health.findings import finding
+from ansible_collections.accel.fleet.plugins.module_utils._host import Host
+from ansible_collections.accel.fleet.plugins.module_utils._watch import publish
 from ansible_collections.accel.fleet.plugins.plugin_utils._monitoring.monitoring import exporters, rule_group
 
 from tests.integration.debian import debian_program
+from tests.lab import PROJECT
 
 # For each vendor: a series, its values when sound and when faulty, and the alert that the latter raises.
 CASES = {
@@ -80,3 +85,29 @@ def evaluate(group, tests, tmp_path):
     promtool = debian_program("bookworm", "prometheus", "promtool")
     done = subprocess.run([promtool, "test", "rules", "tests.yml"], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_every_panel_of_the_dashboard_has_data_from_a_plain_host_and_from_a_cluster(tmp_path):
+    """The exporter's label is Hostname in its older releases, and hostname in the newer."""
+    panels = json.loads((PROJECT / "extensions/grafana/accel-fleet.json").read_text())["panels"]
+    gauges = ("GPU_TEMP", "GPU_UTIL", "FB_USED", "POWER_USAGE", "XID_ERRORS", "UNCORRECTABLE_REMAPPED_ROWS")
+    series = []
+    for job, label in (("hosts", "Hostname"), ("cluster", "hostname")):
+        folder = tmp_path / job
+        failed = finding("xid-79", "failed", "Xid 79", "a line", "Reboot.", "0000:18:00.0")
+        verdict = {"status": "failed", "findings": [failed], "counts": {"bus": 7}, "counters": {"time": 0}}
+        publish.everywhere(Host(str(tmp_path)), {"textfile": f"/{job}"}, verdict)
+        for line in (line for line in folder.read_text().splitlines() if line[0] != "#"):
+            name, _, labels = line.split()[0].rstrip("}").partition("{")
+            series.append((f'{name}{{job="{job}",instance="{job}",{labels}}}', f"{line.split()[1]}x10"))
+        for name in (*gauges, "PCIE_REPLAY_COUNTER"):
+            series.append((f'DCGM_FI_DEV_{name}{{job="{job}",{label}="{job}",gpu="0",UUID="{job}"}}', "1+1x10"))
+    queries = [panel["targets"][0]["expr"].replace("$top", "16") for panel in panels]
+    expected = {"eval_time": "9m", "exp_samples": [{"labels": "{}", "value": 1}]}
+    asked = [
+        {"expr": f"count({each.replace('$job', job)})", **expected} for each in queries for job in ("hosts", "cluster")
+    ]
+    inputs = [{"series": name, "values": values} for name, values in series]
+    evaluate(
+        {"name": "none", "rules": []}, [{"interval": "1m", "input_series": inputs, "promql_expr_test": asked}], tmp_path
+    )

@@ -34,6 +34,9 @@ def judge(result: Mapping[str, Any], explained: bool = False) -> dict[str, Any]:
     if rails := [text for text, step in steps.items() if step["component"] == "rails"]:
         action = "Run the playbook nodes. If this returns, find what else sets these links up."
         findings.append(finding("drift", DEGRADED, "The rails are not as declared", "; ".join(rails), action))
+    if settings := [text for text, step in steps.items() if step["component"] == "gpu"]:
+        action = "Run the playbook nodes. If this returns, read `journalctl -u accel-fleet-gpu`."
+        findings.append(finding("drift", DEGRADED, "The GPUs' settings are not in force", "; ".join(settings), action))
     if result["problems"] and not explained:
         action = "Mend what the evidence names, then run the playbook nodes."
         findings.append(

@@ -40,7 +40,7 @@ def resolve_gpus(facts: Facts, settings: GpuSettings, owners: Mapping[str, str])
     if "mig" in declared:
         resource["mig_tables"] = {gpu["address"]: _tables(gpu) for gpu in gpus}
         for entry in declared["mig"]:
-            _refuse_misfit(entry, gpus, len(facts["accelerators"]))
+            _refuse_misfit(entry, gpus)
     return [resource], caveat
 
 
@@ -50,10 +50,8 @@ def _tables(gpu: Accelerator) -> dict[str, dict[str, int]]:
     return {str(size): table["profiles"] for size in sizes for table in mig_tables(gpu["model"], size)}
 
 
-def _refuse_misfit(entry: Mapping[str, Any], gpus: list[Accelerator], on_bus: int) -> None:
+def _refuse_misfit(entry: Mapping[str, Any], gpus: list[Accelerator]) -> None:
     """Refuse a layout that no size of the model holds. The host checks it against its own card."""
-    if beyond := [index for index in entry["gpus"] or [] if index >= on_bus]:
-        raise FleetError(f"accel_mig names GPU {beyond[0]}, but the host's are 0 to {on_bus - 1}. Correct `gpus`.")
     for gpu in (gpu for index, gpu in enumerate(gpus) if entry["gpus"] is None or index in entry["gpus"]):
         refusals = {}
         for size, table in _tables(gpu).items():

@@ -32,7 +32,7 @@ def test_every_link_leads_somewhere(page):
 def test_every_accel_name_exists(page):
     others = {path.stem for path in PROJECT.glob("plugins/modules/*.py")} | {*ROLES, *declared.ARTIFACTS}
     others |= {"accel_nodes", "accel_clusters", "accel_rack", "accel_site_"}
-    names = set(re.findall(r"(?<![\w/])accel_\w+", page.read_text())) - others
+    names = set(re.findall(r"(?<![\w/])accel_(?!fleet_check_)\w+", page.read_text())) - others
     assert [name for name in names if not declared.is_known(name)] == []
 
 

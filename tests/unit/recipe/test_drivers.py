@@ -224,7 +224,7 @@ def test_sources_are_never_mixed(refusal):
 def test_giving_a_component_to_the_image_undoes_nothing_of_it(recipe):
     host = facts(nics=CONNECTX, stack=installed(ours=True))
     found = recipe(host, driver_owner="image", rdma_owner="image", toolkit_owner="image")
-    assert found["scopes"] == ["tuning"] and found["gpus"]["type"] == "probe"
+    assert found["scopes"] == ["tuning", "gpu"] and found["gpus"]["type"] == "probe"
 
 
 @pytest.mark.parametrize(

@@ -95,6 +95,10 @@ class GpuSettings(Step):
         return any(values(card) != self.declared(card) for card in cards) or bool(self.record.get("running"))
 
     def plan(self) -> list[HostChange]:
+        named = [index for entry in self.resource.get("gpu", {}).get("mig", []) for index in entry["gpus"] or []]
+        if named and max(named) >= len(self.addresses):
+            last = len(self.addresses) - 1
+            raise FleetError(f"accel_mig names GPU {max(named)}, but the host's are 0 to {last}. Correct `gpus`.")
         if not (cards := self.cards()):
             self.run.note("The GPUs' settings are checked against the cards, and made, once their driver runs.")
         differences = self._differences(cards)

@@ -29,6 +29,10 @@ __accel_awx_templates:
   fabric:
     description: Attach the GPUs of a PCIe fabric to the nodes that need them.
     playbook: playbooks/fabric.yml
+  slurm:
+    description: Tell Slurm of the GPUs and the topology. It is never sliced, since it must see every node.
+    playbook: playbooks/slurm.yml
+    questions: [reboot, budget]
   nodes:
     description: The hosts' part of the rollout, in slices. The Leases of each cluster keep its budget.
     playbook: playbooks/nodes.yml
