@@ -41,6 +41,11 @@ CASES = {
     "our-reboot": ([node("a", False), node("a", offered="0"), node("a")], {}),
     "our-move": ([node("a", offered="6", annotations={"accel.fleet/fabric": "0"})], {}),
     "unhealthy": ([node("a", offered="7")], {"gpu_unhealthy": ["a"]}),
+    "its-own-check": (
+        [node("a", labels={"feature.node.kubernetes.io/accel-fleet.health": "failed"})],
+        {"gpu_unhealthy": ["a"]},
+    ),
+    "its-own-check-is-unsure": ([node("a", labels={"feature.node.kubernetes.io/accel-fleet.health": "unknown"})], {}),
     "unhealthy-for-a-moment": ([node("a", offered="7"), node("a")], {}),
     "already-quarantined": ([node("a", offered="7") | {"spec": {"taints": [{"key": "accel.fleet/quarantine"}]}}], {}),
     "released-by-hand": (

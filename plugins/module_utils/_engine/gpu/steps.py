@@ -55,7 +55,7 @@ class GpuSettings(Step):
 
     def cards(self) -> list[Card]:
         """The cards, or none while their driver has yet to run. The driver's own probe says why it does not."""
-        if not self.host.live or not self.run.settled:
+        if not self.host.live or not (self.run.settled or self.order == Order.STOPS):
             return []
         if self.vendor == "nvidia" and not find_program(self.host):
             return []
@@ -229,6 +229,9 @@ class GpuUndo(GpuSettings):
         if self.cards():
             super().apply()
         self.forget()
+
+    def verify(self) -> list[Deviation]:
+        return []
 
 
 def _too_fast(card: Card, clocks: list[int]) -> bool:
