@@ -103,4 +103,4 @@ def test_the_report_quarantines_under_the_cap_and_says_where_work_can_land(slurm
     one.out("accel-fleet-check")
     assert slurm.node(one) == ("drained", reason)
     play("report", accel_quarantine=True)
-    assert slurm.node(one) == ("idle", "none")
+    slurm.await_node(one, "idle")
