@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import glob
-import hashlib
 import itertools
 import os
 import shutil
 import signal
 import subprocess
-import tempfile
 import threading
 from dataclasses import dataclass
 from typing import IO, Mapping, Sequence
@@ -55,6 +53,8 @@ def encode(text: str) -> bytes:
 
 def sha256(text: str | None) -> str | None:
     """The hash of a file's text, or None for no file."""
+    import hashlib  # Here, since accel-fleet-check has no use for it and must start fast.
+
     return None if text is None else hashlib.sha256(encode(text)).hexdigest()
 
 
@@ -262,6 +262,8 @@ def _spool() -> IO[bytes]:
     """
     if hasattr(os, "memfd_create"):
         return open(os.memfd_create("output"), "w+b")
+    import tempfile
+
     return tempfile.TemporaryFile()
 
 

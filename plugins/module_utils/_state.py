@@ -100,6 +100,7 @@ class Record(TypedDict, total=False):
     harmless: bool
     # gpu. It has `running` while a change of MIG is unfinished.
     vendor: str
+    declared: dict[str, Any]  # The variables' values, which stay while those are unset.
     cards: dict[str, dict[str, dict[str, Any]]]  # By address and by setting: `before` us, and our `value`.
     # program
     writes: list[str]

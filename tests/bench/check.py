@@ -15,6 +15,7 @@ import json, os, runpy, subprocess, sys, time
 CHECK, commands = "/usr/local/sbin/accel-fleet-check", []
 rounds, sys.argv = int(sys.argv[1]), [CHECK]
 sys.addaudithook(lambda event, args: event == "subprocess.Popen" and sys.argv[0] == CHECK and commands.append(args[1]))
+os._exit = sys.exit
 try:
     runpy.run_path(CHECK, run_name="__main__")
 except SystemExit as end:
@@ -29,7 +30,7 @@ def timed(*several):
 
 def mebibytes():
     # A child of this process would begin with this one's size.
-    script = "import runpy, sys\ntry: runpy.run_path(sys.argv.pop(), run_name='__main__')\n"
+    script = "import os, runpy, sys\nos._exit = sys.exit\ntry: runpy.run_path(sys.argv.pop(), run_name='__main__')\n"
     script += "finally: print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
     return int(subprocess.check_output([sys.executable, "-IS", "-c", script, CHECK]).split()[-1]) / 1024
 

@@ -53,6 +53,7 @@ def read_stack(host: Host, system: OperatingSystem) -> Stack:
     found["driver"]["library"] = _library(host)
     # Where the state file can't be read, a rollback must go on to the plan's refusal.
     rollback: Rollback | None = {"time": point.get("time", 0) if point else 0} if point or state is None else None
+    kept = state.good.get("settings", {}) if state and state.good else {}
     verified = state.good_resources() if state else []
     return {
         **found,
@@ -61,7 +62,7 @@ def read_stack(host: Host, system: OperatingSystem) -> Stack:
         "check": digest_of(host, CHECK),
         "rollback": rollback,
         "sysctls": _sysctls(verified),
-        "settings": state.good.get("settings", {}) if state and state.good else {},
+        "settings": {**kept, **records.get("gpu:settings", {}).get("declared", {})},
         "kernel_flavour": _kernel_flavour(packages),
         "rails": next((r["network"]["rails"] for r in verified if r["type"] == "rails"), []),
     }

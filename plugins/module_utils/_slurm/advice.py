@@ -28,7 +28,7 @@ def on_files(files: SlurmFiles, divided: bool) -> Iterator[str]:
         remedy = (
             "Take MEMLOCK out of PropagateResourceLimits" if passed else "Add MEMLOCK to PropagateResourceLimitsExcept"
         )
-        yield f"Jobs inherit the submitting shell's limit on locked memory, which RDMA needs lifted. {remedy} in slurm.conf."
+        yield f"Jobs inherit the login shell's limit on locked memory, which is too low for RDMA. {remedy}."
 
 
 def on_node(host: Host, client: Client) -> Iterator[str]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import socket
 from typing import Any, Callable, Mapping, NamedTuple, Sequence
 
 from .._errors import FleetError
@@ -128,14 +127,15 @@ class Client:
 
     def own(self, nodes: Sequence[NodeState]) -> list[NodeState]:
         hosts = {node.name: node.hostname for node in nodes}
-        names = names_of(socket.gethostname(), self.facts.get("nodes", []), hosts, socket.getfqdn)
+        given = self.facts.get("nodes", [])
+        names = names_of(os.uname().nodename, given, hosts, lambda: self.host.ask("hostname", "-f").out.strip())
         return [node for node in nodes if node.name in names]
 
     def update(self, node: str, state: str, reason: str = "") -> None:
         self.run("scontrol", "update", f"NodeName={node}", f"State={state}", *[f"Reason={reason}"] * bool(reason))
 
     def standing(self) -> dict[str, Any]:
-        """This host's nodes, and the counts by which a cap on quarantine goes. The first node's name tells clusters apart."""
+        """This host's nodes, and how many of its cluster are held. The first node's name tells clusters apart."""
         nodes = self.nodes()
         own = [
             {"name": node.name, "state": node.state, "reason": node.reason, "out": node.is_out, "held": node.is_held}

@@ -21,7 +21,7 @@ _BLOCK = re.compile(rf"^{BEGIN}([^\n]*)\n(.*?)^{END}[^\n]*(\n|\Z)", re.MULTILINE
 _ADDED, _SPLIT = " # accel.fleet added gpu", " # accel.fleet split "
 _MARKS = re.compile(rf"({_ADDED}[^\s#]*)?(?:{_SPLIT}([^#\r\n]*?))?(?=\s*(#|$))")
 # The keys whose lists go name by name with NodeName's.
-_PARALLEL = {"nodename": "NodeName", "nodehostname": "NodeHostname", "nodeaddr": "NodeAddr", "bcastaddr": "BcastAddr", "port": "Port"}  # fmt: skip
+_PARALLEL = {key.lower(): key for key in ("NodeName", "NodeHostname", "NodeAddr", "BcastAddr", "Port")}
 
 
 def block_of(text: str | None) -> list[str]:

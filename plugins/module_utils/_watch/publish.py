@@ -31,8 +31,7 @@ def everywhere(host: Host, settings: dict[str, Any], verdict: Verdict) -> list[s
 
 def _slurm(host: Host, settings: dict[str, Any], verdict: Verdict) -> list[str]:
     facts = read_slurm(host)
-    # A rollout or a test that has the node relies on its staying as it is.
-    if not facts["present"] or verdict["status"] == UNKNOWN or host.exists(DRAINED) or is_claimed(host):
+    if not facts["present"] or verdict["status"] == UNKNOWN:
         return []
     from .._slurm import quarantine
     from .._slurm.client import CHECK, Client
@@ -40,7 +39,8 @@ def _slurm(host: Host, settings: dict[str, Any], verdict: Verdict) -> list[str]:
     client = Client(host, facts, timeout=5)
     if verdict["status"] == FAILED:
         return quarantine.drain(client, quarantine.reason(CHECK, verdict["findings"]), settings["quarantine_max"])
-    return quarantine.release(client, CHECK)
+    # A rollout or a test that has found the node drained relies on its staying so.
+    return [] if host.exists(DRAINED) or is_claimed(host) else quarantine.release(client, CHECK)
 
 
 def _kubernetes(host: Host, settings: dict[str, Any], verdict: Verdict) -> list[str]:

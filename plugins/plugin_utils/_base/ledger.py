@@ -33,6 +33,7 @@ Section = Literal[
     # By host.
     "held",  # true while it stays drained until Slurm knows its new devices
     "slurm_surveys",  # what it has for Slurm
+    "slurm_plans",  # what is to do there for Slurm, and what its row should say
     "before",  # what an acceptance read of it before the tests
     "counters",  # the error counters against which the survey after them judges it
     "cables",  # its own ports and their neighbours

@@ -57,7 +57,7 @@ SECTIONS = (
     Section(
         "The GPUs' settings",
         (GpuSettings,),
-        "[gpus.md](gpus.md) explains these. Unset leaves each as it is, and `absent` puts the card's earlier value back.",
+        "[gpus.md](gpus.md) explains these. Unset leaves each as it is, and `absent` puts the earlier value back.",
     ),
     Section("Slurm", (SlurmVariables,), "[slurm.md](slurm.md) explains it."),
     Section("Rails", (RailSettings,), "[rails.md](rails.md) has the keys of `accel_rails`."),

@@ -109,7 +109,7 @@ class Reporting(Variables):
     )
     quarantine_max = variable(
         lambda name, value: share(name, value, 0),
-        "Nodes that may be in quarantine or drained by the watch: a count, or a percentage of the fleet's accelerator nodes.",
+        "Nodes that may be in quarantine or drained by the watch: a count, or a percentage of the accelerator nodes.",
         default="10%",
     )
     report_dir = variable(path, "Where the report, the snapshot and validation results go.", default="reports")

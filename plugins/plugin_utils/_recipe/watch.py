@@ -20,6 +20,16 @@ from ...module_utils._resources import Resource
 _ROOT = Path(_watch_files.__file__).parent
 _PACKAGE = "accel_fleet"
 _IMPORT = re.compile(r"^ *from (\.+)([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+# It is short-lived, so it spends no time on collecting garbage or on tearing the interpreter down.
+_ENTRY = """import gc, os, sys
+
+gc.disable()
+from {package}._watch.check import main
+
+status = main({settings!r})
+sys.stdout.flush()
+os._exit(status)
+"""
 _UNITS = "/etc/systemd/system"
 _SERVICE = f"""[Unit]
 Description=Check the accelerators
@@ -77,8 +87,6 @@ def sources_of(settings: Mapping[str, Any]) -> dict[str, str]:
         for dots, module, members in _IMPORT.findall(found[name]):
             base = posixpath.normpath(posixpath.join(name, *[".."] * len(dots), *module.split(".")))
             todo += [f"{base}.py", *(posixpath.normpath(f"{base}/{each}.py") for each in re.findall(r"\w+", members))]
-    entry = (
-        f"from {_PACKAGE}._watch.check import main\n\nraise SystemExit(main({json.loads(json.dumps(settings))!r}))\n"
-    )
+    entry = _ENTRY.format(package=_PACKAGE, settings=json.loads(json.dumps(settings)))
     modules = {f"{_PACKAGE}/{name}": text for name, text in sorted({"__init__.py": "", **found}.items())}
     return {"__main__.py": entry, **modules}

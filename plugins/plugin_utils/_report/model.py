@@ -140,9 +140,8 @@ def _service(machine: MachineHealth) -> dict[str, Any]:
         silent = each["state"].endswith("*")
         open_to.append(not (each["out"] or silent))
         if not open_to[-1]:
-            out.append(
-                f"{each['state'].rstrip('*')} in Slurm: {'not responding' if each['reason'] == 'none' else each['reason']}"
-            )
+            reason = "not responding" if each["reason"] == "none" else each["reason"]
+            out.append(f"{each['state'].rstrip('*')} in Slurm: {reason}")
     return {"takes_work": any(open_to) if open_to else None, "out": out}
 
 

@@ -327,7 +327,7 @@ argument_specs:
         type: raw
       accel_quarantine_max:
         description: 'Nodes that may be in quarantine or drained by the watch: a count, or a percentage
-          of the fleet''s accelerator nodes.'
+          of the accelerator nodes.'
         type: raw
         default: 10%
       accel_report_dir:

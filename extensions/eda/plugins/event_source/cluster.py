@@ -26,7 +26,7 @@ description:
   - The change is V(node_added) once a new node is Ready, V(node_removed), V(gpu_unhealthy) when a node in service
     offers fewer accelerators than it has or fails its own check,
     V(pod_pending) for a pool's pod that no node fits, or V(review).
-  - It compares states, so a dropped or expired watch loses nothing, and other labels, taints and reboots cause no event.
+  - It compares states, so a dropped or expired watch loses nothing. Other labels, taints and reboots cause no event.
 options:
   kubeconfig:
     description: The kubeconfig. The default is E(K8S_AUTH_KUBECONFIG). Without either, the pod's service account.

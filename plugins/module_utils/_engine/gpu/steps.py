@@ -92,7 +92,8 @@ class GpuSettings(Step):
         def values(card: Card) -> dict[str, Any]:
             return {key: each["value"] for key, each in self.recorded.get(card.address, {}).items()}
 
-        return any(values(card) != self.declared(card) for card in cards) or bool(self.record.get("running"))
+        outdated = self.record.get("running") or self.record.get("declared") != self.resource.get("gpu")
+        return any(outdated or values(card) != self.declared(card) for card in cards)
 
     def plan(self) -> list[HostChange]:
         named = [index for entry in self.resource.get("gpu", {}).get("mig", []) for index in entry["gpus"] or []]
@@ -145,6 +146,7 @@ class GpuSettings(Step):
                 ours = record["cards"].setdefault(card.address, {}).setdefault(key, {"before": live(card, key)})
                 # Nothing else tells whether the clocks were locked.
                 ours["value"] = ours.get("value") if key == "clocks" else value
+        record["declared"] = self.resource.get("gpu", {})
         divided = [each for each in differences if each.key == "mig"]
         record["running"] = bool(divided or record.get("running"))
         self.run.state.save()

@@ -74,24 +74,23 @@ class SlurmSteps:
         self.ledger.write("slurm_surveys", self.task.host, found)
 
     def plan(self) -> Result:
-        change = self._once("plan", self._plan)
-        host, entry = self.task.host, self.entry
-        if host in change["strangers"]:
+        change, entry = self._change, self.entry
+        own = self.ledger.read("slurm_plans", self.task.host)
+        if own is None:
             raise FleetError(f"It is in another Slurm cluster than {self.controller}. Correct accel_slurm_controller.")
+        if self.held and own["pending"]:
+            raise FleetError(f"Slurm could not be told of its devices: {own['pending']}.")
         if not self.held:
-            entry.remarks += change["notes"].get(host, [])
-        if reason := change["pending"].get(host):
-            if self.held:
-                raise FleetError(sentence(reason.capitalize()))
-            self._leave_pending(reason)
-        steps = change["steps"].get(host, []) if self.controller else []
-        if steps and not self.held:
+            entry.remarks += own["notes"]
+        if own["pending"] and self.asked:
+            self._leave_pending(own["pending"])
+        if own["steps"] and not self.held:
             self.ledger.write("slurm_changes", "all", True)
-        if self.task.check_mode and steps:
-            entry.plan += [f"slurm: {step}" for step in steps]
+        if self.task.check_mode and own["steps"]:
+            entry.plan += [f"slurm: {step}" for step in own["steps"]]
             self._leave_pending("Slurm's files are to change")
-        first = change["first"] == host
-        return {"changed": self.task.check_mode and bool(steps), "diff": change["diff"] if first else []}
+        first = change["first"] == self.task.host
+        return {"changed": self.task.check_mode and bool(own["steps"]), "diff": change["diff"] if first else []}
 
     def check(self) -> None:
         try:
@@ -150,7 +149,7 @@ class SlurmSteps:
         return {"changed": True}
 
     def _on_node(self, action: str) -> Result:
-        if not self.controller or self.task.host not in self._change["steps"]:
+        if not self.ledger.read("slurm_plans", self.task.host)["steps"]:
             return {}
         return {
             "changed": self._call(f"node_{action}", node=self._survey["names"][0], ours=self._change["ours"])["changed"]
@@ -176,17 +175,11 @@ class SlurmSteps:
             self._hand_out(decision, several=len({each["cluster"] for each in seen.values()}) > 1)
         if reloads and not self.held:
             _note_other_copies(decision)
-        return {
-            "ours": ours,
-            "earlier": overview["ours"],
-            "reloads": reloads,
-            "steps": _steps(decision, reloads),
-            "notes": decision.notes,
-            "pending": decision.pending if self.asked else {},
-            "strangers": [host for host in members if host not in surveys and self.controller],
-            "first": self.task.host,
-            "diff": diff,
-        }
+        steps = _steps(decision, reloads) if self.controller else {}
+        for host in surveys:
+            own = {"steps": steps.get(host, []), "notes": decision.notes[host], "pending": decision.pending.get(host)}
+            self.ledger.write("slurm_plans", host, own)
+        return {"ours": ours, "earlier": overview["ours"], "reloads": reloads, "first": self.task.host, "diff": diff}
 
     def _leaves(self, hosts: list[str]) -> dict[str, str]:
         """Each host's group of leaves: as this run sees the cables, or else as the playbook accept last did."""
