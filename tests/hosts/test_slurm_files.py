@@ -13,7 +13,7 @@ NODE = {"type": "pcie-h100", "gpus": 2}
 VARIABLES = {"accel_watch": True, "accel_dcgm": False, "accel_ready_timeout": 90, "accel_max_unavailable": 2}
 
 
-@pytest.fixture(scope="module", params=["shared", pytest.param("configless", marks=pytest.mark.quick)])
+@pytest.fixture(scope="module", params=["shared", "configless"])
 def lab(start_lab, request):
     machines = {
         "gpu-1": {**NODE, "slurm": "controller", "slurm_files": request.param},

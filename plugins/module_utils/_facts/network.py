@@ -36,6 +36,11 @@ def controller_interfaces(host: Host) -> set[str]:
     return _beneath(host, _default_interfaces(host) | _towards(host, [session[0]] if session else _ssh_peers(host)))
 
 
+def routed_interfaces(host: Host) -> set[str]:
+    """The interfaces beneath every default route."""
+    return _beneath(host, _default_interfaces(host))
+
+
 def default_interface(host: Host) -> str | None:
     """The interface of the first default route, which the kernel lists by metric."""
     return next((name for network, name in _routes(host) if network.prefixlen == 0), None)

@@ -16,8 +16,11 @@ _LINK_LAYERS = {"1": "ethernet", "32": "infiniband"}
 _GID_SLOTS = 16
 
 
-def read_links(host: Host, devices: DeviceFacts) -> list[RdmaLink]:
-    """A link for each port of the host's own NICs, and for each RDMA device that is on no card, such as soft-RoCE."""
+def read_links(host: Host, devices: DeviceFacts, has_controller: bool = True) -> list[RdmaLink]:
+    """A link for each port of the host's own NICs, and for each RDMA device that is on no card, such as soft-RoCE.
+
+    Where no controller has called, all SSH clients are users and jobs, which tell nothing of the management link.
+    """
     facts: Facts = {**devices}
     own = ownership.own_devices(facts)
     links = [_link(host, port, None) for port in devices["rdma_ports"] if not port["address"]]
@@ -26,7 +29,8 @@ def read_links(host: Host, devices: DeviceFacts) -> list[RdmaLink]:
         links += [_link(host, port, nic) for port in ports or [RdmaPort()]]
     if not links:
         return []
-    management, storage = network.controller_interfaces(host), network.storage_interfaces(host)
+    management = network.controller_interfaces(host) if has_controller else network.routed_interfaces(host)
+    storage = network.storage_interfaces(host)
     for link in links:
         link["management"], link["storage"] = link["interface"] in management, link["interface"] in storage
     _number_rails(own["accelerators"], ownership.fabric_nics(own["nics"]), links)

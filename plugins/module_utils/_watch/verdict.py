@@ -81,5 +81,5 @@ def _facts(host: Host) -> Facts:
         stack = read_stack(host, system["os"])
         devices = read_devices(host, system["platform"], system["bare_metal"], stack)
     recall_identities(host, system["system_uuid"], devices)
-    links = read_links(host, devices)
+    links = read_links(host, devices, has_controller=False)
     return {**system, **devices, "secure_boot": read_secure_boot(host), "rdma_links": links, "stack": stack}
