@@ -7,7 +7,7 @@ from typing import Any
 from ..plugin_utils._ansible.action import FleetAction
 from ..plugin_utils._rollout.slurm.steps import SlurmSteps
 
-STEPS = ["survey", "plan", "check", "write", "restart", "reload", "finish"]
+STEPS = ["foresee", "survey", "plan", "check", "write", "restart", "reload", "finish"]
 SPEC = {
     "step": {"type": "str", "required": True, "choices": STEPS},
     "operation": {"type": "str", "default": "converge"},

@@ -13,9 +13,9 @@ author: The accel.fleet maintainers (!UNKNOWN)
 extends_documentation_fragment: accel.fleet.internal
 options:
   step:
-    description: The step. V(plan), V(write) and V(reload) are delegated to Slurm's controller.
+    description: The step. V(foresee), V(plan), V(write) and V(reload) are delegated to Slurm's controller.
     type: str
-    choices: [survey, plan, check, write, restart, reload, finish]
+    choices: [foresee, survey, plan, check, write, restart, reload, finish]
   operation:
     description: That of the rollout.
     type: str
@@ -75,7 +75,7 @@ from ..module_utils._slurm.controller import Controller, overview
 from ..module_utils._slurm.node import Node
 
 SPEC = {
-    "step": {"type": "str", "choices": ["survey", "plan", "check", "write", "restart", "reload", "finish"]},
+    "step": {"type": "str", "choices": ["foresee", "survey", "plan", "check", "write", "restart", "reload", "finish"]},
     "operation": {"type": "str", "default": "converge"},
     "held": {"type": "bool", "default": False},
     "action": {"type": "str"},
@@ -102,11 +102,12 @@ def main() -> None:
         "node_write": lambda: Node(host, timeout).write(*of_node),
         "node_finish": lambda: Node(host, timeout).finish(*of_node),
         "read": lambda: Controller(host, timeout).read(),
+        "unread": lambda: Controller(host, timeout).refuse_unread(),
         "check": lambda: Controller(host, timeout).check(ours),
         "write": lambda: Controller(host, timeout).write(ours),
         "reload": lambda: Controller(host, timeout).reload(ours),
         "drain": lambda: _told(host, lambda client: quarantine.drain(client, module.params["reason"], None)),
-        "release": lambda: _told(host, lambda client: quarantine.release(client, CHECK, QUARANTINE)),
+        "release": lambda: _told(host, lambda client: quarantine.release(client, CHECK, QUARANTINE, patience=15)),
     }
     if module.params["action"] not in actions:
         module.fail_json(msg="accel.fleet.accel_slurm is run by its action plugin. Call it as a task.")

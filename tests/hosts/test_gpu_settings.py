@@ -56,3 +56,22 @@ def test_a_nodes_xid_reaches_the_cluster_with_no_playbook_running(start_lab, tmp
     wait_for(lambda: "xid-119" in seen()["metadata"]["labels"].values(), "the label", pause=0.5)
     lab.playbook("playbooks/report.yml", "--limit", "accel_clusters", "-e", "accel_quarantine=true")
     assert [taint["key"] for taint in seen()["spec"]["taints"]] == ["accel.fleet/quarantine"]
+
+
+def test_the_module_alone(start_lab, tmp_path):
+    lab = start_lab({"machines": {"gpu-1": {"type": "pcie-h100"}}})
+    node = lab.node("gpu-1")
+    converge(lab)
+
+    def module(rc=0, **options):
+        tasks = [{"accel.fleet.accel_gpu": options, "register": "done"}, {"debug": {"var": "done.needs"}}]
+        (tmp_path / "own.yml").write_text(json.dumps([{"hosts": "gpu-1", "gather_facts": False, "tasks": tasks}]))
+        return converge(lab, tmp_path / "own.yml", rc)
+
+    assert [module(power_limit=300).changed["gpu-1"] for _ in range(2)] == [1, 0]
+    assert '"reboot"' in module(ecc=False).out and '"none"' in module(ecc="absent").out
+    node.out("cp /usr/bin/nvidia-smi /root && printf '#!/bin/sh\\nexit 255\\n' > /usr/bin/nvidia-smi")
+    assert "settings were not checked" in module(rc=2, power_limit=210).out
+    node.out("cp /root/nvidia-smi /usr/bin")
+    module(state="absent")
+    assert not node.run("find /etc/systemd -name 'accel-fleet-gpu*'").stdout

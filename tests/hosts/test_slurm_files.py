@@ -62,9 +62,9 @@ def test_the_sites_unread_changes_are_not_put_in_force(slurm, play):
 
 def test_gpus_are_added_under_running_jobs_with_no_consent_and_an_administrators_drain_stays(lab, slurm, play):
     jobs = {node: slurm.occupy(node) for node in lab.nodes}
-    slurm.head.out("scontrol update NodeName=gpu-2 State=DRAIN Reason='new fans'")
+    slurm.head.out("scontrol update NodeName=gpu-2 State=DRAIN Reason='gres/gpu 1 is flaky'")
     assert set(play("slurm", accel_reboot="never").states.values()) == {"verified"}
-    assert [slurm.node(node) for node in lab.nodes] == [("mixed", "none"), ("draining", "new fans")]
+    assert [slurm.node(node) for node in lab.nodes] == [("mixed", "none"), ("draining", "gres/gpu 1 is flaky")]
     for node, job in jobs.items():
         slurm.finish(node, job)
     slurm.head.out("scontrol update NodeName=gpu-2 State=RESUME")

@@ -103,4 +103,9 @@ def test_the_report_quarantines_under_the_cap_and_says_where_work_can_land(slurm
     one.out("accel-fleet-check")
     assert slurm.node(one) == ("drained", reason)
     play("report", accel_quarantine=True)
-    slurm.await_node(one, "idle")
+    assert rows()["gpu-1"]["takes_work"]
+
+    slurm.head.out("scontrol update PartitionName=all State=DOWN")
+    play("report", "--limit", "gpu-1")
+    slurm.head.out("scontrol update PartitionName=all State=UP")
+    assert rows()["gpu-1"]["out"] == ["idle in Slurm: none of its partitions is up"]

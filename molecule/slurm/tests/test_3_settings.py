@@ -9,6 +9,7 @@ import pytest
 
 from tests.lab.errors import wait_for
 
+CONF = "/etc/slurm/slurm.conf"
 MIG = [{"gpus": [1], "profiles": {"3g.40gb": 1, "1g.10gb": 2}}]
 DIVIDED = "gpu:h100:1,gpu:h100_3g.40gb:1,gpu:h100_1g.10gb:2"
 FIELDS = "requested_power_limit|current_mig|current_ecc|compute_mode|graphics_clock"
@@ -31,6 +32,7 @@ def at_first(one):
             "accel_power_limit has 700 W, but the NVIDIA H100 PCIe at 0000:18:00.0 takes 200 to 350",
         ),
         ({"accel_clocks": "1200,2000"}, "accel_clocks has 2000 MHz"),
+        ({"accel_clocks": 200}, "accel_clocks has 200 MHz"),
         ({"accel_mig": {"4g.40gb": 1, "2g.20gb": 2}}, "1 x 4g.40gb, 2 x 2g.20gb, which does not fit"),
         ({"accel_mig": "1g.12gb"}, "accel_mig has 1g.12gb, but the NVIDIA H100 PCIe at 0000:18:00.0 has only"),
     ],
@@ -56,6 +58,15 @@ def test_a_busy_gpu_is_not_divided(lab, slurm, play, one, at_first, tmp_path):
     assert (settings(one), slurm.node(one)) == (at_first, ("idle", "none"))
 
 
+def test_no_node_is_drained_for_a_change_that_the_controller_would_refuse(slurm, play, one, at_first):
+    text, job = slurm.head.read(CONF), slurm.occupy(one)
+    slurm.head.write(CONF, text + "MaxJobCount=7\n")
+    run = play("nodes", "--limit", "gpu-1", rc=2, accel_mig=MIG, accel_protected_timeout=1)
+    slurm.head.write(CONF, text)
+    assert "has changes that slurmctld has not read" in run.out and "draining in Slurm" not in run.out
+    slurm.finish(one, job)
+
+
 def test_a_node_is_divided_once_its_job_has_ended_and_a_job_on_another_runs_on(lab, slurm, one, two, at_first):
     jobs = {node: slurm.occupy(node, "--gres=gpu:2") for node in (one, two)}
     variables = {
@@ -74,7 +85,7 @@ def test_a_node_is_divided_once_its_job_has_ended_and_a_job_on_another_runs_on(l
     finally:
         if rollout.poll() is None:
             os.killpg(rollout.pid, signal.SIGKILL)
-    assert rollout.returncode == 0, out
+    assert rollout.returncode == 0 and "copy its files to gpu-2" in out, out
     assert (slurm.node(one), slurm.gres(one)) == (("idle", "none"), sorted(DIVIDED.split(",")))
     slurm.finish(two, jobs[two])
 
@@ -108,6 +119,10 @@ def test_a_run_that_is_killed_while_slurm_is_told_leaves_the_node_drained_for_th
         os.killpg(rollout.pid, signal.SIGKILL)
     wait_for(lambda: slurm.head.run("sinfo").returncode == 0, "the controller")
     assert slurm.node(one)[0].startswith(("drain", "inval"))
+    text = slurm.head.read(CONF)
+    slurm.head.write(CONF, text + "MaxJobCount=7\n")
+    assert "has changes that slurmctld has not read" in play("site", rc=2).out
+    slurm.head.write(CONF, text)
     assert set(play("site").states.values()) == {"verified"}
     assert (slurm.node(one), slurm.gres(one)) == (("idle", "none"), ["gpu:h100:1", "gpu:h100_3g.40gb:2"])
 

@@ -31,12 +31,19 @@ def refuse_untold_change(run: Run, what: str) -> None:
             raise FleetError(f"{what}, and Slurm can't be asked which it has. {error}") from None
         return
     for node in nodes:
-        if not node.gpus or (node.name in ours and run.recipe["slurm"]["can_tell"]):
+        if not node.gpus:
+            continue
+        if node.name in ours and run.recipe["slurm"]["can_tell"]:
+            run.note(
+                f"{what}, so slurmctld will read new files. Jobs that ask for its present type of GPU go on waiting."
+            )
             continue
         if node.is_out and not node.reason.startswith(MARK):
             run.note(f"{what}. Bring gres.conf and its Gres in line before you resume {node.name} in Slurm.")
             continue
-        way = "Run the playbook with accel_slurm_controller set" if node.name in ours else "Take its GPUs out of them"
+        way = (
+            "Run the playbook nodes, with accel_slurm_controller" if node.name in ours else "Take its GPUs out of them"
+        )
         raise FleetError(
             f"{what}, and this run can't change Slurm's files for {node.name}, by which jobs would get wrong ones. "
             f"{way}, or drain the node yourself first."

@@ -24,9 +24,14 @@ class _Unit(Step):
     kind = "service"
 
     def enablement(self) -> str:
-        if self.host.live:
-            return _properties(self).get("UnitFileState", "")
-        return "enabled" if self.host.glob(f"/etc/systemd/system/*.wants/{self.name}") else "disabled"
+        by_links = "enabled" if self.host.glob(f"/etc/systemd/system/*.wants/{self.name}") else "disabled"
+        if not self.host.live:
+            return by_links
+        cached = _properties(self).get("UnitFileState", "")
+        # Until its next reload, systemd shows the state that it last read.
+        if {cached, by_links} == {"enabled", "disabled"}:
+            return self.host.ask("systemctl", "is-enabled", "--", self.name).out.strip() or cached
+        return cached
 
     def systemctl(self, verb: str) -> None:
         # A reload can cut running containers off from their GPUs.

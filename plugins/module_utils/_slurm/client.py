@@ -13,6 +13,13 @@ from .._host import Host
 # How the reasons begin for which we take a node out.
 MARK = "accel.fleet "
 CHECK, QUARANTINE = f"{MARK}check", f"{MARK}quarantine"
+MAINTENANCE = f"{MARK}maintenance"
+# A repair is at work on the node; and it waits for a repair, or for a person.
+IN_REPAIR, FOR_REPAIR = f"{MAINTENANCE} for repair", f"{QUARANTINE} (repair)"
+# Slurm's own reasons for a node whose devices are not as configured. A person's may begin with `gres/gpu` too.
+MISCOUNTED = re.compile(
+    r"gres/gpu\S* count (reported lower than configured|too low|changed and jobs are using them) \("
+)
 _CONFIGLESS = "/run/slurm/conf/slurm.conf"
 # A login's own settings would change what the programs print.
 _UNSET = ("SINFO_PARTITION", "SINFO_SORT", "SINFO_FORMAT")
@@ -134,11 +141,31 @@ class Client:
     def update(self, node: str, state: str, reason: str = "") -> None:
         self.run("scontrol", "update", f"NodeName={node}", f"State={state}", *[f"Reason={reason}"] * bool(reason))
 
+    def _closed(self, node: NodeState) -> str:
+        """What keeps jobs off a node that has no reason of its own."""
+        if node.state.startswith("maint") or node.state.endswith("$"):
+            return "it is reserved for maintenance"
+        partitions = self.run("sinfo", "--all", "--noheader", "--Node", f"--nodes={node.name}", "--format=%a").split()
+        return "" if "up" in partitions else "none of its partitions is up"
+
     def standing(self) -> dict[str, Any]:
-        """This host's nodes, and how many of its cluster are held. The first node's name tells clusters apart."""
+        """This host's nodes, and those of its cluster that are out for faults. The first name tells clusters apart."""
         nodes = self.nodes()
         own = [
-            {"name": node.name, "state": node.state, "reason": node.reason, "out": node.is_out, "held": node.is_held}
+            {
+                "name": node.name,
+                "state": node.state,
+                "reason": node.reason,
+                "out": node.is_out,
+                "held": node.is_held,
+                "closed": self._closed(node),
+            }
             for node in self.own(nodes)
         ]
-        return {"nodes": own, "first": min(node.name for node in nodes), "held": sum(node.is_held for node in nodes)}
+        repairs = {
+            node.name: {"reason": node.reason, "since": int(node.since) if node.since.isdigit() else 0}
+            for node in nodes
+            if node.reason.startswith((IN_REPAIR, FOR_REPAIR))
+        }
+        first, held = min(node.name for node in nodes), sum(node.is_held for node in nodes)
+        return {"nodes": own, "first": first, "held": held, "repairs": repairs}

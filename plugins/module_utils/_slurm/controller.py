@@ -52,15 +52,22 @@ class Controller:
     def read(self) -> dict[str, Any]:
         return overview(self.host, self.client)
 
-    def check(self, ours: Ours) -> dict[str, Any]:
-        """Refuse files that Slurm can't read, and a restart that would put the site's unfinished edits in force."""
-        files = self._files()
-        ours_are_read = progress.read(self.host).get("slurmctld", "") == _digest(files.ours)
-        if ours_are_read and self.client.shown("HASH_VAL").startswith("Different"):
+    def refuse_unread(self) -> dict[str, Any]:
+        """Refuse a restart that would put the site's unfinished edits in force."""
+        files, done = self._files(), progress.read(self.host)
+        # After a killed run, ours are unread too. The site's are then held against what they were when we wrote.
+        only_ours = done.get("slurmctld", "") != _digest(files.ours) and done.get("site") in (None, _of_site(files))
+        if not only_ours and self.client.shown("HASH_VAL").startswith("Different"):
             raise FleetError(
                 f"{files.path} has changes that slurmctld has not read, and ours would put them in force. Run "
                 "`scontrol reconfigure`, or take them back, and run again."
             )
+        return {}
+
+    def check(self, ours: Ours) -> dict[str, Any]:
+        """Refuse that, and files that Slurm can't read."""
+        self.refuse_unread()
+        files = self._files()
         if self.client.release() < _RECONFIGURES_ALL and not self.host.ask("systemctl", "is-active", _UNIT).ok:
             raise FleetError(
                 f"slurmctld must restart, but does not run as {_UNIT}. Leave accel_slurm_controller unset."
@@ -72,7 +79,7 @@ class Controller:
     def write(self, ours: Ours) -> dict[str, Any]:
         files = self._files()
         if changes := files.changes(ours):
-            progress.update(self.host, slurmctld="unread")
+            progress.update(self.host, slurmctld="unread", site=_of_site(files))
             candidate.write(files, changes)
         return {"written": list(changes)}
 
@@ -86,9 +93,9 @@ class Controller:
         except FleetError as error:
             self.write(earlier)
             self._reload()
-            progress.update(self.host, slurmctld=_digest(earlier))
+            progress.update(self.host, slurmctld=_digest(earlier), site="")
             raise FleetError(f"{error} Its files are as they were, and it runs with them.") from None
-        progress.update(self.host, slurmctld=_digest(ours))
+        progress.update(self.host, slurmctld=_digest(ours), site="")
         return {"restarted": True}
 
     def _files(self) -> SlurmFiles:
@@ -114,6 +121,10 @@ class Controller:
                     log = self.host.run(["journalctl", "--quiet", "--lines=4", "--output=cat", f"--unit={_UNIT}"]).out
                     raise FleetError(f"slurmctld does not answer. {error} {' '.join(log.split())[-500:]}") from None
             time.sleep(1)
+
+
+def _of_site(files: SlurmFiles) -> str:
+    return digest({path: text for path, text in files.theirs.items() if text})
 
 
 def _digest(ours: Ours) -> str:

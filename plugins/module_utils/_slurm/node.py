@@ -15,11 +15,9 @@ from .._facts.rails import rails_of
 from .._facts.slurm import UNIT, read_slurm
 from .._host import Host
 from . import advice, candidate, devices, progress
-from .client import Client, NodeState
+from .client import MISCOUNTED, Client, NodeState
 from .files import Ours, SlurmFiles, by_node, digest, gres_of
 
-# Slurm's own reasons for a node whose devices are not as configured.
-_MISMATCH = re.compile(r"gres/gpu")
 # How long a network file system may go on showing a file's earlier text.
 _CACHE_SECONDS = 70
 
@@ -99,8 +97,8 @@ class Node:
             raise FleetError(
                 f"Slurm has not taken {name} with its new devices: {problem} See the logs of both daemons."
             )
-        if earlier and _MISMATCH.match(self._state(name).reason):
-            restores = earlier != "none" and not _MISMATCH.match(earlier)
+        if earlier and MISCOUNTED.match(self._state(name).reason):
+            restores = earlier != "none" and not MISCOUNTED.match(earlier)
             self.client.update(name, "DRAIN" if restores else "RESUME", earlier if restores else "")
         progress.update(self.host, slurmd=progress.of_lines(lines), reason="")
         return result

@@ -41,11 +41,14 @@ def drain(client: Client, why: str, maximum: str | None) -> list[str]:
     return [f"Drained {node.name} in Slurm." for node in own]
 
 
-def release(client: Client, *marks: str) -> list[str]:
-    """Resume it if its reason begins with one of these."""
+def release(client: Client, *marks: str, patience: int = 0) -> list[str]:
+    """Resume it if its reason begins with one of these. Slurm then takes it for silent, until it has asked slurmd."""
     own = [node for node in client.own(client.nodes()) if node.reason.startswith(marks)]
     for node in own:
         client.update(node.name, "RESUME")
+    deadline = time.monotonic() + patience
+    while own and time.monotonic() < deadline and client.nodes(own[0].name)[0].state.endswith("*"):
+        time.sleep(1)
     return [f"Resumed {node.name} in Slurm." for node in own]
 
 

@@ -12,6 +12,8 @@ from .._base.inputs import choice, flag, is_false, mapping, sequence, text, trim
 from .declaration import Reader, Variables, variable
 
 _MOST_GPUS = 64
+# Not every card lists its lowest.
+_LEAST_MHZ = 100
 _OFF = ("false", "no", "off", "disabled")
 
 
@@ -33,6 +35,8 @@ def _clocks(name: str, value: Any) -> list[int | str]:
     typed = value if isinstance(value, list | tuple) else re.split(r",|-|\bto\b", trimmed(value).strip("[]()"))
     ends = [trimmed(each).strip("'\"").lower() for each in typed]
     clocks = [each if each == "max" else whole_number(name, each, 0, 10_000, "mhz") for each in ends]
+    if any(isinstance(each, int) and each < _LEAST_MHZ for each in clocks):
+        raise FleetError(f"{name} has a clock under {_LEAST_MHZ} MHz. Write 1410 with no comma, or false to unlock.")
     numbers = [each for each in clocks if isinstance(each, int)]
     if len(clocks) not in (1, 2) or numbers != sorted(numbers):
         raise FleetError(f"{name} must be one clock in MHz, `max`, or the lowest and the highest, such as 1200,1410.")

@@ -46,7 +46,7 @@ _TIMER = """[Unit]
 Description={description}
 
 [Timer]
-OnActiveSec={interval}
+OnActiveSec={first}
 OnUnitActiveSec={interval}
 AccuracySec=1
 
@@ -64,7 +64,7 @@ def watch_resources(settings: Mapping[str, Any], installed: str | None) -> list[
     if digest != installed:
         program["content"] = base64.b64encode(zlib.compress(sources)).decode()
     description = f"Check the accelerators every {settings['interval']} s"
-    timer = _TIMER.format(description=description, interval=settings["interval"])
+    timer = _TIMER.format(description=description, interval=settings["interval"], first=min(settings["interval"], 300))
     resources: dict[str, Resource] = {
         "check": program,
         "check_unit": {"type": "file", "path": f"{_UNITS}/accel-fleet-check.service", "content": HEADER + _SERVICE},

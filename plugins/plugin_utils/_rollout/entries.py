@@ -42,6 +42,8 @@ class Entry:
     has_work: bool = False
     needs: str = "none"
     plan: list[str] = field(default_factory=list)
+    # Its first plan has a change of MIG.
+    divides: bool = False
     remarks: list[str] = field(default_factory=list)
     # What its row says even when it is verified.
     caveat: str = ""
@@ -94,6 +96,10 @@ class Entry:
         parts = [part for part in (self.reason, missing, out, caveat) if part]
         reason = " ".join(map(sentence, parts)) if len(parts) > 1 else "".join(parts)
         return "failed" if missing else self.state, reason
+
+    def changes_gres(self, operation: str) -> bool:
+        """Whether its turn would begin a change of which Slurm must be told."""
+        return self.in_slurm and self.rolls and not self.resumes and (self.divides or operation == "uninstall")
 
     def cancel_turn(self) -> None:
         if self.rolls:

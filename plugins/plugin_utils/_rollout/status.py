@@ -36,6 +36,7 @@ def observe(entry: Entry, result: Result, planned: bool = False) -> None:
     entry.manages_rails = bool(result.get("manages_rails"))
     entry.changes = planned and bool(result["changed"])
     entry.plan = [_describe(step) for step in result["plan"]] if planned else []
+    entry.divides |= any(step["type"] == "gpu" and step["change"].startswith("set MIG") for step in result["plan"])
     # Keep earlier leftovers: only the result of the undo lists them, and a result after a reboot does not.
     earlier = [remark for remark in entry.remarks if remark.startswith(LEFT_OVER)]
     leftovers = [LEFT_OVER + item for item in result.get("leftovers") or ()]

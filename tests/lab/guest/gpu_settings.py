@@ -63,6 +63,7 @@ def report(kernel: Kernel, gpu: Data) -> Data:
         },
         "gpu_power_readings": {f"{name}_power_limit": f"{watts:.2f} W" for name, watts in limits.items()},
         "clocks": {"graphics_clock": f"{own['lock'][0] if own['lock'] else IDLE_MHZ} MHz"},
+        "supported_clocks": {"supported_mem_clock": {"supported_graphics_clock": f"{IDLE_MHZ} MHz"}},
         "max_clocks": {"graphics_clock": f"{gpu.get('mhz', 1410)} MHz"},
     }
 

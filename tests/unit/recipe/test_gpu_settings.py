@@ -47,6 +47,8 @@ def test_a_value_reads_the_same_however_it_is_typed_and_once_it_has_been_kept(ke
         ({"power_limit": "80%"}, "accel_power_limit is '80%'"),
         ({"power_limit": True}, "accel_power_limit is 'True'"),
         ({"clocks": "1410,1200"}, "the lowest and the highest"),
+        ({"clocks": "1,410"}, "Write 1410 with no comma"),
+        ({"clocks": "0"}, "false to unlock"),
         ({"mig": True}, "not a MIG profile"),
         ({"mig": [{"gpu": 0, "profiles": "1g.10gb"}]}, "Did you mean gpus"),
         ({"mig": [{"gpus": 0, "profiles": "1g.10gb"}, {"profiles": False}]}, "GPU 0 more than one layout"),

@@ -21,6 +21,7 @@ CDI_SPECS = ("/var/run/cdi/nvidia.yaml", "/etc/cdi/nvidia.yaml")
 # They hold every GPU open, which keeps its MIG mode from changing.
 MONITORS = ("nvidia-dcgm-exporter.service", "dcgm-exporter.service", "nvidia-dcgm.service")
 _MIG_MANAGER = "nvidia-mig-manager.service"
+_ECC_CHANGED = "ECC changed"
 _NEEDS = {"mig": RESTART, "compute_mode": RESTART, "ecc": REBOOT}
 
 
@@ -38,6 +39,8 @@ class GpuSettings(Step):
 
     kind = "gpu"
     order = Order.SETTINGS
+    # Why the cards could not be read.
+    unread = ""
 
     @property
     def vendor(self) -> str:
@@ -62,7 +65,8 @@ class GpuSettings(Step):
         try:
             return read_cards(self.host, self.vendor, self.addresses)
         except FleetError as error:
-            self.run.note(f"The GPUs' settings were not checked. {error}")
+            self.unread = f"The GPUs' settings were not checked. {error}"
+            self.run.note(self.unread)
             return []
 
     def declared(self, card: Card) -> dict[str, Any]:
@@ -158,7 +162,9 @@ class GpuSettings(Step):
             differences = self._differences(self.cards())
         for each in (each for each in differences if each.key != "mig"):
             self._set(*each)
-        for card in self.cards():
+        if (cards := self.cards()) and all(card.ecc == card.pending_ecc for card in cards):
+            self.run.state.reboots.pop(_ECC_CHANGED, None)
+        for card in cards:
             ours, declared = record["cards"].get(card.address, {}), self.declared(card)
             record["cards"][card.address] = {key: {**ours[key], "value": value} for key, value in declared.items()}
         del record["running"]
@@ -168,7 +174,7 @@ class GpuSettings(Step):
         argv = settings.command(self.vendor, smi(self.host), card.address, key, value)
         self.host.must(f"set {NAMES[key]} of {card} to {in_words(key, value)}", argv)
         if key == "ecc" and card.ecc != value:
-            effects.owe_reboot(self.run, self.component, "ECC changed")
+            effects.owe_reboot(self.run, self.component, _ECC_CHANGED)
 
     def _divide(self, card: Card, layout: mig.Layout | None) -> None:
         program = smi(self.host)
@@ -201,8 +207,11 @@ class GpuSettings(Step):
             self.host.must(f"generate {path}", ["nvidia-ctk", "cdi", "generate", f"--output={path}"], 300)
 
     def verify(self) -> list[Deviation]:
-        found = []
-        for card in self.cards():
+        found, cards = [], self.cards()
+        # An operator's driver comes and goes with its pod.
+        if self.unread and not cards and not self.resource.get("driver_comes_later"):
+            return [self.deviation(self.unread)]
+        for card in cards:
             for key, value in self.declared(card).items():
                 text = f"{NAMES[key]} of {card} is not {in_words(key, value)}"
                 if key == "clocks" and _too_slow(card, value):

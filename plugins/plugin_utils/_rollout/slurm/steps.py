@@ -43,6 +43,8 @@ class SlurmSteps:
         self.asked = bool(self.controller) or self.entry.slurm_only
 
     def run(self, step: str) -> Result:
+        if step == "foresee":
+            return self.foresee()
         takes_part = self.entry.held if self.held else self.entry.in_slurm
         takes_part &= self.held or not self.ledger.once(f"halted {self.task.task_id}", self.ledger.halted)
         if not takes_part or (step != "survey" and not self._survey_of(self.task.host)):
@@ -54,6 +56,18 @@ class SlurmSteps:
             result = {}
         self.ledger.save(self.entry)
         return result
+
+    def foresee(self) -> Result:
+        """Spare a host its drain where the controller would then refuse to learn its new devices."""
+        entry = self.entry
+        if self.controller and entry.changes_gres(self.operation):
+            try:
+                self.ledger.once(f"slurm unread {self.controller}", lambda: self._ask_controller("unread"))
+            except FleetError as error:
+                entry.cancel_turn()
+                entry.state, entry.reason = "failed", str(error)
+                self.ledger.save(entry)
+        return {}
 
     def survey(self) -> None:
         self.ledger.write("slurm_surveys", self.task.host, None)
@@ -173,7 +187,9 @@ class SlurmSteps:
         diff = self._ask_controller("check", ours=ours)["diff"] if reloads else []
         if not self.held and not decision.uninstalls:
             self._hand_out(decision, several=len({each["cluster"] for each in seen.values()}) > 1)
-        if reloads and not self.held:
+        if reloads:
+            self.ledger.write("slurm_changes", f"reloaded {self.controller}", True)
+        if not self.held and self.ledger.read("slurm_changes", f"reloaded {self.controller}"):
             _note_other_copies(decision)
         steps = _steps(decision, reloads) if self.controller else {}
         for host in surveys:
