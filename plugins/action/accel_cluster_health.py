@@ -12,7 +12,8 @@ from ..module_utils._health.findings import accept, status_of
 from ..plugin_utils._ansible.action import FleetAction
 from ..plugin_utils._config.health import Health, Reporting
 from ..plugin_utils._diagnosis.nodes import observe_all
-from ..plugin_utils._kube.client import ApiError, Cluster
+from ..plugin_utils._kube.client import Cluster
+from ..plugin_utils._kube.devices import resource_slices
 from ..plugin_utils._report import snapshot
 from ..plugin_utils._saved import files
 from ..plugin_utils._validate.validation import still_valid
@@ -25,7 +26,7 @@ class ActionModule(FleetAction):
         self.options({})
         ignored = Health(self.variable).ignore
         cluster = Cluster.named(self)
-        nodes = observe_all(cluster.each("v1", "Node"), _slices(cluster))
+        nodes = observe_all(cluster.each("v1", "Node"), resource_slices(cluster))
         for node in nodes:
             node["findings"] = accept(node["findings"], ignored)
             node["status"] = status_of(node["findings"])
@@ -36,13 +37,3 @@ class ActionModule(FleetAction):
 
     def remember(self, result: Mapping[str, Any]) -> None:
         snapshot.remember_cluster(self.host, result)
-
-
-def _slices(cluster: Cluster) -> list[dict[str, Any]]:
-    """The ResourceSlices, which an account that was made to read Nodes may not see."""
-    try:
-        return cluster.list("resource.k8s.io/v1", "ResourceSlice")
-    except ApiError as error:
-        if error.status != 403:
-            raise
-        return []

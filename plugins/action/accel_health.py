@@ -30,6 +30,7 @@ class ActionModule(FleetAction):
             "expect": health.expect,
             "ignore": health.ignore,
             "since": Ledger().read("counters", self.host) if options["since"] is None else options["since"],
+            "keep_counters": options["keep_counters"],
             "knowledge": knowledge(),
         }
         result = self.run_module("accel.fleet.accel_health", arguments)

@@ -15,6 +15,7 @@ from ..plugin_utils._base.waiting import abridged
 from ..plugin_utils._config.health import Reporting
 from ..plugin_utils._diagnosis.fleet import MachineHealth, machines
 from ..plugin_utils._kube.client import Cluster
+from ..plugin_utils._kube.quarantine import write as write_quarantine
 from ..plugin_utils._monitoring import quarantine, quarantine_in_slurm
 from ..plugin_utils._report.snapshot import take
 
@@ -40,7 +41,7 @@ class ActionModule(FleetAction):
         released, withheld = ours([each for each in plan.release if each.node.get("quarantine")]), ours(plan.withheld)
         marks = {**dict.fromkeys(released), **{name: quarantine.mark_of(each) for name, each in tainted.items()}}
         for name, mark in marks.items():
-            quarantine.write(cluster, name, mark)
+            write_quarantine(cluster, name, mark)
             self.progress(f"quarantine {name}: {mark['reason']}" if mark else f"release {name}")
         kept = {machine.node["name"]: reason for machine, reason in plan.kept if machine.cluster == here}
         for name, reason in kept.items():

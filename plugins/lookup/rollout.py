@@ -23,6 +23,8 @@ options:
         any of Slurm's files is to change. V(held) is whether a host stays drained until then.
       - V(planned) is whether any host has been planned. V(surveyed_in_slurm) is the hosts that a survey found in Slurm.
       - V(tested) is the hosts that are tested over SSH. V(sweeps) counts their sweeps, and V(swept) ends them.
+      - V(suspects) is the hosts whose tasks work on nodes that may need a repair. V(relays) is those that are to speak
+        in Slurm for a host that is down.
     type: list
     elements: str
     required: true
@@ -88,6 +90,8 @@ class LookupModule(LookupBase):
             "tested": lambda: campaign().get("hosts") or ["!all"],
             "sweeps": lambda: campaign().get("sweeps", 0),
             "swept": lambda: campaign().get("done", True),
+            "suspects": lambda: ledger.read("repair", "owners") or ["!all"],
+            "relays": lambda: [each["peer"] for each in ledger.values("repair_relays")] or ["!all"],
             "summary": lambda: [*ledger.notable(), *clusters] or ["!all"],
         }
         if unknown := [term for term in terms if term not in answers]:

@@ -14,14 +14,14 @@ from ._host import Host
 
 _DEVICES = re.compile(f"/dev/({'|'.join(vendor.device_files for vendor in VENDORS.values())})$")
 # The kernel keeps 15 characters of a process's name.
-_DAEMONS = (
+DAEMONS = (
     "nvidia-persiste", "nv-fabricmanage", "nv-hostengine", "nvidia-imex", "nvidia-gridd", "nvlsm", "nvidia-smi",
     "dcgm-exporter", "nvidia-device-p", "gpu-feature-dis", "kubelet",
 )  # fmt: skip
 
 
 def accelerator_users(
-    host: Host, devices: re.Pattern[str] = _DEVICES, ignored: tuple[str, ...] = _DAEMONS, claims: bool = True
+    host: Host, devices: re.Pattern[str] = _DEVICES, ignored: tuple[str, ...] = DAEMONS, claims: bool = True
 ) -> list[dict[str, object]]:
     """The processes that have an accelerator open or were given one, other than the vendors' own daemons.
 

@@ -42,6 +42,10 @@ options:
       - The RV(counters) of an earlier check. Errors are then judged by their rise since that one, and not since the
         last.
     type: dict
+  keep_counters:
+    description: V(false) leaves the last check's counters, so that the next one still tells of their rise.
+    type: bool
+    default: true
   knowledge:
     description: Vendor data, which the action plugin supplies. Leave it out.
     type: dict
@@ -100,6 +104,14 @@ slurm:
   description: Under C(nodes), the name, state and reason of the host in Slurm; or an C(error). Null without slurmd.
   returned: success
   type: dict
+identities:
+  description: The UUID, serial and seat of each accelerator by its address, also of one that has left the bus.
+  returned: success
+  type: dict
+repairs:
+  description: The text of the history that the playbook C(repair) keeps on a host that has no Node. Null without one.
+  returned: success
+  type: str
 pending:
   description: The changes that the playbook C(nodes) would make or finish.
   returned: when O(drift=true)
@@ -121,6 +133,7 @@ from ..module_utils._facts.shapes import Facts
 from ..module_utils._health.checkup import Checkup
 from ..module_utils._health.options import OPTIONS
 from ..module_utils._host import Host
+from ..module_utils._repair_files import HISTORY
 from ..module_utils._slurm.client import Client, SlurmError
 
 
@@ -138,8 +151,11 @@ def main() -> None:
         facts = gather(host)
         checkup = Checkup(host, facts, module.params)
         result = {**checkup.run(), "slurm": _in_slurm(host, facts, module.params["timeout"])}
-        if not module.check_mode:
+        result["repairs"] = host.value(HISTORY) or None
+        if not module.check_mode and module.params["keep_counters"]:
             checkup.remember(result)
+        elif not module.check_mode:
+            checkup.remember_hardware()
     except FleetError as error:
         module.fail_json(msg=str(error), **error.details)
     module.exit_json(changed=False, ansible_facts={"accel": facts}, **result)

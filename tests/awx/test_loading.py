@@ -7,7 +7,19 @@ import pytest
 from tests.awx import rules
 from tests.awx.server import Awx
 
-TEMPLATES = {"plan", "apply", "upgrade", "validate", "report", "drift", "fabric", "slurm", "nodes", "clusters"}
+TEMPLATES = {
+    "plan",
+    "apply",
+    "upgrade",
+    "validate",
+    "report",
+    "drift",
+    "fabric",
+    "slurm",
+    "repair",
+    "nodes",
+    "clusters",
+}
 
 
 @pytest.fixture(scope="module")
@@ -59,7 +71,7 @@ def test_nothing_in_the_workflow_changes_before_the_approval(awx):
 
 def test_a_survey_left_open_hides_nothing_of_how_the_fleet_is_kept(awx):
     surveyed = {awx.objects[number]["name"].split()[1] for number in awx.surveys}
-    assert surveyed == {"plan", "apply", "upgrade", "validate", "report", "rollout"}
+    assert surveyed == {"plan", "apply", "upgrade", "validate", "report", "slurm", "repair", "rollout"}
     questions = [question for survey in awx.surveys.values() for question in survey["spec"]]
     assert {question["variable"] for question in questions if "default" in question} == {"accel_validate_tests"}
     assert not any(rules.accepts(question, "") for question in questions)
@@ -87,3 +99,10 @@ def test_bad_input_is_named_before_any_write(awx, variables, message):
     refused = awx.load(**variables)
     assert refused.rc == 2 and message in " ".join(refused.out.split()), refused.out
     assert awx.writes == []
+
+
+def test_repairs_are_scheduled_on_request(awx):
+    rule = "DTSTART:20250101T000000Z RRULE:FREQ=MINUTELY;INTERVAL=15"
+    assert awx.load(accel_awx_repair_schedule=rule).rc == 0
+    (schedule,) = (each for each in awx.find("schedules") if each["rrule"] == rule)
+    assert awx.objects[schedule["unified_job_template"]]["playbook"] == "playbooks/repair.yml"

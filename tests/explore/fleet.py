@@ -107,6 +107,7 @@ class Fleet:
         """Returns the run's exit status and output."""
         kept = {name: value for name, value in self.variables.items() if name not in step.drops}
         variables = {**SHORT_WAITS, **kept, **step.asks, "accel_reboot": "auto" if step.consent else "never"}
+        variables["accel_report_dir"] = str(self.lab.folder / "reports")
         hosts = self.lab.folder / "made-up.json"
         hosts.write_text(
             json.dumps({"accel_nodes": {"hosts": {x: {"ansible_connection": "local"} for x in self.made_up}}})

@@ -27,7 +27,8 @@ NEW_DRIVER = {"accel_driver_version": 595}
 # A hand-made release has the chart's own branch, which is that one.
 OTHER_DRIVER = {"accel_driver_version": 580}
 ON_CLUSTERS = ("site.yml --tags operators", "site.yml --tags operators,pools", "playbooks/operators.yml")
-ON_HOSTS = (*["playbooks/nodes.yml"] * 3, "playbooks/rollback.yml", "playbooks/uninstall.yml")
+REPAIRS = ("playbooks/repair.yml",) * 2
+ON_HOSTS = (*["playbooks/nodes.yml"] * 3, "playbooks/rollback.yml", "playbooks/uninstall.yml", *REPAIRS)
 HOST_ASKS = ({"accel_driver_version": 580}, {"accel_kernel_arguments": "lab.round=1"}, {"accel_tuning": False})
 
 
@@ -159,7 +160,14 @@ HISTORIES = {
         {"machines": {"host": {**HOST, "cluster": "lab"}}, **synthetic("metal", cpu={}, far={**H100, **OLD_UBUNTU})},
         mixed,
         Repertoire(
-            ("site.yml", "site.yml", "site.yml --tags nodes", "site.yml --tags operators", "playbooks/rollback.yml"),
+            (
+                "site.yml",
+                "site.yml",
+                "site.yml --tags nodes",
+                "site.yml --tags operators",
+                "playbooks/rollback.yml",
+                *REPAIRS,
+            ),
             (*HOST_ASKS, BUDGET),
             limits=("host", "lab"),
         ),

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from tests.explore.fleet import PODS
 from tests.lab.cluster.world import dig, is_ready
+from tests.repair import Repairs
 
 ATTACHMENTS = "/apis/k8s.cni.cncf.io/v1/network-attachment-definitions"
 OPERATORS_OWN = ("nvidia-driver-daemonset", "nvidia-gpu-driver", "nvidia-container-toolkit", "mofed")
@@ -89,6 +90,8 @@ class Judge:
         """Returns the run's exit status."""
         (self.fleet.end_work if step.idle else self.fleet.start_work)()
         before, first_version = Sight.settled(self.fleet), len(self.fleet.node_versions)
+        if step.fault:
+            self.fleet.lab.nodes[0].fault("xid", [0, step.fault])
         status, output = self.fleet.run(step)
         after = Sight.settled(self.fleet)
         print(f"{step}\n  exit {status}: {' '.join(output.partition('NAME ')[2].partition('TASK [')[0].split())}")
@@ -102,6 +105,7 @@ class Judge:
         self._budget_holds(before, self.fleet.node_versions[first_version:], steps)
         self._sites_lines_survive()
         self._verified_is_true(after, output, step)
+        self._only_a_tested_node_returns()
         # What was withheld for a pod may go ahead once the same run has drained that pod for another change.
         unblocked = "withheld" in output and before.pods != after.pods
         if step.twice and status == 0 and not unblocked:
@@ -179,6 +183,13 @@ class Judge:
             for name in self.fleet.gpu_nodes - after.down:
                 if not any(resource.startswith("nvidia.com/") for resource in after.offers[name]):
                     raise Violation("a row that says verified is true", f"{name} offers no GPU")
+
+    def _only_a_tested_node_returns(self):
+        repairs = Repairs(self.fleet.lab, None)
+        for node in self.fleet.lab.nodes:
+            last = next(iter(repairs.cases(node)[-1:]), {})
+            if last.get("collected") and not last["passed"] and repairs.is_open(node):
+                raise Violation("a node that a repair has taken out returns only after its retest", node.name)
 
     def _second_run_is_silent(self, step):
         # A pending host is locked while its downloads are checked. With consent it gets another turn, and if that is

@@ -4,6 +4,9 @@ import json
 import random
 from dataclasses import asdict, dataclass, field, replace
 
+# They ask for a reset, a reboot and a person.
+XIDS = (119, 119, 74, 54)
+
 
 @dataclass(frozen=True)
 class Step:
@@ -11,7 +14,7 @@ class Step:
 
     `asks` are variables on top of the fleet's inventory, and `drops` those of it that the user has forgotten.
     `killed_at` is the number of the task or progress line at which the run is killed. `twice` runs it again.
-    With `idle`, the users' work has ended before it.
+    With `idle`, the users' work has ended before it. With `fault`, a GPU of the first host logs that Xid before it.
     """
 
     command: str
@@ -22,6 +25,7 @@ class Step:
     killed_at: int | None = None
     twice: bool = False
     idle: bool = False
+    fault: int | None = None
 
     def simpler(self):
         """This step with one detail less, in every way."""
@@ -46,10 +50,10 @@ def draw(chance: random.Random, repertoire, count):
 
     steps = []
     for _ in range(count):
-        killed_at = maybe(0.15, range(3, 25))
+        killed_at, command = maybe(0.15, range(3, 25)), chance.choice(repertoire.commands)
         steps.append(
             Step(
-                command=chance.choice(repertoire.commands),
+                command=command,
                 consent=chance.random() < 0.5,
                 limit=maybe(0.15, repertoire.limits),
                 asks=maybe(0.6, repertoire.asks) or {},
@@ -57,6 +61,7 @@ def draw(chance: random.Random, repertoire, count):
                 killed_at=killed_at,
                 twice=killed_at is None and chance.random() < 0.25,
                 idle=chance.random() < 0.2,
+                fault=maybe(0.8, XIDS) if "repair" in command else None,
             )
         )
     return steps

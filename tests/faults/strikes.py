@@ -37,7 +37,7 @@ class Strikes:
 
     def controller_killed(self):
         """Its forks leave the process group, so they are found by descent."""
-        for pid in list(_family(self.process.pid)):
+        for pid in list(family(self.process.pid)):
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
 
@@ -108,9 +108,9 @@ class Strikes:
         self.kubelet_masked = True
 
 
-def _family(pid):
+def family(pid):
     yield pid
     for file in Path(f"/proc/{pid}/task").glob("*/children"):
         with contextlib.suppress(OSError):
             for child in file.read_text().split():
-                yield from _family(int(child))
+                yield from family(int(child))

@@ -51,7 +51,7 @@ def cells(tab):
 
 def test_three_nodes(opened, tmp_path):
     tab = opened(fleets.fleet(tmp_path, 3))
-    assert cells(tab) == ["gpu-0001: failed", "gpu-0002: degraded", "gpu-0003: healthy"]
+    assert cells(tab) == ["gpu-0001: failed, still takes work", "gpu-0002: degraded", "gpu-0003: healthy"]
     assert tab.inner_text("h1") == "2 of 3 nodes need attention"
     assert "remapped_row_failure: Yes" in tab.inner_text("#detail")
     assert tab.locator("[data-address='0000:18:00.0'] .part.failed").count() == 1
@@ -67,7 +67,7 @@ def test_search_and_filters_among_a_thousand(opened, tmp_path):
     assert len(cells(tab)) == 1000
     assert tab.locator("#grid .cell b").all_inner_texts() == [f"gpu-000{number}" for number in (1, 6, 4, 3, 2, 5)]
     tab.fill("#search", "XID 79")
-    assert cells(tab) == ["gpu-0006: failed"]
+    assert cells(tab) == ["gpu-0006: failed, still takes work"]
     tab.fill("#search", "nothing like it")
     assert (cells(tab), tab.inner_text("#detail")) == ([], "")
     tab.fill("#search", "")
@@ -137,3 +137,13 @@ def test_themes_and_a_narrow_window(opened, tmp_path):
     assert light.evaluate("document.documentElement.scrollWidth") <= 400
     dark.click("#theme")
     assert brightness(dark) == brightness(light)
+
+
+def test_repairs_with_the_time_out_of_service_and_a_part_that_has_failed_in_two_nodes(opened, tmp_path):
+    tab = opened(fleets.with_repairs(fleets.fleet(tmp_path, 3), MARKUP))
+    assert "reset, then reboot; repaired; 3 h out of service" in tab.inner_text("#detail")
+    assert "Repairs: 2 nodes, 6 h out of service" in tab.inner_text("#repairs")
+    assert "165001\t2\t6 h\tgpu-0001, module 7; then gpu-0003, module 7" in tab.inner_text("#repairs")
+    assert MARKUP in tab.inner_text("#repairs")
+    tab.fill("#search", "165001")
+    assert len(cells(tab)) == 2

@@ -1,4 +1,4 @@
-"""The demo: the default lab from bare to a running GPU pod, by the commands that a user would type."""
+"""The demo: the default lab from bare to a GPU pod and a repair, by the commands that a user would type."""
 
 from __future__ import annotations
 
@@ -61,7 +61,12 @@ def demo(lab: Lab) -> None:
     _playbook(lab, "site.yml")
     _run_pods(lab)
     _playbook(lab, "playbooks/validate.yml")
+    lab.say("\nNow a GPU of gpu-1 fails, with Xid 119 in the kernel's log.")
+    lab.node("gpu-1").fault("xid", [2, 119])
+    _playbook(lab, "playbooks/repair.yml")
+    _run_pod(lab, "after-the-repair", 2, "gpu-1")
     reboots = ", ".join(f"{each.name} {each.boots - 1}" for each in lab.nodes)
-    lab.say(f"A pod of team {work.TEAM} ran with the two GPUs that it asked for. Reboots: {reboots}.\n{SIMULATED}")
+    lab.say(f"A pod of team {work.TEAM} ran with the two GPUs that it asked for, also after gpu-1 was repaired.")
+    lab.say(f"Reboots: {reboots}.\n{SIMULATED}")
     lab.say("The lab stays up for your own runs; `make lab-down` removes it.")
     lab.say(f"Open the report: {PROJECT / 'reports' / 'report.html'}")

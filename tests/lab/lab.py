@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from .cluster import LabCluster
 
 LABS = PROJECT / ".lab"
+STATES = "verified|pending|failed|repaired|just handed over|handed over|left alone|unreachable"
 HOOKS = {
     "init": "boot.init",
     "load-listed-modules": "kmod.load_listed_modules",
@@ -43,6 +44,7 @@ HOOKS = {
     "unit-stopped": "system.unit_stopped",
     "follow-addresses": "network.follow_addresses",
     "refresh": "system.refresh",
+    "xid": "system.xid",
     "fill-disk": "system.fill_disk",
     "free-disk": "system.free_disk",
     "nvidia-runtime": "toolkit.runtime",
@@ -71,7 +73,7 @@ class Run:
     @property
     def states(self) -> dict[str, str]:
         """The closing table's state for each host and cluster."""
-        return dict(re.findall(r"^\s*(\S+)  .*  (verified|pending|failed)(?:  |$)", self.out, re.MULTILINE))
+        return dict(re.findall(rf"^\s*(\S+)  .*  ({STATES})(?:  |$)", self.out, re.MULTILINE))
 
 
 class Lab:

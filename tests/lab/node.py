@@ -23,8 +23,9 @@ FAULTS = (
     *("build_fails", "load_fails", "never_returns", "gpu_off_bus", "port_half_rate", "port_down", "smi_hangs"),
     *("fabric_stuck", "remap_failed", "xid", "install_hangs", "package_lock", "disk_full", *CABLE_FAULTS),
     *("pcie_narrow", "memory_fails", "diag_hangs", "nic_slow", "port_errors"),
+    *("gpu_falls", "xid_persists", "reset_fails", "bug_report_hangs"),
 )
-OF_ONE_GPU = ("gpu_off_bus", "remap_failed", "pcie_narrow", "memory_fails")
+OF_ONE_GPU = ("gpu_off_bus", "gpu_falls", "remap_failed", "pcie_narrow", "memory_fails")
 PACKAGE_MANAGERS = ("apt-get", "dpkg", "dnf", "zypper", "Zypp-main", "rpm")
 LOCKS = {
     "apt": "import fcntl; lock = open('/var/lib/dpkg/lock-frontend', 'w'); fcntl.lockf(lock, fcntl.LOCK_EX)",
@@ -203,9 +204,9 @@ class Node:
     def release_gpu(self) -> None:
         self.out("systemctl stop lab-job")
 
-    def _refresh(self, *messages: str) -> None:
+    def _refresh(self) -> None:
         if self.state.get("booted"):
-            self.out(shlex.join(["/opt/lab/bin/refresh", *messages]))
+            self.out("/opt/lab/bin/refresh")
 
     def _gpu_addresses(self) -> dict[int, str]:
         return {device["index"]: device["address"] for device in devices(self.machine) if device["kind"] == "gpu"}
@@ -226,6 +227,14 @@ class Node:
     def detach_gpu(self, address: str) -> None:
         self._set_slots({slot for slot, at in self._gpu_addresses().items() if at != address})
 
+    def swap_gpu(self, slot: int) -> None:
+        """As a technician does: power off, another GPU in that slot, and power on with no fault left."""
+        self.power_off()
+        remove(self.shared / "faults.json")
+        swaps = self.machine.get("swaps", {})
+        save(self.shared / "machine.json", {**self.machine, "swaps": {**swaps, str(slot): swaps.get(str(slot), 0) + 1}})
+        self.power_on()
+
     def fault(self, name: str, value: object = True) -> None:
         """Switch on one of FAULTS; docs/lab.md says what each value means."""
         if name not in FAULTS:
@@ -239,12 +248,10 @@ class Node:
             self._background("lab-lock", LOCKS[self.machine["os"]["manager"]])
         elif name == "disk_full":
             self.out(shlex.join(["/opt/lab/bin/fill-disk", str(value)]))
-        elif name in ("xid", "gpu_off_bus"):
+        elif name in ("xid", "xid_persists", "gpu_off_bus", "gpu_falls"):
             index, code = value if isinstance(value, list | tuple) else (value, 79)
-            text = "GPU has fallen off the bus." if code == 79 else "injected by the lab"
-            self._refresh(
-                f"NVRM: Xid (PCI:{self._gpu_addresses()[index][:-2]}): {code}, pid='<unknown>', name=<unknown>, {text}"
-            )
+            if self.state.get("booted"):
+                self.out(f"/opt/lab/bin/xid {index} {code} {name.removeprefix('gpu_')}")
         else:
             self._refresh()
             self._await_cables()

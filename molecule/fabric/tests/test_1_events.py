@@ -3,8 +3,8 @@
 import pytest
 
 from molecule.fabric import latecomer
-from molecule.fabric.rulebook import running
 from molecule.pools.fleet import POOL, Fleet, pod
+from tests.rulebook import running
 
 BURST = {f"burst-{number}" for number in range(20)}
 

@@ -6,11 +6,11 @@ import signal
 import pytest
 import yaml
 
-from molecule.fabric.rulebook import running
 from molecule.pools.fleet import pod
 from tests.captures import SHARED
 from tests.lab import redfish_schemas
 from tests.lab.redfish import Fault
+from tests.rulebook import running
 
 DYNAMIC = ({"min": 2, "max": 4}, {"min": 1, "max": 3})
 SCHEMAS = SHARED / "upstream/redfish/2025.4/json-schema"

@@ -10,6 +10,7 @@ from typing import Iterator, Sequence
 from .._host import Host
 from .text import assignments, lines, link_name, names, words
 
+_SIGKILL = 1 << 8
 _UNIT_FOLDERS = (
     "/etc/systemd/system",
     "/run/systemd/system",
@@ -33,6 +34,13 @@ def pids_named(host: Host, wanted: Sequence[str]) -> Iterator[tuple[str, str]]:
         name = host.value(f"/proc/{pid}/comm")
         if name in wanted:
             yield pid, name
+
+
+def is_unkillable(host: Host, pid: str) -> bool:
+    """Whether a process was killed, and is still stuck in the kernel."""
+    status = host.value(f"/proc/{pid}/status")
+    pending = re.findall(r"^(?:Sig|Shd)Pnd:\s*(\w+)", status, re.MULTILINE)
+    return bool(re.search(r"^State:\s*D", status, re.MULTILINE)) and any(int(mask, 16) & _SIGKILL for mask in pending)
 
 
 def processes(host: Host, wanted: Sequence[str]) -> list[Process]:

@@ -18,12 +18,13 @@ from .._hardware.vendors import VENDORS
 from .._host import Host, Output
 from .._last_survey import IDENTITY, LastSurvey
 from .._nvidia_smi import find_program
+from .._repair_files import LAST_RESET
 from . import optics, pcie
 from .census import built_with
 from .companions import companion_findings
 from .counters import check_reading, counter_findings, port_counts
 from .findings import DEGRADED, FAILED, NOTE, RESEAT, UNKNOWN, Finding, finding, unanswered
-from .logs import fabric_manager_findings, flap_findings, kernel_findings
+from .logs import fabric_manager_findings, flap_findings, kernel_findings, without_xids_up_to
 from .nvidia import read_nvidia
 from .nvlink import nvlink_findings
 from .rdma import Port, address_findings, cabled, port_findings, read_ports
@@ -98,6 +99,7 @@ class Checkup:
             "ports": ports,
             "driver": driver,
             "counters": counters,
+            "identities": self._hardware().accelerators,
         }
 
     def remember(self, result: dict[str, Any]) -> None:
@@ -198,7 +200,8 @@ class Checkup:
 
     def logs(self) -> Iterator[Finding]:
         log = self.ask(["dmesg"]) if self.host.live else Output(0, self.tail("/var/log/dmesg"), "")
-        yield from kernel_findings(log.out, self.knowledge["xids"])
+        reset = json.loads(self.host.value(LAST_RESET) or "{}")
+        yield from kernel_findings(without_xids_up_to(log.out, reset), self.knowledge["xids"])
         if not log.ok:
             yield unanswered("dmesg", log)
         booted = re.search(r"^btime ([0-9]+)", self.host.value("/proc/stat"), re.MULTILINE)

@@ -33,6 +33,20 @@ _OFF_THE_BUS = 79
 _FLAPS = 3
 
 
+def last_xid(log: str) -> dict[str, Any]:
+    """A place in the kernel's log: its last Xid line, and how often it has that. Without time stamps lines repeat."""
+    lines = [line for line in log.splitlines() if _XID.search(line)]
+    return {"line": lines[-1], "count": lines.count(lines[-1])} if lines else {}
+
+
+def without_xids_up_to(log: str, place: dict[str, Any]) -> str:
+    """The log without the Xids that a reset has dealt with. If their last has left the ring buffer, all have."""
+    lines = log.splitlines()
+    found = [at for at, line in enumerate(lines) if line == place.get("line")][: place.get("count")]
+    end = found[-1] + 1 if found else 0
+    return "\n".join([line for line in lines[:end] if not _XID.search(line)] + lines[end:])
+
+
 def kernel_findings(log: str, xids: dict[str, Any]) -> list[Finding]:
     """One finding for each device and code, however many lines repeat it."""
     seen: dict[tuple[str, int], list[str]] = {}

@@ -10,5 +10,6 @@ OPTIONS = {
     "ignore": {"type": "list", "elements": "str"},
     "drift": {"type": "bool", "default": False},
     "since": {"type": "dict"},
+    "keep_counters": {"type": "bool", "default": True},
     "knowledge": {"type": "dict"},
 }

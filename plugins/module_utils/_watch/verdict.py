@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import re
 import time
 from typing import Any, TypedDict
 
 from .._claim import is_claimed
-from .._facts.daemons import pids_named
+from .._facts.daemons import is_unkillable, pids_named
 from .._facts.devices import read_devices, recall_identities
 from .._facts.rails import read_links
 from .._facts.secure_boot import read_secure_boot
@@ -19,7 +18,6 @@ from .._host import Host, Output
 
 # Slurm kills the program after 60 s, and a drain must still fit in.
 _SECONDS = 35
-_SIGKILL = 1 << 8
 
 
 class Verdict(TypedDict):
@@ -48,12 +46,7 @@ class _TimedCheckup(Checkup):
         return super().ask(argv)
 
     def _unkillable(self, name: str) -> str | None:
-        for pid, _name in pids_named(self.host, [name[:15]]):
-            status = self.host.value(f"/proc/{pid}/status")
-            pending = re.findall(r"^(?:Sig|Shd)Pnd:\s*(\w+)", status, re.MULTILINE)
-            if re.search(r"^State:\s*D", status, re.MULTILINE) and any(int(mask, 16) & _SIGKILL for mask in pending):
-                return pid
-        return None
+        return next((pid for pid, _name in pids_named(self.host, [name[:15]]) if is_unkillable(self.host, pid)), None)
 
 
 def judge(host: Host, settings: dict[str, Any], last: Verdict | None, remember: bool) -> Verdict:

@@ -30,6 +30,9 @@ Section = Literal[
     "acceptance",  # its hosts, its cabling and its sheets, by name
     "progress",  # the trials that have ended, and the counters from before them, by their file
     "slurm_changes",  # whether Slurm's files are to change; by round, why they may not
+    "repair",  # its nodes by their owners, the size of the fleet, and why it may not act, by name
+    # By a host, or by a cluster and a Node.
+    "repair_rows",  # what a repair is to do with it, and what came of that
     # By host.
     "held",  # true while it stays drained until Slurm knows its new devices
     "slurm_surveys",  # what it has for Slurm
@@ -52,6 +55,8 @@ Section = Literal[
     "rail_reports",  # what its rails saw
     "health",  # its part of the snapshot
     "in_slurm",  # its name, if that says that it has slurmd
+    "repair_looks",  # its Node, and what keeps a repair from disturbing it
+    "repair_relays",  # the reason that Slurm is to get while it is down, and the host that will give it
     "survey_error",  # why a task could not ask it
     # By cluster.
     "cluster_facts",  # the survey and the operators' outcomes so far, which are also returned as fleet_cluster

@@ -58,7 +58,8 @@ class Acceptance(Variables):
 
     bmc = variable(
         _bmc,
-        "A host's BMC: `url`, `username` and `password`, and where needed `ca_file` or `verify_tls`. It is only read.",
+        "A host's BMC: `url`, `username` and `password`, and where needed `ca_file` or `verify_tls`. "
+        "`accept` reads it, and `repair` may cycle the host's power.",
         no_log=True,
     )
     firmware = variable(

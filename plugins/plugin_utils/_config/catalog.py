@@ -12,6 +12,7 @@ from .gpus import GpuSettings
 from .health import Health, Reporting, Watch
 from .policy import Policy, SlurmVariables, WriteOff
 from .rails import RailSettings
+from .repair import Repair
 from .roles.amd_operator import AmdOperatorVariables
 from .roles.awx import AwxVariables
 from .roles.fabric import FabricVariables
@@ -72,6 +73,7 @@ SECTIONS = (
         "[health.md](health.md), [watch.md](watch.md) and [report.md](report.md) explain these.",
     ),
     Section("Acceptance", (Acceptance,), "[accept.md](accept.md) explains these."),
+    Section("Repair", (Repair,), "[repair.md](repair.md) explains these."),
     Section("Pools and teams", (SharingVariables,), "[pools.md](pools.md) has their keys."),
     Section(
         "Clusters and operators", (ClusterVariables,), "[operators.md](operators.md) has each role's own variables."

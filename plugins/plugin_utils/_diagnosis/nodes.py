@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -12,11 +11,12 @@ from ...module_utils._errors import FleetError
 from ...module_utils._health.findings import DEGRADED, FAILED, UNKNOWN, Finding, finding
 from ...module_utils._watch_files import CHECK_LABEL, STATUS_LABEL
 from .._base.nested import dig
+from .._kube import quarantine
 from .._kube.devices import is_rdma
 from .._kube.names import MOVING, POOL
 from .._kube.nodes import Node, quantity, read_node, vendor_of_resource
 from .._kube.objects import condition
-from .._kube.record import QUARANTINE, NodeRecord
+from .._kube.record import REPAIRS, NodeRecord
 
 _PRODUCT = ("nvidia.com/gpu.product", "cloud.google.com/gke-accelerator")
 _DIVIDED = re.compile(r"mig-|gpu\.|_nps")
@@ -101,7 +101,9 @@ def observe(raw: Mapping[str, Any], published: Counter[str] | None = None) -> di
         "pool": labels.get(POOL),
         "ready": node.ready,
         "cordoned": bool(dig(raw, "spec", "unschedulable")),
-        "quarantine": quarantine_of(raw),
+        "quarantine": quarantine.read(raw),
+        "repairs": dig(raw, "metadata", "annotations", REPAIRS),
+        "recorded": bool(node.record),
         "moving": MOVING in dig(raw, "metadata", "annotations", default={}),
         "divided": divided,
         "expected": max(0 if divided else max(node.count or 0, node.full_count), sum(capacity.values())),
@@ -111,17 +113,6 @@ def observe(raw: Mapping[str, Any], published: Counter[str] | None = None) -> di
         findings += _findings(raw, seen, node.record, sum(capacity.values()))
         findings += _rdma_findings(node) if node.ready else ()
     return {**seen, "findings": findings}
-
-
-def quarantine_of(node: Mapping[str, Any]) -> dict[str, Any] | None:
-    """Why the node is tainted. Empty for a taint that someone set by hand, and None for no taint."""
-    if not any(taint["key"] == QUARANTINE for taint in dig(node, "spec", "taints", default=[])):
-        return None
-    try:
-        mark = json.loads(dig(node, "metadata", "annotations", QUARANTINE, default="{}"))
-    except ValueError:
-        return {}
-    return mark if isinstance(mark, dict) else {}
 
 
 def _rdma_findings(node: Node) -> Iterator[Finding]:

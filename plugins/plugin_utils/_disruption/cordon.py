@@ -56,7 +56,7 @@ class Cordon:
             raise FleetError(f"Node {self.name} has been deleted from the cluster.")
         return node
 
-    def place(self, host: str, hardware: dict[str, int]) -> None:
+    def place(self, host: str, hardware: dict[str, int], for_repair: bool = False) -> None:
         """Cordon and mark the Node in one write.
 
         An earlier run's mark keeps the device counts that it took while the node was in service.
@@ -67,6 +67,7 @@ class Cordon:
             since = datetime.now(timezone.utc).isoformat(timespec="seconds")
             mark = read_mark(node) or {"foreign": cordoned, "touched": False, "devices": devices(node), "since": since}
             mark.setdefault("hardware", hardware)
+            mark.update({"for_repair": True} if for_repair else {})
             mark.update(host=host, foreign=cordoned and (mark["foreign"] or _recordoned(node)))
             return {"metadata": _marked("rollout", mark), "spec": {"unschedulable": True}}
 
@@ -102,6 +103,11 @@ class Cordon:
                 if error.status != 409:
                     raise
         raise FleetError(f"Node {self.name} changes too fast to be updated. Find what keeps writing to it.")
+
+
+def is_cordoned_by_another(node: Object) -> bool:
+    mark = read_mark(node)
+    return bool(dig(node, "spec", "unschedulable")) and (not mark or mark["foreign"] or _recordoned(node))
 
 
 def _marked(out: str | None, mark: dict[str, Any] | None) -> Object:

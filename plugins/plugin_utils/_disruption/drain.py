@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from datetime import datetime, timedelta, timezone
 from functools import cached_property
 
 from ...module_utils._errors import FleetError
@@ -15,6 +16,8 @@ from .cordon import Cordon
 from .errors import Deferred
 from .work import controller_of, holds_a_device, is_protected, must_leave, pod_name, selector_for
 
+_STUCK_AFTER = timedelta(minutes=5)
+
 
 class Drain:
     def __init__(self, cluster: Cluster, node: str, policy: Policy, progress: Callable[[str], None]) -> None:
@@ -24,12 +27,16 @@ class Drain:
         self.progress = progress
         # The pods that each controller had here when its first was evicted, by their UIDs.
         self._originals: dict[str, set[str]] = {}
+        self._past_stuck_pods = False
 
-    def run(self) -> None:
+    def run(self, past_stuck_pods: bool = False) -> None:
         """Wait for the protected pods to end, then evict the rest.
 
         Nothing is evicted before they have ended, so a node that is given up loses no work.
+        On a failed GPU a process may never leave the kernel. `past_stuck_pods` goes on without the pods that have
+        been evicted and are long past their grace period.
         """
+        self._past_stuck_pods = past_stuck_pods
         try:
             wait_for("protected pods to end", self.protected, self.policy.protected_timeout, self.progress)
         except WaitTimeout as error:
@@ -61,7 +68,7 @@ class Drain:
         # A run that only waits must notice too that the node is no longer its own.
         self.cluster.guard.require("a drain")
         found = self.cluster.list("v1", "Pod", labels=selector, fields=f"spec.nodeName={self.node}")
-        return [pod for pod in found if must_leave(pod)]
+        return [pod for pod in found if must_leave(pod) and not (self._past_stuck_pods and _is_stuck(pod))]
 
     def _evict(self, force: bool) -> list[str]:
         """Try once to remove every pod. Returns those that are still there, and why."""
@@ -112,3 +119,9 @@ class Drain:
             causes = [cause.get("message") for cause in dig(error.body, "details", "causes", default=[])]
             return f"cannot be evicted: {(causes[0] if causes else None) or error.body.get('message') or error}"
         return "is terminating"
+
+
+def _is_stuck(pod: Object) -> bool:
+    """A pod's deletionTimestamp is the end of its grace period."""
+    long_ago = (datetime.now(timezone.utc) - _STUCK_AFTER).strftime("%Y-%m-%dT%H:%M:%SZ")
+    return bool(dig(pod, "metadata", "deletionTimestamp", default=long_ago) < long_ago)

@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from ...module_utils._shares import portion
 from .._base.ledger import Ledger
-from .._base.waiting import abridged, wait_for
+from .._base.waiting import WaitTimeout, abridged, wait_for
 from .._config.policy import Policy
 from .._kube.client import ApiError, Cluster
 from .._kube.nodes import Node
@@ -282,6 +282,27 @@ class Gate:
             return [f"it is held by {other}"] if other else []
 
         wait_for(what, attempt, self.policy.lease_timeout, self.progress)
+
+
+def confirm_patiently(confirm: Callable[[], None], timeout: int, progress: Callable[[str], None]) -> None:
+    """Confirm that a node is still ours, waiting for the API server if it is down.
+
+    The host that has just rebooted may be the one that runs the API server.
+    """
+
+    def blockers() -> list[str]:
+        try:
+            confirm()
+        except ApiError as error:
+            if 0 < error.status < 500:
+                raise
+            return [str(error)]
+        return []
+
+    try:
+        wait_for("the API server", blockers, timeout, progress)
+    except WaitTimeout:
+        confirm()
 
 
 def _listed(names: Collection[str]) -> str:

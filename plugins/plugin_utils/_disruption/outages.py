@@ -16,7 +16,7 @@ from .._kube.nodes import CONTROL_PLANE
 from .._kube.objects import Object, condition
 from .._kube.record import PREFIX, owner_label
 from .._kube.vendor_names import GATES, MIG_STATE, UPGRADE_LABELS
-from .cordon import OUT, devices
+from .cordon import OUT, devices, read_mark
 
 # Who takes nodes out. An operator goes by the name of its role.
 ROLLOUT, FABRIC, MIG_MANAGER = "rollout", "fabric", "mig"
@@ -104,7 +104,9 @@ def retry_advice(operator: str, node: str) -> str:
 def _outages(name: str, node: Object) -> Iterator[Outage]:
     labels, annotations = (dig(node, "metadata", part, default={}) for part in ("labels", "annotations"))
     taints = {taint["key"] for taint in dig(node, "spec", "taints", default=[])}
-    if labels.get(OUT) == "rollout":
+    if labels.get(OUT) == "rollout" and read_mark(node).get("for_repair"):
+        yield Outage(ROLLOUT, Stage.STUCK, f"the playbook repair has {name} out of service", "Run that to finish.")
+    elif labels.get(OUT) == "rollout":
         remedy = (
             f"Run the nodes playbook there to finish, or write it off with the release playbook and "
             f"-e accel_release={name}."

@@ -11,8 +11,9 @@ from typing import Any
 from ...module_utils._hardware.models import model_named
 from ...module_utils._hardware.vendors import VENDORS
 from .._base.documents import data_file
-from .client import LIVE_PODS, Cluster
+from .client import LIVE_PODS, ApiError, Cluster
 from .nodes import quantity
+from .objects import Object
 
 BALANCED = "balanced"
 SHARED = "nvidia.com/gpu.shared"
@@ -83,3 +84,13 @@ def gpu_users(cluster: Cluster) -> dict[str, list[str]]:
         if pod["spec"].get("nodeName") and asked(pod):
             users.setdefault(pod["spec"]["nodeName"], []).append("{namespace}/{name}".format(**pod["metadata"]))
     return users
+
+
+def resource_slices(cluster: Cluster, node: str | None = None) -> list[Object]:
+    """The ResourceSlices, or a node's. An account that was made to read Nodes may not see them."""
+    try:
+        return cluster.list("resource.k8s.io/v1", "ResourceSlice", fields=node and f"spec.nodeName={node}")
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        return []

@@ -13,6 +13,7 @@ from .leaves import LEAVES
 PREFIX = "accel.fleet/"
 ANNOTATION = PREFIX + "node"
 QUARANTINE = PREFIX + "quarantine"
+REPAIRS = PREFIX + "repairs"
 FORMAT = 1
 # A field that is there only while the host has fewer accelerators than it once had.
 FORMER_COUNT: Final = "accelerators_before"

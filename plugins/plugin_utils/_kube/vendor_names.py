@@ -13,6 +13,8 @@ UPGRADE_LABELS = {
     "gpu_operator": "nvidia.com/gpu-driver-upgrade-state",
     "network_operator": "nvidia.com/ofed-driver-upgrade-state",
 }
+# The annotation of a Node that NVSentinel has taken out.
+NVSENTINEL = "quarantineHealthEvent"
 MIG_STATE = "nvidia.com/mig.config.state"
 WITH_REBOOT = {"name": "WITH_REBOOT", "value": "true"}
 MELLANOX = "mellanox.com/v1alpha1"

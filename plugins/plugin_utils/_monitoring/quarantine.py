@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,9 +11,6 @@ from ...module_utils._shares import portion
 from ...module_utils._slurm.client import QUARANTINE as IN_SLURM
 from .._config.health import Reporting
 from .._diagnosis.fleet import MachineHealth
-from .._kube.client import Cluster
-from .._kube.record import QUARANTINE
-from .._kube.taints import edit_taints
 
 
 @dataclass
@@ -90,13 +86,6 @@ def mark_of(machine: MachineHealth) -> dict[str, Any]:
     }
 
 
-def write(cluster: Cluster, name: str, mark: dict[str, Any] | None) -> None:
-    """Set the quarantine taint and its annotation on a node, or remove both if there is no mark."""
-    ours = [{"key": QUARANTINE, "value": "true", "effect": "NoSchedule"}] if mark else []
-    annotations = {QUARANTINE: json.dumps(mark, sort_keys=True) if mark else None}
-    edit_taints(cluster, name, lambda taints: [one for one in taints if one["key"] != QUARANTINE] + ours, annotations)
-
-
 def _why_kept(machine: MachineHealth) -> str | None:
     mark = machine.node.get("quarantine")
     if mark == {}:
@@ -104,6 +93,8 @@ def _why_kept(machine: MachineHealth) -> str | None:
     # In Slurm the reason is all the mark there is.
     tests = re.findall(rf"^{re.escape(IN_SLURM)} \((\w+)\)", "\n".join(machine.held_in_slurm), re.MULTILINE)
     mark = mark or {"validation": next(iter(tests), None)}
+    if mark.get("repair") or "repair" in tests:
+        return "only the playbook repair returns it"
     if machine.held_in_slurm and machine.host["facts"]["stack"]["drained"]:
         return "a rollout or a test has it"
     if machine.state != HEALTHY:

@@ -11,6 +11,7 @@ from ...module_utils._facts.ownership import own_devices
 from ...module_utils._facts.shapes import Facts
 from .._diagnosis.fleet import MachineHealth, machines
 from .._saved.files import FORMAT
+from . import repairs
 
 STATES = ("failed", "unreachable", "unknown", "degraded", "healthy")
 _MOST_LINES = 10
@@ -25,7 +26,7 @@ def build(snapshot: Mapping[str, Any]) -> dict[str, Any]:
     layouts: dict[str, int] = {}
     rows, peers = [], defaultdict(list)
     for machine in machines(snapshot):
-        row = _row(machine)
+        row = {**_row(machine), "repairs": repairs.of_machine(machine, snapshot["taken"])}
         if layout := _layout(machine.host.get("facts")):
             row["layout"] = layouts.setdefault(json.dumps(layout), len(layouts))
         rows.append(row)
@@ -43,6 +44,7 @@ def build(snapshot: Mapping[str, Any]) -> dict[str, Any]:
         "taken": snapshot["taken"],
         "summary": {state: states[state] for state in STATES},
         "nodes": rows,
+        "repeat_offenders": repairs.repeat_offenders(rows),
         "layouts": [json.loads(layout) for layout in layouts],
         "validation": snapshot.get("validation"),
         "acceptance": snapshot.get("acceptance"),
@@ -138,9 +140,9 @@ def _service(machine: MachineHealth) -> dict[str, Any]:
     open_to = [not out] if node else []
     for each in in_slurm:
         silent = each["state"].endswith("*")
-        open_to.append(not (each["out"] or silent))
+        open_to.append(not (each["out"] or silent or each.get("closed")))
         if not open_to[-1]:
-            reason = "not responding" if each["reason"] == "none" else each["reason"]
+            reason = (each.get("closed") or "not responding") if each["reason"] == "none" else each["reason"]
             out.append(f"{each['state'].rstrip('*')} in Slurm: {reason}")
     return {"takes_work": any(open_to) if open_to else None, "out": out}
 

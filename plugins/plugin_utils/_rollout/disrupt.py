@@ -11,11 +11,12 @@ from typing import Any
 
 from ...module_utils._errors import FleetError
 from .._base.task import Unreachable
-from .._base.waiting import WaitTimeout, wait_for
+from .._base.waiting import wait_for
 from .._disruption.census import PORTS, census, losses
 from .._disruption.errors import Deferred, Dispossessed, Held, OutOfReboots, check_alive
+from .._disruption.gate import confirm_patiently
 from .._disruption.outages import is_control_plane
-from .._disruption.schedulers.base import Result, Scheduler, Several
+from .._disruption.schedulers.base import IN_REPAIR, Result, Scheduler, Several
 from .._disruption.schedulers.choice import cannot_resume, scheduler_of
 from .._disruption.schedulers.kubernetes import Kubernetes
 from .._disruption.schedulers.marked import DrainMark
@@ -58,9 +59,9 @@ def _scheduler(job: Job, plan: Result) -> Scheduler:
         raise Deferred(reason)
     members: list[Scheduler] = []
     if kind:
-        members.append(
-            kind(job.machine, job.policy, job.task.progress, lambda: job.machine.plan(**job.options), facts, mark)
-        )
+        own = kind(job.machine, job.policy, job.task.progress, lambda: job.machine.plan(**job.options), facts, mark)
+        own.budget = job.entry.budget
+        members.append(own)
     if job.node_name:
         members.append(Kubernetes(job.gate, job.node_name, job.entry.host, job.operation != "uninstall"))
     return Several(members) if members else Nobody(job.policy)
@@ -122,6 +123,8 @@ class Turn:
         plan = self.job.machine.plan(**self.job.options)
         observe(self.entry, plan, planned=True)
         self.scheduler = _scheduler(self.job, plan)
+        if self.scheduler.is_in_repair():
+            raise Deferred(IN_REPAIR)
         is_out = self.scheduler.is_out()
         try:
             self._work(plan, is_out)
@@ -204,7 +207,7 @@ class Turn:
         machine = self.job.machine
         while True:
             if machine.reboots:
-                self._confirm_patiently()
+                confirm_patiently(self.confirm, self.job.policy.ready_timeout, self.job.task.progress)
             else:
                 self.confirm()
             self.scheduler.confirm_out()
@@ -219,26 +222,6 @@ class Turn:
             self.confirm()
             machine.reboot(result["ansible_facts"]["accel"]["boot_id"], self.job.policy.reboot_timeout)
         self._prove(result, options)
-
-    def _confirm_patiently(self) -> None:
-        """Confirm that the node is still ours, waiting for the API server if it is down.
-
-        The host that has just rebooted may be the one that runs the API server.
-        """
-
-        def blockers() -> list[str]:
-            try:
-                self.confirm()
-            except ApiError as error:
-                if 0 < error.status < 500:
-                    raise
-                return [str(error)]
-            return []
-
-        try:
-            wait_for("the API server", blockers, self.job.policy.ready_timeout, self.job.task.progress)
-        except WaitTimeout:
-            self.confirm()
 
     def _prove(self, result: Mapping[str, Any], options: Mapping[str, Any]) -> None:
         if not result["verified"]:

@@ -54,6 +54,10 @@ class Machine(TaskShell):
             outcome = self.shell(REBOOT)
             if 0 < outcome["rc"] < 128:
                 raise FleetError(f"Could not reboot: {' '.join((outcome['stderr'] or outcome['stdout']).split())}")
+        self.await_boot(boot_id, timeout)
+
+    def await_boot(self, boot_id: str, timeout: int) -> None:
+        """Wait until the host is up with another boot id than this."""
         try:
             wait_for("the host", lambda: self._still_away(boot_id), timeout)
         except WaitTimeout:

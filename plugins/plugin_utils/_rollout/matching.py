@@ -54,16 +54,16 @@ def match(nodes: Sequence[Object], facts: Facts, host: str, node_name: str | Non
 
 def is_this_machine(node: Object, facts: Facts) -> bool:
     """Whether the Node has the host's boot id or system UUID."""
-    uuids = _spellings(facts.get("system_uuid"))
+    uuids = spellings(facts.get("system_uuid"))
     return _info(node, "bootID") == facts.get("boot_id") or _info(node, "systemUUID") in uuids
 
 
 def _is_another_machine(node: Object, facts: Facts) -> bool:
-    own, reported = _spellings(facts.get("system_uuid")), _info(node, "systemUUID")
+    own, reported = spellings(facts.get("system_uuid")), _info(node, "systemUUID")
     return bool(own and reported) and reported not in own
 
 
-def _spellings(uuid: str | None) -> set[str]:
+def spellings(uuid: str | None) -> set[str]:
     """A system UUID in both byte orders, since firmware and kernels differ on its first three fields."""
     if not uuid:
         return set()

@@ -14,6 +14,7 @@ from .._config.health import Health
 from .._config.policy import SlurmVariables
 from .._disruption.cordon import read_mark
 from .._disruption.outages import has_accelerators, is_ready
+from .._disruption.schedulers.base import IN_REPAIR
 from .._disruption.schedulers.choice import cannot_resume, scheduler_of
 from .._disruption.schedulers.hook import load_hook
 from .._disruption.schedulers.kubernetes import standing_of
@@ -165,6 +166,8 @@ def _note_outage(job: Job, plan: dict[str, Any]) -> None:
         drained = kind(job.machine, job.policy, job.task.progress, lambda: plan, facts, drain).standing()
     entry.out = f"{standing_of(entry.node) if entry.node else ''} {drained}".strip()
     entry.blocker = UNDER_TEST if facts["stack"].get("testing") else cannot_resume(kind, drain) or entry.blocker
+    if cordon.get("for_repair"):
+        entry.blocker = IN_REPAIR
     if job.operation == "slurm" and entry.resumes and not (drain and drain.for_slurm):
         entry.blocker = "only the playbook nodes can verify it"
 

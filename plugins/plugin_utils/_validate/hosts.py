@@ -9,7 +9,9 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any, TypedDict
 
+from ...module_utils._facts.ownership import own_devices
 from ...module_utils._facts.rails import unaddressed
+from ...module_utils._facts.shapes import Facts
 from .._diagnosis.knowledge import knowledge
 from .groups import ACROSS, EFA, Kind, NodeGroup
 from .trials import DIAGNOSTICS, Trial, environment, program_of, request_of, seconds_for
@@ -32,6 +34,23 @@ class TestHost(TypedDict):
     leaves: str | None
     held: str | None
     earlier: dict[str, float]
+
+
+def host_of(facts: Facts, outfit: dict[str, Any], options: dict[str, Any]) -> TestHost:
+    """A host whose cables and earlier results are not known."""
+    first = own_devices(facts)["accelerators"][0]
+    return {
+        "uid": facts["system_uuid"] or facts["hostname"] or "",
+        "boot_id": facts["boot_id"] or "",
+        "vendor": first["vendor"],
+        "model": first["model"],
+        "platform": facts["platform"],
+        "outfit": outfit,
+        "options": options,
+        "leaves": None,
+        "held": None,
+        "earlier": {},
+    }
 
 
 def sort_hosts(hosts: Mapping[str, TestHost]) -> list[tuple[NodeGroup, dict[str, Any]]]:

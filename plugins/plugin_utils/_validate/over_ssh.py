@@ -26,7 +26,7 @@ from .._disruption.schedulers.marked import DrainMark, Marked
 from .._saved import files
 from . import options as validation_options
 from . import sweeps
-from .hosts import TestHost, sort_hosts
+from .hosts import host_of, sort_hosts
 from .keys import key_files
 from .validation import peers_of, problems, summary, with_earlier
 
@@ -190,19 +190,9 @@ class HostSteps:
             self._skip(reason)
             return
         cabling = self.ledger.read("leaves", self.host) or {}
-        uid = facts["system_uuid"] or facts["hostname"] or ""
-        host: TestHost = {
-            "uid": uid,
-            "boot_id": facts["boot_id"] or "",
-            "vendor": own[0]["vendor"],
-            "model": own[0]["model"],
-            "platform": facts["platform"],
-            "outfit": outfit,
-            "options": options,
-            "leaves": cabling.get("name") or self._saved_leaves(),
-            "held": cabling.get("held"),
-            "earlier": peers_of(self._earlier(), self.host, uid),
-        }
+        host = host_of(facts, outfit, options)
+        host["leaves"], host["held"] = cabling.get("name") or self._saved_leaves(), cabling.get("held")
+        host["earlier"] = peers_of(self._earlier(), self.host, host["uid"])
         kept = {key: facts[key] for key in ("hostname", "slurm")} | {"stack": {"drained": True}}
         drained = scheduler is not None and scheduler.is_borrowed()
         facts_of_release = kept if drained else {"stack": {}}

@@ -11,4 +11,5 @@ accel_awx_project_credential: ''
 accel_awx_image_credential: ''
 accel_awx_slices: 3
 accel_awx_drift_schedule: DTSTART:20250101T020000Z RRULE:FREQ=DAILY;INTERVAL=1
+accel_awx_repair_schedule: ''
 accel_awx_approval_timeout: 86400

@@ -56,6 +56,11 @@ argument_specs:
           each day.
         type: str
         default: DTSTART:20250101T020000Z RRULE:FREQ=DAILY;INTERVAL=1
+      accel_awx_repair_schedule:
+        description: When failed nodes are repaired (docs/repair.md), as a recurrence rule of AWX. Empty
+          makes no schedule.
+        type: str
+        default: ''
       accel_awx_approval_timeout:
         description: Seconds after which a plan that nobody has approved lapses. C(0) means never.
         type: int

@@ -65,5 +65,13 @@
     unified_job_template: "{{ accel_awx_name }} drift"
     rrule: "{{ accel_awx_drift_schedule }}"
 
+- name: Schedule the repair
+  awx.awx.schedule:
+    name: "{{ accel_awx_name }} unattended repair"
+    organization: "{{ accel_awx_organization }}"
+    unified_job_template: "{{ accel_awx_name }} repair"
+    rrule: "{{ accel_awx_repair_schedule }}"
+  when: accel_awx_repair_schedule | length > 0
+
 - name: Load the workflow
   ansible.builtin.import_tasks: workflow.yml

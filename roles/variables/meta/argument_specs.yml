@@ -339,7 +339,7 @@ argument_specs:
         type: raw
       accel_bmc:
         description: 'A host''s BMC: C(url), C(username) and C(password), and where needed C(ca_file)
-          or C(verify_tls). It is only read.'
+          or C(verify_tls). C(accept) reads it, and C(repair) may cycle the host''s power.'
         type: raw
         no_log: true
       accel_firmware:
@@ -355,6 +355,23 @@ argument_specs:
         description: C(false) repeats the tests that passed in an acceptance that did not end.
         type: raw
         default: true
+      accel_repair_attempts:
+        description: Remedies for one node in three days, before it is handed over.
+        type: raw
+        default: 2
+      accel_repair_max_failed:
+        description: 'With more nodes than this failed at once, nothing is repaired: a count, or a percentage
+          of the accelerator nodes.'
+        type: raw
+        default: 25%
+      accel_repair_webhook:
+        description: A URL that gets each hand-over as JSON.
+        type: raw
+        no_log: true
+      accel_repaired:
+        description: 'An extra variable: the handed-over nodes that a person has mended, to be retested.'
+        type: raw
+        default: []
       accel_pools:
         description: The cluster's pools. Unset leaves the cluster alone, and C([]) removes them all.
         type: raw

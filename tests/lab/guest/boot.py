@@ -59,6 +59,8 @@ def init(_args: list[str]) -> None:
         kernel.memory["started"] = time.time()
         kernel.log(f"Linux version {release()}")
         _load_drivers(kernel)
+        if "xid_persists" in kernel.faults:
+            kernel.log_xid(*kernel.faults["xid_persists"])
     if kernel.machine["os"]["manager"] is None:
         mount("/usr", "/usr", flags=BIND)
         mount("", "/usr", flags=READ_ONLY_AGAIN)

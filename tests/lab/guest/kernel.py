@@ -80,7 +80,7 @@ class Kernel:
         self.faults = load(SHARED / "faults.json")
         self.memory = {"modules": {}, "units": {}, "links_up": [], **load(SHARED / "boot/memory.json")}
         self.modules: dict[str, Data] = self.memory["modules"]
-        lost = self.faults.get("gpu_off_bus")
+        lost = self.faults.get("gpu_off_bus", self.memory.get("fallen"))
         self.devices = [d for d in devices(self.machine) if (d["kind"], d.get("index")) != ("gpu", lost)]
         self.devices = [d for d in self.devices if d["address"] not in self.memory.get("removed", [])]
 
@@ -106,6 +106,11 @@ class Kernel:
     def log(self, message: str) -> None:
         with open(SHARED / "boot/dmesg", "a") as file:
             file.write(f"[{time.time() - self.memory['started']:12.6f}] {message}\n")
+
+    def log_xid(self, index: int, code: int) -> None:
+        (address,) = (d["address"] for d in devices(self.machine) if (d["kind"], d.get("index")) == ("gpu", index))
+        text = "GPU has fallen off the bus." if code == 79 else "injected by the lab"
+        self.log(f"NVRM: Xid (PCI:{address[:-2]}): {code}, pid='<unknown>', name=<unknown>, {text}")
 
     def candidates(self, device: Data) -> tuple[str, ...]:
         return DRIVERS.get((device["kind"], device["id"][:4]), ())

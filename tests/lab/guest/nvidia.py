@@ -18,7 +18,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from . import gpu_settings
+from . import gpu_repair, gpu_settings
 from .files import SHARED, Data, Refusal, option
 from .kernel import Kernel, holders
 from .trees import gpu_uuid, serial
@@ -197,6 +197,8 @@ def _smi(args: list[str]) -> None:
         _drain(args)
     elif not gpus:
         raise Refusal("No devices were found", 6)
+    elif args in (["--gpu-reset"], ["-r"]):
+        gpu_repair.reset(gpus)
     elif args[:1] == ["mig"]:
         gpu_settings.mig(args)
     elif {"-pl", "-lgc", "-rgc", "-c", "-e", "-mig"} & set(args):

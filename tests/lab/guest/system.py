@@ -103,11 +103,19 @@ def unit_stopped(args: list[str]) -> None:
         kernel.memory["units"].pop(args[0], None)
 
 
-def refresh(args: list[str]) -> None:
-    """Take in new faults or hardware, and log the arguments as kernel messages."""
+def refresh(_args: list[str]) -> None:
+    """Take in new faults or hardware."""
+    with Kernel.change():
+        pass
+
+
+def xid(args: list[str]) -> None:
+    """Log a GPU's Xid. With `falls`, the GPU also leaves the bus until the next boot."""
     with Kernel.change() as kernel:
-        for message in args:
-            kernel.log(message)
+        kernel.log_xid(int(args[0]), int(args[1]))
+        if "falls" in args:
+            kernel.memory["fallen"] = int(args[0])
+    refresh([])
 
 
 def fill_disk(args: list[str]) -> None:

@@ -113,7 +113,8 @@ def gpu_uuid(machine: Data, slot: int) -> str:
 def serial(machine: Data, slot: int | None = None) -> str:
     """The machine's, or that of one of its GPUs."""
     number = int(machine["system_uuid"][:6], 16)
-    return f"S{number:08}" if slot is None else f"165{number:08}{slot:02}"
+    batch = 165 + machine.get("swaps", {}).get(str(slot), 0)
+    return f"S{number:08}" if slot is None else f"{batch}{number:08}{slot:02}"
 
 
 def node_guid(machine: Data, slot: int) -> str:

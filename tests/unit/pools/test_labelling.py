@@ -1,5 +1,5 @@
+from ansible_collections.accel.fleet.plugins.plugin_utils._kube import quarantine
 from ansible_collections.accel.fleet.plugins.plugin_utils._kube.client import ApiError
-from ansible_collections.accel.fleet.plugins.plugin_utils._monitoring import quarantine
 from ansible_collections.accel.fleet.plugins.plugin_utils._pools.labelling import TAINT, Labeller
 
 CLOUD = {"key": "nvidia.com/gpu", "value": "present", "effect": "NoSchedule"}

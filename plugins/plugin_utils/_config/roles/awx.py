@@ -52,6 +52,12 @@ class AwxVariables(Variables):
         default="DTSTART:20250101T020000Z RRULE:FREQ=DAILY;INTERVAL=1",
         spec_type="str",
     )
+    repair_schedule = variable(
+        unchecked,
+        "When failed nodes are [repaired](repair.md), as a recurrence rule of AWX. Empty makes no schedule.",
+        default="",
+        spec_type="str",
+    )
     approval_timeout = variable(
         unchecked,
         "Seconds after which a plan that nobody has approved lapses. `0` means never.",

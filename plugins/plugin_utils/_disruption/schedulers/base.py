@@ -13,6 +13,7 @@ from ..._base.waiting import abridged
 # A result of accel_apply.
 Result = Mapping[str, Any]
 
+IN_REPAIR = "the playbook repair has it out of service. Run that to finish"
 LATER = "Run again later, name a daemon that does no work in accel_drain_ignore"
 
 
@@ -40,6 +41,9 @@ class TaskShell:
 
 class Scheduler:
     """Takes one host out of service and returns it. The defaults are those of a host that nobody schedules."""
+
+    # Whether it takes the host out for a repair, which then is the only one to return it.
+    for_repair = False
 
     def is_out(self) -> bool:
         """Whether an earlier run left the host out of service."""
@@ -82,6 +86,28 @@ class Scheduler:
     def standing(self) -> str:
         """A sentence for the host's row if we have it out of service, or else nothing."""
         return ""
+
+    def is_in_repair(self) -> bool:
+        """Whether a repair has the host out of service."""
+        return False
+
+    def taken_by_another(self) -> str:
+        """Who keeps the host out of service, if that is neither a repair nor our quarantine."""
+        return ""
+
+    def protected_work(self) -> list[str]:
+        """The work on the host that a drain only waits for."""
+        return []
+
+    def set_aside(self, reason: str) -> None:
+        """Keep new work off a faulty host, with no place in the budget. Its running work stays."""
+
+    def is_set_aside(self) -> bool | None:
+        """Whether it still is. None where nothing could show that."""
+        return None
+
+    def announce(self, step: str) -> None:
+        """Show a repair's step to whoever looks at the scheduler."""
 
 
 class Several(Scheduler):
@@ -133,6 +159,27 @@ class Several(Scheduler):
 
     def standing(self) -> str:
         return " ".join(filter(None, [member.standing() for member in self.members]))
+
+    def is_in_repair(self) -> bool:
+        return any(member.is_in_repair() for member in self.members)
+
+    def taken_by_another(self) -> str:
+        return next(filter(None, (member.taken_by_another() for member in self.members)), "")
+
+    def protected_work(self) -> list[str]:
+        return [work for member in self.members for work in member.protected_work()]
+
+    def set_aside(self, reason: str) -> None:
+        for member in self.members:
+            member.set_aside(reason)
+
+    def is_set_aside(self) -> bool | None:
+        known = [answer for member in self.members if (answer := member.is_set_aside()) is not None]
+        return any(known) if known else None
+
+    def announce(self, step: str) -> None:
+        for member in self.members:
+            member.announce(step)
 
 
 def named(processes: Sequence[Result], ignored: Sequence[str]) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from ....module_utils._claim import DRAINED
 from ....module_utils._facts.shapes import Facts
 from ..._config.policy import Policy
+from .base import IN_REPAIR
 from .hook import Hook
 from .marked import DrainMark, Marked
 from .slurm import Slurm
@@ -21,8 +22,10 @@ def scheduler_of(facts: Facts, policy: Policy, mark: DrainMark | None, in_cluste
     return Slurm if seen or (asked == "slurm" and not in_cluster) else None
 
 
-def cannot_resume(kind: type[Marked] | None, mark: DrainMark | None) -> str | None:
+def cannot_resume(kind: type[Marked] | None, mark: DrainMark | None, repairing: bool = False) -> str | None:
     """Why this run cannot return a host that an earlier one drained, or None."""
+    if mark and mark.for_repair and not repairing:
+        return IN_REPAIR
     if mark is None or (kind and mark.by in (None, kind.name)):
         return None
     setting = "slurm" if mark.by == Slurm.name else "its script"

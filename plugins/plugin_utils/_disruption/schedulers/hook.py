@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from pathlib import Path
 
 from ....module_utils._errors import FleetError
 from ..._config.policy import Policy
 from ..errors import Deferred
 from .base import said
-from .marked import Marked
+from .marked import DrainMark, Marked
 
 HOOK_LIMIT = 64 << 10
 STILL_BUSY = 75
@@ -25,6 +26,16 @@ class Hook(Marked):
     def resume(self) -> str:
         self._call("resume")
         return ""
+
+    def set_aside(self, reason: str) -> None:
+        """A hook stops new work only by a drain, so that is begun and not waited for."""
+        if self.mark is None:
+            self._write(DrainMark({}, self.name, touched=False, for_repair=True))
+        with suppress(Deferred):
+            self._call("drain", "0")
+
+    def is_set_aside(self) -> bool:
+        return self.is_in_repair()
 
     def _call(self, verb: str, *arguments: str) -> None:
         outcome = self.host.private_shell(load_hook(self.policy) or "", verb, *arguments)

@@ -6,15 +6,18 @@ from contextlib import suppress
 
 from ..._base.nested import dig
 from ..._base.waiting import wait_for
+from ..._kube import quarantine
 from ..._kube.client import ApiError
 from ..._kube.objects import Object, condition
 from ..._kube.record import read_owners
+from ..._kube.vendor_names import NVSENTINEL
 from ..census import census
-from ..cordon import Cordon, devices, read_mark
+from ..cordon import Cordon, devices, is_cordoned_by_another, read_mark
 from ..drain import Drain
 from ..errors import Deferred, check_alive
 from ..gate import Gate
 from ..handover import move_operators_off
+from ..outages import ROLLOUT, Stage, Standing
 from .base import LATER, Result, Scheduler, named
 
 
@@ -45,10 +48,13 @@ class Kubernetes(Scheduler):
         self.refuse_if_busy(plan)
         if plan["needs"] != "none":
             self._ask_the_gate()
-        self.cordon.place(self.host, census(plan))
+        self.cordon.place(self.host, {} if self.for_repair else census(plan), self.for_repair)
         self._marked = True
+        if self.for_repair and quarantine.read(self.cordon.node()):
+            # The operators' pods tolerate a cordon, and may not tolerate the taint.
+            quarantine.write(self.gate.cluster, self.cordon.name, None)
         self.gate.progress("cordoned; draining")
-        self.drain.run()
+        self.drain.run(past_stuck_pods=self.for_repair)
         self.cordon.note(touched=True)
         timeout = self.gate.policy.ready_timeout
         move_operators_off(self.gate.cluster, self.cordon.name, plan["owners"], timeout, self.gate.progress)
@@ -118,6 +124,36 @@ class Kubernetes(Scheduler):
             return "The node was cordoned and cannot be read now; the next run takes it up."
         return standing_of(node) if node else ""
 
+    def is_in_repair(self) -> bool:
+        return bool(self._mark().get("for_repair"))
+
+    def taken_by_another(self) -> str:
+        node = self.cordon.node()
+        mark, outages = read_mark(node), Standing.of(node).outages
+        others = [each.text for each in outages if each.by != ROLLOUT and each.stage is not Stage.QUEUED]
+        reasons = {
+            "NVSentinel has taken it out": NVSENTINEL in dig(node, "metadata", "annotations", default={}),
+            "the playbook nodes has it out of service": mark and not mark.get("for_repair"),
+            "".join(others[:1]): others,
+            "someone has cordoned it": is_cordoned_by_another(node),
+            "someone has tainted it by hand": quarantine.read(node) == {},
+        }
+        return next((reason for reason, holds in reasons.items() if holds), "")
+
+    def protected_work(self) -> list[str]:
+        with self.gate.under_leases(()):
+            return self.drain.protected()
+
+    def set_aside(self, reason: str) -> None:
+        mark = {"reason": reason[:500], "repair": True}
+        if quarantine.read(self.cordon.node()) not in (mark, {}):
+            quarantine.write(self.gate.cluster, self.cordon.name, mark)
+        if self.is_in_repair():
+            self.put_back()
+
+    def is_set_aside(self) -> bool:
+        return bool((quarantine.read(self.cordon.node()) or {}).get("repair"))
+
     def _mark(self) -> Object:
         mark = read_mark(self.cordon.node())
         self._marked = bool(mark)
@@ -131,6 +167,8 @@ class Kubernetes(Scheduler):
 def standing_of(node: Object) -> str:
     """A sentence for the row of a host whose Node is cordoned or has our mark, or else nothing."""
     cordoned = dig(node, "spec", "unschedulable")
+    if read_mark(node).get("for_repair"):
+        return "The playbook repair has it out of service."
     if read_mark(node):
         return "The node stays cordoned." if cordoned else "Someone has uncordoned the node, and it is left so."
     return "Someone else has cordoned the node." if cordoned else ""

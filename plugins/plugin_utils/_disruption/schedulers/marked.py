@@ -33,6 +33,7 @@ class DrainMark:
     for_tests: bool = False
     # It is out only for Slurm to learn its devices.
     for_slurm: bool = False
+    for_repair: bool = False
 
     @classmethod
     def read(cls, shell: Shell, plan: Result) -> DrainMark | None:
@@ -44,7 +45,7 @@ class DrainMark:
             if "format" not in stored:
                 return cls(stored)
             if stored["format"] <= FORMAT:
-                purposes = (stored.get(key, False) for key in ("for_tests", "for_slurm"))
+                purposes = (stored.get(key, False) for key in ("for_tests", "for_slurm", "for_repair"))
                 return cls(dict(stored["hardware"]), stored["by"], stored["touched"], *purposes)
         except (ValueError, TypeError, KeyError):
             return cls()
@@ -55,6 +56,8 @@ class Marked(Scheduler):
     """Subclasses write `drain` and `resume`. `look` plans the host again, which shows the processes on it now."""
 
     name: ClassVar[str]
+    # How many hosts may be out at once. Tests cost no budget, and leave it unset.
+    budget: int | None = None
 
     def __init__(
         self,
@@ -93,7 +96,8 @@ class Marked(Scheduler):
     def take_out(self, plan: Result) -> None:
         earlier = None if self.is_borrowed() else self.mark
         for_slurm = bool(plan.get("slurm_only"))
-        mark = earlier or self._write(DrainMark(census(plan), self.name, touched=False, for_slurm=for_slurm))
+        new = DrainMark(census(plan), self.name, touched=False, for_slurm=for_slurm, for_repair=self.for_repair)
+        mark = earlier or self._write(new)
         self.drain()
         self.refuse_if_busy(self.look())
         self.confirm_out()
@@ -131,6 +135,14 @@ class Marked(Scheduler):
 
     def standing(self) -> str:
         return STAYS_DRAINED if self.mark else ""
+
+    def is_in_repair(self) -> bool:
+        return bool(self.mark and self.mark.for_repair)
+
+    def taken_by_another(self) -> str:
+        if self.mark is None or self.mark.for_repair:
+            return ""
+        return "a validation has it drained" if self.mark.for_tests else "the playbook nodes has it out of service"
 
     def _write(self, mark: DrainMark) -> DrainMark:
         self._must("Marking the host as drained", WRITE, DRAINED, json.dumps({"format": FORMAT, **asdict(mark)}))

@@ -2,23 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from functools import cached_property
 from typing import NamedTuple
 
 from ....module_utils._errors import FleetError
-from ....module_utils._slurm.client import MARK, SlurmError, names_of
+from ....module_utils._slurm.client import FOR_REPAIR, IN_REPAIR, MAINTENANCE, MARK, MISCOUNTED, SlurmError, names_of
+from ..._base.ledger import Ledger
 from ..._base.waiting import WaitTimeout, wait_for
 from ..errors import Deferred, check_alive
 from .base import Result, said
 from .marked import STAYS_DRAINED, Marked
 
-REASON = f"{MARK}maintenance"
+REASON = MAINTENANCE
 FOR_TESTS = " for tests"
 # Follows our reason on a node that someone else had set down, and is followed by theirs.
 WAS_DOWN = "; it was down: "
 # Slurm's own reasons for a node that it has set down.
 REBOOTED, SILENT = "Node unexpectedly rebooted", "Not responding"
+# How those begin for which it may take a node with a failed GPU out.
+_SLURMS_OWN = (REBOOTED, SILENT, "Kill task failed")
+_LONGEST_REASON = 300
 # Takes the folder of Slurm's programs, its configuration and the node's name, each of which may be empty. sudo has
 # dropped all three from the environment, and a login's own settings would change what the programs print.
 RUN = """PATH="${1:+$1:}$PATH:/usr/local/bin:/opt/slurm/bin"
@@ -39,6 +44,13 @@ class State(NamedTuple):
     @property
     def drained(self) -> bool:
         return self.word.startswith(("drain", "fail", "inval"))
+
+    @property
+    def is_anothers(self) -> bool:
+        """Whether a person, or a program of the site's, has given its reason."""
+        return not (
+            self.reason == "none" or self.reason.startswith((MARK, *_SLURMS_OWN)) or MISCOUNTED.match(self.reason)
+        )
 
 
 class Slurm(Marked):
@@ -62,13 +74,8 @@ class Slurm(Marked):
             raise Deferred(f"Slurm runs {jobs[0]} on it.")
 
     def drain(self) -> None:
-        ours = REASON + FOR_TESTS if self.is_borrowed() else REASON
-        for node in self._nodes:
-            state = self._state(node)
-            if not state.drained:
-                # A node that is only down may come back into service by itself when it reboots.
-                theirs = state.word.startswith("down") and state.reason not in (REBOOTED, SILENT)
-                self._update(node, "DRAIN", ours + WAS_DOWN + state.reason if theirs else ours)
+        with self._room():
+            self._close()
         self.progress("draining in Slurm")
         try:
             self._wait("Slurm's jobs to end", self._jobs, self.policy.protected_timeout)
@@ -122,6 +129,61 @@ class Slurm(Marked):
             return self._outage()
         except FleetError:
             return super().standing()
+
+    def taken_by_another(self) -> str:
+        theirs = [state.reason for node in self._nodes if (state := self._state(node)).is_anothers]
+        return f"someone has taken it out in Slurm: {theirs[0]}" if theirs else super().taken_by_another()
+
+    def protected_work(self) -> list[str]:
+        return self._jobs()
+
+    def set_aside(self, reason: str) -> None:
+        self._give_reason(f"{FOR_REPAIR}: {reason}")
+        if self.is_in_repair():
+            self.put_back()
+
+    def is_set_aside(self) -> bool:
+        return any(self._state(node).reason.startswith(FOR_REPAIR) for node in self._nodes)
+
+    def announce(self, step: str) -> None:
+        self._give_reason(f"{IN_REPAIR}: {step}")
+
+    def _close(self) -> None:
+        if self.for_repair:
+            self.announce("draining")
+        ours = REASON + FOR_TESTS if self.is_borrowed() else REASON
+        for node in self._nodes:
+            state = self._state(node)
+            if not state.drained:
+                # A node that is only down may come back into service by itself when it reboots.
+                theirs = state.word.startswith("down") and state.reason not in (REBOOTED, SILENT)
+                self._update(node, "DRAIN", ours + WAS_DOWN + state.reason if theirs else ours)
+
+    @contextmanager
+    def _room(self) -> Iterator[None]:
+        """Wait for a place in the budget, which rollouts and repairs share by their reasons.
+
+        While no repair is at work, a rollout goes by its batches alone.
+        """
+
+        def blockers() -> list[str]:
+            listed = self._run("sinfo", "--all", "--noheader", "--Node", "--format=%N|%E")
+            reasons = (line.partition("|")[::2] for line in listed)
+            out = {node: why for node, why in reasons if why.startswith(REASON) and FOR_TESTS not in why}
+            shared = self.for_repair or any(why.startswith(IN_REPAIR) for why in out.values())
+            full = shared and len(out) >= (self.budget or 0) and not out.keys() & set(self._nodes)
+            return [f"{node} is out ({why})" for node, why in out.items()] if full else []
+
+        with Ledger().lock("room in Slurm") if self.budget else nullcontext():
+            if self.budget:
+                self._wait("room in the disruption budget", blockers, self.policy.lease_timeout)
+            yield
+
+    def _give_reason(self, reason: str) -> None:
+        reason = one_line(reason)
+        for node in self._nodes:
+            if not (state := self._state(node)).is_anothers and (state.reason != reason or not state.drained):
+                self._update(node, "DRAIN", reason)
 
     def _outage(self) -> str:
         reasons = [state.reason for node in self._nodes if (state := self._state(node)).reason != "none"]
@@ -180,3 +242,8 @@ class Slurm(Marked):
         if outcome["rc"]:
             raise SlurmError(f"`{' '.join(command[:3])}` failed with status {outcome['rc']}: {said(outcome)}.")
         return [line.strip() for line in outcome["stdout"].splitlines() if line.strip()]
+
+
+def one_line(reason: str) -> str:
+    """A reason as Slurm will show it again."""
+    return " ".join(reason.split())[:_LONGEST_REASON].strip()

@@ -20,7 +20,7 @@ function searchText(node) {
   if (!texts.has(node)) {
     const findings = node.findings.flatMap((each) => [each.check, each.summary, each.device, each.evidence]);
     const fields = [node.name, node.node, node.state, node.cluster, node.pool, node.hardware, node.product, node.driver, node.os, node.kernel];
-    texts.set(node, [...fields, ...node.out, ...findings, ...node.pending].join("\n").toLowerCase());
+    texts.set(node, [...fields, ...node.out, ...findings, ...node.repairs.flatMap((each) => each.parts.map((part) => part.serial)), ...node.pending].join("\n").toLowerCase());
   }
   return texts.get(node);
 }
@@ -66,9 +66,10 @@ function gridView(nodes) {
   ];
 }
 
+const nodeLink = (node) => html("button", { type: "button", class: "link", click: () => choose(node, true) }, node.name);
+
 function nodeLinks(entries) {
-  const link = (node) => html("button", { type: "button", class: "link", click: () => choose(node, true) }, node.name);
-  return abridged(html("div", { class: "links" }), [...new Set(entries.map((entry) => entry.node))], 6, link);
+  return abridged(html("div", { class: "links" }), [...new Set(entries.map((entry) => entry.node))], 6, nodeLink);
 }
 
 // One entry for each fault, however many nodes share it.
@@ -154,6 +155,7 @@ function start() {
     const dark = dataset.theme ? dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
     dataset.theme = dark ? "light" : "dark";
   });
+  show(byId("repairs"), repairsView(report.nodes, report.repeat_offenders, nodeLink));
   show(byId("acceptance"), report.acceptance && acceptanceView(report.acceptance));
   show(byId("fabric"), report.fabric && fabricView(report.fabric));
   show(byId("clusters"), report.validation && bandwidthView(HOSTS), report.clusters.map(clusterView));

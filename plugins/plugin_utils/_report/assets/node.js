@@ -32,6 +32,7 @@ function nodeView(node, layouts) {
     node.layout === null
       ? !node.source.includes("ssh") && html("p", { class: "muted" }, "The drawing of the PCI tree and the checks on the devices need SSH.")
       : topologyView(node, layouts[node.layout]),
+    historyView(node),
     heading("Differs from its peers", differences),
     differences.length ? table(["In", "Here", "Usual"], differences) : null,
     heading("Pending changes", node.pending),

@@ -33,6 +33,10 @@ __accel_awx_templates:
     description: Tell Slurm of the GPUs and the topology. It is never sliced, since it must see every node.
     playbook: playbooks/slurm.yml
     questions: [reboot, budget]
+  repair:
+    description: Take failed nodes out, apply the least remedy, retest them and return them. It is never sliced.
+    playbook: playbooks/repair.yml
+    questions: [reboot, budget]
   nodes:
     description: The hosts' part of the rollout, in slices. The Leases of each cluster keep its budget.
     playbook: playbooks/nodes.yml

@@ -12,7 +12,10 @@ from ..package import Package, libraries
 
 FLAVOURS = ("open", "proprietary")
 BLACKLIST = "blacklist nouveau\n"
-SMI = {"/usr/bin/nvidia-smi": launcher("nvidia.smi")}
+SMI = {
+    "/usr/bin/nvidia-smi": launcher("nvidia.smi"),
+    "/usr/bin/nvidia-bug-report.sh": launcher("gpu_repair.bug_report"),
+}
 MODPROBE = {"/usr/bin/nvidia-modprobe": "#!/bin/sh\nexec /usr/sbin/modprobe nvidia\n"}
 PERSISTENCED = {"/usr/bin/nvidia-persistenced": launcher("nvidia.persistenced")}
 PERSISTENCED_UNIT = "/usr/lib/systemd/system/nvidia-persistenced.service"
