@@ -19,10 +19,15 @@ LAYOUT = {
     "machines": {
         "kube": {**GPUS, "cluster": "lab"},
         "head": {"type": "cpu", "slurm": "controller"},
-        "slurm": {**GPUS, "slurm": "node"},
+        "slurm": {**GPUS, "slurm": "node", "tools": ["mpi"]},
     },
     "clusters": {"lab": {"nodes": [{"name": "cpu"}]}},
-    "vars": {"accel_lease_seconds": 6, "accel_ready_timeout": 120, "accel_slurm_controller": "head"},
+    "vars": {
+        "accel_lease_seconds": 6,
+        "accel_ready_timeout": 120,
+        "accel_slurm_controller": "head",
+        "accel_validate_path": ["/opt/nccl-tests"],
+    },
 }
 RESET, REBOOT = ("xid", [0, 119]), ("gpu_falls", 1)
 # The output that announces each step, the fault that leads there, and for how many seconds after it the run may live.

@@ -106,3 +106,39 @@ def test_without_ssh_a_node_is_handed_over_and_is_retested_after_its_reboot(lab,
     lab.cluster.set_node("far", boot_id="another")
     lab.cluster.wait(lambda: repairs.raw("far")["status"]["nodeInfo"]["bootID"] == "another", "the reboot")
     assert repairs.run().states == {"far": "repaired"} and not repairs.raw("far")["spec"].get("taints")
+
+
+def test_a_test_that_has_failed_is_repeated_whatever_the_tests_are_set_to(lab, repairs):
+    node = lab.node("kube-1")
+    node.fault("xid", [0, 119])
+    node.fault("memory_fails", 1)
+    assert repairs.run(rc=2, accel_repair_attempts=1).states == {"kube-1": "just handed over"}
+    assert b"The test memory failed" in repairs.evidence("kube-1")["summary.md"]
+    vouched = {"accel_repaired": "kube-1", "accel_validate_tests": ["smoke"], "accel_repair_attempts": 1}
+    assert "The test memory failed" in repairs.run(rc=2, **vouched).out
+    assert not repairs.is_open(node)
+    node.clear_faults()
+    assert repairs.run(**vouched).states == {"kube-1": "repaired"}
+
+
+def test_a_persons_taint_is_not_taken_for_that_of_a_case_that_has_ended(lab, repairs):
+    node = lab.node("kube-1")
+    node.fault("remap_failed", 1)
+    repairs.run(rc=2)
+    node.clear_faults()
+    lab.cluster.kubectl("taint", "node", "kube-1", "accel.fleet/quarantine-")
+    repairs.run()
+    lab.cluster.kubectl("taint", "node", "kube-1", "accel.fleet/quarantine=true:NoSchedule")
+    repairs.run()
+    assert not repairs.is_open(node) and len(repairs.cases(node)) == 1
+    lab.cluster.kubectl("taint", "node", "kube-1", "accel.fleet/quarantine-")
+
+
+def test_a_faulty_host_whose_history_is_damaged_takes_no_more_jobs(lab, repairs):
+    node = lab.node("slurm-2")
+    node.out("systemctl stop accel-fleet-check.timer; echo '{\"form' > /var/lib/accel-fleet-repairs.json")
+    node.fault("xid", [0, 119])
+    run = repairs.run(rc=2)
+    assert "is damaged" in run.out and "Xid 119" in repairs.reason(node)
+    repairs.forget(node)
+    assert repairs.run().states == {"slurm-2": "repaired"}

@@ -71,3 +71,14 @@ def test_a_repair_and_an_upgrade_at_once_share_the_budget(lab, repairs, failing,
     repair.join()
     assert upgrade.returncode == 0, output
     assert done[0].states == {failing: "repaired"} and lab.node(upgraded).state["driver"] == "580.178.04"
+
+
+def test_a_node_that_a_person_returns_in_its_retest_is_set_aside_again(lab, repairs):
+    node = lab.node("kube-1")
+    node.fault("xid", [0, 119])
+    with lab.start_playbook(*repairs.arguments()) as repair:
+        assert any(": smoke test" in line for line in repair.stdout)
+        lab.cluster.kubectl("uncordon", "kube-1")
+        assert "returned it to service during its retest" in repair.communicate()[0]
+    assert not repairs.is_open(node)
+    assert repairs.run().states == {"kube-1": "repaired"}

@@ -115,7 +115,7 @@ def test_they_outlast_a_reboot_and_a_run_without_their_variables_and_a_job_gets_
 def test_a_run_that_is_killed_while_slurm_is_told_leaves_the_node_drained_for_the_next(lab, slurm, play, one):
     variables = {"accel_mig": [{"gpus": [1], "profiles": "3g.40gb"}], "accel_driver_version": ""}
     with lab.start_playbook("site.yml", "--limit", "gpu-1", "-e", json.dumps(variables)) as rollout:
-        assert any("Have slurmctld read them" in line for line in rollout.stdout)
+        assert any("Write each node's copy" in line for line in rollout.stdout)
         os.killpg(rollout.pid, signal.SIGKILL)
     wait_for(lambda: slurm.head.run("sinfo").returncode == 0, "the controller")
     assert slurm.node(one)[0].startswith(("drain", "inval"))

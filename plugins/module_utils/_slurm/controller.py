@@ -34,6 +34,7 @@ def overview(host: Host, client: Client) -> dict[str, Any]:
             for key in ("HealthCheckProgram", "HealthCheckInterval", "HealthCheckNodeState")
         },
         "configless": "enable_configless" in files.setting("slurmctldparameters").lower(),
+        "primary": next(iter(files.settings("slurmctldhost")), files.setting("controlmachine")).partition("(")[0],
         "backups": len(files.settings("slurmctldhost")) > 1 or bool(files.setting("backupcontroller")),
         "ours": files.ours,
         "notes": {kind: list(advice.on_files(files, kind == "mig" or divided)) for kind in ("whole", "mig")},

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from ...module_utils._health.findings import UNKNOWN, Finding, finding, status_of, worst_first
+from ...module_utils._health.findings import DEGRADED, UNKNOWN, Finding, finding, status_of, worst_first
 from .._base.nested import dig
 
 UNREACHABLE = "unreachable"
@@ -117,3 +117,8 @@ def _findings(machine: MachineHealth) -> Iterator[Finding]:
     of_node = machine.node.get("findings", [])
     yield from (item for item in of_node if item["check"] != "watch" or not machine.checked_over_ssh)
     yield from machine.validation.get("findings", [])
+    # A retest's findings are in no check, and such a machine must not count as healthy.
+    reasons = [dig(machine.node, "quarantine", "reason", default=""), *machine.held_in_slurm]
+    if why := next((reason.partition("handed over: ")[2] for reason in reasons if "handed over: " in reason), ""):
+        action = "Mend it, and run the playbook repair with accel_repaired."
+        yield finding("repair", DEGRADED, "A repair has handed it over", why, action)

@@ -83,6 +83,8 @@ class History:
                 cases = [
                     Case(**{**each, "steps": [Step(**step) for step in each["steps"]]}) for each in stored["cases"]
                 ]
+                if not all(map(_is_sound, cases)):
+                    raise ValueError
                 return cls(cases, stored["run"])
         except (ValueError, TypeError, KeyError, RecursionError):
             raise FleetError(f"{where} is damaged. Remove it, which also forgets the node's remedies.") from None
@@ -104,3 +106,19 @@ class History:
             gone = case.ended and present and faulty and None not in faulty and not faulty & present
             count += 0 if gone else sum(step.counts and step.time > now - WINDOW_SECONDS for step in case.steps)
         return count
+
+    def unproven(self) -> list[str]:
+        """The checks that have failed since the node last passed a retest."""
+        since = takewhile(lambda case: case is self.current or not case.passed, reversed(self.cases))
+        return [fault["check"] for case in since for fault in case.faults]
+
+
+def _is_sound(case: Case) -> bool:
+    times = [case.began, case.ended or 0, *(step.time for step in case.steps)]
+    texts = [
+        *(case.state, case.reason, case.boot_id, *case.serials),
+        *(text for step in case.steps for text in (step.remedy, step.outcome)),
+        *(text for fault in case.faults for text in (fault["check"], fault["device"], fault["summary"])),
+        *(text or "" for part in case.parts for text in (part["address"], part["serial"], part["seat"])),
+    ]
+    return all(isinstance(time, int) for time in times) and all(isinstance(text, str) for text in texts)

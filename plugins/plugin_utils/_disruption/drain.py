@@ -73,6 +73,9 @@ class Drain:
     def _evict(self, force: bool) -> list[str]:
         """Try once to remove every pod. Returns those that are still there, and why."""
         pods = self._pods()
+        # After the listing, so that no pod in it can have come to a node in service.
+        if not dig(Cordon(self.cluster, self.node).node(), "spec", "unschedulable"):
+            raise Deferred("It is no longer cordoned, so its drain has stopped.")
         if protected := self.protected(pods):
             return [f"{name} is protected" for name in protected]
         staying = [pod for pod in pods if not controller_of(pod) and not dig(pod, "metadata", "deletionTimestamp")]

@@ -19,12 +19,22 @@ _MOST_FAULTS = 5
 
 
 def open_case(server: Server, faults: Sequence[Finding]) -> Case:
-    kept = [Fault(check=item["check"], device=item["device"], summary=item["summary"][:200]) for item in faults]
     parts = summary.faulty_parts(server.health, faults) if server.health else []
-    case = Case(int(time.time()), kept[:_MOST_FAULTS], parts, server.serials, server.boot_id)
+    case = Case(int(time.time()), list(map(_kept, faults[:_MOST_FAULTS])), parts, server.serials, server.boot_id)
     server.history.cases.append(case)
     server.save()
     return case
+
+
+def add_faults(server: Server, case: Case, faults: Sequence[Finding]) -> None:
+    """Keep one fault of each check that the case lacks, so that every later retest repeats what has failed."""
+    known = {fault["check"] for fault in case.faults}
+    case.faults += {item["check"]: _kept(item) for item in faults if item["check"] not in known}.values()
+    server.save()
+
+
+def _kept(item: Finding) -> Fault:
+    return Fault(check=item["check"], device=item["device"], summary=item["summary"][:200])
 
 
 def collect(server: Server, faults: Sequence[Finding]) -> str:

@@ -29,10 +29,11 @@ from .._disruption.schedulers.choice import cannot_resume, scheduler_of
 from .._disruption.schedulers.kubernetes import Kubernetes
 from .._disruption.schedulers.marked import WRITE, DrainMark
 from .._disruption.schedulers.nobody import Nobody
+from .._kube import quarantine
 from .._kube.client import Cluster
 from .._kube.devices import resource_slices
 from .._kube.objects import Object
-from .._kube.record import REPAIRS
+from .._kube.record import QUARANTINE, REPAIRS
 from .._rollout.machine import Machine
 from . import notices, remedies
 from .decision import Situation
@@ -98,6 +99,8 @@ class Server:
         self.node: Object = {}
         self.seen: dict[str, Any] = {}
         self.history = History()
+        # Why a faulty machine's history can't be read. It may be set aside, and no more.
+        self.unreadable = ""
         self.scheduler = Scheduler()
         self.changed = False
 
@@ -138,7 +141,9 @@ class Server:
             return []
         own = own_devices(self.facts)["accelerators"]
         resets = any(gpu["vendor"] == "nvidia" and not gpu.get("vgpu") for gpu in own)
-        possible = {remedies.RESET: resets, remedies.POWER_CYCLE: Acceptance(self.task.variable).bmc}
+        # The reset is one more call of the program that hangs.
+        hangs = any(item["check"] == "query" and item["summary"].endswith("hangs") for item in self.findings)
+        possible = {remedies.RESET: resets and not hangs, remedies.POWER_CYCLE: Acceptance(self.task.variable).bmc}
         return [remedy for remedy in remedies.LADDER[:-1] if possible.get(remedy, True)]
 
     @property
@@ -151,7 +156,12 @@ class Server:
     def look(self, down: bool = False) -> None:
         """Read its health, its history, and who schedules it. With `down`, the host is not asked."""
         self._read(down)
-        self.history = self._parsed(self.seen["repairs"] if self.node else self.health.get("repairs"))
+        try:
+            self.history = self._parsed(self.seen["repairs"] if self.node else self.health.get("repairs"))
+        except FleetError as error:
+            if not self.faults or self.candidate.blocker:
+                raise
+            self.history, self.unreadable = History(), str(error)
         self.scheduler = self._scheduler()
 
     def check(self, down: bool = False) -> None:
@@ -187,10 +197,14 @@ class Server:
 
     def save(self) -> None:
         """Store the history. A host without a Node can't while it is down, and gets it once it is back."""
+        if self.unreadable:
+            raise FleetError(self.unreadable)
         self.confirm()
         self.history.run, self.changed = Ledger().run, True
         if self.node:
-            patch = {"metadata": {"annotations": {REPAIRS: self.history.text()}}}
+            # A reason that outlived its taint would make a person's later taint look like ours.
+            stale = {QUARANTINE: None} if not self.history.current and quarantine.read(self.node) is None else {}
+            patch = {"metadata": {"annotations": {REPAIRS: self.history.text(), **stale}}}
             self.gate.cluster.patch("v1", "Node", self.node["metadata"]["name"], patch)
         elif self.health and (outcome := self.machine.shell(WRITE, HISTORY, self.history.text()))["rc"]:
             raise FleetError(f"Could not write {HISTORY}, so no remedy could be counted: {said(outcome)}")

@@ -13,18 +13,20 @@ from ...module_utils._errors import FleetError
 from ...module_utils._shares import portion
 from ...module_utils._slurm.client import IN_REPAIR
 from .._base.ledger import Ledger
-from .._base.task import Task
+from .._base.task import Task, Unreachable
 from .._base.waiting import WaitTimeout, wait_for
 from .._config.acceptance import Acceptance
 from .._config.health import Health, Reporting
 from .._config.policy import Policy
 from .._config.repair import Repair
 from .._config.settings import Settings
-from .._disruption.errors import Deferred, check_alive
+from .._diagnosis.history import Case
+from .._disruption.errors import Deferred, Dispossessed, check_alive
 from .._disruption.outages import is_control_plane
 from .._disruption.schedulers.base import TaskShell, said
 from .._disruption.schedulers.hook import load_hook
 from .._disruption.schedulers.slurm import RUN, one_line
+from .._kube.client import ApiError
 from .._rollout import table
 from .._saved import files
 from .._validate import retest
@@ -174,7 +176,10 @@ class Steps:
         elif decided.act is Act.KEEP:
             candidate.state, candidate.reason = HANDED_OVER, decided.text
         else:
-            candidate.state, candidate.reason = LEFT_ALONE if now.faults or now.case else "", f"{decided.text}{faults}"
+            candidate.state, candidate.reason = (
+                LEFT_ALONE if now.faults or now.case else "",
+                ". ".join(filter(None, [decided.text, remedies.in_words(now.faults)])),
+            )
         return decided, reviewed
 
     def _would(self, candidate: Candidate, text: str) -> None:
@@ -196,7 +201,7 @@ class Steps:
             if reviewed:
                 server.save()
             if decided.act in (Act.MEND, Act.HAND_OVER):
-                case = server.history.current or cases.open_case(server, faults)
+                case = server.history.current or self._open_case(server)
                 if faults and not case.collected:
                     server.scheduler.set_aside(f"waits for repair: {remedies.in_words(faults)}")
                     server.tell("RepairStarted", f"takes no new work: {remedies.in_words(faults)}", warning=True)
@@ -211,6 +216,17 @@ class Steps:
                 self._hand_over(server, NeedsAPerson(decided.text, faults, awaits_reboot=not server.health))
             elif decided.act is Act.KEEP:
                 self._remark(candidate, cases.notify(server, decided.text))
+
+    def _open_case(self, server: Server) -> Case:
+        try:
+            return cases.open_case(server, server.faults)
+        except (Dispossessed, Unreachable, ApiError):
+            raise
+        except FleetError as error:
+            faults = remedies.in_words(server.faults)
+            if not server.scheduler.is_set_aside():
+                server.scheduler.set_aside(f"waits for repair: {faults}")
+            raise FleetError(f"{error} It is set aside, for {faults}") from None
 
     def _mend(self, server: Server) -> None:
         candidate = server.candidate
@@ -232,9 +248,12 @@ class Steps:
     def _await_work(self, server: Server) -> None:
         """A node that takes no new work waits for its jobs outside the budget. All nodes of a run share one wait."""
         until = self.ledger.once("the repair's patience", lambda: time.time() + server.policy.protected_timeout)
+        was_aside = server.scheduler.is_set_aside()
 
         def work() -> list[str]:
             check_alive()
+            if was_aside and not server.scheduler.is_set_aside():
+                raise Deferred("Someone has returned it to service. The next run sets it aside if its fault stays.")
             return server.scheduler.protected_work()
 
         try:

@@ -30,6 +30,7 @@ def of_host(name: str, health: Mapping[str, Any], faults: Sequence[Finding], cas
         "Serial": facts["serial"],
         "System UUID": facts["system_uuid"],
         "System": f"{facts['os']['name']}, kernel {facts['kernel']}",
+        "Accelerators": ", ".join(sorted({f"{gpu['model']} [{gpu['pci_id']}]" for gpu in facts["accelerators"]})),
         "Driver": health["driver"],
     }
     answering = {device["address"]: device for device in health["devices"]}

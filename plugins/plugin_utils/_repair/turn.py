@@ -66,9 +66,12 @@ class Turn:
             raise
         except FleetError as error:
             server.confirm()
-            server.scheduler.set_aside(f"waits for repair: {error}")
+            case = server.history.current
+            faults = remedies.in_words(case.faults if case else ()) or "its retest"
+            server.scheduler.set_aside(f"waits for repair: {faults}. {error}")
             server.tell("RepairWaiting", f"waits: {error}", warning=True)
-            raise
+            kind = Deferred if isinstance(error, Deferred) else FleetError
+            raise kind(f"{error} It is set aside, for {faults}") from None
 
     def _take_out(self) -> None:
         server = self.server
@@ -90,10 +93,11 @@ class Turn:
             if self.case.state == HANDED_OVER:
                 self.case.state, self.case.ended = SERVICED, int(time.time())
                 cases.open_case(server, faults)
-            if not self.case.collected:
+            choice = remedies.choose(faults, self.case.steps, server.means, server.attempts_left)
+            # The vendor needs the fault that has outlasted the remedies, and the idle node can give a diagnostic.
+            if not self.case.collected or (choice.remedy == PERSON and self.case.steps):
                 cases.collect(server, faults)
                 self.case.collected = True
-            choice = remedies.choose(faults, self.case.steps, server.means, server.attempts_left)
             if choice.remedy == PERSON:
                 raise NeedsAPerson(choice.why, faults, awaits_reboot=not server.health)
             self._confirm()
@@ -109,6 +113,12 @@ class Turn:
         server.scheduler.confirm_out()
         if another := server.scheduler.taken_by_another():
             raise Deferred(another)
+
+    def _confirm_idle(self) -> None:
+        """A test would compete with work that has come to the node, or wait behind it."""
+        self.server.confirm()
+        if self.server.scheduler.is_in_repair() and self.server.scheduler.takes_work():
+            raise Deferred("Someone has returned it to service during its retest.")
 
     def _apply(self, step: Step, faults: Sequence[Finding]) -> None:
         server = self.server
@@ -248,16 +258,18 @@ class Turn:
         server.tell("RepairRetesting", "retesting")
         server.scheduler.await_ready(server.sight())
         lookup = server.task.variables_of(candidate.cluster).get if candidate.cluster else server.task.variable
-        options = retest.options_of(lookup, [fault["check"] for fault in self.case.faults])
+        options = retest.options_of(lookup, server.history.unproven())
         if server.node:
-            result = retest.with_jobs(server.gate.cluster, server.node, options, server.progress, server.confirm)
+            result = retest.with_jobs(server.gate.cluster, server.node, options, server.progress, self._confirm_idle)
         else:
-            result = retest.over_ssh(server.task, options, server.confirm)
+            result = retest.over_ssh(server.task, options, self._confirm_idle)
         found = result.get("findings", [])
         if faults := [item for item in found if item["severity"] == FAILED]:
+            cases.add_faults(server, self.case, faults)
             return faults
         if unsure := [item for item in found if item["severity"] == UNKNOWN]:
-            raise FleetError(f"{unsure[0]['summary']}: {unsure[0]['evidence']} {unsure[0]['action']}")
+            own = "" if server.node else " With the programs in accel_validate_path, a host needs no image."
+            raise FleetError(f"{unsure[0]['summary']}. {unsure[0]['action']}{own} It ends: {unsure[0]['evidence']}")
         folder = Reporting(server.task.variable).report_dir
         retest.keep(files.validation_path(folder, candidate.cluster), candidate.node or server.name, result)
         ran = f"passed {', '.join(result['ran'])}" if "ran" in result else f"healthy, but untested: {result['skipped']}"

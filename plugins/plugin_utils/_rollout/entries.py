@@ -91,7 +91,7 @@ class Entry:
     def outcome(self) -> tuple[str, str]:
         """Its state and the reason as the table gives them, with missing devices and whether it is out of service."""
         missing = shortfall(self.accelerators, self.expected)
-        out = "" if self.out in self.reason else self.out
+        out = "" if self.out.lower().rstrip(".") in self.reason.lower() else self.out
         caveat = self.caveat if self.state == "verified" else ""
         parts = [part for part in (self.reason, missing, out, caveat) if part]
         reason = " ".join(map(sentence, parts)) if len(parts) > 1 else "".join(parts)

@@ -54,6 +54,7 @@ def with_jobs(
             raise FleetError(f"It can't be tested: {reason}.")
         return {"skipped": reason}
     with Runner(cluster, options, progress, confirm) as runner:
+        runner.while_waiting = confirm
         return _carry_out(groups[0], runner, runner.options)
 
 

@@ -33,6 +33,8 @@ class Runner:
         self, cluster: Cluster, options: Mapping[str, Any], progress: Callable[[str], None], confirm: Callable[[], None]
     ) -> None:
         self.confirm = confirm
+        # Raises to give the running trials up.
+        self.while_waiting: Callable[[], None] = lambda: None
         self.cluster, self.options, self.progress = cluster, options, progress
         self.run = VALIDATION_PREFIX + secrets.token_hex(3)
         self.namespace = options["namespace"] or self.run
@@ -79,6 +81,7 @@ class Runner:
         pods: dict[str, list[Object]] = {}
 
         def unfinished() -> list[str]:
+            self.while_waiting()
             before = {name: len(each) for name, each in pods.items()}
             pods.clear()
             for pod in self.cluster.each("v1", "Pod", self.namespace, labels=self.selector):

@@ -256,6 +256,7 @@ def _state(kernel: Kernel) -> Data:
         "default_runtime": engine.get("default_runtime"),
         "runtime": bool({"nvidia", "habana", "amd"} & set(engine.get("runtimes", []))) or engine.get("cdi", False),
         "rdma": ("doca" if kernel.version("ib_core") else "inbox") if ports(kernel) else None,
+        **{key: value for key, value in kernel.faults.items() if key == "memory_fails"},
         **machine["kubernetes"],
     }
 

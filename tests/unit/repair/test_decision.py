@@ -162,3 +162,14 @@ def test_a_bad_webhook_is_refused_and_not_quoted(url):
     with pytest.raises(FleetError, match="must be like") as refusal:
         Repair.parse({"accel_repair_webhook": url})
     assert "s3cret" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [{"serials": 7}, {"ended": "x"}, {"faults": ["x"]}, {"steps": [{"remedy": "reset", "time": "a", "boot_id": ""}]}],
+)
+def test_a_history_with_a_wrong_type_is_called_damaged(damage):
+    stored = json.loads(History([case("reset")]).text())
+    stored["cases"][0] |= damage
+    with pytest.raises(FleetError, match="is damaged"):
+        History.parse(json.dumps(stored), "The history")

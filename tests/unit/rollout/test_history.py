@@ -241,3 +241,12 @@ def test_the_others_roll_when_the_first_host_never_plans(fleet):
     for step in (steps.plan, steps.stage, steps.schedule, steps.disrupt):
         step()
     assert fleet.hosts["b"].boots == 1
+
+
+def test_a_drain_stops_when_someone_uncordons_the_node(fleet):
+    host = fleet.add("a")
+    fleet.pod("one", "a")
+    fleet.pod("held", "a")
+    fleet.api.budgeted.add("held")
+    fleet.api.after_eviction = lambda: change(fleet, "a", spec={"unschedulable": None})
+    assert ("its drain has stopped" in fleet.run(accel_drain_timeout=5)["a"]["reason"], host.boots) == (True, 0)

@@ -273,7 +273,7 @@ def _steps(decision: Decision, reloads: bool) -> dict[str, list[str]]:
 
 def _note_other_copies(decision: Decision) -> None:
     overview = decision.overview
-    here = {node for survey in decision.surveys.values() for node in survey["names"]}
+    here = {node for survey in decision.surveys.values() for node in survey["names"]} | {overview["primary"]}
     others = [] if overview["configless"] else [node for node in decision.nodes if node not in here]
     others += ["the backup controller"] * overview["backups"]
     if others:
