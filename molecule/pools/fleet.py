@@ -18,6 +18,11 @@ POOL = "accel.fleet/pool"
 PATHS = {"Pod": "/api/v1", "Deployment": "/apis/apps/v1", "Job": "/apis/batch/v1"}
 
 
+def path_of(namespace, obj, name=None):
+    prefix = PATHS.get(obj["kind"]) or f"/apis/{obj['apiVersion']}"
+    return f"{prefix}/namespaces/{namespace}/{obj['kind'].lower()}s" + (f"/{name}" if name else "")
+
+
 def container(name="main", limits=None, **more):
     return {
         "name": name,
@@ -88,8 +93,7 @@ class Fleet:
     def create(self, namespace, obj, dry_run=False):
         """With a member's own credentials, in a team's namespace."""
         api = self.member(namespace) if namespace in MEMBERS else self.api
-        path = f"{PATHS[obj['kind']]}/namespaces/{namespace}/{obj['kind'].lower()}s"
-        return api.post(path + ("?dryRun=All" if dry_run else ""), obj)
+        return api.post(path_of(namespace, obj) + ("?dryRun=All" if dry_run else ""), obj)
 
     def pods(self, namespace, app=None):
         found = self.api.items(f"/api/v1/namespaces/{namespace}/pods" + (f"?labelSelector=app%3D{app}" if app else ""))

@@ -14,15 +14,28 @@ from ..plugin_utils._operators.converge import OperatorRun
 from ..plugin_utils._operators.report import summarised
 from ..plugin_utils._operators.site import Site
 
+OPTIONS = {
+    "name": {"type": "str", "required": True, "choices": list(OPERATORS)},
+    "only": {"type": "str", "choices": ["present", "absent", "preflight"]},
+}
+
 
 class ActionModule(ClusterAction):
     def act(self, site: Site) -> dict[str, Any]:
-        name = self.options({"name": {"type": "str", "required": True, "choices": list(OPERATORS)}})["name"]
+        given = self.options(OPTIONS)
+        name, only = given["name"], given["only"]
+        if only == "preflight":
+            site.cluster = site.cluster.dry_run
         operator = OPERATORS[name](site)
+        if only and operator.wanted() not in (("present", "absent") if only == "preflight" else (only,)):
+            return {"changed": False, "skipped": True, "pending": []}
         if operator.state == "unmanaged":
             return {"changed": False, "skipped": True, "msg": f"{name}_state is unmanaged"}
         self.secrets += operator.secrets()
         run = OperatorRun(operator)
+        if only == "preflight":
+            self._preflight(operator, run)
+            return {"changed": False, "pending": []}
         try:
             if operator.state == "absent":
                 run.absent()
@@ -44,8 +57,15 @@ class ActionModule(ClusterAction):
             "notes": operator.notes,
             "pending": operator.pending,
             "diff": run.diffs if self.shows_diff else [],
-            "ansible_facts": {"fleet_cluster": plain(summarised(self.earlier, operator, run))},
+            **({} if only else {"ansible_facts": {"fleet_cluster": plain(summarised(self.earlier, operator, run))}}),
         }
+
+    def _preflight(self, operator: Operator, run: OperatorRun) -> None:
+        operator.site.helm.check_version()
+        if operator.state == "absent":
+            operator.removal()
+        else:
+            run.preflight()
 
 
 def _hardware(operator: Operator) -> set[tuple[Any, ...]]:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from ..module_utils._errors import FleetError
 from ..plugin_utils._ansible.action import FleetAction
 from ..plugin_utils._base.nested import plain
 from ..plugin_utils._config.clusters import SharingVariables
@@ -16,7 +17,8 @@ from ..plugin_utils._config.settings import Settings
 from ..plugin_utils._disruption.gate import Gate
 from ..plugin_utils._kube.client import Cluster
 from ..plugin_utils._pool_spec.spec import Sharing, parse, taint_keys
-from ..plugin_utils._pools.converge import PoolOptions, converge, preflight, refuse_forgetting_teams
+from ..plugin_utils._pools.admission import PoolOptions
+from ..plugin_utils._pools.converge import converge, preflight, refuse_forgetting_teams
 
 OPTIONS = {
     **{key: {"type": "raw"} for key in (*SharingVariables.declared(), *PoolsVariables.declared())},
@@ -39,15 +41,18 @@ class ActionModule(FleetAction):
             exempt=role.exempt_namespaces if role.exclusive else None,
             member_rules=role.member_rules,
             timeout=role.timeout,
+            queues=declared.queues,
         )
         # Only an empty list removes the pools. A blank survey answer must not.
         if role.state == "present" and pools is None:
+            if declared.queues:
+                raise FleetError("accel_queues is true, but accel_pools is unset. Queues are made from the pools.")
             ignored = ["accel_teams is ignored while accel_pools is unset."] if teams is not None else []
             return {"changed": False, "pending": [], "warnings": ignored}
         if sharing.pools and teams is None:
             refuse_forgetting_teams(Cluster.named(self))
         if given["preflight"]:
-            preflight(Cluster.named(self), sharing)
+            preflight(Cluster.named(self), sharing, options.queues)
             return {"changed": False, "pending": []}
 
         consent = Settings(self.variable).reboot == "auto"

@@ -19,6 +19,10 @@ options:
     description: The role whose variables and defaults apply, such as V(gpu_operator).
     type: str
     required: true
+  only:
+    description: Act only if the operator is to be V(present), or V(absent). V(preflight) makes the refusals of either.
+    type: str
+    choices: [present, absent, preflight]
 """
 
 EXAMPLES = r"""

@@ -22,6 +22,11 @@ options:
   teams:
     description: The teams. The default is C(accel_teams).
     type: raw
+  queues:
+    description:
+      - Whether each grant has a queue in Kueue, which the role C(kueue) must have installed.
+      - The default is C(accel_queues). With neither, the queues stay as they are.
+    type: raw
   state:
     description: V(absent) removes every pool, and leaves the teams' namespaces and their work in place.
     type: str

@@ -37,8 +37,15 @@ usage:
       description: Each team's default pool, and the use and limit of each quota.
       type: list
       elements: dict
+    queues:
+      description: For each team, pool and resource, its queue's use and limit, and the work that is admitted and waits.
+      type: list
+      elements: dict
+    queue_outage:
+      description: Why Kueue does not run. Null where it does, or where there are no queues.
+      type: str
     waiting:
-      description: Pods that wait for a node and workloads whose pods are refused, each with the reason.
+      description: Queued work, pods that wait for a node and workloads whose pods are refused, each with the reason.
       type: list
       elements: dict
     outsiders:

@@ -11,7 +11,7 @@ from ansible.parsing.dataloader import DataLoader
 from ansible_collections.accel.fleet.plugins.plugin_utils._config import variables as declared
 from ansible_collections.accel.fleet.plugins.plugin_utils._config.catalog import ROLES, SECTIONS
 from ansible_collections.accel.fleet.plugins.plugin_utils._fabric.settings import FabricSettings
-from ansible_collections.accel.fleet.plugins.plugin_utils._operators.catalog import ORDER
+from ansible_collections.accel.fleet.plugins.plugin_utils._operators.catalog import OPERATORS
 from ansible_collections.accel.fleet.plugins.plugin_utils._operators.site import Site
 from ansible_collections.accel.fleet.plugins.plugin_utils._pool_spec import spec as pools
 from ansible_collections.accel.fleet.plugins.plugin_utils._recipe.resolve import resolve
@@ -46,7 +46,7 @@ def check_variables(given):
     assert own or [name for name in variables if not (declared.is_known(name) or name.startswith("ansible_"))] == []
 
     site = Site(None, variables, None)
-    for operator in ORDER:
+    for operator in OPERATORS.values():
         operator(site)
     gpu = accelerator("h100", vgpu="accel_vgpu_driver" in variables)
     resolve(facts(accelerators=[gpu], nics=CONNECTX), site.settings)
@@ -122,6 +122,8 @@ def check_example(text, folder):
         source["checked"](example["sources"][0]["accel.fleet.cluster"])
     elif "machines" in example:
         check_variables(Layout.read(example).vars)
+    elif example.get("kind") == "List":
+        check_pod(example["items"][-1]["spec"]["template"])
     elif example.get("kind") == "Pod":
         check_pod(example)
     else:

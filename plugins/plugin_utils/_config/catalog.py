@@ -21,7 +21,7 @@ from .roles.gpu_operator import GpuOperatorVariables
 from .roles.network_operator import NetworkOperatorVariables
 from .roles.node import NodeVariables
 from .roles.nodewright import NodewrightVariables
-from .roles.operator import CertManagerVariables, DiscoveryVariables
+from .roles.operator import CertManagerVariables, DiscoveryVariables, KueueVariables
 from .roles.pools import PoolsVariables
 from .roles.validate import ValidateVariables
 from .settings import DriverSettings, FleetSettings, SystemSettings
@@ -86,6 +86,7 @@ _ROLE_VARIABLES = (
     ValidateVariables,
     AmdOperatorVariables,
     CertManagerVariables,
+    KueueVariables,
     DiscoveryVariables,
     GaudiOperatorVariables,
     FabricVariables,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ...module_utils._hardware.models import MODELS
-from .._base.inputs import choice, words
+from .._base.inputs import choice, flag, words
 from .declaration import Variables, variable
 from .readers import line, matching, stripped, unchecked
 
@@ -51,3 +51,6 @@ class SharingVariables(Variables):
 
     pools = variable(unchecked, "The cluster's pools. Unset leaves the cluster alone, and `[]` removes them all.")
     teams = variable(unchecked, "Namespaces, each with its members and its quota in each pool.")
+    queues = variable(
+        flag, "`true` gives each grant a [queue](queues.md), and `false` removes them. Unset leaves them as they are."
+    )

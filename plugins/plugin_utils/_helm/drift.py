@@ -15,11 +15,20 @@ SELF_MANAGED = ("Secret", "MutatingWebhookConfiguration", "ValidatingWebhookConf
 
 
 class Contents:
-    """The objects of one release. Edits to the API versions and kinds in `taken_over` are no drift."""
+    """The objects of one release.
+
+    Edits to the API versions and kinds in `taken_over` are no drift. Those in `omitted` are deleted after Helm.
+    """
 
     def __init__(
-        self, cluster: Cluster, release: str, namespace: str, taken_over: Iterable[Sequence[str]] = ()
+        self,
+        cluster: Cluster,
+        release: str,
+        namespace: str,
+        taken_over: Iterable[Sequence[str]] = (),
+        omitted: Iterable[Sequence[str]] = (),
     ) -> None:
+        self._omitted = set(map(tuple, omitted))
         self._taken_over = set(map(tuple, taken_over))
         self._cluster = cluster
         self._namespace = namespace
@@ -35,7 +44,9 @@ class Contents:
         for obj in new:
             wanted, was = self._owned(obj), previous.pop(_key(obj), None)
             live = self._cluster.live(wanted)
-            if live is None:
+            if (obj["apiVersion"], obj["kind"]) in self._omitted:
+                found += [Change(live, None)] if live else []
+            elif live is None:
                 found.append(Change(None, wanted))
             elif was != wanted or self._drifted(wanted, live):
                 after = _three_way(live, was, wanted)
@@ -52,7 +63,9 @@ class Contents:
         lost = []
         for wanted in map(self._owned, objects):
             live = self._cluster.live(wanted)
-            if live is None or self._drifted(wanted, live):
+            if (wanted["apiVersion"], wanted["kind"]) in self._omitted:
+                self._cluster.discard(wanted)
+            elif live is None or self._drifted(wanted, live):
                 # Use Helm's field manager, or Helm 4 would see a conflict at its next upgrade.
                 stored = self._cluster.force(wanted, "helm")
                 if self._drifted(wanted, stored):

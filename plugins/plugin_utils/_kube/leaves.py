@@ -14,6 +14,7 @@ _SUPPLIED = (
     "oci.oraclecloud.com/host.network_block_id",
     "fabric.topograph.run/tier-0",
 )
+LEAVES_LABELS = (*_SUPPLIED, LEAVES)
 
 
 def supplied_leaves(labels: Mapping[str, str]) -> str | None:

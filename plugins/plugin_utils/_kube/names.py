@@ -14,6 +14,7 @@ GPUDIRECT = PREFIX + "gpudirect"
 NVLINK = PREFIX + "nvlink"
 NVLINK_DOMAIN = PREFIX + "nvlink-domain"
 SAME_DOMAIN = PREFIX + "same-nvlink-domain"
+SAME_LEAVES = PREFIX + "same-leaves"
 ANY_GPU = PREFIX + "gpu"
 PROBE = PREFIX + "probe"
 # On a node whose GPUs a fabric is moving: the number of its GPUs that are not the fabric's. Also the key of the taint.

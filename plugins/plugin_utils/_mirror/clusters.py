@@ -15,6 +15,7 @@ from .._operators.base import Operator
 from .._operators.catalog import agenda
 from .._operators.converge import OperatorRun
 from .._operators.helm_installer import HelmInstaller
+from .._operators.kueue import Kueue
 from .._operators.olm_installer import OlmInstaller
 from .._operators.site import Site
 from .._validate.groups import images as validation_images
@@ -29,7 +30,7 @@ def cluster_needs(site: Site) -> Object:
     site.cluster, site.earlier = site.cluster.dry_run, {}
     site.registry = site.registry or "registry.invalid"
     needs: Object = defaultdict(list)
-    operators = agenda(site)
+    operators = [*agenda(site), *(kueue for kueue in [Kueue(site)] if kueue.wanted())]
     for operator in operators:
         if operator.state == "absent":
             continue

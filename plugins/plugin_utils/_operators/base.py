@@ -67,6 +67,12 @@ class Operator:
         """Whether the cluster's hardware needs this operator."""
         raise NotImplementedError
 
+    def wanted(self) -> str | None:
+        """What the playbooks make of it: present, absent, or None to leave it alone."""
+        if self.state == "auto":
+            return "present" if self.needed() else None
+        return None if self.state == "unmanaged" else self.state
+
     @cached_property
     def installer(self) -> Installer:
         """The installer to use: OLM on OpenShift where it has the operator, else Helm.

@@ -68,7 +68,8 @@ class HelmInstaller:
                 f"{asked}. Unset {operator.name}_namespace, or remove it first with {operator.name}_state: absent."
             )
         self._release = Release(self._cluster, self._site.helm, self.release, self.namespace)
-        self._contents = Contents(self._cluster, self.release, self.namespace, data.get("takes_over", ()))
+        self._omits = data.get("omits", ())
+        self._contents = Contents(self._cluster, self.release, self.namespace, data.get("takes_over", ()), self._omits)
         self._record_name = f"accel-fleet-{operator.name.replace('_', '-')}"
 
     @property
@@ -216,7 +217,7 @@ class HelmInstaller:
         ):
             work.chart = chart
             # Helm also puts back what the role has taken over, until the role writes it again.
-            whole = Contents(self._cluster, self.release, self.namespace)
+            whole = Contents(self._cluster, self.release, self.namespace, omitted=self._omits)
             if current and self._operator.data.get("takes_over"):
                 plan.changes = whole.changes(current.objects, objects)
             edited = bool(current and whole.changes(current.objects, current.objects))
@@ -331,6 +332,8 @@ def _with_changes(plan: InstallPlan, verb: str | None, creations: bool = True) -
     A first install passes `creations=False`. Its diff is its values, and the whole manifest would bury them.
     """
     changes: list[Change] = plan.changes
-    plan.steps += [f"{verb} {change.summary.partition(' ')[2]}" if verb else change.summary for change in changes]
+    plan.steps += [
+        f"{verb} {change.summary.partition(' ')[2]}" if verb and change.after else change.summary for change in changes
+    ]
     plan.diffs += [change.diff for change in changes if creations or change.before]
     return plan

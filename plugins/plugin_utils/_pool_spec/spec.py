@@ -27,9 +27,10 @@ from .._kube.names import CLASS_PREFIX
 from .._kube.record import QUARANTINE
 from .selection import Selector
 
-NODE_KEYS = ("select", "mig", "time_slices", "taint", "tolerate", "runtime_class", "rdma")
+NODE_KEYS = ("select", "mig", "time_slices", "taint", "tolerate", "runtime_class", "rdma", "topology")
 TEAM_KEYS = ("name", "pools", "default_pool", "users", "groups", "service_accounts", "open_to", "privileged")
 SYSTEM_NAMESPACES = ("kube-", "openshift")
+MAX_LEVELS = 15
 ALL_NETWORKS = "all"
 NAMESPACED = rf"{DNS_LABEL}/{DNS_NAME}"
 
@@ -67,6 +68,7 @@ class Pool:
     tolerate: tuple[str, ...] = ()
     runtime_class: str | None = None
     rdma: Rdma | bool | None = None  # None: where every node has it
+    topology: tuple[str, ...] | None = None  # None: the levels that every node has
 
     @property
     def division(self) -> str | None:
@@ -142,6 +144,7 @@ def _pool(index: int, entry: Any) -> Pool:
         tolerate=taint_keys(f"{where}.tolerate", given.get("tolerate")),
         runtime_class=runtime_class and fields.shaped(f"{where}.runtime_class", runtime_class, DNS_NAME, "nvidia"),
         rdma=_rdma(f"{where}.rdma", given.get("rdma", "auto")),
+        topology=None if is_unset(given.get("topology")) else _levels(f"{where}.topology", given["topology"]),
     )
     check_vendors(pool, select.vendors)
     return pool
@@ -167,6 +170,15 @@ def taint_keys(where: str, value: Any) -> tuple[str, ...]:
     if quarantine := [key for key in keys if key.startswith(QUARANTINE)]:
         raise FleetError(f"{where} has {quarantine[0]}, which would send work to broken GPUs. Remove it.")
     return keys
+
+
+def _levels(where: str, value: Any) -> tuple[str, ...]:
+    """Node labels, widest first. The node itself is always the last level."""
+    keys = (fields.shaped(where, key, QUALIFIED_NAME, "example.com/rack") for key in words(where, value))
+    levels = tuple(key for key in dict.fromkeys(keys) if key != "kubernetes.io/hostname")
+    if len(levels) > MAX_LEVELS:
+        raise FleetError(f"{where} has {len(levels)} levels, but Kueue takes {MAX_LEVELS} above the node. Remove some.")
+    return levels
 
 
 def _mig(where: str, value: Any, select: Selector) -> str:

@@ -11,6 +11,9 @@ from .._kube.devices import knowledge
 from .._kube.objects import Object
 from .._kube.surroundings import ADMISSION
 
+CONTAINER_LISTS = ("containers", "initContainers")
+NOT_GRANTED = "Team {team} has no quota in the pool '{pool}'. Its pools: {granted}."
+
 
 def literal(value: Any, **expressions: str) -> str:
     """A JSON value as CEL. A string such as "$pool" stands for the expression of that name."""
@@ -22,6 +25,27 @@ def literal(value: Any, **expressions: str) -> str:
     if isinstance(value, Sequence):
         return "[" + ", ".join(f"dyn({literal(item, **expressions)})" for item in value) + "]"
     return json.dumps(value)
+
+
+def when(condition: str, patches: str, otherwise: str = "[]") -> str:
+    return f"({condition} ? {patches} : {otherwise})"
+
+
+def pointer(*keys: str) -> str:
+    return "".join("/" + key.replace("/", "~1") for key in keys)
+
+
+def add(path: str, value: str) -> str:
+    return f"[JSONPatch{{op: 'add', path: {literal(path)}, value: {value}}}]"
+
+
+def steps(conditional: Sequence[tuple[str, Sequence[str]]]) -> Object:
+    """A mutating policy's spec, from conditions and their patches. Each step sees what the one before has left."""
+    mutations = [
+        {"patchType": "JSONPatch", "jsonPatch": {"expression": when(condition, " + ".join(patches))}}
+        for condition, patches in conditional
+    ]
+    return {"reinvocationPolicy": "Never", "mutations": mutations}
 
 
 def is_gpu(name: str) -> str:
@@ -46,6 +70,7 @@ POD_VARIABLES = {
 
 
 PROBED = f"object.metadata.?annotations[?{literal(names.PROBE)}]"
+DEFAULT_POOL = f"namespaceObject.metadata.?annotations[?{literal(names.DEFAULT_POOL)}].orValue('')"
 
 
 def team_variables(pools: Mapping[str, Mapping[str, Any]]) -> dict[str, str]:
@@ -66,23 +91,41 @@ def team_variables(pools: Mapping[str, Mapping[str, Any]]) -> dict[str, str]:
         ),
         "pool": (
             "variables.label != '' ? variables.label : variables.classPool != '' ? variables.classPool "
-            f": {annotation(literal(names.DEFAULT_POOL))}"
+            f": {DEFAULT_POOL}"
         ),
         "allowed": "variables.pool in variables.granted",
         "own": "variables.pools[variables.pool]",
     }
 
 
+def rule(group: str, resource: str, *operations: str) -> Object:
+    return {
+        "apiGroups": [group],
+        "apiVersions": ["*" if group else "v1"],
+        "operations": operations,
+        "resources": [resource],
+    }
+
+
 def policy(
-    version: str, kind: str, name: str, operation: str, variables: Mapping[str, str], spec: Object, teams: bool = True
+    version: str,
+    kind: str,
+    name: str,
+    match: str | Sequence[Object],
+    variables: Mapping[str, str],
+    spec: Object,
+    teams: bool = True,
 ) -> list[Object]:
-    """A policy on pods and its binding, for the teams' namespaces or for all the others."""
+    """A policy and its binding, for the teams' namespaces or for all the others.
+
+    `match` is an operation on pods, or resource rules.
+    """
     metadata = {"name": name, "labels": {names.PART: names.PART_VALUE}}
     namespaces = {"matchExpressions": [{"key": names.TEAM, "operator": "Exists" if teams else "DoesNotExist"}]}
-    rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": [operation], "resources": ["pods"]}
+    rules = [rule("", "pods", match)] if isinstance(match, str) else match
     body = {
         "failurePolicy": "Fail",
-        "matchConstraints": {"namespaceSelector": namespaces, "resourceRules": [rule]},
+        "matchConstraints": {"namespaceSelector": namespaces, "resourceRules": rules},
         "variables": [{"name": key, "expression": expression} for key, expression in variables.items()],
         **spec,
     }

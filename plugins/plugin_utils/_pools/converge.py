@@ -2,28 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import yaml
 
 from ...module_utils._errors import FleetError
 from .._base.nested import dig
-from .._base.waiting import abridged, wait_for
+from .._base.waiting import abridged
 from .._disruption.gate import Gate
 from .._kube import names
-from .._kube.client import LIVE_PODS, Change, Cluster
+from .._kube.client import Change, Cluster
 from .._kube.nodes import read_node
-from .._kube.objects import FINGERPRINT, Object, describe, text_diff
-from .._kube.surroundings import ADMISSION, MUTATING_POLICY, Surroundings
+from .._kube.objects import Object, describe, text_diff
+from .._kube.surroundings import ADMISSION, Surroundings
 from .._pool_spec.chart import with_divisions
 from .._pool_spec.nodes import OWN_LABELS, GpuNode
-from .._pool_spec.spec import Sharing, Team
-from . import mutation, objects, probe, validation
+from .._pool_spec.spec import Sharing
+from . import validation
+from .admission import Admission, PoolOptions
 from .division import Divider
 from .labelling import Labeller
 from .layout import Layout, lay_out
+from .queues.switch import Queues, wanted_state
 
 ADVISORY = (
     "Quotas are advisory for a container that sets NVIDIA_VISIBLE_DEVICES in a way that admission cannot see "
@@ -31,15 +32,6 @@ ADVISORY = (
 )
 # Taints that come and go, and so do not say what a node is for.
 PASSING_TAINTS = ("node.kubernetes.io/", names.PREFIX)
-
-
-@dataclass(frozen=True)
-class PoolOptions:
-    grace: int = 30
-    tolerations: Sequence[str] = ()
-    exempt: Sequence[str] | None = None  # None: every namespace outside the teams may use GPUs
-    member_rules: Sequence[Mapping[str, Any]] = ()
-    timeout: int = 600
 
 
 @dataclass
@@ -52,10 +44,10 @@ class PoolsOutcome:
     warnings: list[str] = field(default_factory=list)
     pools: list[Object] = field(default_factory=list)
 
-    def add(self, change: Change | None) -> None:
-        if change:
-            self.changes.append(change.summary)
-            self.diff.append(change.diff)
+    def add(self, *changes: Change | str | None) -> None:
+        for change in filter(None, changes):
+            self.changes.append(change if isinstance(change, str) else change.summary)
+            self.diff += [] if isinstance(change, str) else [change.diff]
 
 
 def survey(cluster: Cluster, around: Surroundings) -> tuple[list[GpuNode], Labeller]:
@@ -80,10 +72,11 @@ def refuse_forgetting_teams(cluster: Cluster) -> None:
         )
 
 
-def preflight(cluster: Cluster, sharing: Sharing) -> None:
+def preflight(cluster: Cluster, sharing: Sharing, queues: bool | None = None) -> None:
     """Make the refusals that do not depend on what the operators have yet to do."""
     around = Surroundings.read(cluster)
     _check_cluster(cluster, sharing, around)
+    wanted_state(cluster, sharing, queues, around)
     bare = {name: replace(pool, mig=None, time_slices=None, rdma=False) for name, pool in sharing.pools.items()}
     lay_out(Sharing(bare, {}), [node for node in survey(cluster, around)[0] if node.offered], around)
 
@@ -93,60 +86,35 @@ def converge(gate: Gate, sharing: Sharing, options: PoolOptions) -> PoolsOutcome
 
     Every refusal comes before the first write. No pools at all removes everything but the namespaces.
     """
-    cluster, progress = gate.cluster, gate.progress
+    cluster = gate.cluster
     around = Surroundings.read(cluster)
     _check_cluster(cluster, sharing, around)
     around, assumed = _after_operators(cluster, sharing, around)
     nodes, labeller = survey(cluster, around)
     layout = lay_out(sharing, nodes, around)
-    namespaces = {one["metadata"]["name"]: one for one in cluster.each("v1", "Namespace", labels=names.TEAM)}
-    live = {_key(one): one for kind in _kinds(around) for one in cluster.each(*kind, labels=names.OURS)}
-    live.update((_key(one), one) for one in namespaces.values())
-
-    wanted, revision = _cluster_objects(layout, around, options, _has_spare_node(labeller, layout))
-    wanted = wanted if sharing.pools else []
-    exposed = [name for name, team in sharing.teams.items() if _isolation_could_hurt(cluster, team, live)]
-    for team in sharing.teams.values():
-        own = objects.team_objects(team, layout)
-        wanted += [one for one in own if one["kind"] != "NetworkPolicy" or team.name not in exposed]
-    retired = sorted(namespaces.keys() - sharing.teams.keys()) if sharing.pools else []
-    for name in retired:
-        # It keeps its network policy as it is, and its work, but gets no more GPUs.
-        for one in objects.team_objects(Team(name, {}), layout):
-            if one["kind"] != "NetworkPolicy":
-                wanted.append(one)
-            else:
-                live.pop(_key(one), None)
+    queues = Queues(gate, sharing, layout, around, options.queues, options.timeout)
+    admission = Admission(gate, sharing, layout, around, options, queues, _has_spare_node(labeller, layout))
+    plans = [admission.plan(stage) for stage in queues.stages()]
 
     outcome = PoolsOutcome(notes=[*assumed, *layout.notes], pools=[_summary(layout, name) for name in layout.pools])
     outcome.without_rdma = layout.without_rdma
     outcome.pending += [
         f"team {name} is not isolated, since that would cut its running pods off. Set its open_to to the namespaces "
         "that may reach them, or to []"
-        for name in exposed
+        for name in admission.exposed
     ]
-    _apply(cluster, wanted, live, outcome)
-    if not sharing.pools:
-        for name in namespaces:
-            outcome.add(_release(cluster, namespaces[name]))
-    if outcome.changes and sharing.teams and not cluster.check_mode:
-        teams, mutating = sharing.teams.values(), bool(around.mutating)
-        what = "the pools' policies and quotas to take effect"
-        wait_for(what, lambda: probe.blockers(cluster, teams, layout, mutating, revision), options.timeout, progress)
+    outcome.add(*queues.prepare())
+    for plan in plans:
+        outcome.add(*admission.apply(plan))
+    outcome.add(*queues.finish())
+    outcome.notes += queues.notes
 
     divider = Divider(gate, around, layout, labeller)
     _place_nodes(nodes, divider, outcome, labelled=bool(sharing.pools))
     divider.divide(options.timeout)
     _record_nodes(divider, outcome)
-    _explain(sharing, layout, around, retired, outcome)
+    _explain(sharing, layout, around, admission.retired, outcome)
     return outcome
-
-
-def _isolation_could_hurt(cluster: Cluster, team: Team, live: Collection[tuple[str, str | None, str]]) -> bool:
-    """Whether a first NetworkPolicy would meet running pods, and nobody has said who needs to reach them."""
-    if team.open_to is not None or any(key[:2] == ("NetworkPolicy", team.name) for key in live):
-        return False
-    return any(cluster.each("v1", "Pod", team.name, fields=LIVE_PODS, metadata_only=True))
 
 
 def _check_cluster(cluster: Cluster, sharing: Sharing, around: Surroundings) -> None:
@@ -183,23 +151,6 @@ def _after_operators(cluster: Cluster, sharing: Sharing, around: Surroundings) -
     return around, notes
 
 
-def _kinds(around: Surroundings) -> list[tuple[str, str]]:
-    """What is ours to delete, in that order: members lose their access first, and the policies go last."""
-    policies = [("v1", validation.KIND), *([(around.mutating, MUTATING_POLICY)] if around.mutating else [])]
-    return [
-        (f"{objects.RBAC}/v1", "RoleBinding"),
-        (f"{objects.RBAC}/v1", "ClusterRole"),
-        ("v1", "ResourceQuota"),
-        ("networking.k8s.io/v1", "NetworkPolicy"),
-        ("scheduling.k8s.io/v1", "PriorityClass"),
-        *((f"{ADMISSION}/{version}", kind + part) for version, kind in policies for part in ("Binding", "")),
-    ]
-
-
-def _key(obj: Object) -> tuple[str, str | None, str]:
-    return obj["kind"], obj["metadata"].get("namespace"), obj["metadata"]["name"]
-
-
 def _has_spare_node(labeller: Labeller, layout: Layout) -> bool:
     """Whether a plain CPU pod could run outside the pools."""
     return any(
@@ -207,41 +158,6 @@ def _has_spare_node(labeller: Labeller, layout: Layout) -> bool:
         for name, taints in labeller.taints.items()
         if name not in layout.pool_of
     )
-
-
-def _cluster_objects(
-    layout: Layout, around: Surroundings, options: PoolOptions, spare_nodes: bool
-) -> tuple[list[Object], str]:
-    """The cluster-wide objects, with the revision of the policies."""
-    table = {name: pool.for_policies(options.grace) for name, pool in sorted(layout.pools.items())}
-    revision = probe.revision_of(table, options.tolerations, spare_nodes)
-    return [
-        *map(objects.priority_class, layout.pools.values()),
-        *validation.team_policies(table, options.tolerations, bool(around.mutating), revision),
-        *validation.outsider_policy(list(table), options.exempt),
-        *(mutation.mutating_policy(around.mutating, table, spare_nodes, revision) if around.mutating else ()),
-        objects.member_role(options.member_rules),
-    ], revision
-
-
-def _apply(cluster: Cluster, wanted: Sequence[Object], live: dict[Any, Object], outcome: PoolsOutcome) -> None:
-    for obj in wanted:
-        before = live.pop(_key(obj), None) or cluster.live(obj)
-        if before and obj["kind"] == "PriorityClass" and before["value"] != obj["value"]:
-            # The value cannot be changed. Running pods keep the priority that they were given.
-            outcome.add(cluster.discard(obj))
-            outcome.add(Change(None, obj) if cluster.check_mode else cluster.apply(obj, live=None))
-        else:
-            outcome.add(cluster.apply(obj, live=before))
-    for obj in live.values():
-        if obj["kind"] != "Namespace":
-            outcome.add(cluster.discard(obj))
-
-
-def _release(cluster: Cluster, namespace: Object) -> Change:
-    annotations = dict.fromkeys((names.GRANTED, names.DEFAULT_POOL, names.PRIVILEGED, FINGERPRINT))
-    patch = {"metadata": {"labels": {names.TEAM: None}, "annotations": annotations}}
-    return Change(namespace, cluster.patch("v1", "Namespace", namespace["metadata"]["name"], patch))
 
 
 def _place_nodes(nodes: Sequence[GpuNode], divider: Divider, outcome: PoolsOutcome, labelled: bool) -> None:

@@ -7,59 +7,42 @@ from typing import Any
 
 from ...module_utils._hardware.vendors import VENDORS
 from .._config.nccl import SOCKET
-from .._kube import names
+from .._kube import names, queueing
 from .._kube.objects import Object
 from .._kube.surroundings import MUTATING_POLICY
 from . import cel
-from .cel import literal
+from .cel import CONTAINER_LISTS, add, literal, pointer, when
 from .layout import SHM_MOUNT, SHM_VOLUME
 from .objects import NO_POOL
 
 NAME = "accel-fleet-pools"
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
-CONTAINER_LISTS = ("containers", "initContainers")
 
 
 def mutating_policy(
-    version: str, pools: Mapping[str, Mapping[str, Any]], spare_nodes: bool, revision: str
+    version: str, pools: Mapping[str, Mapping[str, Any]], spare_nodes: bool, revision: str, queued: bool
 ) -> list[Object]:
     """The admission policy that completes a team's pods.
 
     `spare_nodes` says that CPU pods have somewhere to go outside the pools.
     """
     placed = "variables.gpu && variables.allowed && variables.own.resource != ''"
-    # Each step sees the pod as the one before left it.
+    # Kueue does not see a pod's affinity, and may choose a node that breaks it.
+    kueue_places = f"object.metadata.?annotations[?{literal(queueing.REQUIRED)}].hasValue()"
     steps = [
         ("true", _hide_devices()),
         ("!variables.gpu", _avoid_pools(spare_nodes)),
         (placed, _join_pool()),
         (placed, _real_resource()),
-        (placed, _affinity()),
+        (f"{placed} && !{kueue_places}" if queued else placed, _affinity()),
         (f"{placed} && size(variables.own.rdma) > 0", _rdma(pools)),
         (f"{placed} && size(variables.own.nccl) > 0", _nccl(pools)),
         (f"{placed} && variables.own.shm && !object.spec.?hostIPC.orValue(false)", _shared_memory()),
     ]
-    probe = _add(_pointer("metadata", "annotations", names.PROBE), literal(revision))
+    probe = add(pointer("metadata", "annotations", names.PROBE), literal(revision))
     steps.append((f"{cel.PROBED}.orValue('') == {literal('mutate ' + revision)}", [probe]))
-    mutations = [
-        {"patchType": "JSONPatch", "jsonPatch": {"expression": _when(condition, " + ".join(patches))}}
-        for condition, patches in steps
-    ]
-    spec = {"reinvocationPolicy": "Never", "mutations": mutations}
-    return cel.policy(version, MUTATING_POLICY, NAME, "CREATE", cel.team_variables(pools), spec)
-
-
-def _when(condition: str, patches: str, otherwise: str = "[]") -> str:
-    return f"({condition} ? {patches} : {otherwise})"
-
-
-def _pointer(*keys: str) -> str:
-    return "".join("/" + key.replace("/", "~1") for key in keys)
-
-
-def _add(path: str, value: str) -> str:
-    return f"[JSONPatch{{op: 'add', path: {literal(path)}, value: {value}}}]"
+    return cel.policy(version, MUTATING_POLICY, NAME, "CREATE", cel.team_variables(pools), cel.steps(steps))
 
 
 def _present(path: str) -> str:
@@ -70,7 +53,7 @@ def _ensure(path: str, empty: str) -> list[str]:
     """Create the map or list at `path`, and each map above it, where it is missing."""
     keys = path.split("/")[1:]
     paths = ["/" + "/".join(keys[:depth]) for depth in range(2, len(keys) + 1)]
-    return [_when(f"!{_present(one)}", _add(one, empty if one == path else "{}")) for one in paths]
+    return [when(f"!{_present(one)}", add(one, empty if one == path else "{}")) for one in paths]
 
 
 def _each(field: str, condition: str, tail: str, operation: str) -> str:
@@ -100,7 +83,7 @@ def _avoid_pools(spare_nodes: bool) -> list[str]:
     term = {"matchExpressions": [outside]}
     if not spare_nodes:
         path = f"/spec/affinity/nodeAffinity/{PREFERRED}"
-        return [*_ensure(path, "[]"), _add(f"{path}/-", literal({"weight": 100, "preference": term}))]
+        return [*_ensure(path, "[]"), add(f"{path}/-", literal({"weight": 100, "preference": term}))]
     # A node must meet any one term, so each of the user's terms gains the condition.
     path = f"/spec/affinity/nodeAffinity/{REQUIRED}"
     each_term = (
@@ -108,8 +91,8 @@ def _avoid_pools(spare_nodes: bool) -> list[str]:
         f"path: '{path}/nodeSelectorTerms/' + string(i) + '/matchExpressions' + (has(t.matchExpressions) ? '/-' : ''), "
         f"value: has(t.matchExpressions) ? dyn({literal(outside)}) : dyn({literal([outside])})}})"
     )
-    first_term = _add(path, literal({"nodeSelectorTerms": [term]}))
-    return [*_ensure("/spec/affinity/nodeAffinity", "{}"), _when(_present(path), each_term, first_term)]
+    first_term = add(path, literal({"nodeSelectorTerms": [term]}))
+    return [*_ensure("/spec/affinity/nodeAffinity", "{}"), when(_present(path), each_term, first_term)]
 
 
 def _join_pool() -> list[str]:
@@ -120,30 +103,30 @@ def _join_pool() -> list[str]:
     class_name = f"{literal(names.CLASS_PREFIX)} + variables.pool"
     # The built-in plugins run again afterwards, and refuse a priority that they worked out for the earlier class.
     stale = [
-        _when(_present(path), f"[JSONPatch{{op: 'remove', path: '{path}'}}]")
+        when(_present(path), f"[JSONPatch{{op: 'remove', path: '{path}'}}]")
         for path in ("/spec/priority", "/spec/preemptionPolicy")
     ]
     toleration = literal({"key": "$key", "operator": "Exists", "effect": "NoSchedule"}, key="k")
     grace = "object.spec.?terminationGracePeriodSeconds.orValue(0)"
     return [
-        _when("variables.classPool == ''", " + ".join([_add("/spec/priorityClassName", class_name), *stale])),
+        when("variables.classPool == ''", " + ".join([add("/spec/priorityClassName", class_name), *stale])),
         *_ensure("/metadata/labels", "{}"),
-        _add(_pointer("metadata", "labels", names.POOL), "variables.pool"),
+        add(pointer("metadata", "labels", names.POOL), "variables.pool"),
         *_ensure("/spec/nodeSelector", "{}"),
-        _when(
+        when(
             f"!object.spec.?nodeSelector[?{literal(names.POOL)}].hasValue()",
-            _add(_pointer("spec", "nodeSelector", names.POOL), "variables.own.nodes"),
+            add(pointer("spec", "nodeSelector", names.POOL), "variables.own.nodes"),
         ),
         *_ensure("/spec/tolerations", "[]"),
         "variables.own.tolerations.filter(k, !object.spec.?tolerations.orValue([]).exists(t, t.?key.orValue('') == k))"
         f".map(k, JSONPatch{{op: 'add', path: '/spec/tolerations/-', value: {toleration}}})",
-        _when(
+        when(
             "variables.own.runtimeClass != '' && !has(object.spec.runtimeClassName)",
-            _add("/spec/runtimeClassName", "variables.own.runtimeClass"),
+            add("/spec/runtimeClassName", "variables.own.runtimeClass"),
         ),
-        _when(
+        when(
             f"variables.own.borrows && {grace} > variables.own.grace",
-            _add("/spec/terminationGracePeriodSeconds", "variables.own.grace"),
+            add("/spec/terminationGracePeriodSeconds", "variables.own.grace"),
         ),
     ]
 
@@ -160,7 +143,7 @@ def _real_resource() -> list[str]:
             field,
             f"{alone} && c.resources.?{part}[?{any_gpu}].hasValue()",
             f"'/resources/{part}/' + jsonpatch.escapeKey(string(variables.own.resource))",
-            f"op: 'move', from: $at + '{_pointer('resources', part, names.ANY_GPU)}'",
+            f"op: 'move', from: $at + '{pointer('resources', part, names.ANY_GPU)}'",
         )
         for field in CONTAINER_LISTS
         for part in ("limits", "requests")
@@ -184,15 +167,15 @@ def _affinity() -> list[str]:
         "labelSelector": {"matchLabels": {names.POOL: NO_POOL}},
     }
     required, preferred = (f"/spec/affinity/podAffinity/{part}" for part in (REQUIRED, PREFERRED))
-    one_domain = [*_ensure(required, "[]"), _add(f"{required}/-", literal(together, group=group))]
+    one_domain = [*_ensure(required, "[]"), add(f"{required}/-", literal(together, group=group))]
     pack = [
         *_ensure(preferred, "[]"),
-        _add(f"{preferred}/-", literal({"weight": 100, "podAffinityTerm": beside_others})),
+        add(f"{preferred}/-", literal({"weight": 100, "podAffinityTerm": beside_others})),
     ]
     spread = "/spec/topologySpreadConstraints"
     return [
-        _when(f"{literal(names.SAME_DOMAIN)} in object.metadata.labels", " + ".join(one_domain), " + ".join(pack)),
-        _when(f"!{_present(spread)}", _add(spread, literal([no_spread]))),
+        when(f"{literal(names.SAME_DOMAIN)} in object.metadata.labels", " + ".join(one_domain), " + ".join(pack)),
+        when(f"!{_present(spread)}", add(spread, literal([no_spread]))),
     ]
 
 
@@ -207,9 +190,7 @@ def _for_each_pair(
     for at in range(max((len(pool[key]) for pool in pools.values()), default=0)):
         name, value = (f"string(variables.own.{key}[{at}][{half}])" for half in (0, 1))
         patches = _each("containers", f"size({cel.gpu_names('c')}) > 0 && {condition}", tail, operation)
-        found.append(
-            _when(f"size(variables.own.{key}) > {at}", patches.replace("$name", name).replace("$value", value))
-        )
+        found.append(when(f"size(variables.own.{key}) > {at}", patches.replace("$name", name).replace("$value", value)))
     return found
 
 
@@ -221,7 +202,7 @@ def _rdma(pools: Mapping[str, Mapping[str, Any]]) -> list[str]:
     """
     tail = "'/resources/limits/' + jsonpatch.escapeKey($name)"
     own = f"object.metadata.?annotations[?{literal(names.NETWORKS)}]"
-    networks, path = "string(variables.own.network)", _pointer("metadata", "annotations", names.NETWORKS)
+    networks, path = "string(variables.own.network)", pointer("metadata", "annotations", names.NETWORKS)
     several, text = f"{networks}.contains(',')", f"string({own}.value())"
     adds_to = (
         f"{several} && {text}.trim() != '' && !{text}.contains('[') "
@@ -229,12 +210,12 @@ def _rdma(pools: Mapping[str, Mapping[str, Any]]) -> list[str]:
     )
     return [
         *_for_each_pair(pools, "rdma", "!($name in c.resources.limits)", tail, "op: 'add', value: $value"),
-        _when(
+        when(
             f"variables.own.network != '' && !({several} && object.spec.?hostNetwork.orValue(false))",
-            _when(
+            when(
                 f"{own}.hasValue()",
-                _when(adds_to, _add(path, f"{text} + ',' + {networks}")),
-                " + ".join([*_ensure("/metadata/annotations", "{}"), _add(path, networks)]),
+                when(adds_to, add(path, f"{text} + ',' + {networks}")),
+                " + ".join([*_ensure("/metadata/annotations", "{}"), add(path, networks)]),
             ),
         ),
     ]
@@ -259,8 +240,8 @@ def _shared_memory() -> list[str]:
     mount = literal(SHM_MOUNT)
     has_volume = f"object.spec.?volumes.orValue([]).exists(v, v.name == {literal(SHM_VOLUME['name'])})"
     tail = "(has(c.volumeMounts) ? '/volumeMounts/-' : '/volumeMounts')"
-    volume = " + ".join([*_ensure("/spec/volumes", "[]"), _add("/spec/volumes/-", literal(SHM_VOLUME))])
+    volume = " + ".join([*_ensure("/spec/volumes", "[]"), add("/spec/volumes/-", literal(SHM_VOLUME))])
     return [
-        _when(f"object.spec.containers.exists(c, {lacks}) && !{has_volume}", volume),
+        when(f"object.spec.containers.exists(c, {lacks}) && !{has_volume}", volume),
         _each("containers", lacks, tail, f"op: 'add', value: has(c.volumeMounts) ? dyn({mount}) : dyn([{mount}])"),
     ]

@@ -33,10 +33,10 @@ def blockers(cluster: Cluster, teams: Iterable[Team], layout: Layout, mutating: 
     mark = {"metadata": {"annotations": {names.PROBE: f"mutate {revision}" if mutating else revision}}}
     found = []
     for team in teams:
-        if not isinstance(_admit(dry, team, {"spec": {"nodeName": "probe", "containers": [CONTAINER]}}), str):
+        if not isinstance(admit(dry, team, {"spec": {"nodeName": "probe", "containers": [CONTAINER]}}), str):
             found.append(f"a pod of team {team.name} can still bypass the pools")
         for pool in (layout.pools[name] for name in team.quotas if layout.pools[name].resources):
-            answer = _admit(dry, team, merged(_pod(pool, mutating), mark))
+            answer = admit(dry, team, merged(gpu_pod(pool, mutating), mark))
             # Any other refusal comes after ours, such as a full quota, or from a policy of the cluster's own.
             if isinstance(answer, str) and any(sign in answer for sign in NOT_YET):
                 found.append(f"a pod of team {team.name} in pool {pool.name} is refused: {answer}")
@@ -47,18 +47,18 @@ def blockers(cluster: Cluster, teams: Iterable[Team], layout: Layout, mutating: 
     return found
 
 
-def _pod(pool: Placed, mutating: bool) -> Object:
+def gpu_pod(pool: Placed, mutating: bool) -> Object:
     pod = {"spec": {"containers": [{"resources": {"limits": {names.ANY_GPU: 1}}}]}} if mutating else pool.pod()
     containers = [{**CONTAINER, **pod["spec"]["containers"][0]}]
     return merged(pod, {"metadata": {"labels": {names.POOL: pool.name}}, "spec": {"containers": containers}})
 
 
-def _admit(dry: Cluster, team: Team, pod: Object) -> Object | str:
-    """The pod as it would be stored, or the refusal."""
+def admit(dry: Cluster, team: Team, obj: Object) -> Object | str:
+    """The pod, or the object of another kind, as it would be stored, or the refusal."""
     metadata = {"generateName": "accel-probe-", "namespace": team.name}
-    spec = {"terminationGracePeriodSeconds": 0}
+    pod = {"apiVersion": "v1", "kind": "Pod", "spec": {"terminationGracePeriodSeconds": 0}}
     try:
-        return dry.create(merged(pod, {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}))
+        return dry.create(merged(obj if "kind" in obj else merged(obj, pod), {"metadata": metadata}))
     except ApiError as error:
         if error.status not in (400, 403, 422):
             raise

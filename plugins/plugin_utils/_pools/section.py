@@ -7,10 +7,20 @@ from typing import Any
 
 from .._kube.objects import Object
 
+OUTAGE = "No pod or job can be made in a team's namespace, and no queue moves. Running pods stay."
+
 
 def report_section(usage: Mapping[str, Any]) -> Object:
     """The report's section on pools, from what `read_usage` returns. It leaves out an empty table."""
+    outage = usage["queue_outage"]
     tables = [
+        (
+            "Kueue is down",
+            ["Cause", "Effect", "Remedy"],
+            [[outage, OUTAGE, "Look at its pods, or run the playbook pools with accel_queues: true."]]
+            if outage
+            else [],
+        ),
         (
             "Pools",
             ["Pool", "Resource", "Nodes", "Idle nodes", "In use", "Lent to borrowers"],
@@ -38,6 +48,14 @@ def report_section(usage: Mapping[str, Any]) -> Object:
                 ]
                 for team in usage["teams"]
                 for quota in team["quotas"]
+            ],
+        ),
+        (
+            "Queues",
+            ["Team", "Pool", "Resource", "Admitted", "Waiting", "State"],
+            [
+                [one[key] for key in ("team", "pool", "resource", "admitted", "waiting", "state")]
+                for one in usage["queues"]
             ],
         ),
         (

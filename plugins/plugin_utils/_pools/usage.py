@@ -9,11 +9,12 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from .._base.nested import dig
-from .._kube import names
+from .._kube import names, queueing
 from .._kube.client import LIVE_PODS, Cluster
 from .._kube.devices import asked
 from .._kube.nodes import quantity
 from .._kube.objects import Object, condition
+from .queues.usage import read_queues, waiting_work
 
 
 def read_usage(cluster: Cluster) -> dict[str, Any] | None:
@@ -40,6 +41,8 @@ def read_usage(cluster: Cluster) -> dict[str, Any] | None:
     occupied, waiting, outsiders = set(), [], []
     for pod in cluster.each("v1", "Pod", fields=LIVE_PODS):
         namespace, node, gpus = pod["metadata"]["namespace"], pod["spec"].get("nodeName"), asked(pod)
+        if {"name": queueing.ADMISSION_GATE} in pod["spec"].get("schedulingGates", ()):
+            continue  # Its Workload has the reason.
         if not node and namespace in teams:
             reason = condition(pod, "PodScheduled").get("message") or "not yet seen by the scheduler"
             waiting.append(_entry(pod, _pool_of(pod), "waiting", reason))
@@ -72,10 +75,18 @@ def read_usage(cluster: Cluster) -> dict[str, Any] | None:
                 }
             )
     quotas = cluster.list("v1", "ResourceQuota", labels=names.OURS)
+    queued = queueing.queues_exist(cluster)
+    queues = list(read_queues(cluster)) if queued else []
     return {
         "pools": pools,
-        "teams": [_team(namespace, quotas) for namespace in teams.values()],
-        "waiting": [*waiting, *(entry for team in teams for entry in _refused(cluster, team))],
+        "teams": [_team(namespace, quotas, queues) for namespace in teams.values()],
+        "queues": queues,
+        "queue_outage": queueing.outage(cluster) if queued else None,
+        "waiting": [
+            *(waiting_work(cluster) if queued else ()),
+            *waiting,
+            *(entry for team in teams for entry in _refused(cluster, team)),
+        ],
         "outsiders": outsiders,
     }
 
@@ -99,8 +110,9 @@ def _entry(obj: Object, pool: str | None, state: str, reason: str) -> Object:
     }
 
 
-def _team(namespace: Object, quotas: list[Object]) -> Object:
-    name, rows = namespace["metadata"]["name"], []
+def _team(namespace: Object, quotas: list[Object], queues: list[Object]) -> Object:
+    name = namespace["metadata"]["name"]
+    rows = [{key: one[key] for key in ("pool", "resource", "used", "limit")} for one in queues if one["team"] == name]
     for quota in quotas:
         if quota["metadata"]["namespace"] == name and quota["metadata"]["name"].startswith(names.CLASS_PREFIX):
             for key, limit in quota["spec"]["hard"].items():

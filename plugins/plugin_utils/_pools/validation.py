@@ -42,6 +42,7 @@ MENTIONS = {
     "class": "variables.priorityClass",
     "nodes": "string(variables.own.nodes)",
     "resources": "variables.own.resources.map(r, string(r)).join(' or ')",
+    "levels": "variables.own.levels.map(l, string(l)).join(', ')",
     "grace": "string(variables.own.grace)",
     "tolerations": "variables.forbidden.map(t, string(t.?key.orValue('every taint'))).join(', ')",
 }
@@ -55,12 +56,12 @@ def team_policies(
     Grants are checked on creation alone, so that a pod of a withdrawn pool can still lose its finalizers.
     """
     variables = {**cel.team_variables(pools), "forbidden": _forbidden(tolerations)}
-    tolerated = _rule(
+    tolerated = rule(
         "size(variables.forbidden) == 0",
         "This pod may not tolerate {tolerations}: that would open nodes outside the pools of team {team}. "
         "Remove the toleration.",
     )
-    current = _rule(
+    current = rule(
         f"{cel.PROBED}.orValue({literal(revision)}) == {literal(revision)}", "The policies are not in step yet."
     )
     rules = [current, *_pool_rules(), tolerated, *_gpu_rules(mutating), *_escape_rules(), _anti_affinity_rule()]
@@ -73,14 +74,14 @@ def team_policies(
 def outsider_policy(pools: Sequence[str], exempt: Sequence[str] | None) -> list[Object]:
     """The admission policy for namespaces of no team. With a list of exempt ones, all others get no GPUs."""
     rules = [
-        _rule(
+        rule(
             f"!(variables.priorityClass in {literal([names.class_of(pool) for pool in pools])})",
             "The priority class {class} belongs to a GPU pool, and namespace {team} is not a team in accel_teams.",
         )
     ]
     if exempt is not None:
         rules.append(
-            _rule(
+            rule(
                 f"!variables.gpu || request.namespace in {literal(exempt)} "
                 f"|| request.namespace.startsWith({literal(names.VALIDATION_PREFIX)})",
                 "GPUs are shared out by pools, and namespace {team} is not a team in accel_teams.",
@@ -102,7 +103,7 @@ def _updates(tolerated: Object) -> Object:
     return {"matchConditions": [{"name": "reach-changes", "expression": matters}], "validations": rules}
 
 
-def _rule(expression: str, message: str) -> Object:
+def rule(expression: str, message: str) -> Object:
     parts = re.split(r"\{(\w+)\}", message)
     text = " + ".join(MENTIONS[part] if index % 2 else literal(part) for index, part in enumerate(parts) if part)
     return {"expression": expression, "messageExpression": text, "reason": "Forbidden"}
@@ -124,19 +125,19 @@ def _forbidden(extra: Sequence[str]) -> str:
 
 def _pool_rules() -> list[Object]:
     return [
-        _rule(
+        rule(
             "variables.allowed || !(variables.gpu || variables.label != '')",
-            "Team {team} has no quota in the pool '{pool}'. Its pools: {granted}.",
+            cel.NOT_GRANTED,
         ),
-        _rule(
+        rule(
             "variables.classPool in ['', variables.pool]",
             "The priority class {class} is not that of the pod's pool, {pool}. Remove priorityClassName.",
         ),
-        _rule(
+        rule(
             "variables.gpu || (variables.classPool == '' && !variables.priorityClass.startsWith('system-'))",
             "A pod that asks for no GPU may not have the priority class {class}. Remove priorityClassName.",
         ),
-        _rule(
+        rule(
             "object.spec.?nodeName.orValue('') == ''",
             "nodeName would bypass the pools of team {team}. Remove it, or select on kubernetes.io/hostname.",
         ),
@@ -151,7 +152,7 @@ def _selection_rule(exempt: str = "false") -> Object:
         f"object.{NODE_TERMS}.exists(t, t.?matchExpressions.orValue([]).exists(e, e.key == {literal(names.POOL)} "
         "&& e.operator == 'In' && !(variables.gpu && variables.allowed && variables.own.nodes in e.values)))"
     )
-    return _rule(
+    return rule(
         f"{exempt} || (({selector} == '' || (variables.gpu && variables.allowed && {selector} == variables.own.nodes)) "
         f"&& !{elsewhere})",
         "This pod selects the nodes of a pool that it is not in. The pools of team {team}: {granted}. "
@@ -172,7 +173,7 @@ def _anti_affinity_rule() -> Object:
         "t.topologyKey == 'kubernetes.io/hostname' || (variables.gpu && t.?labelSelector.?matchExpressions.orValue([])"
         f".exists(e, e.key == {literal(JOBSET_JOB)} && e.operator == 'Exists'))"
     )
-    return _rule(
+    return rule(
         f"variables.privileged || {terms}.all(t, ({own}) || (!({borrower}) && ({narrow})))",
         "This pod's required podAntiAffinity would keep other namespaces' pods off GPUs that team {team} does not "
         "hold. Remove its namespaces and namespaceSelector, or make it preferred.",
@@ -180,7 +181,7 @@ def _anti_affinity_rule() -> Object:
 
 
 def _cdi_rule() -> Object:
-    return _rule(
+    return rule(
         f"variables.privileged || !{GAINS_CDI}",
         "A cdi.k8s.io annotation would reach devices outside the quota of team {team}. Remove it.",
     )
@@ -211,7 +212,7 @@ def _gpu_rules(mutating: bool) -> list[Object]:
             "Pool {pool} borrows GPUs and must give them back: set terminationGracePeriodSeconds to {grace} or less."
         ),
     }
-    return [_rule(f"!(variables.gpu && variables.allowed) || ({rule})", message) for rule, message in rules.items()]
+    return [rule(f"!(variables.gpu && variables.allowed) || ({check})", message) for check, message in rules.items()]
 
 
 def _escape_rules() -> list[Object]:
@@ -231,4 +232,4 @@ def _escape_rules() -> list[Object]:
             "quota and isolation of team {team}. Remove them, or have the team declared with privileged: true."
         ),
     }
-    return [*(_rule(f"variables.privileged || ({rule})", message) for rule, message in rules.items()), _cdi_rule()]
+    return [*(rule(f"variables.privileged || ({check})", message) for check, message in rules.items()), _cdi_rule()]

@@ -378,6 +378,10 @@ argument_specs:
       accel_teams:
         description: Namespaces, each with its members and its quota in each pool.
         type: raw
+      accel_queues:
+        description: C(true) gives each grant a queue (docs/queues.md), and C(false) removes them. Unset
+          leaves them as they are.
+        type: raw
       accel_kubeconfig:
         description: The path of the cluster's kubeconfig. It, C(accel_context) or AWX's credential (docs/credentials.md)
           is required.

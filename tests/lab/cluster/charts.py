@@ -26,6 +26,7 @@ CHARTS = {
     "habana-ai-operator": Chart("1.23.0-695", "gaudi-base-operator", "gaudi", {}),
     "gpu-operator-charts": Chart("v1.5.1", "amd-gpu-operator", "amd", {NFD: f"{NFD}.enabled"}),
     "cert-manager": Chart("v1.15.1", "cert-manager", "cert-manager", {}),
+    "kueue": Chart("0.19.2", "kueue", "kueue", {}),
     NFD: Chart("0.19.0", NFD, NFD, {}),
     "sriov-network-operator": Chart("0.1.0", "sriov-network-operator", "sriov", {}),
 }
@@ -36,10 +37,11 @@ VARIABLES = {
     "gaudi_operator_chart": "habana-ai-operator",
     "amd_operator_chart": "gpu-operator-charts",
     "cert_manager_chart": "cert-manager",
+    "kueue_chart": "kueue",
     "feature_discovery_chart": NFD,
 }
 # These vendors ship their definitions as templates, so that Helm upgrades and removes them.
-TEMPLATED_DEFINITIONS = ("nodewright", "cert-manager")
+TEMPLATED_DEFINITIONS = ("nodewright", "cert-manager", "kueue")
 
 
 def pack(name, version, folder):

@@ -14,6 +14,7 @@ from ..guest.files import link, load, put, save
 from ..node import HOST_LOOPBACK
 from . import charts, control_plane, crds, shapes, tools
 from .api import Api, ApiError
+from .operators import kueue
 from .processes import Process, free_ports
 from .world import dig, is_ready
 
@@ -125,6 +126,8 @@ class LabCluster:
         return done
 
     def chart(self, name, version=None):
+        if name == "kueue" and kueue.is_real():
+            return kueue.real_chart(self.folder)
         return charts.pack(name, version, self.folder / "charts")
 
     def variables(self):

@@ -26,7 +26,7 @@ def write_files(folder, settings):
     rows = [f'{user["token"]},{name},{name},"{",".join(user["groups"])}"\n' for name, user in users.items()]
     (folder / "tokens.csv").write_text("".join(rows))
     for name, user in users.items():
-        _write_kubeconfig(kubeconfig(folder, name), settings["ports"]["apiserver"], folder, user["token"])
+        write_kubeconfig(kubeconfig(folder, name), settings["ports"]["apiserver"], folder, user["token"])
     rules = [
         {"level": "None", "users": [*INTERNAL_USERS, "system:apiserver"]},
         {"level": "Metadata", "verbs": ["create", "update", "patch", "delete", "deletecollection"]},
@@ -116,7 +116,7 @@ def commands(folder, settings):
     }
 
 
-def _write_kubeconfig(path, port, folder, token):
+def write_kubeconfig(path, port, folder, token):
     authority = base64.b64encode((folder / "server.crt").read_bytes()).decode()
     server = {"server": f"https://127.0.0.1:{port}", "certificate-authority-data": authority}
     config = {

@@ -46,6 +46,12 @@ KINDS = [
     kmm kmm.sigs.x-k8s.io v1beta1 Module modules Namespaced
     cert-manager cert-manager.io v1 Certificate certificates Namespaced
     cert-manager cert-manager.io v1 Issuer issuers Namespaced
+    kueue kueue.x-k8s.io v1beta2 ClusterQueue clusterqueues Cluster
+    kueue kueue.x-k8s.io v1beta2 Cohort cohorts Cluster
+    kueue kueue.x-k8s.io v1beta2 LocalQueue localqueues Namespaced
+    kueue kueue.x-k8s.io v1beta2 ResourceFlavor resourceflavors Cluster
+    kueue kueue.x-k8s.io v1beta2 Topology topologies Cluster
+    kueue kueue.x-k8s.io v1beta2 WorkloadPriorityClass workloadpriorityclasses Cluster
     olm operators.coreos.com v1alpha1 CatalogSource catalogsources Namespaced
     olm operators.coreos.com v1alpha1 ClusterServiceVersion clusterserviceversions Namespaced
     olm operators.coreos.com v1alpha1 InstallPlan installplans Namespaced

@@ -11,6 +11,7 @@ import re
 import socket
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import figures
@@ -121,3 +122,31 @@ def ib_write_bw():
         subprocess.run(["/opt/lab/bin/refresh"], check=True)
     share = 0.55 if _node().get("nic_slow") == device else 0.97
     print(figures.perftest(float(rate.read_text().split()[0]) * share) + figures.NOTICE, end="")
+
+
+def torchrun():
+    """Its static rendezvous: node 0 listens at the master's address, and each brings a rank for each GPU."""
+    options = dict(word.removeprefix("--").split("=") for word in sys.argv[1:-1])
+    own, address = int(options["nproc-per-node"]), (options["master-addr"], int(options["master-port"]))
+    if len(_cuda_devices()) < own or not Path(sys.argv[-1]).is_file():
+        sys.exit(f"No {own} GPUs, or no {sys.argv[-1]}")
+    if options["node-rank"] == "0":
+        with socket.create_server(("", address[1])) as server:
+            peers = [server.accept()[0] for _ in range(int(options["nnodes"]) - 1)]
+        total = own + sum(int(peer.recv(16)) for peer in peers)
+        for peer in peers:
+            peer.sendall(str(total).encode())
+    else:
+        master = _connected(address)
+        master.sendall(str(own).encode())
+        total = int(master.recv(16))
+    print(f"{total} ranks have met (simulated)")
+
+
+def _connected(address):
+    for _ in range(120):
+        try:
+            return socket.create_connection(address)
+        except OSError:
+            time.sleep(1)
+    sys.exit(f"Timed out connecting to {address}")

@@ -55,6 +55,7 @@ VALIDATION = {
     },
     "cloud-native/dcgm": {"usr/bin/dcgmi": "dcgmi"},
     "hpc-cloud/nccl-tests": {"opt/nccl-tests/build/all_reduce_perf": "nccl_all_reduce"},
+    "example.com/pytorch": {"usr/bin/torchrun": "torchrun"},
     "roce-workload": {"root/rccl-tests/build/all_reduce_perf": "rccl_all_reduce"},
 }
 # What the packages' install scripts would have made.

@@ -60,6 +60,19 @@ class CertManagerVariables(OperatorVariables):
     prefix = "cert_manager_"
 
 
+class KueueVariables(OperatorVariables):
+    """Install Kueue, for the pools' queues.
+
+    The playbook `pools` runs it as `accel_queues` says: see [queues](queues.md). Another's Kueue is refused.
+    """
+
+    prefix = "kueue_"
+
+    config = variable(
+        a_map, "Settings for Kueue's `Configuration`, such as `waitForPodsReady`.", default={}, remembered=True
+    )
+
+
 class DiscoveryVariables(OlmVariables, OperatorVariables):
     """Install Node Feature Discovery on its own.
 

@@ -146,6 +146,11 @@ def _supervise(world, name):
         process.start(_command(world, name, deployment), world.folder)
 
 
+def cut_off():
+    """Go never sends loopback through a proxy, so this cuts off all else. The Network Operator would ask a registry."""
+    return dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY"), f"http://127.0.0.1:{free_ports(1)[0]}") | {"NO_PROXY": ""}
+
+
 def _command(world, name, deployment):
     """The program ends with the stand-ins.
 
@@ -155,7 +160,7 @@ def _command(world, name, deployment):
     opt.mkdir(parents=True, exist_ok=True)
     for folder, place in controller.files.items():
         shutil.copytree(Path(os.environ[f"{controller.variable}_SOURCE"], folder), opt / place, dirs_exist_ok=True)
-    metrics, probes, nowhere = (f"127.0.0.1:{port}" for port in free_ports(3))
+    metrics, probes = (f"127.0.0.1:{port}" for port in free_ports(2))
     fields = {"namespace": deployment["metadata"]["namespace"], "metrics": metrics, "probes": probes}
     (opt / "config.yaml").write_text(controller.config.format(**fields))
     account = opt / "run/secrets/kubernetes.io/serviceaccount"
@@ -168,8 +173,7 @@ def _command(world, name, deployment):
     environment |= {key: value.format(**fields) for key, value in controller.environment.items()}
     environment["KUBECONFIG"] = control_plane.kubeconfig(world.folder, "lab")
     environment |= {"KUBERNETES_SERVICE_HOST": "127.0.0.1", "KUBERNETES_SERVICE_PORT": world.api.port}
-    # Go never sends loopback through a proxy, so this cuts off all else. The Network Operator would ask a registry.
-    environment |= dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY"), f"http://{nowhere}") | {"NO_PROXY": ""}
+    environment |= cut_off()
     return [
         *("unshare", "--map-root-user", "--mount", "sh", "-c", MOUNTS, opt),
         *("setpriv", "--pdeathsig", "KILL", "env", "-i", *(f"{key}={value}" for key, value in environment.items())),

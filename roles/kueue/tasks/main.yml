@@ -1,0 +1,4 @@
+---
+- name: Converge Kueue
+  accel.fleet.accel_operator:
+    name: kueue
