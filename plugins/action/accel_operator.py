@@ -49,7 +49,7 @@ class ActionModule(ClusterAction):
                     run.present()
         except FleetError as error:
             raise FleetError(str(error), changed=bool(run.steps)) from None
-        for note in operator.notes:
+        for note in (*operator.notes, *(operator.pending if only else ())):
             self.progress(self.hidden(note))
         return {
             "changed": bool(run.steps),

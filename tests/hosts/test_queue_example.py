@@ -13,6 +13,9 @@ def test_the_job_runs_across_two_nodes(start_lab):
     section = (PROJECT / "docs/queues.md").read_text().partition("## A two-node PyTorch job")[2]
     administrator, member = re.findall(r"```yaml\n(.*?)```", section, re.DOTALL)[:2]
     variables = yaml.safe_load(administrator) | {"accel_queues": kueue.is_real(), "nodewright_state": "absent"}
+    # The lab has no image of Kueue, so its pods go to the synthetic node.
+    if kueue.is_real():
+        variables["kueue_values"] = {"controllerManager": {"nodeSelector": {"kubernetes.io/hostname": "cpu"}}}
     machines = {name: {"type": "hgx-h100", "nics": 0, "cluster": "lab"} for name in ("gpu-1", "gpu-2")}
     cluster = {"users": {"alice": []}, "nodes": [{"name": "cpu"}]}
     lab = start_lab({"machines": machines, "clusters": {"lab": cluster}, "vars": variables})

@@ -107,3 +107,17 @@ def test_each_kind_is_admitted_whole_and_under_one_group_of_leaves(fleet, kind):
     assert {digit for digit in "1234" if f"'{digit}'" in placed or f"gpu-{digit}" in placed} in ({"1", "3"}, {"2", "4"})
     fleet.create("vision", workload(kind, "waits", 3, 4))
     assert fleet.waits("vision", "waits")
+
+
+def test_a_copy_of_admitted_work_starts(lab, fleet):
+    fleet.create("vision", job("first"))
+    fleet.create("vision", pod("plain"))
+    fleet.running("vision", 2)
+    copy = job("second")
+    template = fleet.api.get(path_of("vision", copy, "first"))["spec"]["template"]
+    labels = template["metadata"]["labels"]
+    template["metadata"]["labels"] = {key: labels[key] for key in labels if not key.endswith(("-uid", "job-name"))}
+    fleet.create("vision", {**copy, "spec": {"template": template}})
+    debug = ("debug", "plain", "--namespace=vision", "--copy-to=copy", "--image=x", "--container=look", "--", "sleep")
+    lab.cluster.kubectl(*debug, user="alice")
+    fleet.running("vision", 4)

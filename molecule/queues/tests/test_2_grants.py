@@ -96,3 +96,25 @@ def test_a_borrower_cannot_become_production_while_it_waits(fleet):
     events = "/api/v1/namespaces/speech/events?fieldSelector=involvedObject.name%3Dturncoat"
     fleet.wait(lambda: "admitted to another" in str(fleet.api.items(events)), "the refusal of its pods")
     assert not fleet.pods("speech")
+
+
+def test_no_finalizer_keeps_pods_beyond_their_jobs_deletion(fleet, full):
+    kept, work = {"finalizers": ["example.com/keep"]}, job("kept")
+    with refused("A finalizer would keep"):
+        fleet.member("speech").patch(path_of("speech", work, "admitted"), {"metadata": kept})
+    with refused("A finalizer would keep"):
+        fleet.create("speech", {**work, "metadata": {"name": "kept", **kept}})
+    fleet.member("speech").delete(
+        path_of("speech", work, fleet.create("speech", work)["metadata"]["name"]), propagationPolicy="Foreground"
+    )
+
+
+def test_what_would_silently_go_wrong_is_refused(fleet):
+    grouped = pod(labels={KUEUE + "pod-group-name": "g"})
+    grouped["metadata"]["annotations"] = {KUEUE + "pod-group-total-count": "2"}
+    with refused("Use a Job"):
+        fleet.create("speech", grouped)
+    with refused("only in the pod template"):
+        fleet.create(
+            "speech", {**job("work"), "metadata": {"name": "work", "labels": {"accel.fleet/pool": "experimental"}}}
+        )

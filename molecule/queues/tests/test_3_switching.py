@@ -1,9 +1,15 @@
 """Turning the queues on and off under work, and Kueue's outage."""
 
+import contextlib
+import json
+import os
+import signal
+
 import pytest
 
 from molecule.pools.fleet import deployment, job, path_of, pod
 from molecule.queues.queued import API, CONTROLLER, KUEUE, pools, uids
+from tests.faults.strikes import family
 from tests.lab.cluster import crds
 from tests.lab.cluster.api import ApiError
 from tests.lab.cluster.processes import Process
@@ -62,13 +68,15 @@ def test_off_then_on_then_off_evicts_nothing_and_strands_nothing(lab, fleet):
 def test_a_lower_grant_and_another_topology_evict_nothing(lab, fleet):
     fleet.create("vision", job("training", 4, gpus=4))
     running = uids(fleet.running("vision", 4))
+    fleet.create("speech", job("borrower", 1, pool="experimental"))
+    fleet.waits("speech", "borrower")
     changed = {
         "accel_pools": [{"name": "production", "select": {"model": "h100"}, "topology": []}],
         "accel_teams": [
             {"name": name, "users": ["alice", "bob"], "pools": {"production": 4}} for name in ("vision", "speech")
         ],
     }
-    pools(lab, **changed)
+    assert "so delete it: Job speech/borrower" in " ".join(pools(lab, **changed).out.split())
     fleet.create("speech", job("next", 1))
     fleet.waits("speech", "next")
     assert uids(fleet.pods("vision")) == running
@@ -104,7 +112,12 @@ def test_the_queues_can_be_turned_off_during_an_outage(lab, fleet):
     running = uids(fleet.running("speech", 3))
     fleet.create("vision", job("waiting", 2, gpus=4))
     fleet.waits("vision", "waiting")
-    stop_kueue(fleet)
+    # Its pods stay ready, and its webhook does not answer.
+    fleet.api.patch(
+        "/api/v1/namespaces/kueue-system/configmaps/kueue-manager-config",
+        {"data": {"controller_manager_config.yaml": "{kind: Nothing}"}},
+    )
+    Process(fleet.lab.folder, "kueue-controller").stop()
     pools(lab, accel_queues=False)
     fleet.running("vision", 1, "waiting")
     assert uids(fleet.pods("speech")) == running
@@ -121,3 +134,24 @@ def test_anothers_kueue_is_refused_and_left_alone(lab, fleet):
     fleet.api.delete(f"{crds.PATH}/{definition['metadata']['name']}")
     fleet.wait(lambda: "kueue" not in str(fleet.api.get("/apis")), "the definition to go")
     pools(lab)
+
+
+def test_a_killed_run_is_finished_and_the_pools_can_go_with_their_queues(lab, fleet):
+    fleet.create("speech", job("training", 3, gpus=4))
+    running = uids(fleet.running("speech", 3))
+    fleet.create("vision", job("waiting", 2, gpus=4))
+    fleet.waits("vision", "waiting")
+    nothing = {"accel_pools": [], "accel_teams": []}
+    assert "also set accel_queues: false" in " ".join(pools(lab, rc=1, **nothing).out.split())
+    with lab.start_playbook("playbooks/pools.yml", "-e", json.dumps({**nothing, "accel_queues": False})) as run:
+        fleet.wait(lambda: not fleet.api.get(CONTROLLER)["spec"]["replicas"], "Kueue to be stopped")
+        for pid in list(family(run.pid)):
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+    pools(lab, **nothing, accel_queues=False)
+    fleet.wait(lambda: len(fleet.pods("vision")) == 2, "the waiting job's pods")
+    before = len(lab.cluster.writes())
+    pools(lab, "--check")
+    assert lab.cluster.writes()[before:] == []
+    pools(lab)
+    assert uids(fleet.pods("speech")) == running

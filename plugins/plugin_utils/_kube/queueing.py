@@ -31,6 +31,8 @@ TOPOLOGIES = (REQUIRED, PREFERRED, UNCONSTRAINED, PREFIX + "podset-slice-require
 # Scheduling gates. A pod that is queued by itself has both, and a workload's pod the second.
 ADMISSION_GATE = PREFIX + "admission"
 TOPOLOGY_GATE = PREFIX + "topology"
+# The labels and annotations that tell which admission a pod belongs to.
+OF_ADMISSION = (WORKLOAD, POD_SET, ADMITTED_BY, PREFIX + "cluster-queue-name")
 
 # The kinds that make up the queues, in the order of creation.
 KINDS = ("WorkloadPriorityClass", "Topology", "ResourceFlavor", "Cohort", "ClusterQueue", "LocalQueue")

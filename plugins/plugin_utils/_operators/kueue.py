@@ -5,6 +5,7 @@ from __future__ import annotations
 import yaml
 
 from ...module_utils._errors import FleetError
+from .._base import fields
 from .._base.nested import dig, merged
 from .._config.clusters import SharingVariables
 from .._config.roles.operator import KueueVariables
@@ -22,6 +23,7 @@ FIXED: Object = {
     # A RayJob's pods belong to a RayCluster.
     "integrations": {"frameworks": ["pod", *(kind.integration for kind in queueing.WORKLOADS), "ray.io/raycluster"]},
 }
+WAITING = ("timeout", "recoveryTimeout", "blockAdmission", "requeuingStrategy")
 
 
 class Kueue(Operator):
@@ -44,6 +46,11 @@ class Kueue(Operator):
             )
         if fixed := sorted(FIXED.keys() & self.options.config.keys()):
             raise FleetError(f"kueue_config has {fixed[0]}, on which the pools rely. Remove it.")
+        given = fields.mapping("kueue_config", self.options.config, [*self.data["settings"], *self.data["config"]])
+        where = "kueue_config.waitForPodsReady"
+        waiting = fields.mapping(where, given.get("waitForPodsReady", {}), WAITING)
+        for key in waiting.keys() & {"timeout", "recoveryTimeout"}:
+            fields.shaped(f"{where}.{key}", waiting[key], r"(\d+(\.\d+)?[hms])+", "90m or 24h")
 
     def needed(self) -> bool:
         return self._queues is True
@@ -69,6 +76,11 @@ class Kueue(Operator):
 
     def blockers(self) -> list[str]:
         return queueing.webhook_trouble(self.site.cluster)
+
+    def hints(self) -> list[str]:
+        return ["Kueue does not start with a setting that it can't read. Check kueue_config."] * bool(
+            self.options.config
+        )
 
     def removal(self) -> Setup:
         cluster = self.site.cluster

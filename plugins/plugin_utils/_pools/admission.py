@@ -84,7 +84,7 @@ class Admission:
         changes = [change for change in self._write(plan.objects, live) if change]
         if not self._sharing.pools:
             changes += map(self._release, self._namespaces.values())
-        if changes and self._sharing.teams and not self._cluster.check_mode and self._queues.can_probe():
+        if changes and self._sharing.teams and not self._cluster.check_mode and self._queues.teams_can_work:
             what = "the pools' policies and quotas to take effect"
             wait_for(what, lambda: self._blockers(plan), self._options.timeout, self._progress)
         return changes

@@ -108,6 +108,7 @@ def converge(gate: Gate, sharing: Sharing, options: PoolOptions) -> PoolsOutcome
         outcome.add(*admission.apply(plan))
     outcome.add(*queues.finish())
     outcome.notes += queues.notes
+    outcome.pending += queues.pending
 
     divider = Divider(gate, around, layout, labeller)
     _place_nodes(nodes, divider, outcome, labelled=bool(sharing.pools))

@@ -48,6 +48,8 @@ def test_levels_as_users_type_them(typed):
     [
         ({"accel_queues": "yes", "kueue_state": "absent"}, "accel_queues is true, but kueue_state is absent"),
         ({"accel_queues": False, "kueue_state": "present"}, "accel_queues is false, but kueue_state is present"),
+        ({"kueue_config": {"waitForPodsReady": {"timeout": "1d"}}}, "90m or 24h"),
+        ({"kueue_config": {"waitForPodReady": {}}}, "unknown key 'waitForPodReady'"),
         ({"accel_queues": "maybe"}, "accel_queues"),
         ({"kueue_config": {"manageJobsWithoutQueueName": True}}, "on which the pools rely"),
         ({"kueue_values": {"managerConfig": {"controllerManagerConfigYaml": ""}}}, "into the map kueue_config"),

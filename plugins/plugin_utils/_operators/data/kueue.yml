@@ -21,6 +21,9 @@ quota:
   hard: {pods: "100"}
   scopeSelector:
     matchExpressions: [{scopeName: PriorityClass, operator: In, values: [system-cluster-critical]}]
+# The other keys of its configuration. It does not start with one that it does not know.
+settings: [waitForPodsReady, fairSharing, admissionFairSharing, objectRetentionPolicies, featureGates, multiKueue,
+           internalCertManagement, visibilityServer, pprofBindAddress, tls, namespace]
 # The chart takes its configuration as one text, so this repeats the chart's own settings.
 config:
   apiVersion: config.kueue.x-k8s.io/v1beta2

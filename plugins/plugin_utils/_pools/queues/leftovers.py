@@ -22,7 +22,6 @@ NAME = "accel-fleet-queues-leftovers"
 # The policy's annotation: the owner of each former Workload, by the Workload's name.
 OWNERS = names.PREFIX + "owners"
 FORMAT = 1
-STALE = [queueing.WORKLOAD, queueing.POD_SET, queueing.ADMITTED_BY, queueing.PREFIX + "cluster-queue-name"]
 
 
 def owner_of(workload: Object) -> Object | None:
@@ -58,7 +57,7 @@ def _policy(version: str, owners: dict[str, Object]) -> list[Object]:
     patches = [
         add("/spec/schedulingGates", f"{gates}.map(g, {{'name': string(g.name)}})"),
         *(
-            add(f"/metadata/{part}", overlaid(marks("object", part), "{}", literal(STALE)))
+            add(f"/metadata/{part}", overlaid(marks("object", part), "{}", literal(queueing.OF_ADMISSION)))
             for part in ("labels", "annotations")
         ),
     ]

@@ -21,8 +21,13 @@ NAME = "accel-fleet-queues"
 # With each of these, work would be admitted under another size or priority than its own.
 STRIPPED = [
     queueing.PREFIX + key
-    for key in ("prebuilt-workload-name", "priority-boost", "elastic-job", "pod-group-fast-admission", "role-hash")
+    for key in ("prebuilt-workload-name", "priority-boost", "elastic-job", "role-hash", "pod-suspending-parent")
 ]
+# A copy of admitted work still names the admission of its original, and Kueue would not start it.
+STALE = (
+    f"(object.metadata.?ownerReferences.orValue([]).exists(o, {templates.OWNED_BY_WORK}) "
+    f"? [] : {literal(queueing.OF_ADMISSION)})"
+)
 # Kueue places a group's two pod sets, one of which must be a single pod, in one domain.
 GROUP = queueing.PREFIX + "podset-group-name"
 PLACED = "variables.gpu && variables.allowed && variables.own.resource != ''"
@@ -65,7 +70,7 @@ def _join_queue(annotations: str) -> list[str]:
         priority=f"{literal(names.CLASS_PREFIX)} + variables.pool",
     )
     return [
-        add(f"/metadata/{part}", overlaid(marks("object", part), f"dyn({ours})", literal(STRIPPED)))
+        add(f"/metadata/{part}", overlaid(marks("object", part), f"dyn({ours})", f"({literal(STRIPPED)} + {STALE})"))
         for part, ours in (("labels", labels), ("annotations", annotations))
     ]
 
@@ -118,12 +123,13 @@ def _place_templates() -> Sequence[str]:
         "request.kind.kind == 'PyTorchJob' && size(variables.askers) == 2 "
         f"&& variables.askers.all(u, !{_has_topology('u')} && {_topology('u')} == {_topology('t')})"
     )
-    asked = templates.joined(_topology("t"), when(grouped, literal({GROUP: "ranks"}), "{}"))
+    placed = templates.joined(_topology("t"), when(grouped, literal({GROUP: "ranks"}), "{}"))
+    asked = when(_has_topology("t"), "dyn({})", f"dyn({placed})")
     pool = literal({names.POOL: "$pool"}, pool="variables.pool")
     return [
         each("!has(t.metadata)", "/metadata", "{}"),
-        each("true", "/metadata/labels", overlaid(marks("t", "labels"), pool)),
-        each(f"!{_has_topology('t')}", "/metadata/annotations", overlaid(marks("t", "annotations"), asked)),
+        each("true", "/metadata/labels", overlaid(marks("t", "labels"), pool, STALE)),
+        each("true", "/metadata/annotations", overlaid(marks("t", "annotations"), asked, STALE)),
     ]
 
 

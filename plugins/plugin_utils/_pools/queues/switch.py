@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from enum import Enum
+from functools import cached_property
 from typing import Any
 
 from ....module_utils._errors import FleetError
@@ -20,6 +21,7 @@ from ..layout import Layout
 from ..validation import KIND
 from . import leftovers, mutation, probe, release, validation
 from .objects import Topology, queue_objects
+from .usage import waiting_work
 
 # The record of the release that the role kueue has installed.
 OUR_KUEUE = "accel.fleet/release-of=kueue"
@@ -59,6 +61,7 @@ class Queues:
         self._topologies = {name: Topology.of(pool) for name, pool in layout.pools.items()} if self._on else {}
         self._objects = queue_objects(layout, self._teams, self._topologies) if self._on else []
         self.notes = list(dict.fromkeys(one.note for one in self._topologies.values() if one.note))
+        self.pending: list[str] = []
         self._was_enforced = bool(
             (self._on or self._were_on)
             and self._cluster.get(f"{ADMISSION}/v1", f"{KIND}Binding", f"{mutation.NAME}-pods")
@@ -73,8 +76,7 @@ class Queues:
     def stages(self) -> list[Stage]:
         last = Stage.ON if self._on else Stage.OFF
         turning = self._on != self._was_enforced and bool(self._layout.pools) and not self._cluster.check_mode
-        # While Kueue is down, nothing that it queues would get through.
-        return [Stage.BETWEEN, last] if turning and (self._on or not queueing.outage(self._cluster)) else [last]
+        return [Stage.BETWEEN, last] if turning and self.teams_can_work else [last]
 
     def policies(self, stage: Stage, pools: Mapping[str, Mapping[str, Any]]) -> list[Object]:
         if stage is Stage.OFF:
@@ -108,9 +110,10 @@ class Queues:
             return []
         return probe.blockers(self._cluster, self._teams, self._layout, stage is not Stage.OFF, stage is Stage.ON)
 
-    def can_probe(self) -> bool:
-        """Whether a team can make a pod at all."""
-        return self._on or not self._were_on or not queueing.outage(self._cluster)
+    @cached_property
+    def teams_can_work(self) -> bool:
+        """While Kueue is down, a team can make no pod at all, and so no probe."""
+        return self._on or not self._were_on or not queueing.webhook_trouble(self._cluster)
 
     def finish(self) -> Iterator[Change | str | None]:
         """Remove what no work is sent to any more."""
@@ -120,6 +123,7 @@ class Queues:
             yield from leftovers.keep(self._cluster, self._version)
         if self._on:
             yield from map(self._cluster.discard, self._unused())
+            self._note_stranded_work()
 
     def _ours(self, kind: str) -> Iterator[Object]:
         return self._cluster.each(queueing.API, kind, labels=names.OURS)
@@ -133,7 +137,7 @@ class Queues:
         if trouble := queueing.webhook_trouble(self._cluster):
             raise FleetError(
                 f"Kueue is down, so the teams can start no pod: {trouble[0]}. The playbook pools restores its "
-                "release with accel_queues: true, and frees the teams with accel_queues: false."
+                "release with accel_queues: true, unless it says above that it withholds that. `false` frees the teams."
             )
 
     def _unused(self) -> list[Object]:
@@ -148,6 +152,12 @@ class Queues:
         return [
             obj for obj in found if obj["metadata"]["name"] not in used and "deletionTimestamp" not in obj["metadata"]
         ]
+
+    def _note_stranded_work(self) -> None:
+        granted = {(team.name, pool) for team in self._teams for pool in team.quotas}
+        lost = [one for one in waiting_work(self._cluster) if (one["team"], one["pool"]) not in granted]
+        if named := abridged([f"{one['kind']} {one['team']}/{one['name']}" for one in lost], 5, ", "):
+            self.pending.append(f"work waits in a pool that its team no longer has, so delete it: {named}")
 
     def _note_older_pods(self) -> Iterator[str]:
         """Kueue sees their nodes as taken only if they ask for no topology, as those of earlier queues may."""

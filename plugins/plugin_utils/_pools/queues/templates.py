@@ -11,6 +11,9 @@ from ..cel import literal
 
 TRAIN_JOB = "request.kind.kind == 'TrainJob'"
 QUEUED = f"object.metadata.?labels[?{literal(queueing.QUEUE)}].hasValue()"
+# Kueue does not count what these own.
+OWNERS = ["Pod", "RayCluster", *(kind.kind for kind in queueing.WORKLOADS)]
+OWNED_BY_WORK = f"o.?controller.orValue(false) && o.kind in {literal(OWNERS)}"
 
 
 def rules(*operations: str) -> list[dict[str, Any]]:

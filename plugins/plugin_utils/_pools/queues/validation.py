@@ -24,8 +24,6 @@ MEMBER = (
     "|| request.userInfo.username.startsWith('system:serviceaccount:' + request.namespace + ':') "
     f"|| {_MAY(*MEMBERSHIP)}) && !{KEEPER}"
 )
-# Kueue does not count what these own.
-OWNERS = ["Pod", "RayCluster", *(kind.kind for kind in queueing.WORKLOADS)]
 OWNABLE = [("apps", "deployments"), ("apps", "replicasets"), ("apps", "statefulsets"), ("batch", "cronjobs")]
 
 
@@ -51,6 +49,7 @@ def _gated(holder: str, gate: str) -> str:
 
 def _new_pods() -> list[Object]:
     queue = f"{marks('object', 'labels')}[?{literal(queueing.ADMITTED_BY)}].orValue(variables.pool)"
+    group = literal(queueing.PREFIX + "pod-group-name")
     # The pools' own policy refuses a pod that is not allowed, and says why.
     other = "!variables.gpu || !variables.allowed"
     return [
@@ -66,6 +65,10 @@ def _new_pods() -> list[Object]:
         rule(
             f"{other} || {queue} == variables.pool",
             "This pod is in pool {pool}, but its workload was admitted to another. Submit the workload again.",
+        ),
+        rule(
+            f"{other} || !({group} in {marks('object', 'labels')} || {group} in {marks('object', 'annotations')})",
+            "The pods of a Kueue pod group could not be deleted by their team. Use a Job.",
         ),
     ]
 
@@ -100,7 +103,8 @@ def _changed_pods() -> list[Object]:
             f"size({_kueues('oldObject', 'labels')}) == 0 "
             f"|| ({owners} && ({alone} || {before}.all(k, k in {after} && {after}[k] == {before}[k]))) "
             "|| !variables.member",
-            "A queued pod that left its owner would not be counted. Keep its ownerReferences, and the labels it has.",
+            "A queued pod keeps its ownerReferences and the labels that it has, "
+            "since one that left its owner would not be counted.",
         ),
     ]
 
@@ -127,6 +131,9 @@ def _workloads() -> Sequence[Object]:
         f"variables.askers.all(t, {level} in variables.own.levels)": (
             "This work requires a topology level that pool {pool} does not have. Its levels: {levels}."
         ),
+        f"{marks('object', 'labels')}[?{literal(names.POOL)}].orValue(variables.pool) == variables.pool": (
+            f"The label {names.POOL} chooses a pool only in the pod template, which is in {{pool}}. Write it there."
+        ),
         "!object.spec.?manualSelector.orValue(false)": "A queued Job cannot have manualSelector. Remove its selector.",
     }
     return [
@@ -142,12 +149,17 @@ def _workloads() -> Sequence[Object]:
             f"The queue would not count {names.ANY_GPU} here. Submit it again, with one GPU resource to a container.",
         ),
         _same_marks(),
+        rule(
+            f"!{templates.QUEUED} || object.metadata.?finalizers.orValue([])"
+            ".all(f, oldObject != null && f in oldObject.metadata.?finalizers.orValue([])) || !variables.member",
+            "A finalizer would keep this work's pods running after its deletion has freed their grant. Remove it.",
+        ),
     ]
 
 
 def _no_false_owner() -> Object:
     had = "oldObject != null && o in oldObject.metadata.?ownerReferences.orValue([])"
-    false = f"o.?controller.orValue(false) && o.kind in {literal(OWNERS)} && !({had})"
+    false = f"{templates.OWNED_BY_WORK} && !({had})"
     return rule(
         f"!object.metadata.?ownerReferences.orValue([]).exists(o, {false}) || !variables.member",
         "This names other work as its controller, so no queue would count its pods. Remove its ownerReferences, or "
@@ -158,10 +170,7 @@ def _no_false_owner() -> Object:
 def _no_orphans() -> Object:
     """The API orphans a Job's pods unless it is told otherwise. kubectl tells it."""
     policy = "dyn(request.options).?propagationPolicy.orValue(request.kind.kind == 'Job' ? 'Orphan' : '')"
-    orphans = (
-        f"({policy} == 'Orphan' || dyn(request.options).?orphanDependents.orValue(false) "
-        "|| 'orphan' in oldObject.metadata.?finalizers.orValue([]))"
-    )
+    orphans = f"({policy} == 'Orphan' || dyn(request.options).?orphanDependents.orValue(false))"
     ended = "c.type in ['Complete', 'Failed'] && c.status == 'True'"
     idle = f"oldObject.?status.?conditions.orValue([]).exists(c, {ended})"
     queued = f"{literal(queueing.QUEUE)} in {marks('oldObject', 'labels')}"
