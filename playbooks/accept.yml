@@ -8,7 +8,7 @@
   any_errors_fatal: true
   tags: always
   tasks:
-    - name: Refuse bad ones before anything is tested
+    - name: Refuse bad variables before anything is tested
       accel.fleet.accel_accept:
         step: check
       delegate_to: localhost
@@ -17,7 +17,7 @@
   ansible.builtin.import_playbook: stages/identity.yml
   tags: cabling
 
-- name: Look before the tests
+- name: Read the hosts before the tests
   hosts: accel_nodes
   become: true
   gather_facts: false
@@ -50,14 +50,14 @@
     - name: Label, and go on whatever comes of it
       when: lookup('accel.fleet.rollout', 'failure') | length == 0
       block:
-        - name: Say which share their leaves
+        - name: Label the Nodes with their group of leaves
           accel.fleet.accel_accept:
             step: label
       rescue:
         - name: Keep the failure for the exit status
           ansible.builtin.import_tasks: stages/tasks/record_failure.yml
 
-- name: Prepare to be interrupted
+- name: Save what a resumed run needs
   hosts: accel_nodes
   become: false
   gather_facts: false
@@ -88,7 +88,7 @@
         - name: Keep the failure for the exit status
           ansible.builtin.import_tasks: stages/tasks/record_failure.yml
 
-- name: Look after the tests
+- name: Read the hosts after the tests
   ansible.builtin.import_playbook: stages/survey.yml
   vars:
     __accel_accepting: true
@@ -121,7 +121,7 @@
       delegate_to: localhost
       when: lookup('accel.fleet.rollout', 'failure') | length > 0
 
-    - name: Give the verdict  # noqa: run-once[task]
+    - name: Fail unless every sheet has passed  # noqa: run-once[task]
       accel.fleet.accel_accept:
         step: verdict
       run_once: true

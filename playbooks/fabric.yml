@@ -4,6 +4,11 @@
   ansible.builtin.import_playbook: stages/identity.yml
   tags: fabric
 
+- name: Hold the clusters against the saved plan
+  ansible.builtin.import_playbook: stages/rehearsal.yml
+  vars:
+    __accel_stages: [fabric]
+
 - name: Compose the GPUs
   ansible.builtin.import_playbook: stages/fabric.yml
   tags: fabric

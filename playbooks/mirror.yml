@@ -27,7 +27,7 @@
         step: cluster
       ignore_errors: true
 
-- name: List
+- name: List what a mirror needs
   hosts: accel_nodes:accel_clusters
   become: false
   gather_facts: false

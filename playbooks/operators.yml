@@ -12,6 +12,11 @@
   ansible.builtin.import_playbook: stages/gate.yml
   tags: always
 
+- name: Hold the clusters against the saved plan
+  ansible.builtin.import_playbook: stages/rehearsal.yml
+  vars:
+    __accel_stages: [operators]
+
 - name: Converge the operators
   ansible.builtin.import_playbook: stages/operators.yml
   tags: operators

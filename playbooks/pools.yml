@@ -12,6 +12,11 @@
   ansible.builtin.import_playbook: stages/gate.yml
   tags: always
 
+- name: Hold the clusters against the saved plan
+  ansible.builtin.import_playbook: stages/rehearsal.yml
+  vars:
+    __accel_stages: [pools]
+
 - name: Share the GPUs
   ansible.builtin.import_playbook: stages/pools.yml
   tags: pools

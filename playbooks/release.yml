@@ -1,14 +1,4 @@
 ---
-# List the nodes that runs have left out of service. With -e accel_release=NAME,NAME write those off.
-- name: Release nodes from the disruption budget
-  hosts: "{{ lookup('accel.fleet.group', 'accel_clusters:accel_nodes') }}"
-  connection: local
-  become: false
-  gather_facts: false
-  strategy: ansible.builtin.linear
-  tasks:
-    - name: List or write off the nodes that are out  # noqa: run-once[task]
-      accel.fleet.accel_rollout:
-        step: release
-      run_once: true
-      delegate_to: localhost
+# Another name of write_off.yml. It does not release a node from quarantine.
+- name: Write nodes off
+  ansible.builtin.import_playbook: write_off.yml

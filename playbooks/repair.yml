@@ -6,7 +6,7 @@
   gather_facts: false
   any_errors_fatal: true
   tasks:
-    - name: Refuse bad ones before anything changes
+    - name: Refuse bad variables before anything changes
       accel.fleet.accel_repair:
         step: check
       delegate_to: localhost
@@ -46,13 +46,13 @@
   any_errors_fatal: true
   strategy: ansible.builtin.linear
   tasks:
-    - name: Sort the fleet  # noqa: run-once[task]
+    - name: Pick the nodes that have failed, or are in repair  # noqa: run-once[task]
       accel.fleet.accel_repair:
         step: choose
       run_once: true
       delegate_to: localhost
 
-- name: Decide
+- name: Choose the remedies
   hosts: "{{ lookup('accel.fleet.rollout', 'suspects') }}"
   become: true
   gather_facts: false
@@ -79,7 +79,7 @@
       accel.fleet.accel_repair:
         step: hold
 
-    - name: Arrange the turns  # noqa: run-once[task]
+    - name: Put the failed nodes in batches  # noqa: run-once[task]
       accel.fleet.accel_repair:
         step: arrange
       run_once: true
@@ -96,7 +96,7 @@
       accel.fleet.accel_repair:
         step: mend
 
-- name: Speak for the hosts that are down
+- name: Tell Slurm of the hosts that are down
   hosts: "{{ lookup('accel.fleet.rollout', 'relays') }}"
   become: true
   gather_facts: false

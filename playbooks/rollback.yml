@@ -1,5 +1,5 @@
 ---
-# Return to the last verified state. Set the old version in the inventory too, or the next run upgrades again.
+# Return to the last verified state. It warns where the inventory would have the next run upgrade again.
 - name: Roll the nodes back
   ansible.builtin.import_playbook: stages/nodes.yml
   vars:

@@ -1,44 +1,33 @@
 ---
 # Hosts, operators and pools. Every refusal comes before the first change, and the run ends with a table.
-- name: Check that each cluster is the right one
-  ansible.builtin.import_playbook: stages/identity.yml
-  tags: [operators, pools, fabric]
+- name: Make every refusal of the clusters
+  ansible.builtin.import_playbook: stages/preflight.yml
 
-- name: Check the clusters
-  ansible.builtin.import_playbook: stages/operators_preflight.yml
-  tags: operators
+- name: Plan the nodes
+  ansible.builtin.import_playbook: stages/nodes_plan.yml
+  tags: nodes
 
-- name: Check the pools and teams
-  ansible.builtin.import_playbook: stages/pools_preflight.yml
-  tags: pools
+- name: Hold the clusters against the saved plan
+  ansible.builtin.import_playbook: stages/rehearsal.yml
+  vars:
+    __accel_stages: [operators, pools, fabric]
 
-- name: Check the fabric's settings
-  ansible.builtin.import_playbook: stages/fabric_preflight.yml
-  tags: fabric
-
-- name: Stop if a cluster was refused
-  ansible.builtin.import_playbook: stages/gate.yml
-  tags: always
-
-- name: Converge the nodes
-  ansible.builtin.import_playbook: stages/nodes.yml
+- name: Change the nodes
+  ansible.builtin.import_playbook: stages/nodes_roll.yml
   tags: nodes
 
 - name: Fit the GPUs into Slurm
   ansible.builtin.import_playbook: stages/slurm.yml
   tags: slurm
 
-- name: Converge the operators
-  ansible.builtin.import_playbook: stages/operators.yml
-  tags: operators
+- name: Hold the clusters against the saved plan, now that the nodes have changed
+  ansible.builtin.import_playbook: stages/rehearsal.yml
+  vars:
+    __accel_stages: [operators, pools, fabric]
+    __accel_after_nodes: true
 
-- name: Share the GPUs
-  ansible.builtin.import_playbook: stages/pools.yml
-  tags: pools
-
-- name: Compose the GPUs
-  ansible.builtin.import_playbook: stages/fabric.yml
-  tags: fabric
+- name: Converge the clusters
+  ansible.builtin.import_playbook: stages/clusters.yml
 
 - name: Summarise
   ansible.builtin.import_playbook: stages/summary.yml

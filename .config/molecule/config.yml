@@ -8,6 +8,7 @@ ansible:
         - --inventory=${MOLECULE_PROJECT_DIRECTORY}/.lab/molecule-${MOLECULE_SCENARIO_NAME}/inventory.yml
   env:
     ANSIBLE_CONFIG: ${MOLECULE_PROJECT_DIRECTORY}/ansible.cfg
+    ANSIBLE_STDOUT_CALLBACK: default
   playbooks:
     create: ../_shared/create.yml
     converge: ../../site.yml

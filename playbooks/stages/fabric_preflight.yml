@@ -8,7 +8,7 @@
     - name: Check where a fabric is configured
       when: gpu_fabric_url is defined
       block:
-        - name: Make the refusals
+        - name: Check the fabric's variables
           ansible.builtin.include_role:
             name: accel.fleet.gpu_fabric
           vars:

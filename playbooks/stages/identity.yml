@@ -7,11 +7,11 @@
   tasks:
     - name: Refuse a cluster that the inventory's hosts are not in
       block:
-        - name: Choose the hosts to ask
+        - name: Choose hosts by which to know the cluster
           accel.fleet.accel_cluster_identity:
           register: __accel_identity
 
-        - name: Ask them who they are
+        - name: Read those hosts' identities
           ansible.builtin.raw: "{{ __accel_identity.question }}"
           delegate_to: "{{ item }}"
           loop: "{{ __accel_identity.hosts }}"
@@ -22,7 +22,7 @@
           ignore_errors: true
           ignore_unreachable: true
 
-        - name: Compare them with the Nodes
+        - name: Find those hosts among the cluster's Nodes
           accel.fleet.accel_cluster_identity:
             answers: "{{ __accel_identity_answers.results }}"
           when: __accel_identity.hosts | length > 0

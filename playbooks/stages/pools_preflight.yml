@@ -8,7 +8,7 @@
     - name: Check what is declared
       when: accel_pools is defined or accel_teams is defined or accel_queues is defined or kueue_state is defined
       block:
-        - name: Make the refusals
+        - name: Check the pools and teams against the cluster
           ansible.builtin.include_role:
             name: accel.fleet.gpu_pools
           vars:

@@ -13,13 +13,13 @@
           accel.fleet.accel_rollout:
             step: verdict
       always:
-        - name: Summarise the run  # noqa: run-once[task]
+        - name: Print a row for each host and cluster  # noqa: run-once[task]
           accel.fleet.accel_rollout:
             step: table
           run_once: true
           register: __accel_table
 
-        - name: Keep it as the job's artifacts  # noqa: run-once[task]
+        - name: Keep the rows as the job's artifacts  # noqa: run-once[task]
           ansible.builtin.set_stats:
             data:
               accel_fleet: "{{ __accel_table.rows }}"

@@ -11,6 +11,7 @@
         - name: Check health and drift
           accel.fleet.accel_health:
             drift: "{{ not __accel_accepting | default(false) }}"
+            offers: true
           ignore_unreachable: true
       rescue:
         - name: Go on without it

@@ -10,10 +10,13 @@ from typing import Any
 
 from ..module_utils._health.findings import accept, status_of
 from ..plugin_utils._ansible.action import FleetAction
+from ..plugin_utils._base.documents import data_file
 from ..plugin_utils._config.health import Health, Reporting
 from ..plugin_utils._diagnosis.nodes import observe_all
 from ..plugin_utils._kube.client import Cluster
 from ..plugin_utils._kube.devices import resource_slices
+from ..plugin_utils._kube.software import read_software
+from ..plugin_utils._operators.site import DATA
 from ..plugin_utils._report import snapshot
 from ..plugin_utils._saved import files
 from ..plugin_utils._validate.validation import still_valid
@@ -27,7 +30,11 @@ class ActionModule(FleetAction):
         ignored = Health(self.variable).ignore
         cluster = Cluster.named(self)
         nodes = observe_all(cluster.each("v1", "Node"), resource_slices(cluster))
+        software = read_software(cluster)
         for node in nodes:
+            if node["vendor"] == "nvidia" and software:
+                node["software"] = {**software.get("", {}), **software.get(node["name"], {})}
+                node["offers"] = _known_releases(node["recorded"])
             node["findings"] = accept(node["findings"], ignored)
             node["status"] = status_of(node["findings"])
         path = files.validation_path(Reporting(self.variable).report_dir, self.host)
@@ -37,3 +44,10 @@ class ActionModule(FleetAction):
 
     def remember(self, result: Mapping[str, Any]) -> None:
         snapshot.remember_cluster(self.host, result)
+
+
+def _known_releases(over_ssh: bool) -> dict[str, list[str]]:
+    """What this release can have the GPU Operator install. A host over SSH asks its own repositories for drivers."""
+    data = data_file(DATA / "gpu_operator.yml")
+    drivers = {} if over_ssh else {"driver": list(data["driver"]["versions"].values())}
+    return {"operator": [data["version"].lstrip("v")], **drivers}

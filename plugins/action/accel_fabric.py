@@ -9,6 +9,7 @@ from typing import Any
 
 from ..plugin_utils._ansible.action import FleetAction
 from ..plugin_utils._base.inputs import is_unset
+from ..plugin_utils._base.intents import intent
 from ..plugin_utils._base.nested import plain
 from ..plugin_utils._config.policy import Policy
 from ..plugin_utils._config.roles.fabric import FabricVariables
@@ -16,6 +17,7 @@ from ..plugin_utils._config.settings import Settings
 from ..plugin_utils._fabric.settings import FabricSettings
 from ..plugin_utils._fabric.steps import FabricRun
 from ..plugin_utils._kube.client import Cluster
+from ..plugin_utils._saved.cluster_parts import note_part
 
 OPTIONS = {
     "step": {"type": "str", "required": True, "choices": ["check", "plan", "fence", "move", "finish"]},
@@ -39,7 +41,10 @@ class ActionModule(FleetAction):
         if given["step"] == "check":
             return {"changed": False}
         policy = Policy(self.variable).checked()
-        run = FabricRun(Cluster.named(self), settings, policy, self.progress, given["before"])
+        run = FabricRun(Cluster.named(self), settings, policy, self.progress, given["before"], self.remark)
         if given["step"] == "plan":
-            return run.plan()
+            result = run.plan()
+            changes = [intent("fabric", "step", f"move {move}", "", needs="move") for move in result["moves"]]
+            note_part(self, "fabric", {"changes": changes, "pending": result["pending"]})
+            return result
         return {"fence": run.fence, "move": run.move, "finish": run.finish}[given["step"]](given["results"])

@@ -12,6 +12,7 @@ from ..module_utils._health.findings import accept, status_of, worst_first
 from ..module_utils._health.options import OPTIONS
 from ..plugin_utils._ansible.action import FleetAction
 from ..plugin_utils._base.ledger import Ledger
+from ..plugin_utils._config.advisories import VersionVariables
 from ..plugin_utils._config.health import Health
 from ..plugin_utils._diagnosis.knowledge import knowledge
 from ..plugin_utils._monitoring.drift import read_drift
@@ -38,7 +39,8 @@ class ActionModule(FleetAction):
             return dict(result)
         findings = result["findings"]
         if options["drift"] and "drift" not in health.ignore and result["counts"]["bus"]:
-            drift = read_drift(self, options["root"], findings)
+            offers = options["offers"] and VersionVariables(self.variable).offers
+            drift = read_drift(self, options["root"], findings, offers)
             findings = [*findings, *drift.pop("findings")]
             result.update(drift)
         findings = worst_first(accept(findings, health.ignore))

@@ -8,11 +8,13 @@ from typing import Any
 from ..module_utils._errors import FleetError
 from ..plugin_utils._ansible.cluster_action import ClusterAction
 from ..plugin_utils._base.nested import plain
+from ..plugin_utils._base.redaction import replaced_secrets
 from ..plugin_utils._operators.base import Operator
 from ..plugin_utils._operators.catalog import OPERATORS
 from ..plugin_utils._operators.converge import OperatorRun
-from ..plugin_utils._operators.report import summarised
+from ..plugin_utils._operators.report import for_plan, summarised
 from ..plugin_utils._operators.site import Site
+from ..plugin_utils._saved.cluster_parts import note_part
 
 OPTIONS = {
     "name": {"type": "str", "required": True, "choices": list(OPERATORS)},
@@ -49,8 +51,11 @@ class ActionModule(ClusterAction):
                     run.present()
         except FleetError as error:
             raise FleetError(str(error), changed=bool(run.steps)) from None
+        if self.dry_pass:
+            self.secrets += replaced_secrets(run.diffs, self.secrets)
+            note_part(self, name, for_plan(operator, run, self.hidden))
         for note in (*operator.notes, *(operator.pending if only else ())):
-            self.progress(self.hidden(note))
+            self.remark(self.hidden(note))
         return {
             "changed": bool(run.steps),
             "steps": run.steps,

@@ -9,16 +9,19 @@ from typing import Any
 
 from ..module_utils._errors import FleetError
 from ..plugin_utils._ansible.action import FleetAction
+from ..plugin_utils._base.intents import of_cluster
 from ..plugin_utils._base.nested import plain
 from ..plugin_utils._config.clusters import SharingVariables
 from ..plugin_utils._config.policy import Policy
 from ..plugin_utils._config.roles.pools import PoolsVariables
 from ..plugin_utils._config.settings import Settings
+from ..plugin_utils._disruption.forecast import disturbances
 from ..plugin_utils._disruption.gate import Gate
 from ..plugin_utils._kube.client import Cluster
 from ..plugin_utils._pool_spec.spec import Sharing, parse, taint_keys
 from ..plugin_utils._pools.admission import PoolOptions
 from ..plugin_utils._pools.converge import converge, preflight, refuse_forgetting_teams
+from ..plugin_utils._saved.cluster_parts import note_part
 
 OPTIONS = {
     **{key: {"type": "raw"} for key in (*SharingVariables.declared(), *PoolsVariables.declared())},
@@ -58,8 +61,13 @@ class ActionModule(FleetAction):
         consent = Settings(self.variable).reboot == "auto"
         gate = Gate(Cluster.named(self), Policy(self.variable).checked(), consent, self.progress)
         outcome = converge(gate, sharing, options)
+        if self.dry_pass:
+            disturbed = disturbances(gate, "pools")
+            changes = of_cluster("pools", outcome.changes, outcome.diff, outcome.labels) + disturbed["changes"]
+            told = {"notes": outcome.notes, "pending": outcome.pending, "work": disturbed["work"]}
+            note_part(self, "pools", {"changes": changes, "first": outcome.assumes, **told})
         for line in (*outcome.notes, *outcome.pending):
-            self.progress(line)
+            self.remark(line)
         return {
             "changed": bool(outcome.changes),
             "changes": outcome.changes,

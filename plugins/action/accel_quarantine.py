@@ -42,10 +42,10 @@ class ActionModule(FleetAction):
         marks = {**dict.fromkeys(released), **{name: quarantine.mark_of(each) for name, each in tainted.items()}}
         for name, mark in marks.items():
             write_quarantine(cluster, name, mark)
-            self.progress(f"quarantine {name}: {mark['reason']}" if mark else f"release {name}")
+            self.remark(f"quarantine {name}: {mark['reason']}" if mark else f"release {name}")
         kept = {machine.node["name"]: reason for machine, reason in plan.kept if machine.cluster == here}
         for name, reason in kept.items():
-            self.progress(f"{name} stays in quarantine: {reason}")
+            self.remark(f"{name} stays in quarantine: {reason}")
         if withheld:
             self.warn(
                 f"{abridged(list(withheld), 10, ', ')} failed and stay schedulable, since at most {plan.cap} of the "

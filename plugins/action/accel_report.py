@@ -6,12 +6,14 @@
 from __future__ import annotations
 
 import os
+from contextlib import suppress
 from typing import Any
 
 from ..module_utils._errors import FleetError
+from ..plugin_utils._advisories.advisories import Advisories
 from ..plugin_utils._ansible.action import FleetAction
 from ..plugin_utils._config.health import Reporting
-from ..plugin_utils._report import model, omissions, page, snapshot
+from ..plugin_utils._report import changes, model, omissions, page, snapshot
 from ..plugin_utils._saved import files
 
 OPTIONS = {"dest": {"type": "str"}, "snapshot": {"type": "str"}, "validating": {"type": "bool", "default": False}}
@@ -24,14 +26,18 @@ class ActionModule(FleetAction):
         self.check_names(self.play_hosts)
         options = self.options(OPTIONS)
         folder = files.folder_of(options["dest"] or Reporting(self.variable).report_dir)
+        advisories, inventory = Advisories.of(self.variable), self.variable("ansible_inventory_sources", [])
         if options["snapshot"]:
-            report = {**_from_file(options["snapshot"]), "not_done": []}
+            report = {**_from_file(options["snapshot"], advisories), "not_done": []}
         else:
             seen = snapshot.take(self, folder)
             if not seen["hosts"] and not seen["clusters"]:
                 raise FleetError("No host or cluster was surveyed. Run the playbook report, or name a snapshot.")
+            # A snapshot that is absent or can't be read only leaves nothing to compare with.
+            with suppress(FleetError):
+                seen["before"] = changes.outline(_from_file(folder, advisories))
             files.save(os.path.join(folder, "snapshot.json"), seen)
-            report = model.build(seen)
+            report = model.build(seen, advisories, [str(source) for source in inventory if os.path.exists(source)])
             report["not_done"] = omissions.of_validation(report, seen) if options["validating"] else []
         if self._quarantine_asked():
             report["not_done"] += omissions.of_quarantine(report, surveyed=not options["snapshot"])
@@ -49,9 +55,9 @@ class ActionModule(FleetAction):
             return True  # A bad value fails the cluster's task, and must not cost the report.
 
 
-def _from_file(path: str) -> dict[str, Any]:
+def _from_file(path: str, advisories: Advisories) -> dict[str, Any]:
     try:
-        return model.build(snapshot.read(path))
+        return model.build(snapshot.read(path), advisories)
     except (LookupError, TypeError, AttributeError, ValueError) as error:
         raise FleetError(
             f"The snapshot {path} is damaged ({error!r}). The playbook report writes a new one."

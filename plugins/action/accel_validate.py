@@ -22,7 +22,7 @@ class ActionModule(FleetAction):
         self.check_names()
         result = validate_cluster(self, parse(self.options(OPTIONS)))
         for line in result["lines"]:
-            self.progress(line)
+            self.remark(line)
         if "path" in result and (found := problems(result)):
             raise FleetError(abridged(found, 10, "\n"), path=result["path"])
         return {"changed": False, **{key: result[key] for key in ("lines", "path") if key in result}}

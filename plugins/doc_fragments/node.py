@@ -33,10 +33,10 @@ options:
     type: bool
     default: false
   recipe:
-    description: Filled in by the action plugin. Do not set it.
+    description: Internal, so do not set it. The action plugin fills it in.
     type: dict
   contents:
-    description: Filled in by the action plugin. Do not set it.
+    description: Internal, so do not set it. The action plugin fills it in.
     type: list
     elements: str
 attributes:

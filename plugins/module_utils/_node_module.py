@@ -12,6 +12,7 @@ from typing import Any, Mapping
 from ansible.module_utils.basic import AnsibleModule
 
 from ._engine.converge import converge
+from ._engine.offers import offers
 from ._engine.rails.proof import probe
 from ._errors import FleetError
 from ._facts.gather import report
@@ -41,13 +42,15 @@ def run(name: str) -> None:
 
 
 def _perform(params: dict[str, Any], check_mode: bool) -> Mapping[str, Any]:
-    """Read the facts, probe the rails or converge a recipe. One module does all, so that one payload is packed."""
+    """Read the facts or the offers, probe the rails, or converge. One module does all, so one payload is packed."""
     host = Host(params["root"])
     if "facts" in params["recipe"]:
         return report(host, **params["recipe"]["facts"])
     if "probe" in params["recipe"]:
         return {"changed": False, **probe(host, params["recipe"]["probe"])}
     recipe = _with_contents(params["recipe"], params["contents"] or [])
+    if recipe.get("offers"):
+        return {"changed": False, "offers": offers(host, recipe)}
     return converge(host, recipe, check_mode=check_mode, safe=params["safe"], restart=params["restart"])
 
 

@@ -26,6 +26,7 @@ SPECS: dict[str, dict[str, Any]] = {
         **_VERSION,
         "rollback": {"type": "bool", "default": False},
         "kernel": {"type": "str"},
+        "offers": {"type": "bool", "default": False},
         "slurm_only": {"type": "bool", "default": False},
     },
     "accel_driver": {**_COMMON, **_VERSION},

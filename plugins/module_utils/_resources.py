@@ -98,6 +98,8 @@ class DeclaredResource(TypedDict, total=False):
     core: list[str]
     extras: list[str]
     rivals: list[str]
+    displaces: str
+    foreign: list[str]
     preserves: list[str]
     replaces: list[str]
     modules: list[str]
@@ -249,5 +251,6 @@ class HostRecipe(TypedDict, total=False):
     settings: dict[str, Any]  # To store with a verified state, for the controller to read back.
     lock_seconds: int
     trial_seconds: int  # How long a change of the rails waits for the controller before it undoes itself.
+    offers: bool  # Only tell which versions the repositories have.
     in_rollout: bool  # A plan is followed by a drain.
     slurm: SlurmSite

@@ -33,8 +33,12 @@ options:
       - Repeating it changes nothing.
     type: bool
     default: false
+  offers:
+    description: Also ask the repositories which versions they have. One host of each kind does, once in a run.
+    type: bool
+    default: false
   slurm_only:
-    description: Converge only slurmd's settings, as the playbook C(slurm) does.
+    description: Internal, so do not set it. Converge only slurmd's settings, as the playbook C(slurm) does.
     type: bool
     default: false
   kernel:
@@ -82,6 +86,10 @@ verified:
   description: Whether nothing differs, nothing is pending and the live checks pass.
   returned: success
   type: bool
+offers:
+  description: The versions on offer by component, and under C(branches) the drivers of every branch.
+  returned: with O(offers)
+  type: dict
 pending:
   description: What waits for a restart or a reboot. docs/nodes.md lists the further return values.
   returned: success

@@ -37,6 +37,10 @@ options:
     description: Also plan the host's recipe, to see whether its tuning is in force and which changes are pending.
     type: bool
     default: false
+  offers:
+    description: With O(drift), also ask the repositories for newer versions, unless C(accel_offers) is false.
+    type: bool
+    default: false
   since:
     description:
       - The RV(counters) of an earlier check. Errors are then judged by their rise since that one, and not since the
@@ -47,7 +51,7 @@ options:
     type: bool
     default: true
   knowledge:
-    description: Vendor data, which the action plugin supplies. Leave it out.
+    description: Internal, so do not set it. The action plugin fills in the vendors' data.
     type: dict
 attributes:
   check_mode:

@@ -34,7 +34,7 @@ options:
       result: Return the host's state, and fail with the reason if it has failed.
       verdict: Fail the host if the table says that it has failed.
       table: Print a row for each host and cluster.
-      release: Write off the nodes named in C(accel_release), or list the nodes that are out.
+      release: Write off the nodes named in C(accel_write_off), or list the nodes that are out.
   operation:
     description: What the rollout does, one of V(converge), V(kernel), V(rollback), V(uninstall) and V(slurm).
     type: str

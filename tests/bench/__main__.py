@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from tests.bench import cabling, check, cordon, nodes, operator, pools, report
+from tests.bench import cabling, check, cordon, nodes, operator, plan, pools, report
 
 MEASURES = {
     "nodes": nodes.against_pings,
@@ -11,6 +11,7 @@ MEASURES = {
     "cordon": cordon.cordon,
     "operator": operator.operator,
     "pools": pools.pools,
+    "plan": plan.plan,
     "report": report.report,
     "cabling": cabling.cabling,
     "check": check.check,

@@ -16,6 +16,7 @@ Generated from the argument specs by `make generate`; a test fails when it is ou
 A plugin marked "(internal)" serves the collection's own playbooks and roles, so use those instead."""
 KINDS = {
     "modules": "plugins/modules",
+    "callback": "plugins/callback",
     "filter": "plugins/filter",
     "lookups": "plugins/lookup",
     "inventory plugin": "plugins/inventory",
@@ -30,7 +31,12 @@ def documentation(path):
 
 def role_specs():
     files = sorted(folder.with_name("meta") / "argument_specs.yml" for folder in PROJECT.glob("roles/*/defaults"))
-    return {file.parents[1].name: yaml.safe_load(file.read_text())["argument_specs"]["main"] for file in files}
+    specs = {file.parents[1].name: yaml.safe_load(file.read_text())["argument_specs"]["main"] for file in files}
+    # The fleet-wide variables have a page of their own.
+    return {
+        role: spec | {"options": {name: each for name, each in spec["options"].items() if name.startswith(role)}}
+        for role, spec in specs.items()
+    }
 
 
 def prose(description):

@@ -7,7 +7,11 @@ from pathlib import PurePosixPath
 
 import yaml
 from ansible_collections.accel.fleet.plugins.plugin_utils._base.documents import data_file
+from ansible_collections.accel.fleet.plugins.plugin_utils._config.advisories import VersionVariables
 from ansible_collections.accel.fleet.plugins.plugin_utils._config.catalog import ROLES, SECTIONS
+from ansible_collections.accel.fleet.plugins.plugin_utils._config.health import Watch
+from ansible_collections.accel.fleet.plugins.plugin_utils._config.policy import PlanVariables, Policy, SlurmVariables
+from ansible_collections.accel.fleet.plugins.plugin_utils._config.settings import Settings
 from ansible_collections.accel.fleet.plugins.plugin_utils._operators.catalog import OPERATORS
 from ansible_collections.accel.fleet.plugins.plugin_utils._operators.site import DATA
 
@@ -20,6 +24,8 @@ start with its name, and are in the [reference](reference.md). [input.md](input.
 `ansible-doc -t role accel.fleet.variables` shows this list too. `make generate` writes both from the
 [declarations](architecture.md#a-variable)."""
 HEADER = "---\n# `make generate` writes this from the declarations in plugins/plugin_utils/_config.\n"
+# The fleet-wide variables that ansible-doc shows under the role accel_node too.
+OF_HOSTS = (Settings, VersionVariables, Watch, SlurmVariables, Policy, PlanVariables)
 AUTHOR = "The accel.fleet maintainers"
 
 
@@ -107,5 +113,8 @@ def files():
         # A role's default would hide that a remembered variable is unset.
         defaults = {name: None if each.remembered else each.default for name, each in variables.items()}
         made[folder / "defaults/main.yml"] = as_yaml(defaults)
-        made[folder / "meta/argument_specs.yml"] = argument_spec(group.__doc__, variables, blanks)
+        shared = (
+            {name: each for group in OF_HOSTS for name, each in declared(group).items()} if role == "accel_node" else {}
+        )
+        made[folder / "meta/argument_specs.yml"] = argument_spec(group.__doc__, variables | shared, blanks)
     return made

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 # Each step, the output that announces it, and for how many seconds after that a fault may strike.
 STEPS = {
     "start": ("PLAY [", 0),
-    "plan": ("accel_node : Plan]", 1.5),
+    "plan": ("accel_node : Find what differs", 1.5),
     "stage": ("accel_node : Apply what disturbs nothing", 2),
     "claim": ("accel_node : Drain, change", 2),
     "drain": ("cordoned; draining", 0.1),

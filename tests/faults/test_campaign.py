@@ -32,16 +32,27 @@ class Bench:
         self.proxy = ApiProxy(lab.cluster.api, self.kubeconfig)
         self.strikes = Strikes(lab, self.proxy)
         self.node = self.strikes.node
-        self.whole = {}
-        for version in VERSIONS:
+        self.whole, self.plans = {}, {}
+        for version, other in (VERSIONS, reversed(VERSIONS)):
             self.converge(version)
             self.whole[version] = self.files()
+            self.plan(other)
+
+    def plan(self, version):
+        """From now on every run to this version is bound to one plan, which must hold wherever a fault left off."""
+        folder = str(self.lab.folder / version)
+        run = self.lab.playbook(
+            "playbooks/plan.yml", "--tags=nodes", *self.arguments(version, accel_report_dir=folder)[1:]
+        )
+        assert run.rc == 0, run.out
+        self.plans[version] = folder
 
     def arguments(self, version, **others):
         variables = {
             "accel_driver_version": version,
             "accel_kubeconfig": str(self.kubeconfig),
             "accel_reboot_timeout": 300,
+            "accel_plan": self.plans.get(version),
             **others,
         }
         return "playbooks/nodes.yml", "-e", json.dumps(variables)

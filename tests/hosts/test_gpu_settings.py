@@ -69,7 +69,7 @@ def test_the_module_alone(start_lab, tmp_path):
         return converge(lab, tmp_path / "own.yml", rc)
 
     assert [module(power_limit=300).changed["gpu-1"] for _ in range(2)] == [1, 0]
-    assert '"reboot"' in module(ecc=False).out and '"none"' in module(ecc="absent").out
+    assert "needs: reboot" in module(ecc=False).out and "needs: none" in module(ecc="absent").out
     node.out("cp /usr/bin/nvidia-smi /root && printf '#!/bin/sh\\nexit 255\\n' > /usr/bin/nvidia-smi")
     assert "settings were not checked" in module(rc=2, power_limit=210).out
     node.out("cp /root/nvidia-smi /usr/bin")

@@ -33,7 +33,7 @@ def opened(browser, tmp_path):
         tab = browser.new_page(color_scheme=scheme, viewport={"width": width, "height": 900}, offline=True)
         tabs.append(tab)
         tab.set_default_timeout(120_000)
-        tab.on("request", lambda request: requests.append(request.url))
+        tab.on("request", lambda request: requests.append(request.url.partition("#")[0]))
         tab.on("pageerror", lambda error: errors.append(str(error)))
         tab.on("console", lambda message: errors.append(message.text))
         tab.goto(file.as_uri())
@@ -72,7 +72,7 @@ def test_search_and_filters_among_a_thousand(opened, tmp_path):
     assert (cells(tab), tab.inner_text("#detail")) == ([], "")
     tab.fill("#search", "")
     tab.click("#states .unreachable")
-    tab.click("#states .accent")
+    tab.click("#states [data-key=unlike]")
     assert cells(tab) == ["gpu-0004: unreachable", "gpu-0002: degraded", "gpu-0005: healthy"]
 
 

@@ -271,7 +271,7 @@ class Lab:
         return subprocess.Popen(
             ["ansible-playbook", *(["-i", first] if first else []), "-i", self.inventory, *args],
             cwd=PROJECT,
-            env={**self.environment(), "ANSIBLE_NOCOLOR": "1", **(env or {})},
+            env={**self.environment(), "ANSIBLE_NOCOLOR": "1", "ANSIBLE_STDOUT_CALLBACK": "default", **(env or {})},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

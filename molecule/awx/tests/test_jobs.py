@@ -41,6 +41,7 @@ def test_the_approver_has_the_plan_as_an_artifact_and_a_bare_fleet(rollout):
     (plan,) = rollout.plan.jobs
     assert plan.states == dict.fromkeys(ALL_VERIFIED, "pending")
     assert any("nvidia-container-toolkit" in step for step in plan.artifacts["accel_fleet"]["gpu-1"]["plan"])
+    assert "4 to reboot" in plan.artifacts["accel_plan_page"]
     assert (set(rollout.approval.boots.values()), rollout.approval.writes) == ({1}, [])
     assert not any("nvidia" in name for packages in rollout.approval.packages.values() for name in packages)
 
@@ -88,6 +89,17 @@ def test_upgrade_follows_the_inventory_until_a_question_is_answered(lab, launch)
     job = launch.template("upgrade", limit="gpu-1", accel_driver_version="580", accel_reboot="never")
     assert (job.rc, job.states, lab.node("gpu-1").boots) == (0, {"gpu-1": "pending"}, 2), job.out
     assert "-> 580" in job.artifacts["accel_fleet"]["gpu-1"]["driver"]
+
+
+def test_the_workflow_refuses_what_has_changed_since_its_approval(lab, launch):
+    steps, before = launch.workflow("rollout"), lab.node("solo").packages()
+    assert [next(steps)[0], next(steps)[0]] == ["plan", "approval"]
+    with (
+        variables_of(launch, "accel_nodes", accel_driver_version="595"),
+        pytest.raises(AssertionError, match="does not hold"),
+    ):
+        next(steps)
+    assert lab.node("solo").packages() == before
 
 
 @pytest.mark.parametrize("name", ["validate", "report"])

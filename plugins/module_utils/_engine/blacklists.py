@@ -188,7 +188,9 @@ class NextBoot(Step):
                 "it by name, is masked. Remove the blacklist, or unmask that unit"
             )
         elif self.ours and not ban.absolute:
-            self.run.note(f"{self.name} is blacklisted by {ban}. That stays, and the module is loaded by name at boot.")
+            self.run.override(
+                f"{self.name} is blacklisted by {ban}. That stays, and the module is loaded by name at boot."
+            )
         elif self.resource.get("optional") or not (self.ours or self.run.loaded(self.name)):
             self.run.note(f"{ban} keeps {self.name} from loading.")
         else:

@@ -86,6 +86,9 @@ class _Session:
         result = self._result(changes if run.check_mode else self.done, deviations)
         if changes or result["needs"] != NONE:
             result["busy"] = list({user["pid"]: user for user in self._users() + run.rail_users}.values())
+        if run.check_mode and run.recipe.get("in_rollout"):
+            result["digests"] = [step.digest(change) for step, planned in self.planned.items() for change in planned]
+            result["overrides"], result["follow_ups"] = list(dict.fromkeys(run.overrides)), not run.settled
         self._record_outcome(packages, result)
         result["mid_change"] = not run.state.verified
         if result["problems"] and not run.check_mode:

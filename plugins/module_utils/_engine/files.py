@@ -161,6 +161,8 @@ class File(_Write):
         if (self.resource.get("if_missing") and self._taken()) or self._is_blocked():
             return []
         changes = super().plan()
+        if changes and not self.record and not (self.host.read(self.name) or HEADER).startswith(HEADER):
+            self.run.overrides.append(f"{self.name} is replaced, and kept for the playbook uninstall.")
         if not changes and self.host.exists(self.name):
             mode = self._present_mode()
             if mode != self.mode():
@@ -232,7 +234,11 @@ class Edit(_Write):
     def plan(self) -> list[HostChange]:
         if "lines" in self.resource and not self.resource.get("create") and not self.host.exists(self.name):
             self.run.note(f"{self.name} is edited once its package has installed it.")
-        return super().plan()
+        changes = super().plan()
+        if any(change.diff and change.diff["before"].strip() for change in changes):
+            # The lines themselves may hold a password.
+            self.run.overrides.append(f"Lines of {self.name} are replaced. --check --diff shows which.")
+        return changes
 
     def intend(self, current: str | None, wanted: str | None) -> None:
         record = self.remember({"edits": [], "folders": missing_folders(self.host, self.name)})
@@ -260,7 +266,7 @@ class EditUndo(FileUndo):
         for edit in reversed(self._undone()):
             text, lost = without(self.name, edit, text)
             if lost:
-                self.run.note(f"{self.name}: the site's {', '.join(lost)} goes with our runtime, which it needs.")
+                self.run.override(f"{self.name}: the site's {', '.join(lost)} goes with our runtime, which it needs.")
         return text
 
     def plan(self) -> list[HostChange]:

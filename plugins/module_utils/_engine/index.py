@@ -9,14 +9,17 @@ import shutil
 import tempfile
 from typing import Iterable, Iterator, Mapping
 
+from .._facts.ownership import vendor_of_version
 from .._host import decode, sha256
 from .._resources import Resource
+from .._versions import order, upstream
 from . import egress, signing_keys
 from .files import File, FileUndo, missing_folders, own_file
 from .managers.apt import Apt
 from .managers.base import Manager
 from .managers.dnf import Dnf
 from .managers.zypper import Zypper
+from .package_sets import PackageSet, named
 from .step import CACHE, Order, Run, Step
 
 _FOLDER = f"{CACHE}/index"
@@ -85,6 +88,19 @@ class Index:
                     file.write(key)
         if not staged:
             self.manager.refresh(self.repositories)
+
+    def versions_of(self, one: PackageSet) -> list[str]:
+        """The versions on offer of the packages that are the core of a set, on whichever branch."""
+        core = one.resource.get("core", [])
+        prefixes = sorted({pattern.split("*")[0] for pattern in core} - {""})
+        names = {name for prefix in prefixes for name in self.manager.names(prefix) if named(name, core)}
+        offered = self.manager.available(sorted(names)) if names else {}
+        found = {upstream(version) for versions in offered.values() for version in versions}
+        # Some of them have numbers of their own.
+        numbering = vendor_of_version(one.request or "")
+        return sorted(
+            (version for version in found if "." in version and vendor_of_version(version) == numbering), key=order
+        )
 
     def mark_staged(self) -> None:
         self.manager.put("staged", self._stamp())

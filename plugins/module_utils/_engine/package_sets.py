@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any, Callable, Iterable, Mapping
 
 from .._errors import FleetError
+from .._facts.stack import is_vendors_build
 from .._resources import Resource
 from .._state import Record
 from .._versions import dpkg_order, matches, order, upstream
@@ -35,6 +36,7 @@ class PackageSet:
     The members that match `extras` are ones that a host works without, so they are never a reason to disturb or refuse
     it. A set that `follows` an installed package takes that package's version, or else the newest of its series.
     Relatives that match `rivals` can't be installed beside the members, so they go where the others come along.
+    A set that `displaces` another origin's driver takes its place even at the same version, and the `foreign` go.
     """
 
     resource: Resource
@@ -48,6 +50,8 @@ class PackageSet:
     left_out: dict[str, str] = field(default_factory=dict)
     # The sort key of the host's package manager.
     version_order: Callable[[str], Any] = dpkg_order
+    # The other versions that the repositories have of the set's kind, under whatever names.
+    alternatives: Callable[[PackageSet], list[str]] = lambda one: []
 
     @property
     def id(self) -> str:
@@ -83,7 +87,7 @@ class PackageSet:
 
     def lacking(self, installed: Catalog) -> list[str]:
         """The members that are missing or at another version, and relatives that have strayed from the set."""
-        if self.new_edition and not self.target:
+        if (self.new_edition and not self.target) or "displaces" in self.resource:
             return self.names
         relatives = self.record.get("relatives", []) if self.record.get("version") == self.target else []
         return [name for name in dict.fromkeys(self.names + relatives) if not self._matching(installed.get(name, []))]
@@ -117,10 +121,18 @@ class PackageSet:
         series = {name: [v for v in offered.get(name, []) if order(v)[:2] == order(leaders[0])[:2]] for name in offered}
         return {name: leaders[:1] if leaders[0] in versions else versions for name, versions in series.items()}
 
+    def _without_foreign(self, offered: Catalog) -> Catalog:
+        """What is on offer to a set that displaces packages, whose own repository may still have them."""
+        if "foreign" not in self.resource:
+            return offered
+        ours = {name: list(filter(is_vendors_build, versions)) for name, versions in offered.items()}
+        relatives = {name: each for name, each in ours.items() if not named(name, self.resource["foreign"])}
+        return {**relatives, **{name: ours.get(name) or offered.get(name, []) for name in self.names}}
+
     def choose(self, installed: Catalog, half_installed: Catalog, offered: Catalog, warning: str) -> Transaction:
         """Choose one version that every member has, and return the transaction for it. Nothing is installed."""
-        kept = {} if self.new_edition else installed
-        offered, extras = self._offered_to_follower(installed, offered), self.extras(installed)
+        kept = {} if self.new_edition or "displaces" in self.resource else installed
+        offered, extras = self._without_foreign(self._offered_to_follower(installed, offered)), self.extras(installed)
         known = {name: [*offered.get(name, []), *kept.get(name, [])] for name in self.names if name not in extras}
         for name, versions in known.items():
             if not self._matching(versions):
@@ -154,11 +166,13 @@ class PackageSet:
 
     def moving(self, installed: Catalog) -> list[str]:
         """The installed relatives that have a version which the set is leaving. They move with it, or are removed."""
-        former = self.former_versions(installed)
+        displaced = [self.resource.get("prefer")] if "foreign" in self.resource else []
+        former = [*self.former_versions(installed), *displaced]
         return [
             name
             for name, versions in installed.items()
-            if named(name, self.family) and all(upstream(version) in former for version in versions)
+            if named(name, self.resource.get("foreign", []))
+            or (named(name, self.family) and all(upstream(version) in former for version in versions))
         ]
 
     def owns(self, name: str, version: str) -> bool:
@@ -208,7 +222,12 @@ class PackageSet:
 
     def _unavailable(self, name: str, versions: list[str], warning: str) -> FleetError:
         wanted = " ".join(filter(None, (name, self.target or self.request)))
-        others = sorted({upstream(version) for version in versions}, key=order)[-8:]
+        # A name may hold its branch, and then only the set's other names tell what there is.
+        others = sorted({*map(upstream, versions), *self.alternatives(self)}, key=order)
+        if len(others) > 12:
+            newest = {version.split(".")[0]: version for version in others}
+            same_branch = [version for version in others if matches(version, (self.request or "").split(".")[0])]
+            others = sorted({*same_branch[-6:], *list(newest.values())[-8:]}, key=order)
         return FleetError(
             f"No repository of this host has {wanted}"
             + (f"; they have {', '.join(others)}. " if others else ". ")

@@ -10,7 +10,7 @@ from .._host import HEADER
 from .._resources import Resource
 from .._state import Record
 from .._users import accelerator_users
-from . import effects, install_scripts, rollback, site_packages
+from . import effects, install_scripts, rollback, runfile, site_packages
 from .files import File
 from .index import Index
 from .kernel_modules import rebuilds
@@ -80,7 +80,7 @@ class Packages(Step):
     def _resolve(self) -> None:
         resumes = not self.run.recipe.get("rollback")
         for one in self.sets:
-            one.version_order = self.manager.version_order
+            one.version_order, one.alternatives = self.manager.version_order, self.index.versions_of
             present = one.record.get("edition") or one.resource.get("found")
             one.new_edition = resumes and present not in (None, one.resource.get("edition"))
             one.keep_version(self.installed)
@@ -186,7 +186,7 @@ class Packages(Step):
         self._align_strays()
         site_packages.refuse_forbidden(self.run, self.manager, self.outcome)
         for rival in self.manager.outranked(self.wanted.install):
-            self.run.note(f"{rival}. The pin stays, and the recipe's version is installed.")
+            self.run.override(f"{rival}. The pin stays, and the recipe's version is installed.")
         asked = self.run.resources("kernel")
         images = [f"{name} {v}" for name, v in self.outcome.install.items() if named(name, _KERNELS) and not asked]
         if images:
@@ -253,6 +253,7 @@ class Packages(Step):
         flavour = any(named(name, one.resource.get("core", [])) for name in self.outcome.remove)
         prefer = one.resource.get("prefer")
         moves = prefer != one.target if prefer else bool(one.former_versions(self.installed) or first)
+        moves |= "displaces" in one.resource
         return bool(request) and (moves or flavour) and self.run.loaded(*one.resource.get("modules", []))
 
     def _describe(self) -> list[HostChange]:
@@ -260,6 +261,8 @@ class Packages(Step):
         described: set[str] = set()
         for one, request in self.requests:
             swaps = self._swaps_loaded(one, request)
+            if runfile.is_displaced_by(one.resource):
+                changes.append(_change("driver", f"runfile {one.resource.get('prefer')}", "remove", swaps, True))
             for name, version in request.install.items():
                 before = ", ".join(self.installed.get(name, [])) if not one.resource.get("per_kernel") else ""
                 text = f"change from {before} to {version}" if before else f"install {version}"
@@ -330,6 +333,8 @@ class Packages(Step):
     def apply(self) -> None:
         if self.outcome:
             self._record_intent()
+            if any(runfile.is_displaced_by(one.resource) for one in self.sets):
+                runfile.uninstall(self.run)
             early = [request for one, request in self.requests if one.resource.get("early")]
             stack = any(one.resource.get("rebuilds") and request for one, request in self.requests)
             between = [step for step in self.between if step.plan()]
@@ -412,6 +417,7 @@ class Packages(Step):
 
     def _record_outcome(self) -> None:
         for one in self.sets:
+            one.resource.pop("displaces", None)
             lacking = [name for name in one.lacking(self.installed) if name in one.names]
             if lacking:
                 found = ", ".join(f"{name} {' '.join(self.installed.get(name, ['missing']))}" for name in lacking)

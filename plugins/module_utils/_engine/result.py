@@ -26,7 +26,15 @@ class Progress(TypedDict):
     on_trial: bool  # A change of the rails waits for the controller to confirm it.
 
 
-class ConvergeResult(Progress):
+class ForPlans(TypedDict, total=False):
+    """What a rollout's dry run adds for a saved plan."""
+
+    digests: list[str]  # One for each change.
+    overrides: list[str]
+    follow_ups: bool  # More changes may come once the driver runs.
+
+
+class ConvergeResult(Progress, ForPlans):
     """What a run changed, and what the host still needs."""
 
     needs: str  # The most that anything outstanding needs: none, restart or reboot.

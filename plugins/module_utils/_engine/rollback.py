@@ -11,15 +11,13 @@ from typing import Iterable, Mapping, cast
 from .._errors import FleetError
 from .._resources import HostRecipe, Resource
 from .._state import GoodState, Record, RollbackPoint
-from . import effects, install_scripts, site_packages
+from . import effects, install_scripts, runfile, site_packages
 from .index import Index
 from .kernel_modules import rebuilds
 from .managers.base import Manager, Transaction
-from .step import CACHE, NONE, REBOOT, RESTART, HostChange, Order, Run, Step
+from .step import CACHE, NONE, REBOOT, RESTART, TRANSIENT_KEYS, HostChange, Order, Run, Step
 
 _FOLDER = f"{CACHE}/rollback"
-# Keys that describe this run rather than the wanted state.
-_TRANSIENT_KEYS = ("prefer", "found", "rivals", "upload")
 # The generation of the built-in recipes. Raise it in a release that gives an unchanged inventory other resources.
 _RECIPES = 2
 # These components are no part of a state that verifies: they open no rollback point, and no rollback touches them.
@@ -31,7 +29,7 @@ def _without(resource: Resource, *keys: str) -> Resource:
 
 
 def _pinned(run: Run, resource: Resource) -> Resource:
-    pinned = _without(resource, *_TRANSIENT_KEYS)
+    pinned = _without(resource, *TRANSIENT_KEYS)
     if resource["type"] == "packages" and resource["id"] in run.versions:
         pinned["version"] = max(run.versions[resource["id"]], resource.get("version") or "", key=len)
     if resource["type"] == "edit":
@@ -84,8 +82,9 @@ def as_good(run: Run) -> GoodState:
 
 
 def wanted(run: Run) -> bool:
-    """Whether this run should keep a rollback point. A rollback and an uninstall don't."""
-    return not run.recipe.get("rollback") and not run.recipe.get("absent")
+    """Whether this run should keep a rollback point. A rollback, an uninstall and a move from a runfile don't."""
+    one_way = any(map(runfile.is_displaced_by, run.recipe["resources"]))
+    return not (run.recipe.get("rollback") or run.recipe.get("absent") or one_way)
 
 
 def _identity(good: GoodState) -> list[Resource]:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import enum
+import hashlib
+import json
 from dataclasses import dataclass, field
 from typing import Any, Iterable
 
@@ -14,6 +16,8 @@ NONE, RESTART, REBOOT = "none", "restart", "reboot"
 CACHE = "/var/cache/accel-fleet"
 # The time limit for anything that may compile a kernel module.
 BUILD_SECONDS = 4 * 3600
+# A resource's keys that describe this run rather than the wanted state.
+TRANSIENT_KEYS = ("prefer", "found", "rivals", "upload", "displaces", "foreign")
 
 
 def strongest(needs: Iterable[str]) -> str:
@@ -82,6 +86,8 @@ class Run:
     restart: bool = False
     safe: bool = False
     notes: list[str] = field(default_factory=list)
+    # The settings of the site's that a change passes over or replaces.
+    overrides: list[str] = field(default_factory=list)
     leftovers: list[str] = field(default_factory=list)
     versions: dict[str, str] = field(default_factory=dict)
     kernels: list[str] = field(default_factory=list)
@@ -101,6 +107,11 @@ class Run:
     def note(self, text: str) -> None:
         if text not in self.notes:
             self.notes.append(text)
+
+    def override(self, text: str) -> None:
+        """Note that a setting of the site's gives way to ours."""
+        self.note(text)
+        self.overrides.append(text)
 
     def leave(self, text: str) -> None:
         """Report something that an undo has to leave on the host."""
@@ -167,6 +178,15 @@ class Step:
     def forget(self) -> None:
         self.run.state.records.pop(self.key, None)
         self.run.state.save()
+
+    def digest(self, change: HostChange) -> str:
+        """Tells what a change leads to, wherever it starts from. A saved plan holds it, so no secret goes in."""
+        passing = (*TRANSIENT_KEYS, "content", "url", *["sha256"] * (self.kind == "edit"))
+        resource = {key: value for key, value in self.resource.items() if key not in passing}
+        wanted = [type(self).__name__, resource, change.diff and change.diff["after"]]
+        # A package's change ends in its version, or in `remove`.
+        text = change.change.split()[-1] if change.type == "package" else json.dumps(wanted, sort_keys=True)
+        return hashlib.sha256(text.encode()).hexdigest()[:12]
 
     def change(self, text: str, needs: str = NONE, **more: Any) -> HostChange:
         return HostChange(self.component, self.resource.get("type", self.kind), self.name, text, needs, **more)

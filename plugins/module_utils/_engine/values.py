@@ -59,7 +59,7 @@ class Value(Step):
         wrong = self._wrong()
         theirs, over = self.overridden, ""
         if theirs and (wrong or self.file.plan()):
-            self.run.note(f"{theirs.source} sets {self.name} to {theirs.value}. It stays, and we set {self.value}.")
+            self.run.override(f"{theirs.source} sets {self.name} to {theirs.value}. It stays, and we set {self.value}.")
             over = f", over the {theirs.value} of {theirs.source[0].lower()}{theirs.source[1:]}"
         return [self.change(f"set from {next(iter(wrong.values()))} to {self.value}{over}")] if wrong else []
 

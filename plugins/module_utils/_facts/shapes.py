@@ -122,6 +122,7 @@ class Stack(TypedDict, total=False):
     driver: Driver
     rdma: Rdma
     toolkit: Component
+    dcgm: dict[str, str]  # The versions of `dcgm` and of its `exporter`.
     drained: bool
     testing: bool
     check: str | None

@@ -57,6 +57,7 @@ def read_stack(host: Host, system: OperatingSystem) -> Stack:
     verified = state.good_resources() if state else []
     return {
         **found,
+        "dcgm": _dcgm(packages),
         "drained": host.exists(DRAINED),
         "testing": is_claimed(host),
         "check": digest_of(host, CHECK),
@@ -66,6 +67,17 @@ def read_stack(host: Host, system: OperatingSystem) -> Stack:
         "kernel_flavour": _kernel_flavour(packages),
         "rails": next((r["network"]["rails"] for r in verified if r["type"] == "rails"), []),
     }
+
+
+def is_vendors_build(version: str) -> bool:
+    """Whether a package's version has a revision as NVIDIA's own have."""
+    return bool(re.fullmatch(_REVISIONS["vendor"], without_epoch(version)[len(upstream(version)) :]))
+
+
+def _dcgm(packages: dict[str, str]) -> dict[str, str]:
+    """The versions of DCGM and of its exporter, where they are installed."""
+    names = {"dcgm": r"datacenter-gpu-manager(-4-.*)?", "exporter": "datacenter-gpu-manager-exporter"}
+    return {part: upstream(packages[name]) for name in packages for part in names if re.fullmatch(names[part], name)}
 
 
 def _sysctls(verified: list[Resource]) -> list[str]:

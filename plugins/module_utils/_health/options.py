@@ -9,6 +9,7 @@ OPTIONS = {
     "expect": {"type": "dict"},
     "ignore": {"type": "list", "elements": "str"},
     "drift": {"type": "bool", "default": False},
+    "offers": {"type": "bool", "default": False},
     "since": {"type": "dict"},
     "keep_counters": {"type": "bool", "default": True},
     "knowledge": {"type": "dict"},

@@ -70,7 +70,11 @@ def port_findings(ports: list[Port], expect: dict[str, Any]) -> list[Finding]:
     wanted = expect.get("rdma_ports", 1 if rate else 0)
     good = [port for port in ports if _is_up(port) and (port["rate_gbps"] or 0) >= rate]
     if len(good) < wanted:
-        summary = f"{len(good)} of {wanted} RDMA ports are up" + (f" at {rate} Gb/s" if rate else "")
+        up = sum(map(_is_up, ports))
+        summary = f"{min(up, wanted)} of {wanted} RDMA ports are up"
+        if slow := min(up, wanted) - len(good):
+            summary = f"{slow} of {wanted} RDMA ports {'runs' if slow == 1 else 'run'} slower than {rate} Gb/s"
+            summary += f", and {wanted - up} down" if up < wanted else ""
         evidence = "; ".join(_describe(port) for port in ports if port not in good) or "No other port exists."
         found.append(finding("rdma-ports", DEGRADED, summary, evidence, CABLE))
     return found

@@ -87,7 +87,7 @@ class AcceptSteps:
             if own_devices(facts)["accelerators"]:
                 cabling.survey_host(self.task, self.ledger)
         except (FleetError, TaskError) as error:
-            self.task.progress(f"not read: {error}")
+            self.task.remark(f"not read: {error}")
         return {}
 
     def cables(self) -> Result:
@@ -144,7 +144,7 @@ class AcceptSteps:
             options["nodes"] = list(nodes.values())
         held = {node: why for host, node in nodes.items() if (why := dig(self.ledger.read("leaves", host), "held"))}
         for line in validate_cluster(self.task, options, held)["lines"]:
-            self.task.progress(line)
+            self.task.remark(line)
         return {}
 
     def sheets(self) -> Result:

@@ -13,10 +13,13 @@ from ansible.plugins.action import ActionBase
 
 from ...module_utils._errors import FleetError
 from .._base.inputs import arguments
+from .._base.nested import plain
+from .._base.redaction import secrets_in
 from .._base.task import TaskError, Unreachable
 from .._config.catalog import NameCheck
 from .._config.variables import OWN, is_known, refuse_misspelt
-from .vault import open_kubeconfigs_with
+from . import events
+from .vault import open_kubeconfigs_with, vaulted_texts
 
 
 class FleetAction(ActionBase):
@@ -35,6 +38,9 @@ class FleetAction(ActionBase):
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         self.task_vars = task_vars or {}
         open_kubeconfigs_with(self._loader)
+        forced = bool(self.dry_pass) and not self._task.check_mode
+        if forced:
+            self._task.check_mode = True
         result = super().run(tmp, task_vars)
         try:
             result.update(self._outcome())
@@ -42,7 +48,7 @@ class FleetAction(ActionBase):
             self.remember({"unreachable": isinstance(error, AnsibleConnectionFailure), "msg": str(error)})
             raise
         self.remember(result)
-        return dict(result)
+        return dict(result) | ({"changed": False} if forced and not self.is_nested else {})
 
     def _outcome(self) -> dict[str, Any]:
         try:
@@ -64,6 +70,10 @@ class FleetAction(ActionBase):
     @property
     def check_mode(self) -> bool:
         return bool(self._task.check_mode)
+
+    @property
+    def dry_pass(self) -> str:
+        return str(self.task_vars.get("__accel_dry_pass", ""))
 
     @property
     def shows_diff(self) -> bool:
@@ -105,6 +115,11 @@ class FleetAction(ActionBase):
         The user's own are left out, since they may not be ready for templating.
         """
         return {name: self.variable(name) for name in self.task_vars if name.startswith(prefix) and is_known(name)}
+
+    def secrets_of(self, names: Sequence[str]) -> list[str]:
+        given = [name for name in names if name in self.task_vars]
+        values = plain({name: self.variable(name) for name in given})
+        return [*secrets_in(values), *vaulted_texts(given, self.task_vars, self._templar.template)]
 
     def check_names(self, hosts: Iterable[str] | None = None) -> None:
         """Refuse misspelt variables: this task's, or those of `hosts`, each of which costs a variable lookup."""
@@ -175,7 +190,20 @@ class FleetAction(ActionBase):
         self.task_vars["ansible_python_interpreter"] = path
 
     def progress(self, message: str) -> None:
-        self.say(f"  {self.task_vars.get('inventory_hostname', '')}: {message}")
+        self._tell({"progress": message}, message)
+
+    def remark(self, message: str) -> None:
+        # A plan has these, and a rehearsal is followed by the run that says them.
+        if not self.dry_pass:
+            self.say(f"  {self.host}: {message}")
+
+    def turn(self, event: Mapping[str, Any]) -> None:
+        self._tell({"turn": event}, event["text"])
+
+    def _tell(self, event: Mapping[str, Any], text: str) -> None:
+        """Give the callback accel.fleet.progress an event, or any other a line."""
+        host = self.task_vars.get("inventory_hostname", "")
+        self.say(events.packed({"host": host, **event}) if events.is_heard() else f"  {host}: {text}")
 
     def say(self, text: str) -> None:
         self._display.display(text)

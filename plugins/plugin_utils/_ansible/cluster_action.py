@@ -14,7 +14,7 @@ from ...module_utils._errors import FleetError
 from .._base.hostnames import short_name
 from .._base.ledger import Ledger
 from .._base.nested import check_shape, dig, plain
-from .._base.redaction import redacted, replaced_secrets, secrets_in
+from .._base.redaction import redacted, replaced_secrets
 from .._config.clusters import ClusterVariables
 from .._config.policy import Policy
 from .._config.variables import is_known
@@ -23,7 +23,6 @@ from .._kube.client import Cluster
 from .._operators.catalog import OPERATORS
 from .._operators.site import Site
 from .action import FleetAction
-from .vault import vaulted_texts
 
 _TARGET = (ClusterVariables.kubeconfig.name, ClusterVariables.context.name)
 
@@ -41,7 +40,7 @@ class ClusterAction(FleetAction):
         for name in names:
             check_shape(name, self.task_vars[name])
         variables = {name: self.variable(name) for name in names}
-        self.secrets = [*secrets_in(plain(variables)), *vaulted_texts(names, self.task_vars, self._templar.template)]
+        self.secrets = self.secrets_of(names)
         try:
             site = self._site(variables)
             self.secrets += site.egress.secrets

@@ -3,25 +3,29 @@
 from __future__ import annotations
 
 import base64
+import json
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 
 from ansible.errors import AnsibleConnectionFailure, AnsibleError
 
+from ...module_utils._engine.offers import SETS
 from ...module_utils._engine.rails.trial import UNCONFIRMED
 from ...module_utils._errors import FleetError
 from ...module_utils._facts.shapes import Facts
 from ...module_utils._host import MAX_BYTES, decode, encode
 from ...module_utils._options import SPECS
-from ...module_utils._resources import HostRecipe, Rail
+from ...module_utils._resources import HostRecipe, Rail, Resource
+from .._advisories.advisories import Advisories
 from .._base.inputs import check_size
+from .._base.ledger import Ledger
 from .._base.task import Unreachable
 from .._config.egress import Egress
 from .._config.rails import Rails
 from .._config.settings import Settings
-from .._recipe import layers, traits
+from .._recipe import layers, traits, updates
 from .._recipe.resolve import COMPONENTS, Recipe, resolve, resolve_removal, resolve_rollback, summary
 from .._rollout.additions import slurm_site, with_additions
 from .._rollout.owners import recorded_owners
@@ -30,6 +34,7 @@ from .._rollout.rails.confirmation import confirm
 from .action import FleetAction
 
 _PACKAGE_TYPES = ("packages", "repository", "installer", "cdi")
+_OF_OFFERS = ("id", "type", "component", "packages", "extras", "core")
 _PROGRESS = ("changed", "can_roll_back", "mid_change")
 # To load a NIC's driver, to give it its address, and to do the rest once that is confirmed. One more for a trial that
 # an earlier run left open.
@@ -54,7 +59,7 @@ class NodeAction(FleetAction):
             "rollback": None,
         }
         settings = Settings.parse({name: self.variable(name) for name in Settings.names()}, overrides)
-        self.settings = settings
+        self.settings, self.advisories = settings, Advisories.of(self.variable)
         # A rollout makes this check itself, once its plan has told it which hosts have rails.
         checks_inventory = "rails" in self.components and not self.is_nested and settings.declared_rails
         self._unchecked = bool(checks_inventory) and options["state"] != "absent" and not options.get("rollback")
@@ -69,6 +74,8 @@ class NodeAction(FleetAction):
             }
             earlier = [note for note in result["notes"] if note == UNCONFIRMED]
             result = {**latest, **joined, "notes": earlier + latest.get("notes", []), "changed": True}
+        if "follow_ups" in result:
+            result["follow_ups"] |= result["again"]
         return {key: value for key, value in result.items() if key not in ("again", "on_trial")}
 
     @property
@@ -120,14 +127,52 @@ class NodeAction(FleetAction):
             result = self._apply(recipe, facts, options, settings)
         stack = {} if options["state"] == "absent" else facts["stack"]
         versions = {name: stack[name]["version"] for name in traits.COMPONENTS if name in stack}
+        versions = {name: result.get("versions", {}).get(name, versions.get(name)) for name in traits.COMPONENTS}
         return {
             **result,
             **known,
-            "notes": recipe["notes"] + result.get("notes", []),
-            "versions": {name: result.get("versions", {}).get(name, versions.get(name)) for name in traits.COMPONENTS},
+            **self._judged(recipe, facts, options, versions, recipe["notes"] + result.get("notes", [])),
+            "versions": versions,
             "again": any(resource["id"] == "engine_package" for resource in recipe["resources"])
             or any(not rail["device"] or ("address" in rail and not rail["interface"]) for rail in _rails_of(recipe)),
         }
+
+    def _judged(
+        self, recipe: Recipe, facts: Facts, options: Mapping[str, Any], versions: dict[Any, Any], notes: list[str]
+    ) -> dict[str, Any]:
+        """The notes with those on the versions, and the offers if they are asked for. Neither can fail a host."""
+        if options["state"] == "absent" or "driver" not in self.components:
+            return {"notes": notes}
+        if options.get("rollback"):
+            undone = facts["stack"]["rollback"]
+            return {
+                "notes": notes + (updates.rollback_notes(self.settings, versions, self.advisories) if undone else [])
+            }
+        asked: dict[str, Any] = {}
+        if options.get("offers"):
+            try:
+                asked["offers"] = self._offers(recipe, facts, options)
+            except FleetError as error:
+                notes = [*notes, f"The versions on offer are not known. {error}"]
+        offers = asked.get("offers", {})
+        return {**asked, "notes": notes + updates.version_notes(facts, recipe, versions, self.advisories, offers)}
+
+    def _offers(self, recipe: Recipe, facts: Facts, options: Mapping[str, Any]) -> dict[str, list[str]]:
+        """One host of each kind asks, once in a run. So a release that appears meanwhile does not split the fleet."""
+        sets = [each for each in recipe["resources"] if each["type"] == "packages" and each["id"] in SETS]
+        resources = [each for each in recipe["resources"] if each["type"] == "repository"]
+        resources += [cast(Resource, {key: value for key, value in each.items() if key in _OF_OFFERS}) for each in sets]
+
+        def ask() -> dict[str, list[str]]:
+            contents: list[str] = []
+            wire = {**self._wire(recipe, facts, options, self.settings, contents), "resources": resources}
+            answer = self._remote({"recipe": {**wire, "offers": True}, "contents": contents, "root": options["root"]})
+            if answer.get("failed"):
+                raise FleetError(f"{self.host} could not ask the repositories: {answer.get('msg')}")
+            return dict(answer["offers"])
+
+        kind = json.dumps([resources, facts["os"], facts["arch"], options["root"]], sort_keys=True)
+        return dict(Ledger().once(f"offers {kind}", ask)) if sets else {}
 
     def _gather(self, options: Mapping[str, Any], settings: Settings) -> dict[str, Any]:
         """Gather fresh facts and the container engine's files from the host. Plans never come from cached facts."""
@@ -171,6 +216,14 @@ class NodeAction(FleetAction):
         if options.get("rollback"):
             return resolve_rollback(facts, settings, self.components, recorded)
         recipe = resolve(facts, settings, files, self.components, recorded, self.host)
+        target, withheld = updates.driver_update(
+            recipe, facts, settings, self.advisories, lambda: self._offers(recipe, facts, options)
+        )
+        if target:
+            recipe = resolve(
+                facts, settings.replace(driver_version=target), files, self.components, recorded, self.host
+            )
+        recipe["caveat"] = "; ".join(filter(None, [recipe["caveat"], withheld]))
         recipe = with_additions(self, recipe, facts, self.components)
         resources = recipe["resources"]
         if recipe["choices"].get("delivery") == "nodewright":
@@ -190,7 +243,28 @@ class NodeAction(FleetAction):
             if "content" in resource and (resource["type"] == "edit" or resource.get("secret") or "scope" in resource):
                 resource["content_index"] = len(contents)
                 contents.append(base64.b64encode(encode(resource.pop("content"))).decode())
-        wire: HostRecipe = {
+        wire = self._wire(recipe, facts, options, settings, contents)
+        if facts["slurm"]["present"] and not options["root"]:
+            wire["slurm"] = slurm_site(self, facts, self.is_nested)
+        arguments = {"recipe": wire, "contents": contents, **{key: options[key] for key in ("root", "safe", "restart")}}
+        try:
+            self._upload_installers(recipe, settings)
+            return self._remote(arguments)
+        except AnsibleConnectionFailure:
+            # If it was the rails that cut the connection, the host comes back by itself and can say so.
+            if not self.check_mode and (_rails_of(recipe) or facts["stack"]["rails"]):
+                self._goes_on(
+                    {"on_trial": True, "failed": True}, dict.fromkeys(_PROGRESS, True) | {"can_roll_back": False}
+                )
+            raise
+        finally:
+            self._remove_tmp_path(self._connection._shell.tmpdir)
+
+    def _wire(
+        self, recipe: Recipe, facts: Facts, options: Mapping[str, Any], settings: Settings, contents: list[str]
+    ) -> HostRecipe:
+        """The recipe as the host takes it. What may be secret is added to `contents`."""
+        return {
             "resources": recipe["resources"],
             "scopes": recipe["scopes"],
             "system": recipe["system"],
@@ -208,21 +282,6 @@ class NodeAction(FleetAction):
             "trial_seconds": self._trial_seconds,
             "in_rollout": self.is_nested,
         }
-        if facts["slurm"]["present"] and not options["root"]:
-            wire["slurm"] = slurm_site(self, facts, self.is_nested)
-        arguments = {"recipe": wire, "contents": contents, **{key: options[key] for key in ("root", "safe", "restart")}}
-        try:
-            self._upload_installers(recipe, settings)
-            return self._remote(arguments)
-        except AnsibleConnectionFailure:
-            # If it was the rails that cut the connection, the host comes back by itself and can say so.
-            if not self.check_mode and (_rails_of(recipe) or facts["stack"]["rails"]):
-                self._goes_on(
-                    {"on_trial": True, "failed": True}, dict.fromkeys(_PROGRESS, True) | {"can_roll_back": False}
-                )
-            raise
-        finally:
-            self._remove_tmp_path(self._connection._shell.tmpdir)
 
     def _find(self, path: str) -> str:
         try:

@@ -25,6 +25,10 @@ Section = Literal[
     "gate",  # true if a preflight has refused a cluster
     "planned",  # the hosts of the latest plan
     "batches",  # those among them that get a turn, batch by batch
+    "order",  # the same, in a dry run too
+    "pace",  # by schedule, how many turns have begun and ended, and in what time
+    "saved_plan",  # each host's and cluster's share of the plan that binds it
+    "proposals",  # and of the plan that it writes
     "rail_ends",  # the addresses on the rails that the proof goes by
     "campaign",  # the state and the result of the tests over SSH, by name
     "acceptance",  # its hosts, its cabling and its sheets, by name
@@ -33,6 +37,7 @@ Section = Literal[
     "repair",  # its nodes by their owners, the size of the fleet, and why it may not act, by name
     # By a host, or by a cluster and a Node.
     "repair_rows",  # what a repair is to do with it, and what came of that
+    "pods",  # those that a drain would have to do with
     # By host.
     "held",  # true while it stays drained until Slurm knows its new devices
     "slurm_surveys",  # what it has for Slurm
@@ -51,7 +56,7 @@ Section = Literal[
     "unreleased",  # why it could not be returned
     "hosts",  # its entry in the rollout
     "halts",  # how it has stopped the run
-    "planned_record",  # in a dry run, what a real one would write on its Node
+    "planned_record",  # until it is staged, what the run would write on its Node
     "rail_reports",  # what its rails saw
     "health",  # its part of the snapshot
     "in_slurm",  # its name, if that says that it has slurmd
@@ -60,6 +65,7 @@ Section = Literal[
     "survey_error",  # why a task could not ask it
     # By cluster.
     "cluster_facts",  # the survey and the operators' outcomes so far, which are also returned as fleet_cluster
+    "cluster_parts",  # what the dry run of each of its stages has found
     "cluster_row",  # its row in the closing table
     "cluster_health",  # its part of the snapshot
     "quarantine",  # the marks that have changed since that was taken

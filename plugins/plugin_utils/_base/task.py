@@ -35,6 +35,10 @@ class Task(Protocol):
     def check_mode(self) -> bool: ...
 
     @property
+    def dry_pass(self) -> str:
+        """`plan` or `rehearsal`, where its play runs it in check mode whatever the command line says. Or else empty."""
+
+    @property
     def batch(self) -> list[str]:
         """The hosts that the play works on now."""
 
@@ -62,6 +66,9 @@ class Task(Protocol):
     def raw_variables_of(self, host: str) -> Mapping[str, Any]:
         """Any host's variables, not templated, which is much faster."""
 
+    def secrets_of(self, names: Sequence[str]) -> list[str]:
+        """The texts in these variables that look confidential, or come from a vault."""
+
     def group(self, name: str) -> list[str]:
         """The hosts of an inventory group, whatever --limit says."""
 
@@ -88,6 +95,12 @@ class Task(Protocol):
 
     def progress(self, message: str) -> None:
         """Say at once, under the host's name, what a long step is waiting for."""
+
+    def remark(self, message: str) -> None:
+        """Say under the host's name what still holds when the step is over."""
+
+    def turn(self, event: Mapping[str, Any]) -> None:
+        """Tell that the host's turn in a rollout begins or has ended. _rollout/pace.py makes the event."""
 
     def say(self, text: str) -> None:
         """Print text as it is."""

@@ -39,3 +39,11 @@ def wait_for(
 def abridged(items: Sequence[str], limit: int, separator: str = "; ") -> str:
     more = f"{separator}and {len(items) - limit} more" if len(items) > limit else ""
     return separator.join(items[:limit]) + more
+
+
+def span(seconds: float) -> str:
+    """A length of time, no more exact than a person wants it."""
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    hours, minutes = divmod(round(seconds / 60), 60)
+    return f"{hours} h {minutes} min" if hours else f"{minutes} min"

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 from .._base.inputs import words
 from .acceptance import Acceptance
+from .advisories import VersionVariables
 from .clusters import ClusterVariables, SharingVariables
 from .declaration import Variables, variable
 from .gpus import GpuSettings
 from .health import Health, Reporting, Watch
-from .policy import Policy, SlurmVariables, WriteOff
+from .policy import PlanVariables, Policy, SlurmVariables, WriteOff
 from .rails import RailSettings
 from .repair import Repair
 from .roles.amd_operator import AmdOperatorVariables
@@ -51,9 +52,10 @@ SECTIONS = (
     Section(
         "Drivers",
         (DriverSettings,),
-        "These are for hosts reached over SSH. The GPU Operator follows `accel_driver_version` and `accel_gpudirect` "
-        "too.",
+        "These are for hosts reached over SSH. The GPU Operator follows `accel_driver_version`, "
+        "`accel_driver_update` and `accel_gpudirect` too.",
     ),
+    Section("Versions", (VersionVariables,), "[versions.md](versions.md) explains these."),
     Section("RDMA, runtimes and tuning", (SystemSettings,)),
     Section(
         "The GPUs' settings",
@@ -64,7 +66,7 @@ SECTIONS = (
     Section("Rails", (RailSettings,), "[rails.md](rails.md) has the keys of `accel_rails`."),
     Section(
         "Rollout",
-        (Policy, WriteOff),
+        (Policy, PlanVariables, WriteOff),
         "[rollout.md](rollout.md) explains these. Times are seconds, or written like `10m` and `2h`.",
     ),
     Section(

@@ -112,5 +112,7 @@ class Reporting(Variables):
         "Nodes that may be in quarantine or drained by the watch: a count, or a percentage of the accelerator nodes.",
         default="10%",
     )
-    report_dir = variable(path, "Where the report, the snapshot and validation results go.", default="reports")
+    report_dir = variable(
+        path, "Where the report, the plan, the snapshot and validation results go.", default="reports"
+    )
     snapshot = variable(unchecked, "An extra variable: report from this snapshot and leave the fleet alone.")

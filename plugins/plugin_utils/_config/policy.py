@@ -8,7 +8,7 @@ from typing import Any
 from ...module_utils._errors import FleetError
 from .._base.inputs import LABEL_VALUE, QUALIFIED_NAME, flag, share, words
 from .declaration import Variables, variable
-from .readers import duration, matching, namespace
+from .readers import duration, matching, namespace, unchecked
 
 # A term of a label selector, without the blanks around its punctuation.
 _VALUE = f"({LABEL_VALUE})?"
@@ -100,7 +100,16 @@ class SlurmVariables(Variables):
     )
 
 
-class WriteOff(Variables):
-    """The input of the playbook release."""
+class PlanVariables(Variables):
+    """The plan that binds a run."""
 
-    release = variable(words, "The nodes that the `release` playbook writes off.", default=[])
+    plan = variable(
+        unchecked, "The path of a [saved plan](plan.md), or its text. The run refuses whatever is not in it."
+    )
+
+
+class WriteOff(Variables):
+    """The input of the playbook write_off."""
+
+    write_off = variable(words, "The nodes that the playbook `write_off` writes off.", default=[])
+    release = variable(words, "Another name of `accel_write_off`.", default=[])

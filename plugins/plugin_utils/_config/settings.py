@@ -171,6 +171,17 @@ class DriverSettings(Variables):
         "A branch or an exact version. Unset keeps what is installed; a bare host gets 580 where its system has it. A "
         "host that can't use the version says so in a note, and one in no vendor's numbering is refused.",
     )
+    driver_update = variable(
+        one_of("never", "security", "latest"),
+        "Move NVIDIA's driver to the newest of its branch: `security` where it is [vulnerable](versions.md), `latest` "
+        "always. An exact `accel_driver_version` wins.",
+        default="never",
+    )
+    replace_driver = variable(
+        flag,
+        "[Replace](versions.md#from-a-runfile-to-packages) a runfile's or a third party's NVIDIA driver by packages.",
+        default=False,
+    )
     driver_source = variable(
         one_of("auto", "vendor", "distribution"),
         "NVIDIA's packages (`vendor`) or the `distribution`'s.",

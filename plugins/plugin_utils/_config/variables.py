@@ -17,7 +17,7 @@ FLEET = frozenset(
 )
 _KNOWN = FLEET.union(*(group.names() for group in ROLES.values()))
 # AWX hands a job's artifacts to the next job of a workflow as extra variables.
-ARTIFACTS = ("accel_fleet", "accel_report")
+ARTIFACTS = ("accel_fleet", "accel_report", "accel_plan_page")
 _MOST_NAMED = 10
 
 

@@ -61,6 +61,8 @@ class Gate:
         self.progress = progress
         self.leases = Leases(cluster, policy.lease_namespace, holder or Ledger().run, policy.lease_seconds)
         self._delegating = False
+        # What it has let through, for a plan to tell.
+        self.permitted: list[Disruption] = []
 
     @cached_property
     def work(self) -> Work:
@@ -208,6 +210,7 @@ class Gate:
                 stack.enter_context(self.cluster.guard.permitting(check_alive))
             if sentence := self.withholds(disruptions):
                 raise Deferred(sentence)
+            self.permitted += disruptions
             yield
 
     def in_waves(

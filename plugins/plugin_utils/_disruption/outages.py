@@ -108,8 +108,8 @@ def _outages(name: str, node: Object) -> Iterator[Outage]:
         yield Outage(ROLLOUT, Stage.STUCK, f"the playbook repair has {name} out of service", "Run that to finish.")
     elif labels.get(OUT) == "rollout":
         remedy = (
-            f"Run the nodes playbook there to finish, or write it off with the release playbook and "
-            f"-e accel_release={name}."
+            f"Run the nodes playbook there to finish, or write it off with the playbook write_off and "
+            f"-e accel_write_off={name}."
         )
         yield Outage(ROLLOUT, Stage.STUCK, f"the nodes playbook has {name} out of service", remedy)
     if MOVING in annotations:

@@ -41,6 +41,7 @@ class FabricRun:
     policy: Policy
     progress: Callable[[str], None]
     before: Mapping[str, Any] = field(default_factory=dict)  # what the step before returned
+    remark: Callable[[str], None] = lambda line: None
 
     def __post_init__(self) -> None:
         holder = self.before.get("holder") or f"fabric-{uuid.uuid4().hex[:12]}"
@@ -58,7 +59,7 @@ class FabricRun:
         blocked = [f"{block.name} is not moved: {block.blocker}" for block in fabric.blocks if block.blocker]
         resumed = [f"finish the move that an earlier run began on {name}" for name in seen.unfinished]
         for line in (*(f"move {move}" for move in moves), *resumed, *blocked, *chosen.unserved):
-            self.progress(line)
+            self.remark(line)
         self.pending += [*seen.held_back, *chosen.unmet]
         if self.cluster.check_mode:
             return self._result(bool(moves or resumed), moves=moves, hosts=[])
@@ -172,7 +173,7 @@ class FabricRun:
 
     def _result(self, changed: bool, **updates: Any) -> Object:
         for line in self.pending[len(self.before.get("pending", ())) :]:
-            self.progress(line)
+            self.remark(line)
         carried = {key: self.before[key] for key in ("moves", "requests") if key in self.before}
         known: Object = {"holder": self.leases.holder, "pending": self.pending, "errors": self.errors}
         known["timeout"] = self.settings.timeout

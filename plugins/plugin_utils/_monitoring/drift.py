@@ -9,11 +9,11 @@ from ...module_utils._health.findings import DEGRADED, HEALTHY, UNKNOWN, Finding
 from .._base.task import Task
 
 
-def read_drift(task: Task, root: str | None, found: Sequence[Finding]) -> dict[str, Any]:
+def read_drift(task: Task, root: str | None, found: Sequence[Finding], offers: bool = False) -> dict[str, Any]:
     # The plan asks the vendor's tool too, and would hang with it.
     if any(item["summary"].endswith(" hangs") for item in found):
         return {"findings": []}
-    plan = task.run_other("accel.fleet.accel_apply", {"root": root} if root else {}, check_mode=True)
+    plan = task.run_other("accel.fleet.accel_apply", {"root": root, "offers": offers}, check_mode=True)
     return judge(plan, explained=status_of(found) != HEALTHY)
 
 
@@ -42,4 +42,5 @@ def judge(result: Mapping[str, Any], explained: bool = False) -> dict[str, Any]:
         findings.append(
             finding("drift", DEGRADED, "The host fails verification", "; ".join(result["problems"]), action)
         )
-    return {"findings": findings, "pending": [*steps, *result["pending"]], "versions": result["versions"]}
+    offers = {"offers": result["offers"]} if "offers" in result else {}
+    return {"findings": findings, "pending": [*steps, *result["pending"]], "versions": result["versions"], **offers}

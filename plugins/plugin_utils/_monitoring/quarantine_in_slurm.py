@@ -21,11 +21,11 @@ def carry_out(task: Task, snapshot: Callable[[], Mapping[str, Any]], maximum: An
         return {}
     plan = ledger.once(f"quarantine {task.task_id} {task.batch[0]}", lambda: _plan(snapshot(), maximum))
     if task.host in plan["kept"]:
-        task.progress(f"stays drained in Slurm: {plan['kept'][task.host]}")
+        task.remark(f"stays drained in Slurm: {plan['kept'][task.host]}")
     if task.host not in plan["reasons"]:
         return {}
     why = plan["reasons"][task.host]
-    task.progress(f"drain in Slurm: {why}" if why else "resume in Slurm")
+    task.remark(f"drain in Slurm: {why}" if why else "resume in Slurm")
     if not task.check_mode:
         arguments = {"action": "drain", "reason": why} if why else {"action": "release"}
         seen["health"]["slurm"] = task.call_module("accel.fleet.accel_slurm", arguments)["standing"]

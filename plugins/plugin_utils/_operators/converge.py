@@ -34,6 +34,9 @@ class OperatorRun:
         self.steps: list[str] = earlier.steps if earlier else []
         self.diffs: list[dict[str, str]] = earlier.diffs if earlier else []
         self.version: str | None = None
+        # For a saved plan: the labels that it writes by Node, and the hand-made values that ours replace.
+        self.labels: dict[str, dict[str, str | None]] = {}
+        self.overrides: list[str] = []
 
     def preflight(self) -> tuple[Setup, InstallPlan, list[Object]]:
         """Plan the installation and the custom resources, and raise every refusal before anything is written."""
@@ -125,6 +128,7 @@ class OperatorRun:
             self.steps += plan.steps
             self.diffs += plan.diffs
             self._operator.notes += plan.notes
+            self.overrides += plan.overrides
             if not self._cluster.check_mode:
                 self._operator.installer.apply(plan)
         namespace = self._operator.installer.namespace
@@ -220,6 +224,8 @@ class OperatorRun:
         if written := write_labels(self._site, wanted):
             self.steps.append(written[0])
             self.diffs.append(written[1])
+            for node, labels in written[2].items():
+                self.labels.setdefault(node, {}).update(labels)
 
     def _label_in_waves(self, labels: LabelPlan) -> None:
         waits = self._operator.wait and not self._cluster.check_mode

@@ -30,7 +30,7 @@ from .._pool_spec.chart import chart_values
 from .base import Operator
 from .draining import eviction, wait_for_protected
 from .driver_access import NEEDS_HEADERS, DriverAccess
-from .gpu_driver import driver_images, driver_version, gpudirect, support_notes, validator_notes
+from .gpu_driver import driver_images, driver_version, gpudirect, validator_notes
 from .gpu_injection import broken_now, for_mixed_toolkits, for_old_engines, kept_without_cdi
 from .gpu_options import GpuOptions, running_vgpu
 from .gpu_sharing import kept_configuration, kept_strategy, slices_in_use, takes_shares_away
@@ -332,7 +332,10 @@ class GpuOperator(Operator):
             asked = min(branches, default=None)
         version = driver_version(self.data["driver"], asked, running, owned)
         if owned:
-            self.notes += support_notes(self.data["driver"], version)
+            advisories, known = self.site.advisories, self.data["driver"]["versions"].values()
+            if "." not in (asked or ""):
+                version = advisories.update(self.site.settings.driver_update, version, known) or version
+            self.notes += [note.rstrip(".") for note in advisories.notes("driver", version)]
         self._note_images_driver()
         return version
 

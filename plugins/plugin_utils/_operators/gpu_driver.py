@@ -43,15 +43,6 @@ def driver_version(data: Mapping[str, Any], asked: str | None, running: str | No
     return str(version)
 
 
-def support_notes(data: Mapping[str, Any], version: str) -> list[str]:
-    """A note for the user if the version's branch gets no more fixes."""
-    support, branch = data["support"], numbers(version)[:1]
-    if not branch or branch[0] in support["branches"] or branch[0] > support["known_up_to"]:
-        return []
-    supported = ", ".join(map(str, support["branches"]))
-    return [f"NVIDIA's support for driver branch {branch[0]} has ended. Its supported branches are {supported}"]
-
-
 def validator_notes(data: Mapping[str, str], release: str, nodes: Sequence[Node], values: Object) -> list[str]:
     """A note for the user if this release's CUDA validator is known to fail on one of the nodes."""
     old = next((node for node in nodes if node.series == data["series"]), None)

@@ -128,6 +128,8 @@ class HelmInstaller:
         plan = self._compare(chart, values, {**record, "ours": sorted(map(list, ours)), "chart": source.identity})
         if kept := sorted(".".join(path) for path in helm_values.paths(helm_values.without(by_hand, ours))):
             plan.notes.append(f"Kept the release's own values: {abridged(kept, 10, ', ')}")
+        if lost := sorted(".".join(at) for at in helm_values.paths(by_hand) if dig(values, *at) != dig(by_hand, *at)):
+            plan.overrides.append(f"These hand-made values of {self.release} are replaced: {abridged(lost, 10, ', ')}")
         return plan
 
     def apply(self, plan: InstallPlan) -> None:

@@ -34,6 +34,8 @@ class InstallPlan:
     steps: list[str] = field(default_factory=list)
     diffs: list[dict[str, str]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    # Sentences on the hand-made settings that give way to ours.
+    overrides: list[str] = field(default_factory=list)
     # The installation's objects that will differ, each as it is and as it will be.
     changes: list[Change] = field(default_factory=list)
     # What it disturbs that no changed object shows. The installer has asked the gate.

@@ -50,18 +50,20 @@ class LabelPlan:
         return plan
 
 
-def write_labels(site: Site, wanted: Mapping[str, Labels]) -> tuple[str, dict[str, str]] | None:
-    """Write the labels that differ. Returns the step and its diff, or None if there were none."""
+def write_labels(site: Site, wanted: Mapping[str, Labels]) -> tuple[str, dict[str, str], dict[str, Labels]] | None:
+    """Write the labels that differ. Returns the step, its diff and the labels by Node, or None if there were none."""
     before, after = {}, {}
+    written: dict[str, Labels] = {}
     for node in site.survey.nodes:
         if labels := _differing(node, wanted):
             site.cluster.patch("v1", "Node", node.name, {"metadata": {"labels": labels}})
+            written[node.name] = labels
             before[node.name] = {key: node.labels[key] for key in labels if key in node.labels}
             after[node.name] = {key: value for key, value in labels.items() if value is not None}
     if not after:
         return None
     diff = text_diff("node labels", {name: was for name, was in before.items() if was}, after)
-    return f"label {abridged(list(after), 5, ', ')}", diff
+    return f"label {abridged(list(after), 5, ', ')}", diff, written
 
 
 def _differing(node: Node, wanted: Mapping[str, Labels]) -> dict[str, str | None]:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ...module_utils._errors import FleetError
+from .._advisories.advisories import Advisories
 from .._base.documents import data_file
 from .._base.nested import dig, merged
 from .._base.waiting import abridged
@@ -61,6 +62,7 @@ class Site:
         self._ssh_host = cache(ssh_host)
         self.settings = Settings.parse(variables)
         self.policy = Policy.parse(variables)
+        self.advisories = Advisories.of(variables.get)
         cluster_variables = ClusterVariables(variables.get)
         self.registry = self.settings.registry
         self.egress = Egress.of(self.settings)

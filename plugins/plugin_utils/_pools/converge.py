@@ -43,6 +43,9 @@ class PoolsOutcome:
     without_rdma: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     pools: list[Object] = field(default_factory=list)
+    # For a saved plan: the labels that change by Node, and whether a dry run has assumed the operators' work.
+    labels: dict[str, dict[str, str | None]] = field(default_factory=dict)
+    assumes: bool = False
 
     def add(self, *changes: Change | str | None) -> None:
         for change in filter(None, changes):
@@ -97,7 +100,7 @@ def converge(gate: Gate, sharing: Sharing, options: PoolOptions) -> PoolsOutcome
     plans = [admission.plan(stage) for stage in queues.stages()]
 
     outcome = PoolsOutcome(notes=[*assumed, *layout.notes], pools=[_summary(layout, name) for name in layout.pools])
-    outcome.without_rdma = layout.without_rdma
+    outcome.without_rdma, outcome.assumes = layout.without_rdma, bool(assumed)
     outcome.pending += [
         f"team {name} is not isolated, since that would cut its running pods off. Set its open_to to the namespaces "
         "that may reach them, or to []"
@@ -183,6 +186,7 @@ def _record_nodes(divider: Divider, outcome: PoolsOutcome) -> None:
     outcome.pending += divider.pending
     if differences := divider.labeller.differences():
         outcome.changes.append(f"label Nodes {abridged(list(differences), 5, ', ')}")
+        outcome.labels = {name: dict(after) for name, (_before, after) in differences.items()}
         # Nodes that change alike share one entry, so that a large cluster's diff can be read.
         alike: dict[str, list[str]] = {}
         for name, sides in differences.items():

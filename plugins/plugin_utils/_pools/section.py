@@ -24,17 +24,7 @@ def report_section(usage: Mapping[str, Any]) -> Object:
         (
             "Pools",
             ["Pool", "Resource", "Nodes", "Idle nodes", "In use", "Lent to borrowers"],
-            [
-                [
-                    pool["name"] + (f" (borrows {pool['borrows']})" if pool["borrows"] else ""),
-                    pool["resource"] or "not known yet",
-                    pool["nodes"],
-                    pool["free_nodes"],
-                    {"used": pool["used"], "of": pool["capacity"]},
-                    pool["borrowed"],
-                ]
-                for pool in usage["pools"]
-            ],
+            [_pool_row(pool) for pool in usage["pools"]],
         ),
         (
             "Teams",
@@ -72,4 +62,35 @@ def report_section(usage: Mapping[str, Any]) -> Object:
     return {
         "title": "Pools and teams",
         "tables": [{"title": title, "columns": columns, "rows": rows} for title, columns, rows in tables if rows],
+        "alert": "Kueue is down" if outage else None,
+        "teams": _teams_by_pool(usage),
+    }
+
+
+def _pool_row(pool: Mapping[str, Any]) -> list[Any]:
+    """A borrower has no nodes of its own, so it shows none: they would be counted twice."""
+    resource = pool["resource"] or "not known yet"
+    if pool["borrows"]:
+        return [
+            f"{pool['name']} (borrows {pool['borrows']})",
+            resource,
+            "none of its own",
+            "",
+            f"{pool['used']} borrowed",
+            "",
+        ]
+    use = {"used": pool["used"] + pool["borrowed"], "of": pool["capacity"]}
+    return [pool["name"], resource, pool["nodes"], pool["free_nodes"], use, pool["borrowed"]]
+
+
+def _teams_by_pool(usage: Mapping[str, Any]) -> dict[str, list[str]]:
+    """The teams that may use each pool's nodes, as its own or as a borrower's."""
+    owners = {pool["name"]: pool["borrows"] or pool["name"] for pool in usage["pools"]}
+    return {
+        owner: [
+            team["name"]
+            for team in usage["teams"]
+            if any(owners.get(quota["pool"]) == owner for quota in team["quotas"])
+        ]
+        for owner in dict.fromkeys(owners.values())
     }

@@ -26,6 +26,14 @@ FILES = (
 _PLACEHOLDER = re.compile(r"(?<!\$)\{(\w+)\}")
 # The node fills these in, once for each kernel that may boot.
 _LATE = ("kernel", "kernel_version")
+_KINDS = {
+    "array": "a list",
+    "object": "a map",
+    "string": "text",
+    "integer": "a whole number",
+    "boolean": "true or false",
+    "null": "null",
+}
 
 
 def load(name: str) -> Any:
@@ -48,10 +56,24 @@ def validate(value: Any, part: str, what: str) -> None:
     import jsonschema  # Only layers of the user's own need the library.
 
     schema = {"$ref": f"#/$defs/{part}", **load("schema")}
-    error = jsonschema.exceptions.best_match(jsonschema.Draft202012Validator(schema).iter_errors(value))
-    if error:
-        where = "".join(f"[{step}]" for step in error.absolute_path)
-        raise FleetError(f"{what}{where}: {error.message}. docs/recipes.md shows the form of a layer.")
+    errors = list(jsonschema.Draft202012Validator(schema).iter_errors(value))
+    # One wrong value makes all keys of its resource count as unknown, which would hide the cause.
+    causes = [error for error in errors if error.validator != "unevaluatedProperties"]
+    if error := jsonschema.exceptions.best_match(causes or errors):
+        raise FleetError(f"{what}: {_explain(error)}. docs/recipes.md shows the form of a layer.")
+
+
+def _explain(error: Any) -> str:
+    key = re.sub(r"\.([0-9]+)\b", r"[\1]", ".".join(map(str, error.absolute_path)))
+    if error.validator == "type":
+        kinds = [error.validator_value] if isinstance(error.validator_value, str) else error.validator_value
+        return f"{key or 'it'} must be {' or '.join(_KINDS[kind] for kind in kinds)}"
+    if error.validator == "oneOf":
+        return f"it must have either {' or '.join(each['required'][0] for each in error.validator_value)}"
+    message = re.sub(
+        r"^\w+ properties are not allowed \((.*) (?:was|were) unexpected\)", r"it takes no key \1", error.message
+    )
+    return f"{key}: {message}" if key else message
 
 
 def _fits(wanted: Any, value: Any) -> bool:

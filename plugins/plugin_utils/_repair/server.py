@@ -218,7 +218,7 @@ class Server:
                 raise Dispossessed(f"The run {stored.run} has taken its repair over.")
 
     def tell(self, reason: str, message: str, warning: bool = False) -> None:
-        self.progress(message)
+        self.task.remark(message if self.candidate.over_ssh else f"{self.name}: {message}")
         if self.node:
             notices.event(self.gate.cluster, self.node, reason, message, warning)
 

@@ -4,29 +4,36 @@ from __future__ import annotations
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Final
 
 from ...module_utils._facts.ownership import own_devices
 from ...module_utils._facts.shapes import Facts
+from .._advisories.advisories import Advisories
 from .._diagnosis.fleet import MachineHealth, machines
 from .._saved.files import FORMAT
-from . import repairs
+from . import changes, repairs, todo, versions
+from .headline import headline
 
 STATES = ("failed", "unreachable", "unknown", "degraded", "healthy")
 _MOST_LINES = 10
 _DEVICE: Final = ("address", "model", "numa", "bridges")
 
 
-def build(snapshot: Mapping[str, Any]) -> dict[str, Any]:
-    """Build the report from a snapshot.
+def build(
+    snapshot: Mapping[str, Any], advisories: Advisories | None = None, inventory: Sequence[str] = ()
+) -> dict[str, Any]:
+    """Build the report from a snapshot. `inventory` has the sources that its commands name.
 
     Machines with the same hardware layout share one entry of `layouts`, which keeps a large fleet's report small.
     """
     layouts: dict[str, int] = {}
     rows, peers = [], defaultdict(list)
-    for machine in machines(snapshot):
-        row = {**_row(machine), "repairs": repairs.of_machine(machine, snapshot["taken"])}
+    advisories, seen, teams = advisories or Advisories(), machines(snapshot), _teams(snapshot)
+    table, places = versions.table(seen, advisories)
+    for machine, own in zip(seen, places, strict=True):
+        row = {**_row(machine), "repairs": repairs.of_machine(machine, snapshot["taken"]), "versions": own}
+        row["teams"] = teams.get((row["cluster"], row["pool"]), [])
         if layout := _layout(machine.host.get("facts")):
             row["layout"] = layouts.setdefault(json.dumps(layout), len(layouts))
         rows.append(row)
@@ -38,12 +45,15 @@ def build(snapshot: Mapping[str, Any]) -> dict[str, Any]:
         _compare(group)
     rows.sort(key=lambda row: (STATES.index(row["state"]), not row["differences"], not row["pending"], row["name"]))
     states = Counter(row["state"] for row in rows)
-    return {
+    report = {
         "kind": "accel.fleet/report",
         "format": FORMAT,
         "taken": snapshot["taken"],
         "summary": {state: states[state] for state in STATES},
         "nodes": rows,
+        "todo": todo.entries(rows, table, inventory),
+        "versions": table,
+        "advisories": advisories.date,
         "repeat_offenders": repairs.repeat_offenders(rows),
         "layouts": [json.loads(layout) for layout in layouts],
         "validation": snapshot.get("validation"),
@@ -59,6 +69,8 @@ def build(snapshot: Mapping[str, Any]) -> dict[str, Any]:
             for name, cluster in snapshot["clusters"].items()
         ],
     }
+    since = changes.since(snapshot["before"], report) if "before" in snapshot else None
+    return {**report, "headline": headline(report), "since": since}
 
 
 def headlines(report: Mapping[str, Any]) -> list[str]:
@@ -67,7 +79,19 @@ def headlines(report: Mapping[str, Any]) -> list[str]:
     lines = [f"{row['name']}: {row['state']}: {row['findings'][0]['summary']}" for row in unhealthy]
     lines += [f"{each['name']}: not read: {each['error']}" for each in report["clusters"] if each["error"] is not None]
     counts = ", ".join(f"{count} {state}" for state, count in report["summary"].items() if count)
-    return [*lines, f"Nodes: {counts or 'none seen'}"]
+    flawed = [each for each in report["todo"] if each["check"] == "version"][:_MOST_LINES]
+    lines += [f"Note: {each['fault']}, on {len(each['nodes'])} of the nodes" for each in flawed]
+    return [*lines, report["headline"], f"Nodes: {counts or 'none seen'}"]
+
+
+def _teams(snapshot: Mapping[str, Any]) -> dict[tuple[str, str], list[str]]:
+    """The teams that may use the nodes of each cluster's pools."""
+    return {
+        (name, pool): teams
+        for name, cluster in snapshot["clusters"].items()
+        for section in cluster.get("sections") or []
+        for pool, teams in section.get("teams", {}).items()
+    }
 
 
 def _fabric(cabling: Mapping[str, Any]) -> dict[str, Any]:
@@ -103,6 +127,7 @@ def _row(machine: MachineHealth) -> dict[str, Any]:
         "name": machine.name,
         "cluster": machine.cluster,
         "node": node.get("name"),
+        "in_inventory": bool(machine.host),
         "state": machine.state,
         "source": [name for name, used in (("ssh", machine.checked_over_ssh), ("cluster", node)) if used],
         "hardware": ", ".join(_hardware(name, count, node.get("vendor")) for name, count in hardware.items()),

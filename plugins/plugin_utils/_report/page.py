@@ -11,7 +11,10 @@ from string import Template
 from typing import Any
 
 _ASSETS = Path(__file__).with_name("assets")
-_SCRIPTS = ("dom.js", "topology.js", "plots.js", "sheets.js", "repairs.js", "fabric.js", "node.js", "fleet.js")
+_SCRIPTS = (
+    *("dom.js", "view.js", "search.js", "grid.js", "exports.js", "versions.js"),
+    *("topology.js", "plots.js", "sheets.js", "repairs.js", "fabric.js", "node.js", "fleet.js"),
+)
 
 
 def render(report: Mapping[str, Any]) -> str:

@@ -16,7 +16,7 @@ from .._config.policy import Policy
 from .._saved.files import acceptance_path, cabling_path, load, load_if_there, stamped, user_path, validation_path
 
 _PLACE = {"cluster": ClusterVariables.cluster.name, "node_name": Policy.node_name.name}
-_HEALTH = ("findings", "counts", "devices", "ports", "driver", "pending", "versions", "slurm", "repairs")
+_HEALTH = ("findings", "counts", "devices", "ports", "driver", "pending", "versions", "offers", "slurm", "repairs")
 
 
 def remember_host(name: str, result: Mapping[str, Any]) -> None:

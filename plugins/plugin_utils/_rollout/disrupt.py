@@ -22,6 +22,7 @@ from .._disruption.schedulers.kubernetes import Kubernetes
 from .._disruption.schedulers.marked import DrainMark
 from .._disruption.schedulers.nobody import Nobody
 from .._kube.client import ApiError
+from . import binding
 from .job import Job
 from .rails.stages import prove_turn
 from .status import observe
@@ -122,6 +123,7 @@ class Turn:
         # The first plan may be hours old, and another run may have done the work since.
         plan = self.job.machine.plan(**self.job.options)
         observe(self.entry, plan, planned=True)
+        binding.hold(self.job, plan)
         self.scheduler = _scheduler(self.job, plan)
         if self.scheduler.is_in_repair():
             raise Deferred(IN_REPAIR)
@@ -217,6 +219,7 @@ class Turn:
             if result["needs"] != "reboot" or machine.reboots >= reboots or self.entry.blocker:
                 break
             self.scheduler.refuse_if_busy(result)
+            binding.confirm_reboot(self.job)
             self.scheduler.confirm_reboot()
             self.scheduler.confirm_out()
             self.confirm()

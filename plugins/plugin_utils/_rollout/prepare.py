@@ -10,6 +10,7 @@ from ...module_utils._facts.shapes import Facts
 from .._base.inputs import suggestion
 from .._base.nested import dig
 from .._base.task import Unreachable
+from .._config.advisories import VersionVariables
 from .._config.health import Health
 from .._config.policy import SlurmVariables
 from .._disruption.cordon import read_mark
@@ -21,10 +22,13 @@ from .._disruption.schedulers.kubernetes import standing_of
 from .._disruption.schedulers.marked import STAYS_DRAINED, DrainMark
 from .._kube.client import Cluster
 from .._kube.record import read_record, record_patch
+from .._saved.plan import is_bound
+from . import binding
 from .entries import Entry, Phase
 from .job import Job
 from .matching import match
 from .missing import expected_accelerators
+from .proposal import propose
 from .status import node_record, observe
 from .survey import is_out, survey
 
@@ -76,6 +80,9 @@ def plan(job: Job) -> dict[str, Any]:
     entry.has_work = entry.changes or entry.rolls or job.operation == "rollback" or job.record_is_stale
     # The next step checks the rails' addresses across the inventory.
     entry.has_work |= bool(entry.rails)
+    binding.hold(job, result)
+    if job.task.dry_pass:
+        job.ledger.write("proposals", entry.host, propose(job, result))
     return result
 
 
@@ -83,9 +90,8 @@ def planned_record(entry: Entry) -> dict[str, Any] | None:
     """The record that a real run would leave on the Node. In check mode the cluster plays read this instead."""
     if entry.node is None or entry.record is None:
         return None
-    gets_there = (entry.rolls and not (entry.blocker and entry.needs != "none")) or (
-        entry.changes and entry.needs == "none"
-    )
+    harmless = entry.needs == "none" and (entry.changes or entry.rolls)
+    gets_there = harmless or (entry.needs != "none" and not entry.blocker and entry.phase is not Phase.SPARED)
     expected = replace(entry, state="verified", reason="") if gets_there else entry
     name = entry.node["metadata"]["name"]
     patch = record_patch({"metadata": {}}, node_record(expected, entry.node)) or {}
@@ -126,15 +132,18 @@ def _check_controller(job: Job) -> None:
 
 
 def _ask(job: Job) -> dict[str, Any]:
+    options = job.options | (
+        {"offers": True} if job.task.dry_pass and VersionVariables(job.task.variable).offers else {}
+    )
     try:
-        return job.machine.plan(**job.options)
+        return job.machine.plan(**options)
     except Unreachable:
         raise
     except FleetError:
-        if not job.machine.find_python(install=not job.task.check_mode):
+        if not job.machine.find_python(install=not (job.task.check_mode or is_bound(job.task))):
             raise
     job.entry.python = job.machine.python
-    return job.machine.plan(**job.options)
+    return job.machine.plan(**options)
 
 
 def _join(job: Job, nodes: list[dict[str, Any]], facts: Facts) -> None:

@@ -7,18 +7,22 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ...module_utils._errors import FleetError
+from .._base.redaction import redacted
 from .._base.task import Task, Unreachable
 from .._base.waiting import abridged
 from .._config.clusters import ClusterVariables
 from .._config.policy import Policy, WriteOff
 from .._config.roles.node import NodeVariables
+from .._config.settings import Settings
 from .._disruption.leases import Leases
 from .._kube.client import Cluster, Target
+from .._saved.plan import is_bound
 from . import cluster_rows, prepare, table
 from .batches import arrange
 from .disrupt import disrupt, resume
 from .entries import Entry, Phase, RolloutLedger
 from .job import Job
+from .pace import Pace
 from .rails import stages as rail_stages
 from .write_off import NodesOut, write_off
 
@@ -68,6 +72,7 @@ class Steps:
             result["ansible_facts"] = answer["ansible_facts"]
         if answer and self.task.check_mode:
             result.update(changed=entry.changes or entry.rolls, needs=entry.needs, plan=answer["plan"])
+        if answer and (self.task.check_mode or is_bound(self.task)):
             self.ledger.write("planned_record", self.host, prepare.planned_record(entry))
         if answer.get("diff") and entry.changes:
             result["diff"] = answer["diff"]
@@ -89,6 +94,7 @@ class Steps:
         refused = self.ledger.once(f"refused {self.task.task_id} {self.hosts[0]}", self.ledger.halted)
         if entry is None or entry.phase in (Phase.UNPLANNED, Phase.SPARED) or refused or self.task.check_mode:
             return {}
+        self.ledger.write("planned_record", self.host, None)
         return self._attempt(entry, "failed", prepare.stage)
 
     def schedule(self) -> Result:
@@ -105,12 +111,14 @@ class Steps:
             for entry in batch:
                 entry.batch, entry.schedule = hosts, schedule
                 self.ledger.save(entry)
-        if names:
+        if names and not self.task.dry_pass:
             order = abridged([" + ".join(hosts) for hosts in names], 20, ", ")
             self.task.say(f"  Order of disruption: {order}")
         for cluster in dict.fromkeys(batch[0].cluster for batch in batches):
             if down := self.ledger.read("down", str(cluster)):
                 self.task.say(f"  Down already, and not counted against the budget: {abridged(down, 20, ', ')}")
+        self.ledger.write("order", "", names)
+        Pace(self.ledger, schedule).start(names)
         self.ledger.write("batches", "", [] if self.task.check_mode else names)
         return names
 
@@ -121,7 +129,8 @@ class Steps:
         # A batch starts whole or not at all. Otherwise a Lease would be taken for a host that never drops it.
         if self.ledger.once(f"halted {entry.schedule} {entry.batch[0]}", self.ledger.halted):
             return {}
-        return self._attempt(entry, "failed", disrupt)
+        with Pace(self.ledger, entry.schedule).turn(self.task, entry):
+            return {**self._attempt(entry, "failed", disrupt), "turn": True}
 
     def resume(self) -> Result:
         entry = self.ledger.entry(self.host)
@@ -146,7 +155,8 @@ class Steps:
 
     def record(self, row: Mapping[str, str] | None, pending: Sequence[str], caveat: str = "") -> Result:
         """Record how a cluster's stage has ended."""
-        cluster_rows.record_outcome(self.ledger, self.host, row, pending, caveat)
+        if self.task.dry_pass != "rehearsal":
+            cluster_rows.record_outcome(self.ledger, self.host, row, pending, caveat)
         return {}
 
     def record_failure(self, reason: str) -> Result:
@@ -164,7 +174,7 @@ class Steps:
         row = self._row(self.host) or {}
         strict = Policy(self.task.variable).fail_on_pending
         if row.get("state") == "failed" or (strict and row.get("state") == "pending"):
-            return {"failed": True, "msg": f"{row['state'].capitalize()}: the table says why."}
+            return {"failed": True, "msg": row["reason"] or row["state"].capitalize(), "in_table": True}
         return {}
 
     def result(self) -> Result:
@@ -181,7 +191,7 @@ class Steps:
         entries = self.ledger.entries(hosts)
         drift = {entry.host: entry.plan for entry in entries} if self.task.check_mode else {}
         remarks = {entry.host: entry.remarks for entry in entries}
-        if rows:
+        if rows and not self.task.dry_pass:
             self.task.say(
                 f"\n{table.grouped('To do on', drift)}{table.grouped('Notes on', remarks)}{table.render(rows)}\n"
             )
@@ -190,7 +200,7 @@ class Steps:
         }
 
     def release(self) -> Result:
-        """Write off the nodes in accel_release, or list those that are out. Runs on one host only.
+        """Write off the nodes in accel_write_off, or list those that are out. Runs on one host only.
 
         It covers every cluster that the play's hosts name, and needs no host to answer.
         """
@@ -207,13 +217,14 @@ class Steps:
         if not clusters:
             raise FleetError("No cluster is named. Set accel_kubeconfig or accel_context.")
         nodes_out = [NodesOut(leases) for leases in clusters.values()]
-        names = WriteOff(self.task.variable).release
+        asked = WriteOff(self.task.variable)
+        names = [*asked.write_off, *asked.release]
         released = write_off(nodes_out, names)
         if released:
             self.task.say(f"  Written off, and cordoned until a run verifies them: {', '.join(released)}")
         else:
             lines = [line for out in nodes_out for line in out.describe()]
-            hint = ["Write nodes off with -e accel_release=NAME,NAME."] if lines and not names else []
+            hint = ["Write nodes off with -e accel_write_off=NAME,NAME."] if lines and not names else []
             self.task.say("\n".join(f"  {line}" for line in lines + hint) or "  No run has left a node out of service.")
         return {"changed": bool(released), "released": released}
 
@@ -224,6 +235,8 @@ class Steps:
             work(job)
         except Exception as error:  # even a bug must end in the table
             entry.state, entry.reason = "failed", self.task.describe(error)
+            if self.task.dry_pass:
+                entry.reason = redacted(entry.reason, self.task.secrets_of(Settings.names()))
             entry.cancel_turn()
             # Every large fleet has a host that is down. It halts the others only if it went down after its plan.
             if entry.phase is not Phase.UNPLANNED or not isinstance(error, Unreachable):

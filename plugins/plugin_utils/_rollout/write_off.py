@@ -49,7 +49,7 @@ def write_off(clusters: list[NodesOut], names: list[str]) -> list[str]:
         found = [(out, name) for out in clusters if (name := out.find(word))]
         if not found:
             near = suggestion(word, (name for out in clusters for name in out.nodes))
-            raise FleetError(f"accel_release names '{word}', which no run has left out of service.{near}")
+            raise FleetError(f"No run has left '{word}' out of service, so it can't be written off.{near}")
         if len(found) > 1:
             raise FleetError(f"Several clusters have a node '{word}' that is out. Choose the cluster with --limit.")
         out, name = found[0]

@@ -16,7 +16,12 @@ from .._config.health import Reporting
 
 FORMAT = 1
 _MOST_MEBIBYTES = 1024
-_REMEDIES = {"validation": "Remove it and validate again.", "snapshot": "The playbook report writes a new one."}
+_REMEDIES = {
+    "validation": "Remove it and validate again.",
+    "snapshot": "The playbook report writes a new one.",
+    "plan": "The playbook plan writes a plan.json.",
+}
+_REMEDY = "Remove it, and run the playbook accept again."
 _TIME = "%Y-%m-%dT%H:%M:%SZ"
 
 
@@ -71,13 +76,20 @@ def load_if_there(path: str, kind: str) -> dict[str, Any] | None:
 
 
 def load(path: str, kind: str) -> dict[str, Any]:
-    remedy = _REMEDIES.get(kind, "Remove it, and run the playbook accept again.")
     check_size(f"The {kind}", path, _MOST_MEBIBYTES)
     try:
         with open(path, "rb") as file:
-            content = json.load(file, parse_constant=_refuse_constant, object_hook=_in_utc)
+            return parse(file.read(), path, kind)
     except OSError as error:
-        raise FleetError(f"Could not read the {kind} {path}: {error.strerror}. {remedy}") from error
+        raise FleetError(
+            f"Could not read the {kind} {path}: {error.strerror}. {_REMEDIES.get(kind, _REMEDY)}"
+        ) from error
+
+
+def parse(text: str | bytes, path: str, kind: str) -> dict[str, Any]:
+    remedy = _REMEDIES.get(kind, _REMEDY)
+    try:
+        content = json.loads(text, parse_constant=_refuse_constant, object_hook=_in_utc)
     except (ValueError, RecursionError) as error:
         raise FleetError(f"The {kind} {path} is not whole JSON: {error}. {remedy}") from error
     if not isinstance(content, dict) or content.get("kind") != f"accel.fleet/{kind}":

@@ -1,5 +1,5 @@
 ---
-- name: Make the refusals
+- name: Check the variables, and what AWX must have
   ansible.builtin.import_tasks: preflight.yml
 
 - name: Load the credential types

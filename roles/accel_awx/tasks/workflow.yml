@@ -22,7 +22,7 @@
   vars:
     __accel_awx_approval:
       name: "{{ accel_awx_name }} approval"
-      description: Read the plan's output or its artifacts first.
+      description: Read the plan at the end of its job's output, or in the artifact accel_plan_page. Nothing else is applied.
       timeout: "{{ accel_awx_approval_timeout | int }}"
 
 # Apart from the steps, since the module would look for an approval's links on its template.

@@ -11,6 +11,6 @@
   delegate_to: "{{ accel_slurm_controller | default(inventory_hostname, true) | trim }}"
   when: accel_slurm_controller | default('', true) | trim in groups['all']
 
-- name: Arrange the batches
+- name: Put the hosts that need a drain in batches
   accel.fleet.accel_rollout:
     step: schedule

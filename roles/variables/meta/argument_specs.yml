@@ -85,6 +85,15 @@ argument_specs:
           where its system has it. A host that can't use the version says so in a note, and one in no
           vendor's numbering is refused.
         type: raw
+      accel_driver_update:
+        description: 'Move NVIDIA''s driver to the newest of its branch: C(security) where it is vulnerable
+          (docs/versions.md), C(latest) always. An exact C(accel_driver_version) wins.'
+        type: raw
+        default: never
+      accel_replace_driver:
+        description: Replace (docs/versions.md) a runfile's or a third party's NVIDIA driver by packages.
+        type: raw
+        default: false
       accel_driver_source:
         description: NVIDIA's packages (C(vendor)) or the C(distribution)'s.
         type: raw
@@ -140,6 +149,15 @@ argument_specs:
         description: 'The amdgpu release. The operator''s is C(amd_operator_driver_version). Default:
           installed, else C(30.10.1).'
         type: raw
+      accel_advisories:
+        description: Bulletins and ends of life that the collection's own data lacks, with their date.
+        type: raw
+        default: {}
+      accel_offers:
+        description: Let C(plan) and C(report) ask the repositories for newer versions, on one host of
+          each kind.
+        type: raw
+        default: true
       accel_rdma_stack:
         description: C(doca), C(mlnx-ofed), C(inbox), C(efa) or C(none); see RDMA (docs/nodes.md).
         type: raw
@@ -290,8 +308,16 @@ argument_specs:
           disrupted.
         type: raw
         default: false
+      accel_plan:
+        description: The path of a saved plan (docs/plan.md), or its text. The run refuses whatever is
+          not in it.
+        type: raw
+      accel_write_off:
+        description: The nodes that the playbook C(write_off) writes off.
+        type: raw
+        default: []
       accel_release:
-        description: The nodes that the C(release) playbook writes off.
+        description: Another name of C(accel_write_off).
         type: raw
         default: []
       accel_health_expect:
@@ -331,7 +357,7 @@ argument_specs:
         type: raw
         default: 10%
       accel_report_dir:
-        description: Where the report, the snapshot and validation results go.
+        description: Where the report, the plan, the snapshot and validation results go.
         type: raw
         default: reports
       accel_snapshot:

@@ -12,6 +12,7 @@ from __future__ import annotations
 
 from ..guest.files import Data, by_version
 from .nvidia import FLAVOURS, VERSIONS, archive_driver, modules
+from .nvidia.ubuntu import DESKTOP
 from .package import Package, module_files
 
 
@@ -30,7 +31,7 @@ def _signed(version: str, suffix: str, kernel: str, build: str) -> list[Package]
 
 def ubuntu_archive(series: Data) -> list[Package]:
     """A series' first kernel has modules of each branch's last driver but one, and its second kernel of the last."""
-    found = []
+    found = archive_driver(DESKTOP, server=False)
     for branch in sorted({version[:3] for version in VERSIONS if int(version[:3]) < 610}):
         drivers = sorted((version for version in VERSIONS if version.startswith(branch)), key=by_version)[-2:]
         found += [package for version in drivers for package in archive_driver(version)]

@@ -21,12 +21,6 @@ def test_nvidia_modprobe_is_in_the_set_of_rpms(recipe, system):
     assert "nvidia-modprobe" in recipe(facts(system))["driver"]["packages"]
 
 
-@pytest.mark.parametrize(("branch", "ended"), [(535, True), (570, True), (580, False), (610, True), (620, False)])
-def test_a_branch_out_of_support_is_installed_with_a_note(recipe, branch, ended):
-    notes = " ".join(recipe(facts("ubuntu-22.04"), driver_version=branch)["notes"])
-    assert (f"support for driver branch {branch} has ended" in notes) == ended
-
-
 def test_nvidias_repository_for_ubuntu_24_04_has_no_535(recipe, refusal):
     assert "has no branch 535" in refusal(facts(), driver_version=535)
     assert recipe(facts(), driver_version=535, driver_source="distribution")["driver"]["version"] == "535"

@@ -57,3 +57,17 @@ def test_the_filter():
         recipe_filter(facts(), intnet="inference")
     with pytest.raises(AnsibleFilterError, match="accel_facts first"):
         recipe_filter({})
+
+
+@pytest.mark.parametrize(
+    ("more", "words"),
+    [
+        ({"run": "netplan apply"}, "run must be a list"),
+        ({"reboot": "maybe"}, "reboot must be true or false"),
+        ({"runs": ["true"]}, "it takes no key 'runs'"),
+        ({"source": "a"}, "either content or source"),
+    ],
+)
+def test_a_bad_layer_names_the_key_and_what_it_must_be(refusal, more, words):
+    layer = {"resources": {"net": {"type": "file", "path": "/etc/a", "content": "a", **more}}}
+    assert words in refusal(facts("ubuntu-24.04"), layers=[layer])

@@ -202,6 +202,7 @@ class Host:
             "changed": differs and not options.get("safe"),
             "needs": "none" if done else "reboot",
             "plan": [change] if differs else [],
+            "digests": [wanted] if differs else [],
             "pending": [] if done else [f"{self.loaded} is loaded"],
             "verified": done,
             "problems": [],
@@ -235,7 +236,7 @@ class Host:
 class Fleet:
     def __init__(self, folder):
         self.folder, self.runs = folder, 0
-        self.events, self.hosts, self.said = [], {}, []
+        self.events, self.hosts, self.said, self.turns = [], {}, [], []
         self.api = Api(self.events)
 
     def add(self, *names, in_cluster=True, labels=None):
@@ -254,7 +255,11 @@ class Fleet:
     def pod(self, name, node, owner="ReplicaSet", gpus=0, **metadata):
         """Pods whose names start with the same word have the same controller."""
         spec = {"nodeName": node, "containers": [{"resources": {"limits": {GPU: gpus}}}]}
-        owners = [{"kind": owner, "controller": True, "uid": name.partition("-")[0]}] if owner else []
+        owners = (
+            [{"kind": owner, "controller": True, "name": name.partition("-")[0], "uid": name.partition("-")[0]}]
+            if owner
+            else []
+        )
         metadata = {"name": name, "namespace": "team", "uid": name, "ownerReferences": owners, **metadata}
         self.api.create({"kind": "Pod", "metadata": metadata, "spec": spec, "status": {}})
 
@@ -274,7 +279,7 @@ class Fleet:
     def steps_on(self, name):
         return [step for step, host in self.events if host == name]
 
-    def steps(self, name, hosts, operation="converge", check=False, **variables):
+    def steps(self, name, hosts, operation="converge", check=False, dry_pass="", **variables):
         quick = dict.fromkeys(("accel_drain_timeout", "accel_protected_timeout", "accel_ready_timeout"), 0)
         task_vars = {
             "accel_reboot": "auto",
@@ -298,6 +303,10 @@ class Fleet:
             variables=lambda prefix: {key: value for key, value in task_vars.items() if key.startswith(prefix)},
             check_names=lambda hosts=None: refuse_misspelt(task_vars),
             progress=lambda text: None,
+            turn=self.turns.append,
+            dry_pass=dry_pass,
+            secrets_of=lambda names: [],
+            group=lambda name: list(self.hosts),
             say=self.said.append,
             reconnect=lambda: None,
             describe=message_for,

@@ -247,12 +247,12 @@ def test_a_node_left_down_counts_until_it_is_released(fleet):
     host.faults["reboot"] = Unreachable("The host did not come back.")
     fleet.add("b")
     fleet.run(["a"])
-    assert "-e accel_release=a" in fleet.run(["b"])["b"]["reason"]
-    with pytest.raises(FleetError, match="'b', which no run has left out"):
+    assert "-e accel_write_off=a" in fleet.run(["b"])["b"]["reason"]
+    with pytest.raises(FleetError, match="No run has left 'b' out"):
         fleet.steps("a", ["a"], accel_release="a, b").release()
     assert fleet.steps("a", ["a"]).release()["released"] == []
     assert "a: out since" in fleet.said[-1] and "did not come back" in fleet.said[-1]
-    assert fleet.steps("a", ["a"], accel_release="a").release()["released"] == ["a"]
+    assert fleet.steps("a", ["a"], accel_write_off="a").release()["released"] == ["a"]
     assert states(fleet.run(["b"])) == ["verified"]
     assert fleet.cordoned() == ["a"]
     host.faults.clear()

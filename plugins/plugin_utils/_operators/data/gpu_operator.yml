@@ -24,8 +24,6 @@ driver:
   default: "580"
   # 620 is newer than the chart's own list. NVIDIA has released that version; its image is unconfirmed.
   versions: {"535": 535.309.01, "580": 580.173.02, "595": 595.91.07, "610": 610.57.04, "620": 620.70.06}
-  # Of the branches up to `known_up_to`, NVIDIA still supports these.
-  support: {branches: [580, 595, 620], known_up_to: 614}
   last_branch: {up-to-kepler: 470, maxwell-to-volta: 580}
   open_by_default_from: 570
 

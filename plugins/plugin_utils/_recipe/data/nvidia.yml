@@ -37,11 +37,6 @@
   component: driver
   when: {nvidia_packages: true, branch: {max: "534"}}
   refuse: Driver branch {branch} has left the repositories. Set accel_driver_version to 580, 595 or 620.
-- name: branch out of support
-  component: driver
-  when: {nvidia_packages: true, branch: {max: "614"}}
-  unless: {branch: ["580", "595"]}
-  note: NVIDIA's support for driver branch {branch} has ended. Its supported branches are 580, 595 and 620.
 - name: branch too old for B200 and GB200
   component: driver
   when: {nvidia_packages: true, least_driver: "570"}
@@ -65,17 +60,23 @@
   refuse: Branch {branch} has only the open kernel module. Set accel_driver_module to open.
 - name: a runfile is in the way
   component: driver
-  when: {nvidia_packages: true, found_source: runfile}
+  when: {nvidia_packages: true, found_source: runfile, replace_driver: false}
   refuse: >-
-    Driver {found_driver} was installed from a runfile, and packages must not be mixed with it. Run nvidia-uninstall on
-    the drained host, or keep it with accel_driver_owner: image, which only verifies it.
+    Driver {found_driver} was installed from a runfile, and packages must not be mixed with it. Set accel_replace_driver: true
+    to have nvidia-uninstall run on each drained host, or keep it with accel_driver_owner: image, which only verifies it.
 - name: packages that we don't manage are in the way
   component: driver
-  when: {nvidia_packages: true, found_source: other}
+  when: {nvidia_packages: true, found_source: other, found_module: true, replace_driver: false}
   refuse: >-
     This host has NVIDIA driver {found_driver} from packages that accel.fleet does not manage, such as Ubuntu's desktop
-    ones, RPM Fusion's or a cloud's own. Remove them from the drained host, or keep them with accel_driver_owner: image,
-    which only verifies them.
+    ones, RPM Fusion's or a cloud's own. Set accel_replace_driver: true to have them replaced on each drained host, or keep
+    them with accel_driver_owner: image, which only verifies them.
+- name: a driver that nothing can remove is in the way
+  component: driver
+  when: {nvidia_packages: true, found_source: other, found_module: false}
+  refuse: >-
+    This host has NVIDIA driver {found_driver}, with no nvidia-uninstall and from no package that accel.fleet knows. Remove it
+    from the drained host, or keep it with accel_driver_owner: image, which only verifies it.
 - name: two sources must not be mixed
   component: driver
   when: {nvidia_packages: true, found_source: [vendor, distribution]}

@@ -89,7 +89,18 @@
       core: [nvidia-dkms*, nvidia-*kernel*, kmod-nvidia*, libnvidia-compute*, nvidia-driver*, nvidia-open*, cuda-drivers*]
       modules: [nvidia]
       hold: true
-      remedy: Set accel_driver_version to one of those, or check the repository or mirror.
+      remedy: Set accel_driver_version to one that is on offer, or check the repository or mirror.
+- name: a runfile's driver gives way
+  component: driver
+  when: {nvidia_packages: true, found_source: runfile}
+  resources: {driver: {displaces: runfile}}
+- name: a third party's packages give way
+  component: driver
+  when: {nvidia_packages: true, found_source: other}
+  resources:
+    driver:
+      displaces: packages
+      foreign: [akmod-nvidia*, dkms-nvidia, kmod-nvidia*, xorg-x11-drv-nvidia*, linux-modules-nvidia-*, linux-objects-nvidia-*]
 - name: the open module's packages give way
   component: driver
   when: {nvidia_packages: true, found_module: open, driver_module: proprietary}

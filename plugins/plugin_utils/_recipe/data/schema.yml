@@ -71,10 +71,11 @@ $defs:
             for_modules: {type: object, propertyNames: {$ref: "#/$defs/word"}, additionalProperties: {type: boolean}}
             built_for: {type: string}
             driver_package: {type: string}
+            displaces: {enum: [runfile, packages]}
           dependentRequired: {built_for: [driver_package]}
           patternProperties:
             ^(version|prefer|edition|found|follows|after_module|remedy|remedy_of_extras)$: {type: string}
-            ^(family|core|extras|rivals|preserves|replaces|modules|rebuilds)$: {$ref: "#/$defs/words"}
+            ^(family|core|extras|rivals|foreign|preserves|replaces|modules|rebuilds)$: {$ref: "#/$defs/words"}
             ^(hold|early|permanent|last_kernel)$: {type: boolean}
       - if: {properties: {type: {const: installer}}}
         then:

@@ -42,17 +42,19 @@ function abridged(parent, items, limit, draw) {
   show(parent, items.slice(0, limit).map(draw));
   if (items.length > limit) {
     const click = () => show(parent, items.map(draw));
-    parent.append(html("button", { class: "link", type: "button", click }, `and ${items.length - limit} more`));
+    const more = html("button", { class: "link", type: "button", click }, `and ${items.length - limit} more`);
+    const wrapped = { TBODY: () => html("tr", {}, html("td", {}, more)), UL: () => html("li", {}, more) }[parent.tagName];
+    parent.append(wrapped ? wrapped() : more);
   }
   return parent;
 }
 
-function table(columns, rows) {
+function table(columns, rows, limit = MOST_ROWS) {
   const cell = (value) =>
-    value?.of === undefined ? value : [html("progress", { value: value.used, max: value.of || 1 }), `${value.used} of ${value.of}`];
+    value?.of === undefined ? value : [html("progress", { value: value.used, max: value.of || 1, "aria-hidden": true }), `${value.used} of ${value.of}`];
   const head = html("tr", {}, columns.map((column) => html("th", { scope: "col" }, column)));
-  const body = abridged(html("tbody"), rows, MOST_ROWS, (row) => html("tr", {}, row.map((value) => html("td", {}, cell(value)))));
-  return html("div", { class: "scroll" }, html("table", {}, html("thead", {}, head), body));
+  const body = abridged(html("tbody"), rows, limit, (row) => html("tr", {}, row.map((value) => html("td", {}, cell(value)))));
+  return html("div", { class: "scroll", tabindex: 0 }, html("table", {}, html("thead", {}, head), body));
 }
 
 const toneOf = (finding) => (finding.check === "unreachable" ? "unreachable" : finding.severity);

@@ -42,7 +42,7 @@ function leavesView(group, faultOf) {
   const shown = hosts.length < group.hosts.length ? `, ${hosts.length} drawn` : "";
   return html("figure", {},
     html("figcaption", {}, `${group.name}: ${plural(group.hosts.length, "host")}${shown}`),
-    html("div", { class: "scroll" }, svg("svg", { class: "fabric", viewBox: `0 0 ${FABRIC.width} ${height}`, role: "img", "aria-label": `The cables of ${group.name}` },
+    html("div", { class: "scroll", tabindex: 0 }, svg("svg", { class: "fabric", viewBox: `0 0 ${FABRIC.width} ${height}`, role: "img", "aria-label": `The cables of ${group.name}` },
       cables.sort((a, b) => Boolean(a.fault) - Boolean(b.fault)).map((cable) => cable.shape), boxes, machines)));
 }
 

@@ -1,6 +1,9 @@
 // A node's PCI tree: one band for each NUMA node, holding its switches with their accelerators and NICs.
 
-const PART = { width: 70, height: 46, gap: 5, perRow: 8, rowHeight: 102 };
+const PART = { width: 70, height: 46, gap: 5, rowHeight: 102 };
+// On a phone the rows are shorter, so that the text keeps its size.
+const NARROW = matchMedia("(max-width: 640px)");
+const perRow = () => (NARROW.matches ? 4 : 8);
 
 // Below a root port, the next bridge is a switch's upstream port. Devices that share it share the switch.
 function switchOf(device) {
@@ -56,9 +59,9 @@ function branchView(parts, left, y) {
 function rowsOf(parts) {
   const rows = [[]];
   for (const branch of groupBy(parts, switchOf).values()) {
-    for (let start = 0; start < branch.length; start += PART.perRow) {
-      const piece = branch.slice(start, start + PART.perRow);
-      if (rows.at(-1).flat().length + piece.length > PART.perRow) rows.push([]);
+    for (let start = 0; start < branch.length; start += perRow()) {
+      const piece = branch.slice(start, start + perRow());
+      if (rows.at(-1).flat().length + piece.length > perRow()) rows.push([]);
       rows.at(-1).push(piece);
     }
   }
@@ -67,7 +70,7 @@ function rowsOf(parts) {
 
 function topologyView(node, layout) {
   const step = PART.width + PART.gap;
-  const width = PART.perRow * step + 44;
+  const width = perRow() * step + 44;
   const parts = topologyParts(node, layout).sort((a, b) => a.address.localeCompare(b.address));
   const shapes = [];
   let y = 0;

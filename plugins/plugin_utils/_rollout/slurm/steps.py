@@ -20,6 +20,7 @@ from ..._config.health import Reporting, Watch
 from ..._config.policy import Policy, SlurmVariables
 from ..._diagnosis import cabling
 from ..._saved import files
+from .. import binding
 from ..entries import Entry, RolloutLedger
 from ..missing import shortfall
 from ..table import sentence
@@ -99,6 +100,7 @@ class SlurmSteps:
         if own["pending"] and self.asked:
             self._leave_pending(own["pending"])
         if own["steps"] and not self.held:
+            self._hold(own["steps"])
             self.ledger.write("slurm_changes", "all", True)
         if self.task.check_mode and own["steps"]:
             entry.plan += [f"slurm: {step}" for step in own["steps"]]
@@ -230,6 +232,14 @@ class SlurmSteps:
             note = f"The lines for Slurm's files were not written. {error}"
         for host in hosts:
             decision.notes[host].insert(0, note)
+
+    def _hold(self, steps: list[str]) -> None:
+        """One host that the saved plan refuses keeps the files as they are for all."""
+        try:
+            binding.hold_slurm(self.task, str(self.controller), steps)
+        except FleetError:
+            self.ledger.halt(self.task.host, "was refused")
+            raise
 
     def _leave_pending(self, reason: str) -> None:
         if self.entry.state == "verified":

@@ -1,8 +1,8 @@
 ---
 __accel_awx_templates:
   plan:
-    description: Show what apply would change, and change nothing.
-    playbook: site.yml
+    description: Show on one page what apply would change, and change nothing.
+    playbook: playbooks/plan.yml
     job_type: check
     questions: [driver, reboot, budget]
   apply:
@@ -50,7 +50,7 @@ __accel_awx_templates:
     skip_tags: nodes
 
 __accel_awx_workflow:
-  description: Plan, wait for approval, roll through the hosts in slices, then converge the clusters.
+  description: Plan, wait for approval, then roll through the hosts in slices and converge the clusters, bound to that plan.
   questions: [driver, reboot, budget]
   # Each follows the success of the one before. All but the approval are job templates.
   steps: [plan, approval, nodes, clusters]

@@ -31,25 +31,26 @@ spec:
   versionPriority: 100
   insecureSkipTLSVerify: true
   service: {name: kueue-visibility-server, namespace: {{ .Release.Namespace }}}
-{{- /* In place of the pod webhook, which gates each pod that names a queue. Policies run in the order of their names. */}}
+{{- /* In place of the pod webhook, which gates each pod that names a queue. Policies run in any order, so it may need a second turn. */}}
 ---
 apiVersion: admissionregistration.k8s.io/v1beta1
 kind: MutatingAdmissionPolicy
-metadata: {name: zz-kueue}
+metadata: {name: kueue-gates}
 spec:
-  reinvocationPolicy: Never
+  reinvocationPolicy: IfNeeded
   matchConstraints:
-    objectSelector: {matchExpressions: [{key: kueue.x-k8s.io/queue-name, operator: Exists}]}
+    namespaceSelector: {matchExpressions: [{key: accel.fleet/team, operator: Exists}]}
     resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}]
   matchConditions: [{name: unowned, expression: "!has(object.metadata.ownerReferences)"}]
   mutations:
     - patchType: JSONPatch
       jsonPatch:
         expression: >-
+          !('kueue.x-k8s.io/queue-name' in object.metadata.?labels.orValue({})) ? [] :
           [JSONPatch{op: 'add', path: '/spec/schedulingGates',
           value: [{'name': 'kueue.x-k8s.io/admission'}, {'name': 'kueue.x-k8s.io/topology'}]}]
 ---
 apiVersion: admissionregistration.k8s.io/v1beta1
 kind: MutatingAdmissionPolicyBinding
-metadata: {name: zz-kueue}
-spec: {policyName: zz-kueue}
+metadata: {name: kueue-gates}
+spec: {policyName: kueue-gates}

@@ -24,6 +24,8 @@ from .parts import (
     unit_text,
 )
 
+# The one driver that the archive has for desktops too.
+DESKTOP = "570.133.20"
 OPEN = {"open": "-open", "proprietary": ""}
 # Ubuntu's unit has no [Install]: a udev rule starts it. A node has no udev, so this link does.
 UDEV_RULE = {"/usr/lib/systemd/system/multi-user.target.wants/nvidia-persistenced.service": f"-> {PERSISTENCED_UNIT}"}
@@ -74,14 +76,14 @@ def _tools(full: str, suffix: str) -> tuple[Package, Package]:
     return smi, Package(f"nvidia-compute-utils{suffix}", full, needs)
 
 
-def archive_driver(version: str) -> list[Package]:
-    """One driver as Ubuntu's own archive packages it, without the signed modules."""
+def archive_driver(version: str, server: bool = True) -> list[Package]:
+    """One driver as Ubuntu's own archive packages it, without the signed modules. The desktop's has NVIDIA's names."""
     driver = Driver(version)
-    full, suffix = f"{version}-0ubuntu1", f"-{driver.branch}-server"
+    full, suffix = f"{version}-0ubuntu{'1' if server else '0.1'}", f"-{driver.branch}{'-server' * server}"
     libraries = _libraries(driver, full, suffix, [])
     smi, utilities = _tools(full, suffix)
     found = [*_kernel_side(driver, full, suffix, f"nvidia-firmware{suffix}-{version}"), *libraries]
-    found += [smi, _with_persistenced(utilities), *companions.of_archive(driver, full)]
+    found += [smi, _with_persistenced(utilities), *(companions.of_archive(driver, full) if server else [])]
     for ending in (suffix + OPEN[flavour] for flavour in driver.flavours):
         needs = [f"nvidia-kernel-source{ending} = {full}", *(package.exactly for package in (*libraries, utilities))]
         headless = Package(f"nvidia-headless-no-dkms{ending}", full, needs)

@@ -1,0 +1,52 @@
+"""How far a rollout has come, and how long the rest may take."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from .._base.ledger import Ledger
+from .._base.task import Task
+from .._base.waiting import span
+from .entries import Entry
+
+
+class Pace:
+    """The count of one schedule's turns, which all forks share."""
+
+    def __init__(self, ledger: Ledger, schedule: str) -> None:
+        self._ledger, self._schedule = ledger, schedule
+
+    def start(self, batches: Sequence[Sequence[str]]) -> None:
+        counts = {"total": sum(map(len, batches)), "begun": 0, "done": 0, "seconds": 0, "batches_left": len(batches)}
+        self._ledger.write("pace", self._schedule, counts)
+
+    @contextmanager
+    def turn(self, task: Task, entry: Entry) -> Iterator[None]:
+        began = time.monotonic()
+        counts = self._add(begun=1)
+        task.turn({**_event(counts), "ended": False, "text": f"node {counts['begun']} of {counts['total']}"})
+        yield
+        seconds = time.monotonic() - began
+        event = _event(self._add(done=1, seconds=seconds, batches_left=-1 / len(entry.batch)))
+        state, reason = entry.outcome
+        text = f"{state} after {span(seconds)}; {event['done']} of {event['total']} done"
+        if event["left"] and not self._ledger.halted():
+            text += f", about {span(event['left'])} left"
+        task.turn({**event, "ended": True, "state": state, "reason": reason, "text": text})
+
+    def _add(self, **more: float) -> dict[str, Any]:
+        with self._ledger.lock(f"pace {self._schedule}"):
+            counts = self._ledger.read("pace", self._schedule)
+            counts.update({key: counts[key] + value for key, value in more.items()})
+            self._ledger.write("pace", self._schedule, counts)
+        return dict(counts)
+
+
+def _event(counts: dict[str, Any]) -> dict[str, Any]:
+    """Batches go one after the other, and each is expected to take as long as the turns so far."""
+    known = 0 < counts["done"] < counts["total"]
+    left = counts["seconds"] / counts["done"] * counts["batches_left"] if known else None
+    return {"done": counts["done"], "total": counts["total"], "left": left}
