@@ -137,7 +137,7 @@ def remember(run: Run, before: Mapping[str, str | None]) -> None:
     if not state.rollback and any(before.values()):
         # We are replacing a stack that someone else installed. A rollback restores its packages, and runs the probes.
         probes = [r for r in run.recipe["resources"] if r.get("probe") in ("bound", "nvidia", "attribute")]
-        proof = [_without(probe, "module") for probe in probes]
+        proof = [_without(probe, "module", "persistence") for probe in probes]
         state.rollback = _point({"scopes": run.recipe["scopes"], "resources": proof})
     if state.rollback:
         state.rollback["packages"] = {**before, **state.rollback["packages"]}

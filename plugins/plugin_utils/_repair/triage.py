@@ -64,9 +64,8 @@ class Triage:
     def __init__(self, task: Task) -> None:
         self.task, self.ledger = task, Ledger()
         self.snapshot = snapshot.take(task, Reporting(task.variable).report_dir)
-        self.machines = [
-            each for each in machines(self.snapshot) if each.node or not each.checked_over_ssh or _has_cards(each)
-        ]
+        self.surveyed = machines(self.snapshot)
+        self.machines = [each for each in self.surveyed if each.node or not each.checked_over_ssh or _has_cards(each)]
         self.unasked = {short_name(name) for name in task.group("accel_nodes") if name not in self.snapshot["hosts"]}
         self.sizes = Counter(each.cluster for each in self.machines)
 
@@ -149,7 +148,7 @@ class Triage:
 
     def _peer(self, name: str, first: str | None) -> tuple[str | None, Mapping[str, Any]]:
         """Another host of the same Slurm cluster, sound if any is, and the repairs that it sees there."""
-        peers = [each for each in self.machines if first and each.slurm.get("first") == first and each.name != name]
+        peers = [each for each in self.surveyed if first and each.slurm.get("first") == first and each.name != name]
         peer = min(peers, key=lambda each: each.state == FAILED, default=None)
         return (peer.name, peer.slurm["repairs"]) if peer else (None, {})
 

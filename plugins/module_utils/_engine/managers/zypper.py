@@ -142,7 +142,9 @@ class Zypper(RpmManager):
 
     def available(self, names: Sequence[str]) -> dict[str, list[str]]:
         found: dict[str, list[str]] = {}
-        tree = self._xml("search the packages", "search", "--details", "--match-exact", "--type", "package", *names)
+        # With --match-exact, a * would stand for itself.
+        exact = [] if any("*" in name for name in names) else ["--match-exact"]
+        tree = self._xml("search the packages", "search", "--details", *exact, "--type", "package", *names)
         for solvable in tree.iter("solvable"):
             if "System Packages" not in solvable.get("repository", ""):
                 found.setdefault(solvable.attrib["name"], []).append(evr(solvable.attrib["edition"]))
