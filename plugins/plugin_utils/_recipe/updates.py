@@ -68,7 +68,8 @@ def rollback_notes(settings: Settings, restored: Mapping[str, str | None], advis
     if vendor:
         # A mixed fleet may share one accel_driver_version, which is then for the vendor whose numbering it has.
         own = (VENDORS[vendor].version_setting, "driver_version")
-        keys |= {"driver": key for key in reversed(own) if vendor_of_version(getattr(settings, key) or "") == vendor}
+        if key := next((key for key in own if vendor_of_version(getattr(settings, key) or "") == vendor), None):
+            keys["driver"] = key
     notes = [
         f"accel_{key} still names {asked}, so the next run goes back to that. Set it to {version}."
         for component, key in keys.items()
