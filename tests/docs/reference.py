@@ -5,6 +5,7 @@ import json
 import re
 
 import yaml
+from ansible_collections.accel.fleet.plugins.plugin_utils._config.variables import FLEET
 
 from tests.lab import PROJECT
 
@@ -34,7 +35,7 @@ def role_specs():
     specs = {file.parents[1].name: yaml.safe_load(file.read_text())["argument_specs"]["main"] for file in files}
     # The fleet-wide variables have a page of their own.
     return {
-        role: spec | {"options": {name: each for name, each in spec["options"].items() if name.startswith(role)}}
+        role: spec | {"options": {name: each for name, each in spec["options"].items() if name not in FLEET}}
         for role, spec in specs.items()
     }
 
