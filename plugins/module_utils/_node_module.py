@@ -5,20 +5,18 @@ They differ only in the part of the recipe that their action plugin sends.
 
 from __future__ import annotations
 
-import base64
-import json
 from typing import Any, Mapping
 
 from ansible.module_utils.basic import AnsibleModule
 
+from . import _verifier
 from ._engine.converge import converge
 from ._engine.offers import offers
 from ._engine.rails.proof import probe
 from ._errors import FleetError
 from ._facts.gather import report
-from ._host import Host, decode
+from ._host import Host
 from ._options import SPECS
-from ._resources import HostRecipe
 
 
 class _Module(AnsibleModule):
@@ -48,23 +46,23 @@ def _perform(params: dict[str, Any], check_mode: bool) -> Mapping[str, Any]:
         return report(host, **params["recipe"]["facts"])
     if "probe" in params["recipe"]:
         return {"changed": False, **probe(host, params["recipe"]["probe"])}
-    recipe = _with_contents(params["recipe"], params["contents"] or [])
+    contents, request = params["contents"] or [], params["recipe"].pop("keep", None)
+    recipe = _verifier.with_contents(params["recipe"], contents)
     if recipe.get("offers"):
         return {"changed": False, "offers": offers(host, recipe)}
-    return converge(host, recipe, check_mode=check_mode, safe=params["safe"], restart=params["restart"])
-
-
-def _with_contents(recipe: HostRecipe, contents: list[str]) -> HostRecipe:
-    """Put the files' contents and the proxy settings back into the recipe.
-
-    They may hold secrets, so they travel apart from it, in an option that is never logged.
-    """
-    for resource in recipe["resources"]:
-        if "content_index" in resource:
-            resource["content"] = decode(base64.b64decode(contents[resource.pop("content_index")]))
-    if (index := recipe.get("egress_index")) is not None:
-        recipe["egress"] = json.loads(base64.b64decode(contents[index]))
-    return recipe
+    # The engine adds to the recipe.
+    kept = _verifier.as_kept(recipe)
+    try:
+        result = converge(host, recipe, check_mode=check_mode, safe=params["safe"], restart=params["restart"])
+    except FleetError as error:
+        if error.details.get("changed"):
+            _verifier.forget(host)
+        raise
+    if not check_mode and (result["changed"] or not result["verified"]):
+        _verifier.forget(host)
+    if request is not None and (not check_mode or _verifier.is_settled(result)):
+        _verifier.keep(host, request, kept if result["verified"] else None)
+    return result
 
 
 def _shown(module: AnsibleModule, result: Mapping[str, Any]) -> dict[str, Any]:

@@ -9,6 +9,9 @@ from ._errors import FleetError
 from ._host import Host
 
 CHECK = "/usr/local/sbin/accel-fleet-check"
+VERIFIER = "/var/cache/accel-fleet/verifier"
+# Runs a program by the interpreter in its first line, since /var may be mounted noexec.
+LAUNCH = 'read -r line < "$1" && exec ${line#??} "$@"'
 _HEADER = re.compile(rb"#!(\S+) -IS\n# Managed by accel.fleet: (\w+) (\w+)\n")
 
 

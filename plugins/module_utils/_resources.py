@@ -252,5 +252,6 @@ class HostRecipe(TypedDict, total=False):
     lock_seconds: int
     trial_seconds: int  # How long a change of the rails waits for the controller before it undoes itself.
     offers: bool  # Only tell which versions the repositories have.
+    offline: bool  # In check mode: ask no repository.
     in_rollout: bool  # A plan is followed by a drain.
     slurm: SlurmSite

@@ -3,12 +3,13 @@
 import argparse
 from pathlib import Path
 
-from tests.bench import cabling, check, cordon, nodes, operator, plan, pools, report
+from tests.bench import cabling, check, cordon, nodes, operator, plan, pools, report, rollout
 
 MEASURES = {
     "nodes": nodes.against_pings,
     "scale": nodes.at_scale,
     "cordon": cordon.cordon,
+    "rollout": rollout.rollout,
     "operator": operator.operator,
     "pools": pools.pools,
     "plan": plan.plan,

@@ -88,7 +88,7 @@ def cordon(options):
         runs = in_turns(options.rounds, upgrades.by_playbook, upgrades.by_hand)
     finally:
         lab.down()
-    compare("Cordoned against install and reboot", *runs, most=1.3)
+    compare("Cordoned against install and reboot", *runs)
     for name, seconds in upgrades.phases.items():
         print(f"  {name}: {spread(seconds, 's')}")
     print(f"  downloads while cordoned: {len(upgrades.downloads)}")

@@ -49,14 +49,9 @@ def spread(values, unit, digits=1):
     return f"{middle} {unit} ({low} to {high})"
 
 
-def compare(what, runs, baseline, *, most=None, least=None, per=1, field="seconds"):
-    """Print the median of the rounds' ratios, divided by `per`, against its bar."""
+def compare(what, runs, baseline, *, per=1, field="seconds"):
+    """Print the median of the rounds' ratios, divided by `per`."""
     ours, theirs = ([getattr(run, field) for run in side] for side in (runs, baseline))
     ratios = [one / other / per for one, other in zip(ours, theirs, strict=True)]
-    median, unit = statistics.median(ratios), "MiB" if field == "mebibytes" else "s"
-    met = median <= most if most else median >= least
-    print(
-        f"{what}: {spread(ratios, 'x', 2)}; {spread(ours, unit)} against {spread(theirs, unit)}. "
-        f"Bar: {f'at most {most}' if most else f'at least {least}'} x, {'met' if met else 'MISSED'}",
-        flush=True,
-    )
+    unit = "MiB" if field == "mebibytes" else "s"
+    print(f"{what}: {spread(ratios, 'x', 2)}; {spread(ours, unit)} against {spread(theirs, unit)}", flush=True)

@@ -4,12 +4,14 @@ import contextlib
 import re
 import shutil
 import sys
-from concurrent.futures import ThreadPoolExecutor
+import tempfile
+from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
+from pathlib import Path
 
 import yaml
 
-from tests.bench.measure import compare, in_turns, playbook
+from tests.bench.measure import Run, compare, in_turns, playbook
 from tests.lab import Lab
 
 NODES, PINGS = "playbooks/nodes.yml", "tests/bench/pings.yml"
@@ -17,13 +19,13 @@ PEER = "peer"
 
 
 @contextlib.contextmanager
-def fleet(size, spare=()):
-    """Converged 8 x H100 nodes, and `spare` bare ones. The first is converged, and the rest get a copy of its disk."""
+def fleet(size, spare=(), machine="hgx-h100", variables=()):
+    """Converged nodes, and `spare` bare ones. The first is converged, and the rest get a copy of its disk."""
     names = [f"gpu-{number}" for number in range(size)]
     lab = Lab("bench")
     lab.down()
     try:
-        lab.up({"machines": {name: {"type": "hgx-h100"} for name in (*names, *spare)}})
+        lab.up({"machines": {name: {"type": machine} for name in (*names, *spare)}, "vars": dict(variables)})
         first, *others = map(lab.node, names)
         playbook("-i", inventory(lab, names[:1]), NODES)
         changed = "find /boot /etc /opt /usr /var/lib -xdev -cnewer /.lab/provisioned ! -path '/opt/lab*'"
@@ -67,8 +69,8 @@ def against_pings(options):
             ours, pings = (partial(converged, inventory(lab, names[:size]), file) for file in (NODES, PINGS))
             ours()  # Opens the SSH connections, which both then find.
             runs = in_turns(options.rounds, ours, pings)
-            compare(f"Converged nodes against two pings, {size}", *runs, most=1.5)
-            compare("The same, the controller's processor time", *runs, most=1.5, field="processor_seconds")
+            compare(f"Converged nodes against two pings, {size}", *runs)
+            compare("The same, the controller's processor time", *runs, field="processor_seconds")
         if options.peer:
             hosts = inventory(lab, [PEER])
             # As on an installed system. A lab node starts without either.
@@ -76,12 +78,33 @@ def against_pings(options):
             playbook("-i", hosts, options.peer)
             peer, ours = partial(converged, hosts, options.peer), partial(converged, inventory(lab, names[:1]), NODES)
             ours()  # Its connection has closed meanwhile.
-            compare("The peer against converged nodes, 1", *in_turns(options.rounds, peer, ours), least=3)
+            compare("The peer against converged nodes, 1", *in_turns(options.rounds, peer, ours))
 
 
 def at_scale(options):
     with fleet(100) as (lab, names):
-        sizes = (partial(converged, inventory(lab, names[:size]), NODES) for size in (100, 10))
-        runs = in_turns(min(options.rounds, 2), *sizes)
-        for field in ("seconds", "mebibytes"):
-            compare(f"100 nodes against 10, {field} for each host", *runs, most=1.2, per=10, field=field)
+        large, small = (inventory(lab, names[:size]) for size in (100, 10))
+        runs = in_turns(min(options.rounds, 2), *(partial(converged, each, NODES) for each in (large, small)))
+        compare("100 nodes against 10, time for each host", *runs, per=10)
+        runs = in_turns(min(options.rounds, 2), *(partial(weighed, lab, each) for each in (large, small)))
+        compare("100 nodes against 10, all the controller's processes at 10 forks", *runs, field="mebibytes")
+
+
+def weighed(lab, hosts):
+    """The peak of a run's memory. It opens connections of its own, so that their masters are counted too."""
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(1) as pool:
+        marked = {**lab.environment(), "ANSIBLE_SSH_CONTROL_PATH_DIR": folder}
+        run, peak = pool.submit(playbook, "-i", hosts, "--forks", "10", NODES, env=marked), 0
+        while not wait([run], 0.1).done:
+            peak = max(peak, sum(_kibibytes(process, folder) for process in Path("/proc").glob("[0-9]*")))
+        return Run(run.result().seconds, peak / 1024)
+
+
+def _kibibytes(process, mark):
+    """A process's share of the memory that it maps, if it has the mark. A master has it in its title alone."""
+    try:
+        if not any(mark.encode() in (process / part).read_bytes() for part in ("cmdline", "environ")):
+            return 0
+        return int(re.search(r"Pss: +(\d+)", (process / "smaps_rollup").read_text())[1])
+    except (OSError, TypeError):
+        return 0

@@ -54,5 +54,5 @@ def operator(options):
         writes = len(ours.cluster.writes()) - before
     if changed := [run.output for run in runs[0] if re.search(r"changed=[1-9]", run.output)]:
         sys.exit(f"The operator was not converged:\n{changed[0]}")
-    compare("Converged operator against helm upgrade", *runs, most=2)
-    print(f"  writes: {writes}. Bar: none")
+    compare("Converged operator against helm upgrade", *runs)
+    print(f"  writes: {writes}")

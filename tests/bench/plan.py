@@ -46,6 +46,6 @@ def plan(options):
     try:
         playbook("-i", lab.up(LAYOUT).inventory, "site.yml", env=lab.environment())
         runs = in_turns(1, *(partial(write_plan, lab, size) for size in SIZES))
-        compare("Plan for 500 hosts against 50", *runs, most=12)
+        compare("Plan for 500 hosts against 50", *runs)
     finally:
         lab.down()

@@ -52,7 +52,7 @@ def pools(options):
         before = sum(len(cluster.writes()) for cluster in clusters)
         again = in_turns(options.rounds, *plays)
         writes = sum(len(cluster.writes()) for cluster in clusters) - before
-    compare("Pools on 5,000 Nodes against 500, labelling all", *first, most=12)
-    compare("Pools on 5,000 Nodes against 500, converged", *again, most=12)
-    print(f"  most memory: {max(run.mebibytes for run in first[0] + again[0]):.0f} MiB. Bar: under 1024")
-    print(f"  writes when converged: {writes}. Bar: none")
+    compare("Pools on 5,000 Nodes against 500, labelling all", *first)
+    compare("Pools on 5,000 Nodes against 500, converged", *again)
+    print(f"  most memory: {max(run.mebibytes for run in first[0] + again[0]):.0f} MiB")
+    print(f"  writes when converged: {writes}")

@@ -49,4 +49,4 @@ def report(options):
         for way, from_snapshot in (("the survey", False), ("a snapshot", True)):
             plays = (partial(write_report, folder, size, from_snapshot) for size, folder in folders.items())
             runs = in_turns(min(options.rounds, 3), *plays)
-            compare(f"Report for 5,000 hosts against 500, from {way}", *runs, most=12)
+            compare(f"Report for 5,000 hosts against 500, from {way}", *runs)

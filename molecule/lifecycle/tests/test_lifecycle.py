@@ -76,7 +76,7 @@ def test_a_rerun_does_nothing_though_the_repository_has_moved_on(lab, node, play
     lab.mirror.publish()
     before, modules = observed(), len(node.module_runs())
     run = play("nodes", driver_version=570)
-    assert (state(run), run.changed, len(node.module_runs()) - modules) == ("verified", {"solo": 0}, 2)
+    assert (state(run), run.changed) == ("verified", {"solo": 0}) and len(node.module_runs()) - modules <= 1
     assert observed() == before
 
 

@@ -67,7 +67,7 @@ class _Session:
         self._plan()
         changes = [change for planned in self.planned.values() for change in planned]
         for step, planned in self.planned.items():
-            if not planned:
+            if not planned or run.recipe.get("offline"):
                 continue
             if run.check_mode:
                 step.dry_run()

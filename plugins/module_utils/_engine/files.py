@@ -228,7 +228,9 @@ class Edit(_Write):
                 return None
             return with_lines(current or "", self.resource)
         if current != self.resource["content"] and sha256(current) != self.resource["sha256"]:
-            raise FleetError(f"{self.name} changed after it was read for this run. It was left alone; run again.")
+            raise FleetError(
+                f"{self.name} changed after it was read for this run. It was left alone; run again.", stale=self.name
+            )
         return str(self.resource["content"])
 
     def plan(self) -> list[HostChange]:

@@ -8,6 +8,8 @@ from .._slurm.client import MARK, Client, SlurmError
 from .._slurm.files import by_node
 from .step import RESTART, Deviation, HostChange, Order, Run, Step
 
+STALE = "Slurm has other devices for it than it should"
+
 
 def _client(run: Run) -> Client:
     return Client(run.host, run.recipe["slurm"]["facts"])
@@ -69,7 +71,7 @@ class Gres(Step):
         elif self.run.restart:
             self.run.awaits_slurm = True
         else:
-            return [self.deviation("Slurm has other devices for it than it should", RESTART)]
+            return [self.deviation(STALE, RESTART)]
         return []
 
     def _is_stale(self) -> bool:

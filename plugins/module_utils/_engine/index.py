@@ -26,6 +26,10 @@ _FOLDER = f"{CACHE}/index"
 _MANAGERS: dict[str | None, type[Manager]] = {"apt": Apt, "dnf": Dnf, "zypper": Zypper}
 
 
+class Offline(Exception):
+    """Only the repositories could tell more, and this run may not ask them."""
+
+
 class Index:
     def __init__(self, run: Run, manager: Manager) -> None:
         self.run, self.manager = run, manager
@@ -39,6 +43,10 @@ class Index:
     def _stamp(self) -> str:
         return json.dumps([self.run.resources("repository"), self.run.recipe.get("trusted_keys")])
 
+    def _require_network(self) -> None:
+        if self.run.recipe.get("offline"):
+            raise Offline
+
     def scratch(self) -> str:
         self._scratch.append(tempfile.mkdtemp(prefix="accel-fleet-"))
         os.chmod(self._scratch[-1], 0o755)  # apt downloads as a user of its own.
@@ -46,6 +54,7 @@ class Index:
 
     def key(self, repository: Resource) -> bytes:
         if repository["id"] not in self.keys:
+            self._require_network()
             installed = self.run.host.read_bytes(self.manager.key_path(repository["id"]))
             keys = signing_keys.of_repository(self.run, repository, installed)
             self.keys[repository["id"]] = self.manager.key_content(repository, keys)
@@ -72,6 +81,7 @@ class Index:
         """Read the repositories, unless the node is drained and the run that staged its packages has done so."""
         if self._refreshed:
             return
+        self._require_network()
         self._refreshed = True
         self.prepare(())
         self.manager.enable([name for repository in self.repositories for name in repository.get("enable", [])])

@@ -13,6 +13,7 @@ import sys
 import zipfile
 import zlib
 
+from .._host import Host
 from .._program import digest_of, with_header
 from .files import missing_folders
 from .step import HostChange, Step
@@ -21,9 +22,19 @@ from .step import HostChange, Step
 _UNCHECKED = (1).to_bytes(4, "little") + bytes(8)
 
 
-class Program(Step):
-    """A zip archive that Python runs. It has bytecode for this Python, so that it starts fast, and the source."""
+def write_program(host: Host, path: str, digest: str, packed: str, mode: int) -> None:
+    """Write a zip archive that Python runs. It has bytecode for this Python, so that it starts fast, and the source."""
+    archive = io.BytesIO()
+    with zipfile.ZipFile(archive, "w") as files:
+        for name, text in json.loads(zlib.decompress(base64.b64decode(packed))).items():
+            files.writestr(zipfile.ZipInfo(name), text, zipfile.ZIP_DEFLATED)
+            code = compile(text, f"{path}/{name}", "exec", dont_inherit=True, optimize=2)
+            files.writestr(zipfile.ZipInfo(f"{name}c"), importlib.util.MAGIC_NUMBER + _UNCHECKED + marshal.dumps(code))
+    python = sys.executable if host.live else "/usr/bin/python3"
+    host.write(path, with_header(python, digest, archive.getvalue()), mode)
 
+
+class Program(Step):
     kind = "program"
 
     def plan(self) -> list[HostChange]:
@@ -39,17 +50,7 @@ class Program(Step):
         folders = [folder for path in [self.name, *record["writes"]] for folder in missing_folders(self.host, path)]
         record["folders"] = list(dict.fromkeys(folders + record["folders"]))
         self.run.state.save()
-        sources = json.loads(zlib.decompress(base64.b64decode(self.resource["content"])))
-        archive = io.BytesIO()
-        with zipfile.ZipFile(archive, "w") as files:
-            for name, text in sources.items():
-                files.writestr(zipfile.ZipInfo(name), text, zipfile.ZIP_DEFLATED)
-                code = compile(text, f"{self.name}/{name}", "exec", dont_inherit=True, optimize=2)
-                files.writestr(
-                    zipfile.ZipInfo(f"{name}c"), importlib.util.MAGIC_NUMBER + _UNCHECKED + marshal.dumps(code)
-                )
-        python = sys.executable if self.host.live else "/usr/bin/python3"
-        self.host.write(self.name, with_header(python, str(self.resource["sha256"]), archive.getvalue()), 0o755)
+        write_program(self.host, self.name, str(self.resource["sha256"]), self.resource["content"], 0o755)
 
 
 class ProgramUndo(Step):

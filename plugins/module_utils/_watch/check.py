@@ -12,21 +12,26 @@ from .. import _watch_files
 from .._errors import FleetError
 from .._health.findings import DEGRADED, FAILED, HEALTHY, UNKNOWN
 from .._host import Host
+from .._program import LAUNCH, VERIFIER
 from . import publish
 from .verdict import Verdict, judge
 
 USAGE = """usage: accel-fleet-check [--json] [--dry-run] [--exit-zero]
+       accel-fleet-check --drift
 
 Checks this host's accelerators and RDMA ports. Exits with 0 if work may run here, 1 if not, and 2 if it can't tell.
 
   --json       print the verdict as JSON
   --dry-run    change nothing in Slurm, and write no metric and no label
-  --exit-zero  always exit with 0, for a caller that would otherwise drain the node past the cap"""
+  --exit-zero  always exit with 0, for a caller that would otherwise drain the node past the cap
+  --drift      in place of all that, list what differs from the state that the playbook nodes last verified"""
 _STATUS = {HEALTHY: 0, DEGRADED: 0, FAILED: 1, UNKNOWN: 2}
 
 
 def main(settings: dict[str, Any]) -> int:
     options = set(sys.argv[1:])
+    if options == {"--drift"}:
+        return _drift()
     if unknown := options - {"--json", "--dry-run", "--exit-zero"}:
         asked = unknown <= {"-h", "--help"}
         print(USAGE, file=sys.stdout if asked else sys.stderr)
@@ -39,6 +44,13 @@ def main(settings: dict[str, Any]) -> int:
         print(f"unknown: {error if isinstance(error, FleetError) else repr(error)}")
         status = _STATUS[UNKNOWN]
     return 0 if "--exit-zero" in options else status
+
+
+def _drift() -> int:
+    if not os.geteuid() and os.path.exists(VERIFIER):
+        os.execv("/bin/sh", ["sh", "-c", LAUNCH, "sh", VERIFIER, "--drift"])
+    print("unknown: run it with sudo" if os.geteuid() else f"unknown: {VERIFIER} is gone. Run the playbook nodes.")
+    return _STATUS[UNKNOWN]
 
 
 def _check(host: Host, settings: dict[str, Any], dry_run: bool) -> Verdict:

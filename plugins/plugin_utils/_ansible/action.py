@@ -28,6 +28,8 @@ class FleetAction(ActionBase):
     task_vars: dict[str, Any]
     # Another action has run it, and no task.
     is_nested = False
+    # And that one is not in check mode, though this may be.
+    serves_a_real_run = False
 
     def perform(self) -> dict[str, Any]:
         raise NotImplementedError
@@ -149,7 +151,7 @@ class FleetAction(ActionBase):
             templar=self._templar,
             shared_loader_obj=self._shared_loader_obj,
         )
-        other.is_nested = True
+        other.is_nested, other.serves_a_real_run = True, not self.check_mode
         try:
             return dict(other.run(task_vars=self.task_vars))
         except AnsibleConnectionFailure as error:

@@ -44,7 +44,8 @@ class Board:
 
     def working(self, host: str, what: str = "") -> None:
         with self._lock:
-            self._hosts[host] = (self._hosts.get(host, (time.monotonic(),))[0], what)
+            since, said = self._hosts.get(host, (0.0, ""))
+            self._hosts[host] = (since if said or (since and not self._turns) else time.monotonic(), what)
 
     def finished(self, host: str) -> None:
         with self._lock:
@@ -70,8 +71,8 @@ class Board:
 
     def lines(self, rows: int) -> list[str]:
         now, room = time.monotonic(), max(1, rows - 3)
-        # A host that has said nothing, and has only just begun, would only flicker.
-        shown = {host: each for host, each in self._hosts.items() if each[1] or now - each[0] > 2}
+        # A host that has said nothing would only flicker if it has just begun. In a roll it waits for its turn.
+        shown = {host: each for host, each in self._hosts.items() if each[1] or (now - each[0] > 2 and not self._turns)}
         width = max(map(len, shown), default=0)
         lines = [f"  {host:{width}}  {span(now - since):>7}  {what}" for host, (since, what) in shown.items()]
         more = [f"  and {len(lines) - room} more"] if lines[room:] else []

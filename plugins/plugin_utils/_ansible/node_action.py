@@ -31,6 +31,7 @@ from .._rollout.additions import slurm_site, with_additions
 from .._rollout.owners import recorded_owners
 from .._rollout.rails.clashes import refuse_clashes
 from .._rollout.rails.confirmation import confirm
+from .._rollout.verifier import Verifier
 from .action import FleetAction
 
 _PACKAGE_TYPES = ("packages", "repository", "installer", "cdi")
@@ -47,6 +48,7 @@ class NodeAction(FleetAction):
     module = ""
     components: tuple[str, ...] = COMPONENTS
     version_of = "driver_version"
+    _verifier: Verifier | None = None
 
     def perform(self) -> dict[str, Any]:
         options = self.options(SPECS[self.module])
@@ -178,11 +180,22 @@ class NodeAction(FleetAction):
         """Gather fresh facts and the container engine's files from the host. Plans never come from cached facts."""
         wanted = {"engine": settings.engine, "foreign_files": "runtime" in self.components}
         with self._unlogged():
-            found = self._remote({"root": options["root"], "recipe": {"facts": wanted}})
+            if self.module == "accel_apply" and not options["root"]:
+                verify = self.check_mode and self._is_whole(options) and not (options["safe"] or options["restart"])
+                self._verifier = Verifier(self._execute, wanted, verify)
+            found = self._verifier.report if self._verifier else None
+            found = dict(found or self._remote({"root": options["root"], "recipe": {"facts": wanted}}))
         files = found.pop("files", {})
         if found.get("failed"):
             return found
         return {**found, "files": {path: text and decode(base64.b64decode(text)) for path, text in files.items()}}
+
+    def _execute(self, command: str) -> dict[str, Any]:
+        return dict(self._low_level_execute_command(f"{self._compute_environment_string()} {command}".lstrip()))
+
+    def _is_whole(self, options: Mapping[str, Any]) -> bool:
+        """Whether this is the recipe that the next run of the playbook nodes may have too."""
+        return self.components == COMPONENTS and options["state"] != "absent" and not options["rollback"]
 
     @contextmanager
     def _unlogged(self) -> Iterator[None]:
@@ -247,6 +260,11 @@ class NodeAction(FleetAction):
         if facts["slurm"]["present"] and not options["root"]:
             wire["slurm"] = slurm_site(self, facts, self.is_nested)
         arguments = {"recipe": wire, "contents": contents, **{key: options[key] for key in ("root", "safe", "restart")}}
+        if self._verifier and self._is_whole(options):
+            if result := self._verifier.result_of(wire, contents):
+                return {key: value for key, value in result.items() if key != "diff" or self.shows_diff}
+            if not self.check_mode or self.serves_a_real_run:
+                arguments["recipe"] = {**wire, "keep": self._verifier.request()}
         try:
             self._upload_installers(recipe, settings)
             return self._remote(arguments)

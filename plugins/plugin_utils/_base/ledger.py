@@ -25,7 +25,8 @@ Section = Literal[
     "gate",  # true if a preflight has refused a cluster
     "planned",  # the hosts of the latest plan
     "batches",  # those among them that get a turn, batch by batch
-    "order",  # the same, in a dry run too
+    "order",  # the waves in which they are expected to go, in a dry run too
+    "queues",  # by batch, the hosts that wait for a place in the budget or have one
     "pace",  # by schedule, how many turns have begun and ended, and in what time
     "saved_plan",  # each host's and cluster's share of the plan that binds it
     "proposals",  # and of the plan that it writes

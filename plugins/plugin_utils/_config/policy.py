@@ -45,7 +45,7 @@ class Policy(Variables):
     )
     batch_label = variable(
         matching(QUALIFIED_NAME, "a label's key, such as nvidia.com/gpu.clique"),
-        "A Node label, such as `nvidia.com/gpu.clique`. A batch keeps to one of its values.",
+        "A Node label, such as `nvidia.com/gpu.clique`. Nodes that are out at one time share its value.",
     )
     node_name = variable(
         matching(r"[A-Za-z0-9.-]+", "the name of a Node"),
@@ -80,7 +80,7 @@ class Policy(Variables):
         namespace, "Where the Leases are. All runs on a cluster must agree.", default="kube-system"
     )
     lease_seconds = variable(duration(5), "How long a dead run's Lease lasts; at least 5 s.", default="2m")
-    lease_timeout = variable(duration(), "How long a batch waits for other runs.", default="2h")
+    lease_timeout = variable(duration(), "How long a node waits for other runs.", default="2h")
     fail_on_pending = variable(
         flag, "Exit with 2 on a pending host too, as a scheduled drift check wants.", default=False
     )

@@ -70,26 +70,26 @@ class Tally:
 
 
 def claim(leases: Leases, batch: Mapping[str, str], budget: int, timeout: int, progress: Callable[[str], None]) -> None:
-    """Take the Leases of all of `batch`, which maps Nodes to purposes, or none."""
+    wait_for("room in the disruption budget", lambda: try_claim(leases, batch, budget), timeout, progress)
 
-    def attempt() -> list[str]:
-        check_alive()
-        if blocked := blockers(leases, batch, budget):
-            return blocked
-        taken = False
-        try:
-            blocked = [f"{node} is held by {other}" for node in batch if (other := leases.take(node, batch[node]))]
-            blocked = blocked or blockers(leases, batch, budget)
-            taken = not blocked
-        finally:
-            if not taken:
-                for node in batch:
-                    leases.drop(node)
-        if blocked:
-            time.sleep(random.random())
+
+def try_claim(leases: Leases, batch: Mapping[str, str], budget: int) -> list[str]:
+    """Take the Leases of all of `batch`, which maps Nodes to purposes. Or take none, and return what is in the way."""
+    check_alive()
+    if blocked := blockers(leases, batch, budget):
         return blocked
-
-    wait_for("room in the disruption budget", attempt, timeout, progress)
+    taken = False
+    try:
+        blocked = [f"{node} is held by {other}" for node in batch if (other := leases.take(node, batch[node]))]
+        blocked = blocked or blockers(leases, batch, budget)
+        taken = not blocked
+    finally:
+        if not taken:
+            for node in batch:
+                leases.drop(node)
+    if blocked:
+        time.sleep(random.random())
+    return blocked
 
 
 def blockers(leases: Leases, batch: Mapping[str, str], budget: int) -> list[str]:

@@ -29,7 +29,7 @@ class Drain:
         self._originals: dict[str, set[str]] = {}
         self._past_stuck_pods = False
 
-    def run(self, past_stuck_pods: bool = False) -> None:
+    def run(self, past_stuck_pods: bool = False, minded: Callable[[list[str]], list[str]] = list) -> None:
         """Wait for the protected pods to end, then evict the rest.
 
         Nothing is evicted before they have ended, so a node that is given up loses no work.
@@ -38,7 +38,9 @@ class Drain:
         """
         self._past_stuck_pods = past_stuck_pods
         try:
-            wait_for("protected pods to end", self.protected, self.policy.protected_timeout, self.progress)
+            wait_for(
+                "protected pods to end", lambda: minded(self.protected()), self.policy.protected_timeout, self.progress
+            )
         except WaitTimeout as error:
             raise Deferred(f"{error} Run again later, or raise accel_protected_timeout.") from None
         try:

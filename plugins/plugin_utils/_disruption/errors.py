@@ -12,6 +12,10 @@ class Deferred(FleetError):
     """Running work keeps the node from being changed now. It is pending, and the roll goes on."""
 
 
+class GaveWay(Deferred):
+    """It would only wait for protected work, and another node can use its place in the budget."""
+
+
 class Held(Deferred):
     """The node stays drained until Slurm has been told of its new devices, which takes tasks on its controller."""
 

@@ -22,7 +22,7 @@ from .._config.policy import Policy
 from .._kube.client import ApiError, Cluster
 from .._kube.nodes import Node
 from .._kube.objects import Object
-from .budget import DELEGATED, Tally, blockers, claim
+from .budget import DELEGATED, Tally, blockers, claim, try_claim
 from .errors import Deferred, Dispossessed, check_alive
 from .leases import Leases
 from .outages import FABRIC, MIG_MANAGER, Stage, Standing
@@ -92,6 +92,10 @@ class Gate:
     def claim(self, batch: Mapping[str, str], budget: int) -> None:
         """Wait for room in the budget, and take the Leases of a batch, which maps Nodes to purposes."""
         claim(self.leases, batch, budget, self.policy.lease_timeout, self.progress)
+
+    def try_claim(self, batch: Mapping[str, str], budget: int) -> list[str]:
+        """The same with no wait. Returns what is in the way."""
+        return try_claim(self.leases, batch, budget)
 
     @contextmanager
     def turn(self, node: str, purpose: str, budget: int) -> Iterator[Callable[[], None]]:

@@ -152,7 +152,7 @@ def _order(plan: Plan) -> list[str]:
     if not batches:
         return []
     widest, shown = max(map(len, batches)), [f"{at}. {_names(hosts)}" for at, hosts in enumerate(batches, 1)]
-    opening = f"{_plural(len(batches), 'batch', 'batches')} of at most {widest}. The first failure stops the rest."
+    opening = f"At most {widest} at a time, idle ones first, each once there is room. The first failure stops the rest."
     if len(shown) > 6:
         return [opening, "", *shown[:4], "", f"And so on, up to {_names(batches[-1])}."]
     return [opening, "", *shown]

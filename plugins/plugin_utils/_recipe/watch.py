@@ -2,34 +2,15 @@
 
 from __future__ import annotations
 
-import base64
-import hashlib
-import json
-import posixpath
-import re
-import zlib
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from ...module_utils import _watch_files
 from ...module_utils._host import HEADER
 from ...module_utils._program import CHECK
 from ...module_utils._resources import Resource
+from .programs import Program
 
-_ROOT = Path(_watch_files.__file__).parent
-_PACKAGE = "accel_fleet"
-_IMPORT = re.compile(r"^ *from (\.+)([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
-# It is short-lived, so it spends no time on collecting garbage or on tearing the interpreter down.
-_ENTRY = """import gc, os, sys
-
-gc.disable()
-from {package}._watch.check import main
-
-status = main({settings!r})
-sys.stdout.flush()
-os._exit(status)
-"""
 _UNITS = "/etc/systemd/system"
 _SERVICE = f"""[Unit]
 Description=Check the accelerators
@@ -57,12 +38,11 @@ WantedBy=timers.target
 
 def watch_resources(settings: Mapping[str, Any], installed: str | None) -> list[Resource]:
     """`settings` go into the program. `installed` is the digest of the host's, which spares sending the same again."""
-    sources = json.dumps(sources_of(settings)).encode()
-    digest = hashlib.sha256(sources).hexdigest()
+    check = Program("_watch/check.py", settings)
     writes = [settings["textfile"], _watch_files.FEATURES, _watch_files.VERDICT, _watch_files.LOCK]
-    program: Resource = {"type": "program", "path": CHECK, "sha256": digest, "writes": writes}
-    if digest != installed:
-        program["content"] = base64.b64encode(zlib.compress(sources)).decode()
+    program: Resource = {"type": "program", "path": CHECK, "sha256": check.digest, "writes": writes}
+    if check.digest != installed:
+        program["content"] = check.packed
     description = f"Check the accelerators every {settings['interval']} s"
     timer = _TIMER.format(description=description, interval=settings["interval"], first=min(settings["interval"], 300))
     resources: dict[str, Resource] = {
@@ -72,21 +52,3 @@ def watch_resources(settings: Mapping[str, Any], installed: str | None) -> list[
         "watch": {"type": "service", "name": "accel-fleet-check.timer", "harmless": True, "description": description},
     }
     return [{**resource, "id": name, "component": "watch", "scope": "watch"} for name, resource in resources.items()]
-
-
-def sources_of(settings: Mapping[str, Any]) -> dict[str, str]:
-    """The program's files by their names: its entry, and every module that it may import."""
-    found: dict[str, str] = {}
-    todo = ["_watch/check.py"]
-    while todo:
-        name = todo.pop()
-        if name in found or not (_ROOT / name).is_file():
-            continue
-        found[name] = (_ROOT / name).read_text()
-        todo.append(posixpath.join(posixpath.dirname(name), "__init__.py"))
-        for dots, module, members in _IMPORT.findall(found[name]):
-            base = posixpath.normpath(posixpath.join(name, *[".."] * len(dots), *module.split(".")))
-            todo += [f"{base}.py", *(posixpath.normpath(f"{base}/{each}.py") for each in re.findall(r"\w+", members))]
-    entry = _ENTRY.format(package=_PACKAGE, settings=json.loads(json.dumps(settings)))
-    modules = {f"{_PACKAGE}/{name}": text for name, text in sorted({"__init__.py": "", **found}.items())}
-    return {"__main__.py": entry, **modules}

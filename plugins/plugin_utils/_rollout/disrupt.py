@@ -5,18 +5,19 @@ It is one task so that one process renews the Lease throughout, and so that no f
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from ...module_utils._errors import FleetError
 from .._base.task import Unreachable
 from .._base.waiting import wait_for
 from .._disruption.census import PORTS, census, losses
-from .._disruption.errors import Deferred, Dispossessed, Held, OutOfReboots, check_alive
+from .._disruption.errors import Deferred, Dispossessed, GaveWay, Held, OutOfReboots, check_alive
 from .._disruption.gate import confirm_patiently
 from .._disruption.outages import is_control_plane
-from .._disruption.schedulers.base import IN_REPAIR, Result, Scheduler, Several
+from .._disruption.schedulers.base import IN_REPAIR, Minder, Result, Scheduler, Several
 from .._disruption.schedulers.choice import cannot_resume, scheduler_of
 from .._disruption.schedulers.kubernetes import Kubernetes
 from .._disruption.schedulers.marked import DrainMark
@@ -24,28 +25,55 @@ from .._disruption.schedulers.nobody import Nobody
 from .._kube.client import ApiError
 from . import binding
 from .job import Job
+from .pace import Pace
+from .queue import Place
 from .rails.stages import prove_turn
 from .status import observe
 from .table import sentence
+from .workload import has_protected_work
 
 
-def disrupt(job: Job) -> None:
+def disrupt(job: Job, place: Place, pace: Pace) -> None:
+    """Wait for a place in the budget and take the turn, again after each time that the host gives way."""
     entry = job.entry
+    while True:
+        try:
+            if not place.take(lambda: has_protected_work(job)):
+                return
+        except Deferred as reason:
+            entry.reason = f"{entry.needs} pending: {reason}"
+            return
+        pace.begin(job.task)
+        claim = ({job.node_name: _purpose(job)}, entry.budget)
+        if job.node_name and not place.claim(partial(job.gate.try_claim, *claim), partial(job.gate.claim, *claim)):
+            return
+        place.begin()
+        try:
+            _turn(job, lambda work: place.mind(work, job.policy.protected_timeout))
+        except GaveWay as reason:
+            job.task.progress(f"back in service while others go first, since {reason}")
+            place.give_up()
+        else:
+            return
+
+
+def _purpose(job: Job) -> str:
+    return "control-plane" if job.entry.node and is_control_plane(job.entry.node) else "disrupt"
+
+
+def _turn(job: Job, mind: Minder) -> None:
     if not job.node_name:
-        Turn(job, check_alive).run()
+        Turn(job, check_alive, mind).run()
         return
-    nodes = [member.node for member in job.ledger.entries(entry.batch) if member.node]
-    batch = {node["metadata"]["name"]: "control-plane" if is_control_plane(node) else "disrupt" for node in nodes}
-    job.ledger.once(f"claim {entry.schedule} {entry.batch[0]}", lambda: job.gate.claim(batch, entry.budget))
-    with job.gate.turn(job.node_name, batch[job.node_name], entry.budget) as confirm:
-        Turn(job, confirm).run()
+    with job.gate.turn(job.node_name, _purpose(job), job.entry.budget) as confirm:
+        Turn(job, confirm, mind).run()
 
 
 def resume(job: Job) -> None:
-    """Give a host that was held for Slurm the rest of its turn."""
-    job.entry.batch, job.entry.schedule = [job.entry.host], f"{job.entry.schedule} resumed"
-    job.ledger.save(job.entry)
-    disrupt(job)
+    """Give a host that was held for Slurm the rest of its turn. It has kept its place."""
+    if job.node_name:
+        job.gate.claim({job.node_name: _purpose(job)}, job.entry.budget)
+    _turn(job, lambda work: None)
     if job.entry.held:
         raise FleetError(
             "Slurm still has other devices for it than it has. Compare its gres.conf with the controller's."
@@ -71,52 +99,38 @@ def _scheduler(job: Job, plan: Result) -> Scheduler:
 class Turn:
     """Take one host out of service, change it, verify it and put it back.
 
-    `confirm` raises unless the node is still this run's to change.
+    `confirm` raises unless the node is still this run's to change. `mind` hears what protected work it waits for.
     """
 
-    def __init__(self, job: Job, confirm: Callable[[], None]) -> None:
+    def __init__(self, job: Job, confirm: Callable[[], None], mind: Minder) -> None:
         self.job = job
         self.entry = job.entry
         self.scheduler = Scheduler()
         self.confirm = confirm
+        self.mind = mind
         self.hardware: dict[str, int] = {}
 
     def run(self) -> None:
-        with self._behind_canary():
-            if self.job.ledger.halted():
-                return
-            try:
-                self._run()
-            except Deferred as reason:
-                self.entry.state, self.entry.reason = "pending", f"{self.entry.needs} pending: {reason}"
-                if isinstance(reason, Held):
-                    self.entry.reason, self.entry.held = str(reason), True
-                    self.job.ledger.write("held", self.entry.host, True)
-            except Dispossessed:
+        if self.job.ledger.halted():
+            return
+        try:
+            self._run()
+        except Deferred as reason:
+            if isinstance(reason, GaveWay) and not self.scheduler.is_out():
                 raise
-            except FleetError as error:
-                self.job.ledger.halt(self.entry.host, "failed")
-                self.entry.state, self.entry.reason = "failed", str(error)
-                with suppress(FleetError):
-                    self.job.write_record()
-                return
-            self.job.write_record()
-
-    @contextmanager
-    def _behind_canary(self) -> Iterator[None]:
-        """Let hosts through one at a time until one of them has finished its turn.
-
-        A first batch of one is not enough, since that canary may have been left pending.
-        """
-        with self.job.ledger.lock(self._canary):
-            if not self.job.ledger.read("proven", self._canary):
-                yield
-                return
-        yield
-
-    @property
-    def _canary(self) -> str:
-        return f"canary {self.entry.schedule.partition(' ')[0]} {self.entry.cluster}"
+            self.entry.state, self.entry.reason = "pending", f"{self.entry.needs} pending: {reason}"
+            if isinstance(reason, Held):
+                self.entry.reason, self.entry.held = str(reason), True
+                self.job.ledger.write("held", self.entry.host, True)
+        except Dispossessed:
+            raise
+        except FleetError as error:
+            self.job.ledger.halt(self.entry.host, "failed")
+            self.entry.state, self.entry.reason = "failed", str(error)
+            with suppress(FleetError):
+                self.job.write_record()
+            return
+        self.job.write_record()
 
     def _run(self) -> None:
         self.confirm()
@@ -153,7 +167,7 @@ class Turn:
         # The record comes first: once the mark is gone, nothing tells the next run that a handover is unfinished.
         self.job.write_record()
         self.entry.reason = self._put_back()
-        self.job.ledger.write("proven", self._canary, True)
+        self.job.ledger.write("proven", self.entry.canary_key, True)
 
     def _finish_gently(self) -> None:
         """Verify what an earlier run left, without a drain: this run may not disturb the host, or need not."""
@@ -191,6 +205,8 @@ class Turn:
     def _take_out(self, plan: Mapping[str, Any]) -> None:
         """Drain the node. If that fails and nothing has changed it yet, put it back in service."""
         self.confirm()
+        # A host that was changed, or that one of two schedulers has drained, can't simply return and wait.
+        self.scheduler.tell_of_waits(lambda work: self.mind(work if work and not self.scheduler.was_touched() else []))
         try:
             self.scheduler.take_out(plan)
         except (Dispossessed, Unreachable):

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
-from enum import Enum
+from enum import Enum, IntEnum
 from typing import Any
 
+from ...module_utils._facts.shapes import Facts
 from ...module_utils._resources import RailNetwork
 from .._base.ledger import Ledger
 from .._kube.record import NodeRecord
@@ -25,6 +26,14 @@ class Phase(str, Enum):
     SPARED = "spared"
     # It has a turn to be drained, changed and verified, and stays in this phase afterwards.
     ROLLING = "rolling"
+
+
+class Load(IntEnum):
+    """What runs on a host's devices. The least loaded go first."""
+
+    IDLE = 0
+    BUSY = 1
+    PROTECTED = 2
 
 
 @dataclass
@@ -53,6 +62,7 @@ class Entry:
     # It has slurmd; and its turn has left it drained, until Slurm has been told of its new devices.
     in_slurm: bool = False
     held: bool = False
+    may_be_held: bool = False
     # The user has run the playbook slurm, or named its tag alone.
     slurm_only: bool = False
     python: str | None = None
@@ -77,8 +87,15 @@ class Entry:
     max_unavailable: str = "1"
     zone: str | None = None
     budget: int = 1
-    batch: list[str] = field(default_factory=list)
+    load: int = Load.IDLE
+    # As much of its facts as it takes to ask its scheduler.
+    scheduler_facts: Facts = field(default_factory=Facts)
     schedule: str = ""
+    # The first host of its batch, its own number in that, how many may go at once, and how many are expected with it.
+    batch: str = ""
+    rank: int = 0
+    width: int = 1
+    wave: int = 1
 
     def __post_init__(self) -> None:
         self.phase = Phase(self.phase)  # the ledger's JSON holds it as text
@@ -86,6 +103,11 @@ class Entry:
     @property
     def rolls(self) -> bool:
         return self.phase is Phase.ROLLING
+
+    @property
+    def canary_key(self) -> str:
+        """Shared by the hosts that one canary stands for."""
+        return f"{self.schedule} {self.cluster}"
 
     @property
     def outcome(self) -> tuple[str, str]:

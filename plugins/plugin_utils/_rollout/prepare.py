@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
+from ...module_utils._engine.gres import STALE
 from ...module_utils._errors import FleetError
 from ...module_utils._facts.shapes import Facts
 from .._base.inputs import suggestion
@@ -31,6 +32,7 @@ from .missing import expected_accelerators
 from .proposal import propose
 from .status import node_record, observe
 from .survey import is_out, survey
+from .workload import load_of
 
 NOT_ALLOWED = "accel_reboot is never"
 SLICED = "it is in no cluster, so no Lease can keep the budget across slices: run it in an unsliced job"
@@ -81,6 +83,8 @@ def plan(job: Job) -> dict[str, Any]:
     # The next step checks the rails' addresses across the inventory.
     entry.has_work |= bool(entry.rails)
     binding.hold(job, result)
+    if entry.changes or entry.rolls:
+        _note_load(job, result)
     if job.task.dry_pass:
         job.ledger.write("proposals", entry.host, propose(job, result))
     return result
@@ -179,6 +183,17 @@ def _note_outage(job: Job, plan: dict[str, Any]) -> None:
         entry.blocker = IN_REPAIR
     if job.operation == "slurm" and entry.resumes and not (drain and drain.for_slurm):
         entry.blocker = "only the playbook nodes can verify it"
+
+
+def _note_load(job: Job, plan: dict[str, Any]) -> None:
+    """Note what decides the host's place in the order, should it get a turn."""
+    entry, facts = job.entry, plan["ansible_facts"]["accel"]
+    if entry.needs != "none" and not entry.blocker:
+        entry.load = load_of(job, plan)
+    entry.scheduler_facts = {"hostname": facts.get("hostname"), "slurm": facts.get("slurm", {})}
+    other_devices = entry.divides or job.settings.mig is not None or any(STALE in each for each in plan["pending"])
+    can_tell = entry.in_slurm and bool(SlurmVariables(job.task.variable).slurm_controller)
+    entry.may_be_held = can_tell and (other_devices or job.operation not in ("converge", "kernel"))
 
 
 def _decide(job: Job) -> None:

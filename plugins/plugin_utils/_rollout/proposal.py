@@ -13,15 +13,10 @@ from .._config.digests import variable_digests
 from .._config.health import Watch
 from .._config.policy import Policy, SlurmVariables
 from .._config.settings import Settings
-from .._disruption import forecast
 from .._disruption.budget import blockers
-from .._disruption.forecast import AWAITED, BLOCKS, Hit, hit
 from .._disruption.outages import is_control_plane
-from .._disruption.schedulers.base import named
-from .._disruption.schedulers.choice import scheduler_of
-from .._disruption.schedulers.hook import Hook
-from .._disruption.work import selector_for
 from .._kube.record import read_record
+from . import workload
 from .job import Job
 
 Result = Mapping[str, Any]
@@ -57,7 +52,7 @@ def propose(job: Job, plan: Result) -> dict[str, Any]:
     told = {
         "overrides": plan.get("overrides", []),
         "notes": [*entry.remarks, entry.caveat, entry.out],
-        "work": _work(job, plan) if turn else [],
+        "work": workload.hits(job, plan) if turn else [],
         "obstacles": _obstacles(job) if turn and entry.node else [],
     }
     return {
@@ -81,38 +76,6 @@ def propose(job: Job, plan: Result) -> dict[str, Any]:
 
 def _hidden(job: Job, value: Any) -> Any:
     return redacted(value, job.task.secrets_of(Settings.names()))
-
-
-def _work(job: Job, plan: Result) -> list[Hit]:
-    entry, policy, facts = job.entry, job.policy, plan["ansible_facts"]["accel"]
-    kind = scheduler_of(facts, policy, None, in_cluster=entry.node is not None)
-    hits = []
-    if entry.node:
-        hits += forecast.fates(_pods(job), selector_for(entry.node, policy), policy.drain_force)
-    if kind:
-        scheduler = kind(job.machine, policy, job.task.progress, lambda: plan, facts, None)
-        try:
-            hits += [hit(work, AWAITED) for work in scheduler.protected_work()]
-        except FleetError as error:
-            hits.append(hit("Slurm", BLOCKS, f"it cannot be asked. {error}"))
-        hits += [hit("whatever the drain hook waits for", AWAITED)] * (kind is Hook)
-    elif strangers := named(
-        [each for each in plan["busy"] if not (entry.node and each.get("pod"))], policy.drain_ignore
-    ):
-        hits.append(hit(strangers, BLOCKS, "nothing can drain that, so the host is left pending"))
-    return hits
-
-
-def _pods(job: Job) -> list[dict[str, Any]]:
-    """The cluster's pods are listed once, and each host reads its own."""
-    ledger, cluster = job.ledger, job.entry.cluster
-
-    def list_all() -> None:
-        for node, pods in forecast.pods_by_node(job.cluster).items():
-            ledger.write("pods", f"{cluster} {node}", pods)
-
-    ledger.once(f"pods {cluster}", list_all)
-    return list(ledger.read("pods", f"{cluster} {job.node_name}") or [])
 
 
 def _obstacles(job: Job) -> list[str]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import uuid
 from collections.abc import Callable, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 from ...module_utils._errors import FleetError
@@ -23,6 +24,7 @@ from .disrupt import disrupt, resume
 from .entries import Entry, Phase, RolloutLedger
 from .job import Job
 from .pace import Pace
+from .queue import Place
 from .rails import stages as rail_stages
 from .write_off import NodesOut, write_off
 
@@ -105,32 +107,33 @@ class Steps:
         entries = self.ledger.entries(self.ledger.planned())
         self._spare_aliases(entries)
         batches = [] if self.ledger.halted() else arrange(entries, int(self.task.variable("ansible_forks", 5)))
-        names = [[entry.host for entry in batch] for batch in batches]
+        waves = [wave for batch in batches for wave in batch]
+        names = [[entry.host for entry in wave] for wave in waves]
         schedule = uuid.uuid4().hex
-        for batch, hosts in zip(batches, names, strict=True):
-            for entry in batch:
-                entry.batch, entry.schedule = hosts, schedule
-                self.ledger.save(entry)
+        for entry in chain(*waves):
+            entry.schedule = schedule
+            self.ledger.save(entry)
         if names and not self.task.dry_pass:
             order = abridged([" + ".join(hosts) for hosts in names], 20, ", ")
             self.task.say(f"  Order of disruption: {order}")
-        for cluster in dict.fromkeys(batch[0].cluster for batch in batches):
+        for cluster in dict.fromkeys(wave[0].cluster for wave in waves):
             if down := self.ledger.read("down", str(cluster)):
                 self.task.say(f"  Down already, and not counted against the budget: {abridged(down, 20, ', ')}")
         self.ledger.write("order", "", names)
         Pace(self.ledger, schedule).start(names)
-        self.ledger.write("batches", "", [] if self.task.check_mode else names)
+        members = [[entry.host for entry in chain(*batch)] for batch in batches]
+        self.ledger.write("batches", "", [] if self.task.check_mode else members)
         return names
 
     def disrupt(self) -> Result:
         entry = self.ledger.entry(self.host)
         if entry is None or not entry.batch or self.task.check_mode:
             return {}
-        # A batch starts whole or not at all. Otherwise a Lease would be taken for a host that never drops it.
-        if self.ledger.once(f"halted {entry.schedule} {entry.batch[0]}", self.ledger.halted):
-            return {}
-        with Pace(self.ledger, entry.schedule).turn(self.task, entry):
-            return {**self._attempt(entry, "failed", disrupt), "turn": True}
+        pace = Pace(self.ledger, entry.schedule)
+        with Place(self.ledger, entry) as place:
+            result = self._attempt(entry, "failed", lambda job: disrupt(job, place, pace))
+            pace.end(self.task, entry)
+        return {**result, "turn": True} if pace.has_begun else {}
 
     def resume(self) -> Result:
         entry = self.ledger.entry(self.host)

@@ -5,7 +5,7 @@ argument_specs:
     short_description: Bring hosts to the wanted state as a rolling change
     description:
       - Plans on all hosts of the play, applies what disturbs nothing, and then drains, changes and reboots
-        the hosts that need it, batch by batch.
+        the hosts that need it, within the budget.
       - What to install and how far to disturb the fleet comes from the fleet-wide variables (docs/variables.md).
       - Each host's state and reason are registered as C(accel_node_result). A failed host fails the role's
         last task.
@@ -262,7 +262,8 @@ argument_specs:
         type: raw
         default: 1
       accel_batch_label:
-        description: A Node label, such as C(nvidia.com/gpu.clique). A batch keeps to one of its values.
+        description: A Node label, such as C(nvidia.com/gpu.clique). Nodes that are out at one time share
+          its value.
         type: raw
       accel_node_name:
         description: The host's Node, where neither its system UUID nor its name finds it.
@@ -312,7 +313,7 @@ argument_specs:
         type: raw
         default: 2m
       accel_lease_timeout:
-        description: How long a batch waits for other runs.
+        description: How long a node waits for other runs.
         type: raw
         default: 2h
       accel_fail_on_pending:

@@ -246,7 +246,8 @@ argument_specs:
         type: raw
         default: 1
       accel_batch_label:
-        description: A Node label, such as C(nvidia.com/gpu.clique). A batch keeps to one of its values.
+        description: A Node label, such as C(nvidia.com/gpu.clique). Nodes that are out at one time share
+          its value.
         type: raw
       accel_node_name:
         description: The host's Node, where neither its system UUID nor its name finds it.
@@ -296,7 +297,7 @@ argument_specs:
         type: raw
         default: 2m
       accel_lease_timeout:
-        description: How long a batch waits for other runs.
+        description: How long a node waits for other runs.
         type: raw
         default: 2h
       accel_fail_on_pending:

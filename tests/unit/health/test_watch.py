@@ -12,7 +12,8 @@ from ansible_collections.accel.fleet.plugins.module_utils._watch import publish
 from ansible_collections.accel.fleet.plugins.module_utils._watch_files import FEATURES
 from ansible_collections.accel.fleet.plugins.plugin_utils._diagnosis.fleet import machines
 from ansible_collections.accel.fleet.plugins.plugin_utils._diagnosis.nodes import observe
-from ansible_collections.accel.fleet.plugins.plugin_utils._recipe.watch import sources_of, watch_resources
+from ansible_collections.accel.fleet.plugins.plugin_utils._recipe.programs import Program
+from ansible_collections.accel.fleet.plugins.plugin_utils._recipe.watch import watch_resources
 
 from tests.unit.health.fleets import host, snapshot
 from tests.unit.health.helpers import node
@@ -37,7 +38,11 @@ def install(root, settings=SETTINGS, **more):
 def test_the_file_has_every_module_that_it_imports_and_needs_only_python(tmp_path):
     install(tmp_path)
     program = tmp_path / CHECK[1:]
-    names = [name[:-3].replace("/", ".") for name in sources_of(SETTINGS) if not name.endswith("__.py")]
+    names = [
+        name[:-3].replace("/", ".")
+        for name in Program("_watch/check.py", SETTINGS).sources
+        if not name.endswith("__.py")
+    ]
     code = f"import sys; sys.path.insert(0, {str(program)!r}); import {', '.join(names)}"
     subprocess.run([sys.executable, "-IS", "-c", code], check=True)
     done = subprocess.run([sys.executable, "-IS", program, "--jsno"], capture_output=True, text=True)

@@ -2,6 +2,7 @@
 
 import copy
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -313,8 +314,8 @@ class Fleet:
         )
         return Steps(task, operation)
 
-    def run(self, limit=None, **arguments):
-        """The steps in the playbook's order. Returns the table's rows."""
+    def run(self, limit=None, forks=1, **arguments):
+        """The steps in the playbook's order. Returns the table's rows. Threads stand in for the forks of a batch."""
         self.runs += 1
         scratch.constants.DEFAULT_LOCAL_TMP = str(self.folder / f"run-{self.runs}")
         hosts = limit or list(self.hosts)
@@ -323,8 +324,9 @@ class Fleet:
         for name in entries.RolloutLedger().unfinished():
             steps[name].stage()
         self.batches = steps[hosts[0]].schedule()["batches"]
-        for name in (name for batch in self.batches for name in batch):
-            steps[name].disrupt()
+        for batch in entries.RolloutLedger().read("batches"):
+            with ThreadPoolExecutor(forks) as pool:
+                list((pool.map if forks > 1 else map)(lambda name: steps[name].disrupt(), batch))
         self.failed = [name for name in entries.RolloutLedger().notable() if steps[name].verdict()]
         return steps[hosts[0]].table()["rows"]
 

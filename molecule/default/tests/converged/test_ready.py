@@ -62,7 +62,7 @@ def helm_revisions(lab):
     return lab.cluster.api.items("/api/v1/secrets?labelSelector=owner%3Dhelm")
 
 
-def test_a_further_run_costs_two_modules_a_node_and_does_nothing(lab):
+def test_a_further_run_costs_a_gpu_node_no_module_and_does_nothing(lab):
     def look():
         log = "journalctl --boot --quiet _PID=1 | grep -E 'Reloading|Start|Stop'"
         nodes = [(node.boots, node.out(log), node.snapshot()) for node in lab.nodes]
@@ -73,8 +73,8 @@ def test_a_further_run_costs_two_modules_a_node_and_does_nothing(lab):
     assert run.rc == 0, run.out
     assert run.changed == dict.fromkeys(["cpu-1", *GPU_NODES, "lab"], 0)
     assert run.states == dict.fromkeys(["cpu-1", *GPU_NODES, "lab"], "verified")
-    # The CPU node's facts show that there is nothing to plan.
-    assert [len(node.module_runs()) - count for node, count in zip(lab.nodes, modules, strict=True)] == [2, 2, 1]
+    # Their verifiers answer. The CPU node has none, and its facts show that there is nothing to plan.
+    assert [len(node.module_runs()) - count for node, count in zip(lab.nodes, modules, strict=True)] == [0, 0, 1]
     assert look() == before
 
 

@@ -10,7 +10,7 @@ class NodeVariables(Variables):
     """Bring hosts to the wanted state as a rolling change.
 
     Plans on all hosts of the play, applies what disturbs nothing, and then drains, changes and reboots the hosts that
-    need it, batch by batch.
+    need it, within the budget.
 
     What to install and how far to disturb the fleet comes from the [fleet-wide variables](variables.md).
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
 from ..._base.task import Task
@@ -12,6 +12,8 @@ from ..._base.waiting import abridged
 
 # A result of accel_apply.
 Result = Mapping[str, Any]
+# Hears the protected work at each look of a drain, and may end the drain by raising Deferred.
+Minder = Callable[[Sequence[str]], None]
 
 IN_REPAIR = "the playbook repair has it out of service. Run that to finish"
 LATER = "Run again later, name a daemon that does no work in accel_drain_ignore"
@@ -44,6 +46,15 @@ class Scheduler:
 
     # Whether it takes the host out for a repair, which then is the only one to return it.
     for_repair = False
+    _minder: Minder | None = None
+
+    def tell_of_waits(self, minder: Minder) -> None:
+        self._minder = minder
+
+    def minded(self, work: list[str]) -> list[str]:
+        if self._minder:
+            self._minder(work)
+        return work
 
     def is_out(self) -> bool:
         """Whether an earlier run left the host out of service."""
@@ -115,6 +126,10 @@ class Several(Scheduler):
 
     def __init__(self, members: Sequence[Scheduler]) -> None:
         self.members = members
+
+    def tell_of_waits(self, minder: Minder) -> None:
+        for member in self.members:
+            member.tell_of_waits(minder)
 
     def is_out(self) -> bool:
         return any(member.is_out() for member in self.members)

@@ -54,7 +54,7 @@ class Kubernetes(Scheduler):
             # The operators' pods tolerate a cordon, and may not tolerate the taint.
             quarantine.write(self.gate.cluster, self.cordon.name, None)
         self.gate.progress("cordoned; draining")
-        self.drain.run(past_stuck_pods=self.for_repair)
+        self.drain.run(past_stuck_pods=self.for_repair, minded=self.minded)
         self.cordon.note(touched=True)
         timeout = self.gate.policy.ready_timeout
         move_operators_off(self.gate.cluster, self.cordon.name, plan["owners"], timeout, self.gate.progress)

@@ -78,7 +78,7 @@ class Slurm(Marked):
             self._close()
         self.progress("draining in Slurm")
         try:
-            self._wait("Slurm's jobs to end", self._jobs, self.policy.protected_timeout)
+            self._wait("Slurm's jobs to end", lambda: self.minded(self._jobs()), self.policy.protected_timeout)
         except WaitTimeout as error:
             raise Deferred(f"{error} Run again later, or raise accel_protected_timeout.") from None
 
@@ -163,7 +163,7 @@ class Slurm(Marked):
     def _room(self) -> Iterator[None]:
         """Wait for a place in the budget, which rollouts and repairs share by their reasons.
 
-        While no repair is at work, a rollout goes by its batches alone.
+        While no repair is at work, a rollout goes by its own count.
         """
 
         def blockers() -> list[str]:

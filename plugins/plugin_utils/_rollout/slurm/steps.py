@@ -39,7 +39,7 @@ class SlurmSteps:
         self.ledger = RolloutLedger()
         self.entry = self.ledger.entry(task.host) or Entry(task.host)
         self.controller = SlurmVariables(task.variable).slurm_controller if self.entry.in_slurm else None
-        self.round = f"{self.entry.schedule} {self.entry.batch[:1]}" if held else "all"
+        self.round = f"{self.entry.schedule} {self.entry.batch}" if held else "all"
         # The user wants more than the files in the report's folder.
         self.asked = bool(self.controller) or self.entry.slurm_only
 
