@@ -4,6 +4,9 @@ It only reads, and uses no network. The controller still resolves the recipe fro
 very recipe which the verifier has tried does its result count, so no change of anything can be missed.
 """
 
+# It runs as a program of its own, and so prints.
+# pylint: disable=ansible-bad-function
+
 from __future__ import annotations
 
 import base64

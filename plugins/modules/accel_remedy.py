@@ -28,7 +28,8 @@ options:
     default: []
 attributes:
   check_mode:
-    description: Applies no remedy.
+    description: Can run in check mode.
+    details: Applies no remedy.
     support: partial
 author: The accel.fleet maintainers (!UNKNOWN)
 """

@@ -27,6 +27,14 @@ def entries(path, described):
             yield from entries(f"{path}.{name}", entry.get(below, {}))
 
 
+def tags_of(playbook):
+    for play in yaml.safe_load(playbook.read_text()):
+        tags, imported = play.get("tags", []), play.get("ansible.builtin.import_playbook", "")
+        yield from [tags] if isinstance(tags, str) else tags
+        if imported.endswith(".yml"):
+            yield from tags_of(playbook.parent / imported)
+
+
 def public_names(root):
     for kind in ("modules", "filter", "lookup", "inventory", "doc_fragments"):
         for file in (root / "plugins" / kind).glob("*.py"):
@@ -42,7 +50,7 @@ def public_names(root):
     for playbook in [root / "site.yml", *(root / "playbooks").glob("*.yml")]:
         name = f"playbook {playbook.relative_to(root)}"
         yield name
-        yield from (f"{name} tag {play['tags']}" for play in yaml.safe_load(playbook.read_text()) if "tags" in play)
+        yield from (f"{name} tag {tag}" for tag in tags_of(playbook))
     for file in (root / "extensions").rglob("*.*"):
         if "eda" in file.parts and file.suffix in (".py", ".yml"):
             yield f"event {file.relative_to(root)}"

@@ -66,5 +66,5 @@ def test_a_quarantine_that_the_limit_rules_out_is_named(run, tmp_path):
 
 def test_validate_fails_with_the_cause_of_a_host_that_it_could_not_test(run):
     done = run("validate", "-e", "accel_validate_nodes=undefined")
-    verdict = done.stdout.partition("Fail if their tests found anything")[2]
+    verdict = done.stdout.partition("Set the hosts' exit status")[2]
     assert done.returncode == 2 and "'nosuch' is undefined" in verdict, done.stdout

@@ -67,7 +67,7 @@ def names_of(hostname: str, given: Sequence[str], hosts: Mapping[str, str], fqdn
     short = hostname.partition(".")[0].lower()
     alike = {node: host for node, host in hosts.items() if host.partition(".")[0] == short}
     if len(set(alike.values())) > 1:
-        own = {hostname.lower(), fqdn().lower()}
+        own = {hostname.lower(), fqdn().strip().lower()}
         alike = {node: host for node, host in alike.items() if host in own}
     found = list(alike) or [node for node, host in hosts.items() if node.lower() == short or host == "localhost"]
     if not found:
@@ -135,7 +135,7 @@ class Client:
     def own(self, nodes: Sequence[NodeState]) -> list[NodeState]:
         hosts = {node.name: node.hostname for node in nodes}
         given = self.facts.get("nodes", [])
-        names = names_of(os.uname().nodename, given, hosts, lambda: self.host.ask("hostname", "-f").out.strip())
+        names = names_of(os.uname().nodename, given, hosts, lambda: self.host.ask("hostname", "-f").out)
         return [node for node in nodes if node.name in names]
 
     def update(self, node: str, state: str, reason: str = "") -> None:

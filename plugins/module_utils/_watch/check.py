@@ -1,5 +1,8 @@
 """accel-fleet-check: judge this host, tell its scheduler and Prometheus, and exit with the verdict."""
 
+# It runs as a program of its own, and so prints.
+# pylint: disable=ansible-bad-function
+
 from __future__ import annotations
 
 import fcntl

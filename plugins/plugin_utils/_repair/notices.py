@@ -47,7 +47,7 @@ def post(url: str, body: Mapping[str, Any]) -> None:
     """No error names the address, which is a secret."""
     request = urllib.request.Request(url, json.dumps(body).encode(), {"Content-Type": "application/json"})
     try:
-        with urllib.request.urlopen(request, timeout=_SECONDS) as answer:
+        with urllib.request.build_opener().open(request, timeout=_SECONDS) as answer:
             if answer.url != url:
                 raise FleetError("accel_repair_webhook redirects, which loses the message. Name the final address.")
     except urllib.error.HTTPError as error:

@@ -54,7 +54,7 @@ class Steps:
         load_hook(Policy(task.variable).checked())
         for group in (Repair, Health):
             group(task.variable).checked()
-        _ = Acceptance(task.variable).bmc, Settings(task.variable).reboot, retest.options_of(task.variable)
+        _checked = Acceptance(task.variable).bmc, Settings(task.variable).reboot, retest.options_of(task.variable)
         if not task.check_mode:
             files.check_writable(files.validation_path(Reporting(task.variable).report_dir, None))
         return {}

@@ -52,6 +52,7 @@ class Bench:
         done = subprocess.run(
             [program, "-i", inventory, playbook, *(arguments or ["-v"])],
             cwd=PROJECT,
+            env={**os.environ, "ANSIBLE_STDOUT_CALLBACK": "default"},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

@@ -11,6 +11,7 @@ import time
 
 import pytest
 
+from tests.lab.cluster import crds
 from tests.lab.cluster.operators import real
 
 pytestmark = [
@@ -37,7 +38,11 @@ def cluster(bench):
         ({"accel_context": "lba"}, "has no context 'lba'. Set accel_context to one of: lab"),
         ({"accel_helm": "/nowhere/helm"}, "Helm is missing on the control machine"),
         ({"gpu_operator_values": {"driver": {"enable": False}}}, "Did you mean driver.enabled?"),
-        ({"gpu_operator_values": {"mig": {"strategy": "both"}}}, "spec.mig.strategy must be one of"),
+        pytest.param(
+            {"gpu_operator_values": {"mig": {"strategy": "both"}}},
+            "spec.mig.strategy must be one of",
+            marks=pytest.mark.skipif(not crds.upstream("gpu-operator"), reason="it needs the real definition"),
+        ),
     ],
     ids=["unnamed", "context", "helm", "value", "schema"],
 )

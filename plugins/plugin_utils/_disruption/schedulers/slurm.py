@@ -202,7 +202,7 @@ class Slurm(Marked):
         listed = self._run("sinfo", "--all", "--noheader", "--Node", "--format=%N|%n")
         hosts = {node: host for node, _bar, host in (line.partition("|") for line in listed)}
         given, hostname = self.facts.get("slurm", {}).get("nodes", []), self.facts.get("hostname") or ""
-        return names_of(hostname, given, hosts, lambda: self.host.shell("hostname -f")["stdout"].strip())
+        return names_of(hostname, given, hosts, lambda: self.host.shell("hostname -f")["stdout"])
 
     def _state(self, node: str) -> State:
         lines = self._run("sinfo", "--all", "--noheader", "--Node", f"--nodes={node}", "--format=%T|%E")

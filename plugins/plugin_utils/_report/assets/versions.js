@@ -32,7 +32,7 @@ function versionsView() {
   return report.versions.length ? [
     html("h2", {}, "Versions ", html("span", { class: "muted" }, `by what was known on ${report.advisories}`)),
     table(["Component", "Loaded", "Nodes on it", "Nodes off it", "Newest on offer", "Support", "Known vulnerabilities"], report.versions.map(row), 60),
-    html("p", { class: "muted" }, "Later bulletins may exist, and “not known” does not mean safe."),
+    html("p", { class: "muted" }, 'Later bulletins may exist, and "not known" does not mean safe.'),
   ] : null;
 }
 
