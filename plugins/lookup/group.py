@@ -5,7 +5,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 name: group
-short_description: Return a play's host pattern, after checking the inventory for mistakes (internal)
+short_description: (Internal) Return a play's host pattern, after checking the inventory for mistakes
 description:
   - Ansible only warns of a group that it does not find, and the run then succeeds without those hosts.
   - This refuses a misspelt C(accel_nodes) or C(accel_clusters), an inventory that has neither, and an INI file that

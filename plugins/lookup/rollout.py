@@ -5,7 +5,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 name: rollout
-short_description: Read the progress of this run's rollout (internal)
+short_description: (Internal) Read the progress of this run's rollout
 description:
   - The keywords C(hosts) and C(serial) see no host's variables, so the collection's playbooks ask here.
 author: The accel.fleet maintainers (!UNKNOWN)

@@ -6,7 +6,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: accel_accept
-short_description: Take one step of an acceptance (internal)
+short_description: (Internal) Take one step of an acceptance
 description:
   - The playbook C(accept) orders these steps.
 extends_documentation_fragment: accel.fleet.internal

@@ -5,7 +5,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: accel_cluster_identity
-short_description: Check that a kubeconfig leads to the inventory's cluster (internal)
+short_description: (Internal) Check that a kubeconfig leads to the inventory's cluster
 description:
   - Without O(answers) it checks C(accel_cluster_id), or else chooses a few of the cluster's hosts to ask who they are.
   - With O(answers) it fails if those that run a kubelet are not Nodes of the cluster.

@@ -6,7 +6,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: accel_cluster_preflight
-short_description: Check a cluster and its operators' settings before anything changes (internal)
+short_description: (Internal) Check a cluster and its operators' settings before anything changes
 description:
   - Checks the kubeconfig, Helm and kubernetes.core, and each needed operator's variables, chart, values and version.
   - It changes nothing.

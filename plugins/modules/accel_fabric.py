@@ -6,7 +6,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: accel_fabric
-short_description: One step of moving GPUs between nodes over Redfish (internal)
+short_description: (Internal) One step of moving GPUs between nodes over Redfish
 description:
   - The role C(gpu_fabric) calls it, and it reads that role's variables.
   - It runs on the controller. In check mode, V(plan) returns the moves and changes nothing.

@@ -6,7 +6,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: accel_hotplug
-short_description: Release NVIDIA GPUs before a fabric detaches them, and find those that it has attached (internal)
+short_description: (Internal) Release NVIDIA GPUs before a fabric detaches them, and find those that it has attached
 description:
   - The role C(gpu_fabric) calls it on each host of a move.
   - It never releases a GPU while any GPU of the host runs a process, or while anything has that GPU open.

@@ -6,7 +6,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: accel_mirror_list
-short_description: List the packages, keys, charts and images that a fleet needs (internal)
+short_description: (Internal) List the packages, keys, charts and images that a fleet needs
 description:
   - The steps of the playbook C(mirror). They change no host and no cluster, and ask no package repository.
 options:

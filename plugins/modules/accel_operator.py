@@ -6,7 +6,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: accel_operator
-short_description: Bring one operator to the state that its role's variables describe (internal)
+short_description: (Internal) Bring one operator to the state that its role's variables describe
 description:
   - The one task of each operator role. It labels nodes, manages the release with its CRDs, writes the custom
     resources, and waits until the nodes offer their devices.

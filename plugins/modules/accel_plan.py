@@ -5,7 +5,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: accel_plan
-short_description: Write a plan, or hold a cluster against a saved one (internal)
+short_description: (Internal) Write a plan, or hold a cluster against a saved one
 description:
   - It works from what the dry runs of the earlier tasks have found.
 author: The accel.fleet maintainers (!UNKNOWN)

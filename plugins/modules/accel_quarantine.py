@@ -6,7 +6,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: accel_quarantine
-short_description: Taint failed nodes, and release those that check healthy (internal)
+short_description: (Internal) Taint failed nodes, and release those that check healthy
 description:
   - A step of the playbook C(report). It acts on what that playbook's survey saw of all hosts and clusters.
   - The taint is C(accel.fleet/quarantine=true:NoSchedule). No running pod is evicted.

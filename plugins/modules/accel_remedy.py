@@ -6,7 +6,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: accel_remedy
-short_description: Apply a remedy on a drained host (internal)
+short_description: (Internal) Apply a remedy on a drained host
 description:
   - The playbook C(repair) calls this, once the host is out of service.
 extends_documentation_fragment: accel.fleet.internal

@@ -6,7 +6,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: accel_repair
-short_description: Take one step of a repair (internal)
+short_description: (Internal) Take one step of a repair
 description:
   - The playbook C(repair) orders these steps.
 extends_documentation_fragment: accel.fleet.internal

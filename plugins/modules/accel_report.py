@@ -6,7 +6,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: accel_report
-short_description: Write the fleet's report and snapshot (internal)
+short_description: (Internal) Write the fleet's report and snapshot
 description:
   - The last step of the playbook C(report). It writes C(report.html), C(report.json) and C(snapshot.json) on the
     controller, from what that playbook's survey saw, or from an earlier snapshot.

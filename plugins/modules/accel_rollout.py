@@ -5,7 +5,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: accel_rollout
-short_description: Take one step of a rolling change (internal)
+short_description: (Internal) Take one step of a rolling change
 description:
   - The steps of which the role C(accel.fleet.accel_node) and the collection's playbooks are made.
   - Steps record a host's failure and return normally, so that the run can end with a table of all hosts.

@@ -6,7 +6,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: accel_slurm
-short_description: Take one step of fitting GPUs into Slurm (internal)
+short_description: (Internal) Take one step of fitting GPUs into Slurm
 description:
   - The playbook C(slurm) and the role C(accel_node) order these steps.
 author: The accel.fleet maintainers (!UNKNOWN)

@@ -6,7 +6,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: accel_trial
-short_description: Run a host's part of a validation over SSH (internal)
+short_description: (Internal) Run a host's part of a validation over SSH
 description:
   - Starts a process that runs the tests, and that removes every trace when it is told to or hears nothing more.
 extends_documentation_fragment: accel.fleet.internal

@@ -6,7 +6,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: accel_validate_hosts
-short_description: Take one step of a validation over SSH (internal)
+short_description: (Internal) Take one step of a validation over SSH
 description:
   - The playbooks C(validate) and C(accept) order these steps, for hosts outside Kubernetes.
 extends_documentation_fragment: accel.fleet.internal

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 from datetime import date
 from pathlib import Path
@@ -43,6 +44,7 @@ class Advisories:
         self._ends = {int(branch): end for part in parts for branch, end in part["branches"].items()}
         self._others_ended = max(part["others_ended_up_to"] for part in parts)
         self._bulletins = [each for part in parts for each in part["bulletins"]]
+        self._last_shipped = {(each["component"], each["vendor"]): each["name"] for each in parts[0]["bulletins"]}
 
     @classmethod
     def of(cls, lookup: Callable[[str], Any]) -> Advisories:
@@ -52,11 +54,14 @@ class Advisories:
         """A version is only free of known flaws if the component's last bulletin covers it."""
         if not version or not numbers(version):
             return Verdict()
-        floors = {
-            name: _floor(component, version, fixed) for name, fixed in self._fixes(component, vendor, model).items()
-        }
-        above = {name: at for name, at in floors.items() if at and _rank(component, version) < _rank(component, at)}
+        fixes = self._fixes(component, vendor, model)
+        floors = {name: _floor(component, version, fixed) for name, fixed in fixes.items()}
+        above = {name: at for name, at in floors.items() if at and _is_before(component, version, at)}
         covered = bool(floors and list(floors.values())[-1])
+        # A user's bulletin may be older than ours, so it can't vouch for a branch that ours has passed over.
+        ours = self._last_shipped.get((component, vendor), "")
+        if ours in floors and not floors[ours]:
+            covered &= not any(_is_before(component, version, each) for each in fixes[ours])
         support = self._support(numbers(version)[0]) if (component, vendor) == ("driver", "nvidia") else ()
         fixed_in = max(above.values(), key=lambda floor: _rank(component, floor), default=None)
         return Verdict(VULNERABLE if above else FIXED if covered else NOT_KNOWN, tuple(above), fixed_in, *support)
@@ -114,6 +119,11 @@ def newest_of_branch(component: str, version: str | None, offered: Iterable[str]
 def _rank(component: str, version: str) -> tuple[int, ...]:
     """A firmware's first number names the card, and its bulletins leave that out."""
     return numbers(version)[-2:] if component == "firmware" else numbers(version)
+
+
+def _is_before(component: str, version: str, fix: str) -> bool:
+    is_release = not re.search(r"[-~.](rc|alpha|beta)", version)
+    return (_rank(component, version), is_release) < (_rank(component, fix), True)
 
 
 def _floor(component: str, version: str, fixed: list[str]) -> str | None:

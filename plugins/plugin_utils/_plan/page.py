@@ -36,7 +36,8 @@ def render(plan: Plan, path: str) -> str:
     lines = [f"# Plan {plan['id']}", "", f"Made on {taken} UTC. {_headline(plan)}"]
     for title, body in sections.items():
         lines += ["", f"## {title}", "", *body] if body else []
-    lines += ["", f"To apply this and nothing more, run with the same variables and {_code(f'-e accel_plan={path}')}."]
+    apply = f"To apply this and nothing more, run with the same variables and {_code(f'-e accel_plan={path}')}."
+    lines += ["", "Mend what has failed, and plan again." if plan["halted"] else apply]
     return "\n".join(lines) + "\n"
 
 

@@ -14,6 +14,7 @@ from .resolve import Recipe
 
 # The versions that the repositories have, by component.
 Offers = Mapping[str, Sequence[str]]
+NO_FIX = "no repository has the fixed driver"
 
 
 def driver_update(
@@ -34,7 +35,7 @@ def driver_update(
     target = advisories.update(mode, installed, offers().get("driver", ()))
     if target or mode == "latest":
         return target, ""
-    return None, f"no repository has the fixed driver {advisories.judge('driver', installed).fixed_in}"
+    return None, f"{NO_FIX} {advisories.judge('driver', installed).fixed_in}"
 
 
 def version_notes(
@@ -51,7 +52,8 @@ def version_notes(
     notes += [note for part in stack.get("dcgm", {}).items() for note in advisories.notes(*part, vendor)]
     stays = loaded == wanted["driver"] and recipe["owners"]["driver"] == "host"
     verdict = advisories.judge("driver", loaded, vendor)
-    if stays and verdict.security == VULNERABLE:
+    was_tried = any(words in recipe["caveat"] for words in (NO_FIX, "accel_driver_update"))
+    if stays and verdict.security == VULNERABLE and not was_tried:
         notes.append("accel_driver_update: security rolls a driver's fix, where a repository has it.")
     for component, version in {**stack.get("dcgm", {}), **wanted}.items():
         newest = newest_of_branch(component, version, offers.get(component, ()))
@@ -61,7 +63,7 @@ def version_notes(
 
 
 def rollback_notes(settings: Settings, restored: Mapping[str, str | None], advisories: Advisories) -> list[str]:
-    """Warn of the variables with which the next run would undo a rollback."""
+    """Warn of the driver that a rollback returns to, and of the variables with which the next run would undo it."""
     driver = restored.get("driver")
     vendor = vendor_of_version(driver or "")
     keys = {"toolkit": "toolkit_version", "rdma": "rdma_version"}
@@ -75,6 +77,8 @@ def rollback_notes(settings: Settings, restored: Mapping[str, str | None], advis
         for component, key in keys.items()
         if (asked := getattr(settings, key)) and (version := restored.get(component)) and not matches(version, asked)
     ]
+    if vendor:
+        notes += advisories.notes("driver", driver, vendor)
     if (
         driver
         and vendor == "nvidia"

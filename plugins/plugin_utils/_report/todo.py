@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ...module_utils._health.findings import DEGRADED, FAILED, NOTE, UNKNOWN, Finding
+from ...module_utils._versions import numbers
 from .._advisories.advisories import ENDED, VULNERABLE
 
 Row = Mapping[str, Any]
@@ -21,6 +22,8 @@ _WITH_MISSING = ("nvlink", "fabric", "query")
 _SYMPTOMS = ("allocatable", "watch", "smoke", "collective")
 _REBOOTS = ("-e", "accel_reboot=auto")
 _OF_TESTS = ("bandwidth", "slow-node", "smoke", "collective", "diag", "diag-setting", "soak", "nic-bandwidth")
+_WHOLE_CLUSTER = " Without SSH, the command covers all such Nodes of the cluster."
+_TO_MEND = {"toolkit": "accel_toolkit_version", "operator": "gpu_operator_version"}
 
 
 class Command(NamedTuple):
@@ -46,20 +49,27 @@ def entries(rows: Sequence[Row], versions: Sequence[Row], inventory: Sequence[st
     """Worst first. An entry's `nodes` are places among the rows."""
     groups: dict[tuple[Any, ...], dict[int, Fault]] = defaultdict(dict)
     for place, row in enumerate(rows):
-        for fault in (*map(_of_finding, _causes(row["findings"])), *_of_versions(row, versions), *_of_peers(row)):
+        for fault in (
+            *map(_of_finding, _causes(row["findings"])),
+            *_of_versions(row, versions),
+            *_of_peers(row, versions),
+        ):
             groups[(*fault.key, fault.severity, fault.action)].setdefault(place, fault)
     found = []
     for members in groups.values():
         first = next(iter(members.values()))
         alike = "" if all(each.title == first.title for each in members.values()) else ", or the like"
+        named = [rows[place] for place in members]
+        wide = first.command and first.command.playbook in ("repair", "site") and not first.command.names
+        wide = wide and not all(row["in_inventory"] for row in named)
         found.append(
             {
                 "check": first.key[0],
                 "severity": first.severity,
                 "fault": first.title + alike,
-                "action": first.action,
+                "action": first.action + (_WHOLE_CLUSTER if wide else ""),
                 "nodes": list(members),
-                "command": first.command and _typed(first.command, [rows[place] for place in members], inventory),
+                "command": first.command and _typed(first.command, named, inventory),
                 "afterwards": bool(first.command and first.command.afterwards),
             }
         )
@@ -81,7 +91,14 @@ def _of_finding(item: Finding) -> Fault:
     title = re.sub(r"^(Xid \d+) (once|\d+ times)", r"\1", item["summary"])
     # Counts and the devices' names differ from node to node.
     shape = re.sub(r"\S*\d\S*", "#", title)
+    if _is_refusal(item):
+        return Fault((item["check"], shape), UNKNOWN, title, item["evidence"], Command("plan", afterwards=True))
     return Fault((item["check"], shape), item["severity"], title, item["action"], _command(item))
+
+
+def _is_refusal(item: Finding) -> bool:
+    """Whether the playbook nodes would refuse the host. The evidence then has the remedy."""
+    return (item["check"], item["severity"]) == ("drift", UNKNOWN)
 
 
 def _command(item: Finding) -> Command:
@@ -109,19 +126,34 @@ def _of_versions(row: Row, versions: Sequence[Row]) -> Iterator[Fault]:
         title = f"The {each['title']} {each['version']} is {' and '.join(flaws)}"
         action = f"{each['fixed_in']} has the fix of {' and '.join(each['bulletins'])}." if each["fixed_in"] else ""
         command = None
+        fix = numbers(each["fixed_in"] or "")
         if ENDED in flaws:
             action = f"Set accel_driver_version to a supported branch. {action}".strip()
-        elif each["component"] == "driver":
+        elif each["component"] != "driver":
+            action += f" Set {_TO_MEND[each['component']]}." if each["component"] in _TO_MEND else ""
+        elif each["offered"] and all(numbers(offer) < fix for offer in each["offered"]):
+            action += " No repository has it yet."
+        elif any(map(_is_refusal, row["findings"])):
+            action += " First mend why its recipe can't be planned."
+        else:
+            action += f" If accel_driver_version names {each['version']}, raise that instead."
             command = Command("site", ("-e", "accel_driver_update=security", *_REBOOTS))
         yield Fault(("version", title), NOTE, title, action, command)
 
 
-def _of_peers(row: Row) -> Iterator[Fault]:
+def _of_peers(row: Row, versions: Sequence[Row]) -> Iterator[Fault]:
+    """No command moves a node back, or to a flawed driver: in the middle of an upgrade, most have the old one."""
     for each in row["differences"] if row["state"] == "healthy" else ():
-        title = f"Unlike its peers: {each['what']} {each['value']}"
-        moves = each["what"] == "driver" and row["in_inventory"]
-        command = Command("nodes", ("-e", f"accel_driver_version={each['usual']}", *_REBOOTS)) if moves else None
-        yield Fault(("peers", title), UNLIKE, title, f"Most have {each['usual']}.", command)
+        title, action, command = f"Unlike its peers: {each['what']} {each['value']}", f"Most have {each['usual']}", None
+        usual = [one for one in versions if (one["component"], one["version"]) == (each["what"], each["usual"])]
+        if each["what"] == "driver" and numbers(each["usual"]) < numbers(each["value"]):
+            action += ", which is older"
+        elif usual and each["what"] == "driver" and row["in_inventory"] and not row["pending"]:
+            sound = (
+                usual[0]["vendor"] == "nvidia" and usual[0]["security"] != VULNERABLE and usual[0]["support"] != ENDED
+            )
+            command = Command("nodes", ("-e", f"accel_driver_version={each['usual']}", *_REBOOTS)) if sound else None
+        yield Fault(("peers", title), UNLIKE, title, f"{action}.", command)
 
 
 def _typed(command: Command, rows: Sequence[Row], inventory: Sequence[str]) -> str:

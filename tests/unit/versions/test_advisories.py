@@ -86,6 +86,7 @@ def test_the_user_extends_the_data_and_its_date():
     ("given", "words"),
     [
         ({"bulletins": []}, "has no date"),
+        ({"date": "2026-11-30", "bulletins": [{"name": "a", "component": "driver", "fixed": [580]}]}, "whole branch"),
         ({"date": "30.11.2026"}, "a day like"),
         ({"date": "2026-11-30", "bulletin": []}, "Did you mean bulletins"),
         ({"date": "2026-11-30", "bulletins": [{"name": "a", "component": "driver"}]}, "lacks fixed"),
@@ -95,6 +96,19 @@ def test_the_user_extends_the_data_and_its_date():
 def test_bad_advisories_are_refused(given, words):
     with pytest.raises(FleetError, match=words):
         read_advisories("accel_advisories", given)
+
+
+def test_a_users_bulletin_clears_only_a_branch_that_is_newer_than_our_latest():
+    known = own(
+        bulletins=[{"name": "a", "component": "driver", "fixed": ["550.144.03", "620.10"]}],
+        branches={"R640": "2030-01"},
+    )
+    assert [known.judge("driver", each).security for each in ("550.163.01", "620.11")] == ["not known", "no known flaw"]
+
+
+def test_a_release_candidate_lacks_its_releases_fix():
+    verdicts = [KNOWN.judge("toolkit", each).security for each in ("1.19.1~rc.1", "1.19.1-rc.1", "1.19.1-1")]
+    assert verdicts == ["vulnerable", "vulnerable", "no known flaw"]
 
 
 def test_no_default_is_below_a_floor():
@@ -172,4 +186,5 @@ def test_the_notes_judge_the_loaded_driver_and_name_a_newer_one():
 )
 def test_a_rollback_warns_of_what_would_undo_it(variables, words):
     notes = updates.rollback_notes(Settings.parse(variables), {"driver": "580.105.08", "toolkit": "1.19.1"}, KNOWN)
-    assert [words in note for note in notes] == [True] * bool(words)
+    assert [words in note for note in notes if "580.105.08 is vulnerable" not in note] == [True] * bool(words)
+    assert any("580.105.08 is vulnerable" in note for note in notes)

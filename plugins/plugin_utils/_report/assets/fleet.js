@@ -36,7 +36,9 @@ function showNodes(parts) {
   shown = found.filter((node) => filters.every((filter) => filter.test(node)));
   show(byId("grid"), shown.length ? gridView(shown) : html("p", { class: "muted" }, "No node matches."));
   show(byId("shown"), `${shown.length.toLocaleString("en")} of ${report.nodes.length.toLocaleString("en")}, outliers first`);
-  show(byId("hint"), hintView(filters, found.length - shown.length, parts.has("q")));
+  const absent = strangers(parts.get("q") ?? "");
+  const unknown = absent.length ? `This report has no ${absent.join(", ")}. ` : null;
+  show(byId("hint"), [unknown, hintView(filters, found.length - shown.length, parts.has("q"))]);
   show(byId("names"), shown.map((node) => node.name).join(","));
   show(byId("attention"), attentionView(shown));
   show(byId("pending"), pendingView(shown));

@@ -7,6 +7,7 @@ const FILTERS = [
   { key: "unlike", name: "unlike their peers", tone: "accent", test: (node) => node.differences.length > 0 },
   { key: "pending", name: "with pending changes", tone: "note", test: (node) => node.pending.length > 0 },
   { key: "vulnerable", name: "with a vulnerable version", tone: "note", test: (node) => versionsOf(node).some((each) => each.security === "vulnerable") },
+  { key: "ended", name: "out of support", tone: "note", test: (node) => versionsOf(node).some((each) => each.support === "out of support") },
 ];
 
 const versionsOf = (node) => node.versions.map((place) => report.versions[place]);
@@ -41,20 +42,34 @@ function textsOf(node) {
     const findings = node.findings.flatMap((each) => [each.check, each.summary, each.device, each.evidence]);
     const versions = [...versionsOf(node).map((each) => each.version), node.os];
     const serials = node.repairs.flatMap((each) => each.parts.map((part) => part.serial));
+    const flaws = versionsOf(node).flatMap((each) => [each.security === "vulnerable" && each.security, each.support === "out of support" && each.support, ...each.bulletins]);
     texts.set(node, {
       names: joined([node.name, node.name.split(".")[0], node.node]).split("\n"),
       versions: joined(versions).split(/[\n ]/),
-      all: joined([node.name, node.node, node.state, node.cluster, node.pool, node.teams, node.hardware, node.product, versions, node.out, findings, serials]),
+      all: joined([node.name, node.node, node.state, node.cluster, node.pool, node.teams, node.hardware, node.product, versions, node.out, findings, serials, flaws]),
       pending: joined(node.pending),
     });
   }
   return texts.get(node);
 }
 
+const wordsOf = (query) => [...new Set(query.toLowerCase().split(/[\s,;]+/).filter(Boolean))];
+const knownNames = () => new Set(report.nodes.flatMap((node) => textsOf(node).names));
+
+// In a list of names, those that have the form of the others and are no node's.
+function strangers(query) {
+  const words = wordsOf(query);
+  const known = words.length > 1 ? knownNames() : new Set();
+  const formOf = (word) => word.replace(/\d+/g, "#");
+  const forms = new Set(words.filter((word) => known.has(word)).map(formOf));
+  return words.filter((word) => !known.has(word) && forms.has(formOf(word)));
+}
+
 // Words that name nodes are alternatives, and every other word must match. The node that is named comes first.
 function searched(query) {
-  const words = [...new Set(query.toLowerCase().split(/[\s,;]+/).filter(Boolean))];
-  const known = new Set(words.length ? report.nodes.flatMap((node) => textsOf(node).names) : []);
+  const absent = strangers(query);
+  const words = wordsOf(query).filter((word) => !absent.includes(word));
+  const known = words.length ? knownNames() : new Set();
   const names = new Set(words.filter((word) => known.has(word)));
   const isNamed = (node) => textsOf(node).names.some((name) => names.has(name));
   const [only] = names.size === 1 ? names : [];
@@ -68,6 +83,6 @@ function searched(query) {
     return (node) => textsOf(node).all.includes(word) || (!/^\d/.test(word) && textsOf(node).pending.includes(word));
   });
   const found = report.nodes.filter((node) =>
-    (!names.size || isNamed(node) || (only && node.name.toLowerCase().includes(only))) && tests.every((test) => test(node)));
+    (!names.size || isNamed(node) || (only && !absent.length && node.name.toLowerCase().includes(only))) && tests.every((test) => test(node)));
   return names.size ? [...found.filter(isNamed), ...found.filter((node) => !isNamed(node))] : found;
 }

@@ -53,6 +53,6 @@ function changesView(since) {
   const rows = [...since.changes.map(row), ...gone];
   return [
     html("h2", {}, "Changes ", html("span", { class: "muted" }, `since the snapshot of ${when(since.taken)}`)),
-    rows.length ? table(["In", "Was", "Is", "Nodes"], rows) : html("p", {}, "Nothing has changed."),
+    rows.length ? table(["In", "Was", "Is", "Nodes"], rows) : html("p", {}, "No node has changed."),
   ];
 }
