@@ -12,7 +12,7 @@
     - name: Rehearse where a plan binds the run
       ansible.builtin.include_tasks: tasks/rehearsal.yml
       when:
-        - accel_plan | default('', true) | string | trim | length > 0
+        - accel_plan | default(none) is not none
         - lookup('accel.fleet.rollout', 'proceed')
         - not __accel_after_nodes | default(false) or lookup('accel.fleet.rollout', 'unfinished') != ['!all']
       tags: [operators, pools, fabric]

@@ -55,7 +55,9 @@ def _headline(plan: Plan) -> str:
             f"{count(lambda kind: kind['turn'] and kind['needs'] == 'reboot')} to reboot."
         )
     if clusters := plan["clusters"].values():
-        said.append(f"Of {_plural(len(clusters), 'cluster')}: {sum(bool(c['changes']) for c in clusters)} to change.")
+        changing, pending = (sum(bool(each[key]) for each in clusters) for key in ("changes", "pending"))
+        withheld = f", {pending} with changes withheld" if pending else ""
+        said.append(f"Of {_plural(len(clusters), 'cluster')}: {changing} to change{withheld}.")
     return " ".join(said) or "No host and no cluster was planned."
 
 
@@ -122,8 +124,19 @@ def _likeness(change: Item) -> tuple[str, ...]:
 
 
 def _by_type(changes: Sequence[Item]) -> list[list[Item]]:
-    groups = _grouped(changes, lambda each: _likeness(each) if each["type"] == "package" else _noun(each))
-    return sorted(groups.values(), key=lambda alike: (alike[0]["type"] != "package", _noun(alike[0]) == "file"))
+    groups = _grouped(
+        changes, lambda each: _likeness(each) if each["type"] == "package" else (_noun(each), _loss(each))
+    )
+    return sorted(
+        groups.values(),
+        key=lambda alike: (not _loss(alike[0]), alike[0]["type"] != "package", _noun(alike[0]) == "file"),
+    )
+
+
+def _loss(change: Item) -> str:
+    """The verb, if it takes a file away or touches one of the site's. Those are named, and our own only counted."""
+    verb = change["change"].partition(" ")[0].rstrip(",")
+    return verb if _noun(change) == "file" and verb in ("remove", "edit") else ""
 
 
 def _noun(change: Item) -> str:
@@ -140,6 +153,8 @@ def _alike(changes: Sequence[Item], hosts: int) -> str:
     some = {name for each in changes for name in each.get("hosts", ())}
     where = f" (on {_names(some)})" if all("hosts" in each for each in changes) and len(some) < hosts else ""
     noun = _noun(first).replace("_", " ")
+    if _loss(first) and first["needs"] == "none":
+        return f"{_loss(first)} {_text(abridged(names, 4, ', '))}{where}"
     if noun == "file" and names[1:] and first["needs"] == "none":
         return f"{len(names)} files{where}"
     subject = f"{noun}{'s' * bool(names[1:])} {_text(abridged(names, 2, ', '))}"
@@ -154,6 +169,8 @@ def _order(plan: Plan) -> list[str]:
         return []
     widest, shown = max(map(len, batches)), [f"{at}. {_names(hosts)}" for at, hosts in enumerate(batches, 1)]
     opening = f"At most {widest} at a time, idle ones first, each once there is room. The first failure stops the rest."
+    if blocked := {each["host"] for each in plan["work"] if each["fate"] == BLOCKS and each["work"].startswith("pod ")}:
+        opening += f" **It will stop at {_names(blocked)}**, unless the pods that block there have gone by then."
     if len(shown) > 6:
         return [opening, "", *shown[:4], "", f"And so on, up to {_names(batches[-1])}."]
     return [opening, "", *shown]
@@ -209,7 +226,10 @@ def _clusters(plan: Plan) -> list[str]:
         lines += [f"### {_code(name)}", "", *body, ""]
     others = [f"{_code(name)}: {_plural(len(each['changes']), 'change')}" for name, each in changing.items()]
     lines += [*_bullets(others[_CLUSTERS_IN_FULL:], 8), ""] if others[_CLUSTERS_IN_FULL:] else []
-    if sound := [name for name in plan["clusters"] if name not in changing]:
+    quiet = {name: each for name, each in plan["clusters"].items() if name not in changing}
+    if withheld := [name for name, each in quiet.items() if each["pending"]]:
+        lines += [f"What was asked of {_names(withheld)} is withheld, as said above.", ""]
+    if sound := [name for name in quiet if name not in withheld]:
         lines += [f"Nothing changes in {_names(sound)}.", ""]
     return lines[:-1]
 

@@ -47,7 +47,10 @@ def version_notes(
         return []
     # An installed fix does nothing before the reboot.
     loaded = stack["driver"].get("loaded") or stack["driver"].get("version")
-    notes = [*advisories.notes("driver", loaded, vendor), *advisories.notes("driver", wanted["driver"], vendor)]
+    notes = advisories.notes("driver", loaded, vendor)
+    if notes and wanted["driver"] and not matches(loaded or "", wanted["driver"]):
+        notes[-1] += f" The host is to get {wanted['driver']}."
+    notes += advisories.notes("driver", wanted["driver"], vendor)
     notes += advisories.notes("toolkit", wanted["toolkit"], vendor)
     notes += [note for part in stack.get("dcgm", {}).items() for note in advisories.notes(*part, vendor)]
     stays = loaded == wanted["driver"] and recipe["owners"]["driver"] == "host"

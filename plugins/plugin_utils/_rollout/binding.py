@@ -68,11 +68,18 @@ def _differences(job: Job, plan: Mapping[str, Any], saved: Mapping[str, Any] | N
     changes = [each for each in proposal.changes_of(job, plan) if not _is_bookkeeping(each)]
     turn = proposal.is_disrupted(job, plan)
     if saved is None or saved["machine"] != proposal.machine_of(plan):
-        cause = "It has no host of this name" if saved is None else "It was made for another machine of this name"
+        cause = (
+            "It has no host of this name. Give the --limit that it had"
+            if saved is None
+            else "It was made for another machine of this name"
+        )
         return [cause, *approval.described(changes, [])] if changes or turn else []
 
     now = proposal.variables_of(job)
-    others = approval.other_variables(now, saved["variables"])
+    # The budget has a sentence of its own.
+    others = [
+        each for each in approval.other_variables(now, saved["variables"]) if Policy.max_unavailable.name not in each
+    ]
     unheld = approval.unheld(changes, saved["changes"])
     if plan.get("mid_change") and saved["follow_ups"] and not _shaping(now, saved):
         # A killed run has begun here, and more can be seen now than when the plan was made.

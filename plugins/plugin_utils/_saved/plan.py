@@ -28,7 +28,7 @@ def sealed(content: dict[str, Any]) -> dict[str, Any]:
 
 def is_bound(task: Task) -> bool:
     """Whether this task must keep to a saved plan. The playbook that writes a new one need not."""
-    return task.dry_pass != "plan" and PlanVariables(task.variable).is_given("plan")
+    return task.dry_pass != "plan" and task.variable(PlanVariables.plan.name) is not None
 
 
 class SavedPlan:
@@ -59,6 +59,8 @@ class SavedPlan:
 
 def read(given: Any) -> dict[str, Any]:
     """A plan from its file or its folder. AWX hands one over as its text, which Ansible may have parsed."""
+    if not given:
+        raise FleetError("accel_plan is empty. Name a plan.json, or leave the variable out to run with no plan.")
     if isinstance(given, Mapping) or trimmed(given).startswith("{"):
         where, text = "in accel_plan", json.dumps(plain(given)) if isinstance(given, Mapping) else trimmed(given)
         plan = files.parse(text, where, "plan")

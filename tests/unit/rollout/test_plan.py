@@ -59,6 +59,22 @@ def test_a_rougher_way_to_the_same_end_is_refused(fleet, planned, given, words):
     assert words in refused(fleet, **given)
 
 
+@pytest.mark.parametrize("empty", ["", " \n"])
+def test_an_empty_plan_is_refused(fleet, empty):
+    fleet.add("a")
+    assert "accel_plan is empty" in fleet.run(accel_plan=empty)["a"]["reason"] and fleet.events == []
+
+
+def test_the_page_names_removed_and_edited_files_and_withheld_clusters(fleet):
+    fleet.add("a")
+    plan = make_plan(fleet, {**cluster([]), "pending": ["its changes are withheld"]})
+    files = {"/etc/token": "remove", "/etc/environment": "edit", "/etc/a": "write", "/etc/b": "write"}
+    plan["kinds"][0]["changes"] += [intent("tuning", "file", path, verb) for path, verb in files.items()]
+    text = page.render(plan, "plan.json")
+    assert "tuning: remove /etc/token; edit /etc/environment; 2 files" in text
+    assert "1 with changes withheld" in text and "Nothing changes in" not in text
+
+
 def test_less_is_fine_and_a_killed_run_resumes(fleet):
     host = fleet.add("a", "b", "c")
     make_plan(fleet, accel_max_unavailable=2, accel_drain_force=True)
@@ -109,6 +125,7 @@ def test_the_page_tells_what_is_hit_and_what_blocks_and_keeps_text_as_text(fleet
     }
     text = page.render(plan, "plan.json")
     assert "the disruption budget db allows no eviction" in text and "accel_driver_version" not in text.split("\n")[2]
+    assert "It will stop at `b`" in text
     assert "\\<b>\\*x\\* # y (7), on `plain`" in text
 
 
