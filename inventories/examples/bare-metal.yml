@@ -1,5 +1,5 @@
 ---
-# New HGX servers with InfiniBand, in a cluster that kubeadm or Kubespray made. See docs/bare-metal.md.
+# New HGX servers with InfiniBand, in a cluster that kubeadm or Kubespray made. See docs/quick-start.md.
 all:
   vars:
     accel_kubeconfig: ~/.kube/training

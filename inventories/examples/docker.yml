@@ -1,5 +1,5 @@
 ---
-# Inference servers that run Docker, and a vGPU guest of NVIDIA AI Enterprise. See docs/bare-metal.md.
+# Inference servers that run Docker, and a vGPU guest of NVIDIA AI Enterprise. See docs/quick-start.md.
 accel_nodes:
   vars:
     accel_intent: inference

@@ -1,5 +1,5 @@
 ---
-# OpenShift, whose operators come through OLM. See docs/openshift.md.
+# OpenShift, whose operators come through OLM. See docs/clouds.md.
 accel_clusters:
   hosts:
     openshift:

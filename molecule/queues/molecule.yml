@@ -1,3 +1,3 @@
 ---
-# Queues on Kueue's real controller: see docs/lab-cluster.md. The rest is in .config/molecule/config.yml.
+# Queues on Kueue's real controller: see docs/lab.md. The rest is in .config/molecule/config.yml.
 {}

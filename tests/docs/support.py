@@ -44,11 +44,11 @@ lab's packages are stand-ins with those names. `make test-vm` builds Debian's re
 |---|---|
 | apt, dnf and zypper, with the site's own upgrades | The packages, with their units and install scripts |
 | systemd, GRUB and reboots | The kernel's modules, and DKMS |
-| The kubelet, containerd, runc and [pods](lab-pods.md) | The GPUs, the device plugin and the vendors' runtimes |
+| The kubelet, containerd, runc and [pods](lab.md#pods) | The GPUs, the device plugin and the vendors' runtimes |
 | sshd and Open MPI in the validation Jobs, across two nodes | The collective's program, and its bandwidths |
 | slurmctld and slurmd, with jobs that ask for GPUs | The GPUs' device files, settings and MIG |
 | The API server, the scheduler and Helm | The operators' pods |
-| The GPU Operator's controller, [by path](lab-cluster.md#a-real-controller) | The other operators |
+| The GPU Operator's controller, [by path](lab.md#a-real-controller) | The other operators |
 
 | Mark | Meaning |
 |---|---|

@@ -72,7 +72,7 @@ SECTIONS = (
     Section(
         "Health and report",
         (Health, Watch, Reporting),
-        "[health.md](health.md), [watch.md](watch.md) and [report.md](report.md) explain these.",
+        "[health.md](health.md) and [report.md](report.md) explain these.",
     ),
     Section("Acceptance", (Acceptance,), "[accept.md](accept.md) explains these."),
     Section("Repair", (Repair,), "[repair.md](repair.md) explains these."),

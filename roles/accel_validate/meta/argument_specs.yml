@@ -4,7 +4,7 @@ argument_specs:
   main:
     short_description: Prove a cluster's accelerators with smoke and bandwidth tests
     description:
-      - Runs the tests (docs/validate.md) as Jobs, and removes those afterwards.
+      - Runs the tests (docs/accept.md) as Jobs, and removes those afterwards.
     author: The accel.fleet maintainers
     options:
       accel_validate_tests:

@@ -5,7 +5,7 @@ argument_specs:
     short_description: Install AMD's GPU Operator
     description:
       - Installs the chart, writes the DeviceConfig and waits until each node offers its GPUs. See AMD
-        (docs/amd.md).
+        (docs/operators.md).
     author: The accel.fleet maintainers
     options:
       amd_operator_state:

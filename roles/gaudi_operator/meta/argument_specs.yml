@@ -5,7 +5,7 @@ argument_specs:
     short_description: Install the Intel Gaudi Base Operator
     description:
       - Installs the chart, writes the ClusterPolicy and waits until each node offers its cards. See Gaudi
-        (docs/gaudi.md), and for the version that OpenShift gets, OpenShift (docs/openshift.md).
+        (docs/operators.md), and for the version that OpenShift gets, OpenShift (docs/clouds.md).
     author: The accel.fleet maintainers
     options:
       gaudi_operator_state:

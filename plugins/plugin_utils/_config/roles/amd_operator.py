@@ -11,7 +11,8 @@ from .operator import OlmVariables, OperatorVariables
 class AmdOperatorVariables(OlmVariables, OperatorVariables):
     """Install AMD's GPU Operator.
 
-    Installs the chart, writes the DeviceConfig and waits until each node offers its GPUs. See [AMD](amd.md).
+    Installs the chart, writes the DeviceConfig and waits until each node offers its GPUs.
+    See [AMD](operators.md#amd_operator).
     """
 
     prefix = "amd_operator_"

@@ -11,8 +11,9 @@ from .operator import OlmVariables, OperatorVariables
 class GaudiOperatorVariables(OlmVariables, OperatorVariables):
     """Install the Intel Gaudi Base Operator.
 
-    Installs the chart, writes the ClusterPolicy and waits until each node offers its cards. See [Gaudi](gaudi.md), and
-    for the version that OpenShift gets, [OpenShift](openshift.md).
+    Installs the chart, writes the ClusterPolicy and waits until each node offers its cards.
+    See [Gaudi](operators.md#gaudi_operator), and
+    for the version that OpenShift gets, [OpenShift](clouds.md#openshift).
     """
 
     prefix = "gaudi_operator_"

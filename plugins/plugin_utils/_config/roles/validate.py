@@ -69,7 +69,7 @@ def _nested(name: str, value: Any, outer: Iterable[str], inner: list[str]) -> di
 class ValidateVariables(Variables):
     """Prove a cluster's accelerators with smoke and bandwidth tests.
 
-    Runs the [tests](validate.md) as Jobs, and removes those afterwards.
+    Runs the [tests](accept.md#the-tests) as Jobs, and removes those afterwards.
     """
 
     prefix = "accel_validate_"
