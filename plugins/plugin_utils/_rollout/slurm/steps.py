@@ -174,11 +174,7 @@ class SlurmSteps:
     def _plan(self) -> Result:
         """Decide for all hosts of this controller, and have it try the files."""
         overview = self._ask_controller("read") if self.controller else self._call("overview")
-        seen = {
-            host: each
-            for host in (self.entry.batch if self.held else self.task.batch)
-            if (each := self._survey_of(host))
-        }
+        seen = {host: each for host in self.task.batch if (each := self._survey_of(host))}
         members = {host: each for host, each in seen.items() if each["controller"] == self.controller}
         surveys = {host: each for host, each in members.items() if each["cluster"] == overview["cluster"]}
         leaves = self._leaves(list(surveys))
