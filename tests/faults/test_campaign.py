@@ -1,7 +1,7 @@
 """Interrupt a driver upgrade in every way, on one node that goes back and forth between two branches.
 
 FAULT_SEED chooses another campaign, and FAULT_SAMPLE=N runs only its first N cases.
-`-m quick` picks one case for each phase of the rollout.
+`-m quick` picks one case for each of QUICK_PHASES.
 """
 
 import json
@@ -22,6 +22,7 @@ LAYOUT = {
     "clusters": {"lab": {}},
     "vars": {"accel_lease_seconds": 10, "accel_package_lock_timeout": 3, "accel_ready_timeout": 60},
 }
+QUICK_PHASES = ("drain", "change", "verify", "uncordon")
 CASES = cases(os.environ.get("FAULT_SEED", "1"), int(os.environ.get("FAULT_SAMPLE", 0)) or None)
 
 
@@ -109,7 +110,7 @@ def bench():
 
 
 def marked(case):
-    return pytest.param(case, marks=pytest.mark.quick) if case.phase else case
+    return pytest.param(case, marks=pytest.mark.quick) if case.phase and case.phase.name in QUICK_PHASES else case
 
 
 @pytest.mark.parametrize("case", [marked(case) for case in CASES], ids=str)

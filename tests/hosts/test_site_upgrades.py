@@ -76,9 +76,7 @@ def patch_and_reboot(lab, node, driver):
     assert node.out(query).strip() == f"{driver}, Enabled, Completed"
 
 
-@pytest.mark.parametrize(
-    "system", [pytest.param("rocky-9", marks=pytest.mark.quick), "ubuntu-24.04", "debian-12", "sles-15"]
-)
+@pytest.mark.parametrize("system", ["rocky-9", "ubuntu-24.04", "debian-12", "sles-15"])
 def test_the_sites_upgrade_patches_the_rest_and_the_gpus_survive_the_reboot(bare_host, system):
     lab, node = bare_host(system)
     converge(lab)

@@ -48,7 +48,6 @@ def differs(lab, words, *arguments, env=None):
     assert state != "verified" and words in out, out
 
 
-@pytest.mark.quick
 def test_a_converged_host_gets_one_command_and_no_module(lab, node):
     state, modules, out = look(lab, "-vvv")
     assert (state, modules, out.count("SSH: EXEC")) == ("verified", 0, 1), out
@@ -56,12 +55,10 @@ def test_a_converged_host_gets_one_command_and_no_module(lab, node):
     assert node.out("accel-fleet-check --drift").strip() == "no drift"
 
 
-@pytest.mark.quick
 def test_a_changed_variable(lab, node):
     differs(lab, "zz-accel-fleet.cfg", "-e", json.dumps({"accel_kernel_arguments": ["lab.round=1"]}))
 
 
-@pytest.mark.quick
 def test_a_changed_file_on_the_controller(lab, node, motd):
     motd.write_text("two\n")
     differs(lab, "/etc/site-motd")
