@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 from .errors import LabError, wait_for
@@ -85,9 +86,16 @@ def wait_idle(nodes: Sequence[Node]) -> None:
     """Wait until every member has registered with the controller."""
     for node in nodes:
         if node.machine["slurm"]:
-            state = f"sinfo --noheader --nodes={node.name} --format=%T"
-            wait_for(
-                lambda: node.run(state).stdout.strip() == "idle",  # noqa: B023
-                f"Slurm to take {node.name} (see its journal, for slurmd and slurmctld)",
-                pause=0.5,
-            )
+            try:
+                wait_for(partial(_is_taken, node), f"Slurm to take {node.name}", pause=0.5)
+            except LabError as error:
+                said = node.run("sinfo --list-reasons; journalctl --lines=20 -u munge -u slurmd -u slurmctld").stdout
+                raise LabError(f"{error}\n{said}") from None
+
+
+def _is_taken(node: Node) -> bool:
+    state = node.run(f"sinfo --noheader --nodes={node.name} --format=%T").stdout.strip()
+    # The first start of slurmd reports a boot, and a controller that has already heard from the node sets it down.
+    if state == "down":
+        node.run(f"scontrol update NodeName={node.name} State=RESUME")
+    return state == "idle"
