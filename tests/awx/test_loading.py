@@ -81,7 +81,7 @@ def test_a_second_load_changes_nothing_and_keeps_credentials_attached_in_awx(awx
     plan, credential = templates(awx)["plan"], awx.add("credentials", name="SSH")
     awx.links[plan["id"], "credentials"] = [credential["id"]]
     again = awx.load()
-    assert (again.rc, again.changed) == (0, {"localhost": 0}), again.out
+    assert (again.rc, again.out.splitlines()[-1]) == (0, "Nothing changed."), again.out
     assert awx.linked(plan, "credentials") == [credential]
 
 

@@ -43,7 +43,7 @@ class Progress(Default):
     def __init__(self) -> None:
         super().__init__()
         self.is_ours = False
-        self._others_ran = False
+        self._others_ran = self._has_spoken = False
         self._heading, self._headed = "", True
         self._task_name, self._hosts = "", 0
         # The hosts that have failed, by the cause.
@@ -125,6 +125,8 @@ class Progress(Default):
             stats.processed = {host: count for host, count in stats.processed.items() if host in notable}
         if stats.processed:
             super().v2_playbook_on_stats(stats)
+        elif not self._has_spoken:
+            self._write("Nothing changed.", color=constants.COLOR_OK)
 
     def _take_the_display(self) -> None:
         """Have all output pass through here: to take the tasks' events out, and to keep the board beneath it."""
@@ -146,6 +148,7 @@ class Progress(Default):
 
     def _say(self, text: str, *arguments: Any, **options: Any) -> None:
         """Write lines that stay. A play gets its heading with its first."""
+        self._has_spoken |= not options.get("stderr")
         with self._board.erased() if self._board else nullcontext():
             if not self._headed:
                 self._headed = True
@@ -194,8 +197,8 @@ class Progress(Default):
 def _cause(answer: Mapping[str, Any]) -> str:
     """A loop's own message only says that an item has failed."""
     items = [each for each in answer.get("results", ()) if each.get("failed")]
-    said = items[0] if items else answer
-    return str(said.get("msg") or said.get("censored") or "Run again with -v to see why.").strip()
+    said = [each.get("msg") or each.get("censored") or "Run again with -v to see why." for each in items or [answer]]
+    return "\n".join(dict.fromkeys(str(each).strip() for each in said))
 
 
 def _silenced(name: str) -> Callable[..., None]:
