@@ -7,8 +7,16 @@ from __future__ import annotations
 
 from typing import Any
 
+from ..plugin_utils._ansible import node_action  # noqa: F401  # pylint: disable=unused-import
 from ..plugin_utils._ansible.action import FleetAction
+from ..plugin_utils._diagnosis.knowledge import knowledge
+from ..plugin_utils._recipe import layers
 from ..plugin_utils._rollout.steps import Steps
+
+# Ansible loads an action before it forks. So what each host's plan needs, node_action too, is read here, once.
+layers.built_in()
+layers.pinned_keys()
+knowledge()
 
 # Each step, with the options that its method takes.
 STEPS = {

@@ -53,7 +53,6 @@ from ansible.plugins.lookup import LookupBase
 from ..plugin_utils._rollout.cluster_rows import read_row
 from ..plugin_utils._rollout.entries import RolloutLedger
 from ..plugin_utils._rollout.rails.stages import provable
-from ..plugin_utils._validate.sweeps import read_state
 
 STAGES = ("nodes", "slurm", "operators", "pools", "fabric")
 
@@ -67,6 +66,8 @@ class LookupModule(LookupBase):
         clusters = (variables or {}).get("groups", {}).get("accel_clusters", ())
 
         def campaign() -> dict[str, Any]:
+            from ..plugin_utils._validate.sweeps import read_state  # Ansible compiles it anew in each run.
+
             return dict(read_state(ledger) or {})
 
         def slurm_alone() -> bool:
