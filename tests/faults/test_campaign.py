@@ -87,8 +87,8 @@ class Bench:
         return process.returncode, "".join(lines)
 
     def files(self):
-        """The package manager's own drafts and caches aside."""
-        theirs = re.compile(r"\.dpkg-|ld\.so\.cache")
+        """The package manager's own drafts and caches aside, and shadow, which has the day that an account was made."""
+        theirs = re.compile(r"\.dpkg-|ld\.so\.cache|^/etc/shadow")
         found = self.node.snapshot().items()
         return {path: digest for path, digest in found if path.startswith("/etc/") and not theirs.search(path)}
 
