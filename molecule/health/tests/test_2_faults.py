@@ -53,6 +53,8 @@ def test_report_and_recipe_work_from_that_snapshot(lab, reports, tmp_path):
     done = reports.run(
         "report", also=tmp_path / "play.yml", accel_snapshot=str(reports.folder), accel_kubeconfig=str(tmp_path / "no")
     )
+    for entry in online["todo"]:
+        entry["command"] = entry["command"] and entry["command"].replace(str(lab.inventory), "INVENTORY")
     assert (reports.data, lab.node("gpu-2").module_runs()) == (online, runs)
     assert "hugepages=8192" in done.out
 
