@@ -41,7 +41,8 @@ def _mirror_variables(folder: Path, layout: Layout) -> Data:
 def _host_variables(machine: Data) -> Data:
     """A baseboard that a test has cut down to save time has not lost its other GPUs, so its inventory says so."""
     gpus = len(machine["gpu_slots"])
-    cut_down = machine["nvswitches"] and gpus < 8
+    instance = machine["dmi"].get("product_name") == "p5.48xlarge"
+    cut_down = (machine["nvswitches"] or machine["nvlink_management_nics"] or instance) and gpus < 8
     return {**({"accel_health_expect": {"accelerators": gpus}} if cut_down else {}), **machine["vars"]}
 
 
