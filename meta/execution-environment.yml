@@ -1,5 +1,5 @@
 ---
-# What ansible-builder adds to an image that holds this collection. Helm is in no such list: see docs/awx.md.
+# What ansible-builder adds to an image that holds this collection. Helm is in no such list: see docs/automation.md.
 version: 1
 dependencies:
   python: requirements.txt

@@ -20,9 +20,11 @@ from tests.lab import PROJECT
 INTRODUCTION = """# Variables
 
 Every variable has a default, so bare host names and a kubeconfig are a whole configuration. A role's own variables
-start with its name, and are in the [reference](reference.md). [input.md](input.md) says how values may be typed.
+start with its name, and are in the [reference](reference.md). The last section says
+[how values may be typed](#how-values-may-be-typed).
 `ansible-doc -t role accel.fleet.variables` shows this list too. `make generate` writes both from the
 [declarations](architecture.md#a-variable)."""
+TYPING = PROJECT / "tests/docs/typing.md"
 HEADER = "---\n# `make generate` writes this from the declarations in plugins/plugin_utils/_config.\n"
 # The fleet-wide variables that ansible-doc shows under the role accel_node too.
 OF_HOSTS = (Settings, VersionVariables, Watch, SlurmVariables, Policy, PlanVariables)
@@ -65,7 +67,7 @@ def page():
         ]
         parts += [f"## {section.title}", section.introduction]
         parts.append("\n".join(["| Variable | Default | Meaning |", "|---|---|---|", *rows]))
-    return "\n\n".join(filter(None, parts)) + "\n"
+    return "\n\n".join([*filter(None, parts), TYPING.read_text()])
 
 
 def ansible_markup(markdown):

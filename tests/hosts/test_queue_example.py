@@ -10,7 +10,7 @@ from tests.lab.pods.work import PODS, printed
 
 
 def test_the_job_runs_across_two_nodes(start_lab):
-    section = (PROJECT / "docs/queues.md").read_text().partition("## A two-node PyTorch job")[2]
+    section = (PROJECT / "docs/pools.md").read_text().partition("### A two-node PyTorch job")[2]
     administrator, member = re.findall(r"```yaml\n(.*?)```", section, re.DOTALL)[:2]
     variables = yaml.safe_load(administrator) | {"accel_queues": kueue.is_real(), "nodewright_state": "absent"}
     # The lab has no image of Kueue, so its pods go to the synthetic node.

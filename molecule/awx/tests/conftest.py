@@ -26,7 +26,7 @@ def secrets(lab, chassis):
 
 @pytest.fixture(scope="session")
 def launch(lab, secrets, tmp_path_factory):
-    """An AWX that was set up as docs/awx.md says. Only a credential leads to the cluster."""
+    """An AWX that was set up as docs/automation.md says. Only a credential leads to the cluster."""
     awx = Awx()
     try:
         loaded = awx.load()

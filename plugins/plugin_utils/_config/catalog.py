@@ -33,7 +33,7 @@ class NameCheck(Variables):
 
     own_variables = variable(
         words,
-        "Variables of your own that the [check of names](input.md#misspelt-names) lets pass. `*` is a wildcard.",
+        "Variables of your own that the [check of names](variables.md#misspelt-names) lets pass. `*` is a wildcard.",
         default=[],
     )
 

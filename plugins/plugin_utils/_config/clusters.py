@@ -52,5 +52,6 @@ class SharingVariables(Variables):
     pools = variable(unchecked, "The cluster's pools. Unset leaves the cluster alone, and `[]` removes them all.")
     teams = variable(unchecked, "Namespaces, each with its members and its quota in each pool.")
     queues = variable(
-        flag, "`true` gives each grant a [queue](queues.md), and `false` removes them. Unset leaves them as they are."
+        flag,
+        "`true` gives each grant a [queue](pools.md#queues), and `false` removes them. Unset leaves them as they are.",
     )

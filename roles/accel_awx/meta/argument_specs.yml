@@ -5,7 +5,7 @@ argument_specs:
     short_description: Load the job templates, credential types, schedule and workflow into AWX
     description:
       - It needs the collection C(awx.awx), and finds the server through the environment variables C(CONTROLLER_HOST)
-        and C(CONTROLLER_OAUTH_TOKEN). See AWX (docs/awx.md).
+        and C(CONTROLLER_OAUTH_TOKEN). See AWX (docs/automation.md).
     author: The accel.fleet maintainers
     options:
       accel_awx_inventory:

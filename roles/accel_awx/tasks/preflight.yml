@@ -2,7 +2,7 @@
 - name: Require what has no default
   ansible.builtin.assert:
     that: __accel_awx_missing | length == 0
-    fail_msg: Set {{ __accel_awx_missing | join(', ') }}. docs/awx.md describes each.
+    fail_msg: Set {{ __accel_awx_missing | join(', ') }}. docs/automation.md describes each.
     quiet: true
   vars:
     __accel_awx_required:

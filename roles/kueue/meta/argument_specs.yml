@@ -4,7 +4,7 @@ argument_specs:
   main:
     short_description: Install Kueue, for the pools' queues
     description:
-      - 'The playbook C(pools) runs it as C(accel_queues) says: see queues (docs/queues.md). Another''s
+      - 'The playbook C(pools) runs it as C(accel_queues) says: see queues (docs/pools.md). Another''s
         Kueue is refused.'
     author: The accel.fleet maintainers
     options:

@@ -76,8 +76,8 @@ argument_specs:
         description: Your own recipe layers (docs/recipes.md).
         type: raw
       accel_own_variables:
-        description: Variables of your own that the check of names (docs/input.md) lets pass. C(*) is
-          a wildcard.
+        description: Variables of your own that the check of names (docs/variables.md) lets pass. C(*)
+          is a wildcard.
         type: raw
         default: []
       accel_driver_version:
@@ -406,7 +406,7 @@ argument_specs:
         description: Namespaces, each with its members and its quota in each pool.
         type: raw
       accel_queues:
-        description: C(true) gives each grant a queue (docs/queues.md), and C(false) removes them. Unset
+        description: C(true) gives each grant a queue (docs/pools.md), and C(false) removes them. Unset
           leaves them as they are.
         type: raw
       accel_kubeconfig:

@@ -10,7 +10,7 @@ class AwxVariables(Variables):
     """Load the job templates, credential types, schedule and workflow into AWX.
 
     It needs the collection `awx.awx`, and finds the server through the environment variables `CONTROLLER_HOST` and
-    `CONTROLLER_OAUTH_TOKEN`. See [AWX](awx.md).
+    `CONTROLLER_OAUTH_TOKEN`. See [AWX](automation.md#awx).
     """
 
     prefix = "accel_awx_"

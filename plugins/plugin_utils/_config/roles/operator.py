@@ -63,7 +63,7 @@ class CertManagerVariables(OperatorVariables):
 class KueueVariables(OperatorVariables):
     """Install Kueue, for the pools' queues.
 
-    The playbook `pools` runs it as `accel_queues` says: see [queues](queues.md). Another's Kueue is refused.
+    The playbook `pools` runs it as `accel_queues` says: see [queues](pools.md#queues). Another's Kueue is refused.
     """
 
     prefix = "kueue_"

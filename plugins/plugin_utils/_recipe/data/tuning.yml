@@ -1,6 +1,6 @@
 ---
 # Tuning by accelerator, intent and service. The values are those of NVIDIA's Nodewright profiles and of Intel's and
-# AMD's guides; docs/tuning.md says where we differ. Later layers replace a kernel argument by its key.
+# AMD's guides; docs/recipes.md says where we differ. Later layers replace a kernel argument by its key.
 
 - {name: by default, set: {tuning: true, profile: generic}}
 - {name: a vendor's image is left alone, when: {driver_owner: image, immutable: false, intent: null}, set: {tuning: false}}
