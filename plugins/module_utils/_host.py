@@ -11,10 +11,11 @@ import signal
 import subprocess
 import threading
 from dataclasses import dataclass
-from typing import IO, Mapping, Sequence
+from typing import IO, Any, Callable, Mapping, Sequence, TypeVar
 
 from ._errors import FleetError
 
+_T = TypeVar("_T")
 MAX_BYTES = 16 * 1024 * 1024
 # Marks a file on the machine as ours.
 HEADER = "# Managed by accel.fleet. Changes here are overwritten.\n"
@@ -70,7 +71,7 @@ class Host:
         if not os.path.isdir(self.root):
             raise FleetError(f"root {root} is not a directory. Create it, or leave the option out.")
         self.live = self.root == "/"
-        self._answers: dict[tuple[str, ...], Output] = {}
+        self._answers: dict[object, Any] = {}
 
     def resolve(self, path: str) -> str:
         """Follow symbolic links as the machine would, so that an absolute one stays beneath the root."""
@@ -213,6 +214,12 @@ class Host:
         if argv not in self._answers:
             self._answers[argv] = self._start(argv, 120, None, 0, MAX_BYTES)
         return self._answers[argv]
+
+    def recall(self, reader: Callable[[Host], _T]) -> _T:
+        """What a function that only reads gives for this host, cached like `ask`. Callers must not change it."""
+        if reader not in self._answers:
+            self._answers[reader] = reader(self)
+        return self._answers[reader]
 
     def forget_answers(self) -> None:
         """Have `ask` ask again, for a state that changes by itself."""

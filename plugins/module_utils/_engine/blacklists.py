@@ -97,13 +97,17 @@ def _on_command_line(line: str, place: str) -> list[Ban]:
     return bans
 
 
+def _all_bans(host: Host) -> list[Ban]:
+    lines = grub.next_arguments(host)
+    return _in_files(host) + [ban for place, line in lines.items() for ban in _on_command_line(line, place)]
+
+
 def bans_of(host: Host, module: str) -> list[Ban]:
     """The settings that keep a module from loading at the next boot.
 
     An absolute ban on a module that it needs counts too. A plain blacklist of such a module does not stop it.
     """
-    lines = grub.next_arguments(host)
-    bans = _in_files(host) + [ban for place, line in lines.items() for ban in _on_command_line(line, place)]
+    bans = host.recall(_all_bans)
     module = _kernel_spelling(module)
     return [ban for ban in bans if ban.module == module or (ban.absolute and module in _dependents(host, ban.module))]
 

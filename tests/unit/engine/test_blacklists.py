@@ -1,6 +1,7 @@
 """Settings that keep a module from loading at the next boot."""
 
 import pytest
+from ansible_collections.accel.fleet.plugins.module_utils._engine import grub
 from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError
 
 AMDGPU = {"type": "kernel_module", "name": "amdgpu"}
@@ -159,3 +160,18 @@ def test_a_setting_that_would_give_the_hosts_gpu_to_a_guest_is_named(scratch, pa
 def test_one_for_other_devices_is_not(scratch, text):
     scratch.put("/etc/modprobe.d/vfio.conf", text)
     assert scratch.run(with_gpu(scratch))["notes"] == []
+
+
+def test_the_boot_menu_is_read_as_often_for_many_modules_as_for_one(scratch, monkeypatch):
+    boots_with(scratch, "quiet")
+    readings, menu = [], grub.menu
+    monkeypatch.setattr(grub, "menu", lambda host: readings.append(host) or menu(host))
+
+    def count(names):
+        modules = [{**AMDGPU, "id": name, "name": name} for name in names]
+        scratch.converges(*modules)
+        readings.clear()
+        scratch.run(*modules, check=True)
+        return len(readings)
+
+    assert count(["one"]) == count(["one", "two", "three"]) > 0
