@@ -9,7 +9,6 @@ from typing import Any, Mapping
 
 from ansible.module_utils.basic import AnsibleModule
 
-from . import _verifier
 from ._engine.converge import converge
 from ._engine.offers import offers
 from ._engine.rails.proof import probe
@@ -17,6 +16,9 @@ from ._errors import FleetError
 from ._facts.gather import report
 from ._host import Host
 from ._options import SPECS
+from ._verifier import cache
+from ._verifier.contract import as_kept, with_contents
+from ._verifier.program import is_settled
 
 
 class _Module(AnsibleModule):
@@ -47,21 +49,21 @@ def _perform(params: dict[str, Any], check_mode: bool) -> Mapping[str, Any]:
     if "probe" in params["recipe"]:
         return {"changed": False, **probe(host, params["recipe"]["probe"])}
     contents, request = params["contents"] or [], params["recipe"].pop("keep", None)
-    recipe = _verifier.with_contents(params["recipe"], contents)
+    recipe = with_contents(params["recipe"], contents)
     if recipe.get("offers"):
         return {"changed": False, "offers": offers(host, recipe)}
     # The engine adds to the recipe.
-    kept = _verifier.as_kept(recipe)
+    kept = as_kept(recipe)
     try:
         result = converge(host, recipe, check_mode=check_mode, safe=params["safe"], restart=params["restart"])
     except FleetError as error:
         if error.details.get("changed"):
-            _verifier.forget(host)
+            cache.forget(host)
         raise
     if not check_mode and (result["changed"] or not result["verified"]):
-        _verifier.forget(host)
-    if request is not None and (not check_mode or _verifier.is_settled(result)):
-        _verifier.keep(host, request, kept if result["verified"] else None)
+        cache.forget(host)
+    if request is not None and (not check_mode or is_settled(result)):
+        cache.keep(host, request, kept if result["verified"] else None)
     return result
 
 

@@ -8,6 +8,9 @@ from __future__ import annotations
 
 from typing import Any, TypedDict
 
+# The package sets whose versions on offer can be asked for, each with its component.
+OFFERED_SETS = {"driver": "driver", "toolkit": "toolkit", "dcgm": "dcgm", "dcgm_exporter": "exporter"}
+
 
 class Rail(TypedDict, total=False):
     """One rail of a host. Its interface and its device are None until their drivers have loaded."""

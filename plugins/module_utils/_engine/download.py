@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import http.client
 import io
 import re
 import shutil
 import time
-import urllib.error
-import urllib.request
 from typing import BinaryIO
 
 from .._errors import FleetError
@@ -26,6 +23,11 @@ def fetch_to(url: str, file: BinaryIO | None) -> None:
 
     It tries again after a transient error: 429, 5xx or a dropped connection.
     """
+    # These are slow to load, and a converged host downloads nothing.
+    import http.client
+    import urllib.error
+    import urllib.request
+
     status = None
     for pause in _PAUSES:
         try:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import ssl
 import tempfile
 from typing import Any, Iterator, Mapping
 
@@ -28,6 +27,8 @@ def with_system_roots(certificates: str) -> str:
 
     The programs take one file of certificates, and the public ones must go on working.
     """
+    import ssl  # It is slow to load, and most hosts have no CA of the site's.
+
     for path in (ssl.get_default_verify_paths().cafile, *_BUNDLES):
         if path and os.path.isfile(path):
             with open(path, encoding="ascii", errors="ignore") as file:

@@ -11,13 +11,12 @@ from typing import Any, cast
 
 from ansible.errors import AnsibleConnectionFailure, AnsibleError
 
-from ...module_utils._engine.offers import SETS
 from ...module_utils._engine.rails.trial import UNCONFIRMED
 from ...module_utils._errors import FleetError
 from ...module_utils._facts.shapes import Facts
 from ...module_utils._host import MAX_BYTES, decode, encode
 from ...module_utils._options import SPECS
-from ...module_utils._resources import HostRecipe, Rail, Resource
+from ...module_utils._resources import OFFERED_SETS, HostRecipe, Rail, Resource
 from .._advisories.advisories import Advisories
 from .._base.inputs import check_size
 from .._base.ledger import Ledger
@@ -161,7 +160,7 @@ class NodeAction(FleetAction):
 
     def _offers(self, recipe: Recipe, facts: Facts, options: Mapping[str, Any]) -> dict[str, list[str]]:
         """One host of each kind asks, once in a run. So a release that appears meanwhile does not split the fleet."""
-        sets = [each for each in recipe["resources"] if each["type"] == "packages" and each["id"] in SETS]
+        sets = [each for each in recipe["resources"] if each["type"] == "packages" and each["id"] in OFFERED_SETS]
         resources = [each for each in recipe["resources"] if each["type"] == "repository"]
         resources += [cast(Resource, {key: value for key, value in each.items() if key in _OF_OFFERS}) for each in sets]
 

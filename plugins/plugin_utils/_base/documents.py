@@ -75,7 +75,12 @@ def _check_shape(text: str | bytes, name: str) -> None:
         parent.depth = max(parent.depth, shape.depth + 1)
 
 
+def parse_own(path: Path) -> Any:
+    """Parse one of the collection's own files, whose shape needs no check."""
+    return yaml.load(path.read_bytes(), _Loader)
+
+
 @cache
 def data_file(path: Path) -> dict[str, Any]:
     """Load a YAML data file, once. Callers share the result, and must not change it."""
-    return dict(yaml.load(path.read_bytes(), _Loader))
+    return dict(parse_own(path))

@@ -13,7 +13,7 @@ from typing import Any
 from ...module_utils._errors import FleetError
 from ...module_utils._hardware.vendors import VENDORS
 from ...module_utils._versions import order
-from .._base.documents import parse
+from .._base.documents import parse_own
 
 Layer = dict[str, Any]
 DATA = Path(__file__).parent / "data"
@@ -37,7 +37,7 @@ _KINDS = {
 
 
 def load(name: str) -> Any:
-    return parse((DATA / f"{name}.yml").read_bytes())
+    return parse_own(DATA / f"{name}.yml")
 
 
 @functools.cache

@@ -7,13 +7,13 @@ import shlex
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from ...module_utils import _verifier
 from ...module_utils._program import LAUNCH, VERIFIER
 from ...module_utils._resources import HostRecipe
+from ...module_utils._verifier.contract import ANSWER, Keep, as_kept, fingerprint, with_contents
 from .._base.ledger import Ledger
 from .._recipe.programs import Program
 
-_FILE = "_verifier.py"
+_FILE = "_verifier/program.py"
 
 
 class Verifier:
@@ -23,7 +23,7 @@ class Verifier:
         self._digest = Ledger().once("verifier", lambda: Program(_FILE).digest)
         question = json.dumps({"digest": self._digest, "facts": facts, "verify": verify})
         outcome = execute(shlex.join(["sh", "-c", LAUNCH, "sh", VERIFIER, question]))
-        _before, _mark, answer = outcome["stdout"].rpartition(f"\n{_verifier.ANSWER}")
+        _before, _mark, answer = outcome["stdout"].rpartition(f"\n{ANSWER}")
         try:
             # None where the host has no verifier, or one of other code.
             self.report: dict[str, Any] | None = None if outcome["rc"] else json.loads(answer.partition("\n")[0])
@@ -33,9 +33,9 @@ class Verifier:
 
     def result_of(self, recipe: HostRecipe, contents: list[str]) -> dict[str, Any] | None:
         """What check mode gives for this recipe, if the host has just verified the same."""
-        wanted = _verifier.fingerprint(_verifier.as_kept(_verifier.with_contents(recipe, contents)))
+        wanted = fingerprint(as_kept(with_contents(recipe, contents)))
         return self._verified["result"] if self._verified and self._verified["fingerprint"] == wanted else None
 
-    def request(self) -> _verifier.Keep:
+    def request(self) -> Keep:
         """What asks the module to keep its recipe."""
         return {} if self.report else {"digest": self._digest, "program": Program(_FILE).packed}

@@ -9,79 +9,20 @@ very recipe which the verifier has tried does its result count, so no change of 
 
 from __future__ import annotations
 
-import base64
 import contextlib
-import hashlib
 import json
 import sys
-from typing import Any, Mapping, TypedDict
+from typing import Any, Mapping
 
-from ._engine.converge import converge
-from ._engine.index import Offline
-from ._engine.program import write_program
-from ._engine.result import ConvergeResult
-from ._engine.step import CACHE
-from ._errors import FleetError
-from ._facts.gather import report
-from ._host import Host, decode
-from ._program import VERIFIER, digest_of
-from ._resources import HostRecipe
-from ._state import PATH as STATE
-
-RECIPE = f"{CACHE}/verified.json"
-FORMAT = 1
-# Begins the line of its answer. A login or sudo may print others.
-ANSWER = "accel.fleet: "
-
-
-class Keep(TypedDict, total=False):
-    """The controller's request to keep the recipe. A host that lacks the verifier gets it too."""
-
-    digest: str
-    program: str
-
-
-def with_contents(recipe: HostRecipe, contents: list[str]) -> HostRecipe:
-    """The recipe with the files' contents and the proxy settings put back.
-
-    They may hold secrets, so they travel apart from it, in an option that is never logged.
-    """
-    whole: HostRecipe = {**recipe, "resources": [resource.copy() for resource in recipe["resources"]]}
-    for resource in whole["resources"]:
-        if "content_index" in resource:
-            resource["content"] = decode(base64.b64decode(contents[resource.pop("content_index")]))
-    if (index := whole.pop("egress_index", None)) is not None:
-        whole["egress"] = json.loads(base64.b64decode(contents[index]))
-    return whole
-
-
-def as_kept(recipe: HostRecipe) -> str:
-    """The file's text for a recipe. The proxy is never written to the host, and the verifier has no use for it."""
-    offline = {**recipe, "egress": {"ca": recipe.get("egress", {}).get("ca")}, "offline": True}
-    return json.dumps({"format": FORMAT, "recipe": offline})
-
-
-def fingerprint(kept: str) -> str:
-    return hashlib.sha256(kept.encode()).hexdigest()
-
-
-def keep(host: Host, request: Keep, kept: str | None) -> None:
-    """Write the verifier, and the recipe if one has verified. They are a cache, so a full disk fails nothing.
-
-    A host without a state file gets neither, since no uninstall would remove them.
-    """
-    if not host.exists(STATE):
-        return
-    with contextlib.suppress(FleetError):
-        if "program" in request:
-            write_program(host, VERIFIER, request["digest"], request["program"], 0o700)
-        if kept and host.read(RECIPE) != kept:
-            host.write(RECIPE, kept.encode(), 0o600)
-
-
-def forget(host: Host) -> None:
-    with contextlib.suppress(OSError):
-        host.remove(RECIPE)
+from .._engine.converge import converge
+from .._engine.index import Offline
+from .._engine.result import ConvergeResult
+from .._errors import FleetError
+from .._facts.gather import report
+from .._host import Host
+from .._program import VERIFIER, digest_of
+from .cache import RECIPE
+from .contract import ANSWER, FORMAT, fingerprint
 
 
 def main() -> int:
