@@ -40,15 +40,19 @@ Generated from the recipe data by `make generate`; a test fails when it is out o
 **Nothing has been installed on real accelerators.** Package names and addresses come from the vendors' sources, and the
 lab's packages are stand-ins with those names. `make test-vm` builds Debian's real driver, with no GPU behind it.
 
-| Real in [the lab](lab.md) | Stand-in, from the vendor's source where there is one |
+[The lab's page](lab.md#what-is-real) says which of its parts are real. Each feature's page says what it has run on:
+
+| Area | What has run |
 |---|---|
-| apt, dnf and zypper, with the site's own upgrades | The packages, with their units and install scripts |
-| systemd, GRUB and reboots | The kernel's modules, and DKMS |
-| The kubelet, containerd, runc and [pods](lab.md#pods) | The GPUs, the device plugin and the vendors' runtimes |
-| sshd and Open MPI in the validation Jobs, across two nodes | The collective's program, and its bandwidths |
-| slurmctld and slurmd, with jobs that ask for GPUs | The GPUs' device files, settings and MIG |
-| The API server, the scheduler and Helm | The operators' pods |
-| The GPU Operator's controller, [by path](lab.md#a-real-controller) | The other operators |
+| Hosts | [Detection](facts.md#what-has-run), [container engines](runtimes.md#what-has-run), \
+[rails](rails.md#what-has-run), [the GPUs' settings](gpus.md#what-has-run), [Slurm](slurm.md#what-has-run) |
+| Clusters | [Operators](operators.md#what-has-run), [clouds and OpenShift](clouds.md#what-has-run), \
+[pools and queues](pools.md#what-has-run), [a PCIe chassis](fabric.md#what-has-run) |
+| Faults | [Acceptance](accept.md#what-has-run), [health](health.md#what-has-run), [repair](repair.md#what-has-run) |
+| Around a run | [Air gaps](air-gap.md#what-has-run), [AWX and events](automation.md#what-has-run), \
+[credentials](credentials.md#what-has-run) |
+
+The tables below are for each accelerator's driver on each system.
 
 | Mark | Meaning |
 |---|---|

@@ -224,7 +224,7 @@ class DriverSettings(Variables):
     amd_version = variable(
         version,
         "The amdgpu release. The operator's is `amd_operator_driver_version`.",
-        shown_default="installed, else `30.10.1`",
+        shown_default="installed, else `30.10.1`; `30.30.4` on Ubuntu from kernel 6.15",
     )
 
 

@@ -147,7 +147,7 @@ argument_specs:
         default: true
       accel_amd_version:
         description: 'The amdgpu release. The operator''s is C(amd_operator_driver_version). Default:
-          installed, else C(30.10.1).'
+          installed, else C(30.10.1); C(30.30.4) on Ubuntu from kernel 6.15.'
         type: raw
       accel_advisories:
         description: Bulletins and ends of life that the collection's own data lacks, with their date.
