@@ -23,7 +23,7 @@ _STORAGE_MODULES = (
 
 def management_drivers(host: Host) -> list[str]:
     """The drivers beneath every default route, and beneath the route to each SSH client."""
-    interfaces = _beneath(host, _default_interfaces(host) | _towards(host, _ssh_peers(host)))
+    interfaces = _beneath(host, _default_interfaces(host) | _towards(host, host.recall(_ssh_peers)))
     return sorted({driver for name in interfaces if (driver := link_name(host, f"{NET}/{name}/device/driver"))})
 
 
@@ -33,7 +33,8 @@ def controller_interfaces(host: Host) -> set[str]:
     Other SSH clients count only where this process has none of its own, since jobs start each other over the rails.
     """
     session = ssh_session(host)
-    return _beneath(host, _default_interfaces(host) | _towards(host, [session[0]] if session else _ssh_peers(host)))
+    peers = [session[0]] if session else host.recall(_ssh_peers)
+    return _beneath(host, _default_interfaces(host) | _towards(host, peers))
 
 
 def routed_interfaces(host: Host) -> set[str]:
