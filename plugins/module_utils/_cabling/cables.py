@@ -56,7 +56,6 @@ class Listing:
     trunks: list[Trunk] = field(default_factory=list)
     # Each switch's name, by its id.
     switches: dict[str, str] = field(default_factory=dict)
-    unused_ports: int = 0
     # Why it is not a whole listing, if it is not.
     damage: str = ""
 

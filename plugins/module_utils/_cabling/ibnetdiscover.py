@@ -50,7 +50,6 @@ def read_listing(text: str) -> Listing:
                 ends = one, _End(match[6] == "SW", match[8], match[7], printable(match[10])), match[4] + match[5]
             elif one.is_switch:
                 listing.switches[one.guid] = one.name
-                listing.unused_ports += 1
         elif not _HEADER.match(line):
             listing.damage = listing.damage or f"This line can't be read: {printable(line)}"
         if ends and _AGGREGATION not in ends[0].name + ends[1].name:

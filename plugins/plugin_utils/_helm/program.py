@@ -23,7 +23,6 @@ from .._config.egress import Egress
 from .._kube import kubeconfig
 from .._kube.target import Target
 
-Version = tuple[int, ...]
 RunModule = Callable[[str, dict[str, Any]], Mapping[str, Any]]
 
 OLDEST_HELM = (3, 8)  # The first that reads OCI registries without a switch.

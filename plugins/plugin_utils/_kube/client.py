@@ -168,10 +168,6 @@ class Cluster:
     def list(self, api_version: str, kind: str, namespace: str | None = None, **filters: Any) -> builtins.list[Object]:
         return [*self.each(api_version, kind, namespace, **filters)]
 
-    def logs(self, name: str, namespace: str, container: str | None = None, tail: int | None = None) -> str:
-        query = {"container": container, "tailLines": tail, "limitBytes": 4 << 20}
-        return str(self.connection.request("GET", self.path("v1", "Pod", name, namespace) + "/log", query=query))
-
     def create(self, obj: Mapping[str, Any]) -> Object:
         """Create an object. It raises ApiError with status 409 where the object exists."""
         self._check("create", obj["apiVersion"], obj["kind"])

@@ -269,8 +269,8 @@ def _bullets(lines: Sequence[str], limit: int) -> list[str]:
     return [f"- {line}" for line in [*lines[:limit], *more]]
 
 
-def _plural(count: int, one: str, many: str = "") -> str:
-    return f"{count} {one if count == 1 else many or one + 's'}"
+def _plural(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
 
 
 def _names(names: Iterable[str]) -> str:

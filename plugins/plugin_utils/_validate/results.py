@@ -9,7 +9,7 @@ _NUMBER = r"[0-9]{1,12}(?:\.[0-9]+)?"
 _TRIAL = rf"\s+[0-9.e+]+\s+{_NUMBER}\s+({_NUMBER})\s+(N/A|[0-9.e+-]+)"
 # Releases differ in the columns between the type and the times, and end with out-of-place, then in-place.
 _ROW = re.compile(rf"\s*([0-9]{{1,15}})\s+[0-9]+\s+[a-z]\w*(?:\s+[a-z]+)?(?:\s+-?[0-9]+)??{_TRIAL}{_TRIAL}\s*")
-_AVERAGE = re.compile(rf"^# Avg bus bandwidth\s*: ({_NUMBER})\s*\n", re.MULTILINE)
+_AVERAGE = re.compile(rf"^# Avg bus bandwidth\s*: {_NUMBER}\s*\n", re.MULTILINE)
 _BOUNDS = re.compile(r"Out of bounds values : ([0-9]+) ")
 _HCCL = re.compile(rf"\[BENCHMARK\]\s+NW Bandwidth\s*: ({_NUMBER}) GB/s")
 _HCCL_SIZE = re.compile(r"data_size=([0-9]{1,15})")
@@ -27,7 +27,6 @@ class Bandwidth:
     """
 
     busbw: float | None = None
-    average: float | None = None
     curve: list[tuple[int, float]] = field(default_factory=list)
     wrong: bool = False
 
@@ -49,7 +48,7 @@ def parse(output: str) -> Bandwidth:
     if not (bounds and average and rows and rows[-1]):
         return Bandwidth(wrong=wrong)
     curve = sorted({int(row[1]): float(row[2]) for row in rows if row}.items())
-    return Bandwidth(curve[-1][1], float(average[1]), curve, wrong)
+    return Bandwidth(curve[-1][1], curve, wrong)
 
 
 def perftest_gbps(output: str) -> float | None:

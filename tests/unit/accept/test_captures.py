@@ -68,17 +68,17 @@ EDR = [
 
 
 @pytest.mark.parametrize(
-    ("name", "cables", "trunks", "rates", "unused"),
+    ("name", "cables", "trunks", "rates"),
     [
-        ("ports-edr", EDR, [["ib-i1l1s01", "ib-i1l2s01"]], {"4xEDR"}, 2),
-        ("ports-hdr-stray-blanks", [("worker20", "mlx5_3:1", "79", "5FB0405-leaf-IB01")], [], {"4xHDR"}, 3),
-        ("ports-unquoted-name", [], [], set(), 1),
+        ("ports-edr", EDR, [["ib-i1l1s01", "ib-i1l2s01"]], {"4xEDR"}),
+        ("ports-hdr-stray-blanks", [("worker20", "mlx5_3:1", "79", "5FB0405-leaf-IB01")], [], {"4xHDR"}),
+        ("ports-unquoted-name", [], [], set()),
     ],
 )
-def test_listings_of_ports(sample, cabling, name, cables, trunks, rates, unused):
+def test_listings_of_ports(sample, cabling, name, cables, trunks, rates):
     found = read_listing(sample(f"ibnetdiscover/{name}.out"))
     assert [(c["host"], c["port"], c["switch_port"], c["switch_name"]) for c in found.cables] == cables
-    assert ([each["names"] for each in found.trunks], found.unused_ports) == (trunks, unused)
+    assert [each["names"] for each in found.trunks] == trunks
     assert {each["link"] for each in found.cables + found.trunks} == rates
     assert cabling(f"ibnetdiscover/{name}.out")["status"] != "faulty"
 

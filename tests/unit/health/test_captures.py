@@ -125,14 +125,12 @@ def test_rocm_smi(sample, name, count):
     assert all(re.fullmatch(r"0000:[0-9a-f]{2}:00\.0", each["address"]) for each in readings.devices)
 
 
-@pytest.mark.parametrize(
-    ("name", "average"), [("allreduce", 68.4048), ("allgather", 58.2651), ("reducescatter", 60.168)]
-)
-def test_nccl_tests(sample, name, average):
+@pytest.mark.parametrize("name", ["allreduce", "allgather", "reducescatter"])
+def test_nccl_tests(sample, name):
     text = sample(f"nccl-tests/nccl_{name}.log")
     last_row = text[: text.index("# Out of bounds")].splitlines()[-1].split()
     result = parse(text)
-    assert (result.average, result.curve[-1]) == (average, (int(last_row[0]), float(last_row[-6])))
+    assert result.curve[-1] == (int(last_row[0]), float(last_row[-6]))
     assert result.busbw > 200
     assert not is_simulated(text)
 
