@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from .._errors import FleetError
+from .._facts.daemons import is_enabled
 from .._resources import Resource
 from .._users import accelerator_users
 from . import effects, systemd
@@ -24,7 +25,7 @@ class _Unit(Step):
     kind = "service"
 
     def enablement(self) -> str:
-        by_links = "enabled" if self.host.glob(f"/etc/systemd/system/*.wants/{self.name}") else "disabled"
+        by_links = "enabled" if is_enabled(self.host, self.name) else "disabled"
         if not self.host.live:
             return by_links
         cached = _properties(self).get("UnitFileState", "")

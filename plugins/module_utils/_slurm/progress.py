@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from typing import Sequence
 
-from .._errors import FleetError
+from .._errors import newer_format
 from .._host import Host
 from .files import digest
 
@@ -24,7 +24,7 @@ def read(host: Host) -> dict[str, str]:
     except (ValueError, TypeError):
         return {}
     if stored.pop("format", FORMAT) != FORMAT:
-        raise FleetError(f"{PATH} was written by a newer release of accel.fleet. Upgrade the collection.")
+        raise newer_format(PATH)
     return stored
 
 

@@ -6,13 +6,14 @@ import posixpath
 from pathlib import PurePosixPath
 from typing import Any
 
+from ...module_utils._engine.undo.tree import leaves
 from ...module_utils._errors import FleetError
 from ...module_utils._host import HEADER
 from ...module_utils._resources import Resource
 from .._base.nested import dig
 from . import toml_text
 from .request import PREFIX, Request
-from .tables import Changes, Key, changed, differing, leaves, table, within
+from .tables import Changes, Key, changed, differing, table, within
 
 MAIN = "/etc/containerd/config.toml"
 RUNC = "io.containerd.runc.v2"

@@ -5,13 +5,14 @@ from __future__ import annotations
 import posixpath
 from typing import Any
 
+from ...module_utils._engine.undo.tree import leaves
 from ...module_utils._errors import FleetError
 from ...module_utils._host import HEADER
 from ...module_utils._resources import Resource
 from .._base.nested import dig
 from . import toml_text
 from .request import PREFIX, Request
-from .tables import Changes, leaves, table
+from .tables import Changes, table
 
 _RUNTIMES = ("crio", "runtime", "runtimes")
 _DEFAULT = ("crio", "runtime", "default_runtime")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from .._base.nested import dig
@@ -15,14 +15,6 @@ Changes = dict[Key, Any]
 def table(data: Any, key: Key) -> dict[str, Any]:
     found = dig(data, *key)
     return found if isinstance(found, dict) else {}
-
-
-def leaves(data: Mapping[str, Any], above: Key = ()) -> Iterator[tuple[Key, Any]]:
-    for name, value in data.items():
-        if isinstance(value, Mapping):
-            yield from leaves(value, (*above, name))
-        else:
-            yield (*above, name), value
 
 
 def within(above: Key, changes: Changes) -> Changes:

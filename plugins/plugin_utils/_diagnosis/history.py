@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, field
 from itertools import takewhile
 from typing import TypedDict
 
-from ...module_utils._errors import FleetError
+from ...module_utils._errors import FleetError, newer_format
 
 FORMAT = 1
 MOST_CASES = 20
@@ -88,7 +88,7 @@ class History:
                 return cls(cases, stored["run"])
         except (ValueError, TypeError, KeyError, RecursionError):
             raise FleetError(f"{where} is damaged. Remove it, which also forgets the node's remedies.") from None
-        raise FleetError(f"{where} was written by a newer release of accel.fleet. Upgrade the collection.")
+        raise newer_format(where)
 
     def text(self) -> str:
         cases = [asdict(case) for case in self.cases[-MOST_CASES:]]

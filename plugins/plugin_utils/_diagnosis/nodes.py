@@ -17,13 +17,13 @@ from .._kube.names import MOVING, POOL
 from .._kube.nodes import Node, quantity, read_node, vendor_of_resource
 from .._kube.objects import condition
 from .._kube.record import REPAIRS, NodeRecord
+from .._kube.vendor_names import GPU_PRODUCT, GPU_REPLICAS, MIG_STATE, RUNNING_DRIVER, UPGRADE_LABELS, WORKLOAD_CONFIG
 
-_PRODUCT = ("nvidia.com/gpu.product", "cloud.google.com/gke-accelerator")
+_PRODUCT = (GPU_PRODUCT, "cloud.google.com/gke-accelerator")
 _DIVIDED = re.compile(r"mig-|gpu\.|_nps")
 _DRA_DRIVERS = ("gpu.nvidia.com",)
-_WORKLOAD = "nvidia.com/gpu.workload.config"
 _RDMA = "Look at the RDMA device plugin's pod on this node, then at the node's ports."
-_BAD_STATES = {"nvidia.com/gpu-driver-upgrade-state": "upgrade-failed", "nvidia.com/mig.config.state": "failed"}
+_BAD_STATES = {UPGRADE_LABELS["gpu_operator"]: "upgrade-failed", MIG_STATE: "failed"}
 _BAD_CONDITIONS = ("MemoryPressure", "DiskPressure", "PIDPressure", "NetworkUnavailable", "KernelDeadlock")
 
 
@@ -69,7 +69,7 @@ def observe(raw: Mapping[str, Any], published: Counter[str] | None = None) -> di
     product = next((labels[label] for label in _PRODUCT if label in labels), "")
     # Slices and MIG instances are not counted in whole devices.
     divided = (
-        quantity(labels.get("nvidia.com/gpu.replicas", 1)) > 1
+        quantity(labels.get(GPU_REPLICAS, 1)) > 1
         or "-MIG-" in product
         or any(number and _DIVIDED.search(name) for name, number in capacity.items())
         or any(re.search("gke-gpu-(sharing|partition)", label) for label in labels)
@@ -78,12 +78,12 @@ def observe(raw: Mapping[str, Any], published: Counter[str] | None = None) -> di
     if published and not any(offers.get(name) for name in capacity):
         offers = capacity = dict(published)
         divided = set(published) != {"gpu"}
-    elif labels.get(_WORKLOAD, "").startswith("vm-"):
+    elif labels.get(WORKLOAD_CONFIG, "").startswith("vm-"):
         # KubeVirt's plugin names each resource after the card or the vGPU type.
         capacity = {
             name: n for name, n in node.capacity.items() if name.startswith("nvidia.com/") and not is_rdma(name)
         }
-        divided = labels[_WORKLOAD] == "vm-vgpu"
+        divided = labels[WORKLOAD_CONFIG] == "vm-vgpu"
     # A Node whose plugin is down still lists the resource.
     vendor = node.vendor or next((vendor_of_resource(name) for name in capacity if capacity[name]), None)
     seen = {
@@ -97,7 +97,7 @@ def observe(raw: Mapping[str, Any], published: Counter[str] | None = None) -> di
         "vendor": vendor,
         "model": (node.record.get("model") or node.model or "unknown") if vendor else None,
         "product": product,
-        "driver": labels.get("nvidia.com/cuda.driver-version.full") or node.record.get("driver"),
+        "driver": labels.get(RUNNING_DRIVER) or node.record.get("driver"),
         "pool": labels.get(POOL),
         "ready": node.ready,
         "cordoned": bool(dig(raw, "spec", "unschedulable")),

@@ -10,9 +10,9 @@ from typing import Any
 from ...module_utils._errors import FleetError
 from .._base.nested import dig
 from .._kube.client import MANAGER, ApiError, Cluster
+from .._kube.names import PREFIX
 from .._kube.nodes import quantity
 from .._kube.objects import Object
-from .._kube.record import PREFIX
 
 OUT = PREFIX + "out"
 MARK = PREFIX + "cordon"

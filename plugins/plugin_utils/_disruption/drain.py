@@ -11,7 +11,7 @@ from .._base.nested import dig
 from .._base.waiting import WaitTimeout, wait_for
 from .._config.policy import Policy
 from .._kube.client import ApiError, Cluster
-from .._kube.objects import Object
+from .._kube.objects import Object, timestamp
 from .cordon import Cordon
 from .errors import Deferred
 from .work import controller_of, holds_a_device, is_protected, must_leave, pod_name, selector_for
@@ -128,5 +128,5 @@ class Drain:
 
 def _is_stuck(pod: Object) -> bool:
     """A pod's deletionTimestamp is the end of its grace period."""
-    long_ago = (datetime.now(timezone.utc) - _STUCK_AFTER).strftime("%Y-%m-%dT%H:%M:%SZ")
+    long_ago = timestamp(datetime.now(timezone.utc) - _STUCK_AFTER)
     return bool(dig(pod, "metadata", "deletionTimestamp", default=long_ago) < long_ago)

@@ -10,8 +10,8 @@ from datetime import datetime, timedelta, timezone
 
 from .._base.nested import dig
 from .._kube.client import ApiError, Cluster
+from .._kube.names import PREFIX
 from .._kube.objects import Object
-from .._kube.record import PREFIX
 from .errors import Dispossessed, check_alive
 
 API = "coordination.k8s.io/v1"

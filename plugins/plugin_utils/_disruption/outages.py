@@ -11,18 +11,18 @@ from ...module_utils._hardware.vendors import VENDORS
 from .._base.ledger import Ledger
 from .._base.nested import dig
 from .._kube.client import Target
-from .._kube.names import MOVING
+from .._kube.names import MOVING, PREFIX
 from .._kube.nodes import CONTROL_PLANE
 from .._kube.objects import Object, condition
-from .._kube.record import PREFIX, owner_label
-from .._kube.vendor_names import GATES, MIG_STATE, UPGRADE_LABELS
+from .._kube.record import owner_label
+from .._kube.vendor_names import GATES, GPU_PRESENT, MIG_STATE, UPGRADE_LABELS
 from .cordon import OUT, devices, read_mark
 
 # Who takes nodes out. An operator goes by the name of its role.
 ROLLOUT, FABRIC, MIG_MANAGER = "rollout", "fabric", "mig"
 
 ACCELERATOR_DOMAINS = tuple(f"{vendor.resource.partition('/')[0]}/" for vendor in VENDORS.values())
-ACCELERATOR_LABELS = (PREFIX + "vendor", "nvidia.com/gpu.present")
+ACCELERATOR_LABELS = (PREFIX + "vendor", GPU_PRESENT)
 _TITLES = {"gpu_operator": "the GPU Operator", "network_operator": "the Network Operator"}
 _TUNING_CORDON = re.compile(r"((?:skyhook|nodewright)\.nvidia\.com)/cordon_(.*)")
 _AMD_TAINT = "amd-gpu-driver-upgrade"

@@ -10,10 +10,10 @@ from .._base.nested import dig
 from .._config.policy import Policy
 from .._kube.client import LIVE_PODS, Cluster
 from .._kube.devices import asked, is_rdma
-from .._kube.names import NETWORKS
+from .._kube.names import NETWORKS, PREFIX
 from .._kube.nodes import quantity
 from .._kube.objects import Object
-from .._kube.record import PREFIX, read_record
+from .._kube.record import read_record
 
 PROTECTED = PREFIX + "protected"
 # Any value but a plain no protects: a misspelt yes must not cost a job.

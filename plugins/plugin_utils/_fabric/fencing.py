@@ -12,11 +12,11 @@ from .._kube.nodes import read_node
 from .._kube.objects import Object, condition
 from .._kube.record import FORMER_COUNT, read_record, record_patch
 from .._kube.taints import set_taint
+from .._kube.vendor_names import GATE_PREFIX
 from .demands import GPU
 from .survey import IDLE_SINCE
 
 TAINT = {"key": MOVING, "value": "moving", "effect": "NoSchedule"}
-GATE = "nvidia.com/gpu.deploy."
 PAUSED = "paused-for-fabric-change"
 # The operands that hold the GPUs open or list them once, by their gates.
 OPERANDS = {
@@ -49,7 +49,7 @@ def restart_operands(cluster: Cluster, name: str) -> None:
 def still_running(cluster: Cluster, name: str) -> list[str]:
     """A line for each paused operand whose pod has not gone yet."""
     labels = dig(cluster.get("v1", "Node", name), "metadata", "labels", default={})
-    paused = [gate for gate in OPERANDS if labels.get(GATE + gate) == PAUSED]
+    paused = [gate for gate in OPERANDS if labels.get(GATE_PREFIX + gate) == PAUSED]
     return [f"{name} still runs {pod['metadata']['name']}" for pod in operand_pods(cluster, name, paused)]
 
 
@@ -93,5 +93,5 @@ def lift(cluster: Cluster, name: str, gpus: int) -> None:
 
 def _switch_gates(cluster: Cluster, name: str, before: str, after: str) -> None:
     labels = dig(cluster.get("v1", "Node", name), "metadata", "labels", default={})
-    if gates := {GATE + gate: after for gate in OPERANDS if labels.get(GATE + gate) == before}:
+    if gates := {GATE_PREFIX + gate: after for gate in OPERANDS if labels.get(GATE_PREFIX + gate) == before}:
         cluster.patch("v1", "Node", name, {"metadata": {"labels": gates}})

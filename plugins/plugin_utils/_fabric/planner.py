@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from .._kube.nodes import names_model
 from .composition import Block
 
 
@@ -126,7 +126,7 @@ class _Draft:
         models = {block.model for block in self.held(machine)}
         room, chosen = machine.most - self.count(machine), []
         for block in [*free, *(block for offer in sorted(offers, key=len, reverse=True) for block in offer)]:
-            alike = block.model in models if models else f"-{machine.model}-" in _words(block.model)
+            alike = block.model in models if models else names_model(block.model, machine.model)
             reached = machine.zones is None or not block.zones or block.zones & machine.zones
             if needed > 0 and block.gpus <= room and alike and reached:
                 chosen.append(block)
@@ -153,7 +153,3 @@ class _Draft:
 
     def shed(self, machine: FabricNode, keep: int, reason: str) -> None:
         self.move(self.spare(machine, keep), None, reason)
-
-
-def _words(product: str) -> str:
-    return f"-{re.sub(r'[^a-z0-9]+', '-', product.lower())}-"

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from .._base.nested import dig
 from .client import ApiError, Cluster
 from .rails import LABEL as RAILS
+from .vendor_names import NV_IPAM
 
 PODS, SERVICES = "the cluster's pod network", "the cluster's service network"
 # Where a cluster's whole ranges are written down, beside what is in use today: a ConfigMap of kube-system, and a
@@ -63,7 +64,7 @@ def _of_calico(cluster: Cluster) -> Found:
 
 
 def _of_nv_ipam(cluster: Cluster) -> Found:
-    for pool in cluster.each("nv-ipam.nvidia.com/v1alpha1", "IPPool"):
+    for pool in cluster.each(NV_IPAM, "IPPool"):
         if RAILS not in dig(pool, "metadata", "labels", default={}):
             yield f"the pods' addresses of the IPPool {pool['metadata']['name']}", pool["spec"]["subnet"]
 

@@ -7,12 +7,13 @@ from contextlib import contextmanager
 from typing import Any
 
 from .._base.nested import dig
+from .vendor_names import GATE_PREFIX, MIG_CONFIG, PLUGIN_CONFIG_LABEL
 
 # The Node labels on which an operator acts by itself, by how their keys begin.
 STEERING_LABELS = (
-    "nvidia.com/gpu.deploy.",
-    "nvidia.com/mig.config",
-    "nvidia.com/device-plugin.config",
+    GATE_PREFIX,
+    MIG_CONFIG,
+    PLUGIN_CONFIG_LABEL,
     "accel.fleet/amd-operator-driver",
 )
 # The API groups of the resources that tell an operator what to do to nodes.

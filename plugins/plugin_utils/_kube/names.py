@@ -1,4 +1,4 @@
-"""The names that pools and teams have in the cluster."""
+"""The prefix of our labels and annotations, and the names that pools and teams have in the cluster."""
 
 from __future__ import annotations
 

@@ -17,10 +17,10 @@ from .._base.documents import data_file
 from .._base.nested import dig
 from .objects import condition
 from .record import FORMER_COUNT, NodeRecord, read_record
+from .vendor_names import GPU_REPLICAS, MIG_CONFIG
 
 INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 NFD_PREFIX = "feature.node.kubernetes.io/"
-MIG = "nvidia.com/mig.config"
 CONTROL_PLANE = (
     "node-role.kubernetes.io/control-plane",
     "node-role.kubernetes.io/master",
@@ -201,10 +201,14 @@ def _system(image: str) -> OperatingSystem:
     }
 
 
+def names_model(text: str, model: str | None) -> bool:
+    """Whether a product's or an instance type's name has this model in it, as whole words."""
+    return f"-{model}-" in f"-{re.sub(r'[^a-z0-9]+', '-', text.lower())}-"
+
+
 @cache
 def _model_in(text: str) -> str | None:
-    words = f"-{re.sub(r'[^a-z0-9]+', '-', text.lower())}-"
-    return next((model for model in models() if f"-{model}-" in words), None)
+    return next((model for model in models() if names_model(text, model)), None)
 
 
 @cache
@@ -234,7 +238,7 @@ def _vendor(labels: Mapping[str, str], offers: Mapping[str, int], model: str | N
 
 
 def _partitioned(labels: Mapping[str, str]) -> bool:
-    return labels.get(MIG, "all-disabled") != "all-disabled"
+    return labels.get(MIG_CONFIG, "all-disabled") != "all-disabled"
 
 
 def _counted(labels: Mapping[str, str], offers: Mapping[str, int]) -> int | None:
@@ -246,7 +250,7 @@ def _counted(labels: Mapping[str, str], offers: Mapping[str, int]) -> int | None
         return None
     whole = next(filter(None, (offers.get(vendor.resource) for vendor in VENDORS.values())), 0)
     labelled = next(filter(None, (labels.get(vendor.count_label or "") for vendor in VENDORS.values())), 0)
-    replicas = quantity(labels.get("nvidia.com/gpu.replicas", 1)) or 1
+    replicas = quantity(labels.get(GPU_REPLICAS, 1)) or 1
     return quantity(labelled) or whole // replicas or None
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from datetime import datetime
 from typing import Any
 
 import yaml
@@ -35,6 +36,11 @@ def describe(obj: Mapping[str, Any]) -> str:
 def condition(obj: Mapping[str, Any] | None, kind: str) -> Object:
     """The status condition of that type, or an empty one."""
     return next((item for item in dig(obj, "status", "conditions", default=[]) if item.get("type") == kind), {})
+
+
+def timestamp(moment: datetime) -> str:
+    """A time in UTC as Kubernetes writes it. Such texts sort as their times do."""
+    return moment.strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def differences(wanted: Any, live: Any, path: str = "") -> list[str]:

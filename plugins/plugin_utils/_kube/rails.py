@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from ...module_utils._errors import FleetError
+from ...module_utils._errors import FleetError, newer_format
 from ...module_utils._resources import Rail, RailNetwork
 from .._base.nested import dig
 from .._config.nccl import SOCKET
@@ -126,7 +126,7 @@ class Store:
         try:
             fields = json.loads(config["data"]["rails"])
             if fields["format"] > FORMAT:
-                raise FleetError(f"{where} was written by a newer release of accel.fleet. Upgrade the collection.")
+                raise newer_format(where)
             nodes = {
                 name: PodRails(tuple(kind["resources"]), tuple(kind["networks"]), kind["nccl"])
                 for kind in fields["kinds"]

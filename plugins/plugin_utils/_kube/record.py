@@ -6,11 +6,11 @@ import json
 from collections.abc import Mapping
 from typing import Any, Final, TypedDict
 
-from ...module_utils._errors import FleetError
+from ...module_utils._errors import FleetError, newer_format
 from ...module_utils._resources import RailNetwork
 from .leaves import LEAVES
+from .names import PREFIX
 
-PREFIX = "accel.fleet/"
 ANNOTATION = PREFIX + "node"
 QUARANTINE = PREFIX + "quarantine"
 REPAIRS = PREFIX + "repairs"
@@ -74,7 +74,7 @@ def read_record(node: Mapping[str, Any]) -> NodeRecord | None:
     except (ValueError, TypeError, KeyError):
         raise FleetError(f"{where} is damaged. Remove it, then run the nodes playbook to write it again.") from None
     if newer:
-        raise FleetError(f"{where} was written by a newer release of accel.fleet. Upgrade the collection.")
+        raise newer_format(where)
     labels = metadata.get("labels") or {}
     return {
         **fields,

@@ -11,6 +11,7 @@ from .client import Cluster
 from .nodes import Node
 from .objects import Object
 from .suppliers import in_force
+from .vendor_names import MELLANOX
 
 ADMISSION, MUTATING_POLICY = "admissionregistration.k8s.io", "MutatingAdmissionPolicy"
 RESOURCE_NAME = "k8s.v1.cni.cncf.io/resourceName"
@@ -39,7 +40,7 @@ class Surroundings:
         shared = [
             f"{dig(network, 'spec', 'networkNamespace') or 'default'}/{network['metadata']['name']}"
             for kind in (SHARED_RDMA_NETWORKS if networks else ())
-            for network in cluster.each("mellanox.com/v1alpha1", kind)
+            for network in cluster.each(MELLANOX, kind)
             if rails.LABEL not in dig(network, "metadata", "labels", default={})
         ]
         return cls(

@@ -1,4 +1,4 @@
-"""Names that the vendors' operators define, and that rollouts need as well as the operators' roles."""
+"""Names that the vendors' operators define, and that several features need."""
 
 from __future__ import annotations
 
@@ -7,7 +7,18 @@ from typing import Any
 from .._base.nested import dig
 
 # The Node labels by which the GPU Operator is told to keep a component off a node.
-GATES = {"driver": "nvidia.com/gpu.deploy.driver", "toolkit": "nvidia.com/gpu.deploy.container-toolkit"}
+GATE_PREFIX = "nvidia.com/gpu.deploy."
+GATES = {"driver": GATE_PREFIX + "driver", "toolkit": GATE_PREFIX + "container-toolkit"}
+# The Node labels that tell it how to divide a node's GPUs, and whether they go to containers or to virtual machines.
+MIG_CONFIG = "nvidia.com/mig.config"
+PLUGIN_CONFIG_LABEL = "nvidia.com/device-plugin.config"
+WORKLOAD_CONFIG = "nvidia.com/gpu.workload.config"
+# The Node labels in which it reports what it has found.
+GPU_PRESENT = "nvidia.com/gpu.present"
+GPU_PRODUCT = "nvidia.com/gpu.product"
+GPU_REPLICAS = "nvidia.com/gpu.replicas"
+GPU_CLIQUE = "nvidia.com/gpu.clique"
+RUNNING_DRIVER = "nvidia.com/cuda.driver-version.full"
 # The Node labels in which NVIDIA's operators keep the state of a driver's upgrade, by the operator's role.
 UPGRADE_LABELS = {
     "gpu_operator": "nvidia.com/gpu-driver-upgrade-state",
@@ -17,6 +28,7 @@ UPGRADE_LABELS = {
 NVSENTINEL = "quarantineHealthEvent"
 MIG_STATE = "nvidia.com/mig.config.state"
 WITH_REBOOT = {"name": "WITH_REBOOT", "value": "true"}
+NV_IPAM = "nv-ipam.nvidia.com/v1alpha1"
 MELLANOX = "mellanox.com/v1alpha1"
 NIC_POLICY = (MELLANOX, "NicClusterPolicy", "nic-cluster-policy")
 

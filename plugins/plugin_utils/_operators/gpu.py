@@ -22,10 +22,10 @@ from .._helm.values import layered
 from .._kube.client import Change, wrote_label
 from .._kube.devices import mig_tables
 from .._kube.names import DIVISION
-from .._kube.nodes import MIG, Node
+from .._kube.nodes import Node
 from .._kube.objects import Object, describe
 from .._kube.record import owner_label, read_record
-from .._kube.vendor_names import GATES, MIG_STATE, WITH_REBOOT, mig_manager_reboots
+from .._kube.vendor_names import GATES, MIG_CONFIG, MIG_STATE, RUNNING_DRIVER, WITH_REBOOT, mig_manager_reboots
 from .._pool_spec.chart import chart_values
 from .base import Operator
 from .draining import eviction, wait_for_protected
@@ -34,7 +34,7 @@ from .gpu_driver import driver_images, driver_version, gpudirect, validator_note
 from .gpu_injection import broken_now, for_mixed_toolkits, for_old_engines, kept_without_cdi
 from .gpu_options import GpuOptions, running_vgpu
 from .gpu_sharing import kept_configuration, kept_strategy, slices_in_use, takes_shares_away
-from .gpu_state import RUNNING, GpuState, workload
+from .gpu_state import GpuState, workload
 from .installer import InstallPlan, Setup
 from .site import DRA_API
 from .versions import predates
@@ -51,7 +51,7 @@ class GpuOperator(Operator):
     options: GpuOperatorVariables
     bundles_nfd = True
     components = tuple(GATES)
-    paced_labels = (MIG, MIG_STATE)
+    paced_labels = (MIG_CONFIG, MIG_STATE)
 
     def check(self) -> None:
         a_map_with(GATES)("gpu_operator_values", self.values)
@@ -159,7 +159,7 @@ class GpuOperator(Operator):
         return [*dict.fromkeys(sections), *(section for part, section in apart.items() if part in parts)]
 
     def paced_disruption(self, node: Node, labels: Mapping[str, str | None]) -> Disruption | None:
-        if MIG not in labels:
+        if MIG_CONFIG not in labels:
             return None
         reboots = self._mig_reboots or mig_manager_reboots(dig(self.site.gpu_policy, "spec"))
         disruption = Disruption("the MIG layout", [node], MIG_MANAGER, abrupt=True, interrupts=reboots)
@@ -200,7 +200,7 @@ class GpuOperator(Operator):
             # A move away from the operator may have been withheld.
             supplied = "driver" in self.site.suppliers.of(node.vendor, node.labels) and self.pending
             owner = "operator" if supplied else self._owners(node)["driver"]
-            version = node.record.get("driver") or node.labels.get(RUNNING)
+            version = node.record.get("driver") or node.labels.get(RUNNING_DRIVER)
             found.add(f"{version or (self._version if owner == 'operator' else '')} ({owner})".strip())
         return ", ".join(sorted(found)) or None
 
@@ -323,11 +323,11 @@ class GpuOperator(Operator):
         running = self._state.driver_version() if self._state.runs_driver() or not owned else None
         if not running and self._state.runs_driver():
             # OpenShift's stock policy names no version.
-            running = min(filter(None, (node.labels.get(RUNNING) for node in owned)), key=numbers, default=None)
+            running = min(filter(None, (node.labels.get(RUNNING_DRIVER) for node in owned)), key=numbers, default=None)
         asked = self.site.settings.driver_version if owned or not self.nodes() else None
         if owned and not asked and not running:
             # A driver that moves here from the hosts stays on its branch.
-            seen = (node.record.get("driver") or node.labels.get(RUNNING, "") for node in self.nodes())
+            seen = (node.record.get("driver") or node.labels.get(RUNNING_DRIVER, "") for node in self.nodes())
             branches = {version.split(".")[0] for version in seen} & set(self.data["driver"]["versions"])
             asked = min(branches, default=None)
         version = driver_version(self.data["driver"], asked, running, owned)
@@ -346,7 +346,7 @@ class GpuOperator(Operator):
             node.name
             for node in self.nodes()
             if node.name and not node.record and self._owners(node)["driver"] == "image"
-            if not matches(node.labels.get(RUNNING, ""), asked)
+            if not matches(node.labels.get(RUNNING_DRIVER, ""), asked)
         ]
         if asked and others and vendor_of_version(asked) == "nvidia":
             self.notes.append(
@@ -418,8 +418,8 @@ class GpuOperator(Operator):
         elif PLUGIN_OWNER in node.labels:
             labels |= {PLUGIN_GATE: "true", PLUGIN_OWNER: None}
         if self.asked.mig and DIVISION not in node.labels and self._takes_mig(node):
-            labels[MIG] = f"all-{self.asked.mig}"
-            if node.labels.get(MIG) != labels[MIG]:
+            labels[MIG_CONFIG] = f"all-{self.asked.mig}"
+            if node.labels.get(MIG_CONFIG) != labels[MIG_CONFIG]:
                 # Or the last layout's success would be taken for this one's.
                 labels[MIG_STATE] = None
         return labels
@@ -432,7 +432,7 @@ class GpuOperator(Operator):
     def _takes_mig(self, node: Node) -> bool:
         tables = mig_tables(node.model, None)
         if not self.asked.partitioned:
-            return MIG in node.labels
+            return MIG_CONFIG in node.labels
         profiles = sorted({profile for table in tables for profile in table["profiles"]})
         if tables and self.asked.mig not in ("balanced", *profiles):
             raise FleetError(

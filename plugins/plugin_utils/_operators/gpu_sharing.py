@@ -9,7 +9,8 @@ from ...module_utils._errors import FleetError
 from .._base.nested import dig
 from .._kube.nodes import Node
 from .._kube.objects import Object
-from .._pool_spec.chart import CONFIG_LABEL, PLUGIN_CONFIG, SLICES_KEY, WHOLE, slicing_config
+from .._kube.vendor_names import PLUGIN_CONFIG_LABEL
+from .._pool_spec.chart import PLUGIN_CONFIG, SLICES_KEY, WHOLE, slicing_config
 from .gpu_options import GpuOptions
 
 
@@ -38,7 +39,7 @@ def kept_strategy(running: Mapping[str, Any]) -> Object:
 
 def slices_in_use(nodes: Iterable[Node]) -> dict[str, str]:
     """The keys of the plugin's ConfigMap that the pools have pointed nodes to, with their texts."""
-    keys = {node.labels.get(CONFIG_LABEL, "") for node in nodes}
+    keys = {node.labels.get(PLUGIN_CONFIG_LABEL, "") for node in nodes}
     counts = {key: key.removeprefix(SLICES_KEY) for key in keys if key.startswith(SLICES_KEY)}
     return {key: slicing_config(int(count)) for key, count in counts.items() if count.isdigit()}
 

@@ -5,21 +5,28 @@ from __future__ import annotations
 from .._base.nested import dig
 from .._disruption.outages import upgrade_state
 from .._kube.names import DIVISION
-from .._kube.nodes import MIG, Node
+from .._kube.nodes import Node
 from .._kube.objects import Object, condition, describe
-from .._kube.vendor_names import GATES
+from .._kube.vendor_names import (
+    GATES,
+    GPU_PRESENT,
+    GPU_PRODUCT,
+    MIG_CONFIG,
+    MIG_STATE,
+    PLUGIN_CONFIG_LABEL,
+    RUNNING_DRIVER,
+    WORKLOAD_CONFIG,
+)
 from .gpu_options import GpuOptions
 from .site import Site
 
-RUNNING = "nvidia.com/cuda.driver-version.full"
 ALPHA = "nvidia.com/v1alpha1"
-WORKLOAD = "nvidia.com/gpu.workload.config"
 
 
 def workload(node: Node, spec: Object | None) -> str:
     """What a policy sets a node up for. The operator takes the operands of every other kind of workload away."""
     sandbox = dig(spec, "sandboxWorkloads", default={})
-    chosen = node.labels.get(WORKLOAD) or sandbox.get("defaultWorkload") if sandbox.get("enabled") else None
+    chosen = node.labels.get(WORKLOAD_CONFIG) or sandbox.get("defaultWorkload") if sandbox.get("enabled") else None
     return str(chosen or "container")
 
 
@@ -59,15 +66,15 @@ class GpuState:
         """
         if upgrade := upgrade_state("gpu_operator", node.labels):
             return f"is in the driver upgrade state {upgrade}"
-        if node.labels.get("nvidia.com/gpu.present") != "true":
+        if node.labels.get(GPU_PRESENT) != "true":
             seen = "by the operator" if node.discovered else "by Node Feature Discovery (no label pci-10de.present)"
             return f"is not recognised as a GPU node {seen}"
         # Under DRA nothing renews that label.
-        running = None if dra else node.labels.get(RUNNING)
+        running = None if dra else node.labels.get(RUNNING_DRIVER)
         if driver and running and self._upgrades(node) and not f"{running}.".startswith(f"{driver}."):
             return f"runs the driver {running}, not {driver}"
-        state = node.labels.get(f"{MIG}.state")
-        if self._asked.mig and DIVISION not in node.labels and MIG in node.labels and state != "success":
+        state = node.labels.get(MIG_STATE)
+        if self._asked.mig and DIVISION not in node.labels and MIG_CONFIG in node.labels and state != "success":
             return f"is in the MIG state {state or 'pending'}"
         return self._device_blocker(node, dra)
 
@@ -79,11 +86,11 @@ class GpuState:
         if (False in plugin and not dra) or self._serves_guests(node):
             return None
         offered = self._site.offered(node, "gpu.nvidia.com" if dra else None)
-        if DIVISION in node.labels or "nvidia.com/device-plugin.config" in node.labels or not node.count:
+        if DIVISION in node.labels or PLUGIN_CONFIG_LABEL in node.labels or not node.count:
             return None if offered else "offers no GPU"
         if node.partitioned:
             mixed = any(count for name, count in node.offers.items() if "/mig-" in name)
-            single = "-MIG-" in node.labels.get("nvidia.com/gpu.product", "-MIG-")
+            single = "-MIG-" in node.labels.get(GPU_PRODUCT, "-MIG-")
             return None if offered and (mixed or single) else "offers no MIG device"
         wanted = node.count * self._asked.replicas
         # Sharing that was set up by hand multiplies the count.
@@ -93,7 +100,7 @@ class GpuState:
     def _serves_guests(self, node: Node) -> bool:
         """Whether its GPUs go to virtual machines, under names that the sandbox plugin chooses."""
         in_force = workload(node, dig(self._site.gpu_policy, "spec"))
-        return node.labels.get(WORKLOAD, in_force).startswith("vm-")
+        return node.labels.get(WORKLOAD_CONFIG, in_force).startswith("vm-")
 
     def _upgrades(self, node: Node) -> bool:
         automatic = dig(self._site.gpu_policy, "spec", "driver", "upgradePolicy", "autoUpgrade", default=True)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from ...module_utils._errors import FleetError
+from ...module_utils._errors import FleetError, newer_format
 from .._base.nested import dig
 from .._base.waiting import abridged, wait_for
 from .._config.roles.operator import VersionCheck
@@ -307,7 +307,7 @@ class HelmInstaller:
         try:
             record = json.loads(text) if text else {}
             if record and record["format"] > FORMAT:
-                raise FleetError(f"{where} was written by a newer release of accel.fleet. Upgrade the collection.")
+                raise newer_format(where)
         except (ValueError, TypeError, KeyError):
             raise FleetError(f"{where} is damaged. Delete it: the release is then adopted with its values.") from None
         return dict(record)

@@ -21,7 +21,7 @@ from .._kube import rails as names
 from .._kube.address_ranges import address_ranges
 from .._kube.nodes import Node
 from .._kube.objects import Object, labelled
-from .._kube.vendor_names import MELLANOX
+from .._kube.vendor_names import MELLANOX, NV_IPAM
 from .secondary_networks import Network, resource
 from .site import Site
 
@@ -142,9 +142,7 @@ class RailNetworks:
                 else ("MacvlanNetwork", {"mode": "bridge", "mtu": network["mtu"]})
             )
             networks[names.network_name(rail)] = resource(MELLANOX, kind, names.network_name(rail), spec | more)
-        found = [
-            resource("nv-ipam.nvidia.com/v1alpha1", "IPPool", name, pools[name], namespace) for name in sorted(pools)
-        ]
+        found = [resource(NV_IPAM, "IPPool", name, pools[name], namespace) for name in sorted(pools)]
         found += [networks[name] for name in sorted(networks)]
         store = replace(self._declaration, nodes=self._for_pods).config_map(namespace)
         return [*(labelled(obj, {names.LABEL: "true"}) for obj in found), store]

@@ -8,9 +8,9 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable
 
-from ...module_utils._errors import FleetError
+from ...module_utils._errors import FleetError, newer_format
 from .._base.nested import dig
-from .._kube.record import PREFIX
+from .._kube.names import PREFIX
 from .base import Operator
 
 FORMAT = 1
@@ -53,7 +53,7 @@ class Remembered:
         try:
             record = json.loads(text)
             if record["format"] > FORMAT:
-                raise FleetError(f"{where} was written by a newer release of accel.fleet. Upgrade the collection.")
+                raise newer_format(where)
             return set(record["set"])
         except (ValueError, TypeError, KeyError):
             raise FleetError(f"{where} is damaged. Remove it, and run with all of the operator's variables.") from None

@@ -11,7 +11,7 @@ from typing import Any
 from ...module_utils._errors import FleetError
 from .._base.inputs import DNS_LABEL
 from .._kube.objects import Object, new_object
-from .._kube.vendor_names import MELLANOX
+from .._kube.vendor_names import MELLANOX, NV_IPAM
 from .options import Options
 
 SRIOV = "sriovnetwork.openshift.io/v1"
@@ -52,7 +52,7 @@ class Network:
         found = []
         if self.subnet:
             pool = {"subnet": str(self.subnet), "perNodeBlockSize": self.block_size, "gateway": self.gateway}
-            found.append(resource("nv-ipam.nvidia.com/v1alpha1", "IPPool", self.name, pool, namespace))
+            found.append(resource(NV_IPAM, "IPPool", self.name, pool, namespace))
         ipam = self.ipam or {"type": "nv-ipam", "poolName": self.name, **nv_ipam}
         spec = {"networkNamespace": self.namespace, "ipam": json.dumps(ipam, sort_keys=True)}
         if self.type == "macvlan":

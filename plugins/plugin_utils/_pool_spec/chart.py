@@ -11,8 +11,7 @@ from .._base.nested import dig, merged
 from .._kube.devices import whole_resource
 from .spec import Pool, parse
 
-# The Node label that picks a key of the device plugin's ConfigMap, and how our keys for time slices begin.
-CONFIG_LABEL = "nvidia.com/device-plugin.config"
+# How our keys for time slices begin, in the device plugin's ConfigMap. A Node's label picks one key.
 SLICES_KEY = "accel-slices-"
 WHOLE = "accel-whole"
 PLUGIN_CONFIG = {"create": True, "name": "accel-device-plugin", "default": WHOLE, "data": {WHOLE: "version: v1\n"}}

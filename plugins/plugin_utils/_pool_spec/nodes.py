@@ -17,6 +17,7 @@ from .._kube.devices import is_accelerator, is_rdma, memory_gb
 from .._kube.nodes import Node, quantity
 from .._kube.rails import PodRails
 from .._kube.surroundings import Surroundings
+from .._kube.vendor_names import GPU_CLIQUE, GPU_PRODUCT, RUNNING_DRIVER
 
 TOPOLOGY_LABELS = (names.GPUS, names.MEMORY, names.RDMA, names.GPUDIRECT, names.NVLINK, names.NVLINK_DOMAIN)
 OWN_LABELS = (names.POOL, names.DIVISION, *TOPOLOGY_LABELS)
@@ -63,7 +64,7 @@ class GpuNode:
         vendor, model = node.vendor, node.model or "unknown"
         if not vendor or node.all_left_alone:
             return None
-        product = labels.get("nvidia.com/gpu.product", "")
+        product = labels.get(GPU_PRODUCT, "")
         # Under MIG, discovery describes an instance. Our own labels remember the card.
         reported = None if "-MIG-" in product else quantity(labels.get("nvidia.com/gpu.memory", 0))
         remembered = None if reported else quantity(labels.get(names.MEMORY, 0))
@@ -109,7 +110,7 @@ class GpuNode:
 
 def _nvlink_domain(node: Node, product: str) -> str | None:
     """The rack's fabric where there is one, else the node itself."""
-    clique = node.labels.get("nvidia.com/gpu.clique")
+    clique = node.labels.get(GPU_CLIQUE)
     if clique and not clique.startswith(NO_FABRIC):
         return clique
     linked = node.record.get("nvswitches") or model_named(node.model).always_linked or LINKED_PRODUCT.search(product)
@@ -131,7 +132,7 @@ def _gpudirect(node: Node, around: Surroundings) -> bool:
     if dig(driver, "rdma", "enabled"):
         return True
     flavour = driver.get("kernelModuleType", "auto")
-    branch = quantity(node.labels.get("nvidia.com/cuda.driver-version.full", "").partition(".")[0])
+    branch = quantity(node.labels.get(RUNNING_DRIVER, "").partition(".")[0])
     kernel = numbers(node.kernel)[:2]
     is_open = flavour == "open" or (flavour == "auto" and branch >= OPEN_MODULES_BY_DEFAULT)
     return is_open and kernel >= DMA_BUF_KERNEL and node.series not in BEFORE_TURING

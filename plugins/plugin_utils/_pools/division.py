@@ -19,15 +19,14 @@ from .._kube.client import Change, Cluster
 from .._kube.devices import gpu_users, is_accelerator
 from .._kube.nodes import Node, read_node
 from .._kube.surroundings import Surroundings
-from .._kube.vendor_names import MIG_STATE, mig_manager_reboots
-from .._pool_spec.chart import CONFIG_LABEL, SLICES_KEY, slicing_config
+from .._kube.vendor_names import MIG_CONFIG, MIG_STATE, PLUGIN_CONFIG_LABEL, mig_manager_reboots
+from .._pool_spec.chart import SLICES_KEY, slicing_config
 from .._pool_spec.chart import WHOLE as WHOLE_CONFIG
 from .._pool_spec.nodes import GpuNode
 from .._pool_spec.spec import Pool
 from .labelling import Labeller, Labels
 from .layout import Layout, expected_offer
 
-MIG_CONFIG = "nvidia.com/mig.config"
 PLUGIN_PODS = "app=nvidia-device-plugin-daemonset"
 MIG_PODS = "app=nvidia-mig-manager"
 WHOLE = "whole"
@@ -42,7 +41,7 @@ def division_labels(pool: Pool | None, labels: Mapping[str, str]) -> Labels:
         wanted[MIG_CONFIG] = f"all-{pool.mig}"
     elif MIG_CONFIG in labels:
         wanted[MIG_CONFIG] = "all-disabled"
-    wanted[CONFIG_LABEL] = f"{SLICES_KEY}{pool.time_slices}" if pool and pool.time_slices else None
+    wanted[PLUGIN_CONFIG_LABEL] = f"{SLICES_KEY}{pool.time_slices}" if pool and pool.time_slices else None
     return wanted
 
 
@@ -75,7 +74,9 @@ class Divider:
                 continue
             interim[node.name] = None
             # More or fewer slices take nothing from a pod that has one.
-            harmless = all(str(labels.get(CONFIG_LABEL)).startswith(SLICES_KEY) for labels in (wanted, node.labels))
+            harmless = all(
+                str(labels.get(PLUGIN_CONFIG_LABEL)).startswith(SLICES_KEY) for labels in (wanted, node.labels)
+            )
             disrupts = (differs or _gave_up(node, wanted)) and not harmless
             if disrupts and self._is_busy(node.name, wanted):
                 # It stays where it is: a kubelet that restarts rejects the pods of a pool that its node has left.
@@ -183,7 +184,9 @@ class Divider:
         before = self.cluster.get("v1", "ConfigMap", name, namespace) if name and namespace else None
         if not name or before is None:
             return
-        used = {starting.get(node, labels).get(CONFIG_LABEL) or "" for node, labels in self.labeller.labels.items()}
+        used = {
+            starting.get(node, labels).get(PLUGIN_CONFIG_LABEL) or "" for node, labels in self.labeller.labels.items()
+        }
         present = {key: text for key, text in (before.get("data") or {}).items() if key.startswith(SLICES_KEY)}
         wanted = {key: slicing_config(int(key.removeprefix(SLICES_KEY))) for key in used if key.startswith(SLICES_KEY)}
         # A dry run changes nothing, so each of its waves would find the same to do.
@@ -202,7 +205,7 @@ class Divider:
 
 
 def _involves_slices(node: GpuNode, wanted: Labels) -> bool:
-    return bool(wanted[CONFIG_LABEL] or node.labels.get(CONFIG_LABEL))
+    return bool(wanted[PLUGIN_CONFIG_LABEL] or node.labels.get(PLUGIN_CONFIG_LABEL))
 
 
 def _gave_up(node: GpuNode, wanted: Labels) -> bool:

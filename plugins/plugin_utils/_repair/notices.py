@@ -13,7 +13,7 @@ from typing import Any
 
 from ...module_utils._errors import FleetError
 from .._kube.client import ApiError, Cluster
-from .._kube.objects import Object
+from .._kube.objects import Object, timestamp
 
 _SECONDS = 30
 
@@ -21,7 +21,7 @@ _SECONDS = 30
 def event(cluster: Cluster, node: Object, reason: str, message: str, warning: bool = False) -> None:
     """An account that may make no Events still repairs."""
     now, name = datetime.now(timezone.utc), node["metadata"]["name"]
-    stamp = now.strftime("%Y-%m-%dT%H:%M:%SZ")
+    stamp = timestamp(now)
     with suppress(ApiError):
         cluster.create(
             {

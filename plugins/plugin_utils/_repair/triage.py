@@ -26,7 +26,7 @@ from .._report import snapshot
 from .._rollout.cluster_rows import read_row
 from .._rollout.machine import Machine
 from .._rollout.matching import match
-from .._rollout.prepare import NOT_ALLOWED, SLICED
+from .._rollout.prepare import CONTROL_MACHINE, NO_CLUSTER, NOT_ALLOWED, SLICED
 from .._rollout.survey import survey
 from . import evidence, remedies
 from .decision import Act
@@ -44,7 +44,7 @@ def look(task: Task) -> dict[str, Any]:
     if facts and not facts["kubelet"]["present"] and not policy.node_name:
         seen["blocker"] = seen["blocker"] or (SLICED if policy.sliced else None)
     elif facts and target is None:
-        seen["blocker"] = "it runs a kubelet, but no cluster is named to drain it in: set accel_kubeconfig"
+        seen["blocker"] = NO_CLUSTER
     elif target:
         nodes = survey(task, target)
         seen["fleet"] = sum(map(has_accelerators, nodes))
@@ -54,7 +54,7 @@ def look(task: Task) -> dict[str, Any]:
         except FleetError as error:
             seen["blocker"] = f"it cannot be drained. {error}"
     if facts and Machine(task).is_control_machine(facts["boot_id"]):
-        seen["blocker"] = "it is the control machine, which is never disrupted"
+        seen["blocker"] = CONTROL_MACHINE
     return seen
 
 

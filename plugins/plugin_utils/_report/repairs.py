@@ -11,8 +11,7 @@ from ...module_utils._errors import FleetError
 from .._base.nested import dig
 from .._diagnosis.fleet import MachineHealth
 from .._diagnosis.history import History
-
-_TIME = "%Y-%m-%dT%H:%M:%SZ"
+from .._saved.files import TIME_FORMAT
 
 
 def of_machine(machine: MachineHealth, taken: str) -> list[dict[str, Any]]:
@@ -23,7 +22,7 @@ def of_machine(machine: MachineHealth, taken: str) -> list[dict[str, Any]]:
         return []  # The playbook repair says what is wrong with it.
     return [
         {
-            "began": datetime.fromtimestamp(case.began, timezone.utc).strftime(_TIME),
+            "began": datetime.fromtimestamp(case.began, timezone.utc).strftime(TIME_FORMAT),
             "faults": [fault["summary"] for fault in case.faults],
             "parts": case.parts,
             "remedies": [step.remedy for step in case.steps],
@@ -58,4 +57,4 @@ def repeat_offenders(rows: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
 
 
 def _seconds(stamp: str) -> int:
-    return int(datetime.strptime(stamp, _TIME).replace(tzinfo=timezone.utc).timestamp())
+    return int(datetime.strptime(stamp, TIME_FORMAT).replace(tzinfo=timezone.utc).timestamp())

@@ -36,6 +36,8 @@ from .workload import load_of
 
 NOT_ALLOWED = "accel_reboot is never"
 SLICED = "it is in no cluster, so no Lease can keep the budget across slices: run it in an unsliced job"
+NO_CLUSTER = "it runs a kubelet, but no cluster is named to drain it in: set accel_kubeconfig"
+CONTROL_MACHINE = "it is the control machine, which is never disrupted"
 UNDER_TEST = "a validation is testing it"
 SAME_CHANGE_SECONDS = 24 * 3600
 
@@ -64,7 +66,7 @@ def plan(job: Job) -> dict[str, Any]:
         if policy.sliced:
             entry.blocker = entry.blocker or SLICED
     elif target is None:
-        entry.blocker = "it runs a kubelet, but no cluster is named to drain it in: set accel_kubeconfig"
+        entry.blocker = NO_CLUSTER
     else:
         entry.cluster = str(target)
         entry.cluster_size = sum(map(has_accelerators, nodes))
@@ -74,7 +76,7 @@ def plan(job: Job) -> dict[str, Any]:
     if job.operation != "uninstall":
         entry.expected = expected_accelerators(facts, entry.node, health)
     if job.machine.is_control_machine(facts["boot_id"]):
-        entry.blocker = "it is the control machine, which is never disrupted"
+        entry.blocker = CONTROL_MACHINE
     if job.operation == "rollback" and entry.changed_at is None and facts["accelerators"]:
         entry.phase = Phase.SPARED
     elif job.task.check_mode or not entry.changes:

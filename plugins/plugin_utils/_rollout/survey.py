@@ -10,9 +10,9 @@ from .._config.policy import Policy
 from .._disruption.cordon import OUT, devices
 from .._disruption.outages import ACCELERATOR_LABELS, is_ready, up_at_start
 from .._kube.client import Cluster, Target
+from .._kube.names import PREFIX
 from .._kube.nodes import CONTROL_PLANE
 from .._kube.objects import Object, condition
-from .._kube.record import PREFIX
 
 
 def survey(task: Task, target: Target) -> list[Object]:

@@ -22,7 +22,7 @@ _REMEDIES = {
     "plan": "The playbook plan writes a plan.json.",
 }
 _REMEDY = "Remove it, and run the playbook accept again."
-_TIME = "%Y-%m-%dT%H:%M:%SZ"
+TIME_FORMAT = "%Y-%m-%dT%H:%M:%SZ"
 
 
 def folder_of(value: Any) -> str:
@@ -53,7 +53,7 @@ def acceptance_path(folder: Any) -> str:
 
 
 def stamped(kind: str, content: dict[str, Any]) -> dict[str, Any]:
-    taken = datetime.now(timezone.utc).strftime(_TIME)
+    taken = datetime.now(timezone.utc).strftime(TIME_FORMAT)
     return {"kind": f"accel.fleet/{kind}", "format": FORMAT, "taken": taken, **content}
 
 
@@ -111,5 +111,5 @@ def _in_utc(part: dict[str, Any]) -> dict[str, Any]:
     """Convert a document's `taken` time to UTC, since some JSON tools rewrite times with an offset."""
     if "kind" in part and isinstance(part.get("taken"), str):
         taken = datetime.strptime(part["taken"].replace(" ", "T"), "%Y-%m-%dT%H:%M:%S%z")
-        part["taken"] = taken.astimezone(timezone.utc).strftime(_TIME)
+        part["taken"] = taken.astimezone(timezone.utc).strftime(TIME_FORMAT)
     return part

@@ -19,6 +19,7 @@ from .._kube.leaves import leaves_of
 from .._kube.nodes import quantity, read_node
 from .._kube.rails import PodRails, is_rail
 from .._kube.surroundings import Surroundings
+from .._kube.vendor_names import GPU_CLIQUE
 
 EFA = "vpc.amazonaws.com/efa"
 _MOST_NICS = 32
@@ -153,7 +154,7 @@ def sort_nodes(
             devices,
             card=bool(re.search(knowledge()["nvlink"]["cards"], seen["product"])),
             provider=dig(node, "spec", "providerID", default="").partition(":")[0],
-            nvlink_domain=dig(node, "metadata", "labels", "nvidia.com/gpu.clique", default="") if racked else "",
+            nvlink_domain=dig(node, "metadata", "labels", GPU_CLIQUE, default="") if racked else "",
             rdma=rdma,
             networks=networks,
             nccl=tuple(sorted(rails.nccl.items())) if rails else (),

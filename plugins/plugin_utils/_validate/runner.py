@@ -13,7 +13,7 @@ from .._base.nested import dig
 from .._base.waiting import WaitTimeout, wait_for
 from .._kube.client import Cluster
 from .._kube.names import VALIDATION_PREFIX
-from .._kube.objects import Object, condition
+from .._kube.objects import Object, condition, timestamp
 from . import jobs
 from .groups import NodeGroup
 from .jobs import RUN_LABEL
@@ -122,7 +122,7 @@ class Runner:
         """Remove the namespaces of killed runs, once their Jobs have expired."""
         if self.options["namespace"]:
             return
-        old = (datetime.now(timezone.utc) - timedelta(hours=1)).strftime("%Y-%m-%dT%H:%M:%SZ")
+        old = timestamp(datetime.now(timezone.utc) - timedelta(hours=1))
         for namespace in self.cluster.list("v1", "Namespace", labels=RUN_LABEL):
             name = namespace["metadata"]["name"]
             stale = (

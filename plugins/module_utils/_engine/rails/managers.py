@@ -12,6 +12,7 @@ import uuid
 from typing import Sequence
 
 from ..._errors import FleetError
+from ..._facts.daemons import is_enabled
 from ..._host import HEADER, Host
 from ..._resources import Rail
 from .. import systemd
@@ -189,4 +190,4 @@ def choose(host: Host, asked: str) -> Manager:
 def _runs(host: Host, unit: str) -> bool:
     if host.live:
         return systemd.active(systemd.show(host, unit))
-    return bool(host.glob(f"/etc/systemd/system/*.wants/{unit}"))
+    return is_enabled(host, unit)

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import ClassVar
 
 from ....module_utils._claim import DRAINED
-from ....module_utils._errors import FleetError
+from ....module_utils._errors import FleetError, newer_format
 from ....module_utils._facts.shapes import Facts
 from ..._base.nested import dig
 from ..._config.policy import Policy
@@ -49,7 +49,7 @@ class DrainMark:
                 return cls(dict(stored["hardware"]), stored["by"], stored["touched"], *purposes)
         except (ValueError, TypeError, KeyError):
             return cls()
-        raise FleetError(f"{DRAINED} was written by a newer release of accel.fleet. Upgrade the collection.")
+        raise newer_format(DRAINED)
 
 
 class Marked(Scheduler):
