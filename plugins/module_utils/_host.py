@@ -10,6 +10,7 @@ import shutil
 import signal
 import subprocess
 import threading
+import time
 from dataclasses import dataclass
 from typing import IO, Any, Callable, Mapping, Sequence, TypeVar
 
@@ -50,6 +51,16 @@ def decode(data: bytes) -> str:
 
 def encode(text: str) -> bytes:
     return text.encode("utf-8", "surrogateescape")
+
+
+def poll(look: Callable[[], _T], is_final: Callable[[_T], object], seconds: float, pause: float) -> _T:
+    """Look until the answer is final or `seconds` have passed, and return the last answer. It looks at least once."""
+    deadline = time.monotonic() + seconds
+    while True:
+        found = look()
+        if is_final(found) or time.monotonic() >= deadline:
+            return found
+        time.sleep(pause)
 
 
 def sha256(text: str | None) -> str | None:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 import re
-import time
 
 from .._errors import FleetError
 from .._facts import ownership, pci
 from .._facts.text import link_name
+from .._host import poll
 from .._nvidia_smi import parse_report
 from .._resources import Resource
 from .blacklists import NextBoot, ids_for_guests
@@ -72,13 +72,9 @@ class _Bound(Probe):
 
 class _Nvidia(Probe):
     def problems(self) -> list[str]:
-        deadline = time.monotonic() + (_SETTLE_SECONDS if self.run.restart else 0)
-        while True:
-            problems = self._query()
-            # The fabric trains for some time after Fabric Manager starts.
-            if not any("In Progress" in text for text in problems) or time.monotonic() >= deadline:
-                return problems
-            time.sleep(3)
+        # The fabric trains for some time after Fabric Manager starts.
+        seconds = _SETTLE_SECONDS if self.run.restart else 0
+        return poll(self._query, lambda found: not any("In Progress" in text for text in found), seconds, pause=3)
 
     def _query(self) -> list[str]:
         result = self.host.run(["nvidia-smi", "-q", "-x"], _QUERY_SECONDS)
@@ -112,14 +108,14 @@ class _Nvidia(Probe):
 class _Licence(Probe):
     def problems(self) -> list[str]:
         # A new token takes a while to be served.
-        deadline = time.monotonic() + (0 if self.run.check_mode else _SETTLE_SECONDS)
-        while True:
-            states = re.findall(r"License Status\s*:\s*(.+)", self.host.run(["nvidia-smi", "-q"], _QUERY_SECONDS).out)
-            if states and all(state.startswith("Licensed") for state in states):
-                return []
-            if time.monotonic() >= deadline or not self.resource.get("token"):
-                return [f"The vGPU is not licensed ({', '.join(states) or 'no answer'}). Check accel_vgpu_token"]
-            time.sleep(3)
+        seconds = _SETTLE_SECONDS if self.resource.get("token") and not self.run.check_mode else 0
+        return poll(self._query, lambda found: not found, seconds, pause=3)
+
+    def _query(self) -> list[str]:
+        states = re.findall(r"License Status\s*:\s*(.+)", self.host.run(["nvidia-smi", "-q"], _QUERY_SECONDS).out)
+        if states and all(state.startswith("Licensed") for state in states):
+            return []
+        return [f"The vGPU is not licensed ({', '.join(states) or 'no answer'}). Check accel_vgpu_token"]
 
 
 class _Attribute(Probe):

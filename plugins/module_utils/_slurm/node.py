@@ -13,7 +13,7 @@ from .._facts.daemons import processes
 from .._facts.gather import gather
 from .._facts.rails import rails_of
 from .._facts.slurm import UNIT, read_slurm
-from .._host import Host
+from .._host import Host, poll
 from . import advice, candidate, devices, progress
 from .client import MISCOUNTED, Client, NodeState
 from .files import Ours, SlurmFiles, by_node, digest, gres_of
@@ -90,9 +90,7 @@ class Node:
             return {}
         result = self._restart(name, ours) if self.client.is_configless else {}
         wanted = sorted(filter(None, gres_of(lines).split(",")))
-        deadline = time.monotonic() + self.timeout
-        while (problem := self._problem(name, wanted)) and time.monotonic() < deadline:
-            time.sleep(1)
+        problem = poll(lambda: self._problem(name, wanted), lambda found: not found, self.timeout, pause=1)
         if problem:
             raise FleetError(
                 f"Slurm has not taken {name} with its new devices: {problem} See the logs of both daemons."

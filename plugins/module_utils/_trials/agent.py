@@ -21,7 +21,7 @@ from .._claim import FOLDER, LOCK, is_claimed
 from .._diag.run import GRACE
 from .._errors import FleetError
 from .._facts.shapes import Facts
-from .._host import Host
+from .._host import Host, poll
 from .containers import Containers, client_of
 from .orders import KEYS, PULLED, carry_out
 
@@ -186,9 +186,4 @@ def _read(host: Host, path: str) -> dict[str, Any]:
 
 
 def _wait(done: Callable[[], bool], seconds: float) -> bool:
-    deadline = time.monotonic() + seconds
-    while not done():
-        if time.monotonic() >= deadline:
-            return False
-        time.sleep(_PAUSE)
-    return True
+    return poll(done, bool, seconds, _PAUSE)

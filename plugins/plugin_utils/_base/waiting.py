@@ -1,4 +1,4 @@
-"""Poll until a condition holds, with progress messages and a time-out. All waits go through here."""
+"""Poll until a condition holds, with progress messages and a time-out. For the controller: hosts have `poll`."""
 
 from __future__ import annotations
 

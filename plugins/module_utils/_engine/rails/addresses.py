@@ -9,7 +9,7 @@ from typing import Callable, Mapping, NoReturn
 
 from ..._errors import FleetError
 from ..._facts import network
-from ..._host import encode
+from ..._host import encode, poll
 from ..._resources import Rail, RailNetwork, Resource
 from ..._state import LinkRecord
 from .. import rollback
@@ -324,13 +324,11 @@ class Addresses(Step):
         return wrong()
 
     def _poll(self, blockers: Callable[[], list[str]]) -> list[str]:
-        deadline = time.monotonic() + _SETTLE_SECONDS
-        while True:
+        def afresh() -> list[str]:
             self.host.forget_answers()
-            found = blockers()
-            if not found or time.monotonic() > deadline:
-                return found
-            time.sleep(0.5)
+            return blockers()
+
+        return poll(afresh, lambda found: not found, _SETTLE_SECONDS, pause=0.5)
 
     def _tidy(self) -> None:
         """Drop the records of links that are no longer ours. That waits until no trial can bring their files back."""

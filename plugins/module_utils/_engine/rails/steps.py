@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import ipaddress
-import time
 from typing import Iterator, cast
 
 from ..._facts.ports import INFINIBAND
 from ..._facts.rails import gids
-from ..._host import Host
+from ..._host import Host, poll
 from ..._resources import Rail, RailNetwork, Resource
 from ..probes import Probe
 from ..step import Run, Step
@@ -51,16 +50,12 @@ class _Whole(Probe):
 
     def problems(self) -> list[str]:
         # The kernel fills the GID table a moment after an address comes.
-        deadline = time.monotonic() + (0 if self.run.check_mode else _GID_SECONDS)
-        while True:
-            found = [
-                f"{live.name_of(rail)} {text}"
-                for rail in self.resource["network"]["rails"]
-                for text in self._faults(rail)
-            ]
-            if not any("GID" in text for text in found) or time.monotonic() >= deadline:
-                return found
-            time.sleep(0.5)
+        seconds = 0 if self.run.check_mode else _GID_SECONDS
+        return poll(self._query, lambda found: not any("GID" in text for text in found), seconds, pause=0.5)
+
+    def _query(self) -> list[str]:
+        rails = self.resource["network"]["rails"]
+        return [f"{live.name_of(rail)} {text}" for rail in rails for text in self._faults(rail)]
 
     def _faults(self, rail: Rail) -> Iterator[str]:
         link = live.links(self.host).get(str(rail["interface"]))
