@@ -64,10 +64,10 @@ def judge(cables: Iterable[Cable], trunks: Sequence[Trunk] = (), whole: bool = T
     for cable in slower:
         summary, action = f"{cable['port']} is slower than most ports, on all hosts", "None, if it is for storage."
         verdict.findings.append(about("", "cable-slow", NOTE, summary, cable["link"], action, cable["port"]))
-    excused = {cable["rail"] for cable in slower}
+    slow_rails = {cable["rail"] for cable in slower}
     for group in groups:
         verdict.findings += [
-            *_slow(group, excused),
+            *_slow(group, slow_rails),
             *_frames(group),
             *(_missing(group, in_use, names) if whole else ()),
         ]
@@ -206,10 +206,10 @@ def _slower_everywhere(plugged: list[Cable]) -> list[Cable]:
     return [own[0] for own in uniform if (own[0].get("gbps") or usual) < usual]
 
 
-def _slow(group: _Group, excused: set[int | None]) -> Iterator[HostFinding]:
+def _slow(group: _Group, slow_rails: set[int | None]) -> Iterator[HostFinding]:
     rated = [cable for cable in group.plugged if cable.get("gbps")]
     usual = _usual_rate([(cable["gbps"] or 0, cable["link"]) for cable in rated])
-    for cable in (each for each in rated if (each["gbps"] or 0) < usual[0] and each["rail"] not in excused):
+    for cable in (each for each in rated if (each["gbps"] or 0) < usual[0] and each["rail"] not in slow_rails):
         evidence = f"It is on {place(cable)} at {cable['link']}, and its peers run at {usual[1]}"
         summary = f"The link of {cable['port']} is {_shortfall(cable['link'], usual[1])}"
         yield _on(cable, "cable-slow", DEGRADED, summary, evidence, CABLE)

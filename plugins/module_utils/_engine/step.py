@@ -181,7 +181,9 @@ class Step:
 
     def digest(self, change: HostChange) -> str:
         """Tells what a change leads to, wherever it starts from. A saved plan holds it, so no secret goes in."""
-        passing = (*TRANSIENT_KEYS, "content", "url", *["sha256"] * (self.kind == "edit"))
+        passing = [*TRANSIENT_KEYS, "content", "url"]
+        if self.kind == "edit":
+            passing.append("sha256")
         resource = {key: value for key, value in self.resource.items() if key not in passing}
         wanted = [type(self).__name__, resource, change.diff and change.diff["after"]]
         # A package's change ends in its version, or in `remove`.

@@ -139,7 +139,7 @@ class Client:
         return [node for node in nodes if node.name in names]
 
     def update(self, node: str, state: str, reason: str = "") -> None:
-        self.run("scontrol", "update", f"NodeName={node}", f"State={state}", *[f"Reason={reason}"] * bool(reason))
+        self.run("scontrol", "update", f"NodeName={node}", f"State={state}", *([f"Reason={reason}"] if reason else []))
 
     def _closed(self, node: NodeState) -> str:
         """What keeps jobs off a node that has no reason of its own."""

@@ -128,7 +128,8 @@ def _of_bmc(host: Mapping[str, Any]) -> Iterator[Finding]:
         evidence = "; ".join(bmc["conditions"]) or f"HealthRollup: {bmc['health']}"
         yield finding("bmc", severity, f"The BMC reports the health {bmc['health']}", evidence, "Read the BMC's log.")
     changes = [f"{name}: {bmc['bios'].get(name)} to {value}" for name, value in bmc["pending"].items()]
-    changes += ["a reset to the defaults"] * bmc["resets_bios"]
+    if bmc["resets_bios"]:
+        changes.append("a reset to the defaults")
     changes += [f"{name} failed to apply" for name in bmc["refused"]]
     if changes:
         action = "Reboot the node or discard them, and accept it again."

@@ -55,16 +55,20 @@ def fates(pods: Iterable[Mapping[str, Any]], protected_selector: str | None, for
     selector = structured(protected_selector) if protected_selector else None
     hits = []
     for pod in pods:
-        remarks = ["it holds a device"] * pod["device"] + ["its emptyDir is lost"] * pod["scratch"]
-        obstacle = pod["held"] or ("" if pod["owner"] else "it has no controller to start it elsewhere")
+        remarks = ["it holds a device"] if pod["device"] else []
+        if pod["scratch"]:
+            remarks.append("its emptyDir is lost")
+        blocker = pod["held"] or ("" if pod["owner"] else "it has no controller to start it elsewhere")
         if pod["protected"] or (selector and selects(selector, pod["labels"])):
             fate, remarks = AWAITED, ["it is protected"]
-        elif obstacle and not force:
-            fate, remarks = BLOCKS, [obstacle]
+        elif blocker and not force:
+            fate, remarks = BLOCKS, [blocker]
         else:
             fate = EVICTED
-            remarks += [f"by force, though {obstacle}"] if obstacle else []
-            remarks += ["its disruption budgets may not be read"] * (pod["held"] is None)
+            if blocker:
+                remarks.append(f"by force, though {blocker}")
+            if pod["held"] is None:
+                remarks.append("its disruption budgets may not be read")
         hits.append(hit(f"pod {pod['name']}", fate, "; ".join(remarks), pod["owner"]))
     return hits
 

@@ -78,9 +78,9 @@ class Kueue(Operator):
         return queueing.webhook_trouble(self.site.cluster)
 
     def hints(self) -> list[str]:
-        return ["Kueue does not start with a setting that it can't read. Check kueue_config."] * bool(
-            self.options.config
-        )
+        if not self.options.config:
+            return []
+        return ["Kueue does not start with a setting that it can't read. Check kueue_config."]
 
     def removal(self) -> Setup:
         cluster = self.site.cluster

@@ -38,11 +38,11 @@ class _Range(NamedTuple):
 class RailNetworks:
     """The rails of the nodes that the operator serves. Hosts bring theirs in their records.
 
-    `obstacle` says why pods can't have them, if that is so. Whatever exists for them then goes.
+    `blocker` says why pods can't have them, if that is so. Whatever exists for them then goes.
     """
 
-    def __init__(self, site: Site, nodes: Sequence[Node], obstacle: str | None = None) -> None:
-        self._site, self._obstacle = site, obstacle
+    def __init__(self, site: Site, nodes: Sequence[Node], blocker: str | None = None) -> None:
+        self._site, self._blocker = site, blocker
         self._nodes = [node for node in nodes if node.name]
         self._far = [node for node in self._nodes if not site.over_ssh(node)]
 
@@ -70,7 +70,7 @@ class RailNetworks:
 
     @property
     def by_node(self) -> dict[str, RailNetwork]:
-        return {} if self._obstacle else self._asked
+        return {} if self._blocker else self._asked
 
     @cached_property
     def _attachable(self) -> list[tuple[Rail, RailNetwork]]:
@@ -91,8 +91,8 @@ class RailNetworks:
         if rails and rails.pods and not rails.nics and self._far:
             nodes = abridged([node.name for node in self._far], 3, ", ")
             found.append(f"the rails of {nodes} can't be found without SSH: name their interfaces in accel_rails.nics")
-        if self._obstacle and any("pods" in rail for network in self._asked.values() for rail in network["rails"]):
-            found.append(f"pods get no rails, since {self._obstacle}. Mend that, or set accel_rails.pods to false")
+        if self._blocker and any("pods" in rail for network in self._asked.values() for rail in network["rails"]):
+            found.append(f"pods get no rails, since {self._blocker}. Mend that, or set accel_rails.pods to false")
         if self._unsettled:
             found.append(f"the rails' networks stay as they are while {self._unsettled}")
         return found

@@ -112,7 +112,7 @@ def _changes(kind: Item) -> list[str]:
         f"{part}: {abridged([_alike(alike, len(kind['hosts'])) for alike in _by_type(changes)], 6)}"
         for part, changes in harmless.items()
     ]
-    later = ["- Once the driver runs: its modules, services and settings"] * kind["follow_ups"]
+    later = ["- Once the driver runs: its modules, services and settings"] if kind["follow_ups"] else []
     return _bullets(lines, 6) + _bullets(quiet, 9) + later
 
 
@@ -157,7 +157,7 @@ def _alike(changes: Sequence[Item], hosts: int) -> str:
         return f"{_loss(first)} {_text(abridged(names, 4, ', '))}{where}"
     if noun == "file" and names[1:] and first["needs"] == "none":
         return f"{len(names)} files{where}"
-    subject = f"{noun}{'s' * bool(names[1:])} {_text(abridged(names, 2, ', '))}"
+    subject = f"{noun}{'s' if names[1:] else ''} {_text(abridged(names, 2, ', '))}"
     if noun == "hold":
         return f"the hold on its packages{where}"
     return subject + ("" if verbs[1:] else f": {_text(verbs[0])}") + where

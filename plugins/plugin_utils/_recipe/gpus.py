@@ -25,7 +25,8 @@ def resolve_gpus(facts: Facts, settings: GpuSettings, owners: Mapping[str, str])
     divides = any(entry["profiles"] for entry in declared.get("mig", []))
     if "mig" in declared and (facts.get("kubelet", {}).get("present") or (vendor != "nvidia" and not divides)):
         del declared["mig"]
-        caveat = "accel_mig is not applied: with a kubelet, MIG is the operator's. Give its pool `mig`" * divides
+        if divides:
+            caveat = "accel_mig is not applied: with a kubelet, MIG is the operator's. Give its pool `mig`"
     if not declared:
         return [], caveat
     if lacking := [key for key in declared if key not in _SUPPORTED.get(vendor, ())]:
@@ -40,7 +41,7 @@ def resolve_gpus(facts: Facts, settings: GpuSettings, owners: Mapping[str, str])
     if "mig" in declared:
         resource["mig_tables"] = {gpu["address"]: _tables(gpu) for gpu in gpus}
         for entry in declared["mig"]:
-            _refuse_misfit(entry, gpus)
+            _refuse_impossible_layout(entry, gpus)
     return [resource], caveat
 
 
@@ -50,7 +51,7 @@ def _tables(gpu: Accelerator) -> dict[str, dict[str, int]]:
     return {str(size): table["profiles"] for size in sizes for table in mig_tables(gpu["model"], size)}
 
 
-def _refuse_misfit(entry: Mapping[str, Any], gpus: list[Accelerator]) -> None:
+def _refuse_impossible_layout(entry: Mapping[str, Any], gpus: list[Accelerator]) -> None:
     """Refuse a layout that no size of the model holds. The host checks it against its own card."""
     for gpu in (gpu for index, gpu in enumerate(gpus) if entry["gpus"] is None or index in entry["gpus"]):
         refusals = {}

@@ -53,7 +53,7 @@ def propose(job: Job, plan: Result) -> dict[str, Any]:
         "overrides": plan.get("overrides", []),
         "notes": [*entry.remarks, entry.caveat, entry.out],
         "work": workload.hits(job, plan) if turn else [],
-        "obstacles": _obstacles(job) if turn and entry.node else [],
+        "obstacles": _gate_blockers(job) if turn and entry.node else [],
     }
     return {
         **_hidden(job, told),
@@ -78,7 +78,7 @@ def _hidden(job: Job, value: Any) -> Any:
     return redacted(value, job.task.secrets_of(Settings.names()))
 
 
-def _obstacles(job: Job) -> list[str]:
+def _gate_blockers(job: Job) -> list[str]:
     """What the gate would hold the host's turn up for. The budget is the same for all, so one host asks for it."""
     entry = job.entry
 

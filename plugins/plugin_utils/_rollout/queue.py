@@ -115,7 +115,7 @@ class Place:
                 looked = time.monotonic()
             time.sleep(_POLL_SECONDS)
 
-    def claim(self, attempt: Callable[[], Sequence[str]], insist: Callable[[], None]) -> bool:
+    def claim(self, attempt: Callable[[], Sequence[str]], wait_and_claim: Callable[[], None]) -> bool:
         """Take the Node's Lease. False if the run was halted first.
 
         Other runs and operators have places too. No time-out runs while turns of our own may yet make room.
@@ -134,7 +134,7 @@ class Place:
 
         wait_for("room in the disruption budget", blockers, float("inf"))
         if not claimed and not self._ledger.halted():
-            insist()
+            wait_and_claim()
             claimed = True
         return claimed
 

@@ -30,7 +30,8 @@ def hits(job: Job, plan: Result) -> list[Hit]:
             found += [hit(work, AWAITED) for work in scheduler.protected_work()]
         except FleetError as error:
             found.append(hit("Slurm", BLOCKS, f"it cannot be asked. {error}"))
-        found += [_OF_THE_HOOK] * isinstance(scheduler, Hook)
+        if isinstance(scheduler, Hook):
+            found.append(_OF_THE_HOOK)
     elif strangers := named(
         [each for each in plan["busy"] if not (entry.node and each.get("pod"))], policy.drain_ignore
     ):

@@ -66,10 +66,10 @@ class Across:
         fastest: dict[str, float] = {}
         for pair, speed in found.measured.items():
             fastest |= {node: max(speed, fastest.get(node, 0)) for node in pair}
-        good, excused = found.good, set()
+        good, on_slow_leaves = found.good, set()
         for name, members in self.by_leaves(nodes).items():
             if len(members) > 1 and good.isdisjoint(members) and fastest.keys() >= set(members):
-                excused.update(members)
+                on_slow_leaves.update(members)
                 most = self.gbs(max(fastest[node] for node in members))
                 evidence = (
                     f"None of {abridged(members, 5, ', ')} gets over {most}, "
@@ -78,16 +78,16 @@ class Across:
                 summary, action = f"All nodes on the leaves {name} are slow", "Check those switches before any node."
                 self.result["findings"].append(finding("leaf", DEGRADED, summary, evidence, action, name))
         for node in nodes:
-            if node in excused:
+            if node in on_slow_leaves:
                 self.nodes[node]["untested"]["pairs"] = "all nodes on its leaves are slow"
             else:
                 self.nodes[node]["ran"]["pairs"] = f"{self.gbs(fastest.get(node, 0))} with its best partner"
-        for node, trials in ((node, trials) for node, trials in found.slow.items() if node not in excused):
+        for node, trials in ((node, trials) for node, trials in found.slow.items() if node not in on_slow_leaves):
             shown = [f"{self.gbs(speed) if speed else 'failed'} with {other}" for other, speed in trials.items()]
             evidence = f"{', '.join(shown)}; the best pair has {best}. {errors.get(node, '')}"
             self.blame(node, finding("slow-node", DEGRADED, "The node slows every partner", evidence, _NODE))
             self.nodes[node]["peers"]["pairs"] = found.best
-        for node in (each for each in found.undecided if each not in excused):
+        for node in (each for each in found.undecided if each not in on_slow_leaves):
             evidence = errors.get(node, f"Its pairs were slower than {best}, and too few partners were clear.")
             action = "Validate it again, with nodes that are known to be sound, in accel_validate_nodes."
             self.blame(node, finding("slow-node", UNKNOWN, "Pairing could not clear the node", evidence, action))

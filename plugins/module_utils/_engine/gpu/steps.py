@@ -178,7 +178,10 @@ class GpuSettings(Step):
 
     def _divide(self, card: Card, layout: mig.Layout | None) -> None:
         program = smi(self.host)
-        for option in ["-dci"] * any(each.computes for each in card.instances) + ["-dgi"] * bool(card.instances):
+        options = ["-dci"] if any(each.computes for each in card.instances) else []
+        if card.instances:
+            options.append("-dgi")
+        for option in options:
             self.host.must(f"destroy the MIG instances of {card}", [*program, "mig", option, "-i", card.address])
         if card.mig != (layout is not None):
             self._set(card, "mig", layout)

@@ -138,7 +138,7 @@ class _Court:
         end = self.wiring.by_ip.get(address)
         return (end.host, end.number) if end else ("the gateway", -1)
 
-    def _is_excused(self, address: str) -> bool:
+    def _is_explained(self, address: str) -> bool:
         """Whether a peer's silence has a cause of its own."""
         key = self._key(address)
         theirs = self.seen.get(key)
@@ -185,7 +185,7 @@ class _Court:
                 )
                 + f" the MTU of {where}"
             )
-        if silent := [address for address, size in peers.items() if size != FULL and not self._is_excused(address)]:
+        if silent := [address for address, size in peers.items() if size != FULL and not self._is_explained(address)]:
             return (
                 f"has a link, and gets no answer from {self._names(silent)}. Check the VLAN and the routes of {where}"
             )

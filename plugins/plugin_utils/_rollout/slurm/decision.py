@@ -58,12 +58,12 @@ class Decision:
         elif told and survey["held"] and lines is None:
             self.pending[host] = f"its devices can't be described: {survey['cause']}"
         elif not told and lines != []:
-            if obstacle := self._obstacle(node, survey):
-                self.pending[host] = f"Slurm is not told of its GPUs, since {obstacle}"
+            if blocker := self._blocker(node, survey):
+                self.pending[host] = f"Slurm is not told of its GPUs, since {blocker}"
             else:
                 self.gres[node] = lines
 
-    def _obstacle(self, node: str, survey: Survey) -> str:
+    def _blocker(self, node: str, survey: Survey) -> str:
         """Adding GPUs takes none from any job, so it needs no drain. Only these stand in its way."""
         if self.overview["release"] < _OLDEST:
             return "it is older than 21.08"

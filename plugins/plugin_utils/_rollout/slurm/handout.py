@@ -22,7 +22,9 @@ def write(folder: str, decision: Decision) -> None:
     for node in hostlist.in_order(nodes):
         alike.setdefault(gres_of(nodes[node]), []).append(node)
     in_yaml = decision.overview["release"] >= YAML_FROM and decision.overview["site_topology"].endswith(".yaml")
-    settings = ["GresTypes=gpu", *[f"TopologyPlugin={topology.plugin}"] * (bool(topology.groups) and not in_yaml)]
+    settings = ["GresTypes=gpu"]
+    if topology.groups and not in_yaml:
+        settings.append(f"TopologyPlugin={topology.plugin}")
     settings += [*decision.health, "# Add each Gres to the line that these nodes have already."]
     settings += [f"# NodeName={hostlist.compress(names)} Gres={gres}" for gres, names in alike.items()]
     texts = {

@@ -76,12 +76,16 @@ class SlurmSteps:
         watch = Watch(self.task.variable)
         if self.asked and found["rails"] and not self.held and self.operation != "uninstall":
             cabling.survey_host(self.task, self.ledger)
-        lost = shortfall(self.entry.accelerators, self.entry.expected)
+        fault = ""
+        if shortfall(self.entry.accelerators, self.entry.expected):
+            fault = "an accelerator is missing"
+        elif self.entry.state == "failed":
+            fault = "it has failed"
         found.update(
             round=self.round,
             controller=self.controller,
             held=self.held,
-            fault="an accelerator is missing" if lost else "it has failed" * (self.entry.state == "failed"),
+            fault=fault,
             interval=watch.watch_interval if watch.watch else None,
             may_restart=found["may_restart"] or not self.controller,
             has_check=found["has_check"] or bool(self.task.check_mode and watch.watch and found["lines"] != []),
@@ -212,9 +216,9 @@ class SlurmSteps:
         hosts = [host for host, survey in decision.surveys.items() if survey["lines"]]
         if not hosts or (self.controller and not sites):
             return
-        folder = os.path.join(
-            Reporting(self.task.variable).report_dir, "slurm", *[os.path.basename(overview["cluster"])] * several
-        )
+        folder = os.path.join(Reporting(self.task.variable).report_dir, "slurm")
+        if several:
+            folder = os.path.join(folder, os.path.basename(overview["cluster"]))
         home = os.path.dirname(overview["path"])
         note = f"{folder} has the lines for Slurm's files in {home}."
         if not self.controller:
@@ -281,7 +285,8 @@ def _note_other_copies(decision: Decision) -> None:
     overview = decision.overview
     here = {node for survey in decision.surveys.values() for node in survey["names"]} | {overview["primary"]}
     others = [] if overview["configless"] else [node for node in decision.nodes if node not in here]
-    others += ["the backup controller"] * overview["backups"]
+    if overview["backups"]:
+        others.append("the backup controller")
     if others:
         home, names = os.path.dirname(overview["path"]), abridged(others, 10, ", ")
         for host in decision.surveys:
