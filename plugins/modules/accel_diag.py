@@ -67,7 +67,7 @@ tests:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._diag.run import DEADLINES, Request, diagnose
+from ..module_utils._diag.run import DEADLINES, DiagRequest, diagnose
 from ..module_utils._diag.verdict import Diagnosis, untested
 from ..module_utils._errors import FleetError
 from ..module_utils._facts.gather import gather
@@ -87,7 +87,7 @@ def perform(module: AnsibleModule) -> Diagnosis:
     if users := accelerator_users(host) if host.live else []:
         named = ", ".join(f"{user['name']} ({user['pid']})" for user in users[:5])
         return untested(f"They are in use by {named}.", "Run it again when the node is idle.")
-    request = Request(params["level"], 0, params["timeout"], params["dcgmi"], params["parameters"])
+    request = DiagRequest(params["level"], 0, params["timeout"], params["dcgmi"], params["parameters"])
     return diagnose(host, gather(host), request)
 
 

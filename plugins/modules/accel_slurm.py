@@ -72,7 +72,7 @@ from ..module_utils._host import Host
 from ..module_utils._slurm import quarantine
 from ..module_utils._slurm.client import CHECK, QUARANTINE, Client
 from ..module_utils._slurm.controller import Controller, overview
-from ..module_utils._slurm.node import Node
+from ..module_utils._slurm.node import ComputeNode
 
 SPEC = {
     "step": {"type": "str", "choices": ["foresee", "survey", "plan", "check", "write", "restart", "reload", "finish"]},
@@ -96,11 +96,11 @@ def main() -> None:
     host, ours, timeout = Host(), module.params["ours"], module.params["timeout"]
     of_node = module.params["node"], ours, module.check_mode
     actions: dict[str, Callable[[], dict[str, Any]]] = {
-        "survey": lambda: Node(host, timeout).survey(),
+        "survey": lambda: ComputeNode(host, timeout).survey(),
         "overview": lambda: overview(host, Client(host, read_slurm(host))),
-        "node_check": lambda: Node(host, timeout).check(*of_node),
-        "node_write": lambda: Node(host, timeout).write(*of_node),
-        "node_finish": lambda: Node(host, timeout).finish(*of_node),
+        "node_check": lambda: ComputeNode(host, timeout).check(*of_node),
+        "node_write": lambda: ComputeNode(host, timeout).write(*of_node),
+        "node_finish": lambda: ComputeNode(host, timeout).finish(*of_node),
         "read": lambda: Controller(host, timeout).read(),
         "unread": lambda: Controller(host, timeout).refuse_unread(),
         "check": lambda: Controller(host, timeout).check(ours),

@@ -25,7 +25,7 @@ class LeafGroup(TypedDict):
 
 
 @dataclass
-class Verdict:
+class CablingVerdict:
     findings: list[HostFinding] = field(default_factory=list)
     groups: list[LeafGroup] = field(default_factory=list)
     # Why a host's cables could not be held against the others', for each such host.
@@ -44,14 +44,14 @@ class _Group:
         return [cable for own in self.hosts.values() for cable in own if "switch" in cable]
 
 
-def judge(cables: Iterable[Cable], trunks: Sequence[Trunk] = (), whole: bool = True) -> Verdict:
+def judge(cables: Iterable[Cable], trunks: Sequence[Trunk] = (), whole: bool = True) -> CablingVerdict:
     """Cables that are on no rail are left out. In a listing that is not `whole`, none counts as missing."""
     hosts: dict[str, list[Cable]] = defaultdict(list)
     for cable in cables:
         if cable.get("rail") is not None:
             hosts[cable["host"]].append(cable)
     groups = _groups(hosts)
-    verdict = Verdict(list(_slow_trunks(trunks)))
+    verdict = CablingVerdict(list(_slow_trunks(trunks)))
     for group in filter(_is_in_rails, groups):
         verdict.unjudged.update(dict.fromkeys(realign(group.hosts), "the hosts that share its leaves have more rails"))
     plugged = [cable for group in groups for cable in group.plugged]

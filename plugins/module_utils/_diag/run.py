@@ -23,7 +23,7 @@ _SOAK_LEVEL = 3
 
 
 @dataclass(frozen=True)
-class Request:
+class DiagRequest:
     """With `soak`, the stress test alone runs for that many seconds."""
 
     level: int = 2
@@ -37,7 +37,7 @@ class Request:
         return self.timeout or (self.soak + DEADLINES[2] if self.soak else DEADLINES[self.level])
 
 
-def diagnose(host: Host, facts: Facts, request: Request) -> Diagnosis:
+def diagnose(host: Host, facts: Facts, request: DiagRequest) -> Diagnosis:
     own = ownership.own_devices(facts)["accelerators"]
     vendor = "nvidia" if request.dcgmi else own[0]["vendor"] if own else None
     if vendor is None:
@@ -57,7 +57,7 @@ def nvidia_devices(host: Host) -> list[dict[str, Any]]:
     return read_nvidia(host.run(["nvidia-smi", "-q", "-x"], 60)).devices if host.live else []
 
 
-def _nvidia(host: Host, bound: list[str], request: Request) -> Diagnosis:
+def _nvidia(host: Host, bound: list[str], request: DiagRequest) -> Diagnosis:
     program = request.dcgmi or (host.which("dcgmi") if host.live else None)
     if not program:
         return untested("dcgmi is not on the path.", "Install DCGM, as accel_dcgm does, or name the program.")
@@ -82,7 +82,7 @@ def _nvidia(host: Host, bound: list[str], request: Request) -> Diagnosis:
     return diagnosis(tests, found + [item for item in again["findings"] if item not in found], again["status"])
 
 
-def _amd(host: Host, request: Request) -> Diagnosis:
+def _amd(host: Host, request: DiagRequest) -> Diagnosis:
     program = (host.which("rvs") or host.which("/opt/rocm/bin/rvs")) if host.live else None
     if not program:
         return untested("rvs is not on the path.", "Install AMD's ROCm Validation Suite.")

@@ -11,7 +11,7 @@ from .._resources import HostRecipe
 from .._users import accelerator_users
 from . import effects, index, kernels, resource_types, rollback
 from .rails.steps import rails_in_force
-from .result import ConvergeResult, PlanRow, Progress
+from .result import ConvergeResult, PlanRow, RunProgress
 from .step import CACHE, NONE, REBOOT, RESTART, Deviation, HostChange, Order, Run, Step, strongest
 
 _HARDWARE = ("shared", "rdma", "driver", "kernel")
@@ -51,7 +51,7 @@ class _Session:
         self.withheld: list[HostChange] = []
         self.started = False
 
-    def progress(self) -> Progress:
+    def progress(self) -> RunProgress:
         state = self.run.state
         return {
             "changed": self.started,

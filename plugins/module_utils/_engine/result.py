@@ -17,7 +17,7 @@ class PlanRow(TypedDict):
     needs: str
 
 
-class Progress(TypedDict):
+class RunProgress(TypedDict):
     """How far a run got. A run that fails reports this too."""
 
     changed: bool
@@ -34,7 +34,7 @@ class ForPlans(TypedDict, total=False):
     follow_ups: bool  # More changes may come once the driver runs.
 
 
-class ConvergeResult(Progress, ForPlans):
+class ConvergeResult(RunProgress, ForPlans):
     """What a run changed, and what the host still needs."""
 
     needs: str  # The most that anything outstanding needs: none, restart or reboot.

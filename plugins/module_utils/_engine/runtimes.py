@@ -30,7 +30,7 @@ class Runtimes:
     shims: dict[str, str] = field(default_factory=dict)
 
 
-class Fault(NamedTuple):
+class RuntimeFault(NamedTuple):
     """Why a runtime can't start a container, or starts it wrongly."""
 
     text: str
@@ -143,7 +143,7 @@ class RuntimeProbe(Step):
             return None
         return cri.running_config(self.host.path(str(self.resource["socket"]).partition("://")[2]))
 
-    def _problems(self, engine: Runtimes, faults: list[Fault]) -> list[str]:
+    def _problems(self, engine: Runtimes, faults: list[RuntimeFault]) -> list[str]:
         """What keeps GPU pods from starting."""
         problems = self._registration_problems(engine)
         return problems + [fault.text for fault in faults if fault.stops_gpu_pods]
@@ -209,17 +209,17 @@ class RuntimeProbe(Step):
         folders = [*daemon.get("PATH", "").split(":"), beside, "/opt/containerd/bin"]
         return any(map(self.host.which, [program, *(f"{folder}/{program}" for folder in folders)]))
 
-    def _faults(self, engine: Runtimes) -> list[Fault]:
+    def _faults(self, engine: Runtimes) -> list[RuntimeFault]:
         """The faults of all runtimes. A program with a bare name is looked up on the engine's own path."""
         used = (self.resource["runtime"], engine.default)
         remedy = f"Correct {engine.source}"
         faults = [
-            Fault(f"The runtime {name} is registered as {path}, which does not exist. {remedy}", name in used)
+            RuntimeFault(f"The runtime {name} is registered as {path}, which does not exist. {remedy}", name in used)
             for name, path in engine.programs.items()
             if path.startswith("/") and path != self.resource["binary"] and not self.host.which(path)
         ]
         faults += [
-            Fault(f"The runtime {name} needs the shim {shim}, which is not installed. {remedy}", name in used)
+            RuntimeFault(f"The runtime {name} needs the shim {shim}, which is not installed. {remedy}", name in used)
             for name, shim in engine.shims.items()
             if not self._has_shim(shim)
         ]
@@ -232,5 +232,5 @@ class RuntimeProbe(Step):
                 f"Set its SystemdCgroup to {str(kubelet == 'systemd').lower()} in {engine.source}"
             )
             if driver != kubelet:
-                faults.append(Fault(text, name in used and not self.resource.get("mismatch_runs")))
+                faults.append(RuntimeFault(text, name in used and not self.resource.get("mismatch_runs")))
         return faults

@@ -179,7 +179,7 @@ class Kubelet(TypedDict, total=False):
     cgroup_driver: str | None
 
 
-class Slurm(TypedDict, total=False):
+class SlurmFacts(TypedDict, total=False):
     present: bool
     running: bool
     programs: str | None
@@ -231,5 +231,5 @@ class Facts(SystemFacts, DeviceFacts, EngineFacts, total=False):
     default_interface: str | None
     rdma_links: list[RdmaLink]
     rdma_storage: RdmaStorage
-    slurm: Slurm
+    slurm: SlurmFacts
     stack: Stack

@@ -6,12 +6,12 @@ import os
 
 from .._host import Host
 from .daemons import environment, is_enabled, option, processes, unit_command
-from .shapes import Slurm
+from .shapes import SlurmFacts
 
 UNIT = "slurmd.service"
 
 
-def read_slurm(host: Host, daemon: str = "slurmd") -> Slurm:
+def read_slurm(host: Host, daemon: str = "slurmd") -> SlurmFacts:
     """The fact `slurm`, or its like for another daemon. Jobs outlive a dead slurmd, each under a slurmstepd."""
     found = processes(host, (daemon, "slurmstepd"))
     daemons = [process for process in found if process.name == daemon]

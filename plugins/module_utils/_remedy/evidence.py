@@ -11,7 +11,7 @@ import tarfile
 import time
 from typing import Mapping, Sequence
 
-from .._diag.run import Request, diagnose
+from .._diag.run import DiagRequest, diagnose
 from .._errors import FleetError
 from .._facts.gather import gather
 from .._health.amd import ROCM_SMI
@@ -119,7 +119,7 @@ class Collection:
         if reason := next((reason for reason, holds in reasons.items() if holds), None):
             self.missing.append(f"diagnostic.json: {reason}")
         else:
-            found = diagnose(self.host, gather(self.host), Request(level=1, timeout=max(1, self.seconds_left)))
+            found = diagnose(self.host, gather(self.host), DiagRequest(level=1, timeout=max(1, self.seconds_left)))
             self.add("diagnostic.json", json.dumps(found, indent=1).encode())
 
     def packed(self, name: str) -> bytes:

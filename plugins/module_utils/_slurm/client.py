@@ -7,7 +7,7 @@ import re
 from typing import Any, Callable, Mapping, NamedTuple, Sequence
 
 from .._errors import FleetError
-from .._facts.shapes import Slurm
+from .._facts.shapes import SlurmFacts
 from .._host import Host
 
 # How the reasons begin for which we take a node out.
@@ -83,7 +83,7 @@ def fleet_size(nodes: Sequence[NodeState]) -> int:
 class Client:
     """`facts` is the fact `slurm`, or its like for slurmctld."""
 
-    def __init__(self, host: Host, facts: Slurm, timeout: float = 60) -> None:
+    def __init__(self, host: Host, facts: SlurmFacts, timeout: float = 60) -> None:
         self.host, self.facts, self.timeout = host, facts, timeout
         for name in _UNSET:
             os.environ.pop(name, None)

@@ -9,7 +9,7 @@ _PAIR = re.compile(r'(?<!\S)([\w.]+)\s*=\s*(?:"([^"]*)"|(\S+))')
 _BEFORE_COMMENT = re.compile(r"(?:\\.|[^#\\])*\\?")
 
 
-class Value(NamedTuple):
+class LineValue(NamedTuple):
     """`start` and `end` are its place in the line's text, within any quotes. The pair reaches from `key` to `last`."""
 
     text: str
@@ -33,11 +33,11 @@ class Line:
             offset += len(physical) + 1
         self.words = "".join(self.text[at] for at in places)
         # By key, in lower case and in the line's order.
-        self.values: dict[str, Value] = {}
+        self.values: dict[str, LineValue] = {}
         for pair in _PAIR.finditer(self.words):
             start, end = pair.span(pair.lastindex or 0)
             last = places[pair.end() - 1] + 1
-            value = Value(self.words[start:end], places[pair.start()], places[start], places[end - 1] + 1, last)
+            value = LineValue(self.words[start:end], places[pair.start()], places[start], places[end - 1] + 1, last)
             self.values[pair[1].lower()] = value
 
     def __str__(self) -> str:

@@ -22,7 +22,7 @@ from .files import Ours, SlurmFiles, by_node, digest, gres_of
 _CACHE_SECONDS = 70
 
 
-class Node:
+class ComputeNode:
     def __init__(self, host: Host, timeout: int) -> None:
         self.host, self.timeout = host, timeout
         self.client = Client(host, read_slurm(host))

@@ -7,7 +7,7 @@ import time
 from typing import Any, Mapping
 
 from .._claim import FOLDER
-from .._diag.run import Request, diagnose
+from .._diag.run import DiagRequest, diagnose
 from .._facts.shapes import Facts
 from .._host import Host
 from .._users import accelerator_users
@@ -39,7 +39,7 @@ def carry_out(host: Host, facts: Facts, order: Mapping[str, Any]) -> dict[str, A
             "started": True,
             "passed": True,
             "output": "",
-            "diagnosis": diagnose(host, facts, Request(**order["diag"])),
+            "diagnosis": diagnose(host, facts, DiagRequest(**order["diag"])),
         }
     end = time.monotonic() + order["timeout"]
     if image := order["image"]:

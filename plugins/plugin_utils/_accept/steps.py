@@ -122,7 +122,7 @@ class AcceptSteps:
 
     def keep_counters(self) -> Result:
         """Keep the counters against which each host is judged after the tests. Runs on one host only."""
-        earlier = progress.Progress(self.folder, _COUNTERS)
+        earlier = progress.SavedProgress(self.folder, _COUNTERS)
         for name in self.task.play_hosts:
             if counters := dig(self.ledger.read("before", name), "counters"):
                 # The tests of a killed run count, and so must the errors that they caused.

@@ -24,7 +24,7 @@ TITLES = {
 }
 
 
-class Verdict(NamedTuple):
+class VersionVerdict(NamedTuple):
     security: str = NOT_KNOWN
     # The bulletins that affect it, and the first version that none of them does.
     bulletins: tuple[str, ...] = ()
@@ -50,10 +50,10 @@ class Advisories:
     def of(cls, lookup: Callable[[str], Any]) -> Advisories:
         return cls(VersionVariables(lookup).advisories)
 
-    def judge(self, component: str, version: str | None, vendor: str = "nvidia", model: str = "") -> Verdict:
+    def judge(self, component: str, version: str | None, vendor: str = "nvidia", model: str = "") -> VersionVerdict:
         """A version is only free of known flaws if the component's last bulletin covers it."""
         if not version or not numbers(version):
-            return Verdict()
+            return VersionVerdict()
         fixes = self._fixes(component, vendor, model)
         floors = {name: _floor(component, version, fixed) for name, fixed in fixes.items()}
         above = {name: at for name, at in floors.items() if at and _is_before(component, version, at)}
@@ -64,7 +64,9 @@ class Advisories:
             covered &= not any(_is_before(component, version, each) for each in fixes[ours])
         support = self._support(numbers(version)[0]) if (component, vendor) == ("driver", "nvidia") else ()
         fixed_in = max(above.values(), key=lambda floor: _rank(component, floor), default=None)
-        return Verdict(VULNERABLE if above else FIXED if covered else NOT_KNOWN, tuple(above), fixed_in, *support)
+        return VersionVerdict(
+            VULNERABLE if above else FIXED if covered else NOT_KNOWN, tuple(above), fixed_in, *support
+        )
 
     def notes(self, component: str, version: str | None, vendor: str = "nvidia") -> list[str]:
         """Sentences on what is wrong with a version. Of a driver's branch alone, only its support can be told."""

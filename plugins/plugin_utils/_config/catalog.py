@@ -9,7 +9,7 @@ from .acceptance import Acceptance
 from .advisories import VersionVariables
 from .clusters import ClusterVariables, SharingVariables
 from .declaration import Variables, variable
-from .gpus import GpuSettings
+from .gpus import GpuVariables
 from .health import Health, Reporting, Watch
 from .policy import PlanVariables, Policy, SlurmVariables, WriteOff
 from .rails import RailSettings
@@ -59,7 +59,7 @@ SECTIONS = (
     Section("RDMA, runtimes and tuning", (SystemSettings,)),
     Section(
         "The GPUs' settings",
-        (GpuSettings,),
+        (GpuVariables,),
         "[gpus.md](gpus.md) explains these. Unset leaves each as it is, and `absent` puts the earlier value back.",
     ),
     Section("Slurm", (SlurmVariables,), "[slurm.md](slurm.md) explains it."),

@@ -105,12 +105,12 @@ def _mig(name: str, value: Any) -> list[dict[str, Any]]:
     return entries
 
 
-class GpuSettings(Variables):
+class GpuVariables(Variables):
     """The settings of a host's GPUs."""
 
     def to_keep(self) -> dict[str, Any]:
         """A host keeps these from when they are made, in their own record, and not from when it verifies."""
-        return {key: value for key, value in super().to_keep().items() if key not in GpuSettings.declared()}
+        return {key: value for key, value in super().to_keep().items() if key not in GpuVariables.declared()}
 
     power_limit = variable(_or_absent(_watts, false_too=True), "Each GPU's power limit, in watts.", kept=True)
     clocks = variable(

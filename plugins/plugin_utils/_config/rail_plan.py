@@ -36,7 +36,7 @@ class Lane(NamedTuple):
         return min(self.size - 1, self.subnet.num_addresses - 2 - self.start)
 
 
-class Place(NamedTuple):
+class RailPlace(NamedTuple):
     """A host on one rail."""
 
     address: IPv4Interface
@@ -79,7 +79,7 @@ def pod_range(rails: Rails, lane: Lane) -> tuple[IPv4Address, IPv4Address] | Non
     return (lane.at(first), lane.at(last)) if first <= last else None
 
 
-def places(settings: RailSettings, host: str, count: int) -> Sequence[Place]:
+def places(settings: RailSettings, host: str, count: int) -> Sequence[RailPlace]:
     """A host's place on each of its rails. None where they are to have no addresses of ours."""
     rails = settings.declared_rails
     if rails and settings.rail_addresses:
@@ -89,7 +89,7 @@ def places(settings: RailSettings, host: str, count: int) -> Sequence[Place]:
                 "Give one for each rail. If the wrong cards were found, name them in accel_rails.nics."
             )
         found = [
-            Place(address, _other_end(address) or _gateway(rails, address.network))
+            RailPlace(address, _other_end(address) or _gateway(rails, address.network))
             for address in settings.rail_addresses
         ]
     elif rails and rails.subnets:
@@ -101,7 +101,7 @@ def places(settings: RailSettings, host: str, count: int) -> Sequence[Place]:
                 "Set accel_rail_host, or give larger subnets."
             )
         found = [
-            Place(IPv4Interface((lane.at(offset), lane.subnet.prefixlen)), lane.gateway, pod_range(rails, lane))
+            RailPlace(IPv4Interface((lane.at(offset), lane.subnet.prefixlen)), lane.gateway, pod_range(rails, lane))
             for lane in each
         ]
     else:

@@ -11,7 +11,7 @@ from ...module_utils._errors import FleetError
 from ...module_utils._facts.container_engine import ENGINES
 from .._base.inputs import flag, mapping, sequence, text, trimmed, version, words
 from .declaration import Variables, variable
-from .gpus import GpuSettings
+from .gpus import GpuVariables
 from .rails import RailSettings
 from .readers import duration, like, one_of, path
 
@@ -272,5 +272,5 @@ class SystemSettings(Variables):
     aws_chrony = variable(flag, "Install chrony and point it at Amazon's time service.", default=False)
 
 
-class Settings(GpuSettings, RailSettings, SystemSettings, DriverSettings, FleetSettings):
+class Settings(GpuVariables, RailSettings, SystemSettings, DriverSettings, FleetSettings):
     """All the settings of a recipe."""

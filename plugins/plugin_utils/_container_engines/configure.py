@@ -8,10 +8,10 @@ from ...module_utils._errors import FleetError
 from ...module_utils._facts.shapes import ContainerEngine
 from ...module_utils._resources import Resource
 from . import containerd, crio, docker, rancher
-from .request import Request
+from .request import RuntimeRequest
 
 
-def _podman(request: Request) -> list[Resource]:
+def _podman(request: RuntimeRequest) -> list[Resource]:
     """Return no resources, since Podman reads CDI specifications by itself. Refuses a runtime without CDI."""
     if not request.cdi:
         raise FleetError(
@@ -21,7 +21,7 @@ def _podman(request: Request) -> list[Resource]:
     return []
 
 
-_ENGINES: dict[str, Callable[[Request], list[Resource]]] = {
+_ENGINES: dict[str, Callable[[RuntimeRequest], list[Resource]]] = {
     "containerd": containerd.configure,
     "docker": docker.configure,
     "crio": crio.configure,
@@ -47,12 +47,12 @@ def engine_resources(engine: ContainerEngine, files: Mapping[str, str | None], r
             f"accel.fleet configures {', '.join(_ENGINES)}. Name one of these with the option engine, "
             "or set accel_toolkit_owner: operator."
         )
-    return _ENGINES[engine["name"]](Request(engine, files, runtime))
+    return _ENGINES[engine["name"]](RuntimeRequest(engine, files, runtime))
 
 
 def engine_probe(engine: ContainerEngine, runtime: Resource) -> Resource:
     """The resource that reads back from the engine whether it has the runtime."""
-    request = Request(engine, {}, runtime)
+    request = RuntimeRequest(engine, {}, runtime)
     return {
         "type": "probe",
         "probe": "runtime",

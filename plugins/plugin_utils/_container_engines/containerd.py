@@ -12,7 +12,7 @@ from ...module_utils._host import HEADER
 from ...module_utils._resources import Resource
 from .._base.nested import dig
 from . import toml_text
-from .request import PREFIX, Request
+from .request import PREFIX, RuntimeRequest
 from .tables import Changes, Key, changed, differing, table, within
 
 MAIN = "/etc/containerd/config.toml"
@@ -28,7 +28,7 @@ _LEGACY_SHIM = "io.containerd.runtime.v1.linux"
 _CDI_ANNOTATIONS = "cdi.k8s.io/*"
 
 
-def configure(request: Request) -> list[Resource]:
+def configure(request: RuntimeRequest) -> list[Resource]:
     main = request.engine.get("config") or MAIN
     documents = _load(request, main)
     schema = schema_version(main, documents[main], request.version)
@@ -66,7 +66,9 @@ def configure(request: Request) -> list[Resource]:
     main_edit = edit(main, {**version_key, ("imports",): imports})
     content = HEADER + toml_text.render({("version",): schema, **within(plugin, wanted)})
 
-    after = Request(request.engine, {**request.files, main: main_edit["content"], drop_in: content}, request.runtime)
+    after = RuntimeRequest(
+        request.engine, {**request.files, main: main_edit["content"], drop_in: content}, request.runtime
+    )
     order = _load(after, main)
     for path in list(order)[list(order).index(drop_in) + 1 :]:
         clash = [key for key, value in wanted.items() if dig(order[path], *plugin, *key) not in (None, value)]
@@ -79,7 +81,7 @@ def configure(request: Request) -> list[Resource]:
     return [{**request.resource("file", drop_in, content, validate), **deferral}, main_edit]
 
 
-def _deferral(request: Request, changes: Changes) -> Resource:
+def _deferral(request: RuntimeRequest, changes: Changes) -> Resource:
     """Return `defer` if containers work without all of these changes, so that a host in service can restart later."""
     harmless = ["container_annotations"]
     if request.cgroup_mismatch_runs:
@@ -87,7 +89,7 @@ def _deferral(request: Request, changes: Changes) -> Resource:
     return {"defer": True} if changes and all(key[-1] in harmless for key in changes) else {}
 
 
-def configure_microk8s(request: Request) -> list[Resource]:
+def configure_microk8s(request: RuntimeRequest) -> list[Resource]:
     """Add the runtime to MicroK8s's containerd template.
 
     MicroK8s fills in the template at each start, so only a restart can check it.
@@ -131,7 +133,7 @@ def schema_version(path: str, data: dict[str, Any], release: tuple[int, ...] | N
     return version
 
 
-def runtime_changes(request: Request, cri: dict[str, Any], schema: int) -> Changes:
+def runtime_changes(request: RuntimeRequest, cri: dict[str, Any], schema: int) -> Changes:
     """The keys to set for our runtime, relative to the CRI plugin's table."""
     runtimes = table(cri, ("containerd", "runtimes"))
     ours = ("containerd", "runtimes", request.name)
@@ -169,7 +171,7 @@ def runtime_changes(request: Request, cri: dict[str, Any], schema: int) -> Chang
     return changes
 
 
-def _cgroup_driver(request: Request, key: Key, runtime: dict[str, Any]) -> Changes:
+def _cgroup_driver(request: RuntimeRequest, key: Key, runtime: dict[str, Any]) -> Changes:
     """The change that gives a runtime the kubelet's cgroup driver, where that is known."""
     driver = request.engine.get("cgroup_driver")
     if not driver or bool(dig(runtime, "options", "SystemdCgroup")) == (driver == "systemd"):
@@ -189,13 +191,13 @@ def _base_runtime(cri: dict[str, Any]) -> dict[str, Any]:
     return {}
 
 
-def _program(request: Request, key: Key, current: dict[str, Any], runtime_type: str) -> Changes:
+def _program(request: RuntimeRequest, key: Key, current: dict[str, Any], runtime_type: str) -> Changes:
     option = "Runtime" if runtime_type == _LEGACY_SHIM else "BinaryName"
     configured = dig(current, "options", option)
     return {(*key, "options", option): configured if request.is_binary(configured) else request.binary}
 
 
-def _load(request: Request, main: str) -> dict[str, dict[str, Any]]:
+def _load(request: RuntimeRequest, main: str) -> dict[str, dict[str, Any]]:
     """The main file and its imports, in the order in which containerd reads them."""
     documents: dict[str, dict[str, Any]] = {}
     todo = [main]
@@ -225,7 +227,7 @@ def _merged(sections: dict[str, dict[str, Any]]) -> dict[str, Any]:
     return result
 
 
-def _refuse_disabled(request: Request, path: str, data: dict[str, Any]) -> None:
+def _refuse_disabled(request: RuntimeRequest, path: str, data: dict[str, Any]) -> None:
     disabled = data.get("disabled_plugins") or []
     if request.engine.get("for_kubelet") and any(plugin[1] in disabled for plugin in PLUGINS.values()):
         raise FleetError(

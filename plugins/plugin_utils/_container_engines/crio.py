@@ -11,14 +11,14 @@ from ...module_utils._host import HEADER
 from ...module_utils._resources import Resource
 from .._base.nested import dig
 from . import toml_text
-from .request import PREFIX, Request
+from .request import PREFIX, RuntimeRequest
 from .tables import Changes, table
 
 _RUNTIMES = ("crio", "runtime", "runtimes")
 _DEFAULT = ("crio", "runtime", "default_runtime")
 
 
-def configure(request: Request) -> list[Resource]:
+def configure(request: RuntimeRequest) -> list[Resource]:
     main = request.engine.get("config") or "/etc/crio/crio.conf"
     folder = (request.engine.get("drop_ins") or "/etc/crio/crio.conf.d").rstrip("/")
     name = request.runtime.get("crio_name") or request.name

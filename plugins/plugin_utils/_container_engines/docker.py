@@ -8,7 +8,7 @@ from ...module_utils._errors import FleetError
 from ...module_utils._resources import Resource
 from .._base.nested import dig
 from . import json_text
-from .request import Request
+from .request import RuntimeRequest
 from .tables import Changes
 
 # The flags of dockerd whose key in daemon.json has another name.
@@ -30,7 +30,7 @@ _KEYS = {
 }
 
 
-def configure(request: Request) -> list[Resource]:
+def configure(request: RuntimeRequest) -> list[Resource]:
     if (request.engine.get("unit") or "").startswith("snap."):
         raise FleetError(
             "Docker is installed as a snap, which can't run the host's container runtimes. "
@@ -56,7 +56,7 @@ def configure(request: Request) -> list[Resource]:
     return [{**request.resource("edit", path, content, validate), "secret": compact}]
 
 
-def _refuse_flags(request: Request, path: str, settings: dict[str, Any]) -> None:
+def _refuse_flags(request: RuntimeRequest, path: str, settings: dict[str, Any]) -> None:
     """Refuse a setting that would be both a flag of dockerd and a key in daemon.json.
 
     dockerd does not start with a setting in both places. One that is already in both would stop it at our restart.

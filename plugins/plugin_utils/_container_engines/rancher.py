@@ -14,7 +14,7 @@ from ...module_utils._host import HEADER
 from ...module_utils._resources import Resource
 from . import toml_text
 from .containerd import PLUGINS, runtime_changes, schema_version
-from .request import PREFIX, Request
+from .request import PREFIX, RuntimeRequest
 from .tables import table, within
 
 # The runtimes whose programs they look for by themselves. No other can be their default.
@@ -22,7 +22,7 @@ _FOUND_AT_START = ("nvidia",)
 _BASE = '{{ template "base" . }}\n'
 
 
-def configure(request: Request) -> list[Resource]:
+def configure(request: RuntimeRequest) -> list[Resource]:
     name = request.engine["name"]
     generated = request.engine.get("config") or f"/var/lib/rancher/{name}/agent/etc/containerd/config.toml"
     templates = (f"{posixpath.dirname(generated)}/config-v3.toml.tmpl", f"{generated}.tmpl")
@@ -48,7 +48,7 @@ def configure(request: Request) -> list[Resource]:
     return [request.resource("edit", template, text)]
 
 
-def _configure_detected(request: Request, template: str | None) -> list[Resource]:
+def _configure_detected(request: RuntimeRequest, template: str | None) -> list[Resource]:
     """The drop-in for a runtime that k3s or RKE2 detects by itself. Refuses a template or flag that defeats it."""
     name = request.engine["name"]
     text = request.text(template) if template else _BASE

@@ -15,7 +15,7 @@ PREFIX = "zz-accel-fleet-"
 
 
 @dataclass(frozen=True)
-class Request:
+class RuntimeRequest:
     engine: ContainerEngine
     files: Mapping[str, str | None]
     runtime: Resource

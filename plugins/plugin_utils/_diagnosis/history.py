@@ -30,7 +30,7 @@ class Part(TypedDict):
 
 
 @dataclass
-class Step:
+class RemedyStep:
     """One remedy. It is stored before it begins, and has no `outcome` until it has ended."""
 
     remedy: str
@@ -51,7 +51,7 @@ class Case:
     parts: list[Part] = field(default_factory=list)
     serials: list[str] = field(default_factory=list)
     boot_id: str = ""
-    steps: list[Step] = field(default_factory=list)
+    steps: list[RemedyStep] = field(default_factory=list)
     state: str = OPEN
     # Why it was handed over, or what its retest was.
     reason: str = ""
@@ -81,7 +81,8 @@ class History:
             stored = json.loads(text)
             if stored["format"] <= FORMAT:
                 cases = [
-                    Case(**{**each, "steps": [Step(**step) for step in each["steps"]]}) for each in stored["cases"]
+                    Case(**{**each, "steps": [RemedyStep(**step) for step in each["steps"]]})
+                    for each in stored["cases"]
                 ]
                 if not all(map(_is_sound, cases)):
                     raise ValueError

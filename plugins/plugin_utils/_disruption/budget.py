@@ -15,7 +15,7 @@ from ...module_utils._errors import FleetError
 from .._base.waiting import abridged, wait_for
 from .errors import check_alive
 from .leases import PURPOSE, Leases, holder_of
-from .outages import ROLLOUT, Outage, Stage, Standing, up_at_start
+from .outages import ROLLOUT, Outage, OutageStage, Standing, up_at_start
 
 # The Lease that a run holds while an operator disrupts for it. It stands where a Node's name would.
 DELEGATED = "all-nodes"
@@ -40,14 +40,17 @@ class Tally:
         counted = (node for node in nodes.values() if node.accelerators or node.control_plane)
         return cls(nodes, live, [node.name for node in counted if not node.ready and node.name in were_up])
 
-    def outages(self, *stages: Stage) -> list[tuple[str, Outage]]:
+    def outages(self, *stages: OutageStage) -> list[tuple[str, Outage]]:
         return [(name, each) for name, node in self.nodes.items() for each in node.outages if each.stage in stages]
 
     def places(self) -> dict[str, str]:
         """The nodes that are out, each with the reason."""
         return {
             **{name: f"{name} has gone down since this run began" for name in self.gone_down},
-            **{name: outage.text for name, outage in self.outages(Stage.ROLLING, Stage.PASSING, Stage.STUCK)},
+            **{
+                name: outage.text
+                for name, outage in self.outages(OutageStage.ROLLING, OutageStage.PASSING, OutageStage.STUCK)
+            },
             **{name: f"{name} is out" for name, (_by, why) in self.leases.items() if why not in ("stage", "delegate")},
         }
 
@@ -55,11 +58,11 @@ class Tally:
         """What is going through the nodes on a budget of its own, or is about to for a run other than `holder`."""
         other = self.leases.get(DELEGATED, (holder,))[0]
         delegated = [f"an operator is changing nodes for the run {other}"] if other != holder else []
-        return [outage.text for _name, outage in self.outages(Stage.ROLLING)] + delegated
+        return [outage.text for _name, outage in self.outages(OutageStage.ROLLING)] + delegated
 
     def abandoned(self) -> dict[str, Outage]:
         """The nodes that are out, and that nobody is bringing back."""
-        return {name: outage for name, outage in self.outages(Stage.STUCK) if name not in self.leases}
+        return {name: outage for name, outage in self.outages(OutageStage.STUCK) if name not in self.leases}
 
     def control_plane_objection(self, names: Collection[str]) -> str | None:
         """Why none of these nodes may reboot now, for the control plane's sake."""

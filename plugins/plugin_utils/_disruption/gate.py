@@ -25,7 +25,7 @@ from .._kube.objects import Object
 from .budget import DELEGATED, Tally, blockers, claim, try_claim
 from .errors import Deferred, Dispossessed, check_alive
 from .leases import Leases
-from .outages import FABRIC, MIG_MANAGER, Stage, Standing
+from .outages import FABRIC, MIG_MANAGER, OutageStage, Standing
 from .work import Work
 
 
@@ -125,7 +125,7 @@ class Gate:
         with ExitStack() as stack:
             confirmations = [check_alive]
             try:
-                outages = self.tally.outages(Stage.ROLLING, Stage.PASSING) if nodes else []
+                outages = self.tally.outages(OutageStage.ROLLING, OutageStage.PASSING) if nodes else []
                 refused |= {name: "an operator is changing it" for name, _outage in outages if name in nodes}
                 for name in (each for each in nodes if each not in refused):
                     if self.leases.take(name, "stage"):
@@ -276,7 +276,7 @@ class Gate:
         tally = self.tally
         # The MIG manager waits for the GPU Operator's driver, so it must not hold a new one up.
         own = {by, MIG_MANAGER} if by == "gpu_operator" else {by}
-        outages = tally.outages(*Stage)
+        outages = tally.outages(*OutageStage)
         accounted = {name for name, _outage in outages}
         causes = [outage.text for _name, outage in outages if outage.by not in own]
         causes += [text for name, text in tally.places().items() if name not in accounted]

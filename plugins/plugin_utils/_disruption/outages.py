@@ -28,7 +28,7 @@ _TUNING_CORDON = re.compile(r"((?:skyhook|nodewright)\.nvidia\.com)/cordon_(.*)"
 _AMD_TAINT = "amd-gpu-driver-upgrade"
 
 
-class Stage(Enum):
+class OutageStage(Enum):
     # The node is in service, and its turn is yet to come.
     QUEUED = "queued"
     # An operator is going from node to node on a budget of its own, so nothing else may start.
@@ -42,7 +42,7 @@ class Stage(Enum):
 @dataclass(frozen=True)
 class Outage:
     by: str
-    stage: Stage
+    stage: OutageStage
     text: str
     # What a person can do about one that is stuck.
     remedy: str = ""
@@ -105,26 +105,28 @@ def _outages(name: str, node: Object) -> Iterator[Outage]:
     labels, annotations = (dig(node, "metadata", part, default={}) for part in ("labels", "annotations"))
     taints = {taint["key"] for taint in dig(node, "spec", "taints", default=[])}
     if labels.get(OUT) == "rollout" and read_mark(node).get("for_repair"):
-        yield Outage(ROLLOUT, Stage.STUCK, f"the playbook repair has {name} out of service", "Run that to finish.")
+        yield Outage(
+            ROLLOUT, OutageStage.STUCK, f"the playbook repair has {name} out of service", "Run that to finish."
+        )
     elif labels.get(OUT) == "rollout":
         remedy = (
             f"Run the nodes playbook there to finish, or write it off with the playbook write_off and "
             f"-e accel_write_off={name}."
         )
-        yield Outage(ROLLOUT, Stage.STUCK, f"the nodes playbook has {name} out of service", remedy)
+        yield Outage(ROLLOUT, OutageStage.STUCK, f"the nodes playbook has {name} out of service", remedy)
     if MOVING in annotations:
-        stage = Stage.STUCK if MOVING in taints else Stage.QUEUED
+        stage = OutageStage.STUCK if MOVING in taints else OutageStage.QUEUED
         yield Outage(FABRIC, stage, f"the fabric's GPUs are moving on {name}", "Run the fabric playbook to finish.")
     if labels.get(MIG_STATE) in ("pending", "rebooting"):
-        yield Outage(MIG_MANAGER, Stage.PASSING, f"the MIG manager is dividing {name}")
+        yield Outage(MIG_MANAGER, OutageStage.PASSING, f"the MIG manager is dividing {name}")
     if _AMD_TAINT in taints:
-        yield Outage("amd_operator", Stage.ROLLING, f"AMD's operator is upgrading the driver of {name}")
+        yield Outage("amd_operator", OutageStage.ROLLING, f"AMD's operator is upgrading the driver of {name}")
     for cordon in filter(None, map(_TUNING_CORDON.fullmatch, annotations)):
         if annotations.get(f"{cordon[1]}/status_{cordon[2]}") == "erroring":
             remedy = f"Mend the package of {cordon[2]} that fails there."
-            yield Outage("nodewright", Stage.STUCK, f"Nodewright has failed on {name}", remedy)
+            yield Outage("nodewright", OutageStage.STUCK, f"Nodewright has failed on {name}", remedy)
         else:
-            yield Outage("nodewright", Stage.ROLLING, f"Nodewright is interrupting {name}")
+            yield Outage("nodewright", OutageStage.ROLLING, f"Nodewright is interrupting {name}")
     yield from _upgrades(name, labels, cordoned=bool(dig(node, "spec", "unschedulable")))
 
 
@@ -133,9 +135,9 @@ def _upgrades(name: str, labels: dict[str, str], cordoned: bool) -> Iterator[Out
         if not (state := upgrade_state(operator, labels)):
             continue
         if state == "upgrade-required":
-            yield Outage(operator, Stage.QUEUED, f"{title} has yet to upgrade the driver of {name}")
+            yield Outage(operator, OutageStage.QUEUED, f"{title} has yet to upgrade the driver of {name}")
         elif state != "upgrade-failed":
-            yield Outage(operator, Stage.ROLLING, f"{title} is upgrading the driver of {name}")
+            yield Outage(operator, OutageStage.ROLLING, f"{title} is upgrading the driver of {name}")
         elif cordoned:
             text = f"{title} has failed to upgrade the driver of {name}"
-            yield Outage(operator, Stage.STUCK, text, retry_advice(operator, name))
+            yield Outage(operator, OutageStage.STUCK, text, retry_advice(operator, name))

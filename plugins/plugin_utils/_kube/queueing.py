@@ -38,7 +38,7 @@ OF_ADMISSION = (WORKLOAD, POD_SET, ADMITTED_BY, PREFIX + "cluster-queue-name")
 KINDS = ("WorkloadPriorityClass", "Topology", "ResourceFlavor", "Cohort", "ClusterQueue", "LocalQueue")
 
 
-class Kind(NamedTuple):
+class WorkloadKind(NamedTuple):
     api_version: str
     kind: str
     integration: str  # its name in Kueue's configuration
@@ -54,12 +54,12 @@ class Kind(NamedTuple):
 
 
 WORKLOADS = (
-    Kind("batch/v1", "Job", "batch/job"),
-    Kind("jobset.x-k8s.io/v1alpha2", "JobSet", "jobset.x-k8s.io/jobset"),
-    Kind("kubeflow.org/v2beta1", "MPIJob", "kubeflow.org/mpijob", ("spec", "runPolicy", "suspend")),
-    Kind("kubeflow.org/v1", "PyTorchJob", "kubeflow.org/pytorchjob", ("spec", "runPolicy", "suspend")),
-    Kind("trainer.kubeflow.org/v1alpha1", "TrainJob", "trainer.kubeflow.org/trainjob"),
-    Kind("ray.io/v1", "RayJob", "ray.io/rayjob"),
+    WorkloadKind("batch/v1", "Job", "batch/job"),
+    WorkloadKind("jobset.x-k8s.io/v1alpha2", "JobSet", "jobset.x-k8s.io/jobset"),
+    WorkloadKind("kubeflow.org/v2beta1", "MPIJob", "kubeflow.org/mpijob", ("spec", "runPolicy", "suspend")),
+    WorkloadKind("kubeflow.org/v1", "PyTorchJob", "kubeflow.org/pytorchjob", ("spec", "runPolicy", "suspend")),
+    WorkloadKind("trainer.kubeflow.org/v1alpha1", "TrainJob", "trainer.kubeflow.org/trainjob"),
+    WorkloadKind("ray.io/v1", "RayJob", "ray.io/rayjob"),
 )
 
 

@@ -36,7 +36,7 @@ NAMESPACED = rf"{DNS_LABEL}/{DNS_NAME}"
 
 
 @dataclass(frozen=True)
-class Rdma:
+class PoolRdma:
     """What a GPU container gets. A field that is None is found in the cluster."""
 
     resource: str | None = None
@@ -67,7 +67,7 @@ class Pool:
     taint: bool = False
     tolerate: tuple[str, ...] = ()
     runtime_class: str | None = None
-    rdma: Rdma | bool | None = None  # None: where every node has it
+    rdma: PoolRdma | bool | None = None  # None: where every node has it
     topology: tuple[str, ...] | None = None  # None: the levels that every node has
 
     @property
@@ -202,9 +202,9 @@ def mig_layouts(where: str, profile: str, model: str, memory: int | None) -> lis
     raise FleetError(f"{where} is {profile}, but {card} has only: {', '.join(offered)}.")
 
 
-def _rdma(where: str, value: Any) -> Rdma | bool | None:
+def _rdma(where: str, value: Any) -> PoolRdma | bool | None:
     if not isinstance(value, Mapping):
-        return None if str(value).strip().lower() == "auto" else flag(where, value) and Rdma()
+        return None if str(value).strip().lower() == "auto" else flag(where, value) and PoolRdma()
     given = fields.mapping(where, value, ("resource", "network", "count"))
     resource, typed = given.get("resource"), words(f"{where}.network", given.get("network"))
     pattern = NAMESPACED if typed[1:] else f"none|{ALL_NETWORKS}|{NAMESPACED}"
@@ -212,7 +212,7 @@ def _rdma(where: str, value: Any) -> Rdma | bool | None:
         fields.shaped(f"{where}.network", word, pattern, "namespace/name, a list of such, all or none")
         for word in typed
     ]
-    return Rdma(
+    return PoolRdma(
         resource and fields.shaped(f"{where}.resource", resource, f"{DNS_NAME}/{LABEL_VALUE}", "rdma/ib"),
         ",".join(networks) or None,
         whole_number(f"{where}.count", given.get("count", 1), 1),

@@ -15,7 +15,7 @@ from .._kube.surroundings import ADMISSION, MUTATING_POLICY, Surroundings
 from .._pool_spec.spec import Sharing, Team
 from . import mutation, objects, probe, validation
 from .layout import Layout
-from .queues.switch import Queues, Stage
+from .queues.switch import Queues, QueueStage
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class PoolOptions:
 
 @dataclass(frozen=True)
 class Plan:
-    stage: Stage
+    stage: QueueStage
     objects: Sequence[Object]
     revision: str  # of the policies
 
@@ -57,13 +57,13 @@ class Admission:
         # Each keeps its network policy as it is, and its work, but gets no more GPUs.
         self.retired = sorted(self._namespaces.keys() - sharing.teams.keys()) if sharing.pools else []
 
-    def plan(self, stage: Stage) -> Plan:
+    def plan(self, stage: QueueStage) -> Plan:
         layout, options, mutating = self._layout, self._options, self._around.mutating
         table = {name: pool.for_policies(options.grace) for name, pool in sorted(layout.pools.items())}
         revision = probe.revision_of(table, options.tolerations, self._spare_nodes)
         if not self._sharing.pools:
             return Plan(stage, [], revision)
-        queued = stage is not Stage.OFF
+        queued = stage is not QueueStage.OFF
         wanted = [
             *map(objects.priority_class, layout.pools.values()),
             *validation.team_policies(table, options.tolerations, bool(mutating), revision),
@@ -73,7 +73,7 @@ class Admission:
             objects.member_role(options.member_rules, queued, self._live.get(("ClusterRole", None, objects.ROLE))),
         ]
         for team in (*self._sharing.teams.values(), *(Team(name, {}) for name in self.retired)):
-            own = objects.team_objects(team, layout, queued=stage is Stage.ON)
+            own = objects.team_objects(team, layout, queued=stage is QueueStage.ON)
             isolated = team.name not in (*self.exposed, *self.retired)
             wanted += [one for one in own if isolated or one["kind"] != "NetworkPolicy"]
         return Plan(stage, [*wanted, *self._queues.local_queues()], revision)

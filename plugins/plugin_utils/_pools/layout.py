@@ -14,7 +14,7 @@ from .._kube import names
 from .._kube.devices import BALANCED, MIG_PREFIX, SHARED, whole_resource
 from .._kube.surroundings import Surroundings
 from .._pool_spec.nodes import GpuNode
-from .._pool_spec.spec import Pool, Rdma, Sharing, Team, check_vendors, mig_layouts
+from .._pool_spec.spec import Pool, PoolRdma, Sharing, Team, check_vendors, mig_layouts
 from .rdma import choose as choose_rdma
 
 TAINT_KEY = "nvidia.com/gpu"
@@ -31,7 +31,7 @@ class Placed:
     owner: Pool
     nodes: Sequence[GpuNode]
     resources: tuple[str, ...]  # the first is what accel.fleet/gpu becomes
-    rdma: Rdma | None = None
+    rdma: PoolRdma | None = None
 
     @property
     def borrows(self) -> bool:
@@ -44,7 +44,7 @@ class Placed:
         return list(dict.fromkeys([*whole, *self.resources, *self.owner.tolerate]))
 
     def for_policies(self, grace: int) -> dict[str, Any]:
-        rdma = self.rdma or Rdma()
+        rdma = self.rdma or PoolRdma()
         return {
             "nodes": self.owner.name,
             "borrows": self.borrows,
@@ -61,7 +61,7 @@ class Placed:
 
     def pod(self) -> dict[str, Any]:
         """The spec that a one-GPU pod needs where nothing fills it in, but for its container's name and image."""
-        rdma = self.rdma or Rdma()
+        rdma = self.rdma or PoolRdma()
         container: dict[str, Any] = {"resources": {"limits": {self.resources[0]: 1, **rdma.limits}}}
         if rdma.nccl:
             container["env"] = [{"name": name, "value": value} for name, value in rdma.nccl.items()]

@@ -12,19 +12,19 @@ from .._kube.devices import is_rdma
 from .._kube.rails import NAMESPACE, PodRails, is_rail
 from .._kube.surroundings import Surroundings
 from .._pool_spec.nodes import GpuNode
-from .._pool_spec.spec import ALL_NETWORKS, Pool, Rdma
+from .._pool_spec.spec import ALL_NETWORKS, Pool, PoolRdma
 
 
 class _Unavailable(Exception):
     """Why the pool's pods can't have it."""
 
 
-def choose(pool: Pool, nodes: Sequence[GpuNode], around: Surroundings) -> tuple[Rdma | None, str]:
+def choose(pool: Pool, nodes: Sequence[GpuNode], around: Surroundings) -> tuple[PoolRdma | None, str]:
     """What the pods get, and a sentence if that is less than the nodes have."""
     if pool.rdma is False or not nodes:
         return None, ""
     where = f"accel_pools[{pool.name}].rdma"
-    wanted = pool.rdma if isinstance(pool.rdma, Rdma) else Rdma()
+    wanted = pool.rdma if isinstance(pool.rdma, PoolRdma) else PoolRdma()
     for network in wanted.networks:
         if network not in ("none", ALL_NETWORKS, *around.networks):
             raise FleetError(
@@ -47,8 +47,8 @@ def choose(pool: Pool, nodes: Sequence[GpuNode], around: Surroundings) -> tuple[
 
 
 def _with_rails(
-    pool: Pool, wanted: Rdma, nodes: Sequence[GpuNode], around: Surroundings, where: str
-) -> tuple[Rdma, str]:
+    pool: Pool, wanted: PoolRdma, nodes: Sequence[GpuNode], around: Surroundings, where: str
+) -> tuple[PoolRdma, str]:
     """The rails come on top of what the pool would have without them, so that declaring them takes nothing away."""
     other, no_other = None, None
     try:
@@ -80,7 +80,7 @@ def _with_rails(
     note = f"Pods in pool {pool.name} can't run where a rail is missing: {abridged(short, 3, ', ')}." if short else ""
     if no_other and not rails.networks and around.shared_networks:
         note = f"{note} Pods in pool {pool.name} get no network: {no_other}.".strip()
-    return Rdma(first, ",".join(networks) or None, 1, tuple(further), rails.nccl, shared_memory=True), note
+    return PoolRdma(first, ",".join(networks) or None, 1, tuple(further), rails.nccl, shared_memory=True), note
 
 
 def _common_rails(nodes: Sequence[GpuNode], around: Surroundings) -> PodRails:
@@ -116,7 +116,7 @@ def _common_rails(nodes: Sequence[GpuNode], around: Surroundings) -> PodRails:
     )
 
 
-def _offered(wanted: Rdma, nodes: Sequence[GpuNode], around: Surroundings, where: str) -> Rdma:
+def _offered(wanted: PoolRdma, nodes: Sequence[GpuNode], around: Surroundings, where: str) -> PoolRdma:
     attached = set(around.networks.values())
     found = {
         name
@@ -152,4 +152,4 @@ def _offered(wanted: Rdma, nodes: Sequence[GpuNode], around: Surroundings, where
             raise _Unavailable(
                 f"it could use any of the networks {', '.join(named)}. In {where}.network, list those that it takes"
             )
-    return Rdma(first, ",".join(named) or None, wanted.count, tuple(further), shared_memory=len(named) > 1)
+    return PoolRdma(first, ",".join(named) or None, wanted.count, tuple(further), shared_memory=len(named) > 1)

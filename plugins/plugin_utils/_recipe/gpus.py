@@ -11,15 +11,15 @@ from ...module_utils._facts.shapes import Accelerator, Facts
 from ...module_utils._gpus import mig
 from ...module_utils._hardware.models import model_named
 from ...module_utils._resources import Resource
-from .._config.gpus import GpuSettings
+from .._config.gpus import GpuVariables
 from .._kube.devices import mig_tables
 
-_SUPPORTED = {"nvidia": tuple(GpuSettings.declared()), "amd": ("power_limit",)}
+_SUPPORTED = {"nvidia": tuple(GpuVariables.declared()), "amd": ("power_limit",)}
 
 
-def resolve_gpus(facts: Facts, settings: GpuSettings, owners: Mapping[str, str]) -> tuple[list[Resource], str]:
+def resolve_gpus(facts: Facts, settings: GpuVariables, owners: Mapping[str, str]) -> tuple[list[Resource], str]:
     """The resource, if any setting is declared, and what the host's row must say of those that are not made."""
-    declared = {key: value for key in GpuSettings.declared() if (value := getattr(settings, key)) is not None}
+    declared = {key: value for key in GpuVariables.declared() if (value := getattr(settings, key)) is not None}
     gpus = sorted(own_devices(facts)["accelerators"], key=lambda gpu: gpu.get("address") or "")
     vendor, caveat = gpus[0]["vendor"], ""
     divides = any(entry["profiles"] for entry in declared.get("mig", []))

@@ -11,7 +11,7 @@ from ...module_utils._facts.ownership import vendor_of_version
 from ...module_utils._facts.shapes import Component, ComponentName, Facts
 from ...module_utils._hardware.vendors import VENDORS
 from ...module_utils._versions import matches
-from .._config.gpus import GpuSettings
+from .._config.gpus import GpuVariables
 from .._config.rails import RailSettings
 from .._config.settings import Settings
 from . import hardware
@@ -82,7 +82,7 @@ def of_settings(settings: Settings, machine: Mapping[str, Any]) -> dict[str, Any
         "mirror",
         *RailSettings.declared(),
     )
-    hidden += tuple(GpuSettings.declared())
+    hidden += tuple(GpuVariables.declared())
     chosen = {k: v for k, v in settings.as_dict().items() if k not in hidden and v not in (None, "auto")}
     version = _version_for(settings, machine["vendor"])
     chosen.pop("driver_version", None)

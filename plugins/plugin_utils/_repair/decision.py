@@ -42,7 +42,7 @@ class Situation:
     attempts_left: int = 0
 
 
-class Decision(NamedTuple):
+class RepairDecision(NamedTuple):
     act: Act
     # The remedy, or why there is none.
     text: str = ""
@@ -64,22 +64,24 @@ def review(now: Situation, time: int) -> bool:
     return case != before
 
 
-def decide(now: Situation) -> Decision:
+def decide(now: Situation) -> RepairDecision:
     case = now.case
     if now.another:
-        return Decision(Act.LEAVE, now.another)
+        return RepairDecision(Act.LEAVE, now.another)
     if case and case.state == HANDED_OVER and not case.serviced:
-        return Decision(Act.KEEP, case.reason)
+        return RepairDecision(Act.KEEP, case.reason)
     if not now.faults:
-        return Decision(Act.MEND, "retest") if case or now.held else Decision(Act.NOTHING)
+        return RepairDecision(Act.MEND, "retest") if case or now.held else RepairDecision(Act.NOTHING)
     if case and case.steps:
         # Its faults may have yet to settle, which its turn waits for.
-        return Decision(Act.MEND, f"go on from its {case.steps[-1].remedy}")
+        return RepairDecision(Act.MEND, f"go on from its {case.steps[-1].remedy}")
     if remedies.needs_setting_up(now.faults):
-        return Decision(Act.LEAVE, "it has no driver: run the playbook site")
+        return RepairDecision(Act.LEAVE, "it has no driver: run the playbook site")
     choice = remedies.choose(now.faults, [], now.means, now.attempts_left)
     return (
-        Decision(Act.HAND_OVER, choice.why) if choice.remedy == remedies.PERSON else Decision(Act.MEND, choice.remedy)
+        RepairDecision(Act.HAND_OVER, choice.why)
+        if choice.remedy == remedies.PERSON
+        else RepairDecision(Act.MEND, choice.remedy)
     )
 
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from ...module_utils._health.findings import FAILED, Finding
 from .._base.documents import data_file
-from .._diagnosis.history import Step
+from .._diagnosis.history import RemedyStep
 
 RESTART, RESET, REBOOT, POWER_CYCLE, PERSON = "restart", "reset", "reboot", "power-cycle", "person"
 LADDER = (RESTART, RESET, REBOOT, POWER_CYCLE, PERSON)
@@ -55,7 +55,9 @@ def units_for(faults: Iterable[Finding]) -> list[str]:
     return list(dict.fromkeys(unit for item in faults for unit in _has(item, "units") or ()))
 
 
-def choose(faults: Sequence[Finding], steps: Sequence[Step], means: Collection[str], attempts_left: int) -> Choice:
+def choose(
+    faults: Sequence[Finding], steps: Sequence[RemedyStep], means: Collection[str], attempts_left: int
+) -> Choice:
     """`steps` are those of this case so far, and `means` the remedies that the machine can be given."""
     least = max(LADDER.index(remedy if (remedy := _has(item, "remedy")) in LADDER else REBOOT) for item in faults)
     if LADDER[least] == PERSON:

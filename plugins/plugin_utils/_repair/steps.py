@@ -31,9 +31,9 @@ from .._rollout import table
 from .._saved import files
 from .._validate import retest
 from . import cases, decision, remedies, triage
-from .decision import Act, Decision
+from .decision import Act, RepairDecision
 from .server import Candidate, Server
-from .turn import NeedsAPerson, Turn
+from .turn import NeedsAPerson, RepairTurn
 
 Result = dict[str, Any]
 PENDING, HANDED_OVER, LEFT_ALONE, FAILED = "pending", "handed over", "left alone", "failed"
@@ -41,7 +41,7 @@ PENDING, HANDED_OVER, LEFT_ALONE, FAILED = "pending", "handed over", "left alone
 _JUST_NOW = "just handed over"
 
 
-class Steps:
+class RepairSteps:
     """A node's trouble goes into its row and is not raised, so that the others go on."""
 
     def __init__(self, task: Task) -> None:
@@ -161,7 +161,7 @@ class Steps:
             server.look()
             self._decide(server)
 
-    def _decide(self, server: Server) -> tuple[Decision, bool]:
+    def _decide(self, server: Server) -> tuple[RepairDecision, bool]:
         """Decide, and fill the row in for a run that does no more. Also returns whether the history has changed."""
         candidate, reviewed = server.candidate, decision.review(server.situation(), int(time.time()))
         now = server.situation()
@@ -241,7 +241,7 @@ class Steps:
             if not down and (self._decide(server)[0].act is not Act.MEND or not server.history.current):
                 return
             try:
-                candidate.state, candidate.reason = "repaired", Turn(server).run()
+                candidate.state, candidate.reason = "repaired", RepairTurn(server).run()
             except NeedsAPerson as stop:
                 self._hand_over(server, stop)
 

@@ -17,7 +17,7 @@ from .._base.task import Unreachable
 from .._base.waiting import WaitTimeout, wait_for
 from .._config.acceptance import Acceptance
 from .._config.health import Reporting
-from .._diagnosis.history import HANDED_OVER, REPAIRED, SERVICED, Case, Step
+from .._diagnosis.history import HANDED_OVER, REPAIRED, SERVICED, Case, RemedyStep
 from .._disruption.errors import Deferred, Dispossessed, check_alive
 from .._disruption.gate import confirm_patiently
 from .._kube.client import ApiError
@@ -36,7 +36,7 @@ class NeedsAPerson(FleetError):
         self.faults, self.awaits_reboot = faults, awaits_reboot
 
 
-class Turn:
+class RepairTurn:
     """The server has been looked at, and has a case unless it is down."""
 
     def __init__(self, server: Server) -> None:
@@ -101,7 +101,7 @@ class Turn:
             if choice.remedy == PERSON:
                 raise NeedsAPerson(choice.why, faults, awaits_reboot=not server.health)
             self._confirm()
-            self.case.steps.append(Step(choice.remedy, int(time.time()), server.boot_id))
+            self.case.steps.append(RemedyStep(choice.remedy, int(time.time()), server.boot_id))
             server.save()
             self._apply(self.case.steps[-1], faults)
         return self._return()
@@ -120,7 +120,7 @@ class Turn:
         if self.server.scheduler.is_in_repair() and self.server.scheduler.takes_work():
             raise Deferred("Someone has returned it to service during its retest.")
 
-    def _apply(self, step: Step, faults: Sequence[Finding]) -> None:
+    def _apply(self, step: RemedyStep, faults: Sequence[Finding]) -> None:
         server = self.server
         server.scheduler.refuse_if_busy(server.sight())
         if step.remedy in (REBOOT, POWER_CYCLE):
@@ -157,7 +157,7 @@ class Turn:
         if self.server.node:
             operands.resume(self.server.gate, self.server.node["metadata"]["name"])
 
-    def _restart_the_machine(self, step: Step) -> None:
+    def _restart_the_machine(self, step: RemedyStep) -> None:
         server = self.server
         if step.remedy == POWER_CYCLE:
             server.machine.shell("timeout 60 sync")
@@ -204,10 +204,10 @@ class Turn:
         if step:
             step.outcome = DONE
 
-    def _note_cycle(self) -> Step:
+    def _note_cycle(self) -> RemedyStep:
         for earlier in self.case.steps:
             earlier.outcome = earlier.outcome or HUNG
-        self.case.steps.append(Step(POWER_CYCLE, int(time.time()), self.server.boot_id, counts=False))
+        self.case.steps.append(RemedyStep(POWER_CYCLE, int(time.time()), self.server.boot_id, counts=False))
         self.server.save()
         return self.case.steps[-1]
 

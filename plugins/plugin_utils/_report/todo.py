@@ -37,7 +37,7 @@ class Command(NamedTuple):
     afterwards: bool = False
 
 
-class Fault(NamedTuple):
+class TodoItem(NamedTuple):
     key: tuple[str, ...]
     severity: str
     title: str
@@ -47,7 +47,7 @@ class Fault(NamedTuple):
 
 def entries(rows: Sequence[Row], versions: Sequence[Row], inventory: Sequence[str]) -> list[dict[str, Any]]:
     """Worst first. An entry's `nodes` are places among the rows."""
-    groups: dict[tuple[Any, ...], dict[int, Fault]] = defaultdict(dict)
+    groups: dict[tuple[Any, ...], dict[int, TodoItem]] = defaultdict(dict)
     for place, row in enumerate(rows):
         for fault in (
             *map(_of_finding, _causes(row["findings"])),
@@ -87,13 +87,13 @@ def _causes(findings: Sequence[Finding]) -> list[Finding]:
     return [each for each in faults if each["check"] not in repeated]
 
 
-def _of_finding(item: Finding) -> Fault:
+def _of_finding(item: Finding) -> TodoItem:
     title = re.sub(r"^(Xid \d+) (once|\d+ times)", r"\1", item["summary"])
     # Counts and the devices' names differ from node to node.
     shape = re.sub(r"\S*\d\S*", "#", title)
     if _is_refusal(item):
-        return Fault((item["check"], shape), UNKNOWN, title, item["evidence"], Command("plan", afterwards=True))
-    return Fault((item["check"], shape), item["severity"], title, item["action"], _command(item))
+        return TodoItem((item["check"], shape), UNKNOWN, title, item["evidence"], Command("plan", afterwards=True))
+    return TodoItem((item["check"], shape), item["severity"], title, item["action"], _command(item))
 
 
 def _is_refusal(item: Finding) -> bool:
@@ -118,7 +118,7 @@ def _command(item: Finding) -> Command:
     return Command("report", limited=False, afterwards=True)
 
 
-def _of_versions(row: Row, versions: Sequence[Row]) -> Iterator[Fault]:
+def _of_versions(row: Row, versions: Sequence[Row]) -> Iterator[TodoItem]:
     for each in (versions[place] for place in row["versions"]):
         flaws = [flaw for flaw in (each["security"], each["support"]) if flaw in (VULNERABLE, ENDED)]
         if not flaws:
@@ -138,10 +138,10 @@ def _of_versions(row: Row, versions: Sequence[Row]) -> Iterator[Fault]:
         else:
             action += f" If accel_driver_version names {each['version']}, raise that instead."
             command = Command("site", ("-e", "accel_driver_update=security", *_REBOOTS))
-        yield Fault(("version", title), NOTE, title, action, command)
+        yield TodoItem(("version", title), NOTE, title, action, command)
 
 
-def _of_peers(row: Row, versions: Sequence[Row]) -> Iterator[Fault]:
+def _of_peers(row: Row, versions: Sequence[Row]) -> Iterator[TodoItem]:
     """No command moves a node back, or to a flawed driver: in the middle of an upgrade, most have the old one."""
     for each in row["differences"] if row["state"] == "healthy" else ():
         title, action, command = f"Unlike its peers: {each['what']} {each['value']}", f"Most have {each['usual']}", None
@@ -153,7 +153,7 @@ def _of_peers(row: Row, versions: Sequence[Row]) -> Iterator[Fault]:
                 usual[0]["vendor"] == "nvidia" and usual[0]["security"] != VULNERABLE and usual[0]["support"] != ENDED
             )
             command = Command("nodes", ("-e", f"accel_driver_version={each['usual']}", *_REBOOTS)) if sound else None
-        yield Fault(("peers", title), UNLIKE, title, f"{action}.", command)
+        yield TodoItem(("peers", title), UNLIKE, title, f"{action}.", command)
 
 
 def _typed(command: Command, rows: Sequence[Row], inventory: Sequence[str]) -> str:

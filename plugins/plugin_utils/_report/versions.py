@@ -15,7 +15,7 @@ from .._diagnosis.fleet import MachineHealth
 _TITLES = {**TITLES, "rdma": "RDMA stack", "kernel": "kernel"}
 
 
-class Part(NamedTuple):
+class Software(NamedTuple):
     component: str
     # None where the node has it, or may have, and nothing tells which.
     version: str | None
@@ -26,7 +26,7 @@ class Part(NamedTuple):
 def table(machines: Sequence[MachineHealth], advisories: Advisories) -> tuple[list[dict[str, Any]], list[list[int]]]:
     """One entry for each version in the fleet, and for each machine the places of its own among them."""
     parts = [list(dict.fromkeys(_parts(machine))) for machine in machines]
-    offered: dict[Part, set[str]] = {part: set() for own in parts for part in own}
+    offered: dict[Software, set[str]] = {part: set() for own in parts for part in own}
     counts = dict.fromkeys(offered, 0)
     for machine, own in zip(machines, parts, strict=True):
         offers = {**machine.node.get("offers", {}), **dig(machine.host, "health", "offers", default={})}
@@ -45,7 +45,7 @@ def table(machines: Sequence[MachineHealth], advisories: Advisories) -> tuple[li
     return entries, [sorted(places[part] for part in own) for own in parts]
 
 
-def _entry(part: Part, count: int, offered: set[str], advisories: Advisories) -> dict[str, Any]:
+def _entry(part: Software, count: int, offered: set[str], advisories: Advisories) -> dict[str, Any]:
     verdict = advisories.judge(*part)._asdict()
     return {
         **part._asdict(),
@@ -57,7 +57,7 @@ def _entry(part: Part, count: int, offered: set[str], advisories: Advisories) ->
     }
 
 
-def _parts(machine: MachineHealth) -> Iterator[Part]:
+def _parts(machine: MachineHealth) -> Iterator[Software]:
     facts: Any = machine.host.get("facts") or {}
     health, node = machine.host.get("health") or {}, machine.node
     own = own_devices(facts)["accelerators"]
@@ -69,20 +69,20 @@ def _parts(machine: MachineHealth) -> Iterator[Part]:
     # An installed fix does nothing before the reboot. Where no driver is loaded, the Node's label is of an earlier one.
     loaded = health.get("driver") or dig(stack, "driver", "loaded")
     others = dig(stack, "driver", "version") if vendor != "nvidia" else None
-    yield Part("driver", loaded or others or (None if facts else node.get("driver")), vendor)
+    yield Software("driver", loaded or others or (None if facts else node.get("driver")), vendor)
     toolkit = pods.get("toolkit") or dig(stack, "toolkit", "version") or dig(health, "versions", "toolkit")
     if toolkit or not facts or dig(stack, "toolkit", "operator"):
-        yield Part("toolkit", toolkit, vendor)
+        yield Software("toolkit", toolkit, vendor)
     found = [*stack.get("dcgm", {}).items(), *pods.items()]
-    yield from (Part(name.partition(" ")[0], version) for name, version in found if name != "toolkit")
+    yield from (Software(name.partition(" ")[0], version) for name, version in found if name != "toolkit")
     models = {nic["address"]: nic for nic in facts.get("nics", [])}
     for port in (each for each in health.get("ports") or [] if each.get("address") in models):
         nic = models[port["address"]]
         # NVIDIA's bulletins cover the cards that were Mellanox's.
         maker = "nvidia" if nic.get("vendor", "mellanox") == "mellanox" else nic["vendor"]
-        yield Part("firmware", port.get("firmware"), maker, nic["model"])
+        yield Software("firmware", port.get("firmware"), maker, nic["model"])
     if not facts:
-        yield Part("firmware", None)
+        yield Software("firmware", None)
     if rdma := dig(stack, "rdma", "stack"):
-        yield Part("rdma", " ".join(filter(None, [rdma, stack["rdma"].get("version")])), "")
-    yield Part("kernel", facts.get("kernel") or node.get("kernel") or None, "")
+        yield Software("rdma", " ".join(filter(None, [rdma, stack["rdma"].get("version")])), "")
+    yield Software("kernel", facts.get("kernel") or node.get("kernel") or None, "")

@@ -9,7 +9,7 @@ from ...module_utils._engine.step import strongest
 from ...module_utils._shares import portion
 from .._base.intents import Intent, intent
 from .._base.task import Task
-from .._config.gpus import GpuSettings
+from .._config.gpus import GpuVariables
 from .._config.policy import Policy, SlurmVariables
 from .._config.rails import RailSettings
 from .._config.settings import Settings
@@ -22,7 +22,7 @@ from .job import Job
 # What only finishes or records an earlier change.
 _BOOKKEEPING = ("finish", "forget", "record", "confirm the change that an earlier run made")
 # These shape changes that no plan can list before the driver or the container engine runs.
-_OF_FOLLOW_UPS = {*GpuSettings.names(), *RailSettings.names(), Settings.engine.name, Settings.default_runtime.name}
+_OF_FOLLOW_UPS = {*GpuVariables.names(), *RailSettings.names(), Settings.engine.name, Settings.default_runtime.name}
 # These decide what a turn does to running work. Only the first may be dropped.
 _OF_DRAINS = (
     Policy.drain_force,

@@ -30,7 +30,7 @@ class _Entry(TypedDict):
     lasts: bool
 
 
-class Progress:
+class SavedProgress:
     """JSON values by their nodes and a key. `owner` tells files apart. With no `folder`, none outlasts the run."""
 
     def __init__(self, folder: str | None, owner: str) -> None:

@@ -44,7 +44,7 @@ def _suite(vendor: str, efa: bool) -> dict[str, Any]:
 
 
 @dataclass(frozen=True)
-class Kind:
+class NodeKind:
     """What the nodes of a group have in common."""
 
     vendor: str
@@ -63,7 +63,7 @@ class Kind:
 
 @dataclass
 class NodeGroup:
-    kind: Kind
+    kind: NodeKind
     nodes: list[str] = field(default_factory=list)
     # By node: its taints' keys, its boot id, its group of leaves, and why it may not be tested together with others.
     taints: dict[str, set[str]] = field(default_factory=dict)
@@ -123,7 +123,7 @@ def sort_nodes(
     nodes: Iterable[Mapping[str, Any]], busy: set[str], around: Surroundings, named: bool = False
 ) -> tuple[list[NodeGroup], dict[str, str]]:
     """The groups, and why each other accelerator node is left out. A cordoned one is tested only if it is `named`."""
-    groups: dict[Kind, NodeGroup] = {}
+    groups: dict[NodeKind, NodeGroup] = {}
     skipped = {}
     for node in nodes:
         seen = observe(node)
@@ -148,7 +148,7 @@ def sort_nodes(
             rdma, networks = tuple((name, 1) for name in rails.resources), rails.networks
         # An HGX board has a clique of its own, which joins it to no other node.
         racked = model_named(seen["model"]).board == RACK
-        kind = Kind(
+        kind = NodeKind(
             seen["vendor"],
             seen["model"],
             devices,

@@ -13,7 +13,7 @@ from ...module_utils._facts.ownership import own_devices
 from ...module_utils._facts.rails import unaddressed
 from ...module_utils._facts.shapes import Facts
 from .._diagnosis.knowledge import knowledge
-from .groups import ACROSS, EFA, Kind, NodeGroup
+from .groups import ACROSS, EFA, NodeGroup, NodeKind
 from .trials import DIAGNOSTICS, Trial, environment, program_of, request_of, seconds_for
 
 _PROVIDERS = {"gcp": "gce"}
@@ -55,7 +55,7 @@ def host_of(facts: Facts, outfit: dict[str, Any], options: dict[str, Any]) -> Te
 
 def sort_hosts(hosts: Mapping[str, TestHost]) -> list[tuple[NodeGroup, dict[str, Any]]]:
     """The groups, each with the options that its hosts have."""
-    groups: dict[tuple[Kind, str], tuple[NodeGroup, dict[str, Any]]] = {}
+    groups: dict[tuple[NodeKind, str], tuple[NodeGroup, dict[str, Any]]] = {}
     addresses = Counter(host["outfit"]["address"] for host in hosts.values())
     for name, host in hosts.items():
         outfit, kind = host["outfit"], _kind(host)
@@ -94,11 +94,11 @@ def order(trial: Trial, index: int, group: NodeGroup, hosts: Mapping[str, TestHo
     return {**common, **chosen, "env": env, "timeout": seconds_for(trial, options)}
 
 
-def _kind(host: TestHost) -> Kind:
+def _kind(host: TestHost) -> NodeKind:
     outfit, rails = host["outfit"], host["outfit"]["rails"]
     layer = {"infiniband": "InfiniBand", "ethernet": "RoCE"}.get(rails[0]["link_layer"], "RDMA") if rails else ""
     name = EFA if rails and rails[0]["vendor"] == "amazon" else f"{len(rails)} {layer} rails"
-    return Kind(
+    return NodeKind(
         host["vendor"],
         host["model"],
         outfit["devices"],
@@ -110,7 +110,7 @@ def _kind(host: TestHost) -> Kind:
     )
 
 
-def _cannot_meet(outfit: Mapping[str, Any], kind: Kind, addresses: Counter[str]) -> str | None:
+def _cannot_meet(outfit: Mapping[str, Any], kind: NodeKind, addresses: Counter[str]) -> str | None:
     if kind.program and not outfit["programs"]["mpirun"]:
         return "it has all_reduce_perf and no mpirun (accel_validate_path)"
     if not outfit["address"] or addresses[outfit["address"]] > 1:

@@ -7,10 +7,10 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from ...module_utils._diag.dcgm import soak_parameters
-from ...module_utils._diag.run import Request
+from ...module_utils._diag.run import DiagRequest
 from ...module_utils._diag.verdict import Diagnosis
 from ...module_utils._health.findings import NOTE
-from .._saved.progress import Progress
+from .._saved.progress import SavedProgress
 from .groups import NodeGroup, suites
 from .results import Bandwidth, parse
 
@@ -52,8 +52,10 @@ def bandwidth_of(outcome: Outcome) -> Bandwidth:
     return result if outcome.passed and not result.wrong else Bandwidth(wrong=result.wrong)
 
 
-def request_of(trial: Trial, options: Mapping[str, Any]) -> Request:
-    return Request(options["level"], options["soak"] if trial.test == "soak" else 0, parameters=options["parameters"])
+def request_of(trial: Trial, options: Mapping[str, Any]) -> DiagRequest:
+    return DiagRequest(
+        options["level"], options["soak"] if trial.test == "soak" else 0, parameters=options["parameters"]
+    )
 
 
 def seconds_for(trial: Trial, options: Mapping[str, Any]) -> int:
@@ -102,7 +104,7 @@ class Journal:
     """The outcomes so far. One that passed holds for a later run, until its nodes reboot or its options change."""
 
     def __init__(self, folder: str | None, owner: str) -> None:
-        self.progress = Progress(folder, owner)
+        self.progress = SavedProgress(folder, owner)
 
     def get(self, trial: Trial, group: NodeGroup, options: Mapping[str, Any]) -> Outcome | None:
         found = self.progress.get(trial.nodes, _key(trial, group, options))

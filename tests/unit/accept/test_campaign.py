@@ -111,7 +111,7 @@ def test_a_second_run_repeats_only_what_had_not_passed_or_has_rebooted(tmp_path)
 
 
 def test_runs_that_share_a_folder_lose_nothing_of_each_others(tmp_path):
-    ours, theirs = (progress.Progress(str(tmp_path), "a") for _ in range(2))
+    ours, theirs = (progress.SavedProgress(str(tmp_path), "a") for _ in range(2))
     theirs.put(["theirs"], "nic", 1)
     theirs.save()
     ours.put(["ours"], "nic", 2)
@@ -121,7 +121,10 @@ def test_runs_that_share_a_folder_lose_nothing_of_each_others(tmp_path):
     progress.forget(str(tmp_path), "a", ["theirs"])
     assert [entry["value"] for entry in progress.read(str(tmp_path), "a").values()] == [2]
     progress.forget(str(tmp_path), "a", ["ours"])
-    assert (progress.Progress(str(tmp_path), "a").get(["ours"], "diag"), list(tmp_path.iterdir())) == ("failed", [])
+    assert (progress.SavedProgress(str(tmp_path), "a").get(["ours"], "diag"), list(tmp_path.iterdir())) == (
+        "failed",
+        [],
+    )
 
 
 @pytest.mark.parametrize("product", ["Tesla-T4", "Tesla-V100-SXM2-32GB"])

@@ -3,7 +3,7 @@ import time
 
 import pytest
 from ansible_collections.accel.fleet.plugins.module_utils._diag.dcgm import read_dcgm
-from ansible_collections.accel.fleet.plugins.module_utils._diag.run import Request, diagnose
+from ansible_collections.accel.fleet.plugins.module_utils._diag.run import DiagRequest, diagnose
 from ansible_collections.accel.fleet.plugins.module_utils._diag.rvs import read_rvs
 from ansible_collections.accel.fleet.plugins.module_utils._host import Host
 
@@ -76,7 +76,7 @@ def test_nvbandwidth_is_repeated_alone_before_a_gpu_is_blamed(tmp_path):
     busy = report(gpu("Fail", warning(30, 13, 4, "GPU 1 has MCUTIL > 10%")), gpu("Pass", index=0), name="nvbandwidth")
     answers = {"dcgmi diag -r 3": said(json.dumps(busy), 226), "nvidia-smi": smi(2)}
     answers["dcgmi diag -r nvbandwidth"] = json.dumps(report(gpu("Pass"), gpu("Pass", index=0), name="nvbandwidth"))
-    result = diagnose(Scripted(tmp_path, answers), facts(gpus=2), Request(3))
+    result = diagnose(Scripted(tmp_path, answers), facts(gpus=2), DiagRequest(3))
     assert (result["status"], result["findings"], result["tests"][0]["device"]) == ("passed", [], "0000:28:00.0")
 
 
@@ -92,7 +92,7 @@ def test_nvbandwidth_is_repeated_alone_before_a_gpu_is_blamed(tmp_path):
     ],
 )
 def test_what_cannot_run_is_untested_and_says_why(tmp_path, machine, answers, why):
-    result = diagnose(Scripted(tmp_path, answers), machine, Request())
+    result = diagnose(Scripted(tmp_path, answers), machine, DiagRequest())
     assert result["status"] == "untested" and why in result["findings"][0]["evidence"]
 
 
@@ -100,7 +100,7 @@ def test_at_the_deadline_dcgmi_is_asked_to_stop_before_it_is_killed(tmp_path):
     program = tmp_path / "dcgmi"
     program.write_text(f"#!/bin/sh\ntrap 'touch {tmp_path}/stopped; exit 203' TERM\nsleep 600 &\nwait\n")
     program.chmod(0o755)
-    result = diagnose(Host(str(tmp_path)), facts(), Request(timeout=2, dcgmi=str(program)))
+    result = diagnose(Host(str(tmp_path)), facts(), DiagRequest(timeout=2, dcgmi=str(program)))
     assert (result["status"], (tmp_path / "stopped").exists()) == ("unknown", True)
 
 
@@ -117,5 +117,5 @@ def test_amds_soak_repeats_the_suite(tmp_path, monkeypatch):
     clock = iter(range(0, 1000, 10))
     monkeypatch.setattr(time, "monotonic", lambda: next(clock))
     host = Scripted(tmp_path, {"rvs": rvs("PASS")})
-    result = diagnose(host, facts(vendor="amd", model="mi300x", driver="amdgpu"), Request(soak=25))
+    result = diagnose(host, facts(vendor="amd", model="mi300x", driver="amdgpu"), DiagRequest(soak=25))
     assert (result["status"], host.asked) == ("passed", ["rvs -r 3"] * 3)

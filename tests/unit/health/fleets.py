@@ -2,7 +2,7 @@
 
 from ansible_collections.accel.fleet.plugins.module_utils._health.rdma import port_findings
 from ansible_collections.accel.fleet.plugins.module_utils._host import Output
-from ansible_collections.accel.fleet.plugins.plugin_utils._diagnosis.history import Case, History, Step
+from ansible_collections.accel.fleet.plugins.plugin_utils._diagnosis.history import Case, History, RemedyStep
 from ansible_collections.accel.fleet.plugins.plugin_utils._diagnosis.nodes import observe
 from ansible_collections.accel.fleet.plugins.plugin_utils._kube.surroundings import Surroundings
 from ansible_collections.accel.fleet.plugins.plugin_utils._saved.files import stamped
@@ -90,7 +90,7 @@ def with_repairs(seen, summary="Xid 119 once: hardware or firmware fault"):
     fault = {"check": "xid-119", "device": "0000:18:00.0", "summary": summary}
     part = {"address": "0000:18:00.0", "serial": "165001", "seat": "module 7"}
     for at, began in ((0, 1_790_000_000), (-1, 1_790_086_400)):
-        steps = [Step(remedy, began, "boot", "done") for remedy in ("reset", "reboot")]
+        steps = [RemedyStep(remedy, began, "boot", "done") for remedy in ("reset", "reboot")]
         case = Case(began, [fault], [part], steps=steps, state="repaired", ended=began + 3 * 3600)
         seen["clusters"]["training"]["nodes"][at]["repairs"] = History([case]).text()
     return seen

@@ -9,7 +9,7 @@ from ansible_collections.accel.fleet.plugins.plugin_utils._kube.nodes import mod
 from ansible_collections.accel.fleet.plugins.plugin_utils._kube.rails import PodRails
 from ansible_collections.accel.fleet.plugins.plugin_utils._kube.surroundings import Surroundings
 from ansible_collections.accel.fleet.plugins.plugin_utils._pool_spec.nodes import GpuNode
-from ansible_collections.accel.fleet.plugins.plugin_utils._pool_spec.spec import Rdma, parse
+from ansible_collections.accel.fleet.plugins.plugin_utils._pool_spec.spec import PoolRdma, parse
 from ansible_collections.accel.fleet.plugins.plugin_utils._pools import cel, objects
 from ansible_collections.accel.fleet.plugins.plugin_utils._pools.layout import expected_offer, lay_out
 
@@ -110,14 +110,14 @@ def test_an_empty_pool_says_so_and_knows_its_resource():
 
 def test_rdma_is_found_and_survives_a_node_that_offers_nothing_yet():
     around = Surroundings(networks={"net/ib": None, "net/storage": None}, shared_networks=("net/ib",))
-    assert place([FLEET[0], node("new", offers={})], around).pools["a"].rdma == Rdma("rdma/ib", "net/ib")
+    assert place([FLEET[0], node("new", offers={})], around).pools["a"].rdma == PoolRdma("rdma/ib", "net/ib")
     assert place(FLEET[:1], around, rdma=False).pools["a"].rdma is None
 
 
 def test_a_network_names_its_own_resource():
     around = Surroundings(networks={"net/vf": "nvidia.com/vfs"})
     nodes = [node("n", offers={"nvidia.com/gpu": 8, "nvidia.com/vfs": 8})]
-    assert place(nodes, around).pools["a"].rdma == Rdma("nvidia.com/vfs", "net/vf")
+    assert place(nodes, around).pools["a"].rdma == PoolRdma("nvidia.com/vfs", "net/vf")
 
 
 @pytest.mark.parametrize(
@@ -132,7 +132,7 @@ def test_rdma_is_never_guessed(nodes, networks, problem):
 def test_real_eks_nodes_get_efa(shared):
     raw = json.loads((shared / "samples/k8s-nodes/eks-8-nodes.json").read_text())["items"]
     pool = place([GpuNode.of(read_node(one), SINGLE) for one in raw], select={"model": "v100", "rdma": True}).pools["a"]
-    assert (len(pool.nodes), pool.rdma) == (8, Rdma("vpc.amazonaws.com/efa"))
+    assert (len(pool.nodes), pool.rdma) == (8, PoolRdma("vpc.amazonaws.com/efa"))
 
 
 @pytest.mark.parametrize(
@@ -228,7 +228,7 @@ def test_a_pool_gets_its_nodes_rails_and_what_they_agree_on_for_nccl():
 )
 def test_a_pool_without_its_rails_keeps_what_it_had_and_says_so(other, words):
     layout = place([railed("a"), other], WITH_RAILS)
-    assert layout.pools["a"].rdma == Rdma("rdma/ib") and words in layout.without_rdma[0]
+    assert layout.pools["a"].rdma == PoolRdma("rdma/ib") and words in layout.without_rdma[0]
     with pytest.raises(FleetError, match=words):
         place([railed("a"), other], WITH_RAILS, rdma=True)
 

@@ -5,7 +5,7 @@ from ansible_collections.accel.fleet.plugins.plugin_utils._operators.site import
 from ansible_collections.accel.fleet.plugins.plugin_utils._pool_spec.nodes import GpuNode
 from ansible_collections.accel.fleet.plugins.plugin_utils._pool_spec.spec import parse
 from ansible_collections.accel.fleet.plugins.plugin_utils._pools.layout import Placed
-from ansible_collections.accel.fleet.plugins.plugin_utils._pools.queues.objects import Topology
+from ansible_collections.accel.fleet.plugins.plugin_utils._pools.queues.objects import PoolTopology
 
 LEAVES, DOMAIN, AWS = "accel.fleet/leaves", "accel.fleet/nvlink-domain", "topology.k8s.aws/network-node-layer-3"
 
@@ -14,7 +14,7 @@ def topology(*nodes, **keys):
     """Each node is its NVLink domain and its labels."""
     pool = parse([{"name": "p", "select": {}, **keys}]).pools["p"]
     made = [GpuNode(f"n{at}", "nvidia", "h100", nvlink_domain=one[0], labels=one[1]) for at, one in enumerate(nodes)]
-    return Topology.of(Placed("p", pool, made, ("nvidia.com/gpu",)))
+    return PoolTopology.of(Placed("p", pool, made, ("nvidia.com/gpu",)))
 
 
 @pytest.mark.parametrize(
@@ -28,12 +28,12 @@ def topology(*nodes, **keys):
     ],
 )
 def test_the_levels_are_those_of_every_node_and_the_widest_comes_first(nodes, levels):
-    assert topology(*nodes) == Topology(levels)
+    assert topology(*nodes) == PoolTopology(levels)
 
 
 def test_a_level_that_one_node_lacks_is_left_out_with_a_note_or_refused_if_it_was_asked_for():
     nodes = ("a", {LEAVES: "1"}), ("b", {})
-    assert topology(*nodes) == Topology((DOMAIN,), f"Pool p is not placed by {LEAVES}, which is missing on n1.")
+    assert topology(*nodes) == PoolTopology((DOMAIN,), f"Pool p is not placed by {LEAVES}, which is missing on n1.")
     with pytest.raises(FleetError, match="n1 would get no work"):
         topology(*nodes, topology=LEAVES)
 

@@ -3,7 +3,7 @@ import json
 import pytest
 from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError
 from ansible_collections.accel.fleet.plugins.plugin_utils._pool_spec.chart import chart_values
-from ansible_collections.accel.fleet.plugins.plugin_utils._pool_spec.spec import Rdma, parse
+from ansible_collections.accel.fleet.plugins.plugin_utils._pool_spec.spec import PoolRdma, parse
 
 H100 = {"name": "production", "select": {"model": "h100"}}
 BORROWER = {"name": "experimental", "borrows": "production"}
@@ -81,7 +81,7 @@ def test_values_as_people_type_them():
     sharing = parse(pools, "- {name: t, pools: {a: '8'}, users: 'cn=A B,dc=example'}")
     pool, team = sharing.pools["a"], sharing.teams["t"]
     assert (pool.select.models, pool.select.memory_gb, pool.select.rdma) == (("h100",), (80,), True)
-    assert (pool.select.labels, pool.mig, pool.rdma) == ({"ready": "true", "rack": "7"}, "1g.10gb", Rdma())
+    assert (pool.select.labels, pool.mig, pool.rdma) == ({"ready": "true", "rack": "7"}, "1g.10gb", PoolRdma())
     assert (team.quotas, team.default_pool, team.users) == ({"a": 8}, "a", ("cn=A B,dc=example",))
 
 

@@ -5,7 +5,7 @@ import json
 import pytest
 from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError
 from ansible_collections.accel.fleet.plugins.module_utils._gpus import mig
-from ansible_collections.accel.fleet.plugins.plugin_utils._config.gpus import GpuSettings
+from ansible_collections.accel.fleet.plugins.plugin_utils._config.gpus import GpuVariables
 from ansible_collections.accel.fleet.plugins.plugin_utils._kube.devices import knowledge
 
 from tests.unit.recipe.machines import facts
@@ -37,7 +37,7 @@ TYPED = [
 
 @pytest.mark.parametrize(("key", "forms", "clean"), TYPED)
 def test_a_value_reads_the_same_however_it_is_typed_and_once_it_has_been_kept(key, forms, clean):
-    variable = GpuSettings.declared()[key]
+    variable = GpuVariables.declared()[key]
     assert [variable.read(each) for each in [*forms, json.loads(json.dumps(clean))]] == [clean] * (len(forms) + 1)
 
 

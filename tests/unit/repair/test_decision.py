@@ -9,7 +9,7 @@ from ansible_collections.accel.fleet.plugins.module_utils._health.logs import (
     without_xids_up_to,
 )
 from ansible_collections.accel.fleet.plugins.plugin_utils._config.repair import Repair
-from ansible_collections.accel.fleet.plugins.plugin_utils._diagnosis.history import Case, History, Step
+from ansible_collections.accel.fleet.plugins.plugin_utils._diagnosis.history import Case, History, RemedyStep
 from ansible_collections.accel.fleet.plugins.plugin_utils._diagnosis.knowledge import knowledge
 from ansible_collections.accel.fleet.plugins.plugin_utils._repair import remedies
 from ansible_collections.accel.fleet.plugins.plugin_utils._repair.decision import (
@@ -35,7 +35,7 @@ def faults(*codes):
 
 
 def steps(*names):
-    return [Step(name, NOW, "boot", "done") for name in names]
+    return [RemedyStep(name, NOW, "boot", "done") for name in names]
 
 
 def case(*names, serial="1", **more):

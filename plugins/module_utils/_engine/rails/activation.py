@@ -16,7 +16,7 @@ from ..._host import Host
 from ..._resources import Rail
 from ..._state import LinkRecord
 from . import live
-from .managers import MANAGERS, Manager, Netplan, Networkd, is_ours
+from .managers import MANAGERS, LinkManager, Netplan, Networkd, is_ours
 
 # The kernel's own rules, and those that networkd has made. By number, as `ip -Numeric` gives them.
 _SAFE_PROTOCOLS = ("2", "4")
@@ -27,7 +27,7 @@ UNRECORDED = LinkRecord(mtu=None, up=True, addresses=[], tables=[])
 class LinkState(NamedTuple):
     """A link, as far as it is ours. `manager` is the one that has a file for it."""
 
-    manager: Manager | None
+    manager: LinkManager | None
     mtu: int | None
     up: bool = True
     addresses: Sequence[str] = ()
@@ -35,7 +35,7 @@ class LinkState(NamedTuple):
     rules: Sequence[tuple[str, int]] = ()  # Source and table.
 
     @classmethod
-    def wanted(cls, manager: Manager | None, rail: Rail, mtu: int | None) -> LinkState:
+    def wanted(cls, manager: LinkManager | None, rail: Rail, mtu: int | None) -> LinkState:
         address, table = ipaddress.ip_interface(rail["address"]), rail["table"]
         routes: list[tuple[str, str | None, int]] = [(str(address.network), None, table)]
         if rail["gateway"]:
@@ -43,7 +43,7 @@ class LinkState(NamedTuple):
         return cls(manager, mtu, True, [str(address)], routes, [(str(address.ip), table)])
 
     @classmethod
-    def observed(cls, host: Host, manager: Manager | None, name: str, record: LinkRecord) -> LinkState:
+    def observed(cls, host: Host, manager: LinkManager | None, name: str, record: LinkRecord) -> LinkState:
         link = live.links(host)[name]
         own = [route for route in live.routes(host) if route.get("dev") == name and route["table"] in record["tables"]]
         # A gateway is reached by the route to its subnet, so that comes first.
@@ -57,7 +57,7 @@ class LinkState(NamedTuple):
         return cls(manager, link["mtu"], live.is_up(link), addresses, routes, rules)
 
 
-def may_reload(host: Host, manager: Manager) -> bool:
+def may_reload(host: Host, manager: LinkManager) -> bool:
     """Whether the manager can read its files again and leave the other links as they are.
 
     networkd sets up anew every link whose file is newer, and netplan rewrites all of its at each reload of systemd.
@@ -72,7 +72,7 @@ def may_reload(host: Host, manager: Manager) -> bool:
 
 
 def commands(
-    reloading: Mapping[Manager, Sequence[str]],
+    reloading: Mapping[LinkManager, Sequence[str]],
     states: Mapping[str, LinkState],
     records: Mapping[str, LinkRecord],
     staying: Sequence[Rail],

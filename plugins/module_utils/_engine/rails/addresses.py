@@ -17,7 +17,7 @@ from ..files import missing_folders
 from ..step import NONE, RESTART, Deviation, HostChange, Order, Run, Step
 from . import activation, live, site, trial, wire
 from .activation import LinkState
-from .managers import MANAGERS, Manager, Netplan, choose, owners
+from .managers import MANAGERS, LinkManager, Netplan, choose, owners
 
 # A link of 400 Gb/s takes some tens of seconds to train.
 _SETTLE_SECONDS = 40
@@ -167,9 +167,9 @@ class Addresses(Step):
             diff=diff if before != after else None,
         )
 
-    def _managers(self, coming: list[str], leaving: list[str]) -> dict[Manager, list[str]]:
+    def _managers(self, coming: list[str], leaving: list[str]) -> dict[LinkManager, list[str]]:
         """The managers whose files change, each with the interfaces concerned."""
-        found: dict[Manager, list[str]] = {}
+        found: dict[LinkManager, list[str]] = {}
         for name in coming + leaving:
             for manager in dict.fromkeys([*owners(self.host, name), *([self.manager] if name in coming else [])]):
                 found.setdefault(manager, []).append(name)
@@ -258,7 +258,7 @@ class Addresses(Step):
             record["tables"] = sorted({*record["tables"], rail["table"]})
         self.run.state.save()
 
-    def _write(self, managers: Mapping[Manager, list[str]], coming: list[str]) -> None:
+    def _write(self, managers: Mapping[LinkManager, list[str]], coming: list[str]) -> None:
         for manager, names in managers.items():
             for name in names:
                 kept, *passing = manager.files(name)

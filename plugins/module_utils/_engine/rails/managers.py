@@ -21,7 +21,7 @@ from .live import priority_of
 NETWORKD_UNIT, NETWORK_MANAGER_UNIT = "systemd-networkd.service", "NetworkManager.service"
 
 
-class Manager:
+class LinkManager:
     name = ""
     # `{}` stands for the interface. The first is kept, and any other lasts until the next boot.
     paths: tuple[str, ...] = ()
@@ -49,7 +49,7 @@ class Manager:
         return [path[len(before) : -len(after)] for path in host.glob(self.paths[0].format("*"))]
 
 
-class Networkd(Manager):
+class Networkd(LinkManager):
     name = "networkd"
     # The first file that matches a link is the only one that counts.
     paths: tuple[str, ...] = ("/etc/systemd/network/05-accel-fleet-{}.network",)
@@ -108,7 +108,7 @@ class Netplan(Networkd):
         ]
 
 
-class NetworkManager(Manager):
+class NetworkManager(LinkManager):
     name = "networkmanager"
     paths = ("/etc/NetworkManager/system-connections/accel-fleet-{}.nmconnection",)
     restores_mtu = True
@@ -142,7 +142,7 @@ class NetworkManager(Manager):
 MANAGERS = {manager.name: manager for manager in (Netplan(), Networkd(), NetworkManager())}
 
 
-def owners(host: Host, interface: str) -> list[Manager]:
+def owners(host: Host, interface: str) -> list[LinkManager]:
     """The managers that have a file of ours for an interface."""
     return [manager for manager in MANAGERS.values() if host.exists(manager.files(interface)[0])]
 
@@ -155,7 +155,7 @@ def _uuid(interface: str) -> uuid.UUID:
     return uuid.uuid5(uuid.NAMESPACE_OID, f"accel.fleet rail {interface}")
 
 
-def choose(host: Host, asked: str) -> Manager:
+def choose(host: Host, asked: str) -> LinkManager:
     """The program that manages this host's links. Once the rails have files, it stays theirs while it runs."""
     networkd, network_manager = (_runs(host, unit) for unit in (NETWORKD_UNIT, NETWORK_MANAGER_UNIT))
     netplan = bool(host.which("netplan") and host.glob("/etc/netplan/*.yaml"))

@@ -17,7 +17,7 @@ FULL, SMALL, SILENT = "full", "small", "silent"
 _FIRMWARE = ("LINK_TYPE_P{}", "ROCE_CC_PRIO_MASK_P{}", "CNP_DSCP_P{}", "CNP_802P_PRIO_P{}", "ATS_ENABLED")
 
 
-class Target(TypedDict):
+class ProofTarget(TypedDict):
     """A rail, the addresses that it should reach, and those of other rails, which it should not hear."""
 
     rail: Rail
@@ -25,8 +25,8 @@ class Target(TypedDict):
     strangers: list[str]
 
 
-class Request(TypedDict):
-    targets: list[Target]
+class ProofRequest(TypedDict):
+    targets: list[ProofTarget]
     firmware: bool
 
 
@@ -40,7 +40,7 @@ class Sighting(TypedDict):
     twin: str | None  # The hardware address of another card that has this rail's address.
 
 
-def probe(host: Host, request: Request) -> dict[str, object]:
+def probe(host: Host, request: ProofRequest) -> dict[str, object]:
     links, targets = live.links(host), request["targets"]
     cards = [target["rail"] for target in targets if request["firmware"] and target["rail"]["vendor"] == "mellanox"]
     with ThreadPoolExecutor(2 * len(targets) + 1) as pool:
@@ -55,7 +55,7 @@ def probe(host: Host, request: Request) -> dict[str, object]:
         }
 
 
-def _try(host: Host, target: Target, links: dict[str, live.Entry]) -> Sighting:
+def _try(host: Host, target: ProofTarget, links: dict[str, live.Entry]) -> Sighting:
     rail = target["rail"]
     link = links.get(str(rail["interface"]))
     port_is_up = not rail["device"] or read_port(host, rail["device"], rail["port"])["state"].startswith("active")

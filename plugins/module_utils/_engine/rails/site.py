@@ -14,7 +14,7 @@ from ..._host import Host
 from ..._resources import Rail
 from ..._state import LinkRecord
 from . import live
-from .managers import MANAGERS, Manager, Networkd, is_ours, owners
+from .managers import MANAGERS, LinkManager, Networkd, is_ours, owners
 
 _MAIN, _LOCAL = 254, 255
 # The routing protocols `boot` and `static`.
@@ -56,7 +56,7 @@ def management(host: Host, interfaces: Sequence[str]) -> list[str]:
     ]
 
 
-def unmanageable(host: Host, manager: Manager, interfaces: Sequence[str], reloads: bool) -> list[str]:
+def unmanageable(host: Host, manager: LinkManager, interfaces: Sequence[str], reloads: bool) -> list[str]:
     """Why the manager would not set these interfaces up as we do now. `reloads` says that it is asked to do so now."""
     if not host.live:
         return []

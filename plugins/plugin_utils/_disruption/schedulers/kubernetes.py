@@ -17,7 +17,7 @@ from ..drain import Drain
 from ..errors import Deferred, check_alive
 from ..gate import Gate
 from ..handover import move_operators_off
-from ..outages import ROLLOUT, Stage, Standing
+from ..outages import ROLLOUT, OutageStage, Standing
 from .base import LATER, Result, Scheduler, named
 
 
@@ -130,7 +130,7 @@ class Kubernetes(Scheduler):
     def taken_by_another(self) -> str:
         node = self.cordon.node()
         mark, outages = read_mark(node), Standing.of(node).outages
-        others = [each.text for each in outages if each.by != ROLLOUT and each.stage is not Stage.QUEUED]
+        others = [each.text for each in outages if each.by != ROLLOUT and each.stage is not OutageStage.QUEUED]
         reasons = {
             "NVSentinel has taken it out": NVSENTINEL in dig(node, "metadata", "annotations", default={}),
             "the playbook nodes has it out of service": mark and not mark.get("for_repair"),

@@ -35,7 +35,7 @@ exec "$@"
 """
 
 
-class State(NamedTuple):
+class SinfoState(NamedTuple):
     """A node as sinfo shows it. The word ends in `*` while the node does not answer the controller."""
 
     word: str
@@ -191,7 +191,7 @@ class Slurm(Marked):
             return ""
         return STAYS_DRAINED if reasons[0].startswith(REASON) else f"Slurm keeps it out of service: {reasons[0]}"
 
-    def _lift(self, node: str, state: State) -> None:
+    def _lift(self, node: str, state: SinfoState) -> None:
         if theirs := state.reason.partition(WAS_DOWN)[2]:
             self._update(node, "DOWN", theirs)
         self._update(node, "UNDRAIN" if theirs else "RESUME")
@@ -204,12 +204,12 @@ class Slurm(Marked):
         given, hostname = self.facts.get("slurm", {}).get("nodes", []), self.facts.get("hostname") or ""
         return names_of(hostname, given, hosts, lambda: self.host.shell("hostname -f")["stdout"])
 
-    def _state(self, node: str) -> State:
+    def _state(self, node: str) -> SinfoState:
         lines = self._run("sinfo", "--all", "--noheader", "--Node", f"--nodes={node}", "--format=%T|%E")
         if not lines:
             raise SlurmError(f"sinfo no longer lists {node}.")
         word, _bar, reason = lines[0].partition("|")
-        return State(word, reason)
+        return SinfoState(word, reason)
 
     def _ping(self) -> list[str]:
         """Raise unless the controller answers."""

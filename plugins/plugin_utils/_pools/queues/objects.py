@@ -28,14 +28,14 @@ PODS = {
 
 
 @dataclass(frozen=True)
-class Topology:
+class PoolTopology:
     """The node labels by which a pool's work is placed, widest first."""
 
     levels: tuple[str, ...]
     note: str | None = None
 
     @classmethod
-    def of(cls, pool: Placed) -> Topology:
+    def of(cls, pool: Placed) -> PoolTopology:
         """Kueue leaves out a node that lacks one level's label, so a level must be on every node."""
         labels = {node.name: {**node.labels, **node.topology()} for node in pool.nodes}
 
@@ -67,7 +67,7 @@ class Topology:
         return {"levels": [*self.levels, HOSTNAME], "leaves": leaves}
 
 
-def queue_objects(layout: Layout, teams: Iterable[Team], topologies: Mapping[str, Topology]) -> list[Object]:
+def queue_objects(layout: Layout, teams: Iterable[Team], topologies: Mapping[str, PoolTopology]) -> list[Object]:
     """Every object of the queues, in the order of creation."""
     found = [_object("ResourceFlavor", ANY_NODE)]
     found += [
@@ -93,7 +93,7 @@ def _object(kind: str, name: str, namespace: str | None = None, **body: Any) -> 
     return pools_object(queueing.API, kind, name, namespace, **body)
 
 
-def _placement(pool: Placed, topology: Topology) -> tuple[Object, Object]:
+def _placement(pool: Placed, topology: PoolTopology) -> tuple[Object, Object]:
     """A pool's Topology and ResourceFlavor. Neither can be edited, so their name follows their content."""
     levels = [{"nodeLabel": key} for key in (*topology.levels, HOSTNAME)]
     tolerations = [{"key": key, "operator": "Exists", "effect": "NoSchedule"} for key in pool.tolerations]

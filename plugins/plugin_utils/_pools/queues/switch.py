@@ -20,14 +20,14 @@ from ..._pool_spec.spec import Sharing
 from ..layout import Layout
 from ..validation import KIND
 from . import leftovers, mutation, probe, release, validation
-from .objects import Topology, queue_objects
+from .objects import PoolTopology, queue_objects
 from .usage import waiting_work
 
 # The record of the release that the role kueue has installed.
 OUR_KUEUE = "accel.fleet/release-of=kueue"
 
 
-class Stage(Enum):
+class QueueStage(Enum):
     """Who holds the teams to their grants. Passing through BETWEEN, no pod is refused and none goes uncounted."""
 
     OFF = "the ResourceQuotas"
@@ -58,7 +58,7 @@ class Queues:
         self._gate, self._cluster, self._timeout = gate, gate.cluster, timeout
         self._teams, self._layout, self._version = list(sharing.teams.values()), layout, around.mutating or ""
         self._were_on, self._on = wanted_state(gate.cluster, sharing, asked_for, around)
-        self._topologies = {name: Topology.of(pool) for name, pool in layout.pools.items()} if self._on else {}
+        self._topologies = {name: PoolTopology.of(pool) for name, pool in layout.pools.items()} if self._on else {}
         self._objects = queue_objects(layout, self._teams, self._topologies) if self._on else []
         self.notes = list(dict.fromkeys(one.note for one in self._topologies.values() if one.note))
         self.pending: list[str] = []
@@ -73,18 +73,19 @@ class Queues:
     def involved(self) -> bool:
         return self._on or self._were_on
 
-    def stages(self) -> list[Stage]:
-        last = Stage.ON if self._on else Stage.OFF
+    def stages(self) -> list[QueueStage]:
+        last = QueueStage.ON if self._on else QueueStage.OFF
         turning = self._on != self._was_enforced and bool(self._layout.pools) and not self._cluster.check_mode
-        return [Stage.BETWEEN, last] if turning and self.teams_can_work else [last]
+        return [QueueStage.BETWEEN, last] if turning and self.teams_can_work else [last]
 
-    def policies(self, stage: Stage, pools: Mapping[str, Mapping[str, Any]]) -> list[Object]:
-        if stage is Stage.OFF:
+    def policies(self, stage: QueueStage, pools: Mapping[str, Mapping[str, Any]]) -> list[Object]:
+        if stage is QueueStage.OFF:
             return []
         table = {
-            name: {**pool, **self._topologies.get(name, Topology(())).for_policies()} for name, pool in pools.items()
+            name: {**pool, **self._topologies.get(name, PoolTopology(())).for_policies()}
+            for name, pool in pools.items()
         }
-        rules = validation.validating_policies(table) if stage is Stage.ON else []
+        rules = validation.validating_policies(table) if stage is QueueStage.ON else []
         return [*mutation.mutating_policies(self._version, table), *rules]
 
     def local_queues(self) -> list[Object]:
@@ -105,10 +106,12 @@ class Queues:
             what, progress = "the queues", self._gate.progress
             wait_for(what, lambda: probe.inactive(self._cluster, self._objects), self._timeout, progress)
 
-    def blockers(self, stage: Stage) -> list[str]:
+    def blockers(self, stage: QueueStage) -> list[str]:
         if not self.involved:
             return []
-        return probe.blockers(self._cluster, self._teams, self._layout, stage is not Stage.OFF, stage is Stage.ON)
+        return probe.blockers(
+            self._cluster, self._teams, self._layout, stage is not QueueStage.OFF, stage is QueueStage.ON
+        )
 
     @cached_property
     def teams_can_work(self) -> bool:

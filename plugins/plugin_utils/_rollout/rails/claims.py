@@ -11,7 +11,7 @@ from ....module_utils._facts.rails import rails_of
 from ....module_utils._facts.shapes import Facts
 from ..._base.nested import dig
 from ..._base.task import Task
-from ..._config.rail_plan import Place, Unnumbered, places
+from ..._config.rail_plan import RailPlace, Unnumbered, places
 from ..._config.rails import Rails, RailSettings
 
 
@@ -23,7 +23,7 @@ class Claim:
     facts: Facts
     management: ipaddress.IPv4Address | None
     rails: Rails | None = None
-    places: Sequence[Place] = ()
+    places: Sequence[RailPlace] = ()
     error: str = ""
 
 

@@ -9,7 +9,7 @@ from ipaddress import IPv4Interface
 from typing import Any, NamedTuple
 
 from ....module_utils._engine.rails.live import name_of
-from ....module_utils._engine.rails.proof import FULL, SILENT, SMALL, Request, Sighting, Target
+from ....module_utils._engine.rails.proof import FULL, SILENT, SMALL, ProofRequest, ProofTarget, Sighting
 from ....module_utils._resources import Rail, RailNetwork
 from ..._base.waiting import abridged
 from .claims import Claim
@@ -29,7 +29,7 @@ class End(NamedTuple):
 
 
 @dataclass
-class Verdict:
+class RailVerdict:
     faults: list[str] = field(default_factory=list)
     # Faults of the wire between hosts, which a change of the rails can cause. A dead link is none.
     broken_paths: list[str] = field(default_factory=list)
@@ -78,13 +78,13 @@ class Wiring:
             found += [others[at] for at in (0, -1, len(others) // 2)] if others else []
         return list(dict.fromkeys(found))[:3]
 
-    def request(self, host: str, network: RailNetwork) -> Request:
+    def request(self, host: str, network: RailNetwork) -> ProofRequest:
         near = {}
         for rail in network["rails"]:
             peers = [end.ip for end in self.peers(host, rail)] if "address" in rail else []
             near[rail["number"]] = list(dict.fromkeys([*peers, *filter(None, [rail.get("gateway")])]))
         everyone = {address for addresses in near.values() for address in addresses}
-        targets: list[Target] = [
+        targets: list[ProofTarget] = [
             {"rail": rail, "peers": near[rail["number"]], "strangers": sorted(everyone - set(near[rail["number"]]))}
             for rail in network["rails"]
         ]
@@ -96,7 +96,7 @@ def judge(
     networks: Mapping[str, RailNetwork],
     reports: Mapping[str, Mapping[str, Any]],
     vouched: Iterable[str] = (),
-) -> dict[str, Verdict]:
+) -> dict[str, RailVerdict]:
     """A verdict for each host that has reported. `vouched` are other hosts that are known to have their addresses."""
     seen: dict[tuple[str, int], Sighting] = {
         (host, number): sighting
@@ -106,7 +106,7 @@ def judge(
     court = _Court(wiring, seen, {*reports, *vouched})
     verdicts = {}
     for host, report in reports.items():
-        verdict, unproven = Verdict(notes=_firmware_notes(report["firmware"])), []
+        verdict, unproven = RailVerdict(notes=_firmware_notes(report["firmware"])), []
         for rail in networks[host]["rails"]:
             sighting = seen[host, rail["number"]]
             if not sighting["link"]:

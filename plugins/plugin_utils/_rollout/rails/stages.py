@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ....module_utils._engine.rails.proof import Request
+from ....module_utils._engine.rails.proof import ProofRequest
 from ....module_utils._errors import FleetError
 from ....module_utils._facts.shapes import Facts
 from ....module_utils._resources import RailNetwork
@@ -14,7 +14,7 @@ from ..._config.rails import RailSettings
 from ..entries import Entry, RolloutLedger
 from .claims import read_claims
 from .clashes import find_clashes
-from .proof import End, Verdict, Wiring, claimed_ends, ends_of, judge
+from .proof import End, RailVerdict, Wiring, claimed_ends, ends_of, judge
 
 
 def check_inventory(task: Task, ledger: RolloutLedger) -> None:
@@ -83,7 +83,7 @@ def prove_turn(task: Task, ledger: RolloutLedger, entry: Entry) -> None:
             raise FleetError(f"Verification failed: {_sentences(verdict.broken_paths)}")
 
 
-def prove_alone(task: Task, settings: RailSettings, network: RailNetwork, facts: Facts) -> Verdict:
+def prove_alone(task: Task, settings: RailSettings, network: RailNetwork, facts: Facts) -> RailVerdict:
     """For the module: try this host against the inventory's others, of which those in the play must answer."""
     others = [end for end in claimed_ends(read_claims(task, settings, facts)) if end.host != task.host]
     playing = set(task.play_hosts)
@@ -96,7 +96,7 @@ def prove_alone(task: Task, settings: RailSettings, network: RailNetwork, facts:
 
 def _alone(
     task: Task, network: RailNetwork, wiring: Wiring, vouched: Sequence[str], python: str | None = None
-) -> Verdict:
+) -> RailVerdict:
     report = _ask(task, wiring.request(task.host, network), python)
     return judge(wiring, {task.host: network}, {task.host: report}, vouched)[task.host]
 
@@ -118,7 +118,7 @@ def _wiring(task: Task, ledger: RolloutLedger, reuse: bool = False) -> Wiring:
     return Wiring(*([End(*end) for end in some] for some in ledger.read("rail_ends")))
 
 
-def _ask(task: Task, request: Request, python: str | None) -> Mapping[str, Any]:
+def _ask(task: Task, request: ProofRequest, python: str | None) -> Mapping[str, Any]:
     if python:
         task.use_python(python)
     result = task.run_other("accel.fleet.accel_rails", {"recipe": {"probe": request}}, check_mode=False)
