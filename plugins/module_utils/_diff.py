@@ -13,6 +13,6 @@ def whole_texts(path: str, before: str | None, after: str | None) -> dict[str, s
 
 
 def changed_lines(path: str, before: str | None, after: str | None) -> dict[str, str]:
-    """For someone else's file, whose other lines may hold passwords."""
+    """A diff of the changed lines alone. It is for someone else's file, whose other lines may hold passwords."""
     lines = list(difflib.unified_diff((before or "").splitlines(), (after or "").splitlines(), n=0))[2:]
     return whole_texts(path, *("".join(f"{line[1:]}\n" for line in lines if line[0] == sign) for sign in "-+"))

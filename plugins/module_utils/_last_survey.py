@@ -20,7 +20,10 @@ IDENTITY = ("uuid", "serial", "seat")
 
 @dataclass
 class LastSurvey:
-    """It is only a memory. So a file that is damaged, or that came with an image of another machine, is passed over."""
+    """What the last health check saw.
+
+    A file that is damaged, or that came with an image of another machine, is passed over.
+    """
 
     # The machine's system UUID.
     machine: str | None = None

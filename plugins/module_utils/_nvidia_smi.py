@@ -13,7 +13,7 @@ IN_OPERATOR = ["chroot", _OPERATOR_ROOT, "nvidia-smi"]
 
 
 def parse_report(text: str) -> ElementTree.Element | None:
-    """None where it is cut short or garbled. Warnings may stand before and after the XML."""
+    """Parse the XML report. None where it is cut short or garbled. Warnings may stand before and after the XML."""
     start, end = text.find(_OPEN), text.rfind(_CLOSE)
     if not 0 <= start < end:
         return None

@@ -45,7 +45,7 @@ class Trunk(TypedDict):
 
 
 class HostFinding(Finding):
-    """`host` is empty where it concerns the fabric."""
+    """A finding with the host that it is about. `host` is empty where it concerns the fabric."""
 
     host: str
 

@@ -34,7 +34,10 @@ class CablingVerdict:
 
 @dataclass
 class _Group:
-    """`leaves` is the switch that each rail should be on, where the hosts' vote decides it."""
+    """The hosts of one group of leaves, with their cables.
+
+    `leaves` is the switch that each rail should be on, where the hosts' vote decides it.
+    """
 
     hosts: dict[str, list[Cable]] = field(default_factory=dict)
     leaves: dict[int | None, str] = field(default_factory=dict)
@@ -45,7 +48,10 @@ class _Group:
 
 
 def judge(cables: Iterable[Cable], trunks: Sequence[Trunk] = (), whole: bool = True) -> CablingVerdict:
-    """Cables that are on no rail are left out. In a listing that is not `whole`, none counts as missing."""
+    """Find the faults in the cabling, and the groups of hosts that share leaves.
+
+    Cables that are on no rail are left out. In a listing that is not `whole`, none counts as missing.
+    """
     hosts: dict[str, list[Cable]] = defaultdict(list)
     for cable in cables:
         if cable.get("rail") is not None:
@@ -195,7 +201,10 @@ def _missing(group: _Group, in_use: set[tuple[bool, int | None]], names: dict[st
 
 
 def _slower_everywhere(plugged: list[Cable]) -> list[Cable]:
-    """One cable of each such port. Only a host can tell a rail from a storage port, and a listing can't."""
+    """One cable of each port that is slower than usual on every host.
+
+    Only a host can tell a rail from a storage port, and a listing can't.
+    """
     if any("up" in cable for cable in plugged):
         return []
     usual = _usual_rate([(cable.get("gbps") or 0, cable.get("link", "")) for cable in plugged])[0]

@@ -30,7 +30,7 @@ _SKIPPED = (
 
 
 def command(program: str, tests: str, parameters: Sequence[str]) -> list[str]:
-    """`tests` is a level, or names."""
+    """The command line of a diagnostic. `tests` is a level, or the names of tests."""
     return [program, "diag", "-r", tests, "-j", *(["-p", ";".join(parameters)] if parameters else [])]
 
 
@@ -39,7 +39,10 @@ def soak_parameters(seconds: int) -> list[str]:
 
 
 def read_dcgm(output: Output, addresses: Sequence[str] = (), active: bool = True) -> Diagnosis:
-    """`addresses` are the GPUs' in DCGM's order. An `active` run must do more than check the software."""
+    """Judge the output of a diagnostic.
+
+    `addresses` are the GPUs' in DCGM's order. An `active` run must do more than check the software.
+    """
     if output.rc is None:
         action = "Drain and reboot the node, and run it again. If it only needs longer, raise the time-out."
         return unknown(finding("diag", health.UNKNOWN, "dcgmi diag passed its deadline", output.reason, action))

@@ -24,7 +24,7 @@ _SOAK_LEVEL = 3
 
 @dataclass(frozen=True)
 class DiagRequest:
-    """With `soak`, the stress test alone runs for that many seconds."""
+    """Which diagnostic to run, and how. With `soak`, the stress test alone runs for that many seconds."""
 
     level: int = 2
     soak: int = 0

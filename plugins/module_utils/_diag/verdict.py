@@ -11,7 +11,7 @@ _WORST_FIRST = (FAILED, UNKNOWN, MISCONFIGURED, UNTESTED, PASSED)
 
 
 class DiagTest(TypedDict):
-    """`device` is empty where the test does not tell devices apart."""
+    """One test's result. `device` is empty where the test does not tell devices apart."""
 
     name: str
     device: str
@@ -30,7 +30,7 @@ def worst(statuses: Iterable[str]) -> str:
 
 
 def diagnosis(tests: list[DiagTest], findings: list[Finding], *more: str) -> Diagnosis:
-    """`more` are statuses that no one test has."""
+    """Sum tests and findings up under their worst status. `more` are statuses that no one test has."""
     status = worst([*(test["status"] for test in tests), *more])
     return {"status": status, "findings": worst_first(findings), "tests": tests}
 

@@ -53,7 +53,10 @@ def refuse_untold_change(run: Run, what: str) -> None:
 
 
 class Gres(Step):
-    """Only reports. The rollout drains the node, and keeps it out until the controller's files have changed."""
+    """Reports that Slurm has other devices for this node than it has, and changes nothing.
+
+    The rollout drains the node, and keeps it out until the controller's files have changed.
+    """
 
     kind = "gres"
     order = Order.PROBES

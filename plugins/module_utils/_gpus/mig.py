@@ -50,7 +50,7 @@ def parse_instances(listing: str, computes: Sequence[tuple[int, int]]) -> list[I
 
 
 def layout_of(instances: Sequence[Instance]) -> Layout:
-    """Those that can run work, which takes a compute instance."""
+    """Count by profile the instances that can run work, which takes a compute instance."""
     return dict(Counter(each.name for each in instances if each.computes))
 
 

@@ -23,7 +23,10 @@ _GAUDI_MODULES = ("habanalabs_cn", "habanalabs_en")
 
 
 def companion_findings(host: Host, facts: Facts, drivers: set[str]) -> Iterator[Finding]:
-    """`drivers` are those that have an accelerator. An image, in which nothing runs, has no findings."""
+    """Findings on what must run or be loaded beside each driver.
+
+    `drivers` are those that have an accelerator. An image, in which nothing runs, has no findings.
+    """
     if not host.glob("/proc/[0-9]*"):
         return
     if "nvidia" in drivers:

@@ -107,7 +107,10 @@ def _judge(sets: dict[tuple[str, str, int], list[_Link]], what: str, unit: str, 
 
 
 def _number(host: Host, address: str, name: str) -> float | None:
-    """None where the kernel does not know: it then shows "Unknown", 0 or all bits set."""
+    """A link's width or speed from sysfs.
+
+    None where the kernel does not know: it then shows "Unknown", 0 or all bits set.
+    """
     value = leading_number(host.value(f"{DEVICES}/{address}/{name}"))
     return None if value in (0, 63, 255) else value
 

@@ -71,7 +71,7 @@ class Collection:
             self.room -= len(data)
 
     def add_output(self, name: str, argv: Sequence[str]) -> bool:
-        """False if the program is there and did not end."""
+        """Add a program's output as a part. False if the program is there and did not end."""
         if not self.host.which(argv[0]):
             return True
         if self.seconds_left < 1:

@@ -25,7 +25,10 @@ _FILES = re.compile(r"/dev/nvidia")
 
 
 def stop(host: Host, smi: Sequence[str], ignored: Sequence[str]) -> None:
-    """`ignored` are the names of the site's own daemons that may be stopped."""
+    """Stop what holds the GPUs, and record it for `restore`.
+
+    `ignored` are the names of the site's own daemons that may be stopped.
+    """
     candidates = dict.fromkeys([*_own_units(host, ignored), *_UNITS])
     units = [unit for unit in candidates if systemd.active(systemd.show_among(host, unit, list(candidates)))]
     listing = host.run([*smi, "--query-gpu=uuid,persistence_mode", "--format=csv,noheader"], 60)

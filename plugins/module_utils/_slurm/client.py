@@ -81,7 +81,7 @@ def fleet_size(nodes: Sequence[NodeState]) -> int:
 
 
 class Client:
-    """`facts` is the fact `slurm`, or its like for slurmctld."""
+    """Runs Slurm's programs on this host. `facts` is the fact `slurm`, or its like for slurmctld."""
 
     def __init__(self, host: Host, facts: SlurmFacts, timeout: float = 60) -> None:
         self.host, self.facts, self.timeout = host, facts, timeout
@@ -99,7 +99,7 @@ class Client:
 
     @property
     def known_config(self) -> str | None:
-        """The same, as far as it can be told without asking the controller."""
+        """The slurm.conf that this host's daemon reads, as far as it can be told without asking the controller."""
         if self.facts.get("configless"):
             return _CONFIGLESS
         prefix = os.path.dirname(self.facts.get("programs") or "/usr/bin")

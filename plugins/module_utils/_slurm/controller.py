@@ -66,7 +66,7 @@ class Controller:
         return {}
 
     def check(self, ours: Ours) -> dict[str, Any]:
-        """Refuse that, and files that Slurm can't read."""
+        """Refuse what `refuse_unread` does, and new files that Slurm can't read."""
         self.refuse_unread()
         files = self._files()
         if self.client.release() < _RECONFIGURES_ALL and not self.host.ask("systemctl", "is-active", _UNIT).ok:

@@ -30,7 +30,7 @@ def block_of(text: str | None) -> list[str]:
 
 
 def with_block(text: str | None, lines: Sequence[str]) -> str | None:
-    """None stands for no file."""
+    """A file's text with our lines in a marked block at its top. None stands for no file."""
     if not lines:
         return text
     begin = BEGIN + (_CREATED if text is None else "") + _WARNING

@@ -10,7 +10,10 @@ _BEFORE_COMMENT = re.compile(r"(?:\\.|[^#\\])*\\?")
 
 
 class LineValue(NamedTuple):
-    """`start` and `end` are its place in the line's text, within any quotes. The pair reaches from `key` to `last`."""
+    """The value of one key in a line.
+
+    `start` and `end` are its place in the line's text, within any quotes. The pair reaches from `key` to `last`.
+    """
 
     text: str
     key: int

@@ -14,7 +14,9 @@ FORMAT = 1
 
 
 def read(host: Host) -> dict[str, str]:
-    """`slurmd` and `slurmctld` are digests. `reason` is the node's in Slurm from before a change that has not ended.
+    """Read the stored progress.
+
+    `slurmd` and `slurmctld` are digests. `reason` is the node's in Slurm from before a change that has not ended.
 
     `site` is a digest of the site's own text when we wrote what slurmctld has yet to read.
     A damaged file only costs a restart of the daemon.

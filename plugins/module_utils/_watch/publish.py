@@ -19,7 +19,10 @@ _MISSED = 3
 
 
 def everywhere(host: Host, settings: dict[str, Any], verdict: Verdict) -> list[str]:
-    """Returns what was done, and what could not be. One that fails keeps no other from hearing."""
+    """Tell Kubernetes, Prometheus and Slurm of the verdict.
+
+    Returns what was done, and what could not be. One that fails keeps no other from hearing.
+    """
     notes = []
     for tell in (_kubernetes, _prometheus, _slurm):
         try:

@@ -30,7 +30,7 @@ class Verdict(TypedDict):
 
 
 class _TimedCheckup(Checkup):
-    """All commands share one deadline."""
+    """A checkup whose commands all share one deadline."""
 
     def __init__(self, host: Host, facts: Facts, options: dict[str, Any], suspicious: bool) -> None:
         super().__init__(host, facts, options)
@@ -65,7 +65,7 @@ def _is_unsure(verdict: Verdict) -> bool:
 
 
 def _facts(host: Host) -> Facts:
-    """Those that the checks read. The installed packages only matter where two vendors share a host."""
+    """Gather only the facts that the checks read. The installed packages only matter where two vendors share a host."""
     system, stack = read_system(host), Stack(testing=is_claimed(host))
     devices = read_devices(host, system["platform"], system["bare_metal"], stack)
     if len({gpu["vendor"] for gpu in devices["accelerators"]}) > 1:

@@ -34,7 +34,10 @@ class BmcReading(TypedDict):
 
 
 def read_bmc(service: RedfishService, uuid: str | None, serial: str | None) -> BmcReading:
-    """`uuid` and `serial` pick the host's system where the BMC has several, as with a GPU baseboard of its own."""
+    """Read a host's firmware, BIOS settings and health from its BMC.
+
+    `uuid` and `serial` pick the host's system where the BMC has several, as with a GPU baseboard of its own.
+    """
     root = service.get(ROOT)
     system = _system(list(service.members(_link(root, "Systems"))), uuid, serial)
     bios = _get(service, _link(system, "Bios"))

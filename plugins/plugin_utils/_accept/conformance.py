@@ -24,7 +24,10 @@ class Conformance:
 
 @dataclass(frozen=True)
 class _Value:
-    """`check` is firmware or bios. `key` is its key in accel_firmware, if it has one, or its name in accel_bios."""
+    """One firmware version or BIOS setting of a host.
+
+    `check` is firmware or bios. `key` is its key in accel_firmware, if it has one, or its name in accel_bios.
+    """
 
     check: str
     what: str

@@ -64,5 +64,5 @@ def _counts(sheets: Sequence[Sheet]) -> dict[str, str]:
 
 
 def plain_line(text: object) -> str:
-    """On one line, and without the characters that XML can't hold."""
+    """The text on one line, and without the characters that XML can't hold."""
     return _CONTROL.sub(" ", str(text))

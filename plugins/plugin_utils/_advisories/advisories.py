@@ -113,7 +113,7 @@ class Advisories:
 
 
 def newest_of_branch(component: str, version: str | None, offered: Iterable[str]) -> str | None:
-    """Only a driver has branches that a host stays on."""
+    """The newest offered version on this version's branch. Only a driver has branches that a host stays on."""
     branch = numbers(version or "")[:1] if component == "driver" else ()
     return max((each for each in offered if numbers(each)[: len(branch)] == branch), key=numbers, default=None)
 

@@ -16,7 +16,10 @@ _PASSING = ("reboot", "wait", "helm", "kubeconfig", "context", "cluster", "clust
 
 
 def variable_digests(task: Task, groups: Iterable[type[Variables]]) -> dict[str, str]:
-    """By name, for those that differ from their defaults. No secret goes into a digest, where it could be guessed."""
+    """A digest of each variable that differs from its default, by name.
+
+    No secret goes into a digest, where it could be guessed.
+    """
     values = {}
     for group in groups:
         given = group(task.variable)

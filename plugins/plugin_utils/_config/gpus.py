@@ -18,7 +18,7 @@ _OFF = ("false", "no", "off", "disabled")
 
 
 def _or_absent(reader: Reader[Any], false_too: bool = False) -> Reader[Any]:
-    """`absent` reads as None, and so ends what an earlier run has kept."""
+    """Let a reader take `absent` too. That reads as None, and so ends what an earlier run has kept."""
 
     def read(name: str, value: Any) -> Any:
         return None if trimmed(value).lower() == "absent" or (false_too and is_false(value)) else reader(name, value)

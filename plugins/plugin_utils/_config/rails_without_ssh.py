@@ -10,7 +10,10 @@ from .rails import Rails
 
 
 def of_declaration(declared: Rails) -> RailNetwork:
-    """Each rail's `address` is its subnet. Its link layer follows from its name: udev's for IPoIB all begin with ib."""
+    """The rails that the declaration alone describes.
+
+    Each rail's `address` is its subnet. Its link layer follows from its name: udev's for IPoIB all begin with ib.
+    """
     if other := next((name for name in declared.nics if ":" in name or name.startswith("mlx5_")), None):
         raise FleetError(f"accel_rails.nics has {other}, and nodes without SSH need the names of their interfaces.")
     rails: list[Rail] = [

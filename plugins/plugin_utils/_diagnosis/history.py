@@ -68,7 +68,7 @@ class Case:
 
 @dataclass
 class History:
-    """`run` is the one that wrote it last."""
+    """A node's cases. `run` is the run that wrote it last."""
 
     cases: list[Case] = field(default_factory=list)
     run: str = ""

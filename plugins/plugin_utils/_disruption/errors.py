@@ -13,7 +13,7 @@ class Deferred(FleetError):
 
 
 class GaveWay(Deferred):
-    """It would only wait for protected work, and another node can use its place in the budget."""
+    """The node would only wait for protected work, and another can use its place in the budget."""
 
 
 class Held(Deferred):

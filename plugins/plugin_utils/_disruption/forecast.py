@@ -104,7 +104,7 @@ def disturbances(gate: Gate, part: str) -> dict[str, list[Any]]:
 
 
 def _budgets(cluster: Cluster) -> dict[str, list[Object]] | None:
-    """By namespace. None for a kubeconfig that only drains, and may not list them."""
+    """The PodDisruptionBudgets by namespace. None for a kubeconfig that only drains, and may not list them."""
     found = defaultdict(list)
     try:
         for budget in cluster.each("policy/v1", "PodDisruptionBudget"):

@@ -94,7 +94,7 @@ class Gate:
         claim(self.leases, batch, budget, self.policy.lease_timeout, self.progress)
 
     def try_claim(self, batch: Mapping[str, str], budget: int) -> list[str]:
-        """The same with no wait. Returns what is in the way."""
+        """Like `claim`, but with no wait. Returns what is in the way."""
         return try_claim(self.leases, batch, budget)
 
     @contextmanager

@@ -31,7 +31,10 @@ def read_software(cluster: Cluster) -> dict[str, dict[str, Any]]:
 
 
 def versions_in(component: str, image: str) -> dict[str, str | None]:
-    """None for an image that is named by its digest. The exporter has a DCGM of its own, whose version comes first."""
+    """The versions in an image's tag, by component.
+
+    None for an image that is named by its digest. The exporter has a DCGM of its own, whose version comes first.
+    """
     tag = image.partition("@")[0].rpartition("/")[2].partition(":")[2]
     found = re.findall(r"(?:^v?|-)([0-9]+\.[0-9]+\.[0-9]+)", tag)
     if component == "exporter" and len(found) > 1:

@@ -193,7 +193,7 @@ class AmdOperator(Operator):
 
     @cached_property
     def _remediation(self) -> Remediation | None:
-        """None under OLM, whose bundle has no Argo Workflows."""
+        """The chart's auto-remediation. None under OLM, whose bundle has no Argo Workflows."""
         if not isinstance(self.installer, HelmInstaller):
             return None
         return Remediation(self.site.cluster, self.installer, self.data["remediation"])

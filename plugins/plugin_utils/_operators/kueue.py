@@ -104,7 +104,10 @@ class Kueue(Operator):
         return [role for role in roles if "aggregationRule" in role]
 
     def _refuse_anothers(self) -> None:
-        """Its configuration is one text and its CRDs are the chart's, so adopting it could lose either."""
+        """Refuse a Kueue that someone else installed.
+
+        Its configuration is one text and its CRDs are the chart's, so adopting it could lose either.
+        """
         definition = f"clusterqueues.{queueing.GROUP}"
         if self.installer.installed or self.site.cluster.get(*CRD, definition):
             raise FleetError(

@@ -29,7 +29,10 @@ class LabelPlan:
 
     @classmethod
     def of(cls, operator: Operator, wanted: Mapping[str, Labels], holding_back: bool = False) -> LabelPlan:
-        """`holding_back` says that a change of the operator is withheld, and so must be the labels that go with it."""
+        """Sort the wanted labels by whether they may be written now.
+
+        `holding_back` says that a change of the operator is withheld, and so must be the labels that go with it.
+        """
         plan, gate = cls(), operator.site.gate
         for node in operator.site.survey.nodes:
             labels = _differing(node, wanted)

@@ -103,7 +103,10 @@ class RailNetworks:
         return bool(self._unsettled) or not any(node.name for node in self._site.survey.of())
 
     def labels(self) -> dict[str, dict[str, str | None]]:
-        """Only the nodes with this label get a block of a range, so that other nodes take none."""
+        """Each node's label for the rails.
+
+        Only the nodes with this label get a block of a range, so that other nodes take none.
+        """
         nodes = [] if self._unsettled else self._nodes
         return {node.name: {names.LABEL: _label(self.by_node.get(node.name))} for node in nodes}
 

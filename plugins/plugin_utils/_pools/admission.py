@@ -36,7 +36,10 @@ class Plan:
 
 
 class Admission:
-    """`spare_nodes` says that CPU pods have somewhere to go outside the pools."""
+    """Keeps the admission policies, and the objects that they work with.
+
+    `spare_nodes` says that CPU pods have somewhere to go outside the pools.
+    """
 
     def __init__(
         self,

@@ -16,7 +16,7 @@ from .._pool_spec.spec import ALL_NETWORKS, Pool, PoolRdma
 
 
 class _Unavailable(Exception):
-    """Why the pool's pods can't have it."""
+    """The pool's pods can't have RDMA. The message says why."""
 
 
 def choose(pool: Pool, nodes: Sequence[GpuNode], around: Surroundings) -> tuple[PoolRdma | None, str]:

@@ -29,7 +29,10 @@ os._exit(status)
 
 
 class Program:
-    """It calls `main` of a file in module_utils with these arguments, and has every module that it may import."""
+    """A program of one file, made of the hosts' code.
+
+    It calls `main` of a file in module_utils with these arguments, and has every module that it may import.
+    """
 
     def __init__(self, file: str, *arguments: Any) -> None:
         module = file.removesuffix(".py").replace("/", ".")

@@ -29,7 +29,7 @@ _ARP_IN_PODS = {"net.ipv4.conf.all.arp_ignore": "1", "net.ipv4.conf.all.arp_anno
 
 @dataclass
 class RailRecipe:
-    """`caveat` is what the host's row must say even when it is verified."""
+    """The rails' part of a recipe. `caveat` is what the host's row must say even when it is verified."""
 
     resources: list[Resource] = field(default_factory=list)
     in_scope: bool = False
@@ -40,7 +40,10 @@ class RailRecipe:
 def resolve_rails(
     facts: Facts, settings: RailSettings, host: str, owners: Mapping[str, str], others: Sequence[Resource]
 ) -> RailRecipe:
-    """`host` is its name in the inventory, and `others` are the rest of its recipe."""
+    """Work out the rails' part of a host's recipe.
+
+    `host` is its name in the inventory, and `others` are the rest of its recipe.
+    """
     declared, earlier = settings.declared_rails, (facts.get("stack") or {}).get("rails") or []
     if settings.rails is False:
         return RailRecipe(in_scope=True)

@@ -37,7 +37,10 @@ WantedBy=timers.target
 
 
 def watch_resources(settings: Mapping[str, Any], installed: str | None) -> list[Resource]:
-    """`settings` go into the program. `installed` is the digest of the host's, which spares sending the same again."""
+    """The resources that install accel-fleet-check and its timer.
+
+    `settings` go into the program. `installed` is the digest of the host's, which spares sending the same again.
+    """
     check = Program("_watch/check.py", settings)
     writes = [settings["textfile"], _watch_files.FEATURES, _watch_files.VERDICT, _watch_files.LOCK]
     program: Resource = {"type": "program", "path": CHECK, "sha256": check.digest, "writes": writes}

@@ -19,7 +19,7 @@ _SECONDS = 30
 
 
 def event(cluster: Cluster, node: Object, reason: str, message: str, warning: bool = False) -> None:
-    """An account that may make no Events still repairs."""
+    """Post an Event on the Node. An account that may make no Events still repairs."""
     now, name = datetime.now(timezone.utc), node["metadata"]["name"]
     stamp = timestamp(now)
     with suppress(ApiError):
@@ -44,7 +44,7 @@ def event(cluster: Cluster, node: Object, reason: str, message: str, warning: bo
 
 
 def post(url: str, body: Mapping[str, Any]) -> None:
-    """No error names the address, which is a secret."""
+    """Post JSON to the webhook. No error names the address, which is a secret."""
     request = urllib.request.Request(url, json.dumps(body).encode(), {"Content-Type": "application/json"})
     try:
         with urllib.request.build_opener().open(request, timeout=_SECONDS) as answer:

@@ -15,7 +15,10 @@ _SECONDS = 300
 
 
 def cycle(access: Access, machine: Mapping[str, Any], confirm: Callable[[], None], may_be_off: bool) -> None:
-    """`machine` has the host's `system_uuid` and `serial`. `may_be_off` is for a cycle that a killed run has begun."""
+    """Cycle the host's power through its BMC.
+
+    `machine` has the host's `system_uuid` and `serial`. `may_be_off` is for a cycle that a killed run has begun.
+    """
     with RedfishService(access, _SECONDS) as service:
         system = _own(list(service.members(dig(service.get(ROOT), "Systems", "@odata.id"))), machine)
         action = dig(system, "Actions", "#ComputerSystem.Reset", default={})

@@ -58,7 +58,10 @@ def units_for(faults: Iterable[Finding]) -> list[str]:
 def choose(
     faults: Sequence[Finding], steps: Sequence[RemedyStep], means: Collection[str], attempts_left: int
 ) -> Choice:
-    """`steps` are those of this case so far, and `means` the remedies that the machine can be given."""
+    """Choose the next remedy for these faults.
+
+    `steps` are those of this case so far, and `means` the remedies that the machine can be given.
+    """
     least = max(LADDER.index(remedy if (remedy := _has(item, "remedy")) in LADDER else REBOOT) for item in faults)
     if LADDER[least] == PERSON:
         return Choice(PERSON, "no software mends it")

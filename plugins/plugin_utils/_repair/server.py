@@ -87,7 +87,10 @@ def check_health(task: Task) -> dict[str, Any]:
 
 
 class Server:
-    """`look` must come first. `confirm` raises unless the machine is still this run's to change."""
+    """One machine under repair.
+
+    `look` must come first. `confirm` raises unless the machine is still this run's to change.
+    """
 
     def __init__(self, task: Task, candidate: Candidate) -> None:
         self.task, self.candidate, self.name = task, candidate, candidate.name
@@ -165,7 +168,7 @@ class Server:
         self.scheduler = self._scheduler()
 
     def check(self, down: bool = False) -> None:
-        """The same, but keep the history. Slurm and a hook can be asked only while the host is up."""
+        """Read its health again, and keep the history. Slurm and a hook can be asked only while the host is up."""
         was_up = bool(self.health)
         self._read(down)
         if was_up != bool(self.health):

@@ -42,7 +42,10 @@ _JUST_NOW = "just handed over"
 
 
 class RepairSteps:
-    """A node's trouble goes into its row and is not raised, so that the others go on."""
+    """One method for each step of accel_repair.
+
+    A node's trouble goes into its row and is not raised, so that the others go on.
+    """
 
     def __init__(self, task: Task) -> None:
         self.task, self.ledger = task, Ledger()

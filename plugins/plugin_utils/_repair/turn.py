@@ -37,7 +37,7 @@ class NeedsAPerson(FleetError):
 
 
 class RepairTurn:
-    """The server has been looked at, and has a case unless it is down."""
+    """Takes one machine through its remedies. The server has been looked at, and has a case unless it is down."""
 
     def __init__(self, server: Server) -> None:
         self.server, self.policy = server, server.policy
@@ -52,7 +52,10 @@ class RepairTurn:
         return case
 
     def run(self) -> str:
-        """Returns what has mended it. Any error but a lost host or claim leaves it set aside, outside the budget."""
+        """Repair the machine.
+
+        Returns what has mended it. Any error but a lost host or claim leaves it set aside, outside the budget.
+        """
         server = self.server
         try:
             if server.candidate.down_since is not None:

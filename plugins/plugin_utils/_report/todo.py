@@ -27,7 +27,10 @@ _TO_MEND = {"toolkit": "accel_toolkit_version", "operator": "gpu_operator_versio
 
 
 class Command(NamedTuple):
-    """`names` is the variable that takes the nodes. Without one they go into --limit, where that is `limited`."""
+    """The command that mends a fault.
+
+    `names` is the variable that takes the nodes. Without one they go into --limit, where that is `limited`.
+    """
 
     playbook: str
     options: tuple[str, ...] = ()
@@ -46,7 +49,7 @@ class TodoItem(NamedTuple):
 
 
 def entries(rows: Sequence[Row], versions: Sequence[Row], inventory: Sequence[str]) -> list[dict[str, Any]]:
-    """Worst first. An entry's `nodes` are places among the rows."""
+    """The things to do, worst first. An entry's `nodes` are places among the rows."""
     groups: dict[tuple[Any, ...], dict[int, TodoItem]] = defaultdict(dict)
     for place, row in enumerate(rows):
         for fault in (

@@ -19,7 +19,10 @@ from .._recipe.watch import watch_resources
 
 
 def with_additions(task: Task, recipe: Recipe, facts: Facts, components: Collection[str]) -> Recipe:
-    """Each is left as it is until it is asked for. A run of the component `slurm` alone is such a request."""
+    """The recipe with the watch and slurmd's settings.
+
+    Each is left as it is until it is asked for. A run of the component `slurm` alone is such a request.
+    """
     if not own_devices(facts)["accelerators"]:
         return recipe
     resources, scopes, caveat = list(recipe["resources"]), list(recipe["scopes"]), recipe["caveat"]

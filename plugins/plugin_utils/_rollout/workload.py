@@ -40,7 +40,7 @@ def hits(job: Job, plan: Result) -> list[Hit]:
 
 
 def load_of(job: Job, plan: Result) -> Load:
-    """It only sets the order. What can't be read now is the turn's to report."""
+    """How busy the host's devices are. That only sets the order. What can't be read now is the turn's to report."""
     try:
         if any(each["fate"] == AWAITED and each != _OF_THE_HOOK for each in hits(job, plan)):
             return Load.PROTECTED
@@ -51,7 +51,7 @@ def load_of(job: Job, plan: Result) -> Load:
 
 
 def has_protected_work(job: Job) -> bool:
-    """Whether it has some now, or can't be asked."""
+    """Whether the host has protected work now, or can't be asked."""
     try:
         if job.node_name and Kubernetes(job.gate, job.node_name, job.entry.host).protected_work():
             return True

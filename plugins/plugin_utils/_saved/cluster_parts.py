@@ -10,7 +10,9 @@ from .._base.task import Task
 
 
 def note_part(task: Task, name: str, part: Mapping[str, Any]) -> None:
-    """`part` has `changes`, and may have `pending`, `notes`, `overrides` and `work`.
+    """In a dry pass, keep what one of a cluster's stages would do.
+
+    `part` has `changes`, and may have `pending`, `notes`, `overrides` and `work`.
 
     With `first` it installs something whose findings decide what else is made, so that no dry run can tell all.
     """

@@ -18,7 +18,7 @@ _LEAST_GAIN = 1.5
 
 
 class Across:
-    """It writes into the campaign's scores."""
+    """Runs a campaign's tests across nodes, and writes into its scores."""
 
     def __init__(self, scores: Scores) -> None:
         self.scores, self.group, self.keep = scores, scores.group, scores.keep

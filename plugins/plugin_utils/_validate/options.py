@@ -18,7 +18,7 @@ def parse(given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def of_variables(lookup: Callable[[str], Any], accepting: bool) -> dict[str, Any]:
-    """The same from a host's or a cluster's variables. An acceptance runs every test, unless some are named."""
+    """Read the options from a host's or a cluster's variables. An acceptance runs every test, unless some are named."""
     variables = ValidateVariables(lookup)
     options = {key: getattr(variables, key) for key in OPTIONS}
     return dict(plain({**options, "tests": list(TESTS)} if accepting and not variables.is_given("tests") else options))

@@ -262,7 +262,10 @@ class HostSteps:
 
 
 def misnamed(task: Task) -> str | None:
-    """With no cluster whose Nodes they could be, the names in accel_validate_nodes must be hosts."""
+    """The error for a name in accel_validate_nodes that is no host, or None.
+
+    Only with no cluster, whose Nodes they could be, must the names be hosts.
+    """
     hosts = task.group("accel_nodes")
     with suppress(FleetError):
         for name in validation_options.of_variables(task.variable, False)["nodes"]:

@@ -21,7 +21,10 @@ _AGAIN = "Mend what the evidence names, and validate again."
 
 
 def diagnosis_of(outcome: Outcome, active: bool, devices: int = 0) -> Diagnosis:
-    """Over SSH the host has judged it. A Job hands DCGM's report over, packed to fit its termination message."""
+    """The diagnosis in a trial's outcome.
+
+    Over SSH the host has judged it. A Job hands DCGM's report over, packed to fit its termination message.
+    """
     if outcome.diagnosis:
         return outcome.diagnosis
     try:

@@ -114,7 +114,10 @@ def _stop(what: str, _group: NodeGroup, trials: Sequence[Trial]) -> list[Outcome
 
 
 def _outcome(ledger: Ledger, trial: dict[str, Any]) -> Outcome | None:
-    """The first node has the result. The others serve it, and matter only when they fail."""
+    """A trial's outcome, once it has one.
+
+    The first node has the result. The others serve it, and matter only when they fail.
+    """
     for index, name in enumerate(trial["nodes"]):
         news = ledger.read("news", name) or {}
         if "lost" in news:

@@ -25,7 +25,10 @@ _DECISIVE_FOR = {"diag": ("level", "parameters"), "soak": ("soak", "parameters")
 
 @dataclass(frozen=True)
 class Trial:
-    """`test` is smoke, diag, nic, soak, collective, or tcp: the collective with every faster path turned off."""
+    """One test on some nodes.
+
+    `test` is smoke, diag, nic, soak, collective, or tcp: the collective with every faster path turned off.
+    """
 
     test: str
     nodes: tuple[str, ...]
@@ -114,7 +117,7 @@ class Journal:
         self.progress.put(trial.nodes, _key(trial, group, options), asdict(outcome), lasts=_passed(outcome))
 
     def around(self, run: Run, options: Mapping[str, Any]) -> Run:
-        """`run`, but only for the trials that have no outcome yet."""
+        """Wrap `run`, so that it runs only the trials that have no outcome yet."""
 
         def the_rest(what: str, group: NodeGroup, trials: Sequence[Trial]) -> list[Outcome]:
             if new := [trial for trial in trials if not self.get(trial, group, options)]:

@@ -50,7 +50,10 @@ WantedBy=timers.target
 
 
 class _Script(File):
-    """Has a paragraph for each card. MIG instances are made where they are now, so that their device files stay."""
+    """The script that makes the settings at boot, with a paragraph for each card.
+
+    MIG instances are made where they are now, so that their device files stay.
+    """
 
     def __init__(self, gpus: GpuSettings) -> None:
         resource: Resource = {"type": "file", "component": "gpu", "path": SCRIPT, "mode": "0755"}

@@ -32,7 +32,9 @@ class _Difference(NamedTuple):
 
 
 class GpuSettings(Step):
-    """Its record has, for each card and setting, the value `before` us and the `value` that we set.
+    """Sets the GPUs' settings live.
+
+    Its record has, for each card and setting, the value `before` us and the `value` that we set.
 
     A setting that the resource no longer declares goes back, unless someone else has changed it since.
     """
@@ -130,7 +132,10 @@ class GpuSettings(Step):
         refuse_untold_change(self.run, "MIG would change its devices")
 
     def _refuse_if_busy(self) -> None:
-        """A rollout plans, and then drains the host. A task of the user's own would go straight on."""
+        """Refuse a change that needs idle GPUs while they are in use.
+
+        A rollout plans, and then drains the host. A task of the user's own would go straight on.
+        """
         if self.run.safe or self.run.restart or (self.run.check_mode and self.run.recipe.get("in_rollout")):
             return
         users = [f"{user['name']} ({user['pid']})" for user in accelerator_users(self.host)]

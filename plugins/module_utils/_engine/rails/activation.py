@@ -77,7 +77,9 @@ def commands(
     records: Mapping[str, LinkRecord],
     staying: Sequence[Rail],
 ) -> list[str]:
-    """`reloading` are the managers that are to read their files, each with the interfaces concerned.
+    """The commands that take the links to `states`.
+
+    `reloading` are the managers that are to read their files, each with the interfaces concerned.
 
     Links may have swapped addresses and tables. So all are cleared before any is set up, and the rules of the rails
     that are `staying` as they are, are spared.

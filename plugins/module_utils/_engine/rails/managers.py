@@ -76,7 +76,9 @@ class Networkd(LinkManager):
 
 
 class Netplan(Networkd):
-    """`netplan apply` acts on every link, and `netplan generate` reloads systemd. We run neither.
+    """Rails that netplan manages.
+
+    `netplan apply` acts on every link, and `netplan generate` reloads systemd. We run neither.
 
     So that networkd never reads an older one, we also write the rail's file that netplan makes for it at each boot.
     """

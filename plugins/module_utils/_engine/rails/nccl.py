@@ -17,7 +17,7 @@ _BLOCK = re.compile(rf"^\ufeff?{re.escape(_BEGIN)}\r?\n(?P<body>.*?)^{re.escape(
 
 
 class NcclFile(Step):
-    """With a resource that has no rails, it is the undo."""
+    """Keeps our block in NCCL's or RCCL's file. With a resource that has no rails, it is the undo."""
 
     kind = "nccl"
     order = Order.RAILS

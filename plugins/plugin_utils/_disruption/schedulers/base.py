@@ -114,7 +114,7 @@ class Scheduler:
         """Keep new work off a faulty host, with no place in the budget. Its running work stays."""
 
     def is_set_aside(self) -> bool | None:
-        """Whether it still is. None where nothing could show that."""
+        """Whether the host is still set aside for a repair. None where nothing could show that."""
         return None
 
     def announce(self, step: str) -> None:

@@ -22,7 +22,7 @@ from .base import LATER, Result, Scheduler, named
 
 
 class Kubernetes(Scheduler):
-    """`expects_devices` is false where the change takes them away for good."""
+    """The scheduler of a Kubernetes Node. `expects_devices` is false where the change takes them away for good."""
 
     def __init__(self, gate: Gate, node: str, host: str, expects_devices: bool = True) -> None:
         self.gate = gate

@@ -53,7 +53,10 @@ class DrainMark:
 
 
 class Marked(Scheduler):
-    """Subclasses write `drain` and `resume`. `look` plans the host again, which shows the processes on it now."""
+    """A scheduler whose drain is marked by a file on the host.
+
+    Subclasses write `drain` and `resume`. `look` plans the host again, which shows the processes on it now.
+    """
 
     name: ClassVar[str]
     # How many hosts may be out at once. Tests cost no budget, and leave it unset.

@@ -8,7 +8,7 @@ from .base import LATER, Result, Scheduler, named
 
 
 class Nobody(Scheduler):
-    """It is disturbed only while no process has an accelerator."""
+    """Stands in where a host has no scheduler. The host is disturbed only while no process has an accelerator."""
 
     def __init__(self, policy: Policy) -> None:
         self.ignored = policy.drain_ignore

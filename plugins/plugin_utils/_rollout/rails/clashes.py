@@ -32,7 +32,7 @@ class Clash(NamedTuple):
 
 
 def refuse_clashes(task: Task, settings: RailSettings, facts: Facts) -> None:
-    """For a module in a user's play. The first host that gets here looks for all."""
+    """Refuse addresses that clash, for a module in a user's play. The first host that gets here looks for all."""
     key = f"rail clashes {task.task_id} {task.batch[0]} {settings.rails}"
     if message := Ledger().once(key, lambda: find_clashes(task, settings, facts)[0]):
         raise FleetError(message)
@@ -125,7 +125,10 @@ def _management(claims: Sequence[Claim]) -> Iterator[Clash]:
 
 
 def refuse_for_cluster(task: Task, cluster: Cluster) -> None:
-    """For a cluster whose nodes get their rails without SSH. Its run may plan no host, and so look at none."""
+    """Refuse rails that clash with the ranges of a cluster whose nodes get them without SSH.
+
+    Its run may plan no host, and so look at none.
+    """
     ranges = _declared_ranges(task.variable)
     if not ranges:
         return

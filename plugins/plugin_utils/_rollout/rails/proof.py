@@ -64,7 +64,7 @@ class Wiring:
 
     @staticmethod
     def _rail_of(number: int, address: str, gateway: str | None) -> tuple[int, Any]:
-        """Routed subnets are taken for one fabric."""
+        """The key that all ends of one rail share. Routed subnets are taken for one fabric."""
         return number, None if gateway else IPv4Interface(address).network
 
     def peers(self, host: str, rail: Rail) -> list[End]:

@@ -18,7 +18,10 @@ _OLDEST = [21, 8]
 
 
 class Decision:
-    """`overview` is the controller's, and `surveys` are by host. A node that has none keeps what it has."""
+    """What one Slurm cluster's files should hold.
+
+    `overview` is the controller's, and `surveys` are by host. A node that has none keeps what it has.
+    """
 
     def __init__(self, overview: Mapping[str, Any], surveys: Mapping[str, Survey], uninstalls: bool) -> None:
         self.overview, self.surveys, self.uninstalls = overview, surveys, uninstalls

@@ -13,7 +13,10 @@ from .topology import YAML_FROM
 
 
 def write(folder: str, decision: Decision) -> None:
-    """Each file begins by saying where it goes. They describe the hosts of this run, whoever does so now."""
+    """Write our part of Slurm's files into a folder.
+
+    Each file begins by saying where it goes. They describe the hosts of this run, whoever does so now.
+    """
     home, topology = os.path.dirname(decision.overview["path"]), decision.topology
     nodes = {
         each["names"][0]: each["lines"] for each in decision.surveys.values() if each["lines"] and not each["fault"]

@@ -210,7 +210,10 @@ class SlurmSteps:
         }
 
     def _hand_out(self, decision: Decision, several: bool) -> None:
-        """With a controller, only where a part of the files stays the site's."""
+        """Write the lines into the report's folder, for the site to put in place.
+
+        With a controller, that is done only where a part of the files stays the site's.
+        """
         overview = decision.overview
         sites = overview["described"] or (overview["site_topology"] and decision.topology.groups)
         hosts = [host for host, survey in decision.surveys.items() if survey["lines"]]

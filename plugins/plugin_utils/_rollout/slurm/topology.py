@@ -27,7 +27,7 @@ class Topology(NamedTuple):
         return "topology/block" if self.in_blocks else "topology/tree"
 
     def lines(self) -> list[str]:
-        """Those of topology.conf. Jobs span only switches that have a parent in common."""
+        """The lines of topology.conf. Jobs span only switches that have a parent in common."""
         key = "BlockName" if self.in_blocks else "SwitchName"
         lines = [f"{key}={name} Nodes={hostlist.compress(nodes)}" for name, nodes in self.groups.items()]
         if self.in_blocks:
