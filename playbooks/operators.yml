@@ -13,7 +13,7 @@
   tags: always
 
 - name: Hold the clusters against the saved plan
-  ansible.builtin.import_playbook: stages/rehearsal.yml
+  ansible.builtin.import_playbook: stages/plan_check.yml
   vars:
     __accel_stages: [operators]
 

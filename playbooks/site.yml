@@ -8,7 +8,7 @@
   tags: nodes
 
 - name: Hold the clusters against the saved plan
-  ansible.builtin.import_playbook: stages/rehearsal.yml
+  ansible.builtin.import_playbook: stages/plan_check.yml
   vars:
     __accel_stages: [operators, pools, fabric]
 
@@ -21,7 +21,7 @@
   tags: slurm
 
 - name: Hold the clusters against the saved plan, now that the nodes have changed
-  ansible.builtin.import_playbook: stages/rehearsal.yml
+  ansible.builtin.import_playbook: stages/plan_check.yml
   vars:
     __accel_stages: [operators, pools, fabric]
     __accel_after_nodes: true

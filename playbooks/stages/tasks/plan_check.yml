@@ -1,15 +1,15 @@
 ---
-- name: Rehearse the operators
+- name: Plan the operators
   ansible.builtin.import_tasks: operators.yml
   when: "'operators' in __accel_stages"
   tags: operators
 
-- name: Rehearse the pools
+- name: Plan the pools
   ansible.builtin.import_tasks: pools.yml
   when: "'pools' in __accel_stages"
   tags: pools
 
-- name: Rehearse the fabric's moves
+- name: Plan the fabric's moves
   ansible.builtin.import_tasks: fabric.yml
   when: "'fabric' in __accel_stages"
   tags: fabric

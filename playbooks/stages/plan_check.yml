@@ -9,8 +9,8 @@
   vars:
     __accel_dry_pass: rehearsal
   tasks:
-    - name: Rehearse where a plan binds the run
-      ansible.builtin.include_tasks: tasks/rehearsal.yml
+    - name: Run the stages dry where a plan binds the run
+      ansible.builtin.include_tasks: tasks/plan_check.yml
       when:
         - accel_plan | default(none) is not none
         - lookup('accel.fleet.rollout', 'proceed')
