@@ -9,7 +9,8 @@ from typing import Any, TypedDict
 from .._base.intents import intent
 from .._base.nested import dig
 from .._base.waiting import abridged
-from .._kube.client import LIVE_PODS, ApiError, Cluster
+from .._kube.client import LIVE_PODS, Cluster
+from .._kube.connection import suppress_forbidden
 from .._kube.objects import Object
 from .._kube.selectors import selects, structured
 from .gate import Gate
@@ -106,14 +107,11 @@ def disturbances(gate: Gate, part: str) -> dict[str, list[Any]]:
 def _budgets(cluster: Cluster) -> dict[str, list[Object]] | None:
     """The PodDisruptionBudgets by namespace. None for a kubeconfig that only drains, and may not list them."""
     found = defaultdict(list)
-    try:
+    with suppress_forbidden():
         for budget in cluster.each("policy/v1", "PodDisruptionBudget"):
             found[budget["metadata"]["namespace"]].append(budget)
-    except ApiError as error:
-        if error.status != 403:
-            raise
-        return None
-    return found
+        return found
+    return None
 
 
 def _held_by(pod: Object, budgets: list[Object]) -> str:

@@ -7,7 +7,8 @@ import re
 from collections.abc import Callable, Iterator
 
 from .._base.nested import dig
-from .client import ApiError, Cluster
+from .client import Cluster
+from .connection import suppress_forbidden
 from .rails import LABEL as RAILS
 from .vendor_names import NV_IPAM
 
@@ -33,13 +34,10 @@ def address_ranges(cluster: Cluster) -> Iterator[tuple[str, ipaddress.IPv4Networ
         _of_settings,
     ]
     for source in sources:
-        try:
+        with suppress_forbidden():
             for what, texts in source(cluster):
                 for text in re.findall(r"\d+(?:\.\d+){3}(?:/\d+)?", texts):
                     yield what, ipaddress.IPv4Network(text, strict=False)
-        except ApiError as error:
-            if error.status != 403:
-                raise
 
 
 def _of_nodes(cluster: Cluster) -> Found:

@@ -21,8 +21,6 @@ from .connection import ApiError, Connection, Target
 from .guard import Guard
 from .objects import FINGERPRINT, Object, describe, differences, essence, is_confidential, object_diff
 
-__all__ = ["LIVE_PODS", "ApiError", "Change", "Cluster", "NotServed", "Object", "Target"]
-
 MANAGER = "accel-fleet"
 PAGE = 500
 RESTARTS = 3

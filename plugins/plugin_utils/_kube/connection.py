@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import json
 import time
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 from urllib.parse import urlencode
@@ -14,8 +14,6 @@ from ...module_utils._errors import FleetError
 from .._base.nested import dig
 from .credentials import log_in
 from .target import Target
-
-__all__ = ["ApiError", "Connection", "Target"]
 
 RETRIED = frozenset({429, 500, 502, 503, 504})
 WEBHOOK_DOWN = "failed calling webhook"
@@ -37,6 +35,16 @@ class ApiError(FleetError):
         super().__init__(message)
         self.status = status
         self.body = body or {}
+
+
+@contextmanager
+def suppress_forbidden() -> Iterator[None]:
+    """Leave the block quietly where the account lacks a right that it needs. Other errors pass."""
+    try:
+        yield
+    except ApiError as error:
+        if error.status != 403:
+            raise
 
 
 class Connection:

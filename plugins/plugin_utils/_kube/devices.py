@@ -11,7 +11,8 @@ from typing import Any
 from ...module_utils._hardware.models import model_named
 from ...module_utils._hardware.vendors import VENDORS
 from .._base.documents import data_file
-from .client import LIVE_PODS, ApiError, Cluster
+from .client import LIVE_PODS, Cluster
+from .connection import suppress_forbidden
 from .nodes import quantity
 from .objects import Object
 
@@ -88,9 +89,6 @@ def gpu_users(cluster: Cluster) -> dict[str, list[str]]:
 
 def resource_slices(cluster: Cluster, node: str | None = None) -> list[Object]:
     """The ResourceSlices, or a node's. An account that was made to read Nodes may not see them."""
-    try:
+    with suppress_forbidden():
         return cluster.list("resource.k8s.io/v1", "ResourceSlice", fields=node and f"spec.nodeName={node}")
-    except ApiError as error:
-        if error.status != 403:
-            raise
-        return []
+    return []

@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from .client import ApiError, Cluster
+from .client import Cluster
+from .connection import suppress_forbidden
 
 # The component that a pod is, by its label `app`.
 _APPS = {
@@ -19,14 +20,11 @@ _APPS = {
 def read_software(cluster: Cluster) -> dict[str, dict[str, Any]]:
     """Each Node's components with their versions. The operator itself is under no Node's name."""
     found: dict[str, dict[str, Any]] = {}
-    try:
+    with suppress_forbidden():
         for pod in cluster.each("v1", "Pod", labels=f"app in ({','.join(_APPS)})", fields="status.phase=Running"):
             component = _APPS[pod["metadata"]["labels"]["app"]]
             place = "" if component == "operator" else pod["spec"]["nodeName"]
             found.setdefault(place, {}).update(versions_in(component, pod["spec"]["containers"][0]["image"]))
-    except ApiError as error:
-        if error.status != 403:
-            raise
     return found
 
 

@@ -57,7 +57,9 @@ class RepairSteps:
         load_hook(Policy(task.variable).checked())
         for group in (Repair, Health):
             group(task.variable).checked()
-        _checked = Acceptance(task.variable).bmc, Settings(task.variable).reboot, retest.options_of(task.variable)
+        Acceptance.bmc.read(task.variable(Acceptance.bmc.name))
+        Settings.reboot.read(task.variable(Settings.reboot.name))
+        retest.options_of(task.variable)
         if not task.check_mode:
             files.check_writable(files.validation_path(Reporting(task.variable).report_dir, None))
         return {}

@@ -10,7 +10,8 @@ from .._base.nested import dig
 from .._base.task import Task
 from .._config.policy import Policy
 from .._disruption.handover import operator_pods
-from .._kube.client import ApiError, Cluster
+from .._kube.client import Cluster
+from .._kube.connection import suppress_forbidden
 from .._kube.record import read_owners
 from .._kube.suppliers import Suppliers
 from .entries import RolloutLedger
@@ -48,13 +49,10 @@ def _supplied(cluster: Cluster, name: str, facts: Facts) -> set[str]:
     """The components that an operator puts on the Node."""
     found = set(operator_pods(cluster, name))
     labels = dig(cluster.get("v1", "Node", name), "metadata", "labels", default={})
-    try:
+    # A kubeconfig that only drains may lack the right to read the operators' resources.
+    with suppress_forbidden():
         for vendor in {device["vendor"] for device in facts["accelerators"]}:
             found |= Suppliers(cluster).of(vendor, labels)
-    except ApiError as error:
-        # A kubeconfig that only drains may lack the right to read the operators' resources.
-        if error.status != 403:
-            raise
     return found
 
 
