@@ -112,7 +112,7 @@ def _command(item: Finding) -> Command:
         return Command("nodes", _REBOOTS)
     if check in ("drift", "left-out"):
         return Command("nodes")
-    if item["severity"] == FAILED or summary.endswith(" hangs") or "nvidia-fabricmanager" in summary:
+    if item["severity"] == FAILED or "nvidia-fabricmanager" in summary:
         return Command("repair", _REBOOTS)
     if check == "allocatable":
         return Command("operators", limited=False)
