@@ -7,7 +7,7 @@
   gather_facts: false
   strategy: ansible.builtin.linear
   vars:
-    __accel_dry_pass: rehearsal
+    __accel_dry_pass: plan_check
   tasks:
     - name: Run the stages dry where a plan binds the run
       ansible.builtin.include_tasks: tasks/plan_check.yml

@@ -11,7 +11,7 @@ from typing import Any
 from ..module_utils._errors import FleetError
 from ..plugin_utils._ansible.action import FleetAction
 from ..plugin_utils._base.ledger import Ledger
-from ..plugin_utils._base.waiting import abridged
+from ..plugin_utils._base.phrases import abridged
 from ..plugin_utils._config.health import Reporting
 from ..plugin_utils._diagnosis.fleet import MachineHealth, machines
 from ..plugin_utils._kube.client import Cluster

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..module_utils._errors import FleetError
 from ..plugin_utils._ansible.action import FleetAction
-from ..plugin_utils._base.waiting import abridged
+from ..plugin_utils._base.phrases import abridged
 from ..plugin_utils._validate.in_cluster import validate_cluster
 from ..plugin_utils._validate.options import OPTIONS, parse
 from ..plugin_utils._validate.validation import problems

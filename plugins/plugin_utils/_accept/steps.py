@@ -13,9 +13,9 @@ from ...module_utils._facts.ownership import own_devices
 from ...module_utils._health.findings import NOTE
 from .._base.ledger import Ledger
 from .._base.nested import dig, plain
+from .._base.phrases import abridged
 from .._base.redfish import RedfishService
 from .._base.task import Task, TaskError
-from .._base.waiting import abridged
 from .._config.acceptance import Acceptance
 from .._config.health import Health, Reporting
 from .._config.policy import Policy

@@ -195,7 +195,7 @@ class FleetAction(ActionBase):
         self._tell({"progress": message}, message)
 
     def remark(self, message: str) -> None:
-        # A plan has these, and a rehearsal is followed by the run that says them.
+        # A plan has these, and the check of a saved plan is followed by the run that says them.
         if not self.dry_pass:
             self.say(f"  {self.host}: {message}")
 

@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from .._base.waiting import span
+from .._base.phrases import span
 
 _ERASE_BELOW = "\r\x1b[J"
 # A line that wrapped would put the cursor a row off.

@@ -36,7 +36,7 @@ class Task(Protocol):
 
     @property
     def dry_pass(self) -> str:
-        """`plan` or `rehearsal`, where its play runs it in check mode whatever the command line says. Or else empty."""
+        """`plan` or `plan_check`, where its play runs it in check mode whatever the command line says. Else empty."""
 
     @property
     def batch(self) -> list[str]:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 
 from ...module_utils._errors import FleetError
+from .phrases import abridged
 
 REPORT_EVERY = 15
 
@@ -34,16 +35,3 @@ def wait_for(
             progress(f"waiting for {what} ({elapsed:.0f} of {timeout:g} s): {abridged(remaining, 3)}")
         time.sleep(min(pause, timeout - elapsed))
         pause = min(pause * 1.5, max(1.0, elapsed / 20), 10.0)
-
-
-def abridged(items: Sequence[str], limit: int, separator: str = "; ") -> str:
-    more = f"{separator}and {len(items) - limit} more" if len(items) > limit else ""
-    return separator.join(items[:limit]) + more
-
-
-def span(seconds: float) -> str:
-    """A length of time, no more exact than a person wants it."""
-    if seconds < 90:
-        return f"{seconds:.0f} s"
-    hours, minutes = divmod(round(seconds / 60), 60)
-    return f"{hours} h {minutes} min" if hours else f"{minutes} min"

@@ -12,7 +12,8 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 
 from ...module_utils._errors import FleetError
-from .._base.waiting import abridged, wait_for
+from .._base.phrases import abridged
+from .._base.waiting import wait_for
 from .errors import check_alive
 from .leases import PURPOSE, Leases, holder_of
 from .outages import ROLLOUT, Outage, OutageStage, Standing, up_at_start

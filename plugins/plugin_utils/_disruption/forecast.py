@@ -8,7 +8,7 @@ from typing import Any, TypedDict
 
 from .._base.intents import intent
 from .._base.nested import dig
-from .._base.waiting import abridged
+from .._base.phrases import abridged
 from .._kube.client import LIVE_PODS, Cluster
 from .._kube.connection import suppress_forbidden
 from .._kube.objects import Object

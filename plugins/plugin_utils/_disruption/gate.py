@@ -17,7 +17,8 @@ from typing import NamedTuple
 
 from ...module_utils._shares import portion
 from .._base.ledger import Ledger
-from .._base.waiting import WaitTimeout, abridged, wait_for
+from .._base.phrases import abridged
+from .._base.waiting import WaitTimeout, wait_for
 from .._config.policy import Policy
 from .._kube.client import ApiError, Cluster
 from .._kube.nodes import Node

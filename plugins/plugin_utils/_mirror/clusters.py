@@ -6,7 +6,7 @@ from collections import defaultdict
 
 from ...module_utils._errors import FleetError
 from ...module_utils._facts.shapes import Facts
-from .._base.waiting import abridged
+from .._base.phrases import abridged
 from .._helm.chart import ChartMissing
 from .._helm.images import joined, split, uses
 from .._kube.objects import Object

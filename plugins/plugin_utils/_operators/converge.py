@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from ...module_utils._errors import FleetError
 from .._base.nested import dig, merged
-from .._base.waiting import abridged
+from .._base.phrases import abridged
 from .._disruption.errors import Deferred
 from .._disruption.gate import Disruption
 from .._helm.images import relocated

@@ -11,7 +11,7 @@ from ...module_utils._errors import FleetError
 from ...module_utils._facts.ownership import vendor_of_version
 from ...module_utils._versions import matches, numbers
 from .._base.nested import dig
-from .._base.waiting import abridged
+from .._base.phrases import abridged
 from .._config.clusters import SharingVariables
 from .._config.readers import a_map_with
 from .._config.roles.gpu_operator import GpuOperatorVariables

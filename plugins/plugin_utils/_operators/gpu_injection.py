@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from ...module_utils._errors import FleetError
 from .._base.nested import dig
-from .._base.waiting import abridged
+from .._base.phrases import abridged
 from .._kube.nodes import Node
 from .._kube.objects import Object
 

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 from ...module_utils._errors import FleetError, newer_format
 from .._base.nested import dig
-from .._base.waiting import abridged, wait_for
+from .._base.phrases import abridged
+from .._base.waiting import wait_for
 from .._config.roles.operator import VersionCheck
 from .._helm import values as helm_values
 from .._helm.chart import Chart, Source

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from .._base.waiting import abridged
+from .._base.phrases import abridged
 from .._disruption.gate import Disruption
 from .._kube.nodes import Node
 from .._kube.objects import text_diff

@@ -14,7 +14,7 @@ from ...module_utils._facts.shapes import Facts
 from ...module_utils._resources import Resource
 from ...module_utils._versions import numbers
 from .._base.nested import dig
-from .._base.waiting import abridged
+from .._base.phrases import abridged
 from .._config.readers import a_map_with
 from .._config.roles.nodewright import NodewrightVariables
 from .._config.settings import Settings

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from ...module_utils._errors import FleetError
 from ...module_utils._resources import Rail, RailNetwork
 from .._base.nested import dig
-from .._base.waiting import abridged
+from .._base.phrases import abridged
 from .._config.rails_without_ssh import of_declaration
 from .._disruption.gate import Disruption
 from .._kube import rails as names

@@ -6,7 +6,8 @@ import time
 from collections.abc import Collection
 
 from ...module_utils._errors import FleetError
-from .._base.waiting import abridged, wait_for
+from .._base.phrases import abridged
+from .._base.waiting import wait_for
 from .._kube.client import ApiError
 from .._kube.connection import WEBHOOK_DOWN
 from .._kube.explain import troubled_pods, unrolled

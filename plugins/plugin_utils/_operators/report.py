@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from .._base.intents import of_cluster
-from .._base.waiting import abridged
+from .._base.phrases import abridged
 from .._disruption.forecast import disturbances
 from .base import Operator
 from .converge import OperatorRun

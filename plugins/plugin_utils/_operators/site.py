@@ -13,7 +13,7 @@ from ...module_utils._errors import FleetError
 from .._advisories.advisories import Advisories
 from .._base.documents import data_file
 from .._base.nested import dig, merged
-from .._base.waiting import abridged
+from .._base.phrases import abridged
 from .._config.clusters import ClusterVariables
 from .._config.egress import Egress
 from .._config.health import Reporting

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from ...module_utils._slurm.hostlist import compress, in_order
 from ...module_utils._versions import upstream
-from .._base.waiting import abridged
+from .._base.phrases import abridged
 from .._disruption.forecast import AWAITED, BLOCKS, EVICTED
 from .._saved.approval import words
 

@@ -9,7 +9,7 @@ import yaml
 
 from ...module_utils._errors import FleetError
 from .._base.nested import dig
-from .._base.waiting import abridged
+from .._base.phrases import abridged
 from .._disruption.gate import Gate
 from .._kube import names
 from .._kube.client import Change, Cluster

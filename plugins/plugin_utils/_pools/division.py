@@ -11,7 +11,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from .._base.nested import dig
-from .._base.waiting import abridged, wait_for
+from .._base.phrases import abridged
+from .._base.waiting import wait_for
 from .._disruption.gate import Disruption, Gate
 from .._disruption.outages import MIG_MANAGER
 from .._kube import names

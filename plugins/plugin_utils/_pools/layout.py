@@ -9,7 +9,7 @@ from typing import Any
 
 from ...module_utils._errors import FleetError
 from .._base.nested import dig
-from .._base.waiting import abridged
+from .._base.phrases import abridged
 from .._kube import names
 from .._kube.devices import BALANCED, MIG_PREFIX, SHARED, whole_resource
 from .._kube.surroundings import Surroundings

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from ...module_utils._errors import FleetError
 from .._base.inputs import suggestion
-from .._base.waiting import abridged
+from .._base.phrases import abridged
 from .._kube.devices import is_rdma
 from .._kube.rails import NAMESPACE, PodRails, is_rail
 from .._kube.surroundings import Surroundings

@@ -28,7 +28,7 @@ os._exit(status)
 """
 
 
-class Program:
+class ProgramSources:
     """A program of one file, made of the hosts' code.
 
     It calls `main` of a file in module_utils with these arguments, and has every module that it may import.

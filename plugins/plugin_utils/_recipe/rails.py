@@ -11,7 +11,7 @@ from ...module_utils._facts.rails import rails_of, unaddressed
 from ...module_utils._facts.shapes import Facts, RdmaLink
 from ...module_utils._resources import Rail, RailNetwork, Resource
 from .._base.inputs import suggestion
-from .._base.waiting import abridged
+from .._base.phrases import abridged
 from .._config.nccl import nccl_settings
 from .._config.rail_plan import places
 from .._config.rails import Rails, RailSettings

@@ -9,7 +9,7 @@ from ...module_utils import _watch_files
 from ...module_utils._host import HEADER
 from ...module_utils._program import CHECK
 from ...module_utils._resources import Resource
-from .programs import Program
+from .programs import ProgramSources
 
 _UNITS = "/etc/systemd/system"
 _SERVICE = f"""[Unit]
@@ -41,7 +41,7 @@ def watch_resources(settings: Mapping[str, Any], installed: str | None) -> list[
 
     `settings` go into the program. `installed` is the digest of the host's, which spares sending the same again.
     """
-    check = Program("_watch/check.py", settings)
+    check = ProgramSources("_watch/check.py", settings)
     writes = [settings["textfile"], _watch_files.FEATURES, _watch_files.VERDICT, _watch_files.LOCK]
     program: Resource = {"type": "program", "path": CHECK, "sha256": check.digest, "writes": writes}
     if check.digest != installed:

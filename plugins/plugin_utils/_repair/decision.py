@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ...module_utils._health.findings import Finding
 from ...module_utils._shares import portion
-from .._base.waiting import abridged
+from .._base.phrases import abridged
 from .._diagnosis.history import HANDED_OVER, REPAIRED, RETURNED, SERVICED, Case
 from . import remedies
 

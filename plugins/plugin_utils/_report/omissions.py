@@ -7,7 +7,7 @@ from typing import Any
 
 from ...module_utils._health.findings import FAILED
 from .._base.nested import dig
-from .._base.waiting import abridged
+from .._base.phrases import abridged
 
 _NO_CLUSTER = "no cluster is in this run. Put the nodes' cluster in accel_clusters, and name it in --limit too"
 

@@ -9,8 +9,8 @@ from typing import Any
 from ...module_utils._errors import FleetError
 from .._base.hostnames import short_name
 from .._base.nested import dig
+from .._base.phrases import abridged
 from .._base.task import Task
-from .._base.waiting import abridged
 from .._config.clusters import ClusterVariables
 from .._config.policy import Policy
 from .._disruption.outages import has_accelerators

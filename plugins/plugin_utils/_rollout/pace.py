@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._base.ledger import Ledger
+from .._base.phrases import span
 from .._base.task import Task
-from .._base.waiting import span
 from .entries import Entry
 
 

@@ -11,7 +11,8 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 
 from .._base.ledger import Ledger
-from .._base.waiting import abridged, wait_for
+from .._base.phrases import abridged
+from .._base.waiting import wait_for
 from .._disruption.errors import Deferred, GaveWay, check_alive
 from .._disruption.schedulers.marked import STAYS_DRAINED
 from .entries import Entry, Load

@@ -9,7 +9,7 @@ from typing import Any
 from ...module_utils._facts import ownership, pci_ids
 from ...module_utils._facts.shapes import Accelerator, Device, Facts
 from ...module_utils._hardware.vendors import BEFORE_TURING
-from .._base.waiting import abridged
+from .._base.phrases import abridged
 from .._kube.rails import for_record
 from .._kube.record import FORMER_COUNT, NodeRecord, read_owners, read_record
 from .entries import Entry, Phase

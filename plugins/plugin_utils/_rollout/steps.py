@@ -8,9 +8,9 @@ from itertools import chain
 from typing import Any
 
 from ...module_utils._errors import FleetError
+from .._base.phrases import abridged
 from .._base.redaction import redacted
 from .._base.task import Task, Unreachable
-from .._base.waiting import abridged
 from .._config.clusters import ClusterVariables
 from .._config.policy import Policy, WriteOff
 from .._config.roles.node import NodeVariables
@@ -158,7 +158,7 @@ class Steps:
 
     def record(self, row: Mapping[str, str] | None, pending: Sequence[str], caveat: str = "") -> Result:
         """Record how a cluster's stage has ended."""
-        if self.task.dry_pass != "rehearsal":
+        if self.task.dry_pass != "plan_check":
             cluster_rows.record_outcome(self.ledger, self.host, row, pending, caveat)
         return {}
 

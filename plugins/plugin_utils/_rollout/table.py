@@ -6,7 +6,7 @@ import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
-from .._base.waiting import abridged
+from .._base.phrases import abridged
 
 FIELDS = ("hardware", "driver", "state", "reason")
 INLINE = 48

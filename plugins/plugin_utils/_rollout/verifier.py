@@ -11,7 +11,7 @@ from ...module_utils._program import LAUNCH, VERIFIER
 from ...module_utils._resources import HostRecipe
 from ...module_utils._verifier.contract import ANSWER, Keep, as_kept, fingerprint, with_contents
 from .._base.ledger import Ledger
-from .._recipe.programs import Program
+from .._recipe.programs import ProgramSources
 
 _FILE = "_verifier/program.py"
 
@@ -20,7 +20,7 @@ class Verifier:
     """One question to a host's verifier. `execute` runs a command there, and returns `rc` and `stdout`."""
 
     def __init__(self, execute: Callable[[str], Mapping[str, Any]], facts: Mapping[str, Any], verify: bool) -> None:
-        self._digest = Ledger().once("verifier", lambda: Program(_FILE).digest)
+        self._digest = Ledger().once("verifier", lambda: ProgramSources(_FILE).digest)
         question = json.dumps({"digest": self._digest, "facts": facts, "verify": verify})
         outcome = execute(shlex.join(["sh", "-c", LAUNCH, "sh", VERIFIER, question]))
         _before, _mark, answer = outcome["stdout"].rpartition(f"\n{ANSWER}")
@@ -38,4 +38,4 @@ class Verifier:
 
     def request(self) -> Keep:
         """What asks the module to keep its recipe."""
-        return {} if self.report else {"digest": self._digest, "program": Program(_FILE).packed}
+        return {} if self.report else {"digest": self._digest, "program": ProgramSources(_FILE).packed}

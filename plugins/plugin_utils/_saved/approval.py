@@ -7,7 +7,7 @@ from typing import Any
 
 from ...module_utils._errors import FleetError
 from .._base.intents import Intent
-from .._base.waiting import abridged
+from .._base.phrases import abridged
 
 _MOST_NAMED = 5
 

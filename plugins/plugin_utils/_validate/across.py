@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from ...module_utils._health.findings import DEGRADED, UNKNOWN, finding
-from .._base.waiting import abridged
+from .._base.phrases import abridged
 from .pairing import Pair, Search, search
 from .scores import Scores
 from .trials import CHECK_IMAGE, bandwidth_of

@@ -9,8 +9,8 @@ from ...module_utils._errors import FleetError
 from .._base.inputs import suggestion
 from .._base.ledger import Ledger
 from .._base.nested import dig
+from .._base.phrases import abridged
 from .._base.task import Task
-from .._base.waiting import abridged
 from .._config.health import Reporting
 from .._config.policy import Policy
 from .._config.settings import Settings

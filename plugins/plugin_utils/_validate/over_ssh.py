@@ -14,8 +14,8 @@ from ...module_utils._facts.ownership import own_devices
 from ...module_utils._facts.shapes import Facts
 from .._base.inputs import suggestion
 from .._base.ledger import Ledger
+from .._base.phrases import abridged
 from .._base.task import Task, TaskError, Unreachable
-from .._base.waiting import abridged
 from .._config.health import Reporting
 from .._config.policy import Policy
 from .._config.settings import Settings

@@ -13,7 +13,7 @@ from typing import Any, TypedDict
 
 from ...module_utils._errors import FleetError
 from .._base.ledger import Ledger
-from .._base.waiting import abridged
+from .._base.phrases import abridged
 from .campaign import Campaign
 from .groups import NodeGroup
 from .hosts import TestHost, order, sort_hosts

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import Any
 
-from .._base.waiting import abridged
+from .._base.phrases import abridged
 from .campaign import TEST_OF
 
 # These are never run unasked, so a run of them that tested nothing must say so.

@@ -12,7 +12,7 @@ from ansible_collections.accel.fleet.plugins.module_utils._watch import publish
 from ansible_collections.accel.fleet.plugins.module_utils._watch_files import FEATURES
 from ansible_collections.accel.fleet.plugins.plugin_utils._diagnosis.fleet import machines
 from ansible_collections.accel.fleet.plugins.plugin_utils._diagnosis.nodes import observe
-from ansible_collections.accel.fleet.plugins.plugin_utils._recipe.programs import Program
+from ansible_collections.accel.fleet.plugins.plugin_utils._recipe.programs import ProgramSources
 from ansible_collections.accel.fleet.plugins.plugin_utils._recipe.watch import watch_resources
 
 from tests.unit.health.fleets import host, snapshot
@@ -40,7 +40,7 @@ def test_the_file_has_every_module_that_it_imports_and_needs_only_python(tmp_pat
     program = tmp_path / CHECK[1:]
     names = [
         name[:-3].replace("/", ".")
-        for name in Program("_watch/check.py", SETTINGS).sources
+        for name in ProgramSources("_watch/check.py", SETTINGS).sources
         if not name.endswith("__.py")
     ]
     code = f"import sys; sys.path.insert(0, {str(program)!r}); import {', '.join(names)}"

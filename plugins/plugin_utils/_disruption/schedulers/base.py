@@ -7,8 +7,8 @@ import shlex
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
+from ..._base.phrases import abridged
 from ..._base.task import Task
-from ..._base.waiting import abridged
 
 # A result of accel_apply.
 Result = Mapping[str, Any]

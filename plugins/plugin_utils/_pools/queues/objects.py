@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ....module_utils._errors import FleetError
-from ..._base.waiting import abridged
+from ..._base.phrases import abridged
 from ..._kube import names, queueing
 from ..._kube.leaves import LEAVES_LABELS
 from ..._kube.objects import Object

@@ -9,7 +9,8 @@ from typing import Any
 
 from ....module_utils._errors import FleetError
 from ..._base.nested import dig
-from ..._base.waiting import abridged, wait_for
+from ..._base.phrases import abridged
+from ..._base.waiting import wait_for
 from ..._disruption.gate import Gate
 from ..._kube import names, queueing
 from ..._kube.client import LIVE_PODS, Change, Cluster

@@ -12,8 +12,8 @@ from ....module_utils._errors import FleetError
 from ....module_utils._facts.shapes import Facts
 from ..._base.ledger import Ledger
 from ..._base.nested import dig
+from ..._base.phrases import abridged
 from ..._base.task import Task
-from ..._base.waiting import abridged
 from ..._config.clusters import ClusterVariables
 from ..._config.rail_plan import lanes, pod_range
 from ..._config.rails import RailSettings

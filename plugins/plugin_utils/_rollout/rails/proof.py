@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from ....module_utils._engine.rails.live import name_of
 from ....module_utils._engine.rails.proof import FULL, SILENT, SMALL, ProofRequest, ProofTarget, Sighting
 from ....module_utils._resources import Rail, RailNetwork
-from ..._base.waiting import abridged
+from ..._base.phrases import abridged
 from .claims import Claim
 
 

@@ -14,8 +14,8 @@ from ....module_utils._cabling.judge import group_of_hosts
 from ....module_utils._errors import FleetError
 from ....module_utils._slurm import progress
 from ....module_utils._slurm.files import by_node, digest, gres_of
+from ..._base.phrases import abridged
 from ..._base.task import Task
-from ..._base.waiting import abridged
 from ..._config.health import Reporting, Watch
 from ..._config.policy import Policy, SlurmVariables
 from ..._diagnosis import cabling
