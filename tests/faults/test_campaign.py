@@ -92,6 +92,18 @@ class Bench:
         found = self.node.snapshot().items()
         return {path: digest for path, digest in found if path.startswith("/etc/") and not theirs.search(path)}
 
+    def half_written(self):
+        """The files that are neither version's.
+
+        Accounts have a third state: the old package's removal deletes one, and the new package makes it again.
+        """
+        accounts = re.compile(r"/etc/(passwd|group|gshadow)-?")
+        return [
+            path
+            for path, digest in self.files().items()
+            if not accounts.fullmatch(path) and all(one.get(path) != digest for one in self.whole.values())
+        ]
+
     def is_schedulable(self):
         return not self.lab.cluster.api.get(f"/api/v1/nodes/{self.node.name}")["spec"].get("unschedulable")
 
@@ -136,8 +148,7 @@ def test_an_interrupted_upgrade_is_safe_and_the_next_run_finishes_it(bench, case
             assert phase.after in announced and phase.before not in announced
             assert schedulable == phase.schedulable
         assert not schedulable or bench.is_sound(), "An unverified node is schedulable."
-        known = bench.whole.values()
-        assert [path for path, digest in bench.files().items() if all(one.get(path) != digest for one in known)] == []
+        assert bench.half_written() == []
         json.loads(node.read("/var/lib/accel-fleet/state.json"))
     finally:
         bench.converge(version)
