@@ -57,3 +57,23 @@ def test_ansible_doc_has_the_variables_under_the_role_and_marks_what_is_internal
         "doc"
     ]["options"]
     assert all("Internal" in str(options[name]["description"]) for name in ("recipe", "contents", "slurm_only"))
+
+
+@pytest.mark.parametrize("callback", ["accel.fleet.progress", "default"])
+def test_a_pipe_gets_each_line_while_its_play_still_runs(command, tmp_path, callback):
+    """The second host ends only once the first one's line has been read. No fork, which flushes, comes between."""
+    wait = f"until test {{{{ inventory_hostname }}}} = gpu-1 -o -e {tmp_path}/read; do sleep 0.1; done"
+    tasks = [
+        {"accel.fleet.accel_rollout": {"step": "table"}},
+        {"raw": f"timeout 20 sh -c 'sleep 1; {wait}'"},
+    ]
+    (tmp_path / "own.yml").write_text(json.dumps([{"hosts": "gpu-1,gpu-2", "gather_facts": False, "tasks": tasks}]))
+    env = ENVIRONMENT | {"ANSIBLE_STDOUT_CALLBACK": callback, "PYTHONUNBUFFERED": ""}
+    streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    lines = []
+    with subprocess.Popen([*command, tmp_path / "own.yml"], cwd=PROJECT, env=env, text=True, **streams) as process:
+        for line in process.stdout:
+            lines.append(line)
+            if "changed: [gpu-1]" in line:
+                (tmp_path / "read").touch()
+    assert process.returncode == 0, "".join(lines)

@@ -259,6 +259,8 @@ class Lab:
             **kept,
             "PATH": os.pathsep.join([*paths, os.environ["PATH"]]),
             "ANSIBLE_CONFIG": str(PROJECT / "ansible.cfg"),
+            # As in most shells. Where it is set, it would hide output that is held back.
+            "PYTHONUNBUFFERED": "",
         }
 
     def start_playbook(

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import io
 import shlex
+import sys
 import traceback
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -20,6 +22,11 @@ from .._config.catalog import NameCheck
 from .._config.variables import OWN, is_known, refuse_misspelt
 from . import events
 from .vault import open_kubeconfigs_with, vaulted_texts
+
+# Ansible flushes its output only as a play ends, so a pipe or a file would get a rollout's progress all at once.
+# This takes effect with any callback, since Ansible loads an action in the process that prints.
+if isinstance(sys.stdout, io.TextIOWrapper):
+    sys.stdout.reconfigure(line_buffering=True)
 
 
 class FleetAction(ActionBase):
