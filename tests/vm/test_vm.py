@@ -49,6 +49,8 @@ def vm(request):
     machine = Machine()
 
     def converge():
+        # As udev does for a real GPU. Without it the driver needs no reboot, and is loaded at once.
+        machine.out("modprobe nouveau")
         done = nodes_playbook(machine, "-eaccel_reboot=never")
         assert re.search(r"vm-1 .* pending", done.stdout), done.stdout[-3000:]
 
