@@ -179,7 +179,10 @@ def _note_outage(job: Job, plan: dict[str, Any]) -> None:
     drained = STAYS_DRAINED if drain else ""
     if kind:
         drained = kind(job.machine, job.policy, job.task.progress, lambda: plan, facts, drain).standing()
-    entry.out = f"{standing_of(entry.node) if entry.node else ''} {drained}".strip()
+    standing = standing_of(entry.node) if entry.node else ""
+    if entry.node and not standing and not is_ready(entry.node):
+        standing = "Its Node was not Ready when the run began."
+    entry.out = f"{standing} {drained}".strip()
     entry.blocker = UNDER_TEST if facts["stack"].get("testing") else cannot_resume(kind, drain) or entry.blocker
     if cordon.get("for_repair"):
         entry.blocker = IN_REPAIR

@@ -235,6 +235,13 @@ def test_a_converged_node_that_someone_has_cordoned_says_so(fleet):
     assert fleet.run()["a"]["reason"] == "Someone else has cordoned the node."
 
 
+def test_a_converged_node_that_is_not_ready_says_so(fleet):
+    fleet.add("a")
+    fleet.run()
+    fleet.set_ready("a", False)
+    assert fleet.run()["a"]["reason"] == "Its Node was not Ready when the run began."
+
+
 def test_the_others_roll_when_the_first_host_never_plans(fleet):
     fleet.add("a", "b")
     steps = fleet.steps("b", ["a", "b"])
