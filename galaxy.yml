@@ -18,6 +18,7 @@ build_ignore:
   - molecule
   - tests
   - reports
+  - fleet.yml
   - context
   - execution-environment.yml
   - extensions/awx
