@@ -119,3 +119,33 @@ def test_a_damaged_cache_only_costs_the_long_way_and_check_mode_leaves_it(lab, n
     assert look(lab)[:2] == ("verified", 2 if path == VERIFIER else 1)
     assert node.out(f"md5sum {path}") == damaged
     assert lab.playbook(NODES).changed == {"solo": 0}
+
+
+@pytest.mark.parametrize("damage", [f": > {VERIFIER}", f"truncate -s -100 {VERIFIER}", f"echo {{}} > {RECIPE}"])
+def test_a_damaged_cache_is_no_drift_and_its_remedy_is_named(lab, node, damage):
+    node.out(damage)
+    drift = node.run("accel-fleet-check --drift")
+    assert lab.playbook(NODES).changed == {"solo": 0}
+    assert drift.returncode == 2 and "Run the playbook nodes" in drift.stdout, drift
+
+
+@pytest.mark.parametrize(
+    ("damage", "words"),
+    [
+        ("echo GRUB_CMDLINE_LINUX_DEFAULT=quiet > /etc/default/grub.d/zzz-site.cfg; update-grub", "zzz-site.cfg"),
+        ("sed -i 's/ iommu=pt//' /boot/grub/grub.cfg", "update-grub"),
+    ],
+    ids=["a later drop-in", "an edited menu"],
+)
+def test_kernel_arguments_that_the_next_boot_would_lack(lab, node, damage, words):
+    node.out(damage)
+    state, _modules, out = look(lab)
+    node.out("rm -f /etc/default/grub.d/zzz-site.cfg; update-grub")
+    assert state == "failed" and "iommu=pt" in out and words in out, out
+
+
+def test_a_stopped_engine_is_named(lab, node):
+    node.out("systemctl stop containerd")
+    out = look(lab)[2]
+    node.out("systemctl start containerd")
+    assert "containerd.service does not run" in out and "does not run" not in look(lab)[2], out

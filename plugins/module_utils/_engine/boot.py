@@ -139,7 +139,7 @@ class Grubby(Step):
 
 
 class _CommandLine(Step):
-    """Verifies that the running kernel was really given the arguments."""
+    """Verifies that the running kernel was really given the arguments, and that the next boot would give them."""
 
     kind = "kernel_arguments"
     order = Order.COMMANDS
@@ -165,9 +165,20 @@ class _CommandLine(Step):
         deviations = []
         if missing:
             deviations.append(self.deviation(f"The kernel booted without {missing}. Check {suspect}"))
+        elif not isinstance(self.writer, Grubby):  # That writer has planned from the boot entry itself.
+            deviations += self._lost_from_menu(later)
         for size in doubled:
             deviations.append(self.deviation(f"The kernel was given {size} twice and ignores the second. Remove one"))
         return deviations
+
+    def _lost_from_menu(self, later: list[str]) -> list[Deviation]:
+        """A later drop-in or an edit by hand may have taken them out. Either is the site's, so it is only named."""
+        for path, line in grub.menu_arguments(self.host).items():
+            if lost := " ".join(_missing(self.resource["arguments"], line)):
+                update = " ".join(self.run.recipe["system"]["update_grub"])
+                remedy = f"Check {', '.join(later)}, and run {update}" if later else f"Run {update}"
+                return [self.deviation(f"The next boot would lack {lost}, which {path} does not have. {remedy}")]
+        return []
 
 
 def argument_steps(run: Run, resource: Resource) -> list[Step]:

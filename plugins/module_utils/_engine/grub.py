@@ -140,13 +140,18 @@ def next_arguments(host: Host) -> dict[str, str]:
     if host.live and host.which("grubby"):
         with contextlib.suppress(FleetError):
             return {"the default boot entry (see grubby --info=DEFAULT)": entry_arguments(host)}
-    found = _configured_arguments(host)
+    running = {"the kernel's command line": host.value("/proc/cmdline")}
+    return {**_configured_arguments(host), **(menu_arguments(host) or running)}
+
+
+def menu_arguments(host: Host) -> dict[str, str]:
+    """The menu's file, with the arguments that it gives the next kernel. Empty where no menu has that kernel."""
     entry = rf"^\s*linux(?:efi|16)?\s+\S*/(?:vmlinuz|Image)-{re.escape(next_kernel(host) or '')}(\s.*)?$"
     for path in (f"{folder}/grub.cfg" for folder in _FOLDERS):
         line = re.search(entry, host.value(path), re.MULTILINE)
         if line:
-            return {**found, path: line[1] or ""}
-    return {**found, "the kernel's command line": host.value("/proc/cmdline")}
+            return {path: line[1] or ""}
+    return {}
 
 
 def _configured_arguments(host: Host) -> dict[str, str]:

@@ -112,10 +112,19 @@ class RuntimeProbe(Step):
         # No answer is kept from the plan, since containerd may have been restarted since then.
         running = self._running_config()
         if not running:
+            self._note_if_stopped()
             problems += self._dead_plugin()
         elif not self._restart_is_due():
             problems += self._running_problems(running)
         return [self.deviation(text) for text in problems]
+
+    def _note_if_stopped(self) -> None:
+        """A note and no problem, since the site may have stopped it, or may start it late in the boot."""
+        if not self.unit or self.resource.get("engine") == "docker":  # Docker's socket starts it on demand.
+            return
+        unit = systemd.show(self.host, self.unit)
+        if unit.get("LoadState") != "not-found" and unit.get("ActiveState") in ("inactive", "failed"):
+            self.run.note(f"{self.unit} does not run, so no container can start. Only its files are verified.")
 
     def _dead_plugin(self) -> list[str]:
         """Report a containerd that gives no configuration because its CRI plugin did not load.

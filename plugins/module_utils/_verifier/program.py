@@ -70,7 +70,7 @@ def _tell_drift(host: Host) -> int:
         print(f"drift: {stale} has been edited. Run the playbook nodes." if stale else f"unknown: {error}")
         return 1 if stale else 2
     except Exception as error:  # Python's own status would be 1.
-        print(f"unknown: {error!r}")
+        print(f"unknown: {error!r}. {RECIPE} may be damaged. Run the playbook nodes.")
         return 2
     changes = [f"{each['component']}: {each['type']} {each['name']}: {each['change']}" for each in result["plan"]]
     lines = [*changes, *result["pending"], *result["problems"]]

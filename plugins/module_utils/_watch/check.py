@@ -15,7 +15,7 @@ from .. import _watch_files
 from .._errors import FleetError
 from .._health.findings import DEGRADED, FAILED, HEALTHY, UNKNOWN
 from .._host import Host
-from .._program import LAUNCH, VERIFIER
+from .._program import LAUNCH, VERIFIER, digest_of
 from . import publish
 from .verdict import Verdict, judge
 
@@ -50,9 +50,12 @@ def main(settings: dict[str, Any]) -> int:
 
 
 def _drift() -> int:
-    if not os.geteuid() and os.path.exists(VERIFIER):
+    if os.geteuid():
+        print("unknown: run it with sudo")
+    elif not digest_of(Host(), VERIFIER):
+        print(f"unknown: {VERIFIER} is gone or damaged. Run the playbook nodes.")
+    else:
         os.execv("/bin/sh", ["sh", "-c", LAUNCH, "sh", VERIFIER, "--drift"])
-    print("unknown: run it with sudo" if os.geteuid() else f"unknown: {VERIFIER} is gone. Run the playbook nodes.")
     return _STATUS[UNKNOWN]
 
 
