@@ -22,7 +22,11 @@ Target = namedtuple("Target", "name node pod daemonset")
 
 
 def targets(world, namespace, role, marks=None):
-    """The driver pods with these labels. None count while one is missing, so that no budget is spent twice."""
+    """The driver pods with these labels. None count while one is missing, so that no budget is spent twice.
+
+    Here a pod that the scheduler has yet to place is missing too. The real library only skips that pod, and so may by
+    chance start one node more than its budget. No test could rely on a count then.
+    """
 
     def ours(resource):
         wanted = {operands.ROLE: role, **(marks or {})}.items()
@@ -33,7 +37,8 @@ def targets(world, namespace, role, marks=None):
     for daemonset in ours("daemonsets"):
         uid = daemonset["metadata"]["uid"]
         owned = [pod for pod in pods if any(x["uid"] == uid for x in pod["metadata"].get("ownerReferences", []))]
-        if len(owned) != dig(daemonset, "status.desiredNumberScheduled", 0):
+        placed = all(pod["spec"].get("nodeName") for pod in owned)
+        if not placed or len(owned) != dig(daemonset, "status.desiredNumberScheduled", 0):
             return []
         pairs += [(pod, daemonset) for pod in owned]
     found = [
