@@ -12,6 +12,7 @@ import hashlib
 import json
 import os
 import socket
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -100,7 +101,7 @@ class Ledger:
     def write(self, section: Section, key: str, value: Any) -> None:
         path = self._path(section, key)
         path.parent.mkdir(parents=True, exist_ok=True)
-        draft = path.with_suffix(f".{os.getpid()}")
+        draft = path.with_suffix(f".{threading.get_native_id()}")
         draft.write_text(json.dumps(value))
         draft.replace(path)
 

@@ -1,9 +1,11 @@
 """The budget stays full. Hosts wait for each other's steps here, so a host that is held up fails its test."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from ansible_collections.accel.fleet.plugins.module_utils._errors import FleetError
+from ansible_collections.accel.fleet.plugins.plugin_utils._base.ledger import Ledger
 from ansible_collections.accel.fleet.plugins.plugin_utils._rollout import queue
 
 PROTECTED = {"labels": {"accel.fleet/protected": "true"}}
@@ -124,3 +126,9 @@ def test_a_place_that_another_has_taken_meanwhile_is_not_used(fleet):
     fleet.hosts["b"].faults["apply"] = lambda: time.sleep(0.5)
     assert states(fleet.run(list("abcd"), forks=4, accel_max_unavailable=2)) == {}
     assert max(map(len, out_together(fleet))) == 1
+
+
+def test_hosts_that_end_together_may_write_the_same_entry_of_the_ledger(fleet):
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _turn: Ledger().write("proven", "kind", True), range(100)))
+    assert Ledger().values("proven") == [True]
