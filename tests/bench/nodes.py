@@ -5,6 +5,7 @@ import re
 import shutil
 import sys
 import tempfile
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
 from pathlib import Path
@@ -86,25 +87,32 @@ def at_scale(options):
         large, small = (inventory(lab, names[:size]) for size in (100, 10))
         runs = in_turns(min(options.rounds, 2), *(partial(converged, each, NODES) for each in (large, small)))
         compare("100 nodes against 10, time for each host", *runs, per=10)
-        runs = in_turns(min(options.rounds, 2), *(partial(weighed, lab, each) for each in (large, small)))
-        compare("100 nodes against 10, all the controller's processes at 10 forks", *runs, field="mebibytes")
+        for name, file in (("nodes", NODES), ("two pings", PINGS)):
+            peaks = in_turns(min(options.rounds, 2), *(partial(weighed, lab, each, file) for each in (large, small)))
+            for part in ("all", "Ansible's", "SSH's"):
+                runs = ([Run(0, peak[part] / 1024) for peak in side] for side in peaks)
+                compare(f"100 nodes against 10 at 10 forks, {name}, {part} processes", *runs, field="mebibytes")
 
 
-def weighed(lab, hosts):
-    """The peak of a run's memory. It opens connections of its own, so that their masters are counted too."""
+def weighed(lab, hosts, file):
+    """The peaks of a run's memory, in KiB. It opens connections of its own, so that their masters are counted too."""
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(1) as pool:
         marked = {**lab.environment(), "ANSIBLE_SSH_CONTROL_PATH_DIR": folder}
-        run, peak = pool.submit(playbook, "-i", hosts, "--forks", "10", NODES, env=marked), 0
+        run, peaks = pool.submit(playbook, "-i", hosts, "--forks", "10", file, env=marked), Counter()
         while not wait([run], 0.1).done:
-            peak = max(peak, sum(_kibibytes(process, folder) for process in Path("/proc").glob("[0-9]*")))
-        return Run(run.result().seconds, peak / 1024)
+            now = sum((_kibibytes(process, folder) for process in Path("/proc").glob("[0-9]*")), Counter())
+            peaks |= now
+        run.result()
+        return peaks
 
 
 def _kibibytes(process, mark):
     """A process's share of the memory that it maps, if it has the mark. A master has it in its title alone."""
     try:
         if not any(mark.encode() in (process / part).read_bytes() for part in ("cmdline", "environ")):
-            return 0
-        return int(re.search(r"Pss: +(\d+)", (process / "smaps_rollup").read_text())[1])
+            return Counter()
+        size = int(re.search(r"Pss: +(\d+)", (process / "smaps_rollup").read_text())[1])
+        part = "SSH's" if (process / "comm").read_text() == "ssh\n" else "Ansible's"
     except (OSError, TypeError):
-        return 0
+        return Counter()
+    return Counter({"all": size, part: size})
