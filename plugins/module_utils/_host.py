@@ -220,10 +220,10 @@ class Host:
         self._answers.clear()
         return self._start(argv, timeout, env, grace, most_bytes)
 
-    def ask(self, *argv: str) -> Output:
+    def ask(self, *argv: str, timeout: float = 120) -> Output:
         """Run a program that only reads. Its output is cached until anything is run, written or removed."""
         if argv not in self._answers:
-            self._answers[argv] = self._start(argv, 120, None, 0, MAX_BYTES)
+            self._answers[argv] = self._start(argv, timeout, None, 0, MAX_BYTES)
         return self._answers[argv]
 
     def recall(self, reader: Callable[[Host], _T]) -> _T:

@@ -1,6 +1,7 @@
 """A converged host answers in one execution, and nothing that has changed since is missed that way."""
 
 import json
+import shlex
 import shutil
 
 import pytest
@@ -53,6 +54,17 @@ def test_a_converged_host_gets_one_command_and_no_module(lab, node):
     assert (state, modules, out.count("SSH: EXEC")) == ("verified", 0, 1), out
     assert node.out(f"stat -c %a {VERIFIER} {RECIPE}").split() == ["700", "600"]
     assert node.out("accel-fleet-check --drift").strip() == "no drift"
+
+
+def test_the_verifier_starts_no_program_twice(lab, node):
+    counter = """import sys
+sys.path.insert(0, sys.argv.pop(1))
+sys.addaudithook(lambda event, details: event == "subprocess.Popen" and print("started", *details[1]))
+from accel_fleet._verifier.program import main
+main()"""
+    lines = node.out(shlex.join(["python3", "-c", counter, VERIFIER, "--drift"])).splitlines()
+    assert "started nvidia-smi -L" in lines and lines[-1] == "no drift"
+    assert sorted(lines) == sorted(set(lines))
 
 
 def test_a_changed_variable(lab, node):

@@ -77,7 +77,9 @@ class _Nvidia(Probe):
         return poll(self._query, lambda found: not any("In Progress" in text for text in found), seconds, pause=3)
 
     def _query(self) -> list[str]:
-        result = self.host.run(["nvidia-smi", "-q", "-x"], _QUERY_SECONDS)
+        if not self.run.check_mode or self.run.restart:
+            self.host.forget_answers()
+        result = self.host.ask("nvidia-smi", "-q", "-x", timeout=_QUERY_SECONDS)
         if not result.ok:
             return [f"nvidia-smi fails: {result.reason}"]
         log = parse_report(result.out)
