@@ -87,7 +87,7 @@ def test_a_recipe_from_before_the_guest_still_verifies(server):
     addresses = [server.add(A40, driver="nvidia"), server.add(A40, driver="vfio-pci")]
     (server.root / "sys/bus/pci/drivers/nvidia").mkdir(parents=True)
     host = Scripted(server.root, {"nvidia-smi -q": smi(1)})
-    run = SimpleNamespace(host=host, settled=True, restart=False, versions={})
+    run = SimpleNamespace(host=host, settled=True, check_mode=False, restart=False, versions={})
     for probe in ("bound", "nvidia"):
         resource = {"id": probe, "component": "driver", "probe": probe, "driver": "nvidia", "addresses": addresses}
         assert [finding.text for step in probe_steps(run, resource) for finding in step.verify()] == []

@@ -95,7 +95,7 @@ class Scripted(Host):
     def which(self, program):
         return program if any(command.split()[0] == program for command in self.answers) else None
 
-    def run(self, argv, timeout=None, env=None, **_limits):
+    def _start(self, argv, timeout, *_limits):
         assert timeout, "every command needs a deadline"
         self.asked.append(" ".join(argv))
         answer = next(text for command, text in self.answers.items() if self.asked[-1].startswith(command))
