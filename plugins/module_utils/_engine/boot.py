@@ -173,7 +173,7 @@ class _CommandLine(Step):
 
     def _lost_from_menu(self, later: list[str]) -> list[Deviation]:
         """A later drop-in or an edit by hand may have taken them out. Either is the site's, so it is only named."""
-        for path, line in grub.menu_arguments(self.host).items():
+        for path, line in self.host.recall(grub.menu_arguments).items():
             if lost := " ".join(_missing(self.resource["arguments"], line)):
                 update = " ".join(self.run.recipe["system"]["update_grub"])
                 remedy = f"Check {', '.join(later)}, and run {update}" if later else f"Run {update}"

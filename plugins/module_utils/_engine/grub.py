@@ -141,7 +141,7 @@ def next_arguments(host: Host) -> dict[str, str]:
         with contextlib.suppress(FleetError):
             return {"the default boot entry (see grubby --info=DEFAULT)": entry_arguments(host)}
     running = {"the kernel's command line": host.value("/proc/cmdline")}
-    return {**_configured_arguments(host), **(menu_arguments(host) or running)}
+    return {**_configured_arguments(host), **(host.recall(menu_arguments) or running)}
 
 
 def menu_arguments(host: Host) -> dict[str, str]:

@@ -8,7 +8,7 @@ import re
 from .._errors import FleetError
 from .._facts import ownership, pci
 from .._facts.text import link_name
-from .._host import poll
+from .._host import Output, poll
 from .._nvidia_smi import parse_report
 from .._resources import Resource
 from .blacklists import NextBoot, ids_for_guests
@@ -70,6 +70,13 @@ class _Bound(Probe):
         return [f"{', '.join(some)}: bound to {bound}, not {self.resource['driver']}" for bound, some in wrong.items()]
 
 
+def _nvidia_smi(run: Run, *options: str) -> Output:
+    """The driver's answer. An earlier one is good enough only where the run has changed nothing."""
+    if not run.check_mode or run.restart:
+        run.host.forget_answers()
+    return run.host.ask("nvidia-smi", *options, timeout=_QUERY_SECONDS)
+
+
 class _Nvidia(Probe):
     def problems(self) -> list[str]:
         # The fabric trains for some time after Fabric Manager starts.
@@ -77,9 +84,7 @@ class _Nvidia(Probe):
         return poll(self._query, lambda found: not any("In Progress" in text for text in found), seconds, pause=3)
 
     def _query(self) -> list[str]:
-        if not self.run.check_mode or self.run.restart:
-            self.host.forget_answers()
-        result = self.host.ask("nvidia-smi", "-q", "-x", timeout=_QUERY_SECONDS)
+        result = _nvidia_smi(self.run, "-q", "-x")
         if not result.ok:
             return [f"nvidia-smi fails: {result.reason}"]
         log = parse_report(result.out)
@@ -114,7 +119,7 @@ class _Licence(Probe):
         return poll(self._query, lambda found: not found, seconds, pause=3)
 
     def _query(self) -> list[str]:
-        states = re.findall(r"License Status\s*:\s*(.+)", self.host.run(["nvidia-smi", "-q"], _QUERY_SECONDS).out)
+        states = re.findall(r"License Status\s*:\s*(.+)", _nvidia_smi(self.run, "-q").out)
         if states and all(state.startswith("Licensed") for state in states):
             return []
         return [f"The vGPU is not licensed ({', '.join(states) or 'no answer'}). Check accel_vgpu_token"]

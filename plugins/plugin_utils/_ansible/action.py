@@ -23,7 +23,7 @@ from .._config.variables import OWN, is_known, refuse_misspelt
 from . import events
 from .vault import open_kubeconfigs_with, vaulted_texts
 
-# Ansible flushes its output only as a play ends, so a pipe or a file would get a rollout's progress all at once.
+# Ansible flushes its output only as it forks or ends a play, so a pipe or a file would get a rollout's progress late.
 # This takes effect with any callback, since Ansible loads an action in the process that prints.
 if isinstance(sys.stdout, io.TextIOWrapper):
     sys.stdout.reconfigure(line_buffering=True)

@@ -11,8 +11,9 @@ from ...module_utils._health.findings import Finding
 from ...module_utils._slurm.client import FOR_REPAIR
 from .._base.ledger import Ledger
 from .._base.task import Unreachable
+from .._diagnosis import remedies
 from .._diagnosis.history import HANDED_OVER, Case, Fault
-from . import evidence, notices, remedies, summary
+from . import evidence, notices, summary
 from .server import Server
 
 _MOST_FAULTS = 5

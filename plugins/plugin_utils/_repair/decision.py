@@ -10,8 +10,8 @@ from typing import NamedTuple
 from ...module_utils._health.findings import Finding
 from ...module_utils._shares import portion
 from .._base.phrases import abridged
+from .._diagnosis import remedies
 from .._diagnosis.history import HANDED_OVER, REPAIRED, RETURNED, SERVICED, Case
-from . import remedies
 
 
 class Act(str, Enum):

@@ -19,6 +19,7 @@ from .._config.acceptance import Acceptance
 from .._config.health import Health
 from .._config.policy import Policy
 from .._config.repair import Repair
+from .._diagnosis import remedies
 from .._diagnosis.history import HANDED_OVER, History
 from .._diagnosis.nodes import observe_all
 from .._disruption.cordon import Cordon
@@ -35,7 +36,7 @@ from .._kube.devices import resource_slices
 from .._kube.objects import Object
 from .._kube.record import QUARANTINE, REPAIRS
 from .._rollout.machine import Machine
-from . import notices, remedies
+from . import notices
 from .decision import Situation
 
 

@@ -20,6 +20,7 @@ from .._config.health import Health, Reporting
 from .._config.policy import Policy
 from .._config.repair import Repair
 from .._config.settings import Settings
+from .._diagnosis import remedies
 from .._diagnosis.history import Case
 from .._disruption.errors import Deferred, Dispossessed, check_alive
 from .._disruption.outages import is_control_plane
@@ -30,7 +31,7 @@ from .._kube.client import ApiError
 from .._rollout import table
 from .._saved import files
 from .._validate import retest
-from . import cases, decision, remedies, triage
+from . import cases, decision, triage
 from .decision import Act, RepairDecision
 from .server import Candidate, Server
 from .turn import NeedsAPerson, RepairTurn

@@ -16,6 +16,7 @@ from .._base.task import Task, Unreachable
 from .._config.health import Reporting
 from .._config.policy import Policy
 from .._config.settings import Settings
+from .._diagnosis import remedies
 from .._diagnosis.fleet import MachineHealth, machines
 from .._diagnosis.history import History
 from .._disruption.cordon import read_mark
@@ -28,7 +29,7 @@ from .._rollout.machine import Machine
 from .._rollout.matching import match
 from .._rollout.prepare import CONTROL_MACHINE, NO_CLUSTER, NOT_ALLOWED, SLICED
 from .._rollout.survey import survey
-from . import evidence, remedies
+from . import evidence
 from .decision import Act
 from .server import Candidate, check_health
 

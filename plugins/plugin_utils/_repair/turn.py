@@ -17,14 +17,15 @@ from .._base.task import Unreachable
 from .._base.waiting import WaitTimeout, wait_for
 from .._config.acceptance import Acceptance
 from .._config.health import Reporting
+from .._diagnosis import remedies
 from .._diagnosis.history import HANDED_OVER, REPAIRED, SERVICED, Case, RemedyStep
+from .._diagnosis.remedies import PERSON, POWER_CYCLE, REBOOT, RESET, RESTART
 from .._disruption.errors import Deferred, Dispossessed, check_alive
 from .._disruption.gate import confirm_patiently
 from .._kube.client import ApiError
 from .._saved import files
 from .._validate import retest
-from . import cases, evidence, operands, power, remedies
-from .remedies import PERSON, POWER_CYCLE, REBOOT, RESET, RESTART
+from . import cases, evidence, operands, power
 from .server import Server
 
 DONE, HUNG = "done", "hung"

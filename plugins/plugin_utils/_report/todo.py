@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from ...module_utils._health.findings import DEGRADED, FAILED, NOTE, UNKNOWN, Finding
 from ...module_utils._versions import numbers
 from .._advisories.advisories import ENDED, VULNERABLE
+from .._diagnosis import remedies
 
 Row = Mapping[str, Any]
 UNLIKE = "unlike"
@@ -105,14 +106,14 @@ def _is_refusal(item: Finding) -> bool:
 
 
 def _command(item: Finding) -> Command:
-    check, summary = item["check"], item["summary"]
+    check = item["check"]
     if check == "repair":
         return Command("repair", _REBOOTS, "accel_repaired", afterwards=True)
-    if "The driver has 0 of" in summary or check in ("version-skew", "rollout"):
+    if remedies.needs_setting_up([item]) or check in ("version-skew", "rollout"):
         return Command("nodes", _REBOOTS)
     if check in ("drift", "left-out"):
         return Command("nodes")
-    if item["severity"] == FAILED or "nvidia-fabricmanager" in summary:
+    if remedies.rule_of(item):
         return Command("repair", _REBOOTS)
     if check == "allocatable":
         return Command("operators", limited=False)

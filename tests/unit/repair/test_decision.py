@@ -9,9 +9,9 @@ from ansible_collections.accel.fleet.plugins.module_utils._health.logs import (
     without_xids_up_to,
 )
 from ansible_collections.accel.fleet.plugins.plugin_utils._config.repair import Repair
+from ansible_collections.accel.fleet.plugins.plugin_utils._diagnosis import remedies
 from ansible_collections.accel.fleet.plugins.plugin_utils._diagnosis.history import Case, History, RemedyStep
 from ansible_collections.accel.fleet.plugins.plugin_utils._diagnosis.knowledge import knowledge
-from ansible_collections.accel.fleet.plugins.plugin_utils._repair import remedies
 from ansible_collections.accel.fleet.plugins.plugin_utils._repair.decision import (
     Act,
     Situation,

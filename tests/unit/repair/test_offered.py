@@ -3,7 +3,7 @@
 import pytest
 from ansible_collections.accel.fleet.plugins.module_utils._health.findings import finding, unanswered
 from ansible_collections.accel.fleet.plugins.module_utils._host import Output
-from ansible_collections.accel.fleet.plugins.plugin_utils._repair.remedies import faults_among
+from ansible_collections.accel.fleet.plugins.plugin_utils._diagnosis.remedies import faults_among
 from ansible_collections.accel.fleet.plugins.plugin_utils._report.todo import entries
 
 CASES = {

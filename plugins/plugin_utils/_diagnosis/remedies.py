@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from ...module_utils._health.findings import FAILED, Finding
 from .._base.documents import data_file
-from .._diagnosis.history import RemedyStep
+from .history import RemedyStep
 
 RESTART, RESET, REBOOT, POWER_CYCLE, PERSON = "restart", "reset", "reboot", "power-cycle", "person"
 LADDER = (RESTART, RESET, REBOOT, POWER_CYCLE, PERSON)
