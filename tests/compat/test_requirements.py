@@ -12,6 +12,8 @@ from tests.lab.errors import must
 
 # One of the two exists on each Python.
 EITHER = {"tomli", "tomllib"}
+# The plugins do without it before ansible-core 2.19. They would not notice if a later release moved it.
+SINCE_2_19 = {"ansible._internal._datatag._tags"}
 
 
 def libraries():
@@ -25,10 +27,15 @@ def libraries():
     return sorted(name for name in names - EITHER if name.partition(".")[0] not in sys.stdlib_module_names)
 
 
-@pytest.mark.parametrize("controller", [controllers.oldest, controllers.newest])
-def test_every_library_that_a_plugin_imports_is_there(controller):
+@pytest.mark.parametrize(
+    ("controller", "optional"),
+    [(controllers.oldest, SINCE_2_19), (controllers.newest, set())],
+    ids=["oldest", "newest"],
+)
+def test_every_library_that_a_plugin_imports_is_there(controller, optional):
     assert "tomlkit" in libraries()
-    must(controller() / "python", "-I", "-c", f"import {', '.join(libraries())}")
+    needed = [name for name in libraries() if name not in optional]
+    must(controller() / "python", "-I", "-c", f"import {', '.join(needed)}")
 
 
 def test_the_kubernetes_library_is_bounded_around_the_tested_release():
