@@ -264,12 +264,17 @@ def test_a_gated_off_node_of_another_system_changes_the_drivers_image_and_gets_o
 
 
 def test_an_nvidiadriver_has_a_daemonset_for_each_system_and_takes_over_by_an_upgrade(stage):
+    for name in (f"amazon-{number}" for number in range(3)):
+        if stage.node(name):
+            stage.cluster.remove_node(name)
+    # The node must have a running pod, which the hand-over then orphans.
+    finish(stage, upgrade(stage))
     version = next(VERSIONS)
     spec = {"driverType": "gpu", "repository": "nvcr.io/nvidia", "image": "driver", "version": version}
     driver = {"apiVersion": "nvidia.com/v1alpha1", "kind": "NVIDIADriver", "metadata": {"name": "all"}, "spec": spec}
-    stage.cluster.set_node("amazon-0", **GPU, os_id="amzn", os_version="2023", labels={GATE + "driver": "false"})
     stage.api.post("/apis/nvidia.com/v1alpha1/nvidiadrivers", driver)
     stage.api.patch(POLICY, {"spec": {"driver": {"useNvidiaDriverCRD": True}}})
+    stage.cluster.set_node("amazon-0", **GPU, os_id="amzn", os_version="2023", labels={GATE + "driver": "false"})
     finish(stage, version)
     assert stage.image("a", DRIVER) == f"nvcr.io/nvidia/driver:{version}-ubuntu24.04"
     # The real controller deletes a DaemonSet that has no node, and makes it again.

@@ -25,7 +25,8 @@ def targets(world, namespace, role, marks=None):
     """The driver pods with these labels. None count while one is missing, so that no budget is spent twice.
 
     Here a pod that the scheduler has yet to place is missing too. The real library only skips that pod, and so may by
-    chance start one node more than its budget. No test could rely on a count then.
+    chance start one node more than its budget. No test could rely on a count then. While there are orphans it is
+    skipped here as well, since an orphan keeps its successor off the node until the upgrade deletes it.
     """
 
     def ours(resource):
@@ -33,11 +34,12 @@ def targets(world, namespace, role, marks=None):
         return [each for each in world.list(resource, namespace) if wanted <= labels(each).items()]
 
     pods = ours("pods")
-    pairs = [(pod, None) for pod in pods if not pod["metadata"].get("ownerReferences")]
+    orphans = [pod for pod in pods if not pod["metadata"].get("ownerReferences")]
+    pairs = [(pod, None) for pod in orphans]
     for daemonset in ours("daemonsets"):
         uid = daemonset["metadata"]["uid"]
         owned = [pod for pod in pods if any(x["uid"] == uid for x in pod["metadata"].get("ownerReferences", []))]
-        placed = all(pod["spec"].get("nodeName") for pod in owned)
+        placed = orphans or all(pod["spec"].get("nodeName") for pod in owned)
         if not placed or len(owned) != dig(daemonset, "status.desiredNumberScheduled", 0):
             return []
         pairs += [(pod, daemonset) for pod in owned]
