@@ -83,7 +83,8 @@ def test_a_lower_grant_and_another_topology_evict_nothing(lab, fleet):
     assert is_replaced(fleet, "vision", "training", 4)
     fleet.clear()
     pools(lab)
-    assert len(fleet.api.items(f"{API}/topologies")) == 1
+    # Kueue lifts a Topology's finalizer a second after its flavor has gone.
+    fleet.wait(lambda: len(fleet.api.items(f"{API}/topologies")) == 1, "the other Topology to go")
 
 
 def stop_kueue(fleet):
